@@ -1,0 +1,18 @@
+"""The one exception that bad input raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file, name, setting or argument cannot be used. The message is one line with the cause."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest match or the choices."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    if nearest:
+        return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    listed = ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")
+    return InputError(f"unknown {kind} {name!r}; choose from: {listed}")

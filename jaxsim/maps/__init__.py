@@ -1,0 +1,7 @@
+"""Map readers and the road builder. Each gives a `LaneGraph`, on the host and in float64."""
+
+from jaxsim.maps.builder import RoadBuilder
+from jaxsim.maps.graph import Junction, Lane, LaneGraph
+from jaxsim.maps.sources import read_map
+
+__all__ = ["Junction", "Lane", "LaneGraph", "RoadBuilder", "read_map"]

@@ -1,0 +1,45 @@
+"""Joins lanes end to start, and fills whatever gap lies between them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxsim.maps.graph import Lane
+from jaxsim.maps.polyline import joining_curve, segment_headings
+
+TOUCHING = 0.03  # metres; files round their coordinates to 1 cm
+LONGEST_SEAM = 2.0  # a smaller gap is a mismatch of lane ends, with no room for a curve
+
+
+def link(lanes: list[Lane], source: int, target: int, junction: str | None = None) -> None:
+    """Make `target` follow `source`. If they do not touch, a new lane is appended between them."""
+    before, after = lanes[source], lanes[target]
+    start, end = before.centreline[-1], after.centreline[0]
+    gap = np.hypot(*(end - start))
+    if gap > TOUCHING:
+        name = f":{before.id}>{after.id}"
+        if any(lanes[successor].id == name for successor in before.successors):
+            return
+        seam = bool(gap < LONGEST_SEAM)
+        leaving = segment_headings(before.centreline)[-1]
+        arriving = segment_headings(after.centreline)[0]
+        points = np.stack([start, end]) if seam else joining_curve(start, leaving, end, arriving)
+        heights = None
+        if before.heights is not None and after.heights is not None:
+            heights = np.linspace(before.heights[-1], after.heights[0], len(points))
+        lanes.append(
+            Lane(
+                id=name,
+                road=name if seam else f":{before.road}>{after.road}",
+                centreline=points,
+                widths=np.linspace(before.widths[-1], after.widths[0], len(points)),
+                speed_limit=(before.speed_limit + after.speed_limit) / 2,
+                heights=heights,
+                successors=(target,),
+                junction=junction or before.junction or after.junction or name,
+                seam=seam,
+            )
+        )
+        target = len(lanes) - 1
+    if target not in before.successors:
+        lanes[source] = replace(before, successors=(*before.successors, target))

@@ -1,0 +1,52 @@
+"""Plane geometry on polylines."""
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+Points = Float[np.ndarray, "points 2"]
+Vector = Float[np.ndarray, "2"]
+
+SAME_POINT = 1e-4  # metres
+CHORD_ERROR = 0.005  # metres that a sampled curve may stray from the true one
+
+
+def direction(heading: float) -> Vector:
+    return np.array([np.cos(heading), np.sin(heading)])
+
+
+def left_of(vectors: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 2"]:
+    return np.stack([-vectors[..., 1], vectors[..., 0]], axis=-1)
+
+
+def wrap(angle: Float[np.ndarray, "*batch"] | float) -> Float[np.ndarray, "*batch"]:
+    """The same angle in [-π, π)."""
+    return (np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi
+
+
+def segment_lengths(points: Points) -> Float[np.ndarray, " segments"]:
+    return np.hypot(*(points[1:] - points[:-1]).T)
+
+
+def segment_headings(points: Points) -> Float[np.ndarray, " segments"]:
+    steps = np.diff(points, axis=0)
+    return np.arctan2(steps[:, 1], steps[:, 0])
+
+
+def distinct_points(points: Points) -> Bool[np.ndarray, " points"]:
+    """Which points to keep so that none repeats. A line of no length keeps two."""
+    keep = np.concatenate([[True], segment_lengths(points) > SAME_POINT])
+    keep[-1] |= keep.sum() == 1
+    return keep
+
+
+def joining_curve(start: Vector, start_heading: float, end: Vector, end_heading: float) -> Points:
+    """A cubic Bézier curve between two poses, close to a circular arc where one fits."""
+    chord = float(np.hypot(*(end - start)))
+    turn = abs(float(wrap(end_heading - start_heading)))
+    handle = chord / (3 * np.cos(turn / 4) ** 2)
+    first, second = start + handle * direction(start_heading), end - handle * direction(end_heading)
+    bend = max(np.hypot(*(start - 2 * first + second)), np.hypot(*(first - 2 * second + end)))
+    pieces = max(1, int(np.ceil(np.sqrt(0.75 * bend / CHORD_ERROR) - 1e-3)))
+    t = np.linspace(0, 1, pieces + 1)[:, None]
+    u = 1 - t
+    return u**3 * start + 3 * u**2 * t * first + 3 * u * t**2 * second + t**3 * end

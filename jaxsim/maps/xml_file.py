@@ -1,0 +1,57 @@
+"""Reads an XML map file, plain or gzipped."""
+
+import gzip
+import zlib
+from pathlib import Path
+from xml.etree import ElementTree
+
+from jaxsim.errors import InputError
+
+MAX_BYTES = 1 << 30  # after unzipping
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """The root element, with namespaces taken off every tag."""
+    try:
+        with path.open("rb") as file:
+            zipped = file.peek(2)[:2] == GZIP_MAGIC
+            content = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"broken gzip data ({error})") from None
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"holds more than the limit of {MAX_BYTES >> 20} MB of XML")
+    if not content.strip():
+        raise InputError("the file is empty")
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError(f"not well-formed XML ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def text(element: ElementTree.Element, name: str) -> str:
+    """A required attribute."""
+    if (value := element.get(name)) is None:
+        raise InputError(f"{describe(element)} has no {name!r} attribute")
+    return value
+
+
+def number(element: ElementTree.Element, name: str, default: float | None = None) -> float:
+    """A numeric attribute, required unless it has a default."""
+    if default is not None and name not in element.attrib:
+        return default
+    value = text(element, name)
+    try:
+        return float(value)
+    except ValueError:
+        raise InputError(f"{describe(element)}: {name}={value!r} is not a number") from None
+
+
+def describe(element: ElementTree.Element) -> str:
+    name = element.get("id")
+    return f"a <{element.tag}>" if name is None else f"{element.tag} {name!r}"

@@ -1,0 +1,59 @@
+"""The part of a `RoadMap` that stays on the host."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from jaxsim.errors import unknown_name
+from jaxsim.maps import LaneGraph
+from jaxsim.road.tables import Tables
+
+LONGEST_HOP_COUNT = 64
+
+
+class Catalogue:
+    """Names, origins and source graphs. JAX compares it on every call, so it compares by digest."""
+
+    def __init__(
+        self, graphs: Sequence[LaneGraph], origins: Sequence[np.ndarray], digest: str, tables: Tables
+    ) -> None:
+        self.graphs = tuple(graphs)
+        self.origins = np.array(origins, np.float64)
+        self.origins.flags.writeable = False
+        self.lane_ids = tuple(lane.id for graph in graphs for lane in graph.lanes)
+        self.shortest_runs = _shortest_runs(tables)
+        self._identity = (digest, self.origins.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Catalogue) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return f"Catalogue(maps={len(self.graphs)}, lanes={len(self.lane_ids)})"
+
+    def lane_index(self, lane_id: str, map: int) -> int:
+        if lane_id not in self._indices[map]:
+            raise unknown_name("lane", lane_id, self._indices[map])
+        return self._indices[map][lane_id]
+
+    @cached_property
+    def _indices(self) -> list[dict[str, int]]:
+        first = np.cumsum([0, *(len(graph.lanes) for graph in self.graphs)]).tolist()
+        return [
+            {lane.id: start + i for i, lane in enumerate(graph.lanes)}
+            for start, graph in zip(first, self.graphs, strict=False)
+        ]
+
+
+def _shortest_runs(tables: Tables) -> np.ndarray:
+    """Item n: the fewest metres that a path spends on n whole lanes in a row, before another."""
+    length, successors = np.asarray(tables.lanes.length, float), np.asarray(tables.lanes.successors)
+    entered = np.unique(successors[successors >= 0])
+    run, shortest = np.zeros(len(length)), []
+    for _ in range(LONGEST_HOP_COUNT):
+        shortest.append(run[entered].min(initial=np.inf))
+        run = length + np.where(successors >= 0, run[successors], np.inf).min(axis=1)
+    return np.array(shortest)

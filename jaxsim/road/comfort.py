@@ -1,0 +1,5 @@
+"""What counts as comfortable driving. The speed tables are compiled from these."""
+
+CORNERING = 2.5  # m/s² sideways
+BRAKING = 2.0  # m/s²
+SMOOTHING_TIME = 1.0  # seconds over which a car rounds a corner of the centreline

@@ -1,0 +1,63 @@
+"""Compiles a lane graph into tables, on the host. Imported only when the cache has no copy."""
+
+import numpy as np
+
+from jaxsim.maps import LaneGraph
+from jaxsim.road.compiler import candidates, curves, decks, surface, topology
+from jaxsim.road.compiler.centrelines import Centrelines
+from jaxsim.road.compiler.tiling import Tiling
+from jaxsim.road.tables import Bins, Cells, Lanes, Maps, Tables, Tiles, table
+
+EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is exact
+
+
+def compile_tables(graph: LaneGraph) -> Tables:
+    """The tables of one map, from its graph in local coordinates."""
+    lines = Centrelines(graph)
+    links = topology.links(graph, lines)
+    curve_speed = curves.curve_speeds(graph, lines)
+    entry_speed = curve_speed[lines.first_bin]
+    speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
+
+    reach = EXACT_BEYOND_LANE + lines.width.max() / 2
+    paved = surface.drivable_area(graph, lines)
+    tiling = Tiling(lines, paved, reach)
+    nearest, covering = candidates.lists(tiling, lines, reach)
+    surface_of_cell, surface_lists, edges = surface.lists(tiling, paved)
+    return Tables(
+        lanes=table(
+            Lanes,
+            length=lines.lane_length,
+            speed_limit=speed_limit,
+            in_junction=lines.in_junction,
+            first_bin=lines.first_bin,
+            entry_speed=entry_speed,
+            safe_entry_speed=curves.safe_entry_speeds(
+                np.minimum(entry_speed, speed_limit), lines.lane_length, links["turns"]
+            ),
+            **links,
+        ),
+        segments=lines.segments(links["abreast"]),
+        bins=table(
+            Bins,
+            segment=lines.packed_bins(),
+            curve_speed=curve_speed,
+            deck=decks.deck_of_bins(graph, lines),
+        ),
+        maps=table(
+            Maps,
+            x=[tiling.corner[0]],
+            y=[tiling.corner[1]],
+            columns=[tiling.columns],
+            rows=[tiling.rows],
+            reach=[reach],
+            first_tile=[0],
+            first_lane=[0],
+        ),
+        tiles=table(Tiles, first_cell=tiling.first_cell_of_tiles()),
+        cells=table(Cells, nearest=nearest[0], covering=covering[0], surface=surface_of_cell),
+        nearest=nearest[1],
+        covering=covering[1],
+        surface=surface_lists,
+        edges=edges,
+    )

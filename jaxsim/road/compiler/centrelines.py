@@ -1,0 +1,129 @@
+"""Every lane's centreline as flat arrays of segments and bins."""
+
+import numpy as np
+import shapely
+from jaxtyping import Float, Int
+
+from jaxsim.errors import InputError
+from jaxsim.maps import LaneGraph
+from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, Segments, table
+
+TRUSTED_LENGTH = 0.5  # metres; rounding in a file can point a shorter piece in any direction
+MAX_SEGMENTS = 1 << (31 - BIN_BITS)
+
+Indices = Int[np.ndarray, " n"]
+Values = Float[np.ndarray, " n"]
+
+
+def expand(counts: Int[np.ndarray, " groups"]) -> tuple[Indices, Indices]:
+    """For groups of these sizes: each member's group, and its number within the group."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
+
+
+def runs(group: Indices) -> tuple[Indices, Indices]:
+    """Where each run of equal values starts, and how long it is."""
+    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    return starts, np.diff(starts, append=len(group))
+
+
+class Centrelines:
+    def __init__(self, graph: LaneGraph) -> None:
+        lanes = graph.lanes
+        counts = np.array([len(lane.centreline) - 1 for lane in lanes])
+        if counts.sum() >= MAX_SEGMENTS:
+            raise InputError(f"the map has {counts.sum()} segments; the limit is {MAX_SEGMENTS}")
+        self.in_junction = np.array([lane.junction is not None for lane in lanes])
+        self.is_seam = np.array([lane.seam for lane in lanes])
+        points = np.concatenate([lane.centreline for lane in lanes])
+        self.shapes = shapely.linestrings(points, indices=expand(counts + 1)[0])
+        self.last_segment = np.cumsum(counts) - 1
+        self.first_segment = self.last_segment - counts + 1
+
+        self.lane, _ = expand(counts)
+        self.start = np.concatenate([lane.centreline[:-1] for lane in lanes])
+        self.end = np.concatenate([lane.centreline[1:] for lane in lanes])
+        self.width = np.concatenate([(lane.widths[:-1] + lane.widths[1:]) / 2 for lane in lanes])
+        self.length = np.hypot(*(self.end - self.start).T)
+        self.direction = (self.end - self.start) / np.maximum(self.length, 1e-12)[:, None]
+        self._odometer = np.cumsum(self.length) - self.length  # all lanes laid end to end
+        self.s = self._odometer - self._odometer[self.first_segment][self.lane]
+        self.lane_length = (self.s + self.length)[self.last_segment]
+        self.heading = self._travel_headings(graph)
+        pointless = self.length < 1e-6
+        self.direction[pointless] = np.c_[np.cos(self.heading), np.sin(self.heading)][pointless]
+
+        # The margin covers a length that float32 rounds up into the next bin.
+        bins = (self.lane_length * (1 + 1e-6) * BINS_PER_METRE).astype(int) + 1
+        self.first_bin = np.cumsum(bins) - bins
+        self.bin_lane, number = expand(bins)
+        self.bin_s = number / BINS_PER_METRE
+
+    def segment_at(self, lane: Indices, s: Values) -> Indices:
+        distance = self._odometer[self.first_segment[lane]] + s
+        found = np.searchsorted(self._odometer, distance + 1e-7) - 1
+        return np.clip(found, self.first_segment[lane], self.last_segment[lane])
+
+    def point_at(self, lane: Indices, s: Values) -> Float[np.ndarray, "n 2"]:
+        s = np.clip(s, 0, self.lane_length[lane])
+        segment = self.segment_at(lane, s)
+        return self.start[segment] + (s - self.s[segment])[:, None] * self.direction[segment]
+
+    def segments(self, abreast: Int[np.ndarray, "lanes most"]) -> Segments:
+        return table(
+            Segments,
+            x=self.start[:, 0],
+            y=self.start[:, 1],
+            dx=self.direction[:, 0],
+            dy=self.direction[:, 1],
+            length=self.length,
+            s=self.s,
+            heading=self.heading,
+            cos=np.cos(self.heading),
+            sin=np.sin(self.heading),
+            width=self.width,
+            shift=self._shifts(abreast[self.lane]),
+            lane=self.lane,
+        )
+
+    def packed_bins(self) -> Indices:
+        """See `Bins.segment`. A bin with several vertices keeps the two segments at its middle."""
+        steps, size = 1 << BIN_BITS, 1 / BINS_PER_METRE
+        first = self.segment_at(self.bin_lane, self.bin_s)
+        middle = self.segment_at(self.bin_lane, self.bin_s + size / 2)
+        before = np.where(middle > first, middle - 1, first)
+        vertex = (self.s[before] + self.length[before] - self.bin_s) / size
+        vertex = np.where(before == self.last_segment[self.bin_lane], 1, np.clip(vertex, 0, 1))
+        return (before << BIN_BITS) + steps - np.round(vertex * steps).astype(int)
+
+    def _shifts(self, others: Int[np.ndarray, "segments most"]) -> np.ndarray:
+        """See `Segments.shift`."""
+        segment, column = np.nonzero((others >= 0) & (others != self.lane[:, None]))
+        middle = shapely.points((self.start + self.end)[segment] / 2)
+        s = shapely.line_locate_point(self.shapes[others[segment, column]], middle)
+        shift = np.zeros(others.shape)
+        shift[segment, column] = np.nan_to_num(s) - (self.s + self.length / 2)[segment]
+        return shift
+
+    def _travel_headings(self, graph: LaneGraph) -> Values:
+        """A short segment takes its heading from around it, and a short lane from its links."""
+        middle = self.s + self.length / 2
+        ahead = self.point_at(self.lane, middle + TRUSTED_LENGTH)
+        around = ahead - self.point_at(self.lane, middle - TRUSTED_LENGTH)
+        vector = np.where((self.length < TRUSTED_LENGTH)[:, None], around, self.direction)
+        heading = np.arctan2(vector[:, 1], vector[:, 0])
+
+        waiting = set(np.flatnonzero((self.lane_length < TRUSTED_LENGTH) | self.is_seam).tolist())
+        while waiting:
+            settled = set()
+            for lane in waiting:
+                ends = [self.last_segment[i] for i in graph.predecessors[lane] if i not in waiting]
+                ends += [
+                    self.first_segment[i] for i in graph.lanes[lane].successors if i not in waiting
+                ]
+                if ends:
+                    mean = np.angle(np.exp(1j * heading[ends]).sum())
+                    heading[self.first_segment[lane] : self.last_segment[lane] + 1] = mean
+                    settled.add(lane)
+            waiting = waiting - settled if settled else set()
+        return heading

@@ -1,0 +1,96 @@
+"""Which lane leads where, and which turns a car with no route should take."""
+
+from collections import deque
+from itertools import cycle, islice
+
+import numpy as np
+
+from jaxsim.maps import LaneGraph
+from jaxsim.maps.graph import NO_LANE
+from jaxsim.maps.polyline import wrap
+from jaxsim.road.compiler.centrelines import Centrelines
+from jaxsim.road.tables import ENDLESS
+
+TURN_CHOICES = 16
+# A car needs about 8 m to turn round. SUMO draws U-turns between adjacent lanes, 3.2 m apart.
+HAIRPIN_ANGLE, HAIRPIN_WIDTH = np.radians(120), 8.0
+
+
+def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
+    """The columns of `Lanes` that describe the network."""
+    lanes = graph.lanes
+    abreast = np.full((len(lanes), max(map(len, graph.roads.values()))), NO_LANE)
+    number = np.zeros(len(lanes), int)
+    for members in map(list, graph.roads.values()):
+        abreast[members, : len(members)] = members
+        number[members] = range(len(members))
+    road = abreast[:, 0]
+    exit_lane = _out_of_junction(lines, [lane.successors for lane in lanes])
+    entry_lane = _out_of_junction(lines, list(graph.predecessors))
+
+    def bend(lane: int, successor: int) -> float:
+        leaving, arriving = lines.last_segment[lane], lines.first_segment[exit_lane[successor]]
+        return abs(float(wrap(lines.heading[arriving] - lines.heading[leaving])))
+
+    def is_hairpin(lane: int, successor: int) -> bool:
+        across = lanes[exit_lane[successor]].centreline[0] - lanes[lane].centreline[-1]
+        return bend(lane, successor) > HAIRPIN_ANGLE and np.hypot(*across) < HAIRPIN_WIDTH
+
+    successors = np.full((len(lanes), max(1, *(len(x.successors) for x in lanes))), NO_LANE)
+    drivable = []
+    for index, lane in enumerate(lanes):
+        ordered = [s for _, s in sorted((round(bend(index, s), 6), s) for s in lane.successors)]
+        successors[index, : len(ordered)] = ordered
+        drivable.append([s for s in ordered if lines.in_junction[index] or not is_hairpin(index, s)])
+    lane_range, turns = _turns(drivable, lines)
+    return {
+        "successors": successors,
+        "turns": turns,
+        "range": lane_range,
+        "abreast": abreast,
+        "number": number,
+        "left": np.array([lane.left for lane in lanes]),
+        "right": np.array([lane.right for lane in lanes]),
+        "entry_road": road[entry_lane],
+        "exit_road": road[exit_lane],
+        "exit_lane": exit_lane,
+    }
+
+
+def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.ndarray:
+    """For each lane, the first lane outside a junction along `onward`, itself included."""
+    found = np.arange(len(onward))
+    for lane in np.flatnonzero(lines.in_junction):
+        seen = set()
+        while lines.in_junction[at := found[lane]] and onward[at] and at not in seen:
+            seen.add(at)
+            found[lane] = onward[at][0]
+    return found
+
+
+def _turns(drivable: list[list[int]], lines: Centrelines) -> tuple[np.ndarray, np.ndarray]:
+    """Each lane's range, and its successors without those that end much sooner than the best."""
+    lane_range = np.full(len(drivable), ENDLESS)
+
+    def worth_taking(lane: int) -> list[int]:
+        best = max((lane_range[s] for s in drivable[lane]), default=0.0)
+        return [s for s in drivable[lane] if lane_range[s] >= best / 2]
+
+    # Peel lanes off from the dead ends. Those that remain can reach a cycle.
+    feeders: list[list[int]] = [[] for _ in drivable]
+    for lane, successors in enumerate(drivable):
+        for successor in successors:
+            feeders[successor].append(lane)
+    unknown = [len(successors) for successors in drivable]
+    ready = deque(lane for lane, count in enumerate(unknown) if count == 0)
+    while ready:
+        lane = ready.popleft()
+        beyond = min((lane_range[s] for s in worth_taking(lane)), default=0.0)
+        lane_range[lane] = lines.lane_length[lane] + beyond
+        for feeder in feeders[lane]:
+            unknown[feeder] -= 1
+            if unknown[feeder] == 0:
+                ready.append(feeder)
+
+    choices = [worth_taking(lane) or [NO_LANE] for lane in range(len(drivable))]
+    return lane_range, np.array([list(islice(cycle(x), TURN_CHOICES)) for x in choices])

@@ -1,0 +1,75 @@
+"""What lies at a point, read from the lane grid."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxsim.arrays import Flag, Index, Scalar, cheapest, into_frame, take, take_each
+from jaxsim.road.tables import ANCHOR, CELL, ENDLESS, TILE, Segments, Tables
+
+
+class Location(struct.PyTreeNode):
+    """A point against the nearest centreline. Far from all lanes, `lane` is -1."""
+
+    lane: Index
+    s: Scalar  # metres along the lane
+    offset: Scalar  # metres left of the centreline
+    distance: Scalar  # to the centreline; stops growing about 4 m beyond the widest lane's edge
+    on_road: Flag
+
+
+def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
+    """The row in `tables.cells`. Anywhere outside the stored tiles it is a blank one."""
+    area = take_each(tables.maps, map)
+
+    def steps(metres: Scalar, corner: Scalar, tiles: Index) -> Index:
+        cell = jnp.floor(metres / CELL) - corner / CELL
+        inside = (cell > 0) & (cell < (tiles * TILE).astype(cell.dtype))  # false for NaN too
+        return jnp.where(inside, cell, 0).astype(jnp.int32)
+
+    column, row = steps(x, area.x, area.columns), steps(y, area.y, area.rows)
+    shift = TILE.bit_length() - 1
+    tile = area.first_tile + (row >> shift) * area.columns + (column >> shift)
+    return take(tables.tiles.first_cell, tile) + ((row & TILE - 1) << shift) + (column & TILE - 1)
+
+
+def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
+    """Starts from the cell's anchor, and changes side at each road edge on the way to (x, y)."""
+    surface = take_each(tables.surface, take(tables.cells.surface, cell_at(tables, x, y, map)))
+    edge = take_each(tables.edges, surface.edges)
+    x0, y0, x1, y1 = edge.x0 - x, edge.y0 - y, edge.x1 - x, edge.y1 - y
+    to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
+    to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
+    # Comparing the products, not their difference, keeps a shared vertex on one side for both edges.
+    straddles = (x0 * to_anchor_y > y0 * to_anchor_x) != (x1 * to_anchor_y > y1 * to_anchor_x)
+    crossed = (surface.edges >= 0) & straddles & (x0 * y1 < y0 * x1)
+    return surface.anchor_on_road ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
+
+
+def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
+    row = take(tables.cells.nearest, cell_at(tables, x, y, map))
+    options = take(tables.nearest.segments, row)
+    _, ahead, left = _relative(take_each(tables.segments, options), x, y)
+    choice, _ = cheapest(jnp.where(options >= 0, ahead**2 + left**2, ENDLESS))
+    index: Int[Array, ""] = take(tables.nearest.segments, (row, choice))
+    segment = take_each(tables.segments, index)
+
+    along, ahead, left = _relative(segment, x, y)
+    s, distance = segment.s + along, jnp.sqrt(ahead**2 + left**2 + 1e-12)
+    past_an_end = (s <= 0) | (s >= take(tables.lanes.length, segment.lane) - 1e-3)
+    reach = take(tables.maps.reach, map)
+    found = (index >= 0) & (distance <= reach)
+    return Location(
+        lane=jnp.where(found, segment.lane, -1),
+        s=jnp.where(found, s, 0),
+        offset=jnp.where(found, jnp.where(past_an_end, left, jnp.copysign(distance, left)), 0),
+        distance=jnp.where(found, distance, reach),
+        on_road=on_road(tables, x, y, map),
+    )
+
+
+def _relative(segment: Segments, x: Scalar, y: Scalar) -> tuple[Float[Array, "*options"], ...]:
+    """How far along the segment its nearest point is, and how far ahead and left of it (x, y) is."""
+    ahead, left = into_frame(x - segment.x, y - segment.y, segment.dx, segment.dy)
+    along = jnp.clip(ahead, 0, segment.length)
+    return along, ahead - along, left

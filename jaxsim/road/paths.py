@@ -1,0 +1,145 @@
+"""Moves along lanes: across their ends, through forks, and over to their neighbours."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.arrays import Index, Scalar, Seed, into_frame, mix, take, take_each, where_each
+from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
+
+NextLane = Callable[[Index], Index]  # the lane to take at the end of a lane, or -1
+MOST_UNROLLED_HOPS = 32
+
+
+class Waypoints(struct.PyTreeNode):
+    """Evenly spaced centreline points. Past a dead end they are zero, and not `valid`."""
+
+    x: Float[Array, "*paths count"]
+    y: Float[Array, "*paths count"]
+    heading: Float[Array, "*paths count"]
+    lane: Int[Array, "*paths count"]
+    width: Float[Array, "*paths count"]
+    speed_limit: Float[Array, "*paths count"]
+    valid: Bool[Array, "*paths count"]
+
+
+def straight_on(tables: Tables) -> NextLane:
+    return lambda lane: take(tables.lanes.successors, (lane, 0))
+
+
+def wandering(tables: Tables, seed: Seed) -> NextLane:
+    """Random turns that avoid dead ends. One seed always makes the same choice at a fork."""
+    choices = tables.lanes.turns.shape[1]
+    return lambda lane: take(
+        tables.lanes.turns, (lane, (mix(seed, lane) & choices - 1).astype(jnp.int32))
+    )
+
+
+def bin_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
+    return take(tables.lanes.first_bin, lane) + (s * BINS_PER_METRE).astype(jnp.int32)
+
+
+def segment_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
+    """For `s` from 0 to the lane's length."""
+    within = (s * (BINS_PER_METRE << BIN_BITS)).astype(jnp.int32) & (1 << BIN_BITS) - 1
+    return (take(tables.bins.segment, bin_at(tables, lane, s)) + within) >> BIN_BITS
+
+
+def point_on(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
+    return segment.x + (s - segment.s) * segment.dx, segment.y + (s - segment.s) * segment.dy
+
+
+def project(
+    tables: Tables, lane: Index, s: Scalar, x: Scalar, y: Scalar
+) -> tuple[Scalar, Scalar, Segments]:
+    """Improves the guess `s` for where (x, y) is on `lane`. The new `s` may be past an end."""
+    s = jnp.clip(s, 0, take(tables.lanes.length, lane))
+    segment = take_each(tables.segments, segment_at(tables, lane, s))
+    centre_x, centre_y = point_on(segment, s)
+    ahead, offset = into_frame(x - centre_x, y - centre_y, segment.cos, segment.sin)
+    return s + ahead, offset, segment
+
+
+def beside(tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: Scalar) -> Scalar:
+    """Where (x, y), which is at `s` on `lane`, is on another lane of the same road."""
+    column = take(tables.lanes.number, other)
+    guess = s + take(tables.segments.shift, (segment_at(tables, lane, s), column))
+    return jnp.clip(project(tables, other, guess, x, y)[0], 0, take(tables.lanes.length, other))
+
+
+def travel(
+    tables: Tables, lane: Index, s: Float[Array, "*n"], next_lane: NextLane, hops: int | None
+) -> tuple[Int[Array, "*n"], Float[Array, "*n"]]:
+    """Turns distances from the start of `lane` into lanes, and distances along those.
+
+    Past a dead end, the lane is the last one and the distance exceeds its length. `hops` bounds
+    how many lane ends can be crossed (see `RoadMap.hops`); with None the loop finds out.
+    """
+
+    def end_of(lane: Index, start: Scalar) -> tuple[Index, Scalar]:
+        following = next_lane(lane)
+        return following, jnp.where(following >= 0, start + take(tables.lanes.length, lane), ENDLESS)
+
+    def hop(walk: tuple[Array, ...]) -> tuple[Array, ...]:
+        lane, start, lanes, starts = walk
+        passed = s > start
+        return *end_of(lane, start), jnp.where(passed, lane, lanes), jnp.where(passed, start, starts)
+
+    walk: tuple[Array, ...] = (
+        *end_of(lane, jnp.zeros((), s.dtype)),
+        jnp.broadcast_to(lane, s.shape),
+        jnp.zeros_like(s),
+    )
+    if hops is not None and hops <= MOST_UNROLLED_HOPS:
+        for _ in range(hops):
+            walk = hop(walk)
+    else:
+        walk = jax.lax.while_loop(lambda walk: walk[1] < jnp.minimum(s.max(), ENDLESS), hop, walk)
+    return walk[2], s - walk[3]
+
+
+def waypoints(
+    tables: Tables, lane: Index, s: Float[Array, " count"], next_lane: NextLane, hops: int | None
+) -> Waypoints:
+    """The centreline at each distance `s` from the start of `lane`."""
+    lanes, s = travel(tables, lane, s, next_lane, hops)
+    length = take(tables.lanes.length, lanes)
+    valid = (lane >= 0) & (s <= length + 1e-3)
+    segment = take_each(tables.segments, segment_at(tables, lanes, jnp.minimum(s, length)))
+    x, y = point_on(segment, s)
+    limit = take(tables.lanes.speed_limit, lanes)
+    found = Waypoints(x, y, segment.heading, lanes, segment.width, limit, valid)
+    return where_each(valid, found, jax.tree.map(jnp.zeros_like, found))
+
+
+def from_position(
+    tables: Tables,
+    lane: Index,
+    s: Scalar,
+    x: Scalar,
+    y: Scalar,
+    ahead: Float[Array, " count"],
+    next_lane: NextLane,
+    hops: int | None,
+    paths: int | None,
+) -> Waypoints:
+    """Waypoints `ahead` of (x, y), which is at `s`: on its lane, or on `paths` lanes of its road."""
+    if paths is None:
+        return waypoints(tables, lane, s + ahead, next_lane, hops)
+
+    def along(other: Index) -> Waypoints:
+        return waypoints(tables, other, beside(tables, lane, s, other, x, y) + ahead, next_lane, hops)
+
+    return jax.vmap(along)(_lanes_abreast(tables, lane, paths))
+
+
+def _lanes_abreast(tables: Tables, lane: Index, paths: int) -> Int[Array, " paths"]:
+    """The road's lanes from the kerb, padded with -1. If there are too many, those around `lane`."""
+    most = tables.lanes.abreast.shape[1]
+    count = (take(tables.lanes.abreast, lane) >= 0).sum(dtype=jnp.int32)
+    first = jnp.clip(take(tables.lanes.number, lane) - paths // 2, 0, jnp.maximum(count - paths, 0))
+    column = jnp.arange(paths, dtype=jnp.int32) + (first if paths < most else 0)
+    return jnp.where((lane >= 0) & (column < count), take(tables.lanes.abreast, (lane, column)), -1)

@@ -1,0 +1,176 @@
+"""`RoadMap`: compiled maps, and the questions that they answer."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxsim.arrays import Index, Scalar
+from jaxsim.errors import InputError
+from jaxsim.maps import LaneGraph, read_map
+from jaxsim.maps.sources import MapSource
+from jaxsim.road import cache, lookup, paths, routes, tracking
+from jaxsim.road.catalogue import Catalogue
+from jaxsim.road.tables import Tables, concatenate
+
+
+class RoadMap(struct.PyTreeNode):
+    """One or more maps, in local coordinates. Queries take one point; `vmap` them for more."""
+
+    tables: Tables = struct.field(repr=False)
+    catalogue: Catalogue = struct.field(pytree_node=False)
+
+    @property
+    def origin(self) -> Float[np.ndarray, "2"]:
+        """File coordinates = local + origin. With several maps, that of the first."""
+        return self.catalogue.origins[0]
+
+    @property
+    def origins(self) -> Float[np.ndarray, "maps 2"]:
+        return self.catalogue.origins
+
+    @property
+    def lane_ids(self) -> tuple[str, ...]:
+        """The id that the file gives each lane. Indices run across all the maps."""
+        return self.catalogue.lane_ids
+
+    @property
+    def graphs(self) -> tuple[LaneGraph, ...]:
+        """The lane graph of each map, in local coordinates."""
+        return self.catalogue.graphs
+
+    def lane_index(self, lane_id: str, map: int = 0) -> int:
+        """The inverse of `lane_ids`, for building a route."""
+        return self.catalogue.lane_index(lane_id, self._checked(map))
+
+    def locate(self, x: ArrayLike, y: ArrayLike, map: ArrayLike = 0) -> lookup.Location:
+        """The nearest lane centreline, and whether the point is on a drivable surface."""
+        x, y = _scalars(x=x, y=y)
+        return _locate(self.tables, x, y, jnp.asarray(self._checked(map), jnp.int32))
+
+    def waypoints(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        heading: ArrayLike,
+        count: int = 32,
+        spacing: ArrayLike = 1.0,
+        map: ArrayLike = 0,
+        *,
+        route: Any = None,
+    ) -> paths.Waypoints:
+        """`count` points from the projection onto the lane that best fits position and heading.
+
+        At a fork the path goes straightest, or along `route`: lane indices in driving order,
+        one or more for each road, padded with -1.
+        """
+        return self._paths(x, y, heading, count, spacing, map, route, None)
+
+    def lane_waypoints(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        heading: ArrayLike,
+        count: int = 32,
+        spacing: ArrayLike = 1.0,
+        map: ArrayLike = 0,
+        *,
+        route: Any = None,
+        paths: int | None = None,
+    ) -> paths.Waypoints:
+        """`waypoints` for each lane of the current road, from the kerb: `[paths, count]`.
+
+        `paths` defaults to the lanes of the widest road. With fewer, the nearest lanes are given.
+        """
+        paths = self.tables.lanes.abreast.shape[1] if paths is None else paths
+        if not isinstance(paths, Integral) or paths < 1:
+            raise InputError(f"paths must be a whole number above 0, not {paths!r}")
+        return self._paths(x, y, heading, count, spacing, map, route, paths)
+
+    def hops(self, distance: float) -> int | None:
+        """The most lane ends that a path of this length can cross, or None if that is very many."""
+        found = int(np.searchsorted(self.catalogue.shortest_runs, distance, side="right"))
+        return found if found < len(self.catalogue.shortest_runs) else None
+
+    def _paths(self, *query: Any) -> paths.Waypoints:
+        x, y, heading, count, spacing, map, route, abreast = query
+        if not isinstance(count, Integral) or int(count) < 1:
+            raise InputError(f"count must be a whole number above 0, not {count!r}")
+        hops = None
+        if isinstance(spacing, Real):
+            if not 0 < float(spacing) < np.inf:
+                raise InputError(f"spacing must be above 0, not {spacing}")
+            hops = self.hops((int(count) - 1) * float(spacing))
+        if route is not None:
+            route = jnp.asarray(route)
+            if route.ndim != 1 or not jnp.issubdtype(route.dtype, jnp.integer):
+                raise InputError("a route is a list of lane indices; see RoadMap.lane_index")
+            route = route.astype(jnp.int32)
+        values = _scalars(x=x, y=y, heading=heading, spacing=spacing)
+        map = jnp.asarray(self._checked(map), jnp.int32)
+        return _waypoints(self.tables, *values, map, route, int(count), hops, abreast)
+
+    def _checked(self, map: Any) -> Any:
+        if isinstance(map, Integral) and not 0 <= int(map) < len(self.graphs):
+            raise InputError(f"there is no map {map}; this RoadMap holds {len(self.graphs)}")
+        return map
+
+
+def load_map(
+    source: MapSource | Sequence[MapSource], *, vehicle_class: str = "passenger"
+) -> RoadMap:
+    """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InputError("the list of maps is empty")
+    local = [read_map(one, vehicle_class=vehicle_class).recentred() for one in sources]
+    graphs, origins = zip(*local, strict=True)
+    digests = [graph.digest() for graph in graphs]
+    tables = concatenate(list(map(cache.compiled, graphs, digests)))
+    digest = hashlib.sha256("".join(digests).encode()).hexdigest()
+    with jax.ensure_compile_time_eval():
+        return RoadMap(jax.device_put(tables), Catalogue(graphs, origins, digest, tables))
+
+
+def _scalars(**values: ArrayLike) -> list[Scalar]:
+    arrays = [jnp.asarray(value, jnp.float32) for value in values.values()]
+    for name, array in zip(values, arrays, strict=True):
+        if array.ndim:
+            raise InputError(f"{name} must be one number, not shape {array.shape}; use jax.vmap")
+    return arrays
+
+
+_locate = jax.jit(lookup.locate)
+
+
+@partial(jax.jit, static_argnames=("count", "hops", "abreast"))
+def _waypoints(
+    tables: Tables,
+    x: Scalar,
+    y: Scalar,
+    heading: Scalar,
+    spacing: Scalar,
+    map: Index,
+    route: routes.Route | None,
+    count: int,
+    hops: int | None,
+    abreast: int | None,
+) -> paths.Waypoints:
+    next_lane, penalty = paths.straight_on(tables), None
+    if route is not None:
+        next_lane = routes.following(tables, route)
+
+        def penalty(lanes: Array) -> Array:
+            off_route = ~routes.includes(tables, route, lanes)
+            return tracking.TO_A_LINKED_LANE * off_route.astype(jnp.float32)
+
+    at = tracking.best_fit(tables, x, y, jnp.cos(heading), jnp.sin(heading), map, penalty)
+    ahead = jnp.arange(count, dtype=jnp.float32) * spacing
+    return paths.from_position(tables, at.lane, at.s, x, y, ahead, next_lane, hops, abreast)

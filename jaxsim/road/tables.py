@@ -1,0 +1,157 @@
+"""The tables that a map is compiled into. Compilers fill them with NumPy; a step only reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+CELL = 1.0  # metres
+TILE = 16  # cells along the side of a tile
+BINS_PER_METRE = 4
+BIN_BITS = 8  # a bin is split into 2**8 steps, to place the vertex inside it
+ENDLESS = 1e9  # stands in for an infinite distance, so that arithmetic stays finite
+# A point inside each cell whose side of the road edge is stored. It is off-centre so that the
+# edges of tidy, axis-aligned maps never pass through it.
+ANCHOR = (0.4871, 0.5139)
+
+
+def _points_to(table: str, shift: int = 0) -> Any:
+    """A field that holds row numbers of another table, negative for none."""
+    return struct.field(metadata={"points_to": table, "shift": shift})
+
+
+class Lanes(struct.PyTreeNode):
+    length: Float[Array, " lanes"]
+    speed_limit: Float[Array, " lanes"]
+    in_junction: Bool[Array, " lanes"]
+    number: Int[Array, " lanes"]  # its place in `abreast`
+    range: Float[Array, " lanes"]  # metres from its start that `turns` is sure to continue for
+    entry_speed: Float[Array, " lanes"]  # fastest entry from which its own curves are comfortable
+    safe_entry_speed: Float[Array, " lanes"]  # the same, whichever of `turns` follow
+    first_bin: Int[Array, " lanes"] = _points_to("bins")
+    successors: Int[Array, "lanes most"] = _points_to("lanes")  # straightest first
+    turns: Int[Array, "lanes 16"] = _points_to("lanes")  # successors worth taking, repeated
+    abreast: Int[Array, "lanes most"] = _points_to("lanes")  # its road's lanes, from the kerb
+    left: Int[Array, " lanes"] = _points_to("lanes")
+    right: Int[Array, " lanes"] = _points_to("lanes")
+    # A road is named by its first lane. A junction lane enters from one road and exits to another;
+    # for any other lane both are its own road.
+    entry_road: Int[Array, " lanes"] = _points_to("lanes")
+    exit_road: Int[Array, " lanes"] = _points_to("lanes")
+    exit_lane: Int[Array, " lanes"] = _points_to("lanes")
+
+
+class Segments(struct.PyTreeNode):
+    """The straight pieces of every centreline, in driving order."""
+
+    x: Float[Array, " segments"]
+    y: Float[Array, " segments"]
+    dx: Float[Array, " segments"]  # unit vector
+    dy: Float[Array, " segments"]
+    length: Float[Array, " segments"]
+    s: Float[Array, " segments"]  # where it starts along its lane
+    heading: Float[Array, " segments"]  # of travel: (dx, dy), unless too short to be trusted
+    cos: Float[Array, " segments"]
+    sin: Float[Array, " segments"]
+    width: Float[Array, " segments"]
+    shift: Float[Array, "segments most"]  # add to `s` for the same place on each lane abreast
+    lane: Int[Array, " segments"] = _points_to("lanes")
+
+
+class Bins(struct.PyTreeNode):
+    """Each lane in even steps, so that a distance along it is found without a search."""
+
+    curve_speed: Float[Array, " bins"]  # comfortable here and for the rest of the lane
+    deck: Int[Array, " bins"]  # see `decks`
+    # Add the position within the bin, and the carry into the high bits passes the bin's vertex.
+    segment: Int[Array, " bins"] = _points_to("segments", BIN_BITS)
+
+
+class Maps(struct.PyTreeNode):
+    """Where each map's rectangle of tiles lies."""
+
+    x: Float[Array, " maps"]
+    y: Float[Array, " maps"]
+    columns: Int[Array, " maps"]
+    rows: Int[Array, " maps"]
+    reach: Float[Array, " maps"]  # `locate` is exact up to this far from a centreline
+    first_tile: Int[Array, " maps"] = _points_to("tiles")
+    first_lane: Int[Array, " maps"] = _points_to("lanes")
+
+
+class Tiles(struct.PyTreeNode):
+    first_cell: Int[Array, " tiles"] = _points_to("cells")  # empty tiles share one blank block
+
+
+class Cells(struct.PyTreeNode):
+    """Neighbouring cells mostly have the same lists, so each list is stored once."""
+
+    nearest: Int[Array, " cells"] = _points_to("nearest")
+    covering: Int[Array, " cells"] = _points_to("covering")
+    surface: Int[Array, " cells"] = _points_to("surface")
+
+
+class Candidates(struct.PyTreeNode):
+    segments: Int[Array, "lists most"] = _points_to("segments")
+
+
+class Surface(struct.PyTreeNode):
+    anchor_on_road: Bool[Array, " lists"]
+    edges: Int[Array, "lists most"] = _points_to("edges")  # those that pass through the cell
+
+
+class Edges(struct.PyTreeNode):
+    """The outline of the drivable surface, both ways round: a cell's anchor is left of its edges."""
+
+    x0: Float[Array, " edges"]
+    y0: Float[Array, " edges"]
+    x1: Float[Array, " edges"]
+    y1: Float[Array, " edges"]
+
+
+class Tables(struct.PyTreeNode):
+    lanes: Lanes
+    segments: Segments
+    bins: Bins
+    maps: Maps
+    tiles: Tiles
+    cells: Cells
+    nearest: Candidates  # every segment that is the nearest one somewhere in the cell
+    covering: Candidates  # one segment of each lane that covers the cell, or of the nearest lane
+    surface: Surface
+    edges: Edges
+
+
+def table(kind: type, **columns: Any) -> Any:
+    """One table from NumPy columns, narrowed to the types that devices use."""
+    narrow = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
+    arrays = {name: np.asarray(column) for name, column in columns.items()}
+    return kind(**{name: x.astype(narrow[x.dtype.kind]) for name, x in arrays.items()})
+
+
+def concatenate(maps: Sequence[Tables]) -> Tables:
+    """Several maps as one set of tables. Rows are appended, so memory is the sum of the maps."""
+    first_row = {
+        name: np.cumsum([0] + [len(jax.tree.leaves(getattr(one, name))[0]) for one in maps])
+        for name in Tables.__dataclass_fields__
+    }
+
+    def column(name: str, field: Any) -> np.ndarray:
+        parts = [getattr(getattr(one, name), field.name) for one in maps]
+        if target := field.metadata.get("points_to"):
+            offsets = first_row[target] << field.metadata["shift"]
+            parts = [np.where(x < 0, x, x + offsets[i]) for i, x in enumerate(parts)]
+        if parts[0].ndim == 2:
+            width = max(x.shape[1] for x in parts)
+            parts = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=-1) for x in parts]
+        return np.concatenate(parts)
+
+    joined = {}
+    for name in first_row:
+        kind = type(getattr(maps[0], name))
+        fields = kind.__dataclass_fields__.values()
+        joined[name] = table(kind, **{field.name: column(name, field) for field in fields})
+    return Tables(**joined)
