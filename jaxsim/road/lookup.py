@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxsim.arrays import Flag, Index, Scalar, cheapest, into_frame, take, take_each
-from jaxsim.road.tables import ANCHOR, CELL, ENDLESS, TILE, Segments, Tables
+from jaxsim.arrays import Flag, Index, Scalar, cheapest, into_frame, materialise, take, take_each
+from jaxsim.road.tables import ANCHOR, CELL, ENDLESS, TILE, Nearest, Segments, Tables
 
 
 class Location(struct.PyTreeNode):
@@ -27,7 +27,7 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
         inside = (cell > 0) & (cell < (tiles * TILE).astype(cell.dtype))  # false for NaN too
         return jnp.where(inside, cell, 0).astype(jnp.int32)
 
-    column, row = steps(x, area.x, area.columns), steps(y, area.y, area.rows)
+    column, row = materialise((steps(x, area.x, area.columns), steps(y, area.y, area.rows)))
     shift = TILE.bit_length() - 1
     tile = area.first_tile + (row >> shift) * area.columns + (column >> shift)
     return take(tables.tiles.first_cell, tile) + ((row & TILE - 1) << shift) + (column & TILE - 1)
@@ -35,23 +35,22 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
 
 def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
     """Starts from the cell's anchor, and changes side at each road edge on the way to (x, y)."""
-    surface = take_each(tables.surface, take(tables.cells.surface, cell_at(tables, x, y, map)))
-    edge = take_each(tables.edges, surface.edges)
+    edge = take_each(tables.surface, take(tables.cells.surface, cell_at(tables, x, y, map)))
     x0, y0, x1, y1 = edge.x0 - x, edge.y0 - y, edge.x1 - x, edge.y1 - y
     to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
     to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
     # Comparing the products, not their difference, keeps a shared vertex on one side for both edges.
     straddles = (x0 * to_anchor_y > y0 * to_anchor_x) != (x1 * to_anchor_y > y1 * to_anchor_x)
-    crossed = (surface.edges >= 0) & straddles & (x0 * y1 < y0 * x1)
-    return surface.anchor_on_road ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
+    crossed = straddles & (x0 * y1 < y0 * x1)
+    return edge.anchor_on_road ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
 
 
 def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
     row = take(tables.cells.nearest, cell_at(tables, x, y, map))
-    options = take(tables.nearest.segments, row)
-    _, ahead, left = _relative(take_each(tables.segments, options), x, y)
-    choice, _ = cheapest(jnp.where(options >= 0, ahead**2 + left**2, ENDLESS))
-    index: Int[Array, ""] = take(tables.nearest.segments, (row, choice))
+    options = take_each(tables.nearest, row)
+    _, ahead, left = _relative(options, x, y)
+    choice, _ = cheapest(jnp.where(options.segment >= 0, ahead**2 + left**2, ENDLESS))
+    index = take(tables.nearest.segment, (row, choice))
     segment = take_each(tables.segments, index)
 
     along, ahead, left = _relative(segment, x, y)
@@ -68,7 +67,7 @@ def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
     )
 
 
-def _relative(segment: Segments, x: Scalar, y: Scalar) -> tuple[Float[Array, "*options"], ...]:
+def _relative(segment: Segments | Nearest, x: Scalar, y: Scalar) -> tuple[Float[Array, "*options"], ...]:
     """How far along the segment its nearest point is, and how far ahead and left of it (x, y) is."""
     ahead, left = into_frame(x - segment.x, y - segment.y, segment.dx, segment.dy)
     along = jnp.clip(ahead, 0, segment.length)

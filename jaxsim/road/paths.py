@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import Index, Scalar, Seed, into_frame, mix, take, take_each, where_each
+from jaxsim.arrays import Index, Scalar, Seed, into_frame, materialise, mix, take, take_each, where_each
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
 
 NextLane = Callable[[Index], Index]  # the lane to take at the end of a lane, or -1
@@ -45,7 +45,7 @@ def bin_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int
 def segment_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
     """For `s` from 0 to the lane's length."""
     within = (s * (BINS_PER_METRE << BIN_BITS)).astype(jnp.int32) & (1 << BIN_BITS) - 1
-    return (take(tables.bins.segment, bin_at(tables, lane, s)) + within) >> BIN_BITS
+    return materialise((take(tables.bins.segment, bin_at(tables, lane, s)) + within) >> BIN_BITS)
 
 
 def point_on(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
@@ -56,18 +56,19 @@ def project(
     tables: Tables, lane: Index, s: Scalar, x: Scalar, y: Scalar
 ) -> tuple[Scalar, Scalar, Segments]:
     """Improves the guess `s` for where (x, y) is on `lane`. The new `s` may be past an end."""
-    s = jnp.clip(s, 0, take(tables.lanes.length, lane))
+    s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
     segment = take_each(tables.segments, segment_at(tables, lane, s))
     centre_x, centre_y = point_on(segment, s)
     ahead, offset = into_frame(x - centre_x, y - centre_y, segment.cos, segment.sin)
-    return s + ahead, offset, segment
+    return materialise(s + ahead), materialise(offset), segment
 
 
 def beside(tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: Scalar) -> Scalar:
     """Where (x, y), which is at `s` on `lane`, is on another lane of the same road."""
     column = take(tables.lanes.number, other)
     guess = s + take(tables.segments.shift, (segment_at(tables, lane, s), column))
-    return jnp.clip(project(tables, other, guess, x, y)[0], 0, take(tables.lanes.length, other))
+    s = project(tables, other, guess, x, y)[0]
+    return materialise(jnp.clip(s, 0, take(tables.lanes.length, other)))
 
 
 def travel(
@@ -81,7 +82,8 @@ def travel(
 
     def end_of(lane: Index, start: Scalar) -> tuple[Index, Scalar]:
         following = next_lane(lane)
-        return following, jnp.where(following >= 0, start + take(tables.lanes.length, lane), ENDLESS)
+        end = jnp.where(following >= 0, start + take(tables.lanes.length, lane), ENDLESS)
+        return materialise((following, jnp.maximum(start, end)))
 
     def hop(walk: tuple[Array, ...]) -> tuple[Array, ...]:
         lane, start, lanes, starts = walk
@@ -98,7 +100,7 @@ def travel(
             walk = hop(walk)
     else:
         walk = jax.lax.while_loop(lambda walk: walk[1] < jnp.minimum(s.max(), ENDLESS), hop, walk)
-    return walk[2], s - walk[3]
+    return materialise((walk[2], s - walk[3]))
 
 
 def waypoints(
@@ -106,12 +108,12 @@ def waypoints(
 ) -> Waypoints:
     """The centreline at each distance `s` from the start of `lane`."""
     lanes, s = travel(tables, lane, s, next_lane, hops)
-    length = take(tables.lanes.length, lanes)
+    length = materialise(take(tables.lanes.length, lanes))
     valid = (lane >= 0) & (s <= length + 1e-3)
     segment = take_each(tables.segments, segment_at(tables, lanes, jnp.minimum(s, length)))
-    x, y = point_on(segment, s)
-    limit = take(tables.lanes.speed_limit, lanes)
-    found = Waypoints(x, y, segment.heading, lanes, segment.width, limit, valid)
+    x, y = materialise(point_on(segment, s))
+    heading, width = materialise((segment.heading, segment.width))
+    found = Waypoints(x, y, heading, lanes, width, take(tables.lanes.speed_limit, lanes), valid)
     return where_each(valid, found, jax.tree.map(jnp.zeros_like, found))
 
 

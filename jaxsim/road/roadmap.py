@@ -12,13 +12,13 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import Index, Scalar
+from jaxsim.arrays import Index, Scalar, take
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.sources import MapSource
 from jaxsim.road import cache, lookup, paths, routes, tracking
 from jaxsim.road.catalogue import Catalogue
-from jaxsim.road.tables import Tables, concatenate
+from jaxsim.road.tables import Covering, Tables, concatenate
 
 
 class RoadMap(struct.PyTreeNode):
@@ -167,10 +167,11 @@ def _waypoints(
     if route is not None:
         next_lane = routes.following(tables, route)
 
-        def penalty(lanes: Array) -> Array:
+        def penalty(options: Covering) -> Array:
+            lanes = take(tables.segments.lane, options.segment)
             off_route = ~routes.includes(tables, route, lanes)
             return tracking.TO_A_LINKED_LANE * off_route.astype(jnp.float32)
 
-    at = tracking.best_fit(tables, x, y, jnp.cos(heading), jnp.sin(heading), map, penalty)
+    at = tracking.best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)
     ahead = jnp.arange(count, dtype=jnp.float32) * spacing
     return paths.from_position(tables, at.lane, at.s, x, y, ahead, next_lane, hops, abreast)

@@ -94,22 +94,42 @@ class Cells(struct.PyTreeNode):
     surface: Int[Array, " cells"] = _points_to("surface")
 
 
-class Candidates(struct.PyTreeNode):
-    segments: Int[Array, "lists most"] = _points_to("segments")
+# The next three hold a ready block of each field for each list. Reading a block vectorises, and
+# costs a tenth of gathering the same numbers through a list of indices.
+
+
+class Nearest(struct.PyTreeNode):
+    """Every segment that is the nearest one somewhere in the cell."""
+
+    x: Float[Array, "lists most"]
+    y: Float[Array, "lists most"]
+    dx: Float[Array, "lists most"]
+    dy: Float[Array, "lists most"]
+    length: Float[Array, "lists most"]
+    segment: Int[Array, "lists most"] = _points_to("segments")
+
+
+class Covering(struct.PyTreeNode):
+    """Each lane that covers the cell, or else the nearest, as if it were straight throughout."""
+
+    x: Float[Array, "lists most"]  # where that straight lane would start
+    y: Float[Array, "lists most"]
+    cos: Float[Array, "lists most"]
+    sin: Float[Array, "lists most"]
+    length: Float[Array, "lists most"]
+    width: Float[Array, "lists most"]  # negated in a junction, which saves reading another block
+    entry_road: Int[Array, "lists most"] = _points_to("lanes")
+    segment: Int[Array, "lists most"] = _points_to("segments")
 
 
 class Surface(struct.PyTreeNode):
+    """The road edges that pass through the cell, each with the cell's anchor on its left."""
+
     anchor_on_road: Bool[Array, " lists"]
-    edges: Int[Array, "lists most"] = _points_to("edges")  # those that pass through the cell
-
-
-class Edges(struct.PyTreeNode):
-    """The outline of the drivable surface, both ways round: a cell's anchor is left of its edges."""
-
-    x0: Float[Array, " edges"]
-    y0: Float[Array, " edges"]
-    x1: Float[Array, " edges"]
-    y1: Float[Array, " edges"]
+    x0: Float[Array, "lists most"]  # padding is an edge of no length, which nothing crosses
+    y0: Float[Array, "lists most"]
+    x1: Float[Array, "lists most"]
+    y1: Float[Array, "lists most"]
 
 
 class Tables(struct.PyTreeNode):
@@ -119,17 +139,16 @@ class Tables(struct.PyTreeNode):
     maps: Maps
     tiles: Tiles
     cells: Cells
-    nearest: Candidates  # every segment that is the nearest one somewhere in the cell
-    covering: Candidates  # one segment of each lane that covers the cell, or of the nearest lane
+    nearest: Nearest
+    covering: Covering
     surface: Surface
-    edges: Edges
 
 
 def table(kind: type, **columns: Any) -> Any:
     """One table from NumPy columns, narrowed to the types that devices use."""
     narrow = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
-    return kind(**{name: x.astype(narrow[x.dtype.kind]) for name, x in arrays.items()})
+    return kind(**{name: x.astype(narrow[x.dtype.kind], "C") for name, x in arrays.items()})
 
 
 def concatenate(maps: Sequence[Tables]) -> Tables:

@@ -22,8 +22,8 @@ def compile_tables(graph: LaneGraph) -> Tables:
     reach = EXACT_BEYOND_LANE + lines.width.max() / 2
     paved = surface.drivable_area(graph, lines)
     tiling = Tiling(lines, paved, reach)
-    nearest, covering = candidates.lists(tiling, lines, reach)
-    surface_of_cell, surface_lists, edges = surface.lists(tiling, paved)
+    nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
+    surface_of_cell, surface_lists = surface.lists(tiling, paved)
     return Tables(
         lanes=table(
             Lanes,
@@ -59,5 +59,4 @@ def compile_tables(graph: LaneGraph) -> Tables:
         nearest=nearest[1],
         covering=covering[1],
         surface=surface_lists,
-        edges=edges,
     )

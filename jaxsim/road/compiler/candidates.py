@@ -5,18 +5,18 @@ from jaxtyping import Bool, Float
 
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, runs
 from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Points, Tiling, away_from
-from jaxsim.road.tables import CELL, Candidates, table
+from jaxsim.road.tables import CELL, Covering, Nearest, table
 
 TIE = 0.001  # metres; a segment that is never nearer than another by more than this is dropped
-SHORT_LIST = 5  # every lookup pays for the longest list, so only longer ones are refined
-REFINEMENTS = 4
+SHORT_LIST = 8  # every lookup pays for the longest list, so only longer ones are refined
+REFINEMENTS = 3
 CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 
-Lists = tuple[Indices, Candidates]  # each cell's row, and the table of rows
 
-
-def lists(tiling: Tiling, lines: Centrelines, reach: float) -> tuple[Lists, Lists]:
-    """The `nearest` and the `covering` lists; see `Tables`."""
+def lists(
+    tiling: Tiling, lines: Centrelines, entry_road: Indices, reach: float
+) -> tuple[tuple[Indices, Nearest], tuple[Indices, Covering]]:
+    """Each cell's row in the `Nearest` table with that table, and the same for `Covering`."""
     real = np.flatnonzero(~lines.is_seam[lines.lane])
     nearest, covering = [], []
     for cell, found in tiling.cells_near(lines.start[real], lines.end[real], reach + HALF_DIAGONAL):
@@ -36,11 +36,29 @@ def lists(tiling: Tiling, lines: Centrelines, reach: float) -> tuple[Lists, List
         kept = of_lane[covers | (of_lane == best[of_lane])]
         covering.append((cell[kept], segment[kept]))
 
-    def finish(pairs: list[tuple[Indices, Indices]]) -> Lists:
-        rows, segments = tiling.shared_lists(*map(np.concatenate, zip(*pairs, strict=True)))
-        return rows, table(Candidates, segments=segments)
+    nearest_row, near = tiling.shared_lists(*map(np.concatenate, zip(*nearest, strict=True)))
+    covering_row, cover = tiling.shared_lists(*map(np.concatenate, zip(*covering, strict=True)))
+    return (nearest_row, _nearest(lines, near)), (covering_row, _covering(lines, cover, entry_road))
 
-    return finish(nearest), finish(covering)
+
+def _nearest(lines: Centrelines, segment: Indices) -> Nearest:
+    (x, y), (dx, dy) = lines.start.T[:, segment], lines.direction.T[:, segment]
+    return table(Nearest, x=x, y=y, dx=dx, dy=dy, length=lines.length[segment], segment=segment)
+
+
+def _covering(lines: Centrelines, segment: Indices, entry_road: Indices) -> Covering:
+    cos, sin, lane = np.cos(lines.heading), np.sin(lines.heading), lines.lane[segment]
+    return table(
+        Covering,
+        x=(lines.start[:, 0] - lines.s * cos)[segment],
+        y=(lines.start[:, 1] - lines.s * sin)[segment],
+        cos=cos[segment],
+        sin=sin[segment],
+        length=lines.lane_length[lane],
+        width=np.where(lines.in_junction[lane], -1, 1) * lines.width[segment],
+        entry_road=np.where(segment >= 0, entry_road[lane], -1),
+        segment=segment,
+    )
 
 
 def _norm(x: Values, y: Values) -> Values:

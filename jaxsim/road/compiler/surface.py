@@ -7,7 +7,7 @@ from jaxsim.maps import Lane, LaneGraph
 from jaxsim.maps.polyline import direction, left_of, segment_headings
 from jaxsim.road.compiler.centrelines import Centrelines, Indices
 from jaxsim.road.compiler.tiling import CELLS, HALF_DIAGONAL, Points, Tiling
-from jaxsim.road.tables import ANCHOR, CELL, Edges, Surface, table
+from jaxsim.road.tables import ANCHOR, CELL, Surface, table
 
 CRACK = 0.15  # metres; old SUMO nets leave 0.1 m between lanes, which is not off the road
 TOLERANCE = 0.003  # metres that simplifying may move the outline
@@ -60,8 +60,8 @@ def _hull(*points: Points) -> shapely.Geometry:
     return shapely.multipoints(np.concatenate(points)).convex_hull
 
 
-def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface, Edges]:
-    """Each cell's row in the `Surface` table, that table, and the outline's edges."""
+def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
+    """Each cell's row in the `Surface` table, and that table."""
     rings = shapely.get_rings(shapely.get_parts(paved))
     points, ring = shapely.get_coordinates(rings, return_index=True)
     points = points.astype(np.float32).astype(np.float64)  # what the device will see
@@ -86,12 +86,9 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface, Ed
     on_right = (left_of((end - start)[edge]) * to_anchor).sum(axis=1) < 0
     row, edges = tiling.shared_lists(cell, edge + on_right * len(start))
     kinds, row = np.unique(row * 2 + on_road, return_inverse=True)
-    (x0, y0), (x1, y1) = np.concatenate([start, end]).T, np.concatenate([end, start]).T
-    return (
-        row,
-        table(Surface, anchor_on_road=kinds % 2 == 1, edges=edges[kinds // 2]),
-        table(Edges, x0=x0, y0=y0, x1=x1, y1=y1),
-    )
+    both_ways = np.concatenate([np.c_[start, end], np.c_[end, start], np.zeros((1, 4))])
+    x0, y0, x1, y1 = both_ways.T[:, edges[kinds // 2]]
+    return row, table(Surface, anchor_on_road=kinds % 2 == 1, x0=x0, y0=y0, x1=x1, y1=y1)
 
 
 def _touches(start: Points, end: Points, half: float) -> np.ndarray:

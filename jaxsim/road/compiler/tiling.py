@@ -13,6 +13,7 @@ SIDE = TILE * CELL
 CELLS = TILE * TILE
 WITHIN_TILE = CELL * np.c_[np.arange(CELLS) % TILE, np.arange(CELLS) // TILE]
 HALF_DIAGONAL = CELL / np.sqrt(2)
+VECTOR = 8  # lists are padded to whole SIMD vectors
 PAIRS_AT_ONCE = 2000  # (tile, segment) pairs; bounds the memory of a large map
 
 Points = Float[np.ndarray, "n 2"]
@@ -74,7 +75,7 @@ class Tiling:
             prefix = name[longer] * span + item[starts[longer] + column]
             name[longer] = name.max() + 1 + np.unique(prefix, return_inverse=True)[1]
         _, example, row = np.unique(name, return_index=True, return_inverse=True)
-        lists = np.full((len(example) + 1, counts.max(initial=1)), -1, np.int32)
+        lists = np.full((len(example) + 1, -(-counts.max(initial=1) // VECTOR) * VECTOR), -1)
         which, column = expand(counts[example])
         lists[which + 1, column] = item[starts[example][which] + column]
         row_of_cell = np.zeros(self.cell_count, np.int32)

@@ -1,0 +1,40 @@
+"""The one place where the code differs by platform.
+
+XLA's CPU compiler copies a chain of cheap operations into every kernel that uses its result, and
+leaves a kernel unvectorised if it holds a gather. Together these can cost ten times the useful
+work. `optimization_barrier` does not help, because it is removed before fusion. But XLA never
+copies an integer division, and LLVM then deletes a division by one.
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+Tree = TypeVar("Tree")
+
+
+def materialise(tree: Tree) -> Tree:
+    """Returns its argument, and makes the CPU compute each array in it just once."""
+    return jax.tree.map(_materialise.bind, tree)
+
+
+def _divide_by_one(x: Array) -> Array:
+    if x.dtype != jnp.bool_ and x.dtype.itemsize != 4:
+        return x
+    bits = x.astype(jnp.int32) if x.dtype == jnp.bool_ else lax.bitcast_convert_type(x, jnp.int32)
+    bits = lax.div(bits, lax.optimization_barrier(jnp.int32(1)))
+    return bits != 0 if x.dtype == jnp.bool_ else lax.bitcast_convert_type(bits, x.dtype)
+
+
+_materialise = Primitive("materialise")
+_materialise.def_impl(lambda x: x)
+_materialise.def_abstract_eval(lambda x: x)
+ad.deflinear2(_materialise, lambda cotangent, _: [cotangent])
+batching.defvectorized(_materialise)
+mlir.register_lowering(_materialise, lambda _, x: [x])
+mlir.register_lowering(_materialise, mlir.lower_fun(_divide_by_one, False), platform="cpu")
