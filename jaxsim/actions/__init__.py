@@ -1,0 +1,15 @@
+"""What agents do. Pass any `ActionSpace` to `jaxsim.make(action=...)`."""
+
+from jaxsim.actions.base import ActionSpace, ActionSpec
+from jaxsim.actions.categorical import MultiCategorical
+from jaxsim.actions.direct import ContinuousActions, DiscreteActions
+from jaxsim.actions.lane import LaneActions
+
+__all__ = [
+    "ActionSpace",
+    "ActionSpec",
+    "ContinuousActions",
+    "DiscreteActions",
+    "LaneActions",
+    "MultiCategorical",
+]

@@ -1,0 +1,116 @@
+"""Independent categorical choices, from one flat array of logits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsim.arrays import flatten, materialise
+from jaxsim.errors import InputError
+
+Logits = Float[Array, "*batch choices"]
+
+
+@jax.tree_util.register_pytree_node_class
+class MultiCategorical:
+    """One choice from each branch. `logits` holds the branches side by side on its last axis.
+
+    `mask` is True where a choice is allowed: one flat array, or `ts.action_mask`. A logit of -inf
+    is the same as a masked choice. A branch with nothing allowed gives choice 0, and adds nothing
+    to `log_prob`, `entropy` or their gradients.
+    """
+
+    def __init__(
+        self,
+        logits: Logits,
+        branches: Sequence[int],
+        mask: Bool[Array, "*#batch choices"] | Mapping[str, Array] | None = None,
+    ) -> None:
+        self.branches = tuple(int(count) for count in branches)
+        logits = jnp.asarray(logits)
+        if min(self.branches, default=0) < 1 or logits.shape[-1:] != (sum(self.branches),):
+            raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
+        logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
+        if mask is not None:
+            allowed = jnp.asarray(flatten(mask) if isinstance(mask, Mapping) else mask, bool)
+            try:
+                logits = jnp.where(jnp.broadcast_to(allowed, logits.shape), logits, -jnp.inf)
+            except ValueError:
+                raise InputError(
+                    f"a mask of shape {allowed.shape} does not fit logits of shape {logits.shape}"
+                ) from None
+        self.logits = logits
+
+    def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
+        """Compares one uniform number for each branch against the cumulative sum."""
+        shape = (len(self.branches), *self.logits.shape[:-1])
+        uniforms = jax.random.uniform(key, shape, self.logits.dtype)
+        choices = []
+        for uniform, logits in zip(uniforms, self._branches(), strict=True):
+            weights = list(materialise(jnp.exp(_below_highest(logits))))
+            sums = list(accumulate(weights))
+            threshold = uniform * sums[-1]
+            # The last possible choice that starts below the threshold. However the sums round, it
+            # cannot be a masked one.
+            choice = jnp.zeros(shape[1:], jnp.int32)
+            for index in range(1, len(weights)):
+                reached = (sums[index - 1] <= threshold) & (weights[index] > 0)
+                choice = jnp.where(reached, index, choice)
+            choices.append(choice)
+        return jnp.stack(choices, axis=-1)
+
+    def mode(self) -> Int[Array, "*batch branches"]:
+        best = [logits.argmax(axis=0) for logits in self._branches()]
+        return jnp.stack(best, axis=-1).astype(jnp.int32)
+
+    def log_prob(self, action: Int[Array, "*batch branches"]) -> Float[Array, "*batch"]:
+        """Summed over the branches; -inf for a choice that is masked or out of range."""
+        action = jnp.asarray(action)
+        if action.shape[-1:] != (len(self.branches),):
+            raise InputError(f"an action of shape {action.shape} does not fit {self.branches}")
+        parts = []
+        for branch, logits in enumerate(self._branches()):
+            log_p, allowed = (jnp.moveaxis(x, 0, -1) for x in _log_softmax(logits))
+            chosen = jax.nn.one_hot(action[..., branch], len(logits), dtype=bool)
+            log_p, allowed, chosen = jnp.broadcast_arrays(log_p, allowed, chosen)
+            possible = (chosen & allowed).any(axis=-1) | ~allowed.any(axis=-1)
+            parts.append(jnp.where(possible, jnp.where(chosen, log_p, 0).sum(axis=-1), -jnp.inf))
+        return sum(parts[1:], parts[0])
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        """Summed over the branches."""
+        log_ps = [_log_softmax(logits)[0] for logits in self._branches()]
+        parts = [-(jnp.exp(log_p) * log_p).sum(axis=0) for log_p in log_ps]
+        return sum(parts[1:], parts[0])
+
+    def _branches(self) -> Iterator[Float[Array, "choices *batch"]]:
+        """With the choices first, so that work on a short branch vectorises over the batch."""
+        logits = materialise(jnp.moveaxis(self.logits, -1, 0))
+        return (logits[start:end] for start, end in pairwise(accumulate(self.branches, initial=0)))
+
+    def tree_flatten(self) -> tuple[tuple[Array], tuple[int, ...]]:
+        return (self.logits,), self.branches
+
+    @classmethod
+    def tree_unflatten(cls, branches: tuple[int, ...], leaves: Any) -> "MultiCategorical":
+        dist = object.__new__(cls)
+        dist.branches, (dist.logits,) = branches, leaves
+        return dist
+
+
+def _below_highest(logits: Float[Array, "choices *batch"]) -> Float[Array, "choices *batch"]:
+    most = jnp.finfo(logits.dtype).max
+    highest = jnp.clip(jax.lax.stop_gradient(logits).max(axis=0, keepdims=True), -most, most)
+    return jnp.minimum(logits, most) - highest
+
+
+def _log_softmax(logits: Float[Array, "choices *batch"]) -> tuple[Array, Array]:
+    """Log-probabilities, with zero in place of -inf so that gradients stay finite; and the mask."""
+    shifted = _below_highest(logits)
+    allowed = shifted != -jnp.inf
+    shifted = jnp.where(allowed, shifted, 0)
+    total = jnp.where(allowed, jnp.exp(shifted), 0).sum(axis=0, keepdims=True)
+    return jnp.where(allowed, shifted - jnp.log(jnp.where(total == 0, 1, total)), 0), allowed

@@ -1,0 +1,82 @@
+"""Acceleration and steering, as floats or in bins."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from jaxsim.actions.base import Action, ActionSpace, ActionSpec
+from jaxsim.arrays import Scalar, materialise, take
+from jaxsim.road import RoadMap
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles
+
+NAMES = ("acceleration", "steering")
+ACCELERATION_BINS = np.float32([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])
+# Holding a lane at speed takes a hundredth of full lock, and a junction takes all of it.
+STEERING_BINS = np.float32([np.sign(i) * (abs(i) / 6) ** 2.5 for i in range(-6, 7)])
+
+
+@dataclass(frozen=True)
+class ContinuousActions(ActionSpace):
+    """-1 to 1 is full braking to full acceleration, and full right lock to full left lock."""
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(NAMES)
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
+    ) -> tuple[Control, Any]:
+        return _control(vehicle, action[0], action[1]), memory
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
+        return jnp.stack(_fractions(vehicle, intent))
+
+
+@dataclass(frozen=True)
+class DiscreteActions(ActionSpace):
+    """7 × 13 bins over the range of `ContinuousActions`. The neutral choice is (3, 6)."""
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)))
+
+    def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
+        return [_possible(vehicle, jnp.asarray(ACCELERATION_BINS)), jnp.ones(len(STEERING_BINS), bool)]
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
+    ) -> tuple[Control, Any]:
+        push, steer = (
+            jnp.where((choice >= 0) & (choice < len(bins)), take(jnp.asarray(bins), choice), 0)
+            for choice, bins in ((action[0], ACCELERATION_BINS), (action[1], STEERING_BINS))
+        )
+        push, steer = materialise((jnp.where(_possible(vehicle, push), push, 0), steer))
+        return _control(vehicle, push, steer), memory
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
+        push, steer = _fractions(vehicle, intent)
+        # Braking is rounded up: coasting, the nearest bin to gentle braking, would never stop a car.
+        push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
+        push = jnp.where(_possible(vehicle, push), push, 0)
+        nearest = [jnp.abs(ACCELERATION_BINS - push).argmin(), jnp.abs(STEERING_BINS - steer).argmin()]
+        return jnp.stack(nearest).astype(jnp.int32)
+
+
+def _possible(vehicle: Vehicles, push: Array) -> Array:
+    can_slow, can_speed_up = vehicle.speed > -vehicle.max_reverse_speed, vehicle.speed < vehicle.max_speed
+    return ((push >= 0) | can_slow) & ((push <= 0) | can_speed_up)
+
+
+def _control(vehicle: Vehicles, push: Scalar, steer: Scalar) -> Control:
+    scale = jnp.where(push >= 0, vehicle.max_acceleration, vehicle.max_braking)
+    return Control(acceleration=push * scale, steering=steer * vehicle.max_steering)
+
+
+def _fractions(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
+    scale = jnp.where(control.acceleration >= 0, vehicle.max_acceleration, vehicle.max_braking)
+    push, steer = control.acceleration / scale, control.steering / vehicle.max_steering
+    return jnp.clip(push, -1, 1), jnp.clip(steer, -1, 1)

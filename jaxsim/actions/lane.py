@@ -1,0 +1,101 @@
+"""Choose a lane and a speed; a controller does the steering."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool
+
+from jaxsim.actions.base import Action, ActionSpace, ActionSpec, is_allowed
+from jaxsim.arrays import Index, Scalar, materialise, take, take_each
+from jaxsim.road import RoadMap, paths, tracking
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles, lane_following
+from jaxsim.vehicles.on_lanes import FASTEST
+
+KEEP, LEFT, RIGHT = range(3)
+SPEEDS = 5  # evenly from 0 to the limit
+SIDEWAYS_SPEED = 1.2  # m/s
+STEEPEST = 0.25  # metres sideways for each metre forwards
+
+
+class Target(struct.PyTreeNode):
+    """The controller keeps its own place, so the lane that a car is reported on cannot mislead it."""
+
+    lane: Index
+    s: Scalar
+    shift: Scalar  # metres left of `lane` to aim for; it runs down to zero during a change
+
+
+@dataclass(frozen=True)
+class LaneActions(ActionSpace):
+    """(keep, left, right) × five target speeds. The neutral choices keep the lane and the speed.
+
+    A change, once begun, runs to its end, and further changes are masked until then.
+    """
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(("lane", "speed"), (3, SPEEDS))
+
+    def initial_memory(self, vehicle: Vehicles) -> Target:
+        return Target(vehicle.lane, vehicle.s, jnp.zeros_like(vehicle.s))
+
+    def mask(self, road: RoadMap, vehicle: Vehicles, memory: Target) -> list[Bool[Array, " choices"]]:
+        lane, free = take_each(road.tables.lanes, memory.lane), (memory.shift == 0) & (memory.lane >= 0)
+        sides = [jnp.ones((), bool), free & (lane.left >= 0), free & (lane.right >= 0)]
+        return [jnp.stack(sides), jnp.ones(SPEEDS, bool)]
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Target, action: Action, dt: float
+    ) -> tuple[Control, Target]:
+        target = self._target(road, vehicle, memory, action[0], dt)
+        ahead = lane_following.look_ahead(vehicle, dt)
+        slope = jnp.minimum(STEEPEST, SIDEWAYS_SPEED / jnp.maximum(vehicle.speed, 1))
+        aim = _towards_zero(target.shift, slope * ahead)
+        steering = lane_following.steer_towards(road, vehicle, target.lane, target.s + ahead, aim)
+
+        limit = take(road.tables.lanes.speed_limit, target.lane)
+        chosen = limit * action[1].astype(jnp.float32) / (SPEEDS - 1)
+        wanted = jnp.where((action[1] >= 0) & (action[1] < SPEEDS), chosen, vehicle.speed)
+        allowed = lane_following.comfortable_speed(road, vehicle, target.lane, target.s)
+        on_a_lane = target.lane >= 0
+        speed = jnp.where(on_a_lane, jnp.minimum(wanted, allowed), 0)
+        control = Control(lane_following.speed_up(vehicle, speed, dt), jnp.where(on_a_lane, steering, 0))
+        shift = _towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
+        return materialise((control, target.replace(shift=shift)))
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent) -> Action:
+        side = jnp.where(intent.lane_change > 0, LEFT, jnp.where(intent.lane_change < 0, RIGHT, KEEP))
+        possible = is_allowed(side, self.mask(road, vehicle, memory)[0]) & (memory.lane == vehicle.lane)
+        level = jnp.floor(intent.speed / jnp.maximum(vehicle.speed_limit, 0.1) * (SPEEDS - 1) + 1e-3)
+        choices = [jnp.where(possible, side, KEEP), jnp.clip(level, 0, SPEEDS - 1)]
+        return jnp.stack([choice.astype(jnp.int32) for choice in choices])
+
+    def _target(
+        self, road: RoadMap, vehicle: Vehicles, memory: Target, command: Index, dt: float
+    ) -> Target:
+        """Brings the target up to where the vehicle now is, and moves it over if told to."""
+        tables, x, y = road.tables, vehicle.x, vehicle.y
+        next_lane = paths.wandering(tables, vehicle.turn_seed)
+        s, _, _ = paths.project(tables, memory.lane, memory.s, x, y)
+        lane, s, _, _ = tracking.follow(tables, memory.lane, s, x, y, next_lane, road.hops(FASTEST * dt))
+        row = take_each(tables.lanes, lane)
+        s = materialise(jnp.clip(s, 0, row.length))
+
+        other = materialise(jnp.where(command == LEFT, row.left, row.right))
+        change = is_allowed(command, self.mask(road, vehicle, memory)[0])
+        change &= (command != KEEP) & (other >= 0)
+        other_s = paths.beside(tables, lane, s, other, x, y)
+        _, offset, _ = paths.project(tables, other, other_s, x, y)
+        return materialise(
+            Target(
+                lane=jnp.where(change, other, jnp.where(memory.lane >= 0, lane, -1)),
+                s=jnp.where(change, other_s, s),
+                shift=jnp.where(change, offset, memory.shift),
+            )
+        )
+
+
+def _towards_zero(value: Scalar, amount: Scalar) -> Scalar:
+    return value - jnp.clip(value, -amount, amount)

@@ -1,0 +1,85 @@
+"""Reads and checks TOML settings, and finds the files that ship with the package."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from jaxsim.errors import InputError, unknown_name
+
+Model = TypeVar("Model", bound=pydantic.BaseModel)
+
+
+class Settings(pydantic.BaseModel):
+    """A table of settings: fixed once made, hashable if its values are, and with no stray keys."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return given
+
+
+def checked(model: type[Model], values: Any) -> Model:
+    """`values` as a `model`, or an `InputError` that names the first key at fault."""
+    try:
+        return model.model_validate(values)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
+        if fault["type"] == "value_error":
+            cause = str(fault["ctx"]["error"])
+        elif fault["type"] == "missing":
+            cause = "this key is required"
+        else:
+            cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+        raise InputError(f"{key}: {cause}" if key else cause) from None
+
+
+def check_version(values: Mapping[str, Any], newest: int) -> None:
+    if (version := values.get("version", newest)) not in range(1, newest + 1):
+        raise InputError(f"format version {version!r} is unknown; this release reads up to {newest}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: a TOML file must be saved as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML ({error})") from None
+
+
+def is_toml(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
+
+
+def is_bare_name(source: object) -> bool:
+    """True for text that reads as the name of something built in, not as a file."""
+    return isinstance(source, str) and not Path(source).suffix and not Path(source).is_file()
+
+
+def shipped(folder: str) -> dict[str, Path]:
+    """The built-in TOML files of `envs` or `training`, by name."""
+    package = Path(__file__).parent
+    checkout = package.parent  # an editable install reads the files where they are edited
+    root = (checkout if (checkout / "pyproject.toml").is_file() else package / "_data") / folder
+    return {path.relative_to(root).with_suffix("").as_posix(): path for path in root.rglob("*.toml")}
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`. A table that both have is updated key by key."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = {**result[key], **value} if both_tables else value
+    return result

@@ -1,0 +1,11 @@
+"""Scenarios, and the environments that run them."""
+
+from jaxsim.envs.env import Env
+from jaxsim.envs.events import Events
+from jaxsim.envs.factory import make
+from jaxsim.envs.params import EnvParams
+from jaxsim.envs.starts import Start
+from jaxsim.envs.timestep import TimeStep
+from jaxsim.envs.vec_env import VecEnv
+
+__all__ = ["Env", "EnvParams", "Events", "Start", "TimeStep", "VecEnv", "make"]

@@ -1,0 +1,83 @@
+"""The numbers of a scenario that can change without compiling anything."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxsim.config import checked
+from jaxsim.envs.scenario import StartSettings, VehicleSettings
+from jaxsim.errors import InputError, unknown_name
+
+Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly between them
+
+
+class EnvParams(struct.PyTreeNode):
+    """Under `VecEnv`, any of these arrays may have a leading `[envs]` axis."""
+
+    reward: dict[str, Float[Array, ""]]  # the weight of each term
+    vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
+    start_speed: Range  # as a fraction of the speed limit
+
+
+def conformed(params: Any, current: EnvParams) -> EnvParams:
+    """`params` as float32 arrays, so that plain numbers trace like those they replace.
+
+    Names that a dict leaves out keep their current values, and one number is a range of no width.
+    """
+    if not isinstance(params, EnvParams):
+        raise InputError("params must be an EnvParams; start from env.params.replace(...)")
+    for kind, given, known in (
+        ("reward term", params.reward, current.reward),
+        ("vehicle parameter", params.vehicle, current.vehicle),
+    ):
+        for name in sorted(given.keys() - known.keys()):
+            raise unknown_name(kind, name, known)
+    reward, vehicle = current.reward | params.reward, current.vehicle | params.vehicle
+    params = EnvParams(
+        reward={name: _array(f"reward.{name}", value, ()) for name, value in reward.items()},
+        vehicle={name: _array(f"vehicle.{name}", value, (2,)) for name, value in vehicle.items()},
+        start_speed=_array("start_speed", params.start_speed, (2,)),
+    )
+    checked(VehicleSettings, known_extremes(params.vehicle))
+    checked(StartSettings, known_extremes({"speed": params.start_speed}))
+    return params
+
+
+def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
+    """The lowest and highest value of each range over all worlds, unless it is being traced."""
+    known = {k: np.asarray(x) for k, x in ranges.items() if not isinstance(x, jax.core.Tracer)}
+    return {k: (float(x[..., 0].min()), float(x[..., 1].max())) for k, x in known.items()}
+
+
+def world_axes(params: EnvParams, num_envs: int | None) -> Any:
+    """For `vmap`: 0 for each array with an `[envs]` axis, and None for the others."""
+
+    def axis(rank: int, value: Array) -> int | None:
+        if value.ndim == rank:
+            return None
+        if num_envs is None:
+            raise InputError("these params have an [envs] axis, which only a VecEnv can run")
+        if len(value) != num_envs:
+            raise InputError(f"params are given for {len(value)} worlds, but there are {num_envs}")
+        return 0
+
+    ranks: Any = jax.tree.map(lambda _: 1, params).replace(reward=dict.fromkeys(params.reward, 0))
+    return jax.tree.map(axis, ranks, params)
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    with jax.ensure_compile_time_eval():
+        try:
+            array = jnp.asarray(value, jnp.float32)
+        except (TypeError, ValueError):
+            raise InputError(f"params: {name} must be numbers, not {value!r}") from None
+        array = jnp.broadcast_to(array, shape) if array.ndim == 0 else array
+    if shape not in (array.shape, array.shape[1:]):
+        raise InputError(f"params: {name} has shape {array.shape}, not {shape} or (envs, *{shape})")
+    if not isinstance(array, jax.core.Tracer) and not np.isfinite(array).all():
+        raise InputError(f"params: {name} must be finite")
+    return array

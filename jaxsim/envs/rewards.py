@@ -1,0 +1,62 @@
+"""The built-in reward terms. Each is an amount; its weight gives it a sign."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Num
+
+from jaxsim.arrays import cos_sin, into_frame
+from jaxsim.envs.events import Events
+from jaxsim.vehicles.bicycle import lateral_acceleration
+from jaxsim.world import State
+
+Actions = Num[Array, "agents parts"]
+Amount = Float[Array, " agents"]
+RewardTerm = Callable[[State, Actions, State, Events], Amount]
+
+COMFORTABLE = 3.0  # m/s², sideways and along
+
+
+def progress(before: State, action: Actions, after: State, events: Events) -> Amount:
+    """Metres moved in the lane's direction, which needs no care at the end of a lane."""
+    start, end = before.agents, after.agents
+    ahead, _ = into_frame(end.x - start.x, end.y - start.y, *cos_sin(start.lane_heading))
+    return jnp.where((start.lane >= 0) & ~events.off_road, ahead, 0)
+
+
+def speeding(before: State, action: Actions, after: State, events: Events) -> Amount:
+    """Metres covered beyond what the speed limit allows."""
+    return jnp.maximum(jnp.abs(after.agents.speed) - after.agents.speed_limit, 0) * after.dt
+
+
+def lane_offset(before: State, action: Actions, after: State, events: Events) -> Amount:
+    """Metre-seconds away from the centreline, up to a lane's width."""
+    return jnp.minimum(jnp.abs(after.agents.offset), after.agents.lane_width) * after.dt
+
+
+def discomfort(before: State, action: Actions, after: State, events: Events) -> Amount:
+    """Acceleration beyond a comfortable level, times the step: m/s."""
+    felt = jnp.abs(jnp.stack([lateral_acceleration(after.agents), after.agents.acceleration]))
+    sideways, along = jnp.maximum(felt - COMFORTABLE, 0)
+    return (sideways + along) * after.dt
+
+
+def _event(name: str) -> RewardTerm:
+    return lambda before, action, after, events: getattr(events, name)
+
+
+REWARD_TERMS: dict[str, RewardTerm] = {
+    **{term.__name__: term for term in (progress, speeding, lane_offset, discomfort)},
+    **{name: _event(name) for name in Events.__dataclass_fields__},
+}
+DEFAULT_WEIGHTS = {
+    "progress": 1.0,
+    "speeding": -2.0,
+    "lane_offset": -1.0,
+    "discomfort": -0.2,
+    "collision": -50.0,
+    "off_road": -50.0,
+    "on_shoulder": -0.5,
+    "wrong_way": -1.0,
+    "not_moving": 0.0,
+}

@@ -1,0 +1,97 @@
+"""Poses that the user chooses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxsim.arrays import Index, cos_sin, take_each, where_each, wrap_angle
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.road import RoadMap, lookup, paths, tracking
+from jaxsim.vehicles import Vehicles
+
+FURTHEST = 1e6  # metres or m/s; a larger value counts as not given, so squares stay finite
+
+
+class Start(struct.PyTreeNode):
+    """What to fix at a reset, each as `[agents]` or one value for all. NaN or None leaves it open.
+
+    An agent without `x` and `y` starts in a drawn place. One with them faces along the nearest
+    lane unless it has a `heading`, and stands still unless it has a `speed`.
+    """
+
+    x: ArrayLike | None = None
+    y: ArrayLike | None = None
+    heading: ArrayLike | None = None
+    speed: ArrayLike | None = None
+    map: ArrayLike | None = None  # one for the world
+
+
+def conformed(start: Any, shape: tuple[int, ...], maps: int) -> Start:
+    """`start`, or a dict of its fields, with each pose field as float32 of `shape` or None."""
+    if start is None:
+        return Start()
+    if isinstance(start, Mapping):
+        for name in sorted(start.keys() - Start.__dataclass_fields__.keys()):
+            raise unknown_name("start field", name, Start.__dataclass_fields__)
+        start = Start(**start)
+    if not isinstance(start, Start):
+        raise InputError(f"start must be a jaxsim.Start or a dict, not a {type(start).__name__}")
+    if (start.x is None) != (start.y is None):
+        raise InputError("start needs both x and y, or neither")
+    if isinstance(start.map, int | np.integer) and not 0 <= start.map < maps:
+        raise InputError(f"start: there is no map {start.map}; this env has {maps}")
+
+    def array(name: str, value: Any) -> Array | None:
+        wanted, dtype = (shape[:-1], jnp.int32) if name == "map" else (shape, jnp.float32)
+        try:
+            return None if value is None else jnp.broadcast_to(jnp.asarray(value, dtype), wanted)
+        except (TypeError, ValueError):
+            raise InputError(f"start.{name} must be numbers that fit the shape {wanted}") from None
+
+    return Start(**{name: array(name, value) for name, value in vars(start).items()})
+
+
+def is_given(value: Any) -> Any:
+    return False if value is None else jnp.abs(value) < FURTHEST
+
+
+def or_else(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    return otherwise if value is None else jnp.where(is_given(value), value, otherwise)
+
+
+def has_position(start: Start) -> Bool[Array, " agents"]:
+    return is_given(start.x) & is_given(start.y)
+
+
+def moved(road: RoadMap, map: Index, vehicle: Vehicles, pose: Start) -> Vehicles:
+    """One vehicle with the given parts of `pose`, its wheels straight, and its lane found afresh."""
+    x, y = or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y)
+    heading = wrap_angle(or_else(pose.heading, vehicle.heading))
+    zero = jnp.zeros_like(x)
+    return vehicle.replace(
+        x=x,
+        y=y,
+        heading=heading,
+        speed=or_else(pose.speed, vehicle.speed),
+        acceleration=zero,
+        steering=zero,
+        **vars(tracking.best_fit(road.tables, (x, y, *cos_sin(heading)), map)),
+    )
+
+
+def positioned(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> Vehicles:
+    """Moves the vehicles that `start` gives a position."""
+
+    def one(vehicle: Vehicles, pose: Start) -> Vehicles:
+        at = lookup.locate(road.tables, or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y), map)
+        along = take_each(road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)).heading
+        heading = jnp.where(at.lane >= 0, along, 0)
+        return moved(road, map, vehicle.replace(heading=heading, speed=jnp.zeros_like(along)), pose)
+
+    chosen = jax.vmap(one)(vehicles, start.replace(map=None))
+    return where_each(has_position(start), chosen, vehicles)

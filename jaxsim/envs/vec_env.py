@@ -1,0 +1,120 @@
+"""`VecEnv`: many worlds at once, which restart by themselves."""
+
+import dataclasses
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
+
+from jaxsim.arrays import Flag, materialise, where_each
+from jaxsim.envs import params, restarts, starts
+from jaxsim.envs.env import Env, advance, report
+from jaxsim.envs.params import EnvParams
+from jaxsim.envs.rewards import Actions
+from jaxsim.envs.starts import Start
+from jaxsim.envs.timestep import TimeStep
+from jaxsim.errors import InputError
+from jaxsim.world import State
+
+
+class VecEnv(struct.PyTreeNode):
+    """Adds a leading `[envs]` axis to states, time steps and actions.
+
+    What finished on one step restarts on the next, which ignores its action and returns `first`.
+    That is the whole world once all its agents are done, or with `respawn`, each agent alone.
+    """
+
+    env: Env
+    num_envs: int = struct.field(pytree_node=False)
+    respawn: bool | None = struct.field(pytree_node=False, default=None)  # None: as the scenario says
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.num_envs, Integral) or self.num_envs < 1:
+            raise InputError(f"num_envs must be a whole number above 0, not {self.num_envs!r}")
+
+    @property
+    def params(self) -> EnvParams:
+        return self.env.params
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with another `env`, `params`, `num_envs` or `respawn`."""
+        if "params" in changes:
+            changes["env"] = changes.get("env", self.env).replace(params=changes.pop("params"))
+        return dataclasses.replace(self, **changes)
+
+    def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
+        return _reset(self, key, self._start(start))
+
+    def step(self, state: State, actions: ArrayLike) -> tuple[State, TimeStep]:
+        return _step(self, state, self.env.action_spec.checked(actions, self._shape))
+
+    def reset_where(
+        self, state: State, ts: TimeStep, mask: ArrayLike, start: Start | dict | None = None
+    ) -> tuple[State, TimeStep]:
+        """Restarts the worlds where `mask`, of shape `[envs]`, is true, and leaves the others."""
+        mask = jnp.asarray(mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise InputError(
+                f"the mask must be bool[{self.num_envs}], not {mask.dtype}{list(mask.shape)}"
+            )
+        return _reset_where(self, state, ts, mask, self._start(start))
+
+    def sample_action(self, key: PRNGKeyArray) -> Actions:
+        return self.env.action_spec.sample(key, self._shape)
+
+    def autopilot(self, state: State) -> Actions:
+        return _over_worlds(self, Env.autopilot)(state)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self.num_envs, self.env.num_agents
+
+    def _start(self, start: Any) -> Start:
+        return starts.conformed(start, self._shape, len(self.env.maps))
+
+
+def _over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Maps `function(env, ...)` over the worlds, giving each its own params where they differ."""
+
+    def one(own: EnvParams, *arguments: Any) -> Any:
+        return function(dataclasses.replace(batch.env, params=own), *arguments)
+
+    def mapped(*arguments: Any) -> Any:
+        axes = (params.world_axes(batch.params, batch.num_envs), *(0 for _ in arguments))
+        return jax.vmap(one, axes)(batch.params, *arguments)
+
+    return mapped
+
+
+@jax.jit
+def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
+    return _over_worlds(batch, Env.reset)(jax.random.split(key, batch.num_envs), start)
+
+
+@jax.jit
+def _step(batch: VecEnv, state: State, actions: Actions) -> tuple[State, TimeStep]:
+    def step(env: Env, before: State, action: Actions) -> tuple[State, TimeStep]:
+        state, outcome = advance(env, before, action)  # all zero for the agents that restart
+        if env.respawn if batch.respawn is None else batch.respawn:
+            state, first = restarts.respawn(env, state, ~before.agents.active)
+        else:
+            done = materialise(before.done)
+            state = restarts.restart_world(env, state, done, Start())
+            first = done & state.agents.active
+        return state, report(env, state, outcome, first)
+
+    return _over_worlds(batch, step)(state, actions)
+
+
+@jax.jit
+def _reset_where(
+    batch: VecEnv, state: State, ts: TimeStep, mask: Bool[Array, " envs"], start: Start
+) -> tuple[State, TimeStep]:
+    def reset(env: Env, state: State, ts: TimeStep, chosen: Flag, start: Start) -> Any:
+        return where_each(chosen, env.reset(state.key, start), (state, ts))
+
+    return _over_worlds(batch, reset)(state, ts, mask, start)

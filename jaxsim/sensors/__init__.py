@@ -1,0 +1,8 @@
+"""What agents see. Pass any object that fits `Sensor` to `jaxsim.make(sensors=...)`."""
+
+from jaxsim.sensors.base import Feature, Sensor
+from jaxsim.sensors.ego import EgoSensor
+from jaxsim.sensors.neighbours import NeighbourSensor
+from jaxsim.sensors.waypoints import WaypointSensor
+
+__all__ = ["EgoSensor", "Feature", "NeighbourSensor", "Sensor", "WaypointSensor"]

@@ -1,0 +1,49 @@
+"""The agent's own vehicle."""
+
+import numpy as np
+from jaxtyping import Array
+
+from jaxsim.arrays import Index, take_each, wrap_angle
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.sensors.base import HALF_TURN, Feature
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+
+class EgoSensor(Settings):
+    """Its motion, its size, and how it sits in its lane."""
+
+    def spec(self) -> dict[str, Feature]:
+        size, flag = Feature(low=0), Feature(dtype=np.bool_, low=0, high=1)
+        return {
+            "speed": Feature(),
+            "acceleration": Feature(),
+            "steering": Feature(low=-HALF_TURN / 2, high=HALF_TURN / 2),
+            "length": size,
+            "width": size,
+            "lane_offset": Feature(),
+            "heading_error": Feature(low=-HALF_TURN, high=HALF_TURN),
+            "lane_width": size,
+            "speed_limit": size,
+            "in_junction": flag,
+            "lane_to_left": flag,
+            "lane_to_right": flag,
+        }
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        lane, found = take_each(road.tables.lanes, ego.lane), ego.lane >= 0
+        return {
+            "speed": ego.speed,
+            "acceleration": ego.acceleration,
+            "steering": ego.steering,
+            "length": ego.length,
+            "width": ego.width,
+            "lane_offset": ego.offset,
+            "heading_error": wrap_angle(ego.heading - ego.lane_heading) * found.astype(np.float32),
+            "lane_width": ego.lane_width,
+            "speed_limit": ego.speed_limit,
+            "in_junction": found & lane.in_junction,
+            "lane_to_left": found & (lane.left >= 0),
+            "lane_to_right": found & (lane.right >= 0),
+        }

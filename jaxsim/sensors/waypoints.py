@@ -1,0 +1,49 @@
+"""The road ahead."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from pydantic import PositiveFloat, PositiveInt
+
+from jaxsim.arrays import Index, cos_sin, into_frame, wrap_angle
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap, paths
+from jaxsim.sensors.base import HALF_TURN, Feature
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+
+class WaypointSensor(Settings):
+    """Centreline points along the agent's path, in its frame: x ahead, y to the left."""
+
+    count: PositiveInt = 16
+    spacing: PositiveFloat = 2.0
+    paths: PositiveInt | None = None  # if set, one path for each of this many lanes of the road
+
+    def spec(self) -> dict[str, Feature]:
+        shape = (self.count,) if self.paths is None else (self.paths, self.count)
+        return {
+            "x": Feature(shape),
+            "y": Feature(shape),
+            "heading": Feature(shape, low=-HALF_TURN, high=HALF_TURN),
+            "width": Feature(shape, low=0),
+            "speed_limit": Feature(shape, low=0),
+            "valid": Feature(shape, np.bool_, 0, 1),
+        }
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        ahead = jnp.arange(self.count, dtype=jnp.float32) * self.spacing
+        next_lane = paths.wandering(road.tables, ego.turn_seed)
+        hops = road.hops((self.count - 1) * self.spacing)
+        path = paths.from_position(
+            road.tables, ego.lane, ego.s, ego.x, ego.y, ahead, next_lane, hops, self.paths
+        )
+        x, y = into_frame(path.x - ego.x, path.y - ego.y, *cos_sin(ego.heading))
+        return {
+            "x": jnp.where(path.valid, x, 0),
+            "y": jnp.where(path.valid, y, 0),
+            "heading": jnp.where(path.valid, wrap_angle(path.heading - ego.heading), 0),
+            "width": path.width,
+            "speed_limit": path.speed_limit,
+            "valid": path.valid,
+        }

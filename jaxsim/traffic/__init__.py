@@ -1,0 +1,5 @@
+"""Rule-based drivers."""
+
+from jaxsim.traffic.autopilot import Intent
+
+__all__ = ["Intent"]

@@ -1,0 +1,88 @@
+"""Finds the boxes that touch at any moment of a step."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.arrays import cos_sin, into_frame, materialise, take
+from jaxsim.road.levels import on_different_levels
+from jaxsim.vehicles.state import Vehicles
+
+Values = Float[Array, " vehicles"]
+Flags = Bool[Array, " vehicles"]
+
+
+class _Boxes(struct.PyTreeNode):
+    x: Values
+    y: Values
+    cos: Values
+    sin: Values
+    half_length: Values
+    half_width: Values
+
+
+def collisions(before: Vehicles, after: Vehicles) -> Flags:
+    """Which vehicles hit another while moving from `before` to `after`.
+
+    Circles rule out most pairs. Each vehicle then tests those that remain, one for each turn of a
+    loop, so no pile-up is too dense and the usual step is short.
+    """
+    count = len(after.x)
+    if count == 1:
+        return jnp.zeros(1, bool)
+    before, after = jax.lax.stop_gradient((before, after))
+    start, end = _boxes(before), _boxes(after)
+    index = jnp.arange(count, dtype=jnp.int32)
+
+    travel = jnp.sqrt((end.x - start.x) ** 2 + (end.y - start.y) ** 2)
+    radius = jnp.sqrt(end.half_length**2 + end.half_width**2) + travel / 2
+    x, y, radius = materialise(((start.x + end.x) / 2, (start.y + end.y) / 2, radius))
+    apart = (x[:, None] - x[None]) ** 2 + (y[:, None] - y[None]) ** 2
+    near = (apart <= (radius[:, None] + radius[None]) ** 2) & (index[:, None] != index[None])
+    near &= before.active[:, None] & before.active[None]
+    near &= ~on_different_levels(after.deck[:, None], after.deck[None])
+    candidates = jnp.where(near, index[None], count)
+
+    def test_next(loop: tuple[Array, Flags]) -> tuple[Array, Flags]:
+        other, hit = loop
+        their_start, their_end = materialise(jax.tree.map(lambda x: take(x, other), (start, end)))
+        hit = materialise(hit | (other < count) & _touch(start, end, their_start, their_end))
+        following = jnp.where(candidates > other[:, None], candidates, count).min(axis=1)
+        return jnp.where(hit, count, following), hit
+
+    loop = (candidates.min(axis=1), jnp.zeros_like(before.active))
+    return jax.lax.while_loop(lambda loop: loop[0].min() < count, test_next, loop)[1]
+
+
+def _boxes(vehicles: Vehicles) -> _Boxes:
+    cos, sin = cos_sin(vehicles.heading)
+    return _Boxes(vehicles.x, vehicles.y, cos, sin, vehicles.length / 2, vehicles.width / 2)
+
+
+def _separations(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
+    """Along each of the four box sides: the centres' distance, and the distance at first touch."""
+    cos, sin = map(jnp.abs, into_frame(b.cos, b.sin, a.cos, a.sin))
+    found = []
+    for own, other in ((a, b), (b, a)):
+        ahead, left = into_frame(other.x - own.x, other.y - own.y, own.cos, own.sin)
+        found.append((ahead, own.half_length + other.half_length * cos + other.half_width * sin))
+        found.append((left, own.half_width + other.half_length * sin + other.half_width * cos))
+    return found
+
+
+def _touch(a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes) -> Flags:
+    """The separating-axis test, with each separation changing steadily over the step.
+
+    It is exact at both ends of the step, and throughout if neither box turns.
+    """
+    earliest, latest = jnp.zeros_like(a_end.x), jnp.ones_like(a_end.x)
+    for (distance0, touch0), (distance1, touch1) in zip(
+        _separations(a_start, b_start), _separations(a_end, b_end), strict=True
+    ):
+        for side in (1, -1):
+            gap0, gap1 = side * distance0 - touch0, side * distance1 - touch1
+            closes_at = gap0 / jnp.where(gap0 == gap1, 1, gap0 - gap1)
+            earliest = jnp.maximum(earliest, jnp.where(gap0 > 0, jnp.where(gap1 > 0, 2, closes_at), 0))
+            latest = jnp.minimum(latest, jnp.where(gap1 > 0, closes_at, 1))
+    return earliest <= latest

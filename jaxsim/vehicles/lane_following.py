@@ -1,0 +1,68 @@
+"""Steers along a lane, and picks a speed for the curves and limits ahead. One vehicle at a time."""
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Index, Scalar, cos_sin, into_frame, materialise, take, take_each
+from jaxsim.road import RoadMap, comfort, paths
+from jaxsim.road.tables import ENDLESS
+from jaxsim.vehicles.state import Vehicles
+
+LOOK_AHEAD_TIME = 0.6  # seconds
+LOOK_AHEAD = (1.5, 24.0)  # least and most metres
+RESPONSE_TIME = 0.5  # seconds in which a speed error would close at the first acceleration
+LANES_AHEAD = 4  # further on, the speed allows for every turn, not only the one on the path
+STOP_SHORT = 1.0  # metres from the bumper to a dead end
+
+
+def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
+    """How far along the lane to aim. Aiming less than two steps ahead would oscillate."""
+    return jnp.clip(max(LOOK_AHEAD_TIME, 2 * dt) * vehicle.speed, *LOOK_AHEAD)
+
+
+def steer_towards(
+    road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar, offset: Scalar | float
+) -> Scalar:
+    """Pure pursuit: the steering angle whose arc takes the rear axle through a point of the path.
+
+    The point is `s` metres from the start of `lane`, and `offset` to the left of the centreline.
+    """
+    tables = road.tables
+    next_lane = paths.wandering(tables, vehicle.turn_seed)
+    lane, s = paths.travel(tables, lane, s, next_lane, road.hops(LOOK_AHEAD[1]))
+    inside = jnp.minimum(s, take(tables.lanes.length, lane))
+    segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
+    x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
+    x, y = materialise((x - offset * segment.sin, y + offset * segment.cos))
+    ahead, left = into_frame(x - vehicle.x, y - vehicle.y, *cos_sin(vehicle.heading))
+    ahead += vehicle.wheelbase / 2
+    curvature = 2 * left / jnp.maximum(ahead**2 + left**2, 1e-6)
+    turn_round = jnp.copysign(vehicle.max_steering, left)
+    return jnp.where(ahead > 0, jnp.arctan(vehicle.wheelbase * curvature), turn_round)
+
+
+def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
+    """The speed from which gentle braking meets every curve, lower limit and dead end ahead."""
+    tables = road.tables
+    next_lane = paths.wandering(tables, vehicle.turn_seed)
+    length = take(tables.lanes.length, lane)
+    lead = jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME  # makes up for the lag of `speed_up`
+    here, soon = (paths.bin_at(tables, lane, jnp.clip(at, 0, length)) for at in (s, s + lead))
+    squared = jnp.minimum(take(tables.bins.curve_speed, here), take(tables.bins.curve_speed, soon)) ** 2
+
+    distance = length - s - lead
+    for hop in range(1, LANES_AHEAD + 1):
+        lane = materialise(next_lane(lane))
+        row = take_each(tables.lanes, lane)
+        entry = row.safe_entry_speed if hop == LANES_AHEAD else row.entry_speed
+        entry = jnp.where(lane >= 0, jnp.minimum(entry, row.speed_limit), 0)
+        room = jnp.where(lane >= 0, distance, distance - vehicle.length / 2 - STOP_SHORT)
+        squared = jnp.minimum(squared, entry**2 + 2 * comfort.BRAKING * jnp.maximum(room, 0))
+        squared, distance = materialise((squared, jnp.where(lane >= 0, distance + row.length, ENDLESS)))
+    return jnp.sqrt(jnp.maximum(squared, 1e-12))
+
+
+def speed_up(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
+    """The acceleration towards a target speed. It is firm for the last of a stop, so that it ends."""
+    stopping = (target < 0.01) & (jnp.abs(vehicle.speed) < comfort.BRAKING * RESPONSE_TIME)
+    firm = jnp.clip(-vehicle.speed / dt, -comfort.BRAKING, comfort.BRAKING)
+    return jnp.where(stopping, firm, (target - vehicle.speed) / max(RESPONSE_TIME, dt))

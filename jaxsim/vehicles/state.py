@@ -1,0 +1,49 @@
+"""What is known about each vehicle."""
+
+from flax import struct
+from jaxtyping import Array, Bool, Float, UInt32
+
+from jaxsim.arrays import cos_sin
+from jaxsim.road.tracking import LanePosition
+
+
+class Vehicles(LanePosition):
+    """Every field is `[vehicles]`, agents first. Under `vmap` the same class holds one vehicle."""
+
+    x: Float[Array, "*vehicles"]  # the centre of the box
+    y: Float[Array, "*vehicles"]
+    heading: Float[Array, "*vehicles"]
+    speed: Float[Array, "*vehicles"]  # of the centre; negative in reverse
+    acceleration: Float[Array, "*vehicles"]  # the mean over the last step
+    steering: Float[Array, "*vehicles"]  # the front wheels' angle
+
+    length: Float[Array, "*vehicles"]
+    width: Float[Array, "*vehicles"]
+    wheelbase: Float[Array, "*vehicles"]  # centred in the box
+    max_speed: Float[Array, "*vehicles"]
+    max_reverse_speed: Float[Array, "*vehicles"]
+    max_acceleration: Float[Array, "*vehicles"]
+    max_braking: Float[Array, "*vehicles"]
+    max_steering: Float[Array, "*vehicles"]
+    max_steering_rate: Float[Array, "*vehicles"]
+
+    turn_seed: UInt32[Array, "*vehicles"]  # decides which way its path goes at each fork
+    active: Bool[Array, "*vehicles"]  # it will move on the next step
+    present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished
+
+
+class Control(struct.PyTreeNode):
+    """What a driver asks of a vehicle. The dynamics apply the vehicle's limits."""
+
+    acceleration: Float[Array, "*vehicles"]  # m/s²
+    steering: Float[Array, "*vehicles"]  # the angle to turn the front wheels towards
+
+
+def corners(vehicle: Vehicles) -> list[tuple[Float[Array, "*vehicles"], Float[Array, "*vehicles"]]]:
+    """The (x, y) of each corner of the box, anticlockwise from the front left."""
+    cos, sin = cos_sin(vehicle.heading)
+    offsets = [(a * vehicle.length, b * vehicle.width) for a, b in _CORNERS]
+    return [(vehicle.x + a * cos - b * sin, vehicle.y + a * sin + b * cos) for a, b in offsets]
+
+
+_CORNERS = ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))
