@@ -45,7 +45,9 @@ def checked(model: type[Model], values: Any) -> Model:
 
 def check_version(values: Mapping[str, Any], newest: int) -> None:
     if (version := values.get("version", newest)) not in range(1, newest + 1):
-        raise InputError(f"format version {version!r} is unknown; this release reads up to {newest}")
+        raise InputError(
+            f"format version {version!r} is unknown; this release reads up to {newest}"
+        )
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -73,7 +75,9 @@ def shipped(folder: str) -> dict[str, Path]:
     package = Path(__file__).parent
     checkout = package.parent  # an editable install reads the files where they are edited
     root = (checkout if (checkout / "pyproject.toml").is_file() else package / "_data") / folder
-    return {path.relative_to(root).with_suffix("").as_posix(): path for path in root.rglob("*.toml")}
+    return {
+        path.relative_to(root).with_suffix("").as_posix(): path for path in root.rglob("*.toml")
+    }
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,4 +35,7 @@ class State(struct.PyTreeNode):
     @property
     def agents(self) -> Vehicles:
         """The vehicles that the agents drive."""
-        return jax.tree.map(lambda field: field[..., : self.steps.shape[-1]], self.vehicles)
+        count = self.steps.shape[-1]
+        if count == self.vehicles.x.shape[-1]:
+            return self.vehicles
+        return jax.tree.map(lambda field: field[..., :count], self.vehicles)

@@ -45,7 +45,10 @@ class DiscreteActions(ActionSpace):
         return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)))
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
-        return [_possible(vehicle, jnp.asarray(ACCELERATION_BINS)), jnp.ones(len(STEERING_BINS), bool)]
+        return [
+            _possible(vehicle, jnp.asarray(ACCELERATION_BINS)),
+            jnp.ones(len(STEERING_BINS), bool),
+        ]
 
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
@@ -62,12 +65,18 @@ class DiscreteActions(ActionSpace):
         # Braking is rounded up: coasting, the nearest bin to gentle braking, would never stop a car.
         push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
         push = jnp.where(_possible(vehicle, push), push, 0)
-        nearest = [jnp.abs(ACCELERATION_BINS - push).argmin(), jnp.abs(STEERING_BINS - steer).argmin()]
+        nearest = [
+            jnp.abs(ACCELERATION_BINS - push).argmin(),
+            jnp.abs(STEERING_BINS - steer).argmin(),
+        ]
         return jnp.stack(nearest).astype(jnp.int32)
 
 
 def _possible(vehicle: Vehicles, push: Array) -> Array:
-    can_slow, can_speed_up = vehicle.speed > -vehicle.max_reverse_speed, vehicle.speed < vehicle.max_speed
+    can_slow, can_speed_up = (
+        vehicle.speed > -vehicle.max_reverse_speed,
+        vehicle.speed < vehicle.max_speed,
+    )
     return ((push >= 0) | can_slow) & ((push <= 0) | can_speed_up)
 
 

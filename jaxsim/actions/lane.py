@@ -41,8 +41,13 @@ class LaneActions(ActionSpace):
     def initial_memory(self, vehicle: Vehicles) -> Target:
         return Target(vehicle.lane, vehicle.s, jnp.zeros_like(vehicle.s))
 
-    def mask(self, road: RoadMap, vehicle: Vehicles, memory: Target) -> list[Bool[Array, " choices"]]:
-        lane, free = take_each(road.tables.lanes, memory.lane), (memory.shift == 0) & (memory.lane >= 0)
+    def mask(
+        self, road: RoadMap, vehicle: Vehicles, memory: Target
+    ) -> list[Bool[Array, " choices"]]:
+        lane, free = (
+            take_each(road.tables.lanes, memory.lane),
+            (memory.shift == 0) & (memory.lane >= 0),
+        )
         sides = [jnp.ones((), bool), free & (lane.left >= 0), free & (lane.right >= 0)]
         return [jnp.stack(sides), jnp.ones(SPEEDS, bool)]
 
@@ -61,14 +66,24 @@ class LaneActions(ActionSpace):
         allowed = lane_following.comfortable_speed(road, vehicle, target.lane, target.s)
         on_a_lane = target.lane >= 0
         speed = jnp.where(on_a_lane, jnp.minimum(wanted, allowed), 0)
-        control = Control(lane_following.speed_up(vehicle, speed, dt), jnp.where(on_a_lane, steering, 0))
+        control = Control(
+            lane_following.speed_up(vehicle, speed, dt), jnp.where(on_a_lane, steering, 0)
+        )
         shift = _towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
         return materialise((control, target.replace(shift=shift)))
 
-    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent) -> Action:
-        side = jnp.where(intent.lane_change > 0, LEFT, jnp.where(intent.lane_change < 0, RIGHT, KEEP))
-        possible = is_allowed(side, self.mask(road, vehicle, memory)[0]) & (memory.lane == vehicle.lane)
-        level = jnp.floor(intent.speed / jnp.maximum(vehicle.speed_limit, 0.1) * (SPEEDS - 1) + 1e-3)
+    def from_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent
+    ) -> Action:
+        side = jnp.where(
+            intent.lane_change > 0, LEFT, jnp.where(intent.lane_change < 0, RIGHT, KEEP)
+        )
+        possible = is_allowed(side, self.mask(road, vehicle, memory)[0]) & (
+            memory.lane == vehicle.lane
+        )
+        level = jnp.floor(
+            intent.speed / jnp.maximum(vehicle.speed_limit, 0.1) * (SPEEDS - 1) + 1e-3
+        )
         choices = [jnp.where(possible, side, KEEP), jnp.clip(level, 0, SPEEDS - 1)]
         return jnp.stack([choice.astype(jnp.int32) for choice in choices])
 
@@ -79,7 +94,9 @@ class LaneActions(ActionSpace):
         tables, x, y = road.tables, vehicle.x, vehicle.y
         next_lane = paths.wandering(tables, vehicle.turn_seed)
         s, _, _ = paths.project(tables, memory.lane, memory.s, x, y)
-        lane, s, _, _ = tracking.follow(tables, memory.lane, s, x, y, next_lane, road.hops(FASTEST * dt))
+        lane, s, _, _ = tracking.follow(
+            tables, memory.lane, s, x, y, next_lane, road.hops(FASTEST * dt)
+        )
         row = take_each(tables.lanes, lane)
         s = materialise(jnp.clip(s, 0, row.length))
 

@@ -2,8 +2,8 @@
 
 XLA's CPU compiler copies a chain of cheap operations into every kernel that uses its result, and
 leaves a kernel unvectorised if it holds a gather. Together these can cost ten times the useful
-work. `optimization_barrier` does not help, because it is removed before fusion. But XLA never
-copies an integer division, and LLVM then deletes a division by one.
+work. An `optimization_barrier` stops that from jax 0.11.2 on. Before, it is removed ahead of fusion;
+but XLA never copies an integer division, and LLVM then deletes a division by one.
 """
 
 from typing import TypeVar
@@ -27,7 +27,9 @@ def _divide_by_one(x: Array) -> Array:
     if x.dtype != jnp.bool_ and x.dtype.itemsize != 4:
         return x
     bits = x.astype(jnp.int32) if x.dtype == jnp.bool_ else lax.bitcast_convert_type(x, jnp.int32)
-    bits = lax.div(bits, lax.optimization_barrier(jnp.int32(1)))
+    # The barrier hides the one until just before fusion. It takes `bits` as well, or it would be
+    # hoisted out of loops, and the division would really run.
+    bits = lax.div(*lax.optimization_barrier((bits, jnp.int32(1))))
     return bits != 0 if x.dtype == jnp.bool_ else lax.bitcast_convert_type(bits, x.dtype)
 
 
@@ -37,4 +39,5 @@ _materialise.def_abstract_eval(lambda x: x)
 ad.deflinear2(_materialise, lambda cotangent, _: [cotangent])
 batching.defvectorized(_materialise)
 mlir.register_lowering(_materialise, lambda _, x: [x])
-mlir.register_lowering(_materialise, mlir.lower_fun(_divide_by_one, False), platform="cpu")
+_on_cpu = lax.optimization_barrier if jax.__version_info__ >= (0, 11, 2) else _divide_by_one
+mlir.register_lowering(_materialise, mlir.lower_fun(_on_cpu, False), platform="cpu")

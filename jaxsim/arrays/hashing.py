@@ -1,9 +1,11 @@
 """Many random numbers from one seed, far cheaper than a PRNG key for each."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer, UInt32
 
 
+@jax.jit  # traced once, however often it is used
 def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32[Array, "*n"]:
     """Well-mixed bits from a seed and a number, by MurmurHash3's finaliser."""
     bits = seed + jnp.asarray(salt).astype(jnp.uint32) * jnp.uint32(0x9E3779B9)

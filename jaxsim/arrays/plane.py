@@ -1,5 +1,6 @@
 """Angles and frames. No matrix product is used, because GPUs and TPUs lower its precision."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -13,6 +14,7 @@ def wrap_angle(angle: Values) -> Values:
     return jnp.clip(angle - 2 * jnp.pi * jnp.floor(angle / (2 * jnp.pi) + 0.5), -jnp.pi, jnp.pi)
 
 
+@jax.jit  # traced once, however often it is used
 def cos_sin(angle: Values) -> tuple[Values, Values]:
     """Within 4e-7 for angles up to 2π. On a CPU it vectorises, which `jnp.sin` does not."""
     half_turns = jnp.floor(angle / jnp.pi + 0.5)

@@ -45,6 +45,8 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
     """`jnp.where` over two pytrees, with `condition` on the leading axes."""
 
     def select(a: Array, b: Array) -> Array:
+        if a is b:
+            return a
         trailing = max(jnp.ndim(a), jnp.ndim(b)) - condition.ndim
         return jnp.where(condition.reshape(condition.shape + (1,) * trailing), a, b)
 

@@ -12,7 +12,7 @@ from flax import struct
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, ActionSpec
-from jaxsim.arrays import Index, NamedArrays, materialise, where_each
+from jaxsim.arrays import Index, NamedArrays, where_each
 from jaxsim.envs import events, observing, params, restarts, starts
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import Actions, RewardTerm
@@ -121,7 +121,7 @@ def advance(env: Env, before: State, action: Actions) -> tuple[State, Outcome]:
     still = jnp.where(jnp.abs(moved.speed) < events.STILL_SPEED, before.still + 1, 0)
     after = before.replace(
         tick=before.tick + 1,
-        vehicles=materialise(where_each(acting, moved, before.vehicles).replace(present=acting)),
+        vehicles=where_each(acting, moved, before.vehicles).replace(present=acting),
         steps=jnp.where(acting, before.steps + 1, before.steps),
         still=jnp.where(acting, still, before.still),
         memory=where_each(acting, memory, before.memory),
@@ -134,7 +134,11 @@ def advance(env: Env, before: State, action: Actions) -> tuple[State, Outcome]:
     after = after.replace(vehicles=after.vehicles.replace(active=acting & ~terminated & ~truncated))
 
     terms = {
-        name: jnp.where(acting, env.params.reward[name] * _amount(name, term, before, action, after, happened), 0)
+        name: jnp.where(
+            acting,
+            env.params.reward[name] * _amount(name, term, before, action, after, happened),
+            0,
+        )
         for name, term in env.reward_terms
     }
     reward = sum(terms.values(), jnp.zeros(env.num_agents, jnp.float32))
@@ -155,7 +159,9 @@ def report(env: Env, state: State, outcome: Outcome, first: jax.Array) -> TimeSt
 def _amount(name: str, term: RewardTerm, before: State, *rest: Any) -> jax.Array:
     amount = jnp.asarray(term(before, *rest))
     if amount.shape not in ((), before.steps.shape):
-        raise InputError(f"reward term {name!r} gave shape {amount.shape}, not {before.steps.shape}")
+        raise InputError(
+            f"reward term {name!r} gave shape {amount.shape}, not {before.steps.shape}"
+        )
     return amount.astype(jnp.float32)
 
 
@@ -177,7 +183,9 @@ _observe = jax.jit(observing.observe, static_argnums=(2, 3))
 
 @jax.jit
 def _place(env: Env, state: State, index: Index, pose: Start) -> State:
-    moved = jax.vmap(lambda vehicle: starts.moved(env.road, state.map, vehicle, pose))(state.vehicles)
+    moved = jax.vmap(lambda vehicle: starts.moved(env.road, state.map, vehicle, pose))(
+        state.vehicles
+    )
     here = jnp.arange(env.num_agents, dtype=jnp.int32) == index
     return state.replace(
         vehicles=where_each(here, moved, state.vehicles),
@@ -190,4 +198,6 @@ def _place(env: Env, state: State, index: Index, pose: Start) -> State:
 def _autopilot(env: Env, state: State) -> Actions:
     index = jnp.arange(env.num_agents, dtype=jnp.int32)
     intent = jax.vmap(partial(autopilot.drive, env.road, state))(index, state.agents)
-    return jax.vmap(partial(env.action_space.from_control, env.road))(state.agents, state.memory, intent)
+    return jax.vmap(partial(env.action_space.from_control, env.road))(
+        state.agents, state.memory, intent
+    )

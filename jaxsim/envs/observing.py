@@ -32,7 +32,9 @@ def selected(sensors: Sensors, only: str | Iterable[str] | None) -> tuple[str, .
     return tuple(key for key in features if key in wanted or key.rpartition(".")[0] in wanted)
 
 
-def observe(road: RoadMap, state: State, sensors: Sensors, features: tuple[str, ...]) -> NamedArrays:
+def observe(
+    road: RoadMap, state: State, sensors: Sensors, features: tuple[str, ...]
+) -> NamedArrays:
     agents = state.agents
     index = jnp.arange(len(agents.x), dtype=jnp.int32)
     obs = NamedArrays()
@@ -59,4 +61,6 @@ def _check(name: str, features: Mapping[str, Feature], seen: Mapping[str, Any]) 
     for key, feature in features.items():
         if key not in seen or seen[key].shape[1:] != tuple(feature.shape):
             got = f"shape {seen[key].shape[1:]}" if key in seen else "nothing"
-            raise InputError(f"sensor {name!r} gave {got} for {key!r}; its spec says {feature.shape}")
+            raise InputError(
+                f"sensor {name!r} gave {got} for {key!r}; its spec says {feature.shape}"
+            )

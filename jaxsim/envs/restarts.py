@@ -38,9 +38,11 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
         offers = spawning.distinct_slots(env.slots, map, seed, count)
         slot, room = spawning.free_slots(env.slots, offers, chosen.replace(active=~drawn), drawn)
         vehicles = where_each(drawn, draw(slot).replace(active=room, present=room), chosen)
-    vehicles = spawning.slowed_for_those_ahead(materialise(vehicles), drawn)
+    vehicles = spawning.slowed_for_those_ahead(_pinned(vehicles), drawn, env.params)
     if start.heading is not None:
-        vehicles = vehicles.replace(heading=wrap_angle(starts.or_else(start.heading, vehicles.heading)))
+        vehicles = vehicles.replace(
+            heading=wrap_angle(starts.or_else(start.heading, vehicles.heading))
+        )
     vehicles = vehicles.replace(speed=starts.or_else(start.speed, vehicles.speed))
 
     zero = jnp.zeros(agents, jnp.int32)
@@ -51,7 +53,9 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
 def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> State:
     """A new world if `restart`. The key moves on either way, so the two share one draw."""
     fresh = new_world(env, state.key, start)
-    return where_each(restart, fresh.replace(key=None), state.replace(key=None)).replace(key=fresh.key)
+    return where_each(restart, fresh.replace(key=None), state.replace(key=None)).replace(
+        key=fresh.key
+    )
 
 
 def respawn(
@@ -65,15 +69,21 @@ def respawn(
     if not alone:
         slot, started = spawning.free_slots(env.slots, slot, state.vehicles, waiting)
     new = spawning.new_vehicles(env.road, env.slots, env.params, slot, seed)
-    vehicles = materialise(where_each(started, new, state.vehicles))
+    vehicles = _pinned(where_each(started, new, state.vehicles))
     state = state.replace(
         key=key,
-        vehicles=materialise(spawning.slowed_for_those_ahead(vehicles, started)),
+        vehicles=spawning.slowed_for_those_ahead(vehicles, started, env.params),
         steps=jnp.where(started, 0, state.steps),
         still=jnp.where(started, 0, state.still),
         memory=where_each(started, jax.vmap(env.action_space.initial_memory)(new), state.memory),
     )
     return state, started
+
+
+def _pinned(vehicles: Vehicles) -> Vehicles:
+    """Materialises the fields that sensors read again and again."""
+    names = ("x", "y", "heading", "lane", "s", "deck", "length", "width", "turn_seed", "present")
+    return vehicles.replace(**materialise({name: getattr(vehicles, name) for name in names}))
 
 
 def _draw_seed(key: PRNGKeyArray) -> tuple[PRNGKeyArray, Seed]:

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator
 
 from jaxsim import config
 from jaxsim.actions import ActionSpace, ContinuousActions, DiscreteActions, LaneActions
 from jaxsim.config import Settings
+from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import BUILTIN_MAPS
 from jaxsim.sensors import EgoSensor, NeighbourSensor, Sensor, WaypointSensor
@@ -93,6 +95,24 @@ class Scenario(Settings):
     @property
     def action_space(self) -> ActionSpace:
         return ACTION_SPACES[self.action] if isinstance(self.action, str) else self.action
+
+    def as_toml(self) -> str:
+        """Every setting written out in full, so that later defaults cannot change its meaning."""
+        maps = self.map if isinstance(self.map, list | tuple) else [self.map]
+        if (
+            self.reward_terms
+            or not all(isinstance(one, str | Path) for one in maps)
+            or not isinstance(self.action, str)
+            or any(type(sensor) is not SENSORS.get(name) for name, sensor in self.sensors.items())
+        ):
+            raise InputError(
+                "maps, sensors, actions and rewards that are Python objects have no TOML"
+            )
+        changes = {
+            "map": maps_relative_to(Path.cwd(), self.map),
+            "reward": DEFAULT_WEIGHTS | self.reward,
+        }
+        return tomli_w.dumps(self.model_dump(exclude={"reward_terms"}, exclude_none=True) | changes)
 
     @field_validator("action")
     @classmethod

@@ -59,13 +59,17 @@ def find_slots(
     x, y, s, safe_speed = (np.float32(values) for values in floats)
     first = np.int32(np.cumsum(count) - count)
     size = (length + SPARE_LENGTH, width + SPARE_WIDTH)
-    return jax.device_put(Slots(x, y, np.int32(lane), s, safe_speed, first, count, int(count.min()), size))
+    return jax.device_put(
+        Slots(x, y, np.int32(lane), s, safe_speed, first, count, int(count.min()), size)
+    )
 
 
 def _along_lanes(tables: Tables, length: float) -> tuple[np.ndarray, np.ndarray]:
     """Evenly along every lane outside the junctions."""
     pitch, lanes = length + GAP, tables.lanes
-    counts = np.where(lanes.in_junction | (lanes.speed_limit <= 0), 0, lanes.length // pitch).astype(int)
+    counts = np.where(
+        lanes.in_junction | (lanes.speed_limit <= 0), 0, lanes.length // pitch
+    ).astype(int)
     lane = np.repeat(np.arange(len(counts)), counts)
     number = np.arange(len(lane)) - (np.cumsum(counts) - counts)[lane]
     return lane, (number + 0.5) * lanes.length[lane] / counts[lane]
@@ -76,7 +80,10 @@ def _poses(road: RoadMap, lane: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, 
     stride = float(np.max(segments.s + segments.length)) + 1
     index = np.searchsorted(segments.lane * stride + segments.s, lane * stride + s) - 1
     along = s - segments.s[index]
-    x, y = segments.x[index] + along * segments.dx[index], segments.y[index] + along * segments.dy[index]
+    x, y = (
+        segments.x[index] + along * segments.dx[index],
+        segments.y[index] + along * segments.dy[index],
+    )
     return x, y, segments.heading[index]
 
 
@@ -89,7 +96,9 @@ def _corners(
 
 
 @jax.jit
-def _all_on_road(tables: Tables, corners: Float[Array, "slots 4 2"], map: Int[Array, " slots"]) -> Array:
+def _all_on_road(
+    tables: Tables, corners: Float[Array, "slots 4 2"], map: Int[Array, " slots"]
+) -> Array:
     def box(points: Array, map: Array) -> Array:
         return jax.vmap(lambda point: lookup.on_road(tables, point[0], point[1], map))(points).all()
 

@@ -46,7 +46,9 @@ def free_slots(
     slot = take_each(slots, candidates)
     x, y = materialise((slot.x, slot.y))
     ahead, left = into_frame(
-        x[:, None] - others.x[None], y[:, None] - others.y[None], *(v[None] for v in cos_sin(others.heading))
+        x[:, None] - others.x[None],
+        y[:, None] - others.y[None],
+        *(v[None] for v in cos_sin(others.heading)),
     )
     # A circle round the new vehicle must clear each box, and the road that it needs to stop in.
     clearance = float(np.hypot(*slots.size)) / 2
@@ -59,7 +61,11 @@ def free_slots(
         )
     )
     # The road may bend, so the area widens with distance.
-    taken = (ahead < front[None]) & (-ahead < rear[None]) & (jnp.abs(left) < side[None] + jnp.abs(ahead) / 4)
+    taken = (
+        (ahead < front[None])
+        & (-ahead < rear[None])
+        & (jnp.abs(left) < side[None] + jnp.abs(ahead) / 4)
+    )
     free = materialise((taken & others.active[None]).astype(jnp.int32).max(axis=1) == 0)
 
     queue, offer = materialise((_places(wanted), _places(free)))
@@ -97,7 +103,7 @@ def new_vehicles(
     )
 
 
-def slowed_for_those_ahead(vehicles: Vehicles, new: Flags) -> Vehicles:
+def slowed_for_those_ahead(vehicles: Vehicles, new: Flags, params: EnvParams) -> Vehicles:
     """Lowers the speed of each new vehicle until it could stop short of everyone in front."""
     if len(new) == 1:
         return vehicles
@@ -109,9 +115,10 @@ def slowed_for_those_ahead(vehicles: Vehicles, new: Flags) -> Vehicles:
     squared = jnp.where(in_front, ahead**2 + left**2, 1e12)
     # Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
     nearest = jax.lax.bitcast_convert_type(
-        jax.lax.bitcast_convert_type(jax.lax.stop_gradient(squared), jnp.int32).min(axis=1), jnp.float32
+        jax.lax.bitcast_convert_type(jax.lax.stop_gradient(squared), jnp.int32).min(axis=1),
+        jnp.float32,
     )
-    room = jnp.sqrt(nearest) - (vehicles.length + vehicles.length.max()) / 2 - MARGIN
+    room = jnp.sqrt(nearest) - (vehicles.length + params.vehicle["length"][1]) / 2 - MARGIN
     safe = jnp.sqrt(2 * _braking(vehicles) * jnp.maximum(room, 1e-12))
     return vehicles.replace(speed=jnp.where(new, jnp.minimum(vehicles.speed, safe), vehicles.speed))
 

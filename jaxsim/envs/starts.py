@@ -89,7 +89,9 @@ def positioned(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> V
 
     def one(vehicle: Vehicles, pose: Start) -> Vehicles:
         at = lookup.locate(road.tables, or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y), map)
-        along = take_each(road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)).heading
+        along = take_each(
+            road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)
+        ).heading
         heading = jnp.where(at.lane >= 0, along, 0)
         return moved(road, map, vehicle.replace(heading=heading, speed=jnp.zeros_like(along)), pose)
 

@@ -30,7 +30,9 @@ class VecEnv(struct.PyTreeNode):
 
     env: Env
     num_envs: int = struct.field(pytree_node=False)
-    respawn: bool | None = struct.field(pytree_node=False, default=None)  # None: as the scenario says
+    respawn: bool | None = struct.field(
+        pytree_node=False, default=None
+    )  # None: as the scenario says
 
     def __post_init__(self) -> None:
         if not isinstance(self.num_envs, Integral) or self.num_envs < 1:

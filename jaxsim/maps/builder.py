@@ -49,7 +49,9 @@ class Road:
     def arc(self, radius: float, angle: float, *, climb: float = 0.0) -> Self:
         """Turn by `angle` radians, to the left if it is positive, rising by `climb`."""
         two_way = self.opposite_lanes > 0
-        side = self.lane_width * (max(self.lanes, self.opposite_lanes) if two_way else self.lanes / 2)
+        side = self.lane_width * (
+            max(self.lanes, self.opposite_lanes) if two_way else self.lanes / 2
+        )
         if not side < radius < np.inf or not 0 < abs(angle) < np.inf:
             raise InputError(
                 f"road {self.name!r}: an arc needs an angle other than 0 and a radius above "

@@ -16,7 +16,11 @@ class Catalogue:
     """Names, origins and source graphs. JAX compares it on every call, so it compares by digest."""
 
     def __init__(
-        self, graphs: Sequence[LaneGraph], origins: Sequence[np.ndarray], digest: str, tables: Tables
+        self,
+        graphs: Sequence[LaneGraph],
+        origins: Sequence[np.ndarray],
+        digest: str,
+        tables: Tables,
     ) -> None:
         self.graphs = tuple(graphs)
         self.origins = np.array(origins, np.float64)

@@ -67,7 +67,9 @@ def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
     )
 
 
-def _relative(segment: Segments | Nearest, x: Scalar, y: Scalar) -> tuple[Float[Array, "*options"], ...]:
+def _relative(
+    segment: Segments | Nearest, x: Scalar, y: Scalar
+) -> tuple[Float[Array, "*options"], ...]:
     """How far along the segment its nearest point is, and how far ahead and left of it (x, y) is."""
     ahead, left = into_frame(x - segment.x, y - segment.y, segment.dx, segment.dy)
     along = jnp.clip(ahead, 0, segment.length)

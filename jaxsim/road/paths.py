@@ -7,7 +7,17 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import Index, Scalar, Seed, into_frame, materialise, mix, take, take_each, where_each
+from jaxsim.arrays import (
+    Index,
+    Scalar,
+    Seed,
+    into_frame,
+    materialise,
+    mix,
+    take,
+    take_each,
+    where_each,
+)
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
 
 NextLane = Callable[[Index], Index]  # the lane to take at the end of a lane, or -1
@@ -88,7 +98,11 @@ def travel(
     def hop(walk: tuple[Array, ...]) -> tuple[Array, ...]:
         lane, start, lanes, starts = walk
         passed = s > start
-        return *end_of(lane, start), jnp.where(passed, lane, lanes), jnp.where(passed, start, starts)
+        return (
+            *end_of(lane, start),
+            jnp.where(passed, lane, lanes),
+            jnp.where(passed, start, starts),
+        )
 
     walk: tuple[Array, ...] = (
         *end_of(lane, jnp.zeros((), s.dtype)),
@@ -133,7 +147,9 @@ def from_position(
         return waypoints(tables, lane, s + ahead, next_lane, hops)
 
     def along(other: Index) -> Waypoints:
-        return waypoints(tables, other, beside(tables, lane, s, other, x, y) + ahead, next_lane, hops)
+        return waypoints(
+            tables, other, beside(tables, lane, s, other, x, y) + ahead, next_lane, hops
+        )
 
     return jax.vmap(along)(_lanes_abreast(tables, lane, paths))
 

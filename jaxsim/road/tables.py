@@ -165,7 +165,9 @@ def concatenate(maps: Sequence[Tables]) -> Tables:
             parts = [np.where(x < 0, x, x + offsets[i]) for i, x in enumerate(parts)]
         if parts[0].ndim == 2:
             width = max(x.shape[1] for x in parts)
-            parts = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=-1) for x in parts]
+            parts = [
+                np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=-1) for x in parts
+            ]
         return np.concatenate(parts)
 
     joined = {}

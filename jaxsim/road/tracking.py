@@ -59,7 +59,9 @@ def position_on(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LaneP
     return LanePosition(lane, *materialise([jnp.where(lane >= 0, x, 0) for x in values]))
 
 
-def best_fit(tables: Tables, pose: Pose, map: Index, penalty: Penalty | None = None) -> LanePosition:
+def best_fit(
+    tables: Tables, pose: Pose, map: Index, penalty: Penalty | None = None
+) -> LanePosition:
     """The lane that best fits a position and heading, with no history."""
     lane, s, offset, _ = _best_in_cell(tables, pose, map, penalty)
     for _ in range(2):  # the cell knows one segment of the lane; the point may be beside the next
@@ -97,7 +99,9 @@ def track(
     own = take_each(tables.lanes, lane)
     # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
     turned_away = jnp.where(own.in_junction, 1 - cos * segment.cos - sin * segment.sin, 0)
-    misfit = _misfit(s + CORNER_SLACK, offset, own.length + 2 * CORNER_SLACK, segment.width, own.in_junction)
+    misfit = _misfit(
+        s + CORNER_SLACK, offset, own.length + 2 * CORNER_SLACK, segment.width, own.in_junction
+    )
     staying = jnp.where(before.lane >= 0, misfit + PER_RADIAN * turned_away, ENDLESS)
     entry_road, exit_road = materialise((own.entry_road, own.exit_road))
 

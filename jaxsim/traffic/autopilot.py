@@ -43,7 +43,9 @@ def drive(road: RoadMap, state: State, index: Index, vehicle: Vehicles) -> Inten
     )
     return Intent(
         acceleration=lane_following.speed_up(vehicle, jnp.minimum(wanted, allowed), state.dt),
-        steering=lane_following.steer_towards(road, vehicle, vehicle.lane, vehicle.s + ahead, offset),
+        steering=lane_following.steer_towards(
+            road, vehicle, vehicle.lane, vehicle.s + ahead, offset
+        ),
         speed=wanted,
         lane_change=change,
     )
@@ -51,14 +53,20 @@ def drive(road: RoadMap, state: State, index: Index, vehicle: Vehicles) -> Inten
 
 def _following_speed(road: RoadMap, vehicle: Vehicles, others: Vehicles, visible: Array) -> Scalar:
     """Gipps's rule: the speed from which it can stop behind whatever is on its path."""
-    sight = jnp.clip(vehicle.speed * HEADWAY + vehicle.speed**2 / (2 * comfort.BRAKING) + 15, *SIGHT)
+    sight = jnp.clip(
+        vehicle.speed * HEADWAY + vehicle.speed**2 / (2 * comfort.BRAKING) + 15, *SIGHT
+    )
     spacing = sight / (SIGHT_POINTS - 1)
     along = jnp.arange(SIGHT_POINTS, dtype=jnp.float32) * spacing
     next_lane = paths.wandering(road.tables, vehicle.turn_seed)
-    path = paths.waypoints(road.tables, vehicle.lane, vehicle.s + along, next_lane, road.hops(SIGHT[1]))
+    path = paths.waypoints(
+        road.tables, vehicle.lane, vehicle.s + along, next_lane, road.hops(SIGHT[1])
+    )
 
     cos, sin = (value[:, None] for value in cos_sin(path.heading))  # [points, vehicles] from here
-    ahead, left = into_frame(others.x[None] - path.x[:, None], others.y[None] - path.y[:, None], cos, sin)
+    ahead, left = into_frame(
+        others.x[None] - path.x[:, None], others.y[None] - path.y[:, None], cos, sin
+    )
     with_us, across = into_frame(*(value[None] for value in cos_sin(others.heading)), cos, sin)
     length, width = others.length[None], others.width[None]
     reach_along = (length * jnp.abs(with_us) + width * jnp.abs(across)) / 2
@@ -85,7 +93,9 @@ def _lane_change(road: RoadMap, vehicle: Vehicles, others: Vehicles, visible: Ar
     target = take(own.abreast, own.number + jnp.sign(best - own.number))
     side = jnp.where(target == own.left, 1, jnp.where(target == own.right, -1, 0))
 
-    ahead, left = into_frame(others.x - vehicle.x, others.y - vehicle.y, *cos_sin(vehicle.lane_heading))
+    ahead, left = into_frame(
+        others.x - vehicle.x, others.y - vehicle.y, *cos_sin(vehicle.lane_heading)
+    )
     in_that_lane = jnp.abs(left + vehicle.offset - side.astype(left.dtype) * vehicle.lane_width) < (
         (vehicle.lane_width + others.width) / 2
     )

@@ -83,6 +83,8 @@ def _touch(a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes) -> Fl
         for side in (1, -1):
             gap0, gap1 = side * distance0 - touch0, side * distance1 - touch1
             closes_at = gap0 / jnp.where(gap0 == gap1, 1, gap0 - gap1)
-            earliest = jnp.maximum(earliest, jnp.where(gap0 > 0, jnp.where(gap1 > 0, 2, closes_at), 0))
+            earliest = jnp.maximum(
+                earliest, jnp.where(gap0 > 0, jnp.where(gap1 > 0, 2, closes_at), 0)
+            )
             latest = jnp.minimum(latest, jnp.where(gap1 > 0, closes_at, 1))
     return earliest <= latest

@@ -47,7 +47,9 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
     length = take(tables.lanes.length, lane)
     lead = jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME  # makes up for the lag of `speed_up`
     here, soon = (paths.bin_at(tables, lane, jnp.clip(at, 0, length)) for at in (s, s + lead))
-    squared = jnp.minimum(take(tables.bins.curve_speed, here), take(tables.bins.curve_speed, soon)) ** 2
+    squared = (
+        jnp.minimum(take(tables.bins.curve_speed, here), take(tables.bins.curve_speed, soon)) ** 2
+    )
 
     distance = length - s - lead
     for hop in range(1, LANES_AHEAD + 1):
@@ -57,7 +59,9 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
         entry = jnp.where(lane >= 0, jnp.minimum(entry, row.speed_limit), 0)
         room = jnp.where(lane >= 0, distance, distance - vehicle.length / 2 - STOP_SHORT)
         squared = jnp.minimum(squared, entry**2 + 2 * comfort.BRAKING * jnp.maximum(room, 0))
-        squared, distance = materialise((squared, jnp.where(lane >= 0, distance + row.length, ENDLESS)))
+        squared, distance = materialise(
+            (squared, jnp.where(lane >= 0, distance + row.length, ENDLESS))
+        )
     return jnp.sqrt(jnp.maximum(squared, 1e-12))
 
 

@@ -15,6 +15,8 @@ def with_lanes(road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, dt:
     def track(start: Vehicles, end: Vehicles) -> tracking.LanePosition:
         step, pose = (end.x - start.x, end.y - start.y), (end.x, end.y, *cos_sin(end.heading))
         next_lane = paths.wandering(road.tables, end.turn_seed)
-        return tracking.track(road.tables, start, step, pose, map, next_lane, road.hops(FASTEST * dt))
+        return tracking.track(
+            road.tables, start, step, pose, map, next_lane, road.hops(FASTEST * dt)
+        )
 
     return moved.replace(**vars(jax.vmap(track)(before, moved)))

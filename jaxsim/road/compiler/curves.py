@@ -22,7 +22,9 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
     heading = np.unwrap(lines.heading)
     before = heading[lines.first_segment]
     after = heading[lines.last_segment]
-    for index, one in enumerate(graph.lanes):  # a kink at a joint counts for the lane that must take it
+    for index, one in enumerate(
+        graph.lanes
+    ):  # a kink at a joint counts for the lane that must take it
         if len(feeders := graph.predecessors[index]) == 1:
             before[index] += wrap(heading[lines.last_segment[feeders[0]]] - before[index])
         if len(one.successors) == 1:
@@ -30,7 +32,9 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
 
     def heading_at(at: Float[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
         inside = heading[lines.segment_at(lane, at)]
-        return np.where(at < 0, before[lane], np.where(at > lines.lane_length[lane], after[lane], inside))
+        return np.where(
+            at < 0, before[lane], np.where(at > lines.lane_length[lane], after[lane], inside)
+        )
 
     speed = np.full(len(s), UNLIMITED)
     passed = 0.0

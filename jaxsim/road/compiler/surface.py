@@ -21,7 +21,9 @@ def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
         if len(junction.outline) >= 3:
             outline = shapely.Polygon(junction.outline)
             pieces.append(shapely.make_valid(outline, method="structure", keep_collapsed=False))
-    for index, lane in enumerate(graph.lanes):  # the wedge that opens where two lanes meet at an angle
+    for index, lane in enumerate(
+        graph.lanes
+    ):  # the wedge that opens where two lanes meet at an angle
         leaving = lines.heading[lines.last_segment[index]]
         for successor in lane.successors:
             arriving = lines.heading[lines.first_segment[successor]]
@@ -44,7 +46,9 @@ def _strip(lane: Lane) -> shapely.Geometry:
         _hull(_across(points[i], widths[i], h), _across(points[i + 1], widths[i + 1], h))
         for i, h in enumerate(headings)
     ]
-    parts += [_wedge(points[i], widths[i], *headings[i - 1 : i + 1]) for i in range(1, len(headings))]
+    parts += [
+        _wedge(points[i], widths[i], *headings[i - 1 : i + 1]) for i in range(1, len(headings))
+    ]
     return shapely.union_all([part for part in parts if part.area > 0])
 
 
@@ -52,7 +56,9 @@ def _across(point: np.ndarray, width: float, heading: float) -> Points:
     return point + np.outer([-0.5, 0.5], width * left_of(direction(heading)))
 
 
-def _wedge(point: np.ndarray, width: float, heading: float, next_heading: float) -> shapely.Geometry:
+def _wedge(
+    point: np.ndarray, width: float, heading: float, next_heading: float
+) -> shapely.Geometry:
     return _hull(_across(point, width, heading), _across(point, width, next_heading))
 
 

@@ -91,7 +91,9 @@ class Tiling:
         segment, number = expand(pieces)
         step = ((end - start) / pieces[:, None])[segment]
         a = start[segment] + number[:, None] * step
-        piece, tile = self._in_boxes(np.minimum(a, a + step) - radius, np.maximum(a, a + step) + radius)
+        piece, tile = self._in_boxes(
+            np.minimum(a, a + step) - radius, np.maximum(a, a + step) + radius
+        )
         return np.divmod(np.unique(tile * len(start) + segment[piece]), len(start))
 
     def _in_boxes(self, low: Points, high: Points) -> tuple[Indices, Indices]:
@@ -108,7 +110,9 @@ class Tiling:
         blocks = np.zeros((1, 2), int)
         while size > 1:  # descend a quadtree, so empty land costs nothing
             size //= 2
-            blocks = (blocks[:, None] + size * np.array([[0, 0], [1, 0], [0, 1], [1, 1]])).reshape(-1, 2)
+            blocks = (blocks[:, None] + size * np.array([[0, 0], [1, 0], [0, 1], [1, 1]])).reshape(
+                -1, 2
+            )
             low = self.corner + blocks * SIDE
             blocks = blocks[shapely.intersects(paved, shapely.box(*low.T, *(low + size * SIDE).T))]
         return blocks[:, 1] * self.columns + blocks[:, 0]

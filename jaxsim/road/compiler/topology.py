@@ -41,7 +41,9 @@ def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
     for index, lane in enumerate(lanes):
         ordered = [s for _, s in sorted((round(bend(index, s), 6), s) for s in lane.successors)]
         successors[index, : len(ordered)] = ordered
-        drivable.append([s for s in ordered if lines.in_junction[index] or not is_hairpin(index, s)])
+        drivable.append(
+            [s for s in ordered if lines.in_junction[index] or not is_hairpin(index, s)]
+        )
     lane_range, turns = _turns(drivable, lines)
     return {
         "successors": successors,

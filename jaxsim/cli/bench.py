@@ -1,0 +1,73 @@
+"""`bench`: times the whole step, with every output kept alive."""
+
+import statistics
+import time
+from argparse import Namespace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, Num
+
+from jaxsim.cli.commands import Result, overrides
+from jaxsim.envs import TimeStep, VecEnv, make
+from jaxsim.world import State
+
+WORLDS = {"bench/lane-follow": 1024, "bench/self-play": 128}
+OTHER_WORLDS = 128
+STEPS, REPEATS = 50, 9
+
+Carry = tuple[State, TimeStep]
+
+
+def bench(options: Namespace) -> Result:
+    """Measure agent-steps a second."""
+    names = [options.workload] if options.workload else list(WORLDS)
+    results = {}
+    for name in (f"bench/{name}" if f"bench/{name}" in WORLDS else name for name in names):
+        env = make(name, **overrides(options))
+        worlds = options.envs or WORLDS.get(name, OTHER_WORLDS)
+        results[name] = measure(VecEnv(env, worlds, respawn=True), options.seed)
+    machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__}
+    return machine | (results.popitem()[1] if options.workload else results)
+
+
+def rollout(
+    batch: VecEnv, start: Carry, actions: Num[Array, "steps envs agents parts"]
+) -> tuple[Carry, Int[Array, " steps"]]:
+    """Also counts the agents that act. Each time step is carried, so XLA can drop no part of it."""
+
+    def step(now: Carry, action: Array) -> tuple[Carry, Array]:
+        return jax.lax.optimization_barrier(batch.step(now[0], action)), now[1].active.sum(
+            dtype=jnp.int32
+        )
+
+    return jax.lax.scan(step, start, actions)
+
+
+def measure(batch: VecEnv, seed: int = 0) -> dict[str, Any]:
+    """The median of several runs of `STEPS` steps from a reset, with random actions."""
+    reset_key, action_key = jax.random.split(jax.random.key(seed))
+    actions = jax.vmap(batch.sample_action)(jax.random.split(action_key, STEPS))
+    arguments = jax.block_until_ready((batch, batch.reset(reset_key), actions))
+    began = time.perf_counter()
+    compiled = jax.jit(rollout).lower(*arguments).compile()
+    compile_seconds = time.perf_counter() - began
+
+    agent_steps = sum(compiled(*arguments)[1].tolist())
+    wall, cpu = [], []
+    for _ in range(REPEATS):
+        began, spent = time.perf_counter(), time.process_time()
+        jax.block_until_ready(compiled(*arguments))
+        wall.append(time.perf_counter() - began)
+        cpu.append(time.process_time() - spent)
+    on_cpu = jax.default_backend() == "cpu"
+    return {
+        "map": ", ".join(batch.env.maps),
+        "envs": batch.num_envs,
+        "agents": batch.env.num_agents,
+        "agent_steps": agent_steps,
+        "agent_steps_per_second": agent_steps / statistics.median(wall),
+        "agent_steps_per_cpu_second": agent_steps / statistics.median(cpu) if on_cpu else None,
+        "compile_seconds": compile_seconds,
+    }

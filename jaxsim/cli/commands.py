@@ -1,0 +1,106 @@
+"""`run`, `train`, `eval` and `map`. Each returns what is to be printed."""
+
+from argparse import Namespace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim import config, training
+from jaxsim.cli.output import training_progress
+from jaxsim.envs import make
+from jaxsim.errors import InputError
+from jaxsim.road import load_map
+from jaxsim.training import evaluation, runs
+
+Result = dict[str, Any]
+
+
+def overrides(options: Namespace) -> dict[str, Any]:
+    """The scenario keys that `--set` and `--map` give."""
+    return reduce(config.merged, options.set, {}) | ({"map": options.map} if options.map else {})
+
+
+def run(options: Namespace) -> Result:
+    """Drive a scenario, and report how it went."""
+    if options.out and Path(options.out).suffix.lower() != ".gif":
+        raise InputError(f"{options.out}: a clip is written as a .gif")
+    driver = options.policy
+    if driver not in evaluation.BUILTIN_DRIVERS:
+        driver = training.load_policy(driver)
+    env = make(options.scenario, **overrides(options))
+    result: Result = {"policy": options.policy, "map": ", ".join(env.maps)}
+    result |= training.evaluate(
+        env, driver, episodes=options.episodes, seed=options.seed, num_envs=options.envs
+    )
+    if options.out:
+        from jaxsim.viz import save_clip
+
+        map, vehicles = evaluation.record(env, driver, options.seed)
+        save_clip(env.road, vehicles, env.dt, options.out, map)
+        result["clip"] = options.out
+    return result
+
+
+def evaluate(options: Namespace) -> Result:
+    """Score a policy, by default on the scenario that it was trained on."""
+    if options.scenario is None:
+        path = Path(options.policy)
+        own = (path if path.is_dir() else path.parent) / runs.SCENARIO
+        stored = options.policy not in evaluation.BUILTIN_DRIVERS and own.is_file()
+        options.scenario = own if stored else "loop"
+    return run(options)
+
+
+def train(options: Namespace) -> Result:
+    """Train a policy with PPO, and write a run folder."""
+    changes = {"seed": options.seed, "num_envs": options.envs, "steps": options.steps}
+    given = {key: value for key, value in changes.items() if value is not None}
+    recipe = training.load_recipe(options.recipe, **given)
+    recipe = recipe.model_copy(update={"env": config.merged(recipe.env, overrides(options))})
+    folder = options.out or str(Path("runs") / Path(options.recipe).stem)
+    last: Result = {}
+    with training_progress() as report:
+
+        def progress(row: Result) -> None:
+            last.update({key: value for key, value in row.items() if value is not None})
+            report(row)
+
+        training.train(recipe, folder, overwrite=options.overwrite, progress=progress)
+    shown = (
+        "agent_steps",
+        "seconds",
+        "mean_return",
+        "success_rate",
+        "collision_rate",
+        "off_road_rate",
+    )
+    return {"run": folder} | {key: last.get(key) for key in shown}
+
+
+def describe_map(options: Namespace) -> Result:
+    """Summarise a map, and draw it."""
+    from jaxsim.viz import save_map_picture
+
+    road = load_map(options.file, vehicle_class=options.vehicle_class)
+    (graph,) = road.graphs
+    picture = options.out or f"{Path(options.file).name.partition('.')[0]}.png"
+    save_map_picture(road, picture)
+    limits = [lane.speed_limit for lane in graph.lanes]
+    return {
+        "map": options.file,
+        "lanes": len(graph.lanes),
+        "junction_lanes": sum(lane.junction is not None for lane in graph.lanes),
+        "junctions": len(graph.junctions),
+        "dead_ends": sum(not lane.successors for lane in graph.lanes),
+        "lane_km": sum(lane.length for lane in graph.lanes) / 1000,
+        "extent_metres": np.ptp(graph.bounds, axis=0).tolist(),
+        "origin": road.origin.tolist(),
+        "speed_limits": [min(limits), max(limits)],
+        "drives_on": "left" if graph.left_hand else "right",
+        "has_heights": any(lane.heights is not None for lane in graph.lanes),
+        "table_megabytes": sum(table.nbytes for table in jax.tree.leaves(road)) / 1e6,
+        "picture": picture,
+    }

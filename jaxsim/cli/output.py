@@ -1,0 +1,68 @@
+"""Tables and the progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+
+def show(result: dict[str, Any]) -> None:
+    table = Table(box=None, show_header=False)
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for key, value in _rows(result):
+        table.add_row(Text(key), Text(value))
+    Console().print(table)
+
+
+def _rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in result.items():
+        if isinstance(value, dict):
+            yield indent + key, ""
+            yield from _rows(value, indent + "  ")
+        else:
+            yield indent + key.replace("_", " "), _text(key, value)
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(_text(key, item) for item in value)
+    if isinstance(value, float) and key.endswith(("_rate", "_ratio")):
+        return f"{value:.1%}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "-" if value is None else str(value)
+
+
+@contextmanager
+def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A bar on standard error; in a log, where a bar cannot move, a line for each tenth."""
+    console = Console(stderr=True)
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task, tenths = bar.add_task("compiling", total=1.0), 0
+
+        def report(row: dict[str, Any]) -> None:
+            nonlocal tenths
+            scores = (f"{name} {_text(key, row[key])}" for name, key in _HEADLINES)
+            text = f"{row['agent_steps']:,} steps, {', '.join(scores)}"
+            bar.update(task, completed=row["progress"], description=text)
+            if not console.is_terminal and int(row["progress"] * 10) > tenths:
+                tenths = int(row["progress"] * 10)
+                console.print(f"{row['progress']:4.0%} {text}", soft_wrap=True)
+
+        yield report
+
+
+_HEADLINES = (("return", "mean_return"), ("success", "success_rate"))

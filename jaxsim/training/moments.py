@@ -1,0 +1,45 @@
+"""Running means and variances, for scaling observations and returns."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.arrays import Scalar
+
+SMALLEST_VARIANCE = 0.01  # keeps a feature that hardly varies from being blown up into noise
+
+
+class Moments(struct.PyTreeNode):
+    count: Scalar
+    mean: Float[Array, "*features"]
+    variance: Float[Array, "*features"]
+
+    @staticmethod
+    def initial(shape: tuple[int, ...]) -> "Moments":
+        return Moments(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
+
+    def including(self, values: Float[Array, "n *features"], valid: Bool[Array, " n"]) -> "Moments":
+        """Adds the valid rows, by Chan's formula for merging two samples."""
+        valid = valid.reshape(-1, *(1,) * self.mean.ndim)
+        added = valid.sum(dtype=jnp.float32)
+        mean = jnp.where(valid, values, 0).sum(axis=0) / jnp.maximum(added, 1)
+        variance = jnp.where(valid, (values - mean[None]) ** 2, 0).sum(axis=0) / jnp.maximum(
+            added, 1
+        )
+        share, shift = added / jnp.maximum(self.count + added, 1), mean - self.mean
+        return Moments(
+            count=self.count + added,
+            mean=self.mean + share * shift,
+            variance=(1 - share) * (self.variance + share * shift**2) + share * variance,
+        )
+
+    def standardised(self, values: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        mean, scale = (jnp.broadcast_to(x, values.shape) for x in (self.mean, 1 / self._deviation))
+        return (values - mean) * scale
+
+    def restored(self, standard: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        return standard * self._deviation + self.mean
+
+    @property
+    def _deviation(self) -> Float[Array, "*features"]:
+        return jnp.sqrt(self.variance + SMALLEST_VARIANCE)

@@ -1,0 +1,43 @@
+"""Draws in metres on an image."""
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image, ImageDraw
+
+Colour = tuple[int, int, int]
+Points = Float[np.ndarray, "points 2"]
+OVERSAMPLING = 2  # Pillow does not smooth edges, so draw large and shrink
+
+
+class Canvas:
+    def __init__(
+        self, centre: np.ndarray, size: tuple[int, int], scale: float, ground: Colour
+    ) -> None:
+        """`size` is in pixels, and `scale` in pixels for each metre."""
+        self.size, self.scale = size, scale
+        self._image = Image.new("RGB", (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), ground)
+        self._draw = ImageDraw.Draw(self._image)
+        half = np.array(size) / scale / 2
+        self.bounds = (*(centre - half), *(centre + half))
+
+    def polygon(self, points: Points, fill: Colour) -> None:
+        self._draw.polygon(self._pixels(points), fill=fill)
+
+    def line(self, points: Points, colour: Colour, metres: float) -> None:
+        width = max(1, round(metres * self.scale * OVERSAMPLING))
+        self._draw.line(self._pixels(points), fill=colour, width=width)
+
+    def label(self, text: str, colour: Colour, bar_metres: float = 0.0) -> None:
+        """Text in the bottom left corner, under a scale bar if it has a length."""
+        left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
+        self._draw.text((left, bottom), text, colour, anchor="lb", font_size=14 * OVERSAMPLING)
+        if bar_metres:
+            right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
+            self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
+
+    def finished(self) -> Image.Image:
+        return self._image.reduce(OVERSAMPLING)
+
+    def _pixels(self, points: Points) -> list[float]:
+        from_top_left = (points - [self.bounds[0], self.bounds[3]]) * [1, -1]
+        return (from_top_left * self.scale * OVERSAMPLING).ravel().tolist()

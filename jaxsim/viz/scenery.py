@@ -1,0 +1,57 @@
+"""A map as shapes to draw: the surface that `on_road` tests, and its markings."""
+
+import numpy as np
+import shapely
+from shapely.ops import substring
+
+from jaxsim.maps import Lane, LaneGraph
+from jaxsim.road.compiler.centrelines import Centrelines
+from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.viz.canvas import Canvas, Colour
+
+GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
+PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
+DASH, ARROW_EVERY = 3.0, 60.0  # metres
+DETAIL = 1.5  # pixels for each metre below which markings would only blur
+
+
+class Scenery:
+    def __init__(self, graph: LaneGraph) -> None:
+        self._areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
+        # An island inside another area's hole must be painted after it.
+        self._areas = self._areas[np.argsort(-shapely.area(shapely.envelope(self._areas)))]
+        self._marks: list[tuple[shapely.LineString, Colour]] = []
+        for members in graph.roads.values():
+            for index in members:
+                self._mark(graph.lanes[index], graph.left_hand, innermost=index == members[-1])
+        self._index = shapely.STRtree([line for line, _ in self._marks])
+
+    def draw(self, canvas: Canvas) -> None:
+        for area in self._areas:
+            for part in shapely.get_parts(shapely.clip_by_rect(area, *canvas.bounds)):
+                for ring, shape in enumerate(shapely.get_rings(part)):
+                    canvas.polygon(shapely.get_coordinates(shape), GROUND if ring else ASPHALT)
+        if canvas.scale >= DETAIL:
+            for index in np.sort(self._index.query(shapely.box(*canvas.bounds))):
+                line, colour = self._marks[index]
+                canvas.line(shapely.get_coordinates(line), colour, 0.15)
+
+    def _mark(self, lane: Lane, left_hand: bool, innermost: bool) -> None:
+        if lane.length < 0.5 or lane.seam:
+            return
+        centre = shapely.LineString(lane.centreline)
+        if lane.junction is not None:
+            self._marks.append((centre, TURN))
+            return
+        for border in shapely.get_parts(
+            centre.offset_curve(lane.widths.mean() / (-2 if left_hand else 2))
+        ):
+            if innermost:
+                self._marks.append((border, DIVIDER))
+            else:
+                starts = np.arange(0, border.length, 3 * DASH)
+                self._marks += [(substring(border, s, s + DASH), PAINT) for s in starts]
+        for s in np.arange(min(lane.length, ARROW_EVERY) / 2, lane.length - 1, ARROW_EVERY):
+            tail, tip = shapely.get_coordinates(centre.interpolate(np.array([s, s + 1])))
+            side = 0.5 * (tip - tail)[::-1] * [-1, 1]
+            self._marks.append((shapely.LineString([tail + side, tip, tail - side]), PAINT))
