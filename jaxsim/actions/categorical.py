@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import flatten, materialise
+from jaxsim.arrays import materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
@@ -35,7 +35,8 @@ class MultiCategorical:
             raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
         logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
         if mask is not None:
-            allowed = jnp.asarray(flatten(mask) if isinstance(mask, Mapping) else mask, bool)
+            parts = mask.values() if isinstance(mask, Mapping) else [mask]
+            allowed = jnp.concatenate([jnp.asarray(part, bool) for part in parts], axis=-1)
             try:
                 logits = jnp.where(jnp.broadcast_to(allowed, logits.shape), logits, -jnp.inf)
             except ValueError:

@@ -8,14 +8,13 @@ from jaxtyping import Array, Bool
 
 from jaxsim.actions.base import Action, ActionSpace, ActionSpec, is_allowed
 from jaxsim.arrays import Index, Scalar, materialise, take, take_each
-from jaxsim.road import RoadMap, paths, tracking
+from jaxsim.road import RoadMap, comfort, paths, tracking
 from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.vehicles.on_lanes import FASTEST
 
 KEEP, LEFT, RIGHT = range(3)
 SPEEDS = 5  # evenly from 0 to the limit
-SIDEWAYS_SPEED = 1.2  # m/s
 STEEPEST = 0.25  # metres sideways for each metre forwards
 
 
@@ -56,7 +55,7 @@ class LaneActions(ActionSpace):
     ) -> tuple[Control, Target]:
         target = self._target(road, vehicle, memory, action[0], dt)
         ahead = lane_following.look_ahead(vehicle, dt)
-        slope = jnp.minimum(STEEPEST, SIDEWAYS_SPEED / jnp.maximum(vehicle.speed, 1))
+        slope = jnp.minimum(STEEPEST, comfort.LANE_CHANGE_SPEED / jnp.maximum(vehicle.speed, 1))
         aim = _towards_zero(target.shift, slope * ahead)
         steering = lane_following.steer_towards(road, vehicle, target.lane, target.s + ahead, aim)
 

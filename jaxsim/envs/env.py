@@ -8,7 +8,6 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, ActionSpec
@@ -28,15 +27,17 @@ from jaxsim.world import State
 
 
 def _static() -> Any:
-    return struct.field(pytree_node=False)
+    return dataclasses.field(metadata={"static": True})
 
 
-class Env(struct.PyTreeNode):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Env:
     """Made by `jaxsim.make`. Pass it to your jitted functions, so the map is not compiled in."""
 
     road: RoadMap
     params: EnvParams
-    slots: Slots = struct.field(repr=False)
+    slots: Slots = dataclasses.field(repr=False)
     maps: tuple[str, ...] = _static()  # the name of each map in `road`
     num_agents: int = _static()
     dt: float = _static()

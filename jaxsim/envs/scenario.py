@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from jaxsim import config
 from jaxsim.actions import ActionSpace, ContinuousActions, DiscreteActions, LaneActions
@@ -113,6 +113,13 @@ class Scenario(Settings):
             "reward": DEFAULT_WEIGHTS | self.reward,
         }
         return tomli_w.dumps(self.model_dump(exclude={"reward_terms"}, exclude_none=True) | changes)
+
+    @model_validator(mode="after")
+    def _known_rewards(self) -> Self:
+        known = DEFAULT_WEIGHTS.keys() | self.reward_terms.keys()
+        for name in sorted(self.reward.keys() - known):
+            raise unknown_name("reward term", name, known)
+        return self
 
     @field_validator("action")
     @classmethod

@@ -95,6 +95,7 @@ def new_vehicles(
         speed=jnp.minimum(speed, jnp.minimum(materialise(place.safe_speed), drawn["max_speed"])),
         acceleration=zero,
         steering=zero,
+        against_traffic=~yes,
         turn_seed=seeds,
         active=yes,
         present=yes,

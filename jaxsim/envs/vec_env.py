@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
 from jaxsim.arrays import Flag, materialise, where_each
@@ -21,7 +20,9 @@ from jaxsim.errors import InputError
 from jaxsim.world import State
 
 
-class VecEnv(struct.PyTreeNode):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class VecEnv:
     """Adds a leading `[envs]` axis to states, time steps and actions.
 
     What finished on one step restarts on the next, which ignores its action and returns `first`.
@@ -29,10 +30,9 @@ class VecEnv(struct.PyTreeNode):
     """
 
     env: Env
-    num_envs: int = struct.field(pytree_node=False)
-    respawn: bool | None = struct.field(
-        pytree_node=False, default=None
-    )  # None: as the scenario says
+    num_envs: int = dataclasses.field(metadata={"static": True})
+    # None leaves it to the scenario.
+    respawn: bool | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __post_init__(self) -> None:
         if not isinstance(self.num_envs, Integral) or self.num_envs < 1:

@@ -6,17 +6,20 @@ lane that contains it. Among those, the lane that it has been following is the c
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jaxsim.arrays import (
+    Flag,
     Index,
     Scalar,
     cheapest,
     cos_sin,
     into_frame,
     materialise,
+    smallest,
     take,
     take_each,
     where_each,
@@ -32,6 +35,11 @@ PER_RADIAN = 2.0
 TO_A_LINKED_LANE = 0.6  # a neighbour, or another branch of the same fork
 TO_ANY_OTHER_LANE = 2.0
 CORNER_SLACK = 0.5  # metres; outside a bend, a point is past one lane and before the next
+
+FINALISTS = 4  # with no history, this many of the cheapest lanes are measured exactly
+STRAY = 2.5  # lane widths from its centreline, beyond which a vehicle has left its lane for good
+# Cosines of the angle to a lane. A junction gets more room: its lanes turn in coarse steps.
+ALIGNED, AGAINST_IN_JUNCTION = 0.5, -0.7
 
 Options = Float[Array, "*options"]
 Penalty = Callable[[Covering], Options]
@@ -50,6 +58,14 @@ class LanePosition(struct.PyTreeNode):
     deck: Int[Array, "*vehicles"]  # tells the levels of an overpass apart
 
 
+class _Fit(struct.PyTreeNode):
+    lane: Index  # -1 if the cell has none
+    s: Scalar
+    offset: Scalar
+    facing: Scalar  # the cosine of the angle between the vehicle and the lane
+    in_junction: Flag
+
+
 def position_on(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LanePosition:
     s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
     segment = take_each(tables.segments, paths.segment_at(tables, lane, s))
@@ -63,10 +79,22 @@ def best_fit(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None = None
 ) -> LanePosition:
     """The lane that best fits a position and heading, with no history."""
-    lane, s, offset, _ = _best_in_cell(tables, pose, map, penalty)
-    for _ in range(2):  # the cell knows one segment of the lane; the point may be beside the next
-        s, offset, _ = paths.project(tables, lane, s, *pose[:2])
-    return position_on(tables, lane, s, offset)
+    row, costs, extra = _costs_in_cell(tables, pose, map, penalty)
+    choices, found = smallest(costs, costs < ENDLESS, FINALISTS)
+
+    def exactly(choice: Index) -> tuple[Index, Scalar, Scalar, Scalar]:
+        """The cell knows one segment of each lane, and the point may be beside the next."""
+        fit = _fit(tables, pose, row, choice)
+        s = fit.s
+        for _ in range(2):
+            s, offset, segment = paths.project(tables, fit.lane, s, *pose[:2])
+        length = take(tables.lanes.length, fit.lane)
+        cost = _misfit(s, offset, length, segment.width, fit.in_junction)
+        return fit.lane, s, offset, cost + _turning(pose, segment) + take(extra, choice)
+
+    lane, s, offset, cost = jax.vmap(exactly)(choices)
+    best, _ = cheapest(jnp.where(found, cost, ENDLESS))
+    return position_on(tables, jnp.where(found[0], lane[best], -1), s[best], offset[best])
 
 
 def follow(
@@ -91,28 +119,40 @@ def track(
     map: Index,
     next_lane: paths.NextLane,
     hops: int | None,
-) -> LanePosition:
-    """The position of a vehicle that has `moved` by (dx, dy) to `pose`."""
+) -> tuple[LanePosition, Flag]:
+    """The position of a vehicle that has `moved` by (dx, dy) to `pose`, and whether it faces
+    against the lane beneath it.
+
+    A vehicle that strays over an oncoming or crossing lane keeps its own lane while that is near,
+    so that its waypoints lead it back.
+    """
     x, y, cos, sin = pose
     guess = materialise(before.s + into_frame(*moved, *cos_sin(before.lane_heading))[0])
     lane, s, offset, segment = follow(tables, before.lane, guess, x, y, next_lane, hops)
     own = take_each(tables.lanes, lane)
-    # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
-    turned_away = jnp.where(own.in_junction, 1 - cos * segment.cos - sin * segment.sin, 0)
-    misfit = _misfit(
-        s + CORNER_SLACK, offset, own.length + 2 * CORNER_SLACK, segment.width, own.in_junction
+    facing, width, length, in_junction, entry_road, exit_road = materialise(
+        (cos * segment.cos + sin * segment.sin, segment.width, own.length, own.in_junction, own.entry_road, own.exit_road)
     )
-    staying = jnp.where(before.lane >= 0, misfit + PER_RADIAN * turned_away, ENDLESS)
-    entry_road, exit_road = materialise((own.entry_road, own.exit_road))
+    # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
+    staying = PER_RADIAN * jnp.where(in_junction, 1 - facing, 0)
+    staying += _misfit(s + CORNER_SLACK, offset, length + 2 * CORNER_SLACK, width, in_junction)
 
     def switching(options: Covering) -> Options:
         linked = (options.entry_road == entry_road) | (options.entry_road == exit_road)
         return jnp.where(linked, jnp.float32(TO_A_LINKED_LANE), TO_ANY_OTHER_LANE)
 
-    *rival, cost = _best_in_cell(tables, pose, map, switching)
+    row, costs, _ = _costs_in_cell(tables, pose, map, switching)
+    choice, cost = cheapest(costs)
+    rival = _fit(tables, pose, row, choice)
     lane = jnp.where(before.lane >= 0, lane, -1)
-    switch = materialise((rival[0] >= 0) & (rival[0] != lane) & (cost < staying))
-    return position_on(tables, *materialise(where_each(switch, rival, [lane, s, offset])))
+    better = (rival.lane >= 0) & (rival.lane != lane) & ((cost < staying) | (lane < 0))
+    near = (lane >= 0) & (jnp.abs(offset) < STRAY * width) & (jnp.abs(s - length / 2) < length / 2 + width)
+    switch = materialise(better & ((rival.facing > ALIGNED) | ~near))
+    chosen = where_each(switch, (rival.lane, rival.s, rival.offset), (lane, s, offset))
+
+    facing, in_junction = where_each(better, (rival.facing, rival.in_junction), (facing, in_junction))
+    against = jnp.where(in_junction, facing < AGAINST_IN_JUNCTION, facing < 0)
+    return position_on(tables, *materialise(chosen)), against & (better | (lane >= 0))
 
 
 def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: Array) -> Options:
@@ -125,21 +165,29 @@ def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: 
     )
 
 
-def _best_in_cell(
+def _turning(pose: Pose, lane: Covering | Segments) -> Options:
+    """The cost of the angle between a vehicle and a lane, measured as a chord."""
+    return PER_RADIAN * jnp.sqrt((pose[2] - lane.cos) ** 2 + (pose[3] - lane.sin) ** 2)
+
+
+def _costs_in_cell(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None
-) -> tuple[Index, Scalar, Scalar, Scalar]:
-    """The cheapest lane in the cell, or -1, with the point's `s` and offset on it, and its cost."""
-    x, y, cos, sin = pose
+) -> tuple[Index, Options, Options]:
+    """The cell's row of `Covering`, the cost of each lane in it, and the penalty's part of that."""
+    x, y, _, _ = pose
     row = materialise(take(tables.cells.covering, cell_at(tables, x, y, map)))
     lane = take_each(tables.covering, row)
     s, offset = into_frame(x - lane.x, y - lane.y, lane.cos, lane.sin)
+    extra = jnp.zeros_like(s) if penalty is None else penalty(lane)
     cost = _misfit(s, offset, lane.length, jnp.abs(lane.width), lane.width < 0)
-    cost += PER_RADIAN * jnp.sqrt((cos - lane.cos) ** 2 + (sin - lane.sin) ** 2)  # as a chord
-    if penalty is not None:
-        cost += penalty(lane)
-    choice, lowest = cheapest(jnp.where(lane.entry_road >= 0, cost, ENDLESS))
+    return row, jnp.where(lane.entry_road >= 0, cost + _turning(pose, lane) + extra, ENDLESS), extra
 
+
+def _fit(tables: Tables, pose: Pose, row: Index, choice: Index) -> _Fit:
+    x, y, cos, sin = pose
     index = materialise(take(tables.covering.segment, (row, choice)))
-    best = take_each(tables.segments, index)
-    ahead, offset = into_frame(x - best.x, y - best.y, best.cos, best.sin)
-    return materialise((jnp.where(index >= 0, best.lane, -1), best.s + ahead, offset, lowest))
+    segment = take_each(tables.segments, index)
+    ahead, offset = into_frame(x - segment.x, y - segment.y, segment.cos, segment.sin)
+    lane, facing = jnp.where(index >= 0, segment.lane, -1), cos * segment.cos + sin * segment.sin
+    in_junction = take(tables.lanes.in_junction, lane)
+    return materialise(_Fit(lane, segment.s + ahead, offset, facing, in_junction))

@@ -15,7 +15,6 @@ STANDING_GAP = 2.0  # metres
 SIGHT_POINTS, SIGHT = 24, (30.0, 120.0)  # the path is watched for this many metres, least and most
 SIDE_CLEARANCE = 0.3
 LEAVE_BEFORE = 200.0  # metres from the end of a lane at which to look for a better one
-CHANGE_SPEED = 1.2  # m/s sideways
 
 
 class Intent(Control):
@@ -37,7 +36,7 @@ def drive(road: RoadMap, state: State, index: Index, vehicle: Vehicles) -> Inten
 
     # Aiming a little to the side moves the car over at a steady rate, with nothing to remember.
     ahead = lane_following.look_ahead(vehicle, state.dt)
-    drift = CHANGE_SPEED * (ahead + vehicle.wheelbase / 2) / jnp.maximum(vehicle.speed, 4)
+    drift = comfort.LANE_CHANGE_SPEED * (ahead + vehicle.wheelbase / 2) / jnp.maximum(vehicle.speed, 4)
     offset = vehicle.offset + jnp.where(
         change == 0, -jnp.clip(vehicle.offset, -drift, drift), change.astype(drift.dtype) * drift
     )

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxsim.actions import ActionSpec, MultiCategorical
 
 INITIAL_LOG_STD = -1.0
+FREE_SHARE = 0.3  # the free logits learn more slowly than the bells
 
 
 class Gaussian(struct.PyTreeNode):
@@ -57,8 +58,28 @@ class Actor(nn.Module):
         self, inputs: Float[Array, "*batch inputs"], mask: Bool[Array, "*batch choices"] | None
     ) -> MultiCategorical | Gaussian:
         branches, (parts,) = self.action_spec.branches, self.action_spec.shape
-        outputs = MLP(self.hidden, sum(branches) or parts, output_scale=0.01)(inputs)
+        size = sum(branches) + 2 * parts if branches else parts
+        outputs = MLP(self.hidden, size, output_scale=0.01)(inputs)
         if branches:
-            return MultiCategorical(outputs, branches, mask)
+            return MultiCategorical(_ordered_logits(outputs, branches), branches, mask)
         log_std = self.param("log_std", lambda _: jnp.full(parts, INITIAL_LOG_STD, jnp.float32))
         return Gaussian(outputs, jnp.broadcast_to(log_std, outputs.shape))
+
+
+def _ordered_logits(
+    outputs: Float[Array, "*batch outputs"], branches: tuple[int, ...]
+) -> Float[Array, "*batch choices"]:
+    """A free logit for each choice, plus a bell over each branch with its own centre and width.
+
+    Bins are ordered. With free logits alone, long straights teach the policy never to try hard
+    steering, and it then never finds it for a sharp corner. Moving a bell carries what it learned
+    on gentle curves over to tight ones.
+    """
+    free, bells = jnp.split(outputs, [sum(branches)], axis=-1)
+    parts = []
+    for branch, count in enumerate(branches):
+        centre, narrowness = bells[..., 2 * branch, None], bells[..., 2 * branch + 1, None]
+        position = jnp.linspace(-1, 1, count, dtype=jnp.float32)
+        position = jnp.broadcast_to(position, (*centre.shape[:-1], count))
+        parts.append(-2 * jnp.exp(narrowness) * (position - centre) ** 2)
+    return FREE_SHARE * free + jnp.concatenate(parts, axis=-1)

@@ -27,6 +27,7 @@ class Vehicles(LanePosition):
     max_steering: Float[Array, "*vehicles"]
     max_steering_rate: Float[Array, "*vehicles"]
 
+    against_traffic: Bool[Array, "*vehicles"]  # on its last step, it faced against the lane beneath it
     turn_seed: UInt32[Array, "*vehicles"]  # decides which way its path goes at each fork
     active: Bool[Array, "*vehicles"]  # it will move on the next step
     present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished

@@ -9,6 +9,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, Segments, table
 
 TRUSTED_LENGTH = 0.5  # metres; rounding in a file can point a shorter piece in any direction
+LONGEST_REVERSED = 5.0  # where junctions overlap, SUMO draws lanes up to this long backwards
 MAX_SEGMENTS = 1 << (31 - BIN_BITS)
 
 Indices = Int[np.ndarray, " n"]
@@ -113,17 +114,21 @@ class Centrelines:
         vector = np.where((self.length < TRUSTED_LENGTH)[:, None], around, self.direction)
         heading = np.arctan2(vector[:, 1], vector[:, 0])
 
-        waiting = set(np.flatnonzero((self.lane_length < TRUSTED_LENGTH) | self.is_seam).tolist())
+        chord = self.end[self.last_segment] - self.start[self.first_segment]
+        untrusted = (self.lane_length < TRUSTED_LENGTH) | self.is_seam
+        waiting = set(np.flatnonzero(untrusted | (self.lane_length < LONGEST_REVERSED)).tolist())
         while waiting:
             settled = set()
-            for lane in waiting:
-                ends = [self.last_segment[i] for i in graph.predecessors[lane] if i not in waiting]
-                ends += [
-                    self.first_segment[i] for i in graph.lanes[lane].successors if i not in waiting
-                ]
-                if ends:
-                    mean = np.angle(np.exp(1j * heading[ends]).sum())
-                    heading[self.first_segment[lane] : self.last_segment[lane] + 1] = mean
-                    settled.add(lane)
+            for lane in sorted(waiting):
+                before, after = graph.predecessors[lane], graph.lanes[lane].successors
+                ends = [self.last_segment[i] for i in before if i not in waiting]
+                ends += [self.first_segment[i] for i in after if i not in waiting]
+                if not ends:
+                    continue
+                linked = np.exp(1j * heading[ends]).mean()
+                along = (complex(*chord[lane]) * linked.conjugate()).real
+                if untrusted[lane] or along < -0.5 * self.lane_length[lane]:
+                    heading[self.first_segment[lane] : self.last_segment[lane] + 1] = np.angle(linked)
+                settled.add(lane)
             waiting = waiting - settled if settled else set()
         return heading

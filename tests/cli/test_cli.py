@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import jax
+import pytest
+
+import jaxsim
+from jaxsim.cli import bench, main
+from tests.support import KEY, write
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch, lax_promotion):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path)
+
+    def run(line):
+        assert main([*line.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, capsys):
+    line = "train quickstart --map tiny.net.xml --steps 1000 --envs 8 --set max_steps=20 --out runs/a"
+    trained = command(line)
+    run = tmp_path / "runs" / "a"
+    assert {x.name for x in run.iterdir()} == {"recipe.toml", "scenario.toml", "metrics.jsonl", "policy.npz"}
+    rows = [json.loads(row) for row in (run / "metrics.jsonl").read_text().splitlines()]
+    assert len(rows) == 4 and rows[-1]["agent_steps"] == trained["agent_steps"] > 900
+
+    policy = (run / "policy.npz").read_bytes()
+    assert main(line.split()) == 2 and "--overwrite" in capsys.readouterr().err
+    assert (run / "policy.npz").read_bytes() == policy
+
+    monkeypatch.chdir(tmp_path / "runs")
+    scores = command("eval a --episodes 8 --out a/clip.gif")
+    assert scores["map"] == str(tmp_path / "tiny.net.xml") and scores["mean_steps"] <= 20
+    assert (run / "clip.gif").read_bytes().startswith(b"GIF")
+    assert command("train a/recipe.toml --out b")["mean_return"] == trained["mean_return"]
+
+
+def test_run_reports_rates(command):
+    good, bad = (command(f"run loop --episodes 20 --policy {x}") for x in ("autopilot", "random"))
+    assert (good["success_rate"], good["collision_rate"], good["off_road_rate"]) == (1, 0, 0)
+    assert bad["success_rate"] == 0 and bad["off_road_rate"] > 0.5
+
+
+def test_map_summarises_and_draws(command, tmp_path, capsys):
+    summary = command("map tiny.net.xml")
+    assert (summary["lanes"], summary["junctions"], summary["dead_ends"]) == (7, 1, 2)
+    assert (tmp_path / "tiny.png").read_bytes().startswith(b"\x89PNG")
+    assert main(["map", "loop"]) == 0 and "lane km" in capsys.readouterr().out
+
+
+def test_bench_counts_only_agents_that_act(command):
+    result = command("bench lane-follow --envs 4 --set max_steps=4")
+    assert result["agent_steps"] == 4 * 40 and result["agent_steps_per_second"] > 0
+
+
+def test_the_benchmark_loop_computes_the_observation_on_every_step():
+    def inside_loop(sensors):
+        batch = jaxsim.VecEnv(jaxsim.make("loop", sensors=sensors), 2)
+        actions = jax.vmap(batch.sample_action)(jax.random.split(KEY, 5))
+        program = jax.jit(bench.rollout).lower(batch, jax.eval_shape(batch.reset, KEY), actions)
+        body, _, _ = program.compile().as_text().partition("\nENTRY")
+        return body.count("f32[2,1,77]")
+
+    assert inside_loop({"waypoints": {"count": 77}}) > 0 == inside_loop([])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run lop", "did you mean 'loop'"),
+        ("run absent.net.xml", "absent.net.xml: cannot be read"),
+        ("run loop --set num_agent=3", "did you mean 'num_agents'"),
+        ("run loop --episodes 0", "--episodes"),
+        ("run loop --out clip.mp4", "clip.mp4"),
+        ("map broken.xml", "broken.xml: not well-formed"),
+        ("map loop --out picture.xyz", "picture.xyz: cannot be written"),
+        ("train quikstart", "did you mean 'quickstart'"),
+        ("train broken.toml", "broken.toml: ppo: unknown key 'epoch'"),
+        ("train quickstart --out broken.xml/run", "cannot be written"),
+        ("eval nowhere", "nowhere: cannot be read"),
+        ("eval broken.xml", "broken.xml: damaged"),
+        ("bench nothing", "unknown scenario"),
+        ("fly", "invalid choice"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_a_failing_exit(command, tmp_path, capsys, line, cause):
+    write(tmp_path, "<net><edge", "broken.xml")
+    write(tmp_path, 'scenario = "loop"\nppo.epoch = 2', "broken.toml")
+    assert main(line.split()) == 2
+    out, err = capsys.readouterr()
+    assert not out and err.count("\n") == 1 and cause in err
+
+
+def test_the_real_process_prints_no_traceback():
+    done = subprocess.run([sys.executable, "-m", "jaxsim", "map", "absent.xml"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "jaxsim: absent.xml: cannot be read (No such file or directory)\n"

@@ -1,0 +1,22 @@
+import os
+
+import jax
+import pytest
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_map_cache(tmp_path_factory):
+    """Never the user's cache. Parallel workers share it, so each map compiles about once."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ.setdefault("JAXSIM_CACHE_DIR", str(shared / "cache"))
+
+
+@pytest.fixture
+def lax_promotion():
+    """optax raises floats to integer powers, which strict promotion forbids."""
+    with jax.numpy_dtype_promotion("standard"):
+        yield

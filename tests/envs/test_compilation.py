@@ -1,0 +1,115 @@
+"""The step as a program: pure, traced once, portable and repeatable."""
+
+import gc
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxsim
+from tests import support
+from tests.support import KEY, assert_trees_close
+
+SPACES = ["continuous", "discrete", "lane"]
+
+
+def step(batch, state, actions):
+    return batch.step(state, actions)
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("respawn", [False, True])
+def test_lowers_for_every_platform_with_no_callback(space, respawn):
+    batch = jaxsim.VecEnv(jaxsim.make("figure-eight", num_agents=4, action=space), 2, respawn)
+    start = jax.eval_shape(batch.reset, KEY)
+    arguments = (batch, start[0], batch.sample_action(KEY))
+    assert jax.eval_shape(step, *arguments) == start  # the same tree, shapes and types as a reset
+
+    leaves, tree = jax.tree.flatten(arguments)
+    flat = jax.jit(lambda *leaves: jax.tree.leaves(step(*jax.tree.unflatten(tree, leaves))))
+    for platform in ("cuda", "tpu"):
+        exported = jax.export.export(flat, platforms=[platform])(*leaves)
+        text = exported.mlir_module()
+        assert exported.platforms == (platform,) and "stablehlo.gather" in text
+        assert not re.findall(r"@\w*callback|stablehlo\.(?:outfeed|send|dot_general)|[<x]f64>", text)
+
+
+def test_traces_once_whatever_the_params_and_the_copy_of_the_map():
+    traces = []
+
+    @jax.jit
+    def counted(batch, state, actions):
+        traces.append(None)
+        return batch.step(state, actions)
+
+    for weight in (1, 2.5, np.float64(4)):
+        batch = jaxsim.VecEnv(jaxsim.make("straight", num_agents=2), 3)
+        batch = batch.replace(params=batch.params.replace(reward={"progress": weight}, start_speed=0.5))
+        state, _ = batch.reset(KEY, {"x": [9, 90], "y": 0, "speed": 10})
+        for _ in range(3):
+            state, ts = counted(batch, state, support.repeat([3, 6], 3, 2))
+        np.testing.assert_allclose(ts.reward, weight, atol=1e-4)
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_batched_equals_unbatched(space):
+    env = jaxsim.make(support.road_of("crossroads"), num_agents=12, action=space)
+    batch = jaxsim.VecEnv(env, 3)
+    actions = jax.vmap(batch.sample_action)(jax.random.split(KEY, 25))
+    state, _ = batch.reset(KEY)
+    together = support.play(batch, state, actions)
+    assert not together[0].done.any()
+    for world, key in enumerate(jax.random.split(KEY, 3)):
+        alone = support.play(env, jax.jit(env.reset)(key)[0], actions[:, world])
+        assert_trees_close(alone, jax.tree.map(lambda x, world=world: x[:, world], together), atol=1e-3)
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_runs_with_x64_and_old_style_keys(space):
+    env = jaxsim.make("figure-eight", num_agents=2, action=space)
+    with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
+        batch = jaxsim.VecEnv(jaxsim.make("figure-eight", num_agents=2, action=space), 2, space == "lane")
+        start = batch.reset(jax.random.PRNGKey(0), {"x": [20.0, np.nan], "y": -1.75})
+        after = batch.step(start[0], batch.autopilot(start[0]))
+        assert jax.eval_shape(lambda: after) == jax.eval_shape(lambda: start)
+        assert {x.dtype.itemsize for x in jax.tree.leaves(after)} == {1, 4}
+        assert batch.autopilot(start[0]).dtype == env.action_spec.dtype
+
+
+FINGERPRINT = """
+import hashlib, sys, jax, jaxsim
+batch = jaxsim.VecEnv(jaxsim.make(sys.argv[1], num_agents=3, max_steps=9), 4)
+state, ts = batch.reset(jax.random.PRNGKey(0))
+for step in range(30):
+    state, ts = batch.step(state, batch.sample_action(jax.random.key(step)))
+leaves = jax.device_get(jax.tree.leaves((batch, state, ts)))
+print(hashlib.sha256(b"".join(x.tobytes() for x in leaves)).hexdigest(), batch.env.road.lane_ids)
+"""
+
+
+def test_two_processes_give_identical_maps_and_rollouts(tmp_path):
+    def run(seed):
+        variables = os.environ | {"PYTHONHASHSEED": seed, "JAXSIM_CACHE_DIR": str(tmp_path / seed)}
+        command = [sys.executable, "-c", FINGERPRINT, support.write(tmp_path)]
+        return subprocess.run(command, env=variables, capture_output=True, check=True).stdout
+
+    first = run("1")
+    assert b"a_1" in first and first == run("2")
+
+
+def test_fifty_envs_leave_nothing_behind():
+    def held_after(count):
+        for _ in range(count):
+            env = jaxsim.make("straight")
+            jax.block_until_ready(env.step(env.reset(KEY)[0], env.sample_action(KEY)))
+        del env
+        gc.collect()
+        graphs = sum(isinstance(x, jaxsim.LaneGraph) for x in gc.get_objects())
+        return sum(x.nbytes for x in jax.live_arrays()), graphs
+
+    assert held_after(3) == held_after(50)

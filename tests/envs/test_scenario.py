@@ -1,0 +1,46 @@
+import pytest
+
+import jaxsim
+from jaxsim import config
+from jaxsim.envs.scenario import load_scenario
+from tests.support import KEY, write
+
+
+@pytest.mark.parametrize("name", sorted(config.shipped("envs")))
+def test_every_built_in_scenario_starts(name):
+    assert jaxsim.make(name).reset(KEY)[1].active.all()
+
+
+def test_the_loop_file_spells_out_the_real_defaults(tmp_path):
+    bare = write(tmp_path, 'map = "loop"', "bare.toml")
+    assert load_scenario("loop", {}).as_toml() == load_scenario(bare, {}).as_toml()
+
+
+def test_paths_are_relative_to_the_file_and_keywords_override_it(tmp_path):
+    write(tmp_path)
+    text = '\ufeffmap = "tiny.net.xml"\r\nnum_agents = 2\r\n[reward]\r\ncollision = -7\r\n'
+    env = jaxsim.make(write(tmp_path, text, "MINE.TOML"), action="lane", reward={"progress": 3})
+    assert (env.num_agents, env.action_spec.branches, len(env.road.lane_ids)) == (2, (3, 5), 7)
+    assert (env.params.reward["collision"], env.params.reward["progress"]) == (-7, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("num_agents = 2", "map: this key is required"),
+        ('map = "loop"\nnum_agent = 2', "did you mean 'num_agents'"),
+        ('map = "loop"\nnum_agents = 0', "num_agents: .*greater than or equal to 1"),
+        ('map = "loop"\ndt = nan', "dt: "),
+        ('map = "loop"\naction = "lanes"', "did you mean 'lane'"),
+        ('map = "loop"\nends.colision = true', "ends: .*'collision'"),
+        ('map = "loop"\nreward.progres = 1', "did you mean 'progress'"),
+        ('map = "loop"\nvehicle.length = [5, 4]', "vehicle.length: a range"),
+        ('map = "loop"\nsensors.radar = {}', "unknown sensor 'radar'"),
+        ('map = "loop"\nsensors.waypoints.cont = 4', "waypoints: .*'count'"),
+        ('map = "loop"\nversion = 2', "version 2"),
+        ("map = ", "not valid TOML"),
+    ],
+)
+def test_a_bad_scenario_names_the_file_and_the_cause(tmp_path, text, cause):
+    with pytest.raises(jaxsim.InputError, match=f"bad.toml: .*{cause}"):
+        jaxsim.make(write(tmp_path, text, "bad.toml"))
