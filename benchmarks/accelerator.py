@@ -33,7 +33,9 @@ def against_cpu(action: str, where: dict[str, str]) -> dict[str, Any]:
         their_state, theirs = twin.step(*jax.device_put((state, actions), cpu))
         state, ours = batch.step(state, actions)
         pairs = zip(*(jax.tree.leaves(jax.device_get(ts)) for ts in (ours, theirs)), strict=True)
-        errors = [np.abs(a.astype(float) - b).reshape(ours.active.size, -1).max(1) for a, b in pairs]
+        errors = [
+            np.abs(a.astype(float) - b).reshape(ours.active.size, -1).max(1) for a, b in pairs
+        ]
         differing.append(~(np.max(errors, axis=0) <= TOLERANCE))
         apart = np.asarray(state.vehicles.x) - np.asarray(their_state.vehicles.x)
         worst = max(worst, float(np.abs(apart[~np.asarray(ours.first)]).max()))

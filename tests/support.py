@@ -41,7 +41,7 @@ TINY_NET = """<?xml version="1.0" encoding="UTF-8"?>
   <edge id="c" from="J" to="N">
     <lane id="c_0" index="0" speed="8" length="91" shape="106,9 106,100"/>
   </edge>
-  <junction id="J" type="priority" x="105" y="0" shape="100,-1.6 110,-2 110,2 107.6,9 104.4,9 100,4.8"/>
+  <junction id="J" x="105" y="0" shape="100,-1.6 110,-2 110,2 107.6,9 104.4,9 100,4.8"/>
   <connection from="a" to="b" fromLane="1" toLane="0" via=":J_0_0"/>
   <connection from="a" to="c" fromLane="2" toLane="0" via=":J_1_0"/>
   <connection from=":J_0" to="b" fromLane="0" toLane="0" via=":J_2_0"/>
@@ -110,13 +110,19 @@ def points_on_lanes(graph, count, random, lanes=None):
     lane = random.choice(lanes, count)
     lines = centrelines(graph)[lane]
     s = random.uniform(0.01, 0.99, count) * shapely.length(lines)
-    here, on = (shapely.get_coordinates(shapely.line_interpolate_point(lines, s + d)) for d in (0, 1e-4))
+    here, on = (
+        shapely.get_coordinates(shapely.line_interpolate_point(lines, s + d)) for d in (0, 1e-4)
+    )
     return lane, here, np.arctan2(*(on - here).T[::-1])
 
 
 def boxes(x, y, heading, length, width):
-    x, y, heading, length, width = np.broadcast_arrays(*map(np.float64, (x, y, heading, length, width)))
-    corners = np.stack([a * length / 2 + 1j * b * width / 2 for a, b in ((1, 1), (-1, 1), (-1, -1), (1, -1))])
+    x, y, heading, length, width = np.broadcast_arrays(
+        *map(np.float64, (x, y, heading, length, width))
+    )
+    corners = np.stack(
+        [a * length / 2 + 1j * b * width / 2 for a, b in ((1, 1), (-1, 1), (-1, -1), (1, -1))]
+    )
     corners = np.moveaxis(x + 1j * y + np.exp(1j * heading) * corners, 0, -1)
     return shapely.polygons(np.stack([corners.real, corners.imag], axis=-1))
 
@@ -164,4 +170,6 @@ def assert_trees_close(a, b, atol=0.0):
     for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
         if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
             x, y = jax.random.key_data(x), jax.random.key_data(y)
-        np.testing.assert_allclose(np.float64(x), np.float64(y), rtol=0, atol=atol, err_msg=str(path))
+        np.testing.assert_allclose(
+            np.float64(x), np.float64(y), rtol=0, atol=atol, err_msg=str(path)
+        )

@@ -36,7 +36,7 @@ class ActionSpec:
     def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
         if not self.branches:
             return jax.random.uniform(key, batch + self.shape, jnp.float32, -1, 1)
-        counts = np.broadcast_to(np.int32(self.branches), batch + self.shape)
+        counts = np.broadcast_to(np.array(self.branches, np.int32), batch + self.shape)
         return jax.random.randint(key, counts.shape, 0, counts, jnp.int32)
 
     def checked(self, action: Any, batch: tuple[int, ...]) -> Any:

@@ -14,9 +14,9 @@ from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles
 
 NAMES = ("acceleration", "steering")
-ACCELERATION_BINS = np.float32([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])
+ACCELERATION_BINS = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1], np.float32)
 # Holding a lane at speed takes a hundredth of full lock, and a junction takes all of it.
-STEERING_BINS = np.float32([np.sign(i) * (abs(i) / 6) ** 2.5 for i in range(-6, 7)])
+STEERING_BINS = np.array([np.sign(i) * (abs(i) / 6) ** 2.5 for i in range(-6, 7)], np.float32)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class DiscreteActions(ActionSpace):
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
         push, steer = _fractions(vehicle, intent)
-        # Braking is rounded up: coasting, the nearest bin to gentle braking, would never stop a car.
+        # Gentle braking is rounded up: its nearest bin is coasting, which never stops a car.
         push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
         push = jnp.where(_possible(vehicle, push), push, 0)
         nearest = [

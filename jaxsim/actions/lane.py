@@ -19,7 +19,7 @@ STEEPEST = 0.25  # metres sideways for each metre forwards
 
 
 class Target(struct.PyTreeNode):
-    """The controller keeps its own place, so the lane that a car is reported on cannot mislead it."""
+    """The controller's own place on the road, which overlapping lanes cannot disturb."""
 
     lane: Index
     s: Scalar

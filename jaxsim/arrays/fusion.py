@@ -2,8 +2,8 @@
 
 XLA's CPU compiler copies a chain of cheap operations into every kernel that uses its result, and
 leaves a kernel unvectorised if it holds a gather. Together these can cost ten times the useful
-work. An `optimization_barrier` stops that from jax 0.11.2 on. Before, it is removed ahead of fusion;
-but XLA never copies an integer division, and LLVM then deletes a division by one.
+work. An `optimization_barrier` stops that from jax 0.11.2 on. Older versions remove the barrier
+before fusion; but XLA never copies an integer division, and LLVM then deletes a division by one.
 """
 
 from typing import TypeVar

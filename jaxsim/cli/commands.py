@@ -20,7 +20,8 @@ Result = dict[str, Any]
 
 def overrides(options: Namespace) -> dict[str, Any]:
     """The scenario keys that `--set` and `--map` give."""
-    return reduce(config.merged, options.set, {}) | ({"map": options.map} if options.map else {})
+    given: dict[str, Any] = reduce(config.merged, options.set, {})
+    return given | ({"map": options.map} if options.map else {})
 
 
 def run(options: Namespace) -> Result:

@@ -25,9 +25,7 @@ from jaxsim.traffic import autopilot
 from jaxsim.vehicles import bicycle, on_lanes
 from jaxsim.world import State
 
-
-def _static() -> Any:
-    return dataclasses.field(metadata={"static": True})
+STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
@@ -38,16 +36,16 @@ class Env:
     road: RoadMap
     params: EnvParams
     slots: Slots = dataclasses.field(repr=False)
-    maps: tuple[str, ...] = _static()  # the name of each map in `road`
-    num_agents: int = _static()
-    dt: float = _static()
-    max_steps: int = _static()
-    respawn: bool = _static()
-    not_moving_time: float = _static()
-    action_space: ActionSpace = _static()
-    sensors: observing.Sensors = _static()
-    reward_terms: tuple[tuple[str, RewardTerm], ...] = _static()
-    endings: tuple[str, ...] = _static()  # the events that end an episode
+    maps: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the name of each map in `road`
+    num_agents: int = dataclasses.field(metadata=STATIC)
+    dt: float = dataclasses.field(metadata=STATIC)
+    max_steps: int = dataclasses.field(metadata=STATIC)
+    respawn: bool = dataclasses.field(metadata=STATIC)
+    not_moving_time: float = dataclasses.field(metadata=STATIC)
+    action_space: ActionSpace = dataclasses.field(metadata=STATIC)
+    sensors: observing.Sensors = dataclasses.field(metadata=STATIC)
+    reward_terms: tuple[tuple[str, RewardTerm], ...] = dataclasses.field(metadata=STATIC)
+    endings: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the events that end an episode
 
     @property
     def observation_spec(self) -> dict[str, Feature]:
@@ -58,7 +56,7 @@ class Env:
         return self.action_space.spec
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other `params`. Functions that take the env as an argument do not recompile."""
+        """A copy with other `params`. A function that takes the env does not recompile for it."""
         for name in sorted(changes.keys() - {"params"}):
             raise InputError(f"only params can be replaced; to change {name}, call jaxsim.make")
         new = params.conformed(changes.get("params", self.params), self.params)

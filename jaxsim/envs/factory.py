@@ -29,7 +29,8 @@ def build(scenario: Scenario) -> Env:
         road = load_map(road, vehicle_class=scenario.vehicle_class)
 
     weights: dict[str, Any] = DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0)
-    defaults: Any = EnvParams(weights, scenario.vehicle.model_dump(), scenario.start.speed)
+    start_speed: Any = scenario.start.speed
+    defaults = EnvParams(weights, scenario.vehicle.model_dump(), start_speed)
     length, width = scenario.vehicle.length[1], scenario.vehicle.width[1]
     seconds = scenario.max_steps * scenario.dt
     with jax.ensure_compile_time_eval():

@@ -41,19 +41,29 @@ def discomfort(before: State, action: Actions, after: State, events: Events) -> 
     return (sideways + along) * after.dt
 
 
+def missed_turn(before: State, action: Actions, after: State, events: Events) -> Amount:
+    """Once for leaving the path that the waypoints showed.
+
+    Without it, driving straight on pays at most junctions. A policy cannot see which ones have
+    no road straight on, so it learns to ignore every turn.
+    """
+    return after.agents.missed_turn.astype(jnp.float32)
+
+
 def _event(name: str) -> RewardTerm:
     return lambda before, action, after, events: getattr(events, name)
 
 
 REWARD_TERMS: dict[str, RewardTerm] = {
-    **{term.__name__: term for term in (progress, speeding, lane_offset, discomfort)},
+    **{term.__name__: term for term in (progress, speeding, lane_offset, discomfort, missed_turn)},
     **{name: _event(name) for name in Events.__dataclass_fields__},
 }
 DEFAULT_WEIGHTS = {
     "progress": 1.0,
     "speeding": -2.0,
-    "lane_offset": -1.0,
+    "lane_offset": -3.0,
     "discomfort": -0.2,
+    "missed_turn": -30.0,
     "collision": -50.0,
     "off_road": -50.0,
     "on_shoulder": -0.5,

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, comfort, lookup
-from jaxsim.road.tables import BINS_PER_METRE, Tables
+from jaxsim.road.tables import BINS_PER_METRE, Segments, Tables
 
 GAP = 3.0  # metres between bumpers
 SPARE_LENGTH, SPARE_WIDTH = 2.5, 0.6  # by which a vehicle may outgrow the size planned for
@@ -34,7 +34,7 @@ def find_slots(
     tables = jax.device_get(road.tables)
     lanes = tables.lanes
     lane, s = _along_lanes(tables, length)
-    x, y, heading = _poses(road, lane, s)
+    x, y, heading = _poses(tables.segments, lane, s)
     map = np.searchsorted(tables.maps.first_lane, lane, side="right") - 1
     fits = _on_road(road, _corners(x, y, heading, length, width), map)
     boxes = _corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
@@ -52,15 +52,17 @@ def find_slots(
         wanted = max((time_ahead[slots] >= seconds).sum(), CHOICE * agents, len(slots) // 4)
         chosen.append(random.permutation(slots[:wanted]))
 
-    count = np.int32([len(slots) for slots in chosen])
-    keep = np.concatenate(chosen)
-    lane, s = lane[keep], s[keep]
-    floats = (x[keep], y[keep], s, _safe_speed(tables, lane, s, length))
-    x, y, s, safe_speed = (np.float32(values) for values in floats)
-    first = np.int32(np.cumsum(count) - count)
-    size = (length + SPARE_LENGTH, width + SPARE_WIDTH)
-    return jax.device_put(
-        Slots(x, y, np.int32(lane), s, safe_speed, first, count, int(count.min()), size)
+    count, keep = np.array([len(slots) for slots in chosen]), np.concatenate(chosen)
+    return Slots(
+        x=jnp.asarray(x[keep], jnp.float32),
+        y=jnp.asarray(y[keep], jnp.float32),
+        lane=jnp.asarray(lane[keep], jnp.int32),
+        s=jnp.asarray(s[keep], jnp.float32),
+        safe_speed=jnp.asarray(_safe_speed(tables, lane[keep], s[keep], length), jnp.float32),
+        first=jnp.asarray(np.cumsum(count) - count, jnp.int32),
+        count=jnp.asarray(count, jnp.int32),
+        fewest=int(count.min()),
+        size=(length + SPARE_LENGTH, width + SPARE_WIDTH),
     )
 
 
@@ -75,16 +77,17 @@ def _along_lanes(tables: Tables, length: float) -> tuple[np.ndarray, np.ndarray]
     return lane, (number + 0.5) * lanes.length[lane] / counts[lane]
 
 
-def _poses(road: RoadMap, lane: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, ...]:
-    segments = jax.device_get(road.tables.segments)
+def _poses(segments: Segments, lane: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, ...]:
     stride = float(np.max(segments.s + segments.length)) + 1
-    index = np.searchsorted(segments.lane * stride + segments.s, lane * stride + s) - 1
+    index = (
+        np.searchsorted(segments.lane.astype(float) * stride + segments.s, lane * stride + s) - 1
+    )
     along = s - segments.s[index]
     x, y = (
         segments.x[index] + along * segments.dx[index],
         segments.y[index] + along * segments.dy[index],
     )
-    return x, y, segments.heading[index]
+    return x, y, np.asarray(segments.heading[index])
 
 
 def _corners(

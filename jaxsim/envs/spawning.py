@@ -1,4 +1,4 @@
-"""Puts vehicles on the road. It runs on every step of a `VecEnv`, so it never searches or retries."""
+"""Puts vehicles on the road. A `VecEnv` runs this on every step, so it never retries."""
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,9 @@ from jaxsim.vehicles import Vehicles
 BRAKING = 3.0  # m/s² that is enough for any vehicle to stop in time after a start
 MARGIN = 0.6  # metres
 # Primes. Stepping through n slots by a prime that does not divide n never repeats a slot.
-STRIDES = np.int32([n for n in range(1009, 3000) if all(n % k for k in range(2, 55))][:256])
+STRIDES = np.array(
+    [n for n in range(1009, 3000) if all(n % k for k in range(2, 55))][:256], np.int32
+)
 SLOT_SALT, STRIDE_SALT, VEHICLE_SALT = 1, 2, 16
 
 Flags = Bool[Array, " agents"]
@@ -96,6 +98,7 @@ def new_vehicles(
         acceleration=zero,
         steering=zero,
         against_traffic=~yes,
+        missed_turn=~yes,
         turn_seed=seeds,
         active=yes,
         present=yes,

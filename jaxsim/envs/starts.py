@@ -9,10 +9,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxsim.arrays import Index, cos_sin, take_each, where_each, wrap_angle
+from jaxsim.arrays import Index, take_each, where_each, wrap_angle
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, lookup, paths, tracking
 from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.state import pose_of
 
 FURTHEST = 1e6  # metres or m/s; a larger value counts as not given, so squares stay finite
 
@@ -69,19 +70,15 @@ def has_position(start: Start) -> Bool[Array, " agents"]:
 
 
 def moved(road: RoadMap, map: Index, vehicle: Vehicles, pose: Start) -> Vehicles:
-    """One vehicle with the given parts of `pose`, its wheels straight, and its lane found afresh."""
+    """One vehicle with the given parts of `pose`, straight wheels, and its lane found afresh."""
     x, y = or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y)
     heading = wrap_angle(or_else(pose.heading, vehicle.heading))
     zero = jnp.zeros_like(x)
-    return vehicle.replace(
-        x=x,
-        y=y,
-        heading=heading,
-        speed=or_else(pose.speed, vehicle.speed),
-        acceleration=zero,
-        steering=zero,
-        **vars(tracking.best_fit(road.tables, (x, y, *cos_sin(heading)), map)),
+    speed = or_else(pose.speed, vehicle.speed)
+    vehicle = vehicle.replace(
+        x=x, y=y, heading=heading, speed=speed, acceleration=zero, steering=zero
     )
+    return vehicle.replace(**vars(tracking.best_fit(road.tables, pose_of(vehicle), map)))
 
 
 def positioned(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> Vehicles:

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
 from jaxsim.arrays import Flag, materialise, where_each
 from jaxsim.envs import params, restarts, starts
-from jaxsim.envs.env import Env, advance, report
+from jaxsim.envs.env import STATIC, Env, advance, report
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import Actions
 from jaxsim.envs.starts import Start
@@ -30,9 +30,9 @@ class VecEnv:
     """
 
     env: Env
-    num_envs: int = dataclasses.field(metadata={"static": True})
+    num_envs: int = dataclasses.field(metadata=STATIC)
     # None leaves it to the scenario.
-    respawn: bool | None = dataclasses.field(default=None, metadata={"static": True})
+    respawn: bool | None = dataclasses.field(default=None, metadata=STATIC)
 
     def __post_init__(self) -> None:
         if not isinstance(self.num_envs, Integral) or self.num_envs < 1:

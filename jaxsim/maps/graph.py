@@ -132,7 +132,8 @@ class LaneGraph:
     def digest(self) -> str:
         """A hash of everything that the graph holds."""
         content = hashlib.sha256(repr((self.left_hand, self.origin)).encode())
-        for item in (*self.lanes, *self.junctions):
+        items: tuple[Lane | Junction, ...] = (*self.lanes, *self.junctions)
+        for item in items:
             for name in item.__dataclass_fields__:
                 value = getattr(item, name)
                 is_array = isinstance(value, np.ndarray)

@@ -39,7 +39,7 @@ def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
     x0, y0, x1, y1 = edge.x0 - x, edge.y0 - y, edge.x1 - x, edge.y1 - y
     to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
     to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
-    # Comparing the products, not their difference, keeps a shared vertex on one side for both edges.
+    # Comparing products, not their difference, puts a shared vertex on one side for both edges.
     straddles = (x0 * to_anchor_y > y0 * to_anchor_x) != (x1 * to_anchor_y > y1 * to_anchor_x)
     crossed = straddles & (x0 * y1 < y0 * x1)
     return edge.anchor_on_road ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
@@ -70,7 +70,7 @@ def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
 def _relative(
     segment: Segments | Nearest, x: Scalar, y: Scalar
 ) -> tuple[Float[Array, "*options"], ...]:
-    """How far along the segment its nearest point is, and how far ahead and left of it (x, y) is."""
+    """How far along the segment its nearest point is, and (x, y) as ahead and left of that."""
     ahead, left = into_frame(x - segment.x, y - segment.y, segment.dx, segment.dy)
     along = jnp.clip(ahead, 0, segment.length)
     return along, ahead - along, left

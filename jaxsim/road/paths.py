@@ -142,7 +142,7 @@ def from_position(
     hops: int | None,
     paths: int | None,
 ) -> Waypoints:
-    """Waypoints `ahead` of (x, y), which is at `s`: on its lane, or on `paths` lanes of its road."""
+    """Waypoints `ahead` of (x, y), which is at `s`: on its lane, or `paths` lanes of its road."""
     if paths is None:
         return waypoints(tables, lane, s + ahead, next_lane, hops)
 
@@ -155,7 +155,7 @@ def from_position(
 
 
 def _lanes_abreast(tables: Tables, lane: Index, paths: int) -> Int[Array, " paths"]:
-    """The road's lanes from the kerb, padded with -1. If there are too many, those around `lane`."""
+    """The road's lanes from the kerb, padded with -1; of too many, those around `lane`."""
     most = tables.lanes.abreast.shape[1]
     count = (take(tables.lanes.abreast, lane) >= 0).sum(dtype=jnp.int32)
     first = jnp.clip(take(tables.lanes.number, lane) - paths // 2, 0, jnp.maximum(count - paths, 0))

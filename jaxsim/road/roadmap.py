@@ -127,7 +127,7 @@ def load_map(
     source: MapSource | Sequence[MapSource], *, vehicle_class: str = "passenger"
 ) -> RoadMap:
     """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device."""
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("the list of maps is empty")
     local = [read_map(one, vehicle_class=vehicle_class).recentred() for one in sources]

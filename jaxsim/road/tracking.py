@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.arrays import (
     Flag,
@@ -56,6 +56,13 @@ class LanePosition(struct.PyTreeNode):
     lane_width: Float[Array, "*vehicles"]
     speed_limit: Float[Array, "*vehicles"]
     deck: Int[Array, "*vehicles"]  # tells the levels of an overpass apart
+
+
+class Lapses(struct.PyTreeNode):
+    """What a vehicle did wrong on its last step."""
+
+    against_traffic: Bool[Array, "*vehicles"]  # it faced against the lane beneath it
+    missed_turn: Bool[Array, "*vehicles"]  # it went onto a lane that its path did not lead to
 
 
 class _Fit(struct.PyTreeNode):
@@ -106,7 +113,7 @@ def follow(
     next_lane: paths.NextLane,
     hops: int | None,
 ) -> tuple[Index, Scalar, Scalar, Segments]:
-    """The lane, `s`, offset and segment of (x, y), which is near `s` on `lane` or those after it."""
+    """The lane, `s`, offset and segment of (x, y), about `s` metres on from `lane`'s start."""
     lane, s = paths.travel(tables, lane, s, next_lane, hops)
     return lane, *paths.project(tables, lane, s, x, y)
 
@@ -119,9 +126,8 @@ def track(
     map: Index,
     next_lane: paths.NextLane,
     hops: int | None,
-) -> tuple[LanePosition, Flag]:
-    """The position of a vehicle that has `moved` by (dx, dy) to `pose`, and whether it faces
-    against the lane beneath it.
+) -> tuple[LanePosition, Lapses]:
+    """The position of a vehicle that has `moved` by (dx, dy) to `pose`.
 
     A vehicle that strays over an oncoming or crossing lane keeps its own lane while that is near,
     so that its waypoints lead it back.
@@ -131,7 +137,14 @@ def track(
     lane, s, offset, segment = follow(tables, before.lane, guess, x, y, next_lane, hops)
     own = take_each(tables.lanes, lane)
     facing, width, length, in_junction, entry_road, exit_road = materialise(
-        (cos * segment.cos + sin * segment.sin, segment.width, own.length, own.in_junction, own.entry_road, own.exit_road)
+        (
+            cos * segment.cos + sin * segment.sin,
+            segment.width,
+            own.length,
+            own.in_junction,
+            own.entry_road,
+            own.exit_road,
+        )
     )
     # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
     staying = PER_RADIAN * jnp.where(in_junction, 1 - facing, 0)
@@ -146,13 +159,25 @@ def track(
     rival = _fit(tables, pose, row, choice)
     lane = jnp.where(before.lane >= 0, lane, -1)
     better = (rival.lane >= 0) & (rival.lane != lane) & ((cost < staying) | (lane < 0))
-    near = (lane >= 0) & (jnp.abs(offset) < STRAY * width) & (jnp.abs(s - length / 2) < length / 2 + width)
+    near = (
+        (lane >= 0)
+        & (jnp.abs(offset) < STRAY * width)
+        & (jnp.abs(s - length / 2) < length / 2 + width)
+    )
     switch = materialise(better & ((rival.facing > ALIGNED) | ~near))
     chosen = where_each(switch, (rival.lane, rival.s, rival.offset), (lane, s, offset))
 
-    facing, in_junction = where_each(better, (rival.facing, rival.in_junction), (facing, in_junction))
+    facing, in_junction = where_each(
+        better, (rival.facing, rival.in_junction), (facing, in_junction)
+    )
     against = jnp.where(in_junction, facing < AGAINST_IN_JUNCTION, facing < 0)
-    return position_on(tables, *materialise(chosen)), against & (better | (lane >= 0))
+    onto = take_each(tables.lanes, rival.lane)
+    changed_lanes = ~own.in_junction & (onto.entry_road == entry_road)
+    lapses = Lapses(
+        against_traffic=against & (better | (lane >= 0)),
+        missed_turn=switch & (lane >= 0) & (onto.exit_road != exit_road) & ~changed_lanes,
+    )
+    return position_on(tables, *materialise(chosen)), lapses
 
 
 def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: Array) -> Options:

@@ -36,7 +36,9 @@ def drive(road: RoadMap, state: State, index: Index, vehicle: Vehicles) -> Inten
 
     # Aiming a little to the side moves the car over at a steady rate, with nothing to remember.
     ahead = lane_following.look_ahead(vehicle, state.dt)
-    drift = comfort.LANE_CHANGE_SPEED * (ahead + vehicle.wheelbase / 2) / jnp.maximum(vehicle.speed, 4)
+    drift = (
+        comfort.LANE_CHANGE_SPEED * (ahead + vehicle.wheelbase / 2) / jnp.maximum(vehicle.speed, 4)
+    )
     offset = vehicle.offset + jnp.where(
         change == 0, -jnp.clip(vehicle.offset, -drift, drift), change.astype(drift.dtype) * drift
     )
@@ -66,7 +68,8 @@ def _following_speed(road: RoadMap, vehicle: Vehicles, others: Vehicles, visible
     ahead, left = into_frame(
         others.x[None] - path.x[:, None], others.y[None] - path.y[:, None], cos, sin
     )
-    with_us, across = into_frame(*(value[None] for value in cos_sin(others.heading)), cos, sin)
+    their_cos, their_sin = cos_sin(others.heading[None])
+    with_us, across = into_frame(their_cos, their_sin, cos, sin)
     length, width = others.length[None], others.width[None]
     reach_along = (length * jnp.abs(with_us) + width * jnp.abs(across)) / 2
     reach_across = (length * jnp.abs(across) + width * jnp.abs(with_us)) / 2
@@ -82,7 +85,7 @@ def _following_speed(road: RoadMap, vehicle: Vehicles, others: Vehicles, visible
 
 
 def _lane_change(road: RoadMap, vehicle: Vehicles, others: Vehicles, visible: Array) -> Index:
-    """Towards the lane of this road that goes on furthest, if its own ends soon and there is room."""
+    """Towards the lane that goes on furthest, if its own ends soon and there is room."""
     lanes = road.tables.lanes
     own = take_each(lanes, vehicle.lane)
     abreast = take_each(lanes, own.abreast)

@@ -44,7 +44,7 @@ class MLP(nn.Module):
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         batch, x = x.shape[:-1], x.reshape(-1, x.shape[-1])
         for size in self.hidden:
-            x = nn.tanh(nn.Dense(size)(x))
+            x = nn.relu(nn.Dense(size)(x))
         small = nn.initializers.variance_scaling(self.output_scale**2, "fan_in", "uniform")
         return nn.Dense(self.outputs, kernel_init=small)(x).reshape(*batch, self.outputs)
 

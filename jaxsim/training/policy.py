@@ -22,7 +22,7 @@ from jaxsim.training.networks import Actor, Gaussian
 
 VERSION = 1
 FILE_NAME = "policy.npz"
-INPUT_LIMIT = 8.0  # standard deviations
+INPUT_LIMIT = 16.0  # standard deviations
 
 Layout = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each observed feature
 
@@ -49,7 +49,9 @@ class Policy(struct.PyTreeNode):
         return dist.mode() if key is None else dist.sample(key)
 
     def inputs(self, obs: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
-        return jnp.clip(self.scaling.standardised(obs), -INPUT_LIMIT, INPUT_LIMIT)
+        """Standardised, with the tails drawn in: a sharp corner puts many features far out."""
+        z = jnp.clip(self.scaling.standardised(obs), -INPUT_LIMIT, INPUT_LIMIT)
+        return z * jax.lax.rsqrt(1 + jnp.abs(z))
 
     def distribution(
         self, inputs: Float[Array, "*batch features"], mask: Bool[Array, "*batch choices"] | None

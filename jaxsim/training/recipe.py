@@ -23,8 +23,8 @@ class PPOSettings(Settings):
     epochs: PositiveInt = 3
     minibatches: PositiveInt = 8
     learning_rate: PositiveFloat = 1e-3  # falls steadily to zero
-    discount: float = Field(0.98, ge=0, le=1)
-    gae_lambda: float = Field(0.9, ge=0, le=1)
+    discount: float = Field(default=0.98, ge=0, le=1)
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
     clip: PositiveFloat = 0.2
     entropy_weight: NonNegativeFloat = 0.005
     value_weight: NonNegativeFloat = 0.5
@@ -35,7 +35,7 @@ class Recipe(Settings):
     version: int = VERSION
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
-    seed: int = Field(0, ge=0, lt=1 << 31)
+    seed: int = Field(default=0, ge=0, lt=1 << 31)
     steps: PositiveInt = 3_000_000  # agent-steps, rounded up to whole updates
     num_envs: PositiveInt = 256
     network: NetworkSettings = NetworkSettings()

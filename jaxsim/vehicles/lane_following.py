@@ -66,7 +66,7 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
 
 
 def speed_up(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
-    """The acceleration towards a target speed. It is firm for the last of a stop, so that it ends."""
+    """The acceleration towards a speed. It stays firm at the end of a stop, so the stop ends."""
     stopping = (target < 0.01) & (jnp.abs(vehicle.speed) < comfort.BRAKING * RESPONSE_TIME)
     firm = jnp.clip(-vehicle.speed / dt, -comfort.BRAKING, comfort.BRAKING)
     return jnp.where(stopping, firm, (target - vehicle.speed) / max(RESPONSE_TIME, dt))

@@ -4,10 +4,10 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, UInt32
 
 from jaxsim.arrays import cos_sin
-from jaxsim.road.tracking import LanePosition
+from jaxsim.road.tracking import LanePosition, Lapses, Pose
 
 
-class Vehicles(LanePosition):
+class Vehicles(LanePosition, Lapses):
     """Every field is `[vehicles]`, agents first. Under `vmap` the same class holds one vehicle."""
 
     x: Float[Array, "*vehicles"]  # the centre of the box
@@ -27,7 +27,6 @@ class Vehicles(LanePosition):
     max_steering: Float[Array, "*vehicles"]
     max_steering_rate: Float[Array, "*vehicles"]
 
-    against_traffic: Bool[Array, "*vehicles"]  # on its last step, it faced against the lane beneath it
     turn_seed: UInt32[Array, "*vehicles"]  # decides which way its path goes at each fork
     active: Bool[Array, "*vehicles"]  # it will move on the next step
     present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished
@@ -38,6 +37,11 @@ class Control(struct.PyTreeNode):
 
     acceleration: Float[Array, "*vehicles"]  # m/s²
     steering: Float[Array, "*vehicles"]  # the angle to turn the front wheels towards
+
+
+def pose_of(vehicle: Vehicles) -> Pose:
+    cos, sin = cos_sin(vehicle.heading)
+    return vehicle.x, vehicle.y, cos, sin
 
 
 def corners(vehicle: Vehicles) -> list[tuple[Float[Array, "*vehicles"], Float[Array, "*vehicles"]]]:

@@ -53,7 +53,9 @@ def save_clip(
 
 
 def _frames(scenery: Scenery, vehicles: Vehicles, dt: float) -> Iterator[Image.Image]:
-    boxes = np.moveaxis(np.array(corners(vehicles)), (0, 1), (2, 3))  # [steps, vehicles, 4, 2]
+    boxes: np.ndarray = np.moveaxis(
+        np.array(corners(vehicles)), (0, 1), (2, 3)
+    )  # [steps, vehicles, 4, 2]
     present, active, speed = (
         np.asarray(x) for x in (vehicles.present, vehicles.active, vehicles.speed)
     )

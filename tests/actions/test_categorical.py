@@ -12,7 +12,9 @@ DRAWS = 200_000
 
 def draws(logits, branches, mask=None):
     rows = jnp.broadcast_to(jnp.float32(logits), (DRAWS, len(logits)))
-    return np.asarray(jax.jit(lambda rows: MultiCategorical(rows, branches, mask).sample(KEY))(rows))
+    return np.asarray(
+        jax.jit(lambda rows: MultiCategorical(rows, branches, mask).sample(KEY))(rows)
+    )
 
 
 @pytest.mark.parametrize("branches", [(3, 2), (7, 13), (91,), (1, 4)])
@@ -33,29 +35,46 @@ def test_masked_and_impossible_choices_are_never_drawn():
 
 @pytest.mark.parametrize("uniform", [0.0, 1.0])
 def test_the_extremes_of_the_uniform_land_on_allowed_choices(monkeypatch, uniform):
-    monkeypatch.setattr(jax.random, "uniform", lambda key, shape, dtype: jnp.full(shape, uniform, dtype))
+    monkeypatch.setattr(
+        jax.random, "uniform", lambda key, shape, dtype: jnp.full(shape, uniform, dtype)
+    )
     dist = MultiCategorical(jnp.zeros(4), (4,), np.array([0, 1, 1, 0], bool))
     assert dist.sample(KEY).tolist() == [1 + uniform]
 
 
 def test_log_prob_entropy_and_mode_match_scipy():
     random = np.random.default_rng(1)
-    logits, mask = np.float32(random.normal(size=(4, 6, 20)) * 3 - 1000), random.random((4, 6, 20)) < 0.7
+    logits, mask = (
+        np.float32(random.normal(size=(4, 6, 20)) * 3 - 1000),
+        random.random((4, 6, 20)) < 0.7,
+    )
     mask[..., [0, 7]] = True
     dist = MultiCategorical(logits, (7, 13), mask)
     action = np.asarray(dist.sample(KEY))
-    parts = [special.log_softmax(x, -1) for x in np.split(np.where(mask, np.float64(logits), -np.inf), [7], -1)]
-    chosen = sum(np.take_along_axis(x, action[..., i, None], -1)[..., 0] for i, x in enumerate(parts))
+    parts = [
+        special.log_softmax(x, -1)
+        for x in np.split(np.where(mask, np.float64(logits), -np.inf), [7], -1)
+    ]
+    chosen = sum(
+        np.take_along_axis(x, action[..., i, None], -1)[..., 0] for i, x in enumerate(parts)
+    )
     np.testing.assert_allclose(dist.log_prob(action), chosen, atol=1e-5)
-    np.testing.assert_allclose(dist.entropy(), sum(stats.entropy(np.exp(x), axis=-1) for x in parts), atol=1e-5)
+    np.testing.assert_allclose(
+        dist.entropy(), sum(stats.entropy(np.exp(x), axis=-1) for x in parts), atol=1e-5
+    )
     np.testing.assert_array_equal(dist.mode(), np.stack([x.argmax(-1) for x in parts], -1))
 
 
 def test_gradients_are_exact_under_masks():
-    logits, mask = jnp.array([1.0, 1.0, 7.0, -jnp.inf, 2.0, 3.0]), np.array([1, 1, 0, 1, 0, 0], bool)
+    logits, mask = (
+        jnp.array([1.0, 1.0, 7.0, -jnp.inf, 2.0, 3.0]),
+        np.array([1, 1, 0, 1, 0, 0], bool),
+    )
     log_prob = jax.grad(lambda x: MultiCategorical(x, (4, 2), mask).log_prob(jnp.array([0, 0])))
     np.testing.assert_allclose(log_prob(logits), [0.5, -0.5, 0, 0, 0, 0])
-    np.testing.assert_allclose(jax.grad(lambda x: MultiCategorical(x, (4, 2), mask).entropy())(logits), 0, atol=1e-7)
+    np.testing.assert_allclose(
+        jax.grad(lambda x: MultiCategorical(x, (4, 2), mask).entropy())(logits), 0, atol=1e-7
+    )
 
 
 def test_a_fully_masked_branch_gives_choice_zero_and_adds_nothing():

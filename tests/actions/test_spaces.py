@@ -12,7 +12,10 @@ KEEP, LEFT, RIGHT, HOLD = 0, 1, 2, -1
 
 @pytest.fixture(scope="module")
 def envs():
-    return {x: jaxsim.make("straight", action=x, ends={"off_road": False}) for x in ("continuous", "discrete", "lane")}
+    return {
+        x: jaxsim.make("straight", action=x, ends={"off_road": False})
+        for x in ("continuous", "discrete", "lane")
+    }
 
 
 def begin(env, speed, y=0.0):
@@ -38,7 +41,9 @@ def test_speed_matches_displacement(envs, space):
     vehicles = play(env, begin(env, 15)[0], actions)[0].vehicles
     covered = np.hypot(np.diff(vehicles.x[:, 0]), np.diff(vehicles.y[:, 0]))
     assert covered.sum() > 20
-    np.testing.assert_allclose(covered / env.dt, (vehicles.speed[1:, 0] + vehicles.speed[:-1, 0]) / 2, atol=0.11)
+    np.testing.assert_allclose(
+        covered / env.dt, (vehicles.speed[1:, 0] + vehicles.speed[:-1, 0]) / 2, atol=0.11
+    )
 
 
 @pytest.mark.parametrize("speed", [5, 10, 20, 30])
@@ -59,12 +64,16 @@ def test_a_lane_that_is_not_there_is_masked_and_acts_as_keep(envs):
     env = envs["lane"]
     state, ts = begin(env, 10, y=3.5)
     assert ts.action_mask["lane"].tolist() == [[True, False, True]]
-    np.testing.assert_allclose(play(env, state, repeat([LEFT, 2], 100))[0].vehicles.y, 3.5, atol=1e-4)
+    np.testing.assert_allclose(
+        play(env, state, repeat([LEFT, 2], 100))[0].vehicles.y, 3.5, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("level", range(5))
 def test_the_target_speed_is_reached(envs, level):
-    vehicles = play(envs["lane"], begin(envs["lane"], 12)[0], repeat([KEEP, level], 100))[0].vehicles
+    vehicles = play(envs["lane"], begin(envs["lane"], 12)[0], repeat([KEEP, level], 100))[
+        0
+    ].vehicles
     assert vehicles.speed[-1, 0] == pytest.approx(30 * level / 4, abs=0.01)
 
 
@@ -111,6 +120,10 @@ def test_wild_actions_cannot_poison_the_state(envs, space, wild, same):
 def test_the_wrong_shape_or_type_is_refused(envs):
     env = envs["discrete"]
     state, _ = begin(env, 10)
-    for action, cause in (([3, 6], r"shape \(2,\), not \(1, 2\)"), ([[0.5, 0.5]], "whole-number"), (None, "array")):
+    for action, cause in (
+        ([3, 6], r"shape \(2,\), not \(1, 2\)"),
+        ([[0.5, 0.5]], "whole-number"),
+        (None, "array"),
+    ):
         with pytest.raises(jaxsim.InputError, match=cause):
             env.step(state, action)

@@ -46,7 +46,9 @@ def test_smallest_matches_a_sort(options):
 
 
 def test_flatten_keeps_order_and_batch_axes():
-    named = arrays.NamedArrays({"b": jnp.ones((4, 3, 2)), "a": jnp.zeros((4, 3, 5), bool)}, {"b": 1, "a": 1})
+    named = arrays.NamedArrays(
+        {"b": jnp.ones((4, 3, 2)), "a": jnp.zeros((4, 3, 5), bool)}, {"b": 1, "a": 1}
+    )
     flat = jax.jit(jaxsim.flatten)(named)
     assert flat.dtype == np.float32
     np.testing.assert_array_equal(flat, np.broadcast_to([1, 1, 0, 0, 0, 0, 0], (4, 3, 7)))

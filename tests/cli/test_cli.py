@@ -23,10 +23,17 @@ def command(capsys, tmp_path, monkeypatch, lax_promotion):
 
 
 def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, capsys):
-    line = "train quickstart --map tiny.net.xml --steps 1000 --envs 8 --set max_steps=20 --out runs/a"
+    line = (
+        "train quickstart --map tiny.net.xml --steps 1000 --envs 8 --set max_steps=20 --out runs/a"
+    )
     trained = command(line)
     run = tmp_path / "runs" / "a"
-    assert {x.name for x in run.iterdir()} == {"recipe.toml", "scenario.toml", "metrics.jsonl", "policy.npz"}
+    assert {x.name for x in run.iterdir()} == {
+        "recipe.toml",
+        "scenario.toml",
+        "metrics.jsonl",
+        "policy.npz",
+    }
     rows = [json.loads(row) for row in (run / "metrics.jsonl").read_text().splitlines()]
     assert len(rows) == 4 and rows[-1]["agent_steps"] == trained["agent_steps"] > 900
 
@@ -98,6 +105,8 @@ def test_a_mistake_gives_one_line_and_a_failing_exit(command, tmp_path, capsys, 
 
 
 def test_the_real_process_prints_no_traceback():
-    done = subprocess.run([sys.executable, "-m", "jaxsim", "map", "absent.xml"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "jaxsim", "map", "absent.xml"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "jaxsim: absent.xml: cannot be read (No such file or directory)\n"

@@ -35,7 +35,9 @@ def test_lowers_for_every_platform_with_no_callback(space, respawn):
         exported = jax.export.export(flat, platforms=[platform])(*leaves)
         text = exported.mlir_module()
         assert exported.platforms == (platform,) and "stablehlo.gather" in text
-        assert not re.findall(r"@\w*callback|stablehlo\.(?:outfeed|send|dot_general)|[<x]f64>", text)
+        assert not re.findall(
+            r"@\w*callback|stablehlo\.(?:outfeed|send|dot_general)|[<x]f64>", text
+        )
 
 
 def test_traces_once_whatever_the_params_and_the_copy_of_the_map():
@@ -48,7 +50,9 @@ def test_traces_once_whatever_the_params_and_the_copy_of_the_map():
 
     for weight in (1, 2.5, np.float64(4)):
         batch = jaxsim.VecEnv(jaxsim.make("straight", num_agents=2), 3)
-        batch = batch.replace(params=batch.params.replace(reward={"progress": weight}, start_speed=0.5))
+        batch = batch.replace(
+            params=batch.params.replace(reward={"progress": weight}, start_speed=0.5)
+        )
         state, _ = batch.reset(KEY, {"x": [9, 90], "y": 0, "speed": 10})
         for _ in range(3):
             state, ts = counted(batch, state, support.repeat([3, 6], 3, 2))
@@ -66,14 +70,18 @@ def test_batched_equals_unbatched(space):
     assert not together[0].done.any()
     for world, key in enumerate(jax.random.split(KEY, 3)):
         alone = support.play(env, jax.jit(env.reset)(key)[0], actions[:, world])
-        assert_trees_close(alone, jax.tree.map(lambda x, world=world: x[:, world], together), atol=1e-3)
+        assert_trees_close(
+            alone, jax.tree.map(lambda x, world=world: x[:, world], together), atol=1e-3
+        )
 
 
 @pytest.mark.parametrize("space", SPACES)
 def test_runs_with_x64_and_old_style_keys(space):
     env = jaxsim.make("figure-eight", num_agents=2, action=space)
     with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
-        batch = jaxsim.VecEnv(jaxsim.make("figure-eight", num_agents=2, action=space), 2, space == "lane")
+        batch = jaxsim.VecEnv(
+            jaxsim.make("figure-eight", num_agents=2, action=space), 2, space == "lane"
+        )
         start = batch.reset(jax.random.PRNGKey(0), {"x": [20.0, np.nan], "y": -1.75})
         after = batch.step(start[0], batch.autopilot(start[0]))
         assert jax.eval_shape(lambda: after) == jax.eval_shape(lambda: start)

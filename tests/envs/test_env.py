@@ -22,7 +22,9 @@ def test_the_time_limit_truncates_on_the_last_step_with_its_observation(env):
     states, ts = play(env, state, repeat([1.0, 0.0], 7, 3))
     assert ts.truncated[:, 0].tolist() == [0, 0, 0, 0, 1, 0, 0] and not ts.terminated.any()
     assert ts.active[:, 0].tolist() == [1, 1, 1, 1, 0, 0, 0] == (~states.done).tolist()
-    np.testing.assert_allclose(ts.obs["ego.speed"][:, 0], [10.3, 10.6, 10.9, 11.2, 11.5, 0, 0], atol=1e-4)
+    np.testing.assert_allclose(
+        ts.obs["ego.speed"][:, 0], [10.3, 10.6, 10.9, 11.2, 11.5, 0, 0], atol=1e-4
+    )
     assert not ts.first.any() and not ts.reward[5:].any()
     np.testing.assert_allclose(states.time, np.arange(1, 8) / 10, atol=1e-6)
 
@@ -35,11 +37,15 @@ def test_finished_agents_are_seen_once_and_then_affect_nothing(env):
 
 
 def test_a_start_can_fix_some_agents_and_draw_the_rest(env):
-    start = jaxsim.Start(x=[100, np.nan, np.nan], y=[3.4, np.nan, np.nan], speed=[np.nan, 2, np.nan])
+    start = jaxsim.Start(
+        x=[100, np.nan, np.nan], y=[3.4, np.nan, np.nan], speed=[np.nan, 2, np.nan]
+    )
     state, ts = jaxsim.VecEnv(env, 2000).reset(KEY, start)
     cars = jax.device_get(state.vehicles)
     assert ts.active.all() and (cars.x[:, 0] == 100).all() and len(set(cars.x[:, 1])) > 20
-    assert not cars.speed[:, 0].any() and (cars.speed[:, 1] == 2).all() and cars.speed[:, 2].mean() > 5
+    assert (
+        not cars.speed[:, 0].any() and (cars.speed[:, 1] == 2).all() and cars.speed[:, 2].mean() > 5
+    )
     shapes = support.boxes_of(cars)
     assert shapely.distance(shapes, np.roll(shapes, 1, axis=1)).min() > 0.5
 
@@ -47,7 +53,11 @@ def test_a_start_can_fix_some_agents_and_draw_the_rest(env):
 def test_a_chosen_position_faces_along_its_lane():
     env = jaxsim.make(support.road_of("crossroads"))
     assert env.reset(KEY, {"x": 1.75, "y": 50})[0].vehicles.heading[0] == pytest.approx(np.pi / 2)
-    for start, cause in (({"x": 1}, "both x and y"), ({"sped": 1}, "'speed'"), ({"speed": [1, 2]}, "shape")):
+    for start, cause in (
+        ({"x": 1}, "both x and y"),
+        ({"sped": 1}, "'speed'"),
+        ({"speed": [1, 2]}, "shape"),
+    ):
         with pytest.raises(jaxsim.InputError, match=cause):
             env.reset(KEY, start)
 
@@ -55,23 +65,33 @@ def test_a_chosen_position_faces_along_its_lane():
 def test_place_moves_one_vehicle_and_its_controller():
     env = jaxsim.make("straight", num_agents=2, action="lane")
     before, _ = env.reset(KEY)
-    state = jax.jit(lambda state, i: env.place(state, i, x=1500, y=3.2, heading=0, speed=9))(before, 1)
+    state = jax.jit(lambda state, i: env.place(state, i, x=1500, y=3.2, heading=0, speed=9))(
+        before, 1
+    )
     assert env.road.lane_ids[state.vehicles.lane[1]] == "road_2" and state.vehicles.s[1] == 1500
     assert_trees_close(*(jax.tree.map(lambda x: x[0], s.vehicles) for s in (state, before)))
-    assert play(env, state, repeat([0, 1], 60, 2))[0].vehicles.y[-1, 1] == pytest.approx(3.5, abs=0.01)
+    assert play(env, state, repeat([0, 1], 60, 2))[0].vehicles.y[-1, 1] == pytest.approx(
+        3.5, abs=0.01
+    )
     assert env.place(state, 1, x=np.nan, speed=1).vehicles.x[1] == 1500
     with pytest.raises(jaxsim.InputError, match="no vehicle 2"):
         env.place(state, 2, x=0)
 
     lost, ts = env.step(env.place(state, 1, y=900), np.int32([[0, 4], [1, 4]]))
-    assert lost.vehicles.lane[1] == -1 and ts.events.off_road[1] and np.isfinite(jaxsim.flatten(ts.obs)).all()
+    assert (
+        lost.vehicles.lane[1] == -1
+        and ts.events.off_road[1]
+        and np.isfinite(jaxsim.flatten(ts.obs)).all()
+    )
 
 
 def test_users_can_bring_a_reward_term():
     def effort(before, action, after, events):
         return jnp.abs(action[:, 0]) + after.agents.speed - before.agents.speed
 
-    env = jaxsim.make("straight", action="continuous", reward_terms={"effort": effort}, reward={"effort": -2})
+    env = jaxsim.make(
+        "straight", action="continuous", reward_terms={"effort": effort}, reward={"effort": -2}
+    )
     _, ts = env.step(env.reset(KEY)[0], np.float32([[0.5, 0]]))
     assert ts.reward_terms["effort"][0] == pytest.approx(-2 * (0.5 + 0.15), abs=1e-4)
     env = jaxsim.make("straight", reward_terms={"odd": lambda *_: jnp.zeros(3)})
@@ -98,8 +118,12 @@ def test_a_map_moved_by_5000_km_gives_the_same_rollout(tmp_path):
     def moved(match):
         return f"{float(match[1]) + 5e6},{float(match[2]) + 5e6}"
 
-    far = support.write(tmp_path, re.sub(r"(-?[\d.]+),(-?[\d.]+)", moved, support.TINY_NET), "far.xml")
-    envs = [jaxsim.make(path, num_agents=3, action="lane") for path in (support.write(tmp_path), far)]
+    far = support.write(
+        tmp_path, re.sub(r"(-?[\d.]+),(-?[\d.]+)", moved, support.TINY_NET), "far.xml"
+    )
+    envs = [
+        jaxsim.make(path, num_agents=3, action="lane") for path in (support.write(tmp_path), far)
+    ]
     np.testing.assert_array_equal(envs[1].road.origin - envs[0].road.origin, [5e6, 5e6])
     assert_trees_close(*(play(env, env.reset(KEY)[0], repeat([0, 4], 100, 3)) for env in envs))
 

@@ -22,7 +22,11 @@ def closest_gap(shapes):
 def test_a_world_restarts_on_the_next_step_with_a_fresh_start():
     batch = jaxsim.VecEnv(jaxsim.make("loop", num_agents=2, max_steps=3), 16)
     states, ts = play(batch, batch.reset(KEY)[0], repeat([6, 6], 12, 16, 2))
-    for flag, pattern in ((ts.truncated, [0, 0, 1, 0]), (ts.first, [0, 0, 0, 1]), (ts.active, [1, 1, 0, 1])):
+    for flag, pattern in (
+        (ts.truncated, [0, 0, 1, 0]),
+        (ts.first, [0, 0, 0, 1]),
+        (ts.active, [1, 1, 0, 1]),
+    ):
         assert (flag == np.array(pattern * 3)[:, None, None]).all()
     assert not ts.reward[ts.first].any() and ts.reward[~ts.first].all()
     assert states.tick[:, 0].tolist() == [1, 2, 3, 0] * 3
@@ -56,12 +60,16 @@ def test_an_agent_waits_inactive_until_there_is_room():
     builder.road("stub").straight(16)
     batch = jaxsim.VecEnv(jaxsim.make(builder.build(), num_agents=2, respawn=True), 1)
     state, _ = batch.reset(KEY, {"x": [8, 8], "y": [0, 30]})  # the first blocks both slots
-    states, ts = play(batch, state, np.concatenate([repeat([3, 6], 5, 1, 2), repeat([6, 6], 20, 1, 2)]))
+    states, ts = play(
+        batch, state, np.concatenate([repeat([3, 6], 5, 1, 2), repeat([6, 6], 20, 1, 2)])
+    )
     assert not ts.active[:10, 0, 1].any() and not states.done[:10].any()
     assert states.vehicles.x[ts.first[:, 0, 1].argmax(), 0, 0] > 10
 
 
-@pytest.mark.parametrize("name", ["figure-eight", pytest.param("bs3d/bs.net.xml", marks=support.needs_maps)])
+@pytest.mark.parametrize(
+    "name", ["figure-eight", pytest.param("bs3d/bs.net.xml", marks=support.needs_maps)]
+)
 def test_ten_thousand_dense_resets(name):
     """All present, on the road, apart, and able to stop in time."""
     road, agents = support.road_of(name), 64
@@ -70,7 +78,9 @@ def test_ten_thousand_dense_resets(name):
     cars = jax.device_get(state.vehicles)
     assert ts.active.all() and ts.first.all() and cars.speed.mean() > 3
 
-    poses, slot = np.unique(np.c_[cars.x.ravel(), cars.y.ravel(), cars.heading.ravel()], axis=0, return_inverse=True)
+    poses, slot = np.unique(
+        np.c_[cars.x.ravel(), cars.y.ravel(), cars.heading.ravel()], axis=0, return_inverse=True
+    )
     assert np.diff(np.sort(slot.reshape(-1, agents))).all()
     shapes = support.boxes(*poses.T, 4.6, 1.8)
     assert closest_gap(shapes) > 0.5
@@ -95,7 +105,9 @@ def test_reset_where_touches_only_the_chosen_worlds():
     before = batch.step(batch.reset(KEY)[0], batch.sample_action(KEY))
     mask = np.array([True, False, False, True])
     state, ts = after = batch.reset_where(*before, mask, {"x": [[11], [12], [13], [14]], "y": 0})
-    assert state.vehicles.x[mask, 0].tolist() == [11, 14] and ts.first[:, 0].tolist() == mask.tolist()
+    assert (
+        state.vehicles.x[mask, 0].tolist() == [11, 14] and ts.first[:, 0].tolist() == mask.tolist()
+    )
     assert not state.tick[mask].any() and not ts.reward[mask].any()
     assert_trees_close(*(jax.tree.map(lambda x: x[1:3], pair) for pair in (after, before)))
     with pytest.raises(jaxsim.InputError, match=r"bool\[4\]"):
@@ -105,9 +117,13 @@ def test_reset_where_touches_only_the_chosen_worlds():
 def test_params_can_differ_between_worlds():
     batch = jaxsim.VecEnv(jaxsim.make("straight"), 3)
     lengths = np.array([[3, 3], [4, 5], [6, 6]])
-    batch = batch.replace(params=batch.params.replace(reward={"progress": [0, 1, 2]}, vehicle={"length": lengths}))
+    batch = batch.replace(
+        params=batch.params.replace(reward={"progress": [0, 1, 2]}, vehicle={"length": lengths})
+    )
     state, _ = batch.reset(KEY, {"x": 9, "y": 0, "speed": 10})
-    np.testing.assert_allclose(batch.step(state, repeat([3, 6], 3))[1].reward[:, 0], [0, 1, 2], atol=1e-4)
+    np.testing.assert_allclose(
+        batch.step(state, repeat([3, 6], 3))[1].reward[:, 0], [0, 1, 2], atol=1e-4
+    )
     first, second, third = state.vehicles.length[:, 0]
     assert first == 3 and 4 < second < 5 and third == 6
     with pytest.raises(jaxsim.InputError, match="for 3 worlds, but there are 2"):

@@ -36,7 +36,9 @@ def test_closed_maps_close(name):
     graph = read_map(name)
     for lane in graph.lanes:
         (following,) = lane.successors
-        np.testing.assert_allclose(graph.lanes[following].centreline[0], lane.centreline[-1], atol=1e-6)
+        np.testing.assert_allclose(
+            graph.lanes[following].centreline[0], lane.centreline[-1], atol=1e-6
+        )
     assert name != "loop" or len(graph.lanes) == 6  # no gap had to be bridged
 
 

@@ -54,7 +54,10 @@ def test_the_left_neighbour_is_on_the_left(name):
     pairs = [(x, graph.lanes[x.left]) for x in graph.lanes if x.left >= 0 and x.length > 5]
     assert len(pairs) > 50
     for lane, left in pairs:
-        ahead, across = lane.centreline[1] - lane.centreline[0], left.centreline[0] - lane.centreline[0]
+        ahead, across = (
+            lane.centreline[1] - lane.centreline[0],
+            left.centreline[0] - lane.centreline[0],
+        )
         assert ahead[0] * across[1] - ahead[1] * across[0] > 0
         assert graph.lanes[left.right] is lane
 
@@ -80,7 +83,9 @@ def test_reads_lanes_links_and_permissions(tmp_path):
 
 
 def test_a_forbidden_lane_change_has_no_neighbour(tmp_path):
-    lanes = by_id(read_map(write(tmp_path, TINY_NET.replace('id="a_1"', 'id="a_1" changeLeft="bus"'))))
+    lanes = by_id(
+        read_map(write(tmp_path, TINY_NET.replace('id="a_1"', 'id="a_1" changeLeft="bus"')))
+    )
     assert lanes["a_1"].left == -1 and lanes["a_2"].right >= 0
 
 
@@ -91,7 +96,9 @@ def test_a_forbidden_lane_change_has_no_neighbour(tmp_path):
         TINY_NET.encode("utf-8-sig"),
         TINY_NET.replace("\n", "\r\n").encode(),
         TINY_NET.replace("UTF-8", "UTF-16").encode("utf-16"),
-        TINY_NET.replace("UTF-8", "ISO-8859-1").replace("<net ", "<!-- é --><net ").encode("latin-1"),
+        TINY_NET.replace("UTF-8", "ISO-8859-1")
+        .replace("<net ", "<!-- é --><net ")
+        .encode("latin-1"),
         TINY_NET.replace("<net ", '<net xmlns="urn:example" colour="red" ').encode(),
     ],
     ids=["gzip", "bom", "crlf", "utf-16", "latin-1", "namespace"],

@@ -10,7 +10,9 @@ from tests.support import TINY_NET, assert_trees_close, write
 def compiles(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXSIM_CACHE_DIR", str(tmp_path / "cache"))
     calls, real = [], jaxsim.road.compiler.compile_tables
-    monkeypatch.setattr(jaxsim.road.compiler, "compile_tables", lambda g: calls.append(g) or real(g))
+    monkeypatch.setattr(
+        jaxsim.road.compiler, "compile_tables", lambda g: calls.append(g) or real(g)
+    )
     return calls
 
 
@@ -23,7 +25,9 @@ def test_the_content_names_the_entry(tmp_path, compiles):
     assert jax.tree.structure(edited) != jax.tree.structure(first)
 
 
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:9000] + b"\xff" * 64 + b[9064:]])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:9000] + b"\xff" * 64 + b[9064:]]
+)
 def test_a_damaged_entry_is_rebuilt(tmp_path, compiles, damage):
     good = jaxsim.load_map(write(tmp_path))
     (entry,) = (tmp_path / "cache" / "maps").iterdir()

@@ -8,7 +8,9 @@ from jaxsim.maps import Junction, Lane
 from tests import support
 from tests.support import BUILTIN, NETS, needs_maps, road_of
 
-locate = jax.jit(jax.vmap(lambda road, point, map: road.locate(point[0], point[1], map), (None, 0, None)))
+locate = jax.jit(
+    jax.vmap(lambda road, point, map: road.locate(point[0], point[1], map), (None, 0, None))
+)
 
 
 def located(road, points, map=0):
@@ -20,7 +22,9 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
     road, random = road_of(name), np.random.default_rng(1)
     (graph,) = road.graphs
     lane, centre, _ = support.points_on_lanes(graph, 20_000, random)
-    radius = random.random(len(lane)) * (4 + np.array([x.widths.min() for x in graph.lanes])[lane] / 2)
+    radius = random.random(len(lane)) * (
+        4 + np.array([x.widths.min() for x in graph.lanes])[lane] / 2
+    )
     angle = random.uniform(0, 2 * np.pi, len(lane))
     xy = centre + radius[:, None] * np.c_[np.cos(angle), np.sin(angle)]
     at, points = located(road, xy), shapely.points(xy)
@@ -35,7 +39,10 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
 
     # Cracks under 0.15 m between lanes are paved, and so is the wedge where two lanes meet.
     paved = shapely.union_all(support.exact_surface(graph))
-    inside, generous = paved.buffer(-0.01), paved.buffer(0.2, join_style="mitre").buffer(-0.19, join_style="mitre")
+    inside, generous = (
+        paved.buffer(-0.01),
+        paved.buffer(0.2, join_style="mitre").buffer(-0.19, join_style="mitre"),
+    )
     shapely.prepare([inside, generous])
     assert at.on_road[shapely.contains(inside, points)].all()
     doubtful = points[at.on_road & ~shapely.contains(generous, points)]
@@ -46,7 +53,9 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
 
 
 def test_offset_is_positive_to_the_left_and_edges_are_sharp():
-    at = located(road_of("straight"), [(700.25, 0.5), (700, -4), (9, 5.245), (9, 5.255), (2000.005, 0)])
+    at = located(
+        road_of("straight"), [(700.25, 0.5), (700, -4), (9, 5.245), (9, 5.255), (2000.005, 0)]
+    )
     assert [road_of("straight").lane_ids[i] for i in at.lane[:2]] == ["road_1", "road_0"]
     np.testing.assert_allclose(at.offset[:2], [0.5, -0.5], atol=1e-4)
     np.testing.assert_allclose(at.s[:2], [700.25, 700], atol=1e-3)
@@ -54,14 +63,18 @@ def test_offset_is_positive_to_the_left_and_edges_are_sharp():
 
 
 def test_far_away_is_finite_and_off_the_road():
-    at = located(road_of("loop"), [(90, 60), (1e4, 0), (-1e30, 1e30), (np.inf, 0), (np.nan, np.nan)])
+    at = located(
+        road_of("loop"), [(90, 60), (1e4, 0), (-1e30, 1e30), (np.inf, 0), (np.nan, np.nan)]
+    )
     assert (at.lane == -1).all() and not at.on_road.any() and (at.distance > 4).all()
     assert all(np.isfinite(field).all() for field in jax.tree.leaves(at))
 
 
 def test_cracks_tapers_and_wide_junctions():
     def lane(name, y, widths):
-        return Lane(id=name, road=name, centreline=np.array([[0, y], [50, y]]), widths=widths, speed_limit=9)
+        return Lane(
+            id=name, road=name, centreline=np.array([[0, y], [50, y]]), widths=widths, speed_limit=9
+        )
 
     square = np.array([[50, -60], [170, -60], [170, 60], [50, 60]])
     lanes = (lane("a", 0, 3.2), lane("b", 3.3, 3.2), lane("taper", 20, [4, 0]))

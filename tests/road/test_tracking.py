@@ -22,10 +22,15 @@ def tracked(road, first_lane, first_s, poses):
     def one(lane, s, poses):
         def step(carry, pose):
             position, last = carry
-            moved, facing = tuple(pose[:2] - last[:2]), (*pose[:2], jnp.cos(pose[2]), jnp.sin(pose[2]))
+            moved, facing = (
+                tuple(pose[:2] - last[:2]),
+                (*pose[:2], jnp.cos(pose[2]), jnp.sin(pose[2])),
+            )
             next_lane = paths.straight_on(road.tables)  # often not the way that the car goes
-            position, against = tracking.track(road.tables, position, moved, facing, 0, next_lane, road.hops(7))
-            return (position, pose), (position, against)
+            position, lapses = tracking.track(
+                road.tables, position, moved, facing, 0, next_lane, road.hops(7)
+            )
+            return (position, pose), (position, lapses.against_traffic)
 
         start = tracking.position_on(road.tables, lane, s, jnp.float32(0))
         return jax.lax.scan(step, (start, poses[0]), poses)[1]
@@ -46,13 +51,17 @@ def connections(graph):
 def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     road = road_of(name)
     (graph,) = road.graphs
-    chains = [x for x in connections(graph) if min(graph.lanes[i].length for i in (x[0], x[-1])) > 6]
+    chains = [
+        x for x in connections(graph) if min(graph.lanes[i].length for i in (x[0], x[-1])) > 6
+    ]
     poses, first_s = [], []
     for chain in chains:
         line = shapely.LineString(np.concatenate([graph.lanes[i].centreline for i in chain]))
         first_s.append(graph.lanes[chain[0]].length - 4)
         s = np.linspace(first_s[-1], line.length - graph.lanes[chain[-1]].length + 4, STEPS)
-        behind, here, ahead = (shapely.get_coordinates(line.interpolate(s + d)) for d in (-1.5, 0, 1.5))
+        behind, here, ahead = (
+            shapely.get_coordinates(line.interpolate(s + d)) for d in (-1.5, 0, 1.5)
+        )
         poses.append(np.c_[here, np.arctan2(*(ahead - behind).T[::-1])])
     poses, first_s = np.float32(poses), np.float32(first_s)
     # Leave out what no car could drive: U-turns on the spot, and shapes that double back.
@@ -60,7 +69,9 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     possible = (np.abs(np.diff(np.unwrap(poses[..., 2]))) < 0.6 * metres).all(axis=1)
     assert possible.mean() > 0.6
     chains, poses, first_s = list(compress(chains, possible)), poses[possible], first_s[possible]
-    at, against = jax.device_get(tracked(road, np.int32([x[0] for x in chains]), np.float32(first_s), poses))
+    at, against = jax.device_get(
+        tracked(road, np.int32([x[0] for x in chains]), np.float32(first_s), poses)
+    )
 
     # An exit ramp can still overlap the main road at the end, and then either lane is right.
     assert (at.lane[:, -1] == [chain[-1] for chain in chains]).mean() > 0.99
@@ -68,7 +79,9 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     assert not against.any()
     # Until the branches of a fork part, the car may be on a sibling, but never on a crossing lane.
     entry = np.asarray(road.tables.lanes.entry_road)
-    assert ((entry[at.lane] == entry[at.lane[:, :1]]) | (entry[at.lane] == entry[at.lane[:, -1:]])).mean() > 0.999
+    assert (
+        (entry[at.lane] == entry[at.lane[:, :1]]) | (entry[at.lane] == entry[at.lane[:, -1:]])
+    ).mean() > 0.999
 
 
 @pytest.mark.parametrize("height", [0, 6], ids=["inferred", "given"])
@@ -86,7 +99,9 @@ def test_an_overpass_keeps_lanes_and_collisions_apart(height):
     shapes = support.boxes_of(states.vehicles)
     assert shapely.intersects(shapes[:, 0], shapes[:, 1]).any()
     assert ts.events.collision.any(axis=0).tolist() == [False, False, True, True]
-    assert not ts.obs["neighbours.valid"][16, 1].any() and ts.obs["neighbours.valid"][16, 0].sum() == 2
+    assert (
+        not ts.obs["neighbours.valid"][16, 1].any() and ts.obs["neighbours.valid"][16, 0].sum() == 2
+    )
 
 
 @needs_maps
@@ -109,6 +124,8 @@ def test_real_roads_that_cross_outside_a_junction_are_on_different_levels(name, 
     assert on_different_levels(deck(a, b), deck(b, a)).all()
 
 
-@pytest.mark.parametrize("name", ["crossroads", "figure-eight", *(x for x in NETS if "small/" in x)])
+@pytest.mark.parametrize(
+    "name", ["crossroads", "figure-eight", *(x for x in NETS if "small/" in x)]
+)
 def test_maps_with_only_junctions_have_one_level(name):
     assert not np.asarray(road_of(name).tables.bins.deck).any()

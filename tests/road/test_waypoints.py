@@ -47,7 +47,9 @@ def test_every_waypoint_is_right_or_masked(name):
         assert (valid == (left >= 0))[clear].all()
         assert (lanes == lane)[clear & valid].all()
         exact = shapely.get_coordinates(shapely.line_interpolate_point(lines[lane], s))
-        np.testing.assert_allclose(np.c_[x, y][clear & valid], exact[clear & valid], rtol=0, atol=0.02)
+        np.testing.assert_allclose(
+            np.c_[x, y][clear & valid], exact[clear & valid], rtol=0, atol=0.02
+        )
         for i in np.flatnonzero(valid):
             own = graph.lanes[lanes[i]]
             assert own.widths.min() - 1e-5 <= width[i] <= own.widths.max() + 1e-5
@@ -60,7 +62,10 @@ def test_no_turn_joins_lanes_that_point_in_opposite_directions(name):
     """Two of the files do hold such a link; cars must not be sent along it."""
     tables = jax.device_get(road_of(name).tables)
     lanes = np.arange(len(tables.lanes.length))
-    first, last = np.searchsorted(tables.segments.lane, lanes), np.searchsorted(tables.segments.lane, lanes, "right") - 1
+    first, last = (
+        np.searchsorted(tables.segments.lane, lanes),
+        np.searchsorted(tables.segments.lane, lanes, "right") - 1,
+    )
     source, column = np.nonzero(tables.lanes.turns >= 0)
     heading = tables.segments.heading
     turn = heading[first[tables.lanes.turns[source, column]]] - heading[last[source]]
@@ -73,7 +78,9 @@ def test_headings_follow_a_circle():
     builder.connect("ring", "ring")
     path = jaxsim.load_map(builder.build()).waypoints(30.5, 0, np.pi / 2, count=100, spacing=5.0)
     angle = np.arange(100) * 5 / 30  # more than two laps
-    np.testing.assert_allclose(np.c_[path.x, path.y], 30 * np.c_[np.cos(angle), np.sin(angle)], atol=0.05)
+    np.testing.assert_allclose(
+        np.c_[path.x, path.y], 30 * np.c_[np.cos(angle), np.sin(angle)], atol=0.05
+    )
     assert (np.cos(np.asarray(path.heading) - angle - np.pi / 2) > np.cos(0.02)).all()
 
 
@@ -83,7 +90,10 @@ def test_heading_chooses_between_lanes_that_cross():
     assert [road.lane_ids[lane] for lane in found.lane[:, -1]] == ["east_1", "north_1", "east_1"]
 
 
-@pytest.mark.parametrize(("stops", "exit"), [(None, "east_1"), (["-west_1", "north_1"], "north_1"), (["-west_0", "north_0"], "north_1")])
+@pytest.mark.parametrize(
+    ("stops", "exit"),
+    [(None, "east_1"), (["-west_1", "north_1"], "north_1"), (["-west_0", "north_0"], "north_1")],
+)
 def test_a_branch_never_flickers_on_the_way_to_a_fork(stops, exit):
     road = road_of("crossroads")
     route = stops and np.int32([*map(road.lane_index, stops), -1, -1])
@@ -114,7 +124,10 @@ def test_one_step_can_cross_many_tiny_lanes():
         for i in range(len(edges) - 1)
     ]
     road = jaxsim.load_map(jaxsim.LaneGraph(tuple(lanes), origin=(0, 0)))
-    for path in (road.waypoints(5, 0, 0, 20, 2.0), jax.jit(lambda d: road.waypoints(5, 0, 0, 20, d))(2.0)):
+    for path in (
+        road.waypoints(5, 0, 0, 20, 2.0),
+        jax.jit(lambda d: road.waypoints(5, 0, 0, 20, d))(2.0),
+    ):
         x = 5 + 2 * np.arange(20)
         np.testing.assert_allclose(path.x, np.where(x <= 40, x, 0), atol=1e-3)
         assert not np.asarray(path.heading).any()
@@ -128,20 +141,32 @@ def test_each_lane_of_the_road_gets_a_path_that_starts_abreast():
     assert found.x.shape == (500, 3, 32) and found.valid.all()
     assert (found.lane % 3 == np.arange(3)[None, :, None]).all()
     apart = np.hypot(found.x[..., 0] - xy[:, :1], found.y[..., 0] - xy[:, 1:])
-    np.testing.assert_allclose(apart, 3.5 * np.abs(np.arange(3)[None] - lane[:, None] % 3), atol=0.02)
+    np.testing.assert_allclose(
+        apart, 3.5 * np.abs(np.arange(3)[None] - lane[:, None] % 3), atol=0.02
+    )
     np.testing.assert_allclose(np.hypot(np.diff(found.x), np.diff(found.y)), 1, atol=2e-3)
 
 
 def test_spare_paths_are_masked_and_too_few_stay_near_the_car():
     road = road_of("straight")
-    assert np.asarray(road.lane_waypoints(9, 0, 0, paths=4).valid).all(axis=1).tolist() == [1, 1, 1, 0]
+    assert np.asarray(road.lane_waypoints(9, 0, 0, paths=4).valid).all(axis=1).tolist() == [
+        1,
+        1,
+        1,
+        0,
+    ]
     np.testing.assert_allclose(road.lane_waypoints(9, 3.5, 0, paths=2).y[:, 0], [0, 3.5])
     assert not road.lane_waypoints(9, 300, 0).valid.any()
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [({"count": 0}, "count"), ({"spacing": -1}, "spacing"), ({"route": [0.5]}, "route"), ({"x": [1, 2]}, "vmap")],
+    [
+        ({"count": 0}, "count"),
+        ({"spacing": -1}, "spacing"),
+        ({"route": [0.5]}, "route"),
+        ({"x": [1, 2]}, "vmap"),
+    ],
 )
 def test_bad_arguments(arguments, cause):
     with pytest.raises(jaxsim.InputError, match=cause):

@@ -21,25 +21,41 @@ def test_neighbours_match_a_sort_in_the_ego_frame(env):
     for ego in range(40):
         relative = (position - position[ego]) * np.exp(-1j * cars.heading[ego])
         order = np.argsort(np.abs(relative))[1:9]
-        seen = {key.partition(".")[2]: np.asarray(x[ego]) for key, x in ts.obs.items() if "neighbours" in key}
+        seen = {
+            key.partition(".")[2]: np.asarray(x[ego])
+            for key, x in ts.obs.items()
+            if "neighbours" in key
+        }
         assert seen["valid"].all()
-        np.testing.assert_allclose(np.hypot(seen["x"], seen["y"]), np.abs(relative[order]), atol=1e-3)
+        np.testing.assert_allclose(
+            np.hypot(seen["x"], seen["y"]), np.abs(relative[order]), atol=1e-3
+        )
         which = np.abs((seen["x"] + 1j * seen["y"])[:, None] - relative[None]).argmin(axis=1)
         np.testing.assert_allclose(seen["x"] + 1j * seen["y"], relative[which], atol=1e-3)
         for name in ("speed", "length", "width"):
             np.testing.assert_array_equal(seen[name], getattr(cars, name)[which])
-        np.testing.assert_allclose(np.cos(seen["heading"] - cars.heading[which] + cars.heading[ego]), 1, atol=1e-6)
+        np.testing.assert_allclose(
+            np.cos(seen["heading"] - cars.heading[which] + cars.heading[ego]), 1, atol=1e-6
+        )
 
 
 def test_ego_and_waypoints_for_a_known_pose():
     env = jaxsim.make("straight", num_agents=2)
     obs = env.reset(KEY, jaxsim.Start(x=[1970, 5], y=[4, 0], heading=[0.3, 0], speed=7))[1].obs
     ego = {key[4:]: float(x[0]) for key, x in obs.items() if key.startswith("ego.")}
-    expected = {"speed": 7, "lane_offset": 0.5, "heading_error": 0.3, "lane_to_left": 0, "lane_to_right": 1}
+    expected = {
+        "speed": 7,
+        "lane_offset": 0.5,
+        "heading_error": 0.3,
+        "lane_to_left": 0,
+        "lane_to_right": 1,
+    }
     assert {key: ego[key] for key in expected} == pytest.approx(expected, abs=1e-5)
     ahead = 4 * np.arange(16)
     exact = np.where(ahead <= 30, (ahead - 0.5j) * np.exp(-0.3j), 0)
-    np.testing.assert_allclose(np.asarray(obs["waypoints.x"][0]) + 1j * np.asarray(obs["waypoints.y"][0]), exact, atol=1e-3)
+    np.testing.assert_allclose(
+        np.asarray(obs["waypoints.x"][0]) + 1j * np.asarray(obs["waypoints.y"][0]), exact, atol=1e-3
+    )
     assert obs["waypoints.valid"][0].sum() == 8 and not obs["neighbours.valid"].any()
 
 
@@ -49,7 +65,9 @@ def test_every_observation_fits_its_spec(env):
     for name, feature in env.observation_spec.items():
         value = ts.obs[name]
         assert value.shape == (60, 40, *feature.shape) and value.dtype == feature.dtype
-        assert np.isfinite(value).all() and feature.low <= value.min() and value.max() <= feature.high
+        assert (
+            np.isfinite(value).all() and feature.low <= value.min() and value.max() <= feature.high
+        )
 
 
 def test_observe_selects_sensors_and_features(env):
@@ -73,7 +91,9 @@ class Compass:
 
 
 def test_users_can_bring_a_sensor():
-    _, ts = jaxsim.make("straight", sensors={"compass": Compass(())}).reset(KEY, {"x": 9, "y": 1.25})
+    _, ts = jaxsim.make("straight", sensors={"compass": Compass(())}).reset(
+        KEY, {"x": 9, "y": 1.25}
+    )
     assert {name: x.tolist() for name, x in ts.obs.items()} == {"compass.north": [1.25]}
     with pytest.raises(jaxsim.InputError, match=r"'compass' gave shape \(\)"):
         jaxsim.make("straight", sensors={"compass": Compass((2,))}).reset(KEY)

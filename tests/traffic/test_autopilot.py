@@ -46,13 +46,20 @@ def test_every_turn_of_a_junction_is_driven_with_no_event(space):
     assert not any(happened.any() for happened in jax.tree.leaves(events))
     in_junction = np.asarray(road.tables.lanes.in_junction)
     assert set(np.flatnonzero(in_junction)) <= set(vehicles.lane.ravel())
-    assert (in_junction[vehicles.lane[..., 0]] & (np.diff(vehicles.lane[..., 0], prepend=-1) != 0)).sum(1).max() == 1
+    assert (
+        in_junction[vehicles.lane[..., 0]] & (np.diff(vehicles.lane[..., 0], prepend=-1) != 0)
+    ).sum(1).max() == 1
 
 
 @needs_maps
 @pytest.mark.parametrize(
     "name",
-    ["bs3d/bs.net.xml", "minicity/minicity.net.xml", "dublin_n7/N7_network.net.xml", "a10kw/osm.net.xml"],
+    [
+        "bs3d/bs.net.xml",
+        "minicity/minicity.net.xml",
+        "dublin_n7/N7_network.net.xml",
+        "a10kw/osm.net.xml",
+    ],
 )
 def test_real_maps_raise_no_false_event(name):
     vehicles, events = on_autopilot(jaxsim.make(road_of(name), action="continuous"), 500, 500)

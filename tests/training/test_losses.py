@@ -14,9 +14,13 @@ from jaxsim.training.recipe import PPOSettings
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_only_truncation_bootstraps_and_nothing_leaks_across_a_restart(ending):
     # Step 1 ends the episode, value[2] is of its last observation, and step 2 is the restart.
-    flags = dict.fromkeys(("terminated", "truncated"), jnp.zeros(4, bool)) | {ending: jnp.array([0, 1, 0, 0], bool)}
+    flags = dict.fromkeys(("terminated", "truncated"), jnp.zeros(4, bool)) | {
+        ending: jnp.array([0, 1, 0, 0], bool)
+    }
     reward, value = jnp.array([1.0, 2, 99, 3]), jnp.array([10.0, 20, 30, 40, 50])
-    found = advantages(reward, value, **flags, valid=jnp.array([1, 1, 0, 1], bool), discount=0.9, gae_lambda=0.5)
+    found = advantages(
+        reward, value, **flags, valid=jnp.array([1, 1, 0, 1], bool), discount=0.9, gae_lambda=0.5
+    )
     last = 2 + 0.9 * 30 * (ending == "truncated") - 20
     np.testing.assert_allclose(found, [1 + 18 - 10 + 0.45 * last, last, 0, 3 + 45 - 40], rtol=1e-6)
 
@@ -33,7 +37,9 @@ def test_the_loss_clips_and_ignores_inactive_agents():
     )
 
     def loss(logits):
-        return ppo_loss(MultiCategorical(logits, (2,)), jnp.zeros(3), samples, PPOSettings(entropy_weight=0.1))[0]
+        return ppo_loss(
+            MultiCategorical(logits, (2,)), jnp.zeros(3), samples, PPOSettings(entropy_weight=0.1)
+        )[0]
 
     value, slope = jax.value_and_grad(loss)(jnp.zeros((3, 2)))
     assert value == pytest.approx((-1.2 + 2) / 2 + 0.5 * 5 - 0.1 * np.log(2))
@@ -41,14 +47,20 @@ def test_the_loss_clips_and_ignores_inactive_agents():
 
 
 def test_gaussian_matches_scipy():
-    dist, theirs = Gaussian(jnp.array([0.5, -1]), jnp.log(jnp.array([2.0, 0.3]))), stats.norm([0.5, -1], [2, 0.3])
+    dist, theirs = (
+        Gaussian(jnp.array([0.5, -1]), jnp.log(jnp.array([2.0, 0.3]))),
+        stats.norm([0.5, -1], [2, 0.3]),
+    )
     assert dist.log_prob(jnp.array([1.0, 0])) == pytest.approx(theirs.logpdf([1, 0]).sum())
     assert dist.entropy() == pytest.approx(theirs.entropy().sum())
 
 
 def test_moments_match_numpy():
     random = np.random.default_rng(0)
-    values, valid = np.float32(random.normal(5, 3, (3, 50, 2))), random.random((3, 50)) < [[0], [0.5], [0.9]]
+    values, valid = (
+        np.float32(random.normal(5, 3, (3, 50, 2))),
+        random.random((3, 50)) < [[0], [0.5], [0.9]],
+    )
     moments = Moments.initial((2,))
     for rows, keep in zip(values, valid, strict=True):
         moments = moments.including(jnp.asarray(rows), jnp.asarray(keep))

@@ -13,7 +13,9 @@ pytestmark = pytest.mark.usefixtures("lax_promotion")
 
 @pytest.mark.parametrize("space", ["discrete", "continuous"])
 def test_ppo_learns_to_drive_the_loop(space):
-    policy = training.train(training.load_recipe("quickstart", steps=600_000, env={"action": space}))
+    policy = training.train(
+        training.load_recipe("quickstart", steps=600_000, env={"action": space})
+    )
     env = jaxsim.make("loop", action=space)
     learned, random = (training.evaluate(env, x, episodes=200, seed=7) for x in (policy, "random"))
     assert learned["off_road_rate"] <= 0.02 and learned["speed_ratio"] >= 0.7
@@ -39,7 +41,10 @@ def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
     policy = training.Policy.untrained(env, (8,), KEY)
     policy.save(tmp_path / "policy.npz")
     assert_trees_close(training.load_policy(tmp_path), policy)
-    for changes, cause in (({"action": "lane"}, "the env takes"), ({"sensors": ["ego"]}, "neighbours")):
+    for changes, cause in (
+        ({"action": "lane"}, "the env takes"),
+        ({"sensors": ["ego"]}, "neighbours"),
+    ):
         with pytest.raises(jaxsim.InputError, match=cause):
             training.evaluate(jaxsim.make("loop", **changes), policy)
     np.savez(tmp_path / "policy.npz", about=np.array([print], object))
@@ -51,7 +56,13 @@ def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
     env = jaxsim.make("straight", action="continuous", max_steps=100, start={"speed": 0.1})
     slow = env.replace(params=env.params.replace(vehicle={"max_speed": 3.0}))
     scores = training.evaluate(slow, "autopilot", episodes=10)
-    expected = {"success_rate": 0, "off_road_rate": 0, "speed_ratio": 0.1, "mean_steps": 100, "mean_metres": 30}
+    expected = {
+        "success_rate": 0,
+        "off_road_rate": 0,
+        "speed_ratio": 0.1,
+        "mean_steps": 100,
+        "mean_metres": 30,
+    }
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
     mixed = env.replace(params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}))
     whole, parts = (training.evaluate(mixed, "autopilot", episodes=10, num_envs=n) for n in (10, 4))

@@ -18,7 +18,9 @@ def begin(env, speed):
     return env.reset(KEY, jaxsim.Start(x=50, y=0, heading=0, speed=speed))[0]
 
 
-@pytest.mark.parametrize(("speed", "push", "lock"), [(3, 0.2, 1.0), (12, 0.1, 0.2), (30, -0.3, 0.03)])
+@pytest.mark.parametrize(
+    ("speed", "push", "lock"), [(3, 0.2, 1.0), (12, 0.1, 0.2), (30, -0.3, 0.03)]
+)
 def test_matches_commonroad(env, speed, push, lock):
     time = np.arange(50) * env.dt
     actions = np.c_[np.full(50, push), lock * np.sin(1.5 * time)]
@@ -42,7 +44,9 @@ def test_matches_commonroad(env, speed, push, lock):
 
 
 def test_limits_hold(env):
-    env = env.replace(params=env.params.replace(vehicle={"max_speed": 12.0, "max_steering_rate": 0.5}))
+    env = env.replace(
+        params=env.params.replace(vehicle={"max_speed": 12.0, "max_steering_rate": 0.5})
+    )
     vehicles = play(env, begin(env, 10), repeat([9.0, 9.0], 50))[0].vehicles
     time = np.arange(1, 51) * env.dt
     np.testing.assert_allclose(vehicles.speed[:, 0], np.minimum(10 + 3 * time, 12), atol=1e-4)
@@ -51,7 +55,10 @@ def test_limits_hold(env):
 
 def test_braking_stops_in_the_textbook_distance_and_reverses_only_if_allowed(env):
     vehicles = play(env, begin(env, 10.3), repeat([-1.0, 0.0], 50))[0].vehicles
-    assert vehicles.x[-1, 0] - 50 == pytest.approx(10.3**2 / 16, abs=1e-3) and vehicles.speed.min() == 0
+    assert (
+        vehicles.x[-1, 0] - 50 == pytest.approx(10.3**2 / 16, abs=1e-3)
+        and vehicles.speed.min() == 0
+    )
     env = env.replace(params=env.params.replace(vehicle={"max_reverse_speed": 2.0}))
     vehicles = play(env, begin(env, 0), repeat([-1.0, 0.0], 50))[0].vehicles
     assert vehicles.x[-1, 0] - 50 == pytest.approx(-(2 * 5 - 2**2 / 16), abs=1e-3)
@@ -62,5 +69,7 @@ def test_gradients_flow_through_a_step_even_at_rest(env):
         return env.step(state, action)[0].vehicles.x[0]
 
     slope = jax.jit(jax.grad(reach))
-    assert slope(np.float32([[0.5, 0]]), begin(env, 5))[0, 0] == pytest.approx(3 * env.dt**2 / 2, rel=1e-3)
+    assert slope(np.float32([[0.5, 0]]), begin(env, 5))[0, 0] == pytest.approx(
+        3 * env.dt**2 / 2, rel=1e-3
+    )
     assert np.isfinite(slope(np.float32([[0, 0]]), begin(env, 0))).all()

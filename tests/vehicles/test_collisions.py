@@ -16,11 +16,15 @@ def hits(start, end, length, width):
     def vehicles(pose):
         given = dict(zip(("x", "y", "heading"), np.moveaxis(pose, -1, 0), strict=True))
         given |= {"length": length, "width": width}
-        fields = {name: jnp.broadcast_to(np.float32(x), pose.shape[:2]) for name, x in given.items()}
+        fields = {
+            name: jnp.broadcast_to(np.float32(x), pose.shape[:2]) for name, x in given.items()
+        }
         fields |= {"active": jnp.ones(pose.shape[:2], bool), "deck": jnp.zeros(pose.shape[:2], int)}
         return Vehicles(**dict.fromkeys(Vehicles.__dataclass_fields__) | fields)
 
-    return np.asarray(jax.jit(jax.vmap(collisions))(vehicles(np.array(start)), vehicles(np.array(end))))
+    return np.asarray(
+        jax.jit(jax.vmap(collisions))(vehicles(np.array(start)), vehicles(np.array(end)))
+    )
 
 
 def ever_overlap(start, end, length, width, moments):
@@ -45,9 +49,18 @@ def test_fast_pairs_match_a_finely_sampled_sweep(turn, margin):
     random = np.random.default_rng(1)
     start = random.uniform(-1, 1, (1500, 2, 3)) * [5, 5, np.pi]
     travel, heading = random.uniform(0, 5, (1500, 2)), start[..., 2]
-    end = start + np.stack([travel * np.cos(heading), travel * np.sin(heading), random.uniform(-turn, turn, (1500, 2))], -1)
+    end = start + np.stack(
+        [
+            travel * np.cos(heading),
+            travel * np.sin(heading),
+            random.uniform(-turn, turn, (1500, 2)),
+        ],
+        -1,
+    )
     found = hits(start, end, 4.6, 1.8)
-    surely, maybe = (ever_overlap(start, end, 4.6 + m, 1.8 + m, 80) for m in (-margin, margin + 0.05))
+    surely, maybe = (
+        ever_overlap(start, end, 4.6 + m, 1.8 + m, 80) for m in (-margin, margin + 0.05)
+    )
     assert (surely & ~ever_overlap(start, end, 4.6, 1.8, 2)).sum() > 20  # only seen mid-step
     assert found[surely].all() and not found[~maybe].any()
     assert (found[:, 0] == found[:, 1]).all()

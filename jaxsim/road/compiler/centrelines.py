@@ -128,7 +128,9 @@ class Centrelines:
                 linked = np.exp(1j * heading[ends]).mean()
                 along = (complex(*chord[lane]) * linked.conjugate()).real
                 if untrusted[lane] or along < -0.5 * self.lane_length[lane]:
-                    heading[self.first_segment[lane] : self.last_segment[lane] + 1] = np.angle(linked)
+                    heading[self.first_segment[lane] : self.last_segment[lane] + 1] = np.angle(
+                        linked
+                    )
                 settled.add(lane)
             waiting = waiting - settled if settled else set()
         return heading

@@ -48,7 +48,7 @@ class Tiling:
     def cells_near(
         self, start: Points, end: Points, radius: float
     ) -> Iterator[tuple[Indices, Indices]]:
-        """(cell, segment) pairs with the cell's centre within `radius`, sorted by cell, in chunks."""
+        """Chunks of (cell, segment) pairs, sorted, where the cell's centre is within `radius`."""
         tile, segment = self._near(start, end, radius)
         stored = np.isin(tile, self.tiles)
         block, segment = np.searchsorted(self.tiles, tile[stored]) + 1, segment[stored]
@@ -76,8 +76,8 @@ class Tiling:
             name[longer] = name.max() + 1 + np.unique(prefix, return_inverse=True)[1]
         _, example, row = np.unique(name, return_index=True, return_inverse=True)
         lists = np.full((len(example) + 1, -(-counts.max(initial=1) // VECTOR) * VECTOR), -1)
-        which, column = expand(counts[example])
-        lists[which + 1, column] = item[starts[example][which] + column]
+        which, place = expand(counts[example])
+        lists[which + 1, place] = item[starts[example][which] + place]
         row_of_cell = np.zeros(self.cell_count, np.int32)
         row_of_cell[cell[starts]] = row + 1
         return row_of_cell, lists

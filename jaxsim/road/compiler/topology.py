@@ -34,7 +34,9 @@ def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
 
     def is_hairpin(lane: int, successor: int) -> bool:
         across = lanes[exit_lane[successor]].centreline[0] - lanes[lane].centreline[-1]
-        kink = lines.heading[lines.first_segment[successor]] - lines.heading[lines.last_segment[lane]]
+        kink = (
+            lines.heading[lines.first_segment[successor]] - lines.heading[lines.last_segment[lane]]
+        )
         tight = bend(lane, successor) > HAIRPIN_ANGLE and np.hypot(*across) < HAIRPIN_WIDTH
         return tight or abs(float(wrap(kink))) > HAIRPIN_ANGLE
 
