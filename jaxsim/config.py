@@ -73,8 +73,8 @@ def is_bare_name(source: object) -> bool:
 def shipped(folder: str) -> dict[str, Path]:
     """The built-in TOML files of `envs` or `training`, by name."""
     package = Path(__file__).parent
-    checkout = package.parent  # an editable install reads the files where they are edited
-    root = (checkout if (checkout / "pyproject.toml").is_file() else package / "_data") / folder
+    data = package / "_data"  # only a wheel has it; a checkout is read where it is edited
+    root = (data if data.is_dir() else package.parent) / folder
     return {
         path.relative_to(root).with_suffix("").as_posix(): path for path in root.rglob("*.toml")
     }
@@ -85,5 +85,5 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     result = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = {**result[key], **value} if both_tables else value
+        result[key] = merged(result[key], value) if both_tables else value
     return result

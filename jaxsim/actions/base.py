@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Num, PRNGKeyArray
 
-from jaxsim.arrays import Flag, Index
+from jaxsim.arrays import Flag, Index, Scalar, as_array
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap
 from jaxsim.traffic import Intent
@@ -41,11 +41,11 @@ class ActionSpec:
 
     def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
         """`action` as an array, if it has the right shape and type."""
-        if not isinstance(action, jax.Array | np.ndarray | list | tuple):
-            raise InputError(f"an action must be an array, not a {type(action).__name__}")
         if isinstance(action, np.ndarray) and action.dtype == np.int64 and self.branches:
             action = action.clip(-1, np.iinfo(np.int32).max)  # JAX would wrap it round, into range
-        action = action if isinstance(action, jax.Array | np.ndarray) else jnp.asarray(action)
+        action = (
+            action if isinstance(action, jax.Array | np.ndarray) else as_array("an action", action)
+        )
         if action.shape != batch + self.shape:
             raise InputError(
                 f"the action has shape {action.shape}, not {batch + self.shape}: "
@@ -85,6 +85,10 @@ class ActionSpace(ABC):
 
     def initial_memory(self, vehicle: Vehicles) -> Any:
         """A pytree to carry from step to step, for a vehicle that has just been put down."""
+        return None
+
+    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
+        """If the space steers along a lane by itself: that lane, and the distance along it."""
         return None
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:

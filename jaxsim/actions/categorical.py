@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import materialise
+from jaxsim.arrays import as_array, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
@@ -35,14 +35,8 @@ class MultiCategorical:
             raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
         logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
         if mask is not None:
-            parts = mask.values() if isinstance(mask, Mapping) else [mask]
-            allowed = jnp.concatenate([jnp.asarray(part, bool) for part in parts], axis=-1)
-            try:
-                logits = jnp.where(jnp.broadcast_to(allowed, logits.shape), logits, -jnp.inf)
-            except ValueError:
-                raise InputError(
-                    f"a mask of shape {allowed.shape} does not fit logits of shape {logits.shape}"
-                ) from None
+            allowed = as_array("the mask", _joined(mask, self.branches), bool, logits.shape)
+            logits = jnp.where(allowed, logits, -jnp.inf)
         self.logits = logits
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
@@ -54,11 +48,11 @@ class MultiCategorical:
             weights = list(materialise(jnp.exp(_below_highest(logits))))
             sums = list(accumulate(weights))
             threshold = uniform * sums[-1]
-            # The last possible choice that starts below the threshold. However the sums round, it
-            # cannot be a masked one.
+            # The last possible choice that starts below the threshold. However the sums round, and
+            # even if they are NaN, it cannot be a masked one.
             choice = jnp.zeros(shape[1:], jnp.int32)
             for index in range(1, len(weights)):
-                reached = (sums[index - 1] <= threshold) & (weights[index] > 0)
+                reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
                 choice = jnp.where(reached, index, choice)
             choices.append(choice)
         return jnp.stack(choices, axis=-1)
@@ -102,9 +96,19 @@ class MultiCategorical:
         return dist
 
 
+def _joined(mask: Any, branches: tuple[int, ...]) -> Any:
+    if not isinstance(mask, Mapping):
+        return mask
+    parts = [as_array("the mask", part, bool) for part in mask.values()]
+    if [part.shape[-1:] for part in parts] != [(count,) for count in branches]:
+        raise InputError(f"a mask with the parts {list(mask)} does not fit branches {branches}")
+    return jnp.concatenate(parts, axis=-1)
+
+
 def _below_highest(logits: Float[Array, "choices *batch"]) -> Float[Array, "choices *batch"]:
     most = jnp.finfo(logits.dtype).max
-    highest = jnp.clip(jax.lax.stop_gradient(logits).max(axis=0, keepdims=True), -most, most)
+    numbers = jnp.where(jnp.isnan(logits), -most, jax.lax.stop_gradient(logits))
+    highest = jnp.clip(numbers.max(axis=0, keepdims=True), -most, most)
     return jnp.minimum(logits, most) - highest
 
 

@@ -40,6 +40,9 @@ class LaneActions(ActionSpace):
     def initial_memory(self, vehicle: Vehicles) -> Target:
         return Target(vehicle.lane, vehicle.s, jnp.zeros_like(vehicle.s))
 
+    def lane_followed(self, memory: Target) -> tuple[Index, Scalar]:
+        return memory.lane, memory.s
+
     def mask(
         self, road: RoadMap, vehicle: Vehicles, memory: Target
     ) -> list[Bool[Array, " choices"]]:

@@ -1,5 +1,6 @@
 """Array types and helpers shared by the device code. Internal."""
 
+from jaxsim.arrays.checks import as_array, checked_key
 from jaxsim.arrays.fusion import materialise
 from jaxsim.arrays.hashing import mix, unit_interval
 from jaxsim.arrays.named import NamedArrays, flatten
@@ -13,7 +14,9 @@ __all__ = [
     "NamedArrays",
     "Scalar",
     "Seed",
+    "as_array",
     "cheapest",
+    "checked_key",
     "cos_sin",
     "flatten",
     "into_frame",

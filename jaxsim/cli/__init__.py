@@ -4,6 +4,8 @@ import json
 import sys
 from collections.abc import Sequence
 
+import jax
+
 from jaxsim.cli.arguments import parser
 from jaxsim.cli.output import show
 from jaxsim.errors import InputError
@@ -18,11 +20,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"jaxsim: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():
+            raise
+        print("jaxsim: out of memory; try fewer --envs", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("jaxsim: interrupted", file=sys.stderr)
         return 130
     if options.json:
-        print(json.dumps(result))
+        print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))  # no NaN
     else:
         show(result)
     return 0

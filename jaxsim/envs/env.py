@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, ActionSpec
-from jaxsim.arrays import Index, NamedArrays, where_each
+from jaxsim.arrays import Index, NamedArrays, as_array, checked_key, where_each
 from jaxsim.envs import events, observing, params, restarts, starts
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import Actions, RewardTerm
@@ -70,8 +70,9 @@ class Env:
         return dataclasses.replace(self, params=new)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
-        params.world_axes(self.params, None)
-        return _reset(self, key, starts.conformed(start, (self.num_agents,), len(self.maps)))
+        return _reset(
+            self, checked_key(key), starts.conformed(start, (self.num_agents,), len(self.maps))
+        )
 
     def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
         """One decision for every active agent. It never restarts anything; `VecEnv` does."""
@@ -91,14 +92,15 @@ class Env:
         heading: ArrayLike | None = None,
         speed: ArrayLike | None = None,
     ) -> State:
-        """Moves one vehicle, and finds its lane afresh. What is left out stays as it is."""
+        """Moves one vehicle. What is left out stays as it is, and so does whether it is active.
+
+        A new position or heading straightens its wheels, and finds its lane afresh.
+        """
         if isinstance(index, int | np.integer) and not 0 <= index < self.num_agents:
             raise InputError(f"there is no vehicle {index}; this env has {self.num_agents}")
         pose = {"x": x, "y": y, "heading": heading, "speed": speed}
-        given = {k: jnp.asarray(v, jnp.float32) for k, v in pose.items() if v is not None}
-        for name in (name for name, value in given.items() if value.ndim):
-            raise InputError(f"place moves one vehicle, so {name} must be one number")
-        return _place(self, state, jnp.asarray(index, jnp.int32), Start(**given))
+        given = {k: as_array(k, v, jnp.float32, ()) for k, v in pose.items() if v is not None}
+        return _place(self, state, as_array("index", index, jnp.int32, ()), Start(**given))
 
     def sample_action(self, key: PRNGKeyArray) -> Actions:
         """A uniformly random action for every agent. It ignores the masks."""
@@ -115,7 +117,8 @@ def advance(env: Env, before: State, action: Actions) -> tuple[State, Outcome]:
     to_control = jax.vmap(env.action_space.to_control, (None, 0, 0, 0, None))
     control, memory = to_control(env.road, before.agents, before.memory, action, env.dt)
     moved = bicycle.advance(before.vehicles, control, env.dt)
-    moved = on_lanes.with_lanes(env.road, before.map, before.vehicles, moved, env.dt)
+    followed = jax.vmap(env.action_space.lane_followed)(memory) if memory is not None else None
+    moved = on_lanes.with_lanes(env.road, before.map, before.vehicles, moved, followed, env.dt)
 
     still = jnp.where(jnp.abs(moved.speed) < events.STILL_SPEED, before.still + 1, 0)
     after = before.replace(
@@ -166,6 +169,7 @@ def _amount(name: str, term: RewardTerm, before: State, *rest: Any) -> jax.Array
 
 @jax.jit
 def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
+    params.world_axes(env.params, None)
     state = restarts.new_world(env, key, start)
     nothing = Outcome.nothing(env.num_agents, list(env.params.reward))
     return state, report(env, state, nothing, first=state.agents.active)
@@ -173,6 +177,7 @@ def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
 
 @jax.jit
 def _step(env: Env, state: State, action: Actions) -> tuple[State, TimeStep]:
+    params.world_axes(env.params, None)
     state, outcome = advance(env, state, action)
     return state, report(env, state, outcome, first=jnp.zeros(env.num_agents, bool))
 
@@ -182,10 +187,15 @@ _observe = jax.jit(observing.observe, static_argnums=(2, 3))
 
 @jax.jit
 def _place(env: Env, state: State, index: Index, pose: Start) -> State:
+    here = jnp.arange(env.num_agents, dtype=jnp.int32) == index
+    if pose.x is None and pose.y is None and pose.heading is None:
+        speed = jnp.where(
+            here, starts.or_else(pose.speed, state.vehicles.speed), state.vehicles.speed
+        )
+        return state.replace(vehicles=state.vehicles.replace(speed=speed))
     moved = jax.vmap(lambda vehicle: starts.moved(env.road, state.map, vehicle, pose))(
         state.vehicles
     )
-    here = jnp.arange(env.num_agents, dtype=jnp.int32) == index
     return state.replace(
         vehicles=where_each(here, moved, state.vehicles),
         still=jnp.where(here, 0, state.still),

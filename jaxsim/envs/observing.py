@@ -29,7 +29,7 @@ def selected(sensors: Sensors, only: str | Iterable[str] | None) -> tuple[str, .
     known = {*features, *(name for name, _ in sensors)}
     for name in sorted(wanted - known):
         raise unknown_name("sensor or feature", name, known)
-    return tuple(key for key in features if key in wanted or key.rpartition(".")[0] in wanted)
+    return tuple(key for key in features if key in wanted or key.partition(".")[0] in wanted)
 
 
 def observe(

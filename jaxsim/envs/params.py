@@ -8,6 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
+from jaxsim.arrays import as_array
 from jaxsim.config import checked
 from jaxsim.envs.scenario import StartSettings, VehicleSettings
 from jaxsim.errors import InputError, unknown_name
@@ -34,6 +35,8 @@ def conformed(params: Any, current: EnvParams) -> EnvParams:
         ("reward term", params.reward, current.reward),
         ("vehicle parameter", params.vehicle, current.vehicle),
     ):
+        if not isinstance(given, dict):
+            raise InputError(f"params: give each {kind} by name, in a dict")
         for name in sorted(given.keys() - known.keys()):
             raise unknown_name(kind, name, known)
     reward, vehicle = current.reward | params.reward, current.vehicle | params.vehicle
@@ -71,13 +74,13 @@ def world_axes(params: EnvParams, num_envs: int | None) -> Any:
 
 def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     with jax.ensure_compile_time_eval():
-        try:
-            array = jnp.asarray(value, jnp.float32)
-        except (TypeError, ValueError):
-            raise InputError(f"params: {name} must be numbers, not {value!r}") from None
+        array = as_array(f"params: {name}", value, jnp.float32)
         array = jnp.broadcast_to(array, shape) if array.ndim == 0 else array
     if shape not in (array.shape, array.shape[1:]):
         raise InputError(f"params: {name} has shape {array.shape}, not {shape} or (envs, *{shape})")
-    if not isinstance(array, jax.core.Tracer) and not np.isfinite(array).all():
-        raise InputError(f"params: {name} must be finite")
+    if not isinstance(array, jax.core.Tracer):
+        if not np.isfinite(array).all():
+            raise InputError(f"params: {name} must be finite")
+        if shape and (np.diff(np.asarray(array)) < 0).any():
+            raise InputError(f"params: {name}: a range is [lowest, highest]")
     return array

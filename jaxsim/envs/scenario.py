@@ -92,7 +92,7 @@ class Scenario(Settings):
     max_steps: int = Field(500, ge=1, lt=1 << 31)
     respawn: bool = False
     not_moving_time: PositiveFloat = 20.0
-    sensors: dict[str, Any] = Field(tuple(SENSORS), validate_default=True)
+    sensors: dict[str, Any]
     ends: Endings = Endings()
     reward: dict[str, float] = Field(default_factory=dict)
     reward_terms: dict[str, Any] = Field(default_factory=dict)
@@ -138,11 +138,10 @@ class Scenario(Settings):
     @field_validator("sensors", mode="before")
     @classmethod
     def _built_sensors(cls, sensors: Any) -> dict[str, Sensor]:
-        if isinstance(sensors, list | tuple) and all(isinstance(name, str) for name in sensors):
-            sensors = {name: {} for name in sensors}
+        sensors = _by_name(sensors)
         if not isinstance(sensors, Mapping):
             raise ValueError("give a list of names, or a table from names to settings or sensors")
-        return {name: _sensor(name, given) for name, given in sensors.items()}
+        return {name: _sensor(name, given) for name, given in sensors.items() if given is not False}
 
     @field_validator("reward_terms")
     @classmethod
@@ -151,6 +150,12 @@ class Scenario(Settings):
             if not callable(term):
                 raise ValueError(f"{name!r} must be a function (before, action, after, events)")
         return terms
+
+
+def _by_name(sensors: Any) -> Any:
+    """A list of names stands for those sensors at their defaults."""
+    is_list = isinstance(sensors, list | tuple) and all(isinstance(name, str) for name in sensors)
+    return {name: {} for name in sensors} if is_list else sensors
 
 
 def _sensor(name: str, given: Any) -> Any:
@@ -174,8 +179,7 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
         values = _read(builtin[source])
     elif config.is_toml(source):
         values = _read(Path(source).expanduser())
-    if "sensors" in overrides:  # these replace the scenario's, so that some can be left out
-        values.pop("sensors", None)
+    values["sensors"] = _by_name(values.get("sensors", tuple(SENSORS)))
     try:
         config.check_version(values, VERSION)
         return config.checked(Scenario, config.merged(values, overrides))

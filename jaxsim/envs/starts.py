@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxsim.arrays import Index, take_each, where_each, wrap_angle
+from jaxsim.arrays import Index, as_array, take_each, where_each, wrap_angle
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, lookup, paths, tracking
 from jaxsim.vehicles import Vehicles
@@ -49,10 +49,7 @@ def conformed(start: Any, shape: tuple[int, ...], maps: int) -> Start:
 
     def array(name: str, value: Any) -> Array | None:
         wanted, dtype = (shape[:-1], jnp.int32) if name == "map" else (shape, jnp.float32)
-        try:
-            return None if value is None else jnp.broadcast_to(jnp.asarray(value, dtype), wanted)
-        except (TypeError, ValueError):
-            raise InputError(f"start.{name} must be numbers that fit the shape {wanted}") from None
+        return None if value is None else as_array(f"start.{name}", value, dtype, wanted)
 
     return Start(**{name: array(name, value) for name, value in vars(start).items()})
 

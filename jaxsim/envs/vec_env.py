@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Flag, materialise, where_each
+from jaxsim.actions import ActionSpec
+from jaxsim.arrays import Flag, checked_key, materialise, where_each
 from jaxsim.envs import params, restarts, starts
 from jaxsim.envs.env import STATIC, Env, advance, report
 from jaxsim.envs.params import EnvParams
@@ -17,6 +18,7 @@ from jaxsim.envs.rewards import Actions
 from jaxsim.envs.starts import Start
 from jaxsim.envs.timestep import TimeStep
 from jaxsim.errors import InputError
+from jaxsim.sensors import Feature
 from jaxsim.world import State
 
 
@@ -35,8 +37,20 @@ class VecEnv:
     respawn: bool | None = dataclasses.field(default=None, metadata=STATIC)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.num_envs, Integral) or self.num_envs < 1:
-            raise InputError(f"num_envs must be a whole number above 0, not {self.num_envs!r}")
+        if isinstance(self.env, str):
+            raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({self.env!r}), ...)")
+        if not isinstance(self.num_envs, Integral) or not 1 <= self.num_envs < 2**31:
+            raise InputError(
+                f"num_envs must be a whole number from 1 to 2³¹, not {self.num_envs!r}"
+            )
+
+    @property
+    def observation_spec(self) -> dict[str, Feature]:
+        return self.env.observation_spec
+
+    @property
+    def action_spec(self) -> ActionSpec:
+        return self.env.action_spec
 
     @property
     def params(self) -> EnvParams:
@@ -49,10 +63,10 @@ class VecEnv:
         return dataclasses.replace(self, **changes)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
-        return _reset(self, key, self._start(start))
+        return _reset(self, checked_key(key), self._start(start))
 
     def step(self, state: State, actions: ArrayLike) -> tuple[State, TimeStep]:
-        return _step(self, state, self.env.action_spec.checked(actions, self._shape))
+        return _step(self, state, self.action_spec.checked(actions, self._shape))
 
     def reset_where(
         self, state: State, ts: TimeStep, mask: ArrayLike, start: Start | dict | None = None
@@ -66,7 +80,7 @@ class VecEnv:
         return _reset_where(self, state, ts, mask, self._start(start))
 
     def sample_action(self, key: PRNGKeyArray) -> Actions:
-        return self.env.action_spec.sample(key, self._shape)
+        return self.action_spec.sample(key, self._shape)
 
     def autopilot(self, state: State) -> Actions:
         return _over_worlds(self, Env.autopilot)(state)

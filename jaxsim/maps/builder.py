@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from numbers import Integral
 from typing import Literal, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.graph import NO_LANE, Junction, Lane, LaneGraph
-from jaxsim.maps.linking import link
+from jaxsim.maps.linking import LONGEST_SEAM, link
 from jaxsim.maps.polyline import CHORD_ERROR, Points, direction, left_of, wrap
 
 Turn = Literal["left", "straight", "right"]
@@ -103,8 +104,9 @@ class RoadBuilder:
         height: float = 0.0,
     ) -> Road:
         """Begin a road; draw it with `straight` and `arc`."""
-        if lanes < 1 or opposite_lanes < 0:
-            raise InputError(f"road {name!r} needs lanes >= 1 and opposite_lanes >= 0")
+        whole = isinstance(lanes, Integral) and isinstance(opposite_lanes, Integral)
+        if not whole or lanes < 1 or opposite_lanes < 0:
+            raise InputError(f"road {name!r} needs whole numbers: lanes >= 1, opposite_lanes >= 0")
         pose = (float(start[0]), float(start[1]), heading, height)
         self._roads.append(Road(name, lanes, opposite_lanes, lane_width, speed_limit, [pose]))
         return self._roads[-1]
@@ -155,6 +157,10 @@ class RoadBuilder:
             for i, j in pairs or [(n, n) for n in range(min(len(before), len(after)))]:
                 if not (0 <= i < len(before) and 0 <= j < len(after)):
                     raise InputError(f"cannot connect {source}_{i} to {target}_{j}: no such lane")
+                gap = np.hypot(*(lanes[after[j]].centreline[0] - lanes[before[i]].centreline[-1]))
+                turn = way(target).start_heading - way(source).end_heading
+                if gap < LONGEST_SEAM and np.cos(turn) < -0.5:
+                    raise InputError(f"cannot connect {source} to {target}: it would double back")
                 link(lanes, before[i], after[j])
         areas = []
         for name, incoming, outgoing, turns in self._junctions:

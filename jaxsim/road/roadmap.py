@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import Index, Scalar, take
+from jaxsim.arrays import Index, Scalar, as_array, take
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.sources import MapSource
@@ -109,10 +109,9 @@ class RoadMap(struct.PyTreeNode):
                 raise InputError(f"spacing must be above 0, not {spacing}")
             hops = self.hops((int(count) - 1) * float(spacing))
         if route is not None:
-            route = jnp.asarray(route)
-            if route.ndim != 1 or not jnp.issubdtype(route.dtype, jnp.integer):
-                raise InputError("a route is a list of lane indices; see RoadMap.lane_index")
-            route = route.astype(jnp.int32)
+            route = as_array("route (see RoadMap.lane_index)", route, jnp.int32)
+            if route.ndim != 1:
+                raise InputError(f"a route is one list of lane indices, not shape {route.shape}")
         values = _scalars(x=x, y=y, heading=heading, spacing=spacing)
         map = jnp.asarray(self._checked(map), jnp.int32)
         return _waypoints(self.tables, *values, map, route, int(count), hops, abreast)
@@ -140,11 +139,7 @@ def load_map(
 
 
 def _scalars(**values: ArrayLike) -> list[Scalar]:
-    arrays = [jnp.asarray(value, jnp.float32) for value in values.values()]
-    for name, array in zip(values, arrays, strict=True):
-        if array.ndim:
-            raise InputError(f"{name} must be one number, not shape {array.shape}; use jax.vmap")
-    return arrays
+    return [as_array(name, value, jnp.float32, ()) for name, value in values.items()]
 
 
 _locate = jax.jit(lookup.locate)

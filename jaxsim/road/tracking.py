@@ -126,11 +126,12 @@ def track(
     map: Index,
     next_lane: paths.NextLane,
     hops: int | None,
+    held: Flag | bool = False,
 ) -> tuple[LanePosition, Lapses]:
     """The position of a vehicle that has `moved` by (dx, dy) to `pose`.
 
     A vehicle that strays over an oncoming or crossing lane keeps its own lane while that is near,
-    so that its waypoints lead it back.
+    so that its waypoints lead it back. One that is `held` keeps it whatever lies beneath.
     """
     x, y, cos, sin = pose
     guess = materialise(before.s + into_frame(*moved, *cos_sin(before.lane_heading))[0])
@@ -159,6 +160,7 @@ def track(
     rival = _fit(tables, pose, row, choice)
     lane = jnp.where(before.lane >= 0, lane, -1)
     better = (rival.lane >= 0) & (rival.lane != lane) & ((cost < staying) | (lane < 0))
+    better &= jnp.logical_not(held)
     near = (
         (lane >= 0)
         & (jnp.abs(offset) < STRAY * width)

@@ -20,7 +20,7 @@ class NetworkSettings(Settings):
 
 class PPOSettings(Settings):
     rollout_steps: PositiveInt = 32
-    epochs: PositiveInt = 3
+    epochs: PositiveInt = 2
     minibatches: PositiveInt = 8
     learning_rate: PositiveFloat = 1e-3  # falls steadily to zero
     discount: float = Field(default=0.98, ge=0, le=1)

@@ -43,8 +43,11 @@ def train(
         raise InputError(f"{folder} already holds a run; choose another folder, or --overwrite")
     scenario = load_scenario(recipe.scenario, recipe.env)
     batch = VecEnv(build(scenario), recipe.num_envs)
-    if folder:
-        _begin(folder, recipe, scenario)
+    if not batch.observation_spec:
+        raise InputError(
+            "the scenario has no sensors, so a policy would have nothing to learn from"
+        )
+    texts = _prepare(folder, recipe, scenario) if folder else {}
 
     per_update = recipe.num_envs * batch.env.num_agents * recipe.ppo.rollout_steps
     updates = math.ceil(recipe.steps / per_update)
@@ -70,6 +73,9 @@ def train(
             )
         if folder:
             learner.policy.save(folder / FILE_NAME)
+            # Only now, so that a run that fails to start leaves an older one whole.
+            for name, text in texts.items() if chunk == 1 else ():
+                (folder / name).write_text(text, encoding="utf-8")
             with (folder / METRICS).open("a", encoding="utf-8") as file:
                 print(json.dumps(row), file=file)
         if progress:
@@ -88,7 +94,8 @@ def _summary(metrics: dict[str, np.ndarray]) -> dict[str, Any]:
     return row | {name: float(values.mean()) for name, values in metrics.items()}
 
 
-def _begin(folder: Path, recipe: Recipe, scenario: Scenario) -> None:
+def _prepare(folder: Path, recipe: Recipe, scenario: Scenario) -> dict[str, str]:
+    """Makes the folder, and gives the text that each of its files starts with."""
     try:
         texts = {SCENARIO: scenario.as_toml(), METRICS: ""}
     except InputError as error:
@@ -96,8 +103,6 @@ def _begin(folder: Path, recipe: Recipe, scenario: Scenario) -> None:
     texts[RECIPE] = tomli_w.dumps(recipe.model_dump(exclude={"env"}) | {"scenario": SCENARIO})
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / FILE_NAME).unlink(missing_ok=True)
-        for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{folder}: cannot be written ({error.strerror})") from None
+    return texts

@@ -1,23 +1,49 @@
 """Keeps each vehicle's lane fields in step with its pose."""
 
 import jax
+import jax.numpy as jnp
 
-from jaxsim.arrays import Index
+from jaxsim.arrays import Flag, Index, Scalar, take_each
 from jaxsim.road import RoadMap, paths, tracking
 from jaxsim.vehicles.state import Vehicles, pose_of
 
 FASTEST = 70.0  # m/s; bounds how many lane ends one step can cross before the grid takes over
 
+Followed = tuple[Index, Scalar] | None  # the lane that a controller steers along, and `s` on it
 
-def with_lanes(road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, dt: float) -> Vehicles:
-    """`moved`, with its lanes followed on from `before`."""
 
-    def track(start: Vehicles, end: Vehicles) -> tuple[tracking.LanePosition, tracking.Lapses]:
-        step, pose = (end.x - start.x, end.y - start.y), pose_of(end)
+def with_lanes(
+    road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, followed: Followed, dt: float
+) -> Vehicles:
+    """`moved`, with its lanes tracked on from `before`."""
+
+    def track(
+        start: Vehicles, end: Vehicles, followed: Followed
+    ) -> tuple[tracking.LanePosition, tracking.Lapses]:
+        held: Flag | bool = False
+        if followed is not None:
+            start, held = _with_controller(road, start, *followed)
+        step, hops = (end.x - start.x, end.y - start.y), road.hops(FASTEST * dt)
         next_lane = paths.wandering(road.tables, end.turn_seed)
-        return tracking.track(
-            road.tables, start, step, pose, map, next_lane, road.hops(FASTEST * dt)
+        position, lapses = tracking.track(
+            road.tables, start, step, pose_of(end), map, next_lane, hops, held
         )
+        return position, lapses.replace(missed_turn=lapses.missed_turn & (followed is None))
 
-    position, lapses = jax.vmap(track)(before, moved)
+    position, lapses = jax.vmap(track)(before, moved, followed)
     return moved.replace(**vars(position), **vars(lapses))
+
+
+def _with_controller(
+    road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar
+) -> tuple[Vehicles, Flag]:
+    """Along a road, a car changes lanes as it crosses the line. If a junction comes first, it
+    counts as on the controller's lane at once, since the lane that it is leaving may turn off.
+    """
+    own, target = (take_each(road.tables.lanes, index) for index in (vehicle.lane, lane))
+    held = (lane >= 0) & (
+        own.in_junction | target.in_junction | (own.entry_road != target.entry_road)
+    )
+    return vehicle.replace(
+        lane=jnp.where(held, lane, vehicle.lane), s=jnp.where(held, s, vehicle.s)
+    ), held

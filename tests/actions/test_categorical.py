@@ -91,5 +91,12 @@ def test_forbidden_actions_have_no_probability():
 def test_shapes_are_checked():
     with pytest.raises(InputError, match="do not fit branches"):
         MultiCategorical(jnp.zeros(4), (3, 2))
-    with pytest.raises(InputError, match="mask of shape"):
+    with pytest.raises(InputError, match="mask has shape"):
         MultiCategorical(jnp.zeros(5), (3, 2), np.ones(4, bool))
+    with pytest.raises(InputError, match="does not fit branches"):
+        MultiCategorical(jnp.zeros(5), (3, 2), {"a": np.ones(2, bool), "z": np.ones(3, bool)})
+
+
+def test_a_nan_logit_draws_nothing_masked_and_shows_in_log_prob():
+    dist = MultiCategorical(jnp.array([0, jnp.nan, 0, 0]), (4,), np.array([0, 1, 1, 0], bool))
+    assert dist.sample(KEY)[0] in (1, 2) and np.isnan(dist.log_prob(jnp.array([2])))

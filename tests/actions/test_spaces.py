@@ -123,7 +123,24 @@ def test_the_wrong_shape_or_type_is_refused(envs):
     for action, cause in (
         ([3, 6], r"shape \(2,\), not \(1, 2\)"),
         ([[0.5, 0.5]], "whole-number"),
-        (None, "array"),
+        (None, "must be numbers"),
+        ([[1, 2], [3]], "must be numbers"),
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
             env.step(state, action)
+
+
+def test_a_change_that_runs_into_a_junction_keeps_to_one_connection():
+    road = support.road_of("crossroads")
+    batch = jaxsim.VecEnv(jaxsim.make(road, action="lane"), 64)
+    x = np.linspace(-40, -15, 64)[:, None]  # the junction begins at -14
+    state, _ = batch.reset(KEY, {"x": x, "y": -5.25, "speed": 7})
+    actions = repeat([KEEP, 2], 120, 64, 1).copy()
+    actions[0, ..., 0] = LEFT
+    states, ts = play(batch, state, actions)
+    assert not ts.reward_terms["missed_turn"].any() and not ts.events.wrong_way.any()
+    assert {road.lane_ids[i] for i in states.vehicles.lane[-1, :, 0]} == {"east_1", "north_1"}
+    in_junction = np.asarray(road.tables.lanes.in_junction)
+    for lanes in states.vehicles.lane[..., 0].T:
+        # It may be on the old lane's successor for the one step on which it enters.
+        assert len(set(lanes[in_junction[lanes]][1:])) == 1

@@ -39,7 +39,8 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
 
     policy = (run / "policy.npz").read_bytes()
     assert main(line.split()) == 2 and "--overwrite" in capsys.readouterr().err
-    assert (run / "policy.npz").read_bytes() == policy
+    assert main([*line.split(), "--overwrite", "--set", "sensors=[]"]) == 2
+    assert (run / "policy.npz").read_bytes() == policy and (run / "metrics.jsonl").read_text()
 
     monkeypatch.chdir(tmp_path / "runs")
     scores = command("eval a --episodes 8 --out a/clip.gif")
@@ -93,6 +94,7 @@ def test_the_benchmark_loop_computes_the_observation_on_every_step():
         ("eval nowhere", "nowhere: cannot be read"),
         ("eval broken.xml", "broken.xml: damaged"),
         ("bench nothing", "unknown scenario"),
+        ("bench lane-follow --envs 1e12", "num_envs"),
         ("fly", "invalid choice"),
     ],
 )

@@ -136,3 +136,27 @@ def test_each_world_draws_or_is_given_its_map():
     state, ts = batch.step(state, batch.autopilot(state))
     np.testing.assert_array_equal(state.vehicles.lane[:, 0] >= 3, state.map == 1)
     assert not ts.events.off_road.any() and (batch.reset(KEY, {"map": 1})[0].map == 1).all()
+
+
+def test_placing_only_a_speed_disturbs_nothing_else(env):
+    before, _ = env.step(env.reset(KEY)[0], np.ones((3, 2)))
+    after = env.place(before, 1, speed=2)
+    assert after.vehicles.speed[1] == 2 and after.vehicles.steering[1] > 0
+    assert_trees_close(after.vehicles.replace(speed=before.vehicles.speed), before.vehicles)
+
+
+def test_misuse_is_named(env):
+    state, _ = env.reset(KEY)
+    per_world = env.replace(params=env.params.replace(reward={"progress": [1, 2, 3]}))
+    for call, cause in (
+        (lambda: per_world.step(state, np.zeros((3, 2))), "only a VecEnv"),
+        (lambda: env.reset(0), "PRNG key"),
+        (lambda: env.place(state, 1.0, x=5), "index must be whole"),
+        (lambda: env.place(state, np.array([1, 0]), x=5), "one number"),
+        (lambda: env.place(state, 0, x="a"), "x must be numbers"),
+        (lambda: env.replace(params=env.params.replace(reward=3)), "in a dict"),
+        (lambda: env.replace(params=env.params.replace(start_speed=[[1, 0], [0, 1]])), "lowest"),
+        (lambda: jaxsim.VecEnv("loop", 3), "takes an env"),
+    ):
+        with pytest.raises(jaxsim.InputError, match=cause):
+            call()

@@ -44,3 +44,11 @@ def test_paths_are_relative_to_the_file_and_keywords_override_it(tmp_path):
 def test_a_bad_scenario_names_the_file_and_the_cause(tmp_path, text, cause):
     with pytest.raises(jaxsim.InputError, match=f"bad.toml: .*{cause}"):
         jaxsim.make(write(tmp_path, text, "bad.toml"))
+
+
+def test_a_sensor_setting_changes_only_itself():
+    sensors = load_scenario(
+        "straight", {"sensors": {"waypoints": {"count": 4}, "ego": False}}
+    ).sensors
+    assert list(sensors) == ["waypoints", "neighbours"]
+    assert (sensors["waypoints"].count, sensors["waypoints"].spacing) == (4, 4.0)

@@ -56,6 +56,8 @@ def test_a_gap_is_bridged_by_something_close_to_an_arc():
     [
         (lambda b: b.road("x").arc(1, 1), "radius above 1.75"),
         (lambda b: b.road("x").straight(-1), "length above 0"),
+        (lambda b: b.road("x", lanes=2.0), "whole numbers"),
+        (lambda b: (b.road("x", (10, 0), pi).straight(5), b.connect("a", "x")), "double back"),
         (lambda b: b.road("x"), "no straight or arc"),
         (lambda b: b.road("a").straight(5), "two lanes have the id 'a_0'"),
         (lambda b: b.connect("a", "aa"), "did you mean 'a'"),

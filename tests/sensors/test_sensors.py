@@ -91,9 +91,10 @@ class Compass:
 
 
 def test_users_can_bring_a_sensor():
-    _, ts = jaxsim.make("straight", sensors={"compass": Compass(())}).reset(
-        KEY, {"x": 9, "y": 1.25}
-    )
+    _, ts = jaxsim.make(
+        "straight",
+        sensors={"compass": Compass(()), "ego": False, "waypoints": False, "neighbours": False},
+    ).reset(KEY, {"x": 9, "y": 1.25})
     assert {name: x.tolist() for name, x in ts.obs.items()} == {"compass.north": [1.25]}
     with pytest.raises(jaxsim.InputError, match=r"'compass' gave shape \(\)"):
         jaxsim.make("straight", sensors={"compass": Compass((2,))}).reset(KEY)

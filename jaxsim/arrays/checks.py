@@ -1,0 +1,38 @@
+"""Turns what users pass into arrays, or says why it cannot."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxsim.errors import InputError
+
+
+def as_array(
+    name: str, value: Any, dtype: Any = None, shape: tuple[int, ...] | None = None
+) -> Array:
+    """`value` as `dtype`, broadcast to `shape`. A float is never cut down to a whole number."""
+    try:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be numbers, not {value!r:.60}") from None
+    if dtype is not None:
+        if jnp.issubdtype(dtype, jnp.integer) and not jnp.issubdtype(array.dtype, jnp.integer):
+            raise InputError(f"{name} must be whole numbers, not {array.dtype}")
+        array = array.astype(dtype)
+    if shape is None:
+        return array
+    try:
+        return jnp.broadcast_to(array, shape)
+    except ValueError:
+        wanted = f"fit the shape {shape}" if shape else "be one number (jax.vmap handles more)"
+        raise InputError(f"{name} has shape {array.shape}, but must {wanted}") from None
+
+
+def checked_key(key: Any) -> PRNGKeyArray:
+    dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
+    is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    if not (shape == () if is_typed else dtype == jnp.uint32 and len(shape or ()) == 1):
+        raise InputError("the key must be one PRNG key, such as jax.random.key(0)")
+    return key
