@@ -3,6 +3,11 @@ import os
 import jax
 import pytest
 
+# Nearly all the suite's time is compiling, and on jax 0.10 these flags halve that.
+if jax.__version_info__ < (0, 11):
+    quick = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    os.environ.setdefault("XLA_FLAGS", quick)
+
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 
@@ -12,7 +17,7 @@ def _private_map_cache(tmp_path_factory):
     """Never the user's cache. Parallel workers share it, so each map compiles about once."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ.setdefault("JAXSIM_CACHE_DIR", str(shared / "cache"))
+    os.environ["JAXSIM_CACHE_DIR"] = str(shared / "cache")
 
 
 @pytest.fixture

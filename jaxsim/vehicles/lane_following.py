@@ -8,7 +8,7 @@ from jaxsim.road.tables import ENDLESS
 from jaxsim.vehicles.state import Vehicles
 
 LOOK_AHEAD_TIME = 0.6  # seconds
-LOOK_AHEAD = (2.8, 24.0)  # least and most metres
+LOOK_AHEAD = (3.6, 24.0)  # least and most metres; with less it turns into a sharp corner too late
 RESPONSE_TIME = 0.5  # seconds in which a speed error would close at the first acceleration
 LANES_AHEAD = 4  # further on, the speed allows for every turn, not only the one on the path
 STOP_SHORT = 1.0  # metres from the bumper to a dead end

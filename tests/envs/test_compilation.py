@@ -68,8 +68,9 @@ def test_batched_equals_unbatched(space):
     state, _ = batch.reset(KEY)
     together = support.play(batch, state, actions)
     assert not together[0].done.any()
+    reset = jax.jit(env.reset)
     for world, key in enumerate(jax.random.split(KEY, 3)):
-        alone = support.play(env, jax.jit(env.reset)(key)[0], actions[:, world])
+        alone = support.play(env, reset(key)[0], actions[:, world])
         assert_trees_close(
             alone, jax.tree.map(lambda x, world=world: x[:, world], together), atol=1e-3
         )
@@ -83,10 +84,11 @@ def test_runs_with_x64_and_old_style_keys(space):
             jaxsim.make("figure-eight", num_agents=2, action=space), 2, space == "lane"
         )
         start = batch.reset(jax.random.PRNGKey(0), {"x": [20.0, np.nan], "y": -1.75})
-        after = batch.step(start[0], batch.autopilot(start[0]))
-        assert jax.eval_shape(lambda: after) == jax.eval_shape(lambda: start)
+        action = jax.eval_shape(batch.autopilot, start[0])
+        after = jax.eval_shape(batch.step, start[0], action)
+        assert after == jax.eval_shape(lambda: start)
         assert {x.dtype.itemsize for x in jax.tree.leaves(after)} == {1, 4}
-        assert batch.autopilot(start[0]).dtype == env.action_spec.dtype
+        assert action.dtype == env.action_spec.dtype
 
 
 FINGERPRINT = """

@@ -37,12 +37,16 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
     foot = shapely.line_interpolate_point(lines[at.lane], at.s)
     np.testing.assert_allclose(shapely.distance(foot, points), distance, rtol=0, atol=0.01)
 
-    # Cracks under 0.15 m between lanes are paved, and so is the wedge where two lanes meet.
+    # Also paved: cracks under 0.15 m, holes under 5 m², and the wedge where two lanes meet.
     paved = shapely.union_all(support.exact_surface(graph))
     inside, generous = (
         paved.buffer(-0.01),
         paved.buffer(0.2, join_style="mitre").buffer(-0.19, join_style="mitre"),
     )
+    holes = shapely.polygons(
+        [ring for area in shapely.get_parts(generous) for ring in area.interiors] or [None]
+    )
+    generous = shapely.union_all([generous, *holes[shapely.area(holes) < 5]])
     shapely.prepare([inside, generous])
     assert at.on_road[shapely.contains(inside, points)].all()
     doubtful = points[at.on_road & ~shapely.contains(generous, points)]
@@ -81,6 +85,16 @@ def test_cracks_tapers_and_wide_junctions():
     road = jaxsim.load_map(jaxsim.LaneGraph(lanes, (Junction("plaza", square),), origin=(0, 0)))
     at = located(road, [(9, 1.65), (25, 20.98), (25, 21.02), (130, 30), (170.02, 30)])
     assert at.on_road.tolist() == [True, True, False, True, False]
+
+
+def test_a_sharp_corner_leaves_no_hole_between_its_lanes():
+    lines = ([[0, 0], [30, 0], [30, 30]], [[26.8, 30], [26.8, 3.2], [0, 3.2]])
+    lanes = [
+        Lane(id=str(x), road=str(x), centreline=np.array(x), widths=3.2, speed_limit=9)
+        for x in lines
+    ]
+    road = jaxsim.load_map(jaxsim.LaneGraph(tuple(lanes), origin=(0, 0)))
+    assert located(road, [(28.3, 1.7), (25, 5)]).on_road.tolist() == [True, False]
 
 
 def test_several_maps_answer_as_each_does_alone():

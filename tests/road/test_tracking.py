@@ -77,10 +77,12 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     assert (at.lane[:, -1] == [chain[-1] for chain in chains]).mean() > 0.99
     assert (np.abs(at.offset[:, -1]) < at.lane_width[:, -1] / 2).all()
     assert not against.any()
-    # Until the branches of a fork part, the car may be on a sibling, but never on a crossing lane.
-    entry = np.asarray(road.tables.lanes.entry_road)
+    # The car may be on a lane that shares its entry or its exit, but never on a crossing lane.
+    entry, exit = (
+        np.asarray(x)[at.lane] for x in (road.tables.lanes.entry_road, road.tables.lanes.exit_road)
+    )
     assert (
-        (entry[at.lane] == entry[at.lane[:, :1]]) | (entry[at.lane] == entry[at.lane[:, -1:]])
+        (entry == entry[:, :1]) | (exit == exit[:, -1:]) | (entry == exit[:, -1:])
     ).mean() > 0.999
 
 

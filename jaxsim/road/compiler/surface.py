@@ -10,6 +10,7 @@ from jaxsim.road.compiler.tiling import CELLS, HALF_DIAGONAL, Points, Tiling
 from jaxsim.road.tables import ANCHOR, CELL, Surface, table
 
 CRACK = 0.15  # metres; old SUMO nets leave 0.1 m between lanes, which is not off the road
+POTHOLE = 5.0  # m²; a smaller hole, as between two lanes round a sharp corner, is no island
 TOLERANCE = 0.003  # metres that simplifying may move the outline
 ROUNDING = 0.002  # metres by which float32 can misplace a point across a cell's border
 
@@ -30,11 +31,20 @@ def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
             width = min(lane.widths[-1], graph.lanes[successor].widths[0])
             if abs(np.sin((arriving - leaving) / 2)) * width > CRACK / 2:
                 pieces.append(_wedge(lane.centreline[-1], width, leaving, arriving))
-    grown = shapely.buffer(pieces, CRACK / 2, join_style="mitre", mitre_limit=50)
-    paved = shapely.union_all(grown).buffer(-CRACK / 2, join_style="mitre", mitre_limit=50)
+    exact = shapely.union_all(pieces)
+    sharp = {"join_style": "mitre", "mitre_limit": 50}
+    closed = exact.buffer(CRACK / 2, **sharp).buffer(-CRACK / 2, **sharp)
+    # Shrinking can cut a slit into the real surface where a crack narrows, so that is put back.
+    areas = shapely.get_parts(shapely.union(exact, closed))
+    paved = shapely.union_all([_without_potholes(area) for area in areas if area.area > 0])
     paved = shapely.orient_polygons(paved.simplify(TOLERANCE))
     shapely.prepare(paved)
     return paved
+
+
+def _without_potholes(area: shapely.Polygon) -> shapely.Polygon:
+    holes = [ring for ring in area.interiors if shapely.Polygon(ring).area > POTHOLE]
+    return shapely.Polygon(area.exterior, holes)
 
 
 def _strip(lane: Lane) -> shapely.Geometry:
