@@ -77,13 +77,12 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     assert (at.lane[:, -1] == [chain[-1] for chain in chains]).mean() > 0.99
     assert (np.abs(at.offset[:, -1]) < at.lane_width[:, -1] / 2).all()
     assert not against.any()
-    # The car may be on a lane that shares its entry or its exit, but never on a crossing lane.
-    entry, exit = (
-        np.asarray(x)[at.lane] for x in (road.tables.lanes.entry_road, road.tables.lanes.exit_road)
-    )
-    assert (
-        (entry == entry[:, :1]) | (exit == exit[:, -1:]) | (entry == exit[:, -1:])
-    ).mean() > 0.999
+    # While branches overlap, the car may be on another that shares its entry or its exit, or on
+    # the road that such a branch leads to. It is never on a lane that only crosses its path.
+    entry, exit = np.asarray(road.tables.lanes.entry_road), np.asarray(road.tables.lanes.exit_road)
+    for chain, lanes in zip(chains, at.lane, strict=True):
+        branches = exit[np.isin(entry, entry[[chain[0], chain[-1]]])]
+        assert np.isin(exit[lanes], branches).all(), [graph.lanes[i].id for i in chain]
 
 
 @pytest.mark.parametrize("height", [0, 6], ids=["inferred", "given"])
