@@ -12,6 +12,7 @@ from jaxsim.road.tables import BINS_PER_METRE, Segments, Tables
 
 GAP = 3.0  # metres between bumpers
 SPARE_LENGTH, SPARE_WIDTH = 2.5, 0.6  # by which a vehicle may outgrow the size planned for
+CORNER_SPEED = 4.0  # m/s; where a curve allows less, it is too late to turn in from straight wheels
 CHOICE = 4  # a map offers this many slots for each agent if it can, even near dead ends
 
 
@@ -37,6 +38,7 @@ def find_slots(
     x, y, heading = _poses(tables.segments, lane, s)
     map = np.searchsorted(tables.maps.first_lane, lane, side="right") - 1
     fits = _on_road(road, _corners(x, y, heading, length, width), map)
+    fits = fits & (_curve_speed(tables, lane, s) >= CORNER_SPEED)
     boxes = _corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
     time_ahead = (lanes.range[lane] - s) / np.maximum(lanes.speed_limit[lane], 1)
 
@@ -131,5 +133,11 @@ def _safe_speed(tables: Tables, lane: np.ndarray, s: np.ndarray, length: float) 
     turns = lanes.turns[lane]
     at_exit = np.where(turns >= 0, lanes.safe_entry_speed[turns], 0).min(axis=1)
     room = np.maximum(lanes.length[lane] - s - length, 0)
-    curve = tables.bins.curve_speed[lanes.first_bin[lane] + (s * BINS_PER_METRE).astype(int)]
-    return np.minimum(curve, np.sqrt(at_exit**2 + 2 * comfort.BRAKING * room))
+    return np.minimum(
+        _curve_speed(tables, lane, s), np.sqrt(at_exit**2 + 2 * comfort.BRAKING * room)
+    )
+
+
+def _curve_speed(tables: Tables, lane: np.ndarray, s: np.ndarray) -> np.ndarray:
+    bins = tables.lanes.first_bin[lane] + (s * BINS_PER_METRE).astype(int)
+    return np.asarray(tables.bins.curve_speed[bins])

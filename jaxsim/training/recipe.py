@@ -36,7 +36,7 @@ class Recipe(Settings):
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     seed: int = Field(default=0, ge=0, lt=1 << 31)
-    steps: PositiveInt = 3_000_000  # agent-steps, rounded up to whole updates
+    steps: PositiveInt = 8_000_000  # agent-steps, rounded up to whole updates
     num_envs: PositiveInt = 256
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()

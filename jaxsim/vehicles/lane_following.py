@@ -32,8 +32,13 @@ def steer_towards(
     inside = jnp.minimum(s, take(tables.lanes.length, lane))
     segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
     x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
-    x, y = materialise((x - offset * segment.sin, y + offset * segment.cos))
-    ahead, left = into_frame(x - vehicle.x, y - vehicle.y, *cos_sin(vehicle.heading))
+    x, y = x - offset * segment.sin - vehicle.x, y + offset * segment.cos - vehicle.y
+    x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
+    cos, sin = cos_sin(vehicle.heading)
+    # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
+    gained = jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin)
+    onward = jnp.maximum(0.6 * LOOK_AHEAD[0] - gained, 0)
+    ahead, left = into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
     ahead += vehicle.wheelbase / 2
     curvature = 2 * left / jnp.maximum(ahead**2 + left**2, 1e-6)
     turn_round = jnp.copysign(vehicle.max_steering, left)

@@ -153,7 +153,7 @@ def test_misuse_is_named(env):
         (lambda: env.reset(0), "PRNG key"),
         (lambda: env.place(state, 1.0, x=5), "index must be whole"),
         (lambda: env.place(state, np.array([1, 0]), x=5), "one number"),
-        (lambda: env.place(state, 0, x="a"), "x must be numbers"),
+        (lambda: env.place(state, 0, x="east"), "x must be numbers"),
         (lambda: env.replace(params=env.params.replace(reward=3)), "in a dict"),
         (lambda: env.replace(params=env.params.replace(start_speed=[[1, 0], [0, 1]])), "lowest"),
         (lambda: jaxsim.VecEnv("loop", 3), "takes an env"),

@@ -62,7 +62,5 @@ def test_real_maps_are_driven_with_no_event():
     ]
     env = jaxsim.make([support.SUMO / name for name in names], action="continuous", sensors=[])
     vehicles, events = on_autopilot(env, 2000, 500, {"map": np.arange(2000) // 500})
-    failed = (events.off_road | events.wrong_way).any(axis=(1, 2)).reshape(4, -1).mean(axis=1)
-    # Where junctions overlap, minicity has lanes that run backwards, and the car swings wide there.
-    assert not failed[:3].any() and failed[3] < 0.03
+    assert not events.off_road.any() and not events.wrong_way.any()
     assert ((vehicles.speed / vehicles.speed_limit).reshape(4, -1).mean(axis=1) > 0.6).all()
