@@ -26,7 +26,7 @@ class PPOSettings(Settings):
     discount: float = Field(default=0.98, ge=0, le=1)
     gae_lambda: float = Field(default=0.9, ge=0, le=1)
     clip: PositiveFloat = 0.2
-    entropy_weight: NonNegativeFloat = 0.005
+    entropy_weight: NonNegativeFloat = 0.01
     value_weight: NonNegativeFloat = 0.5
     max_gradient_norm: PositiveFloat = 0.5
 
@@ -36,7 +36,7 @@ class Recipe(Settings):
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     seed: int = Field(default=0, ge=0, lt=1 << 31)
-    steps: PositiveInt = 8_000_000  # agent-steps, rounded up to whole updates
+    steps: PositiveInt = 6_000_000  # agent-steps, rounded up to whole updates
     num_envs: PositiveInt = 256
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
