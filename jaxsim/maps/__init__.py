@@ -2,6 +2,17 @@
 
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
+from jaxsim.maps.rules import Connection, Crossing, Phase, Signal
 from jaxsim.maps.sources import read_map
 
-__all__ = ["Junction", "Lane", "LaneGraph", "RoadBuilder", "read_map"]
+__all__ = [
+    "Connection",
+    "Crossing",
+    "Junction",
+    "Lane",
+    "LaneGraph",
+    "Phase",
+    "RoadBuilder",
+    "Signal",
+    "read_map",
+]

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.maps.polyline import Points, distinct_points, segment_lengths
+from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Signal
 
 NO_LANE = -1
 MAX_EXTENT = 100_000.0  # metres across; float32 resolves 4 mm at 50 km from the centre
@@ -30,6 +31,7 @@ class Lane:
     right: int = NO_LANE
     junction: str | None = None  # the junction that this lane crosses
     seam: bool = False  # closes a small gap between linked lanes; carries paths, has no surface
+    closed_to: tuple[str, ...] = ()  # those of the graph's vehicle classes that may not use it
 
     def __post_init__(self) -> None:
         points = np.asarray(self.centreline, np.float64)
@@ -75,6 +77,10 @@ class LaneGraph:
     junctions: tuple[Junction, ...] = ()
     left_hand: bool = False
     origin: tuple[float, float] | None = None  # where local (0, 0) goes; None is the centre
+    connections: tuple[Connection, ...] = ()
+    signals: tuple[Signal, ...] = ()
+    crossings: tuple[Crossing, ...] = ()
+    vehicle_class: str = "passenger"  # of the agents, and of traffic that no demand file gives
 
     def __post_init__(self) -> None:
         if not any(lane.length > 0 and not lane.seam for lane in self.lanes):
@@ -89,9 +95,32 @@ class LaneGraph:
                 raise InputError(f"lane {lane.id!r} links to a lane that is not in the map")
             if any(self.lanes[side].road != lane.road for side in sides):
                 raise InputError(f"lane {lane.id!r} has a neighbour on another road")
+        self._check_rules()
         if (extent := np.ptp(self.bounds, axis=0).max()) > MAX_EXTENT:
             raise InputError(
                 f"the map is {extent / 1e3:.6g} km across; the limit is {MAX_EXTENT / 1e3:g} km"
+            )
+
+    def _check_rules(self) -> None:
+        for way in self.connections:
+            if not (0 <= way.source < len(self.lanes) and 0 <= way.target < len(self.lanes)):
+                raise InputError("a connection names a lane that is not in the map")
+            name = f"the connection from {self.lanes[way.source].id!r}"
+            if any(not 0 <= other < len(self.connections) for other in way.yields_to):
+                raise InputError(f"{name} yields to one that is not in the map")
+            self._check_signal(name, way.signal, way.link)
+        for crossing in self.crossings:
+            self._check_signal(f"crossing {crossing.id!r}", crossing.signal, crossing.link)
+
+    def _check_signal(self, name: str, signal: int, link: int) -> None:
+        if signal == NO_SIGNAL:
+            return
+        if not 0 <= signal < len(self.signals):
+            raise InputError(f"{name} has a signal that is not in the map")
+        if not 0 <= link < (program := self.signals[signal]).links:
+            raise InputError(
+                f"{name} is link {link} of signal {program.id!r}, "
+                f"whose phases have only {program.links} letters"
             )
 
     @cached_property
@@ -127,11 +156,19 @@ class LaneGraph:
 
         lanes = tuple(replace(lane, centreline=local(lane.centreline)) for lane in self.lanes)
         junctions = tuple(replace(area, outline=local(area.outline)) for area in self.junctions)
-        return LaneGraph(lanes, junctions, self.left_hand, origin=(0.0, 0.0)), origin
+        crossings = []
+        for crossing in self.crossings:
+            start, end = map(tuple, local(np.array([crossing.start, crossing.end])).tolist())
+            crossings.append(replace(crossing, start=start, end=end))
+        moved = replace(
+            self, lanes=lanes, junctions=junctions, crossings=tuple(crossings), origin=(0.0, 0.0)
+        )
+        return moved, origin
 
     def digest(self) -> str:
         """A hash of everything that the graph holds."""
-        content = hashlib.sha256(repr((self.left_hand, self.origin)).encode())
+        rules = (self.connections, self.signals, self.crossings, self.vehicle_class)
+        content = hashlib.sha256(repr((self.left_hand, self.origin, rules)).encode())
         items: tuple[Lane | Junction, ...] = (*self.lanes, *self.junctions)
         for item in items:
             for name in item.__dataclass_fields__:

@@ -1,0 +1,89 @@
+"""The rules of a map: who gives way to whom, signal programs and pedestrian crossings."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import Literal
+
+from jaxsim.errors import InputError
+
+NO_SIGNAL = -1
+# Red, amber (two spellings), green, green that yields, stop then go, red and amber, blinking, off.
+LETTERS = "ryYGgsuoO"
+LONGEST_PHASE = 100_000.0  # seconds; a reader shortens a longer one, which is as good as endless
+
+# "stop" halts at the line and then gives way. "all_way_stop" halts and then takes its turn.
+Sign = Literal["none", "stop", "all_way_stop"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """The rules for going from the end of one road's lane, through a junction, to another's.
+
+    Where two ways cross or merge and neither gives way, the first to come goes first, as in a
+    zipper merge. So does any way that has no `Connection`.
+    """
+
+    source: int  # lanes outside the junction, as indices into the graph
+    target: int
+    yields_to: tuple[int, ...] = ()  # other connections; under a signal, only on g, s and o
+    sign: Sign = "none"
+    signal: int = NO_SIGNAL  # an index into the graph's signals
+    link: int = NO_SIGNAL  # its place in that signal's `Phase.state`
+
+
+@dataclass(frozen=True)
+class Phase:
+    duration: float  # seconds
+    state: str  # one of `LETTERS` for each link
+    next: int | None = None  # the phase that follows, if not the one listed after it
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A fixed-time program. At time t it is (t − offset) mod cycle into its list of phases."""
+
+    id: str
+    phases: tuple[Phase, ...]
+    offset: float | None = 0.0  # None starts the first phase whenever the world starts
+
+    def __post_init__(self) -> None:
+        if not self.phases:
+            raise InputError(f"signal {self.id!r} has no phases")
+        if self.offset is not None and not isfinite(self.offset):
+            raise InputError(f"signal {self.id!r} has an offset of {self.offset}")
+        for number, phase in enumerate(self.phases):
+            name = f"signal {self.id!r}, phase {number}"
+            if not 0 < phase.duration <= LONGEST_PHASE:
+                raise InputError(
+                    f"{name}: the duration must be above 0 and at most {LONGEST_PHASE:g} s, "
+                    f"not {phase.duration:g}"
+                )
+            if not phase.state or set(phase.state) - set(LETTERS):
+                raise InputError(f"{name}: the state {phase.state!r} must be letters of {LETTERS}")
+            if len(phase.state) != self.links:
+                raise InputError(f"{name} has {len(phase.state)} letters, not {self.links}")
+            if phase.next is not None and not 0 <= phase.next < len(self.phases):
+                raise InputError(f"{name} is followed by phase {phase.next}, which is not there")
+
+    @property
+    def links(self) -> int:
+        return len(self.phases[0].state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crossing:
+    """A straight pedestrian crossing, from kerb to kerb."""
+
+    id: str
+    junction: str  # as in `Lane.junction`
+    start: tuple[float, float]
+    end: tuple[float, float]
+    width: float = 4.0
+    signal: int = NO_SIGNAL
+    link: int = NO_SIGNAL
+
+    def __post_init__(self) -> None:
+        if not all(map(isfinite, (*self.start, *self.end, self.width))) or self.width <= 0:
+            raise InputError(f"crossing {self.id!r} needs finite ends and a width above 0")
+        if self.start == self.end:
+            raise InputError(f"crossing {self.id!r} has no length")

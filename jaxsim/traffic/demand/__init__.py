@@ -1,0 +1,1 @@
+"""Traffic that a file asks for: who departs when, and by which roads."""
