@@ -32,6 +32,7 @@ class Lane:
     junction: str | None = None  # the junction that this lane crosses
     seam: bool = False  # closes a small gap between linked lanes; carries paths, has no surface
     closed_to: tuple[str, ...] = ()  # those of the graph's vehicle classes that may not use it
+    stated_length: float | None = None  # what a demand file's positions run up to, if not `length`
 
     def __post_init__(self) -> None:
         points = np.asarray(self.centreline, np.float64)
@@ -51,6 +52,8 @@ class Lane:
             raise InputError(f"lane {self.id!r}: the width must be from 0 to {MAX_WIDTH:g} m")
         if not 0 <= self.speed_limit < np.inf:
             raise InputError(f"lane {self.id!r} has a speed limit of {self.speed_limit}")
+        if self.stated_length is not None and not 0 <= self.stated_length < np.inf:
+            raise InputError(f"lane {self.id!r} has a length of {self.stated_length}")
 
     @cached_property
     def length(self) -> float:
@@ -81,6 +84,7 @@ class LaneGraph:
     signals: tuple[Signal, ...] = ()
     crossings: tuple[Crossing, ...] = ()
     vehicle_class: str = "passenger"  # of the agents, and of traffic that no demand file gives
+    omitted_roads: tuple[str, ...] = ()  # in the source, but closed to all its classes
 
     def __post_init__(self) -> None:
         if not any(lane.length > 0 and not lane.seam for lane in self.lanes):
@@ -168,7 +172,8 @@ class LaneGraph:
     def digest(self) -> str:
         """A hash of everything that the graph holds."""
         rules = (self.connections, self.signals, self.crossings, self.vehicle_class)
-        content = hashlib.sha256(repr((self.left_hand, self.origin, rules)).encode())
+        layout = (self.left_hand, self.origin, self.omitted_roads)
+        content = hashlib.sha256(repr((layout, rules)).encode())
         items: tuple[Lane | Junction, ...] = (*self.lanes, *self.junctions)
         for item in items:
             for name in item.__dataclass_fields__:

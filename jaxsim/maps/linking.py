@@ -1,5 +1,6 @@
 """Joins lanes end to start, and fills whatever gap lies between them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,17 @@ TOUCHING = 0.03  # metres; files round their coordinates to 1 cm
 LONGEST_SEAM = 2.0  # a smaller gap is a mismatch of lane ends, with no room for a curve
 
 
-def link(lanes: list[Lane], source: int, target: int, junction: str | None = None) -> None:
-    """Make `target` follow `source`. If they do not touch, a new lane is appended between them."""
+def link(
+    lanes: list[Lane],
+    source: int,
+    target: int,
+    junction: str | None = None,
+    closed_to: Iterable[str] = (),
+) -> None:
+    """Make `target` follow `source`. If they do not touch, a new lane is appended between them.
+
+    That lane is closed to the classes in `closed_to`, and to those that either end keeps out.
+    """
     before, after = lanes[source], lanes[target]
     start, end = before.centreline[-1], after.centreline[0]
     gap = np.hypot(*(end - start))
@@ -38,6 +48,7 @@ def link(lanes: list[Lane], source: int, target: int, junction: str | None = Non
                 successors=(target,),
                 junction=junction or before.junction or after.junction or name,
                 seam=seam,
+                closed_to=tuple(sorted({*closed_to, *before.closed_to, *after.closed_to})),
             )
         )
         target = len(lanes) - 1

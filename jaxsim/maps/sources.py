@@ -1,37 +1,57 @@
 """Turns a name or a file into a lane graph."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import BUILTIN_MAPS
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.sumo import read_sumo
-from jaxsim.maps.xml_file import read_xml
+from jaxsim.maps.sumo import is_sumocfg, read_sumo, read_sumocfg
+from jaxsim.maps.xml_file import FileName, as_path, as_paths, blaming, read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
+Reader = Callable[[Element, str, Sequence[str], Sequence[Path]], LaneGraph]
 
 # A file's format is told by its root element, whatever the file is called.
-READERS: dict[str, Callable[[Element, str], LaneGraph]] = {"net": read_sumo}
+READERS: dict[str, Reader] = {"net": read_sumo}
 
 
-def read_map(source: MapSource, *, vehicle_class: str = "passenger") -> LaneGraph:
-    """The lane graph of a built-in map or a map file, with the lanes open to `vehicle_class`."""
-    if isinstance(source, LaneGraph):
-        return source
-    if not isinstance(source, str | os.PathLike):
+def read_map(
+    source: MapSource,
+    *,
+    vehicle_class: str = "passenger",
+    additional: Sequence[FileName] = (),
+    other_classes: Sequence[str] = (),
+) -> LaneGraph:
+    """The lane graph of a built-in map, a map file or a `.sumocfg`.
+
+    It has the lanes that are open to `vehicle_class` or to any of `other_classes`. SUMO's
+    `additional` files replace signal programs, in their order, after those of a `.sumocfg`.
+    """
+    if not isinstance(source, str | os.PathLike | LaneGraph):
         raise InputError(f"a map is a name, a path or a LaneGraph, not a {type(source).__name__}")
+    files = as_paths(additional)
+    if isinstance(source, LaneGraph):
+        return _without_additional(source, files, "a LaneGraph")
     if isinstance(source, str) and source in BUILTIN_MAPS:
-        return BUILTIN_MAPS[source]()
-    path = Path(source).expanduser()
-    if not path.exists() and not path.suffix and len(path.parts) <= 1:
+        return _without_additional(BUILTIN_MAPS[source](), files, f"the built-in map {source!r}")
+    if is_sumocfg(source):
+        config = read_sumocfg(source)
+        source, files = config.net, [*config.additional, *files]
+    path = as_path(source)
+    if not path.suffix and len(path.parts) <= 1 and not path.exists():
         raise unknown_name("map", str(source), BUILTIN_MAPS)
-    try:
+    classes = (other_classes,) if isinstance(other_classes, str) else other_classes
+    with blaming(source):
         root = read_xml(path)
         if root.tag not in READERS:
             raise InputError(f"not a SUMO network: the root element is <{root.tag}>, not <net>")
-        return READERS[root.tag](root, vehicle_class)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        return READERS[root.tag](root, vehicle_class, classes, files)
+
+
+def _without_additional(graph: LaneGraph, additional: list[Path], name: str) -> LaneGraph:
+    if additional:
+        raise InputError(f"{additional[0]}: additional files need a SUMO network, not {name}")
+    return graph

@@ -1,7 +1,10 @@
-"""Reads an XML map file, plain or gzipped."""
+"""Reads an XML file, plain or gzipped."""
 
 import gzip
+import os
 import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,6 +12,39 @@ from jaxsim.errors import InputError
 
 MAX_BYTES = 1 << 30  # after unzipping
 GZIP_MAGIC = b"\x1f\x8b"
+
+FileName = str | os.PathLike[str]
+
+
+class FileError(InputError):
+    """An `InputError` that already names the file at fault."""
+
+
+@contextmanager
+def blaming(file: FileName | None) -> Iterator[None]:
+    """Put the file's name before any `InputError` that names no file yet."""
+    try:
+        yield
+    except InputError as error:
+        if file is None or isinstance(error, FileError):
+            raise
+        raise FileError(f"{file}: {error}") from None
+
+
+def as_path(name: FileName) -> Path:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"a file is given by its path, not by a {type(name).__name__}")
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:  # "~name" is no user's home, so it is a file's name
+        return Path(name)
+
+
+def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
+    """The paths of a list of files. A single path counts as a list of one."""
+    if isinstance(names, str) or not isinstance(names, Sequence):
+        return [as_path(names)]
+    return [as_path(name) for name in names]
 
 
 def read_xml(path: Path) -> ElementTree.Element:

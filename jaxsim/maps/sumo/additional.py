@@ -1,0 +1,39 @@
+"""Opens SUMO's additional and route files, which may include one another."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError
+from jaxsim.maps.xml_file import blaming, read_xml, text
+
+# SUMO takes any root element, so only those of its other kinds of file are refused.
+OTHER_ROOTS = ("net", "configuration", "sumoConfiguration", "osm", "OpenDRIVE")
+MAX_FILES = 1000  # that one file includes, directly or not
+
+
+def read_elements(path: Path) -> Iterator[tuple[Path, Element]]:
+    """Each top-level element and the file that it is in, with every `<include>` followed."""
+    return _elements(path, (), [])
+
+
+def _elements(
+    path: Path, parents: tuple[Path, ...], opened: list[Path]
+) -> Iterator[tuple[Path, Element]]:
+    opened.append(path)
+    with blaming(path):
+        root = read_xml(path)
+        if root.tag in OTHER_ROOTS:
+            raise InputError(f"not a route or additional file: the root element is <{root.tag}>")
+        if path.resolve() in parents:
+            raise InputError("the file includes itself")
+        if len(opened) > MAX_FILES or len(parents) > 20:
+            raise InputError("too many files include one another")
+    # An included file may hold a single element, with nothing around it.
+    for element in [root] if "id" in root.attrib else root:
+        if element.tag == "include":
+            with blaming(path):
+                included = path.parent / text(element, "href")
+            yield from _elements(included, (*parents, path.resolve()), opened)
+        else:
+            yield path, element

@@ -1,0 +1,43 @@
+"""SUMO's vehicle classes, and which of them a lane or a connection lets through."""
+
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element
+
+IGNORING = "ignoring"  # heeds no permissions
+MOTOR_CLASSES = (
+    *("passenger", "private", "emergency", "authority", "army", "vip", "hov", "taxi", "evehicle"),
+    *("bus", "coach", "delivery", "truck", "trailer", "motorcycle", "moped"),
+)
+VEHICLE_CLASSES = (
+    *MOTOR_CLASSES,
+    *("bicycle", "scooter", "tram", "rail", "rail_urban", "rail_electric", "rail_fast", "subway"),
+    *("custom1", "custom2", IGNORING),
+)
+
+
+def allows(element: Element, vehicle_class: str) -> bool:
+    if vehicle_class == IGNORING:
+        return True
+    names = {vehicle_class, "all"}
+    if allowed := element.get("allow", "").split():
+        return not names.isdisjoint(allowed)
+    return names.isdisjoint(element.get("disallow", "").split())
+
+
+def is_wanted(lane: Element, classes: Iterable[str]) -> bool:
+    """Whether one of the classes brings a lane into the map. `IGNORING` brings only roadway."""
+    return any(
+        allows(lane, member)
+        for name in classes
+        for member in (MOTOR_CLASSES if name == IGNORING else (name,))
+    )
+
+
+def closed_to(elements: Iterable[Element], classes: Iterable[str]) -> set[str]:
+    """The classes that one or more of the elements keep out."""
+    return {name for element in elements for name in classes if not allows(element, name)}
+
+
+def may_change(lane: Element, attribute: str, vehicle_class: str) -> bool:
+    listed = lane.get(attribute, "all").split()
+    return vehicle_class == IGNORING or "all" in listed or vehicle_class in listed
