@@ -3,6 +3,7 @@
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.rules import Connection, Crossing, Phase, Signal
+from jaxsim.maps.signal_programs import SignalTiming
 from jaxsim.maps.sources import read_map
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "Phase",
     "RoadBuilder",
     "Signal",
+    "SignalTiming",
     "read_map",
 ]

@@ -1,10 +1,14 @@
 """The maps that need no file."""
 
 from collections.abc import Callable
-from math import pi, radians
+from math import cos, pi, radians, sin
 
 from jaxsim.maps.builder import RoadBuilder
+from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
+
+ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
+INWARDS = tuple(f"-{arm}" for arm in ARMS)
 
 
 def straight() -> LaneGraph:
@@ -43,8 +47,89 @@ def figure_eight() -> LaneGraph:
     return builder.build()
 
 
+def highway() -> LaneGraph:
+    """1.2 km of three-lane motorway with gentle bends."""
+    builder = RoadBuilder()
+    road = builder.road("highway", lanes=3, speed_limit=30.0).straight(200)
+    road.arc(800, 0.25).straight(100).arc(700, -0.5).straight(100).arc(800, 0.125).straight(150)
+    return builder.build()
+
+
+def merge() -> LaneGraph:
+    """A two-lane motorway, and an on-ramp whose lane runs beside it for 90 m and then ends."""
+    builder = RoadBuilder()
+    builder.road("approach", lanes=2, speed_limit=25.0).straight(300)
+    lead, radius, angle, tail = 60.0, 200.0, 0.35, 20.0
+    start = (
+        300 - tail - radius * sin(angle) - lead * cos(angle),
+        -5.25 - radius * (1 - cos(angle)) - lead * sin(angle),
+    )
+    ramp = builder.road("ramp", start, angle, speed_limit=18.0)
+    ramp.straight(lead).arc(radius, -angle).straight(tail)
+    builder.road("weave", (300, -1.75), lanes=3, speed_limit=25.0).straight(90)
+    builder.road("onward", (390, 0), lanes=2, speed_limit=25.0).straight(250)
+    builder.connect("approach", "weave", lanes=[(0, 1), (1, 2)])
+    builder.connect("ramp", "weave")
+    builder.connect("weave", "onward", lanes=[(1, 0), (2, 1)])
+    return builder.build()
+
+
+def intersection() -> LaneGraph:
+    """A crossroads with one lane each way, where north and south give way."""
+    builder = _four_arms(setback=12.0, length=130.0, lanes=1)
+    builder.junction("centre", INWARDS, tuple(ARMS), major=["east", "west"], rounded=True)
+    return builder.build()
+
+
+def signals() -> LaneGraph:
+    """A crossroads with two lanes each way, signals and four crossings."""
+    builder = _four_arms(setback=17.0, length=150.0, lanes=2)
+    builder.junction(
+        "centre", INWARDS, tuple(ARMS), control="signals", crossings=True, rounded=True
+    )
+    return builder.build()
+
+
+def roundabout() -> LaneGraph:
+    """A one-lane roundabout with four arms."""
+    builder = _four_arms(setback=RADIUS + FLARE, length=84.9, lanes=1)  # 110 m with the flare
+    builder.roundabout("ring", (0.0, 0.0), INWARDS, tuple(ARMS))
+    return builder.build()
+
+
+def platoon() -> LaneGraph:
+    """1.5 km of one lane with gentle bends."""
+    builder = RoadBuilder()
+    road = builder.road("road", speed_limit=20.0).straight(250)
+    road.arc(500, 0.4).straight(150).arc(500, -0.7).straight(150).arc(500, 0.3).straight(250)
+    return builder.build()
+
+
+def _four_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
+    builder = RoadBuilder()
+    for name, heading in ARMS.items():
+        start = (setback * cos(heading), setback * sin(heading))
+        builder.road(name, start, heading, lanes=lanes, opposite_lanes=lanes).straight(length)
+    return builder
+
+
 BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
     "straight": straight,
     "loop": loop,
     "figure-eight": figure_eight,
+    "highway": highway,
+    "merge": merge,
+    "intersection": intersection,
+    "signals": signals,
+    "roundabout": roundabout,
+    "platoon": platoon,
 }
+
+
+def is_builtin_map(name: object) -> bool:
+    return isinstance(name, str) and name in BUILTIN_MAPS
+
+
+def builtin_map(name: str) -> LaneGraph | None:
+    """The built-in map of this name, if there is one."""
+    return BUILTIN_MAPS[name]() if is_builtin_map(name) else None

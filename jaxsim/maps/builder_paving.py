@@ -1,0 +1,135 @@
+"""The shape of a built junction: its paved area, and the crossings on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.maps.builder_roads import Carriageway
+from jaxsim.maps.graph import Lane
+from jaxsim.maps.polyline import CHORD_ERROR, Points, Vector, direction, joining_curve, left_of
+from jaxsim.maps.rules import Crossing
+
+CROSSING_WIDTH, STOP_LINE_GAP = 4.0, 1.0  # metres
+SAME_ARM = np.cos(np.radians(20))
+
+
+@dataclass(frozen=True, eq=False)
+class Mouth:
+    """Where one direction of a road meets a junction."""
+
+    road: str
+    corners: Points  # of each lane
+    outwards: float  # the heading away from the junction
+
+    @classmethod
+    def of(cls, way: Carriageway, lanes: Sequence[Lane], *, entering: bool) -> "Mouth":
+        end, heading = (-1, way.end_heading) if entering else (0, way.start_heading)
+        corners = [
+            lanes[i].centreline[end] + side * lanes[i].widths[end] * left_of(direction(heading))
+            for i in way.lanes
+            for side in (-0.5, 0.5)
+        ]
+        return cls(way.name, np.array(corners), heading + np.pi * entering)
+
+    @property
+    def middle(self) -> Vector:
+        return self.corners.mean(axis=0)
+
+    @property
+    def kerbs(self) -> Points:
+        """The right and the left corner, looking out of the junction."""
+        across = self.corners @ left_of(direction(self.outwards))
+        return self.corners[[across.argmin(), across.argmax()]]
+
+    def shares_arm(self, other: "Mouth") -> bool:
+        return bool(np.cos(self.outwards - other.outwards) > SAME_ARM)
+
+
+def hull_outline(mouths: Sequence[Mouth]) -> Points:
+    import shapely
+
+    corners = np.concatenate([mouth.corners for mouth in mouths])
+    return shapely.get_coordinates(shapely.MultiPoint(corners).convex_hull)
+
+
+def rounded_outline(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
+    """The area within kerbs that curve from each road to the next, and under the lanes."""
+    centre = np.mean([mouth.middle for mouth in mouths], axis=0)
+    around = sorted(mouths, key=lambda mouth: np.arctan2(*(mouth.middle - centre)[::-1]))
+    kerb = []
+    for mouth, following in zip(around, [*around[1:], around[0]], strict=True):
+        kerb.append(mouth.kerbs)
+        if not mouth.shares_arm(following):
+            start, end = mouth.kerbs[1], following.kerbs[0]
+            kerb.append(joining_curve(start, mouth.outwards + np.pi, end, following.outwards))
+    return outline_of(inside, np.concatenate(kerb))
+
+
+def outline_of(lanes: Sequence[Lane], area: Points | None = None) -> Points:
+    """The outer edge of some lanes and an area together."""
+    import shapely
+
+    lines = [shapely.LineString(lane.centreline) for lane in lanes]
+    parts = list(shapely.buffer(lines, [lane.widths.min() / 2 for lane in lanes], cap_style="flat"))
+    if area is not None:
+        paved = shapely.make_valid(shapely.Polygon(area), method="structure", keep_collapsed=False)
+        roomy = paved.buffer(0.1)  # a lane's end is never quite square with the road's
+        parts = [paved, *(part for part in parts if not roomy.contains(part))]
+    whole = shapely.union_all(parts)
+    if whole.geom_type != "Polygon":
+        whole = whole.convex_hull
+    return shapely.get_coordinates(whole.exterior.simplify(CHORD_ERROR / 2))
+
+
+def crossings_over(
+    junction: str, crossed: Sequence[Mouth], mouths: Sequence[Mouth], outline: Points
+) -> list[Crossing]:
+    """A crossing from kerb to kerb on the arm of each of `crossed`, just past its stop line."""
+    import shapely
+
+    area = shapely.Polygon(outline)
+    crossings, lines = [], []
+    for number, mouth in enumerate(crossed):
+        if any(mouth.shares_arm(earlier) for earlier in crossed[:number]):
+            continue
+        inwards = -direction(mouth.outwards)
+        arm = [other for other in mouths if other.shares_arm(mouth)]
+        stop_line = max((other.middle - mouth.middle) @ inwards for other in arm)
+        middle = mouth.middle + (stop_line + STOP_LINE_GAP + CROSSING_WIDTH / 2) * inwards
+        across = middle + np.outer([-1, 1], area.length * left_of(inwards))
+        cut = shapely.get_coordinates(area.intersection(shapely.LineString(across)))
+        far_side = middle + CROSSING_WIDTH / 2 * inwards
+        others = [other for other in mouths if other not in arm]
+        if len(cut) < 2 or any(_reaches(other, far_side, inwards) for other in others):
+            raise _no_room(junction, mouth.road)
+        along = cut @ left_of(inwards)
+        start, end = map(tuple, cut[[along.argmin(), along.argmax()]].tolist())
+        name = f"{junction}:{mouth.road}"
+        crossings.append(
+            Crossing(id=name, junction=junction, start=start, end=end, width=CROSSING_WIDTH)
+        )
+        lines.append((mouth.road, shapely.LineString([start, end])))
+    for (road, line), (_, other_line) in combinations(lines, 2):
+        if line.intersects(other_line):
+            raise _no_room(junction, road)
+    return crossings
+
+
+def _reaches(mouth: Mouth, edge: Vector, inwards: Vector) -> bool:
+    """Whether a road, carried on into the junction, would run over a crossing's inner edge."""
+    heading = -direction(mouth.outwards)
+    past_edge = (mouth.kerbs - edge) @ inwards
+    if abs(heading @ inwards) < SAME_ARM:  # from the side: look where it passes the crossing
+        side = left_of(inwards)
+        past_edge += (edge - mouth.kerbs) @ side / (heading @ side) * (heading @ inwards)
+    return bool(past_edge.min() < 0)
+
+
+def _no_room(junction: str, road: str) -> InputError:
+    return InputError(
+        f"junction {junction!r} has no room for a crossing over {road!r}: end the road "
+        f"at least {STOP_LINE_GAP + CROSSING_WIDTH:g} m before the kerb of the road that it meets"
+    )

@@ -1,0 +1,118 @@
+"""The builder's roads: drawn from straights and arcs, then laid as lanes."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+from jaxsim.maps.graph import NO_LANE, Lane
+from jaxsim.maps.polyline import CHORD_ERROR, direction, left_of
+
+
+@dataclass
+class Road:
+    """A road being drawn. Each call extends it from its end, and returns it for chaining."""
+
+    name: str
+    lanes: int
+    opposite_lanes: int
+    lane_width: float
+    speed_limit: float
+    _poses: list[tuple[float, float, float, float]] = field(repr=False)  # x, y, heading, height
+
+    @property
+    def end(self) -> tuple[float, float]:
+        return self._poses[-1][:2]
+
+    @property
+    def end_heading(self) -> float:
+        return self._poses[-1][2]
+
+    def straight(self, length: float, *, climb: float = 0.0) -> Self:
+        """Go on for `length` metres, rising by `climb`."""
+        if not 0 < length < np.inf:
+            raise InputError(f"road {self.name!r}: a straight needs a length above 0, not {length}")
+        x, y, heading, z = self._poses[-1]
+        dx, dy = length * direction(heading)
+        self._poses.append((x + dx, y + dy, heading, z + climb))
+        return self
+
+    def arc(self, radius: float, angle: float, *, climb: float = 0.0) -> Self:
+        """Turn by `angle` radians, to the left if it is positive, rising by `climb`."""
+        two_way = self.opposite_lanes > 0
+        side = self.lane_width * (
+            max(self.lanes, self.opposite_lanes) if two_way else self.lanes / 2
+        )
+        if not side < radius < np.inf or not 0 < abs(angle) < np.inf:
+            raise InputError(
+                f"road {self.name!r}: an arc needs an angle other than 0 and a radius above "
+                f"{side:g} m, the road's half width; got radius {radius}, angle {angle}"
+            )
+        x, y, heading, z = self._poses[-1]
+        to_centre = np.sign(angle) * radius
+        centre = np.array([x, y]) + to_centre * left_of(direction(heading))
+        pieces = int(np.ceil(abs(angle) / np.sqrt(8 * CHORD_ERROR / (radius + side))))
+        for done in np.linspace(0, 1, pieces + 1)[1:]:
+            now = heading + done * angle
+            x, y = centre - to_centre * left_of(direction(now))
+            self._poses.append((x, y, now, z + done * climb))
+        return self
+
+
+@dataclass(frozen=True)
+class Carriageway:
+    """The lanes of one direction of a road, from the kerb inwards."""
+
+    name: str
+    lanes: range
+    start_heading: float
+    end_heading: float
+
+
+def reverse_of(name: str) -> str:
+    """The name of a road's other direction."""
+    return name[1:] if name.startswith("-") else f"-{name}"
+
+
+def lay(road: Road, lanes: list[Lane], left_hand: bool) -> list[Carriageway]:
+    """Append the road's lanes, and give each of its directions."""
+    if len(road._poses) < 2:
+        raise InputError(f"road {road.name!r} has no straight or arc")
+    forward = np.array(road._poses)
+    ways = [_lay_direction(road, road.name, forward, road.lanes, lanes, left_hand)]
+    if road.opposite_lanes:
+        name, backward = f"-{road.name}", forward[::-1] + np.array([0, 0, np.pi, 0])
+        ways.append(_lay_direction(road, name, backward, road.opposite_lanes, lanes, left_hand))
+    return ways
+
+
+def _lay_direction(
+    road: Road,
+    name: str,
+    poses: Float[np.ndarray, "points 4"],
+    count: int,
+    lanes: list[Lane],
+    left_hand: bool,
+) -> Carriageway:
+    first = len(lanes)
+    normals = left_of(np.stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])], axis=-1))
+    inwards = -normals if left_hand else normals
+    kerb = -count if road.opposite_lanes else -count / 2
+    for number in range(count):
+        inner = first + number + 1 if number + 1 < count else NO_LANE
+        outer = first + number - 1 if number else NO_LANE
+        lanes.append(
+            Lane(
+                id=f"{name}_{number}",
+                road=name,
+                centreline=poses[:, :2] + (kerb + number + 0.5) * road.lane_width * inwards,
+                widths=np.array(road.lane_width),
+                speed_limit=road.speed_limit,
+                heights=poses[:, 3],
+                left=outer if left_hand else inner,
+                right=inner if left_hand else outer,
+            )
+        )
+    return Carriageway(name, range(first, len(lanes)), poses[0, 2], poses[-1, 2])
