@@ -57,6 +57,8 @@ def read_xml(path: Path) -> ElementTree.Element:
         raise InputError(f"broken gzip data ({error})") from None
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})") from None
+    except ValueError as error:  # a name that the file system cannot spell
+        raise InputError(f"cannot be read ({error})") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"holds more than the limit of {MAX_BYTES >> 20} MB of XML")
     if not content.strip():

@@ -13,12 +13,21 @@ VEHICLE_CLASSES = (
     *("bicycle", "scooter", "tram", "rail", "rail_urban", "rail_electric", "rail_fast", "subway"),
     *("custom1", "custom2", IGNORING),
 )
+OLD_NAMES = {
+    **{f"public_{name}": name for name in ("emergency", "authority", "army")},
+    "public_transport": "bus",
+    "transport": "truck",
+    "lightrail": "tram",
+    "cityrail": "rail_urban",
+    "rail_slow": "rail",
+}
+_OLD_NAME_OF = {name: old for old, name in OLD_NAMES.items()}
 
 
 def allows(element: Element, vehicle_class: str) -> bool:
     if vehicle_class == IGNORING:
         return True
-    names = {vehicle_class, "all"}
+    names = {vehicle_class, _OLD_NAME_OF.get(vehicle_class), "all"}
     if allowed := element.get("allow", "").split():
         return not names.isdisjoint(allowed)
     return names.isdisjoint(element.get("disallow", "").split())

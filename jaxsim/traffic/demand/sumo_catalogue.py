@@ -1,0 +1,92 @@
+"""Definitions that demand files refer to by id, from any file and in any order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Generic
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.xml_file import FileError, blaming, describe, text
+from jaxsim.traffic.demand.sumo_values import Choice, T, bounded, listed_members
+
+DEEPEST = 20  # distributions inside distributions
+
+
+def located(error: InputError, file: Path, name: str) -> InputError:
+    """The error with its file and its element in front, unless it has them already."""
+    return error if isinstance(error, FileError) else FileError(f"{file}: {name}: {error}")
+
+
+class Catalogue(Generic[T]):
+    """Types or routes. Each id stands for a choice, as it may be that of a distribution."""
+
+    tag: str  # of one definition; a distribution's adds "Distribution", and lists them with an "s"
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, tuple[Path, Element]] = {}
+        self._choices: dict[str, Choice[T]] = {}
+        self._open: list[Element] = []
+
+    def define(self, file: Path, element: Element) -> None:
+        with blaming(file):
+            name = text(element, "id")
+            if name in self.definitions:
+                raise InputError(
+                    f"{describe(element)} is already defined in {self.definitions[name][0]}"
+                )
+        self.definitions[name] = (file, element)
+        for member in element.findall(self.tag):
+            if "id" in member.attrib and member.get("id") != member.get("refId"):
+                self.define(file, member)
+
+    def named(self, name: str) -> Choice[T]:
+        if name not in self._choices:
+            if name in self.definitions:
+                with self._reading(name) as element:
+                    self._choices[name] = self.written(element)
+            else:
+                self._choices[name] = self._undefined(name)
+        return self._choices[name]
+
+    def written(self, element: Element) -> Choice[T]:
+        """The choice that an element describes, whether or not it has an id."""
+        if element.tag == self.tag:
+            return self._single(element)
+        members = [
+            (self.named(name), self._weight(name) if weight is None else weight)
+            for name, weight in listed_members(element.attrib, f"{self.tag}s")
+        ]
+        for member in element.findall(self.tag):
+            choice = self.named(name) if (name := member.get("id", "")) else self._single(member)
+            members.append((choice, _probability(member)))
+        return Choice.mix(members)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Element]:
+        file, element = self.definitions[name]
+        is_circular = element in self._open or len(self._open) > DEEPEST
+        self._open.append(element)
+        try:
+            if is_circular:
+                raise InputError("it refers to itself, or is nested too deeply")
+            yield element
+        except InputError as error:
+            raise located(error, file, describe(element)) from None
+        finally:
+            self._open.pop()
+
+    def _weight(self, name: str) -> float:
+        return _probability(self.definitions[name][1]) if name in self.definitions else 1.0
+
+    def _single(self, element: Element) -> Choice[T]:
+        raise NotImplementedError
+
+    def _undefined(self, name: str) -> Choice[T]:
+        if not self.definitions:
+            raise InputError(f"unknown {self.tag} {name!r}; the files define none")
+        raise unknown_name(self.tag, name, self.definitions)
+
+
+def _probability(element: Element) -> float:
+    return bounded(element.get("probability", "1"), "probability")

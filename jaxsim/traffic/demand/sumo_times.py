@@ -1,0 +1,100 @@
+"""When a vehicle, or each vehicle of a flow, departs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from math import floor, inf, log, log1p
+from random import Random
+from typing import Literal
+
+from jaxsim.errors import InputError
+from jaxsim.maps.sumo.values import seconds
+from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
+
+DAY = 86_400.0  # how long a flow lasts when nothing ends it
+LATEST = 1e12  # seconds; leaves room for clocks that count from 1970
+RATES = ("period", "vehsPerHour", "perHour", "probability")
+Spacing = Literal["even", "period", "exponential", "probability"]
+
+
+def ticks(time: float) -> int:
+    """SUMO counts in milliseconds, and the rounding decides how many vehicles a flow has."""
+    return floor(time * 1000 + 0.5)
+
+
+def read_time(given: Attributes, name: str) -> float | None:
+    """None is unset, or the start of the run."""
+    if (value := given.get(name, "begin")) in ("begin", "now"):
+        return None
+    if not 0 <= (time := seconds(value, name)) <= LATEST:
+        raise InputError(f"{name}={value!r} must be from 0 to {LATEST:g} s")
+    return time
+
+
+@dataclass(frozen=True)
+class Flow:
+    begin: float | None
+    end: float | None
+    number: int | None
+    spacing: Spacing
+    rate: float  # seconds apart for "period"; vehicles a second for the random spacings
+
+    def times(self, begin: float, end: float | None, random: Random, most: int) -> Sequence[float]:
+        """The departures from `begin` until just before `end`: the first `most` of them."""
+        first = begin if self.begin is None else self.begin
+        last = self.end if self.end is not None else end if end is not None else first + DAY
+        if self.number is not None and self.spacing != "even":
+            last = LATEST
+        until = min(last, inf if end is None else end)
+        if self.spacing in ("exponential", "probability"):
+            drawn = takewhile(lambda time: time < until, self._draw(max(first, begin), random))
+            return list(islice(drawn, most if self.number is None else min(most, self.number)))
+        if self.number == 0 or last < first:
+            return []
+        start, step = ticks(first), ticks(self.rate)
+        if self.spacing == "even" and self.number:
+            step = (ticks(last) - start) // self.number
+        if step == 0:
+            is_due = begin <= first and (end is None or first < end)
+            return [first] * min(most, self.number or 0) * is_due
+        every = range(start, ticks(until), step)[: self.number]
+        missed = max(0, -((start - ticks(begin)) // step))
+        return [tick / 1000 for tick in every[missed : missed + most]]
+
+    def _draw(self, time: float, random: Random) -> Iterator[float]:
+        while self.spacing == "exponential":
+            time += random.expovariate(self.rate)
+            yield time
+        while True:  # one chance each second, so the seconds without a vehicle are geometric
+            if self.rate < 1:
+                time += floor(min(log(1 - random.random()) / log1p(-self.rate), LATEST))
+            yield time
+            time += 1
+
+
+def read_flow(given: Attributes) -> Flow:
+    begin, end = read_time(given, "begin"), read_time(given, "end")
+    if begin is not None and end is not None and end < begin:
+        raise InputError(f"end={given['end']!r} is before begin={given['begin']!r}")
+    number = whole(given["number"], "number") if "number" in given else None
+    rates = [name for name in RATES if name in given]
+    if len(rates) > 1:
+        raise InputError(f"it has both {rates[0]} and {rates[1]}; keep one")
+    if not rates:
+        if number is None:
+            raise InputError(f"it needs one of {', '.join(RATES)} or number")
+        return Flow(begin, end, number, "even", 0.0)
+    name, value = rates[0], given[rates[0]]
+    if number is not None and end is not None:
+        raise InputError(f"with {name}, it may have end or number, but not both")
+    if name == "probability":
+        return Flow(begin, end, number, "probability", bounded(value, name, 0, 1, above=True))
+    if name == "period" and (call := re.fullmatch(r"\s*exp\((.*)\)\s*", value)):
+        return Flow(
+            begin, end, number, "exponential", bounded(call[1], "period's rate", above=True)
+        )
+    period = seconds(value, name) if name == "period" else 3600 / bounded(value, name, above=True)
+    if period < 0.001:
+        raise InputError(f"{name}={value!r} must leave at least 0.001 s between vehicles")
+    return Flow(begin, end, number, "period", min(period, LARGEST))

@@ -1,0 +1,145 @@
+"""SUMO's vehicle types and their distributions."""
+
+import re
+from dataclasses import dataclass
+from random import Random
+from statistics import NormalDist
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.sumo.permissions import OLD_NAMES
+from jaxsim.traffic.demand.records import VehicleType
+from jaxsim.traffic.demand.sumo_catalogue import Catalogue
+from jaxsim.traffic.demand.sumo_classes import (
+    BUILTIN_TYPES,
+    DEFAULTS,
+    OFF_ROAD,
+    Defaults,
+    guess_class,
+)
+from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, Choice, bounded
+
+NORMAL = NormalDist()
+FACTOR_RANGE = (0.2, 2.0)  # of a speedFactor that is written as a number
+SLOWEST_FACTOR = 0.01
+NESTED_MODEL = "carFollowing-"
+DAWDLING_MODELS = ("Krauss", "SmartSK", "Daniel1", "PWagner2009", "EIDM")  # those with a sigma
+
+
+class SpeedFactors:
+    """A normal distribution that is cut off at both ends."""
+
+    def __init__(self, mean: float, deviation: float, low: float, high: float) -> None:
+        low = max(low, SLOWEST_FACTOR)
+        if deviation and not (low <= high and low - 3 * deviation <= mean <= high + 3 * deviation):
+            raise InputError(
+                f"a speedFactor of {mean:g} is too far outside its range, {low:g} to {high:g}; "
+                'write normc(mean,deviation,min,max), or set speedDev="0"'
+            )
+        self.mean, self.deviation = mean, deviation
+        ends = (NORMAL.cdf((x - mean) / deviation) if deviation else 0.5 for x in (low, high))
+        self._first, self._last = (min(max(end, 1e-12), 1 - 1e-12) for end in ends)
+
+    def draw(self, random: Random) -> float:
+        return self.mean + self.deviation * NORMAL.inv_cdf(random.uniform(self._first, self._last))
+
+
+@dataclass(frozen=True, eq=False)
+class FileType:
+    type: VehicleType
+    speed_factors: SpeedFactors
+
+
+class Types(Catalogue[FileType | None]):
+    """None stands for a type that keeps off the roads."""
+
+    tag = "vType"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.guessed: dict[str, str] = {}  # the class of each type that no file defines
+
+    def _single(self, element: Element) -> Choice[FileType | None]:
+        return Choice([(_file_type(self._attributes(element)), 1.0)])
+
+    def _undefined(self, name: str) -> Choice[FileType | None]:
+        if name not in BUILTIN_TYPES:
+            self.guessed[name] = guess_class(name)
+        vehicle_class = BUILTIN_TYPES.get(name) or self.guessed[name]
+        return Choice([(_file_type({"id": name, "vClass": vehicle_class}), 1.0)])
+
+    def _attributes(self, element: Element) -> Attributes:
+        """Its own, over those of the type that it copies, under those of a nested model."""
+        found: dict[str, str] = {}
+        if (base := element.get("refId")) in self.definitions:
+            with self._reading(base) as original:
+                found |= self._attributes(original)
+        elif base in BUILTIN_TYPES:
+            found = {"id": base, "vClass": BUILTIN_TYPES[base]}
+        elif base:
+            raise unknown_name(self.tag, base, [*self.definitions, *BUILTIN_TYPES])
+        found |= element.attrib
+        for child in element:
+            if child.tag.startswith(NESTED_MODEL):
+                found |= child.attrib | {"carFollowModel": child.tag.removeprefix(NESTED_MODEL)}
+        return found
+
+
+def _file_type(given: Attributes) -> FileType | None:
+    if "id" not in given:
+        raise InputError("a <vType> has no 'id' attribute")
+    vehicle_class = given.get("vClass") or "passenger"
+    vehicle_class = OLD_NAMES.get(vehicle_class, vehicle_class)
+    if vehicle_class in OFF_ROAD:
+        return None
+    if vehicle_class not in DEFAULTS:
+        raise unknown_name("vClass", vehicle_class, DEFAULTS)
+    usual = DEFAULTS[vehicle_class]
+
+    def value(name: str, default: float, high: float = LARGEST, *, above: bool = True) -> float:
+        return bounded(given[name], name, 0, high, above=above) if name in given else default
+
+    braking = value("decel", usual.braking)
+    # A stated maxSpeed takes the place of a rider's usual pace.
+    top_speed = value("maxSpeed", usual.max_speed)
+    pace = top_speed if "maxSpeed" in given else usual.desired_speed or top_speed
+    dawdles = given.get("carFollowModel", "Krauss").startswith(DAWDLING_MODELS)
+    impatience = given.get("impatience", "off")
+    # Files often make a bus by the length and the looks of a type, and leave its class alone.
+    looks = DEFAULTS.get(given.get("guiShape", "").partition("/")[0], usual)
+    vehicle_type = VehicleType(
+        id=given["id"],
+        vehicle_class=vehicle_class,
+        kind=looks.kind if usual.kind == "car" else usual.kind,
+        length=value("length", usual.length),
+        width=value("width", usual.width),
+        min_gap=value("minGap", usual.min_gap, above=False),
+        acceleration=value("accel", usual.acceleration),
+        braking=braking,
+        max_braking=max(braking, value("emergencyDecel", usual.max_braking)),
+        max_speed=min(top_speed, value("desiredMaxSpeed", pace)),
+        headway=value("tau", 1.0),
+        imperfection=value("sigma", usual.imperfection if dawdles else 0.0, 1, above=False),
+        impatience=0.0 if impatience == "off" else _clipped(impatience, "impatience"),
+        time_gap=value("jmTimegapMinor", 1.0, above=False),
+    )
+    return FileType(vehicle_type, _speed_factors(given, usual))
+
+
+def _clipped(value: str, name: str) -> float:
+    return min(max(bounded(value, name, -LARGEST), 0.0), 1.0)
+
+
+def _speed_factors(given: Attributes, usual: Defaults) -> SpeedFactors:
+    written = given.get("speedFactor", "1")
+    if call := re.fullmatch(r"\s*normc?\((.*)\)\s*", written):
+        first, *rest = call[1].split(",")
+        if not 1 <= len(rest) <= 3:
+            raise InputError(f"speedFactor={written!r} is not normc(mean,deviation,min,max)")
+        terms = [bounded(term, "speedFactor") for term in rest]
+        deviation, low, high = (*terms, *(0.0, 0.0, LARGEST)[len(terms) :])
+    else:
+        first, deviation, (low, high) = written, usual.speed_deviation, FACTOR_RANGE
+    if "speedDev" in given:
+        deviation = bounded(given["speedDev"], "speedDev")
+    return SpeedFactors(bounded(first, "speedFactor", above=True), deviation, low, high)
