@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.builtin import BUILTIN_MAPS
+from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.sumo import is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.xml_file import FileName, as_path, as_paths, blaming, read_xml
@@ -35,8 +35,8 @@ def read_map(
     files = as_paths(additional)
     if isinstance(source, LaneGraph):
         return _without_additional(source, files, "a LaneGraph")
-    if isinstance(source, str) and source in BUILTIN_MAPS:
-        return _without_additional(BUILTIN_MAPS[source](), files, f"the built-in map {source!r}")
+    if isinstance(source, str) and (graph := builtin_map(source)) is not None:
+        return _without_additional(graph, files, f"the built-in map {source!r}")
     if is_sumocfg(source):
         config = read_sumocfg(source)
         source, files = config.net, [*config.additional, *files]

@@ -1,5 +1,6 @@
-"""The demand reader against SUMO itself, on a grid that SUMO's own tools make."""
+"""The demand reader against SUMO itself."""
 
+import shutil
 import subprocess
 from contextlib import contextmanager
 from itertools import pairwise
@@ -14,7 +15,25 @@ from jaxsim.traffic.demand.sumo_classes import DEFAULTS
 from jaxsim.traffic.demand.sumo_files import read_demand
 from tests.support import write
 
-ROUTE = '<route id="r" edges="A0A1 A1A2"/>'
+ROUTE = '<route id="r" edges="ab bc"/>'
+NETGENERATE = shutil.which(sumolib.checkBinary("netgenerate"))
+
+
+@pytest.fixture
+def ring(tmp_path):
+    """Three one-way roads, with no more than SUMO needs to load them."""
+    corners = {"a": (0, 0), "b": (400, 0), "c": (200, 300)}
+    edges = junctions = connections = ""
+    for start, end, after in ("abc", "bca", "cab"):
+        (x0, y0), (x, y), name = corners[start], corners[end], start + end
+        edges += f"""<edge id="{name}" from="{start}" to="{end}">
+            <lane id="{name}_0" index="0" speed="200" length="400" shape="{x0},{y0} {x},{y}"/>
+            </edge>"""
+        junctions += f"""<junction id="{end}" type="unregulated" x="{x}" y="{y}"
+            incLanes="{name}_0" intLanes=""/>"""
+        connections += f"""<connection from="{name}" to="{end}{after}" fromLane="0" toLane="0"
+            dir="s" state="M"/>"""
+    return write(tmp_path, f'<net version="1.20">{edges}{junctions}{connections}</net>')
 
 
 @pytest.fixture(scope="module")
@@ -25,21 +44,21 @@ def grid(tmp_path_factory):
     options += (
         " --sidewalks.guess.max-speed 99 --crossings.guess --crossings.guess.speed-threshold 99"
     )
-    command = [sumolib.checkBinary("netgenerate"), *options.split(), "-o", path]
+    command = [NETGENERATE, *options.split(), "-o", path]
     subprocess.run(command, check=True, capture_output=True)
     return path
 
 
 @contextmanager
-def both(grid, folder, body, begin=0, end=None):
+def both(net, folder, body, begin=0, end=None):
     """Our departures, while SUMO runs the same file."""
     path = write(folder, f"<routes>{body}</routes>", "demand.rou.xml")
     demand = read_demand([path])
-    graph = read_map(grid, other_classes=demand.vehicle_classes)
+    graph = read_map(net, other_classes=demand.vehicle_classes)
     options = f"-W --no-step-log --route-steps 0 -b {begin} -e {end or -1}".split()
-    libsumo.start(["sumo", "-n", str(grid), "-r", str(path), *options])
+    libsumo.start(["sumo", "-n", str(net), "-r", str(path), *options])
     try:
-        yield graph, demand.departures(graph, begin, end)
+        yield demand.departures(graph, begin, end)
     finally:
         libsumo.close()
 
@@ -53,7 +72,7 @@ def departed(end=None):
             libsumo.vehicle.remove(name)
 
 
-def test_types_have_sumos_defaults(grid, tmp_path):
+def test_types_have_sumos_defaults(ring, tmp_path):
     types = [f'vClass="{name}"' for name in DEFAULTS]
     types += ['decel="11"', 'vClass="bicycle" maxSpeed="9"', 'desiredMaxSpeed="9" tau="2"']
     types += ['vClass="bicycle" desiredMaxSpeed="20"', 'desiredMaxSpeed="70" impatience="0.5"']
@@ -65,9 +84,8 @@ def test_types_have_sumos_defaults(grid, tmp_path):
     fields = {"length": "Length", "width": "Width", "min_gap": "MinGap", "acceleration": "Accel"}
     fields |= {"braking": "Decel", "max_braking": "EmergencyDecel", "headway": "Tau"}
     fields |= {"imperfection": "Imperfection", "impatience": "Impatience"}
-    with both(grid, tmp_path, body) as (_, found):
+    with both(ring, tmp_path, body) as found:
         ours = {x.id: x.type for x in found}
-        libsumo.edge.setMaxSpeed("A0A1", 200)
         for name in departed():
             kind = ours.pop(name)
             theirs = {k: getattr(libsumo.vehicletype, f"get{v}")(name) for k, v in fields.items()}
@@ -97,24 +115,25 @@ def test_types_have_sumos_defaults(grid, tmp_path):
         ('begin="0" probability="1" number="4"', 50, 200),
     ],
 )
-def test_flows_expand_as_in_sumo(grid, tmp_path, attributes, begin, end):
+def test_flows_expand_as_in_sumo(ring, tmp_path, attributes, begin, end):
     body = f'{ROUTE}<flow id="f" route="r" {attributes}/>'
-    with both(grid, tmp_path, body, begin, end) as (_, found):
+    with both(ring, tmp_path, body, begin, end) as found:
         car = libsumo.vehicle
         theirs = {x: car.getDeparture(x) - car.getDepartDelay(x) for x in departed(end)}
     assert theirs and {x.id: x.time for x in found} == pytest.approx(theirs, abs=1e-6)
 
 
-def test_a_repeated_route_in_an_interval(grid, tmp_path):
-    body = """<route id="r" edges="A0A1 A1B1 B1B0 B0A0" repeat="2"/>
+def test_a_repeated_route_in_an_interval(ring, tmp_path):
+    body = """<route id="r" edges="ab bc ca" repeat="2"/>
         <interval begin="10" end="40"><flow id="f" route="r" number="3"/></interval>"""
-    with both(grid, tmp_path, body) as (_, found):
+    with both(ring, tmp_path, body) as found:
         theirs = [
             (libsumo.vehicle.getDeparture(x), libsumo.vehicle.getRoute(x)) for x in departed()
         ]
     assert [(x.time, x.route) for x in found] == theirs
 
 
+@pytest.mark.skipif(not NETGENERATE, reason="the eclipse-sumo package is absent")
 def test_trips_take_the_fastest_route_and_the_best_lanes(grid, tmp_path):
     net = sumolib.net.readNet(str(grid), withInternal=True)
     roads, random = [edge.getID() for edge in net.getEdges(withInternal=False)], Random(0)
@@ -148,11 +167,12 @@ def test_trips_take_the_fastest_route_and_the_best_lanes(grid, tmp_path):
     least = {(a, b): cost(a, b) if links(a, b) else 1e9 for a in roads for b in roads}
     for middle in roads:  # Floyd and Warshall
         least = {(a, b): min(x, least[a, middle] + least[middle, b]) for (a, b), x in least.items()}
-    with both(grid, tmp_path, body) as (graph, found):
-        for (a, b, c), trip in zip(stops, found, strict=True):
-            assert (trip.route[0], trip.route[-1]) == (a, c) and b in trip.route
-            total = sum(cost(*pair) for pair in pairwise(trip.route))
-            assert total == pytest.approx(least[a, b] + least[b, c], abs=0.05)
-            lanes = {x.getID(): reach(x, trip.route[1:]) for x in net.getEdge(a).getLanes()}
-            best = [name for name, far in lanes.items() if far == max(lanes.values())]
-            assert [graph.lanes[index].id for index in trip.lanes] == best
+    graph = read_map(grid)
+    found = read_demand([write(tmp_path, f"<routes>{body}</routes>")]).departures(graph, 0, None)
+    for (a, b, c), trip in zip(stops, found, strict=True):
+        assert (trip.route[0], trip.route[-1]) == (a, c) and b in trip.route
+        total = sum(cost(*pair) for pair in pairwise(trip.route))
+        assert total == pytest.approx(least[a, b] + least[b, c], abs=0.05)
+        lanes = {x.getID(): reach(x, trip.route[1:]) for x in net.getEdge(a).getLanes()}
+        best = [name for name, far in lanes.items() if far == max(lanes.values())]
+        assert [graph.lanes[index].id for index in trip.lanes] == best
