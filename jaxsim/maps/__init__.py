@@ -5,6 +5,7 @@ from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.rules import Connection, Crossing, Phase, Signal
 from jaxsim.maps.signal_programs import SignalTiming
 from jaxsim.maps.sources import read_map
+from jaxsim.maps.towns import town
 
 __all__ = [
     "Connection",
@@ -17,4 +18,5 @@ __all__ = [
     "Signal",
     "SignalTiming",
     "read_map",
+    "town",
 ]

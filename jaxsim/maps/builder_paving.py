@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -34,11 +35,11 @@ class Mouth:
         ]
         return cls(way.name, np.array(corners), heading + np.pi * entering)
 
-    @property
+    @cached_property
     def middle(self) -> Vector:
         return self.corners.mean(axis=0)
 
-    @property
+    @cached_property
     def kerbs(self) -> Points:
         """The right and the left corner, looking out of the junction."""
         across = self.corners @ left_of(direction(self.outwards))
@@ -122,7 +123,7 @@ def _reaches(mouth: Mouth, edge: Vector, inwards: Vector) -> bool:
     """Whether a road, carried on into the junction, would run over a crossing's inner edge."""
     heading = -direction(mouth.outwards)
     past_edge = (mouth.kerbs - edge) @ inwards
-    if abs(heading @ inwards) < SAME_ARM:  # from the side: look where it passes the crossing
+    if abs(heading @ inwards) < np.sqrt(0.5):  # from the side: look where it passes the crossing
         side = left_of(inwards)
         past_edge += (edge - mouth.kerbs) @ side / (heading @ side) * (heading @ inwards)
     return bool(past_edge.min() < 0)

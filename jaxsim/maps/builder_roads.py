@@ -54,10 +54,10 @@ class Road:
         to_centre = np.sign(angle) * radius
         centre = np.array([x, y]) + to_centre * left_of(direction(heading))
         pieces = int(np.ceil(abs(angle) / np.sqrt(8 * CHORD_ERROR / (radius + side))))
-        for done in np.linspace(0, 1, pieces + 1)[1:]:
-            now = heading + done * angle
-            x, y = centre - to_centre * left_of(direction(now))
-            self._poses.append((x, y, now, z + done * climb))
+        done = np.linspace(0, 1, pieces + 1)[1:]
+        now = heading + done * angle
+        points = centre - to_centre * left_of(np.stack([np.cos(now), np.sin(now)], axis=-1))
+        self._poses += map(tuple, np.c_[points, now, z + done * climb].tolist())
         return self
 
 

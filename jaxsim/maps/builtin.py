@@ -1,12 +1,16 @@
 """The maps that need no file."""
 
+import re
 from collections.abc import Callable
 from math import cos, pi, radians, sin
 
+from jaxsim.errors import InputError
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.towns import town
 
+SEEDED_TOWN = "town:"
 ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
 INWARDS = tuple(f"-{arm}" for arm in ARMS)
 
@@ -123,13 +127,24 @@ BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
     "signals": signals,
     "roundabout": roundabout,
     "platoon": platoon,
+    "town": town,
 }
 
 
 def is_builtin_map(name: object) -> bool:
-    return isinstance(name, str) and name in BUILTIN_MAPS
+    """Whether `name` is meant as a built-in map, and not as a file. Its seed may still be bad."""
+    return isinstance(name, str) and (name in BUILTIN_MAPS or name.startswith(SEEDED_TOWN))
 
 
 def builtin_map(name: str) -> LaneGraph | None:
-    """The built-in map of this name, if there is one."""
-    return BUILTIN_MAPS[name]() if is_builtin_map(name) else None
+    """The built-in map of this name, if there is one. "town:7" is the town of seed 7."""
+    if not is_builtin_map(name):
+        return None
+    if name in BUILTIN_MAPS:
+        return BUILTIN_MAPS[name]()
+    seed = name.removeprefix(SEEDED_TOWN)
+    if not re.fullmatch("[0-9]{1,40}", seed):
+        raise InputError(
+            f"map {name!r}: a town's seed is a whole number, 0 or more, as in 'town:7'"
+        )
+    return town(int(seed))

@@ -1,18 +1,30 @@
 """A map as shapes to draw: the surface that `on_road` tests, and its markings."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 from shapely.ops import substring
 
+from jaxsim.errors import InputError
 from jaxsim.maps import Lane, LaneGraph
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.viz.canvas import Canvas, Colour
+from jaxsim.viz.rule_marks import lamps, painted_rules
 
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
 PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
 DASH, ARROW_EVERY = 3.0, 60.0  # metres
 DETAIL = 1.5  # pixels for each metre below which markings would only blur
+RED, AMBER, GREEN, YIELDING_GREEN = (235, 45, 45), (255, 185, 0), (40, 220, 80), (20, 150, 70)
+LAMP_COLOURS: dict[str, Colour] = {
+    **dict.fromkeys("rs", RED),
+    **dict.fromkeys("yYuo", AMBER),
+    "G": GREEN,
+    "g": YIELDING_GREEN,
+    "O": (150, 150, 150),
+}
 
 
 class Scenery:
@@ -25,6 +37,9 @@ class Scenery:
             for index in members:
                 self._mark(graph.lanes[index], graph.left_hand, innermost=index == members[-1])
         self._index = shapely.STRtree([line for line, _ in self._marks])
+        self._paint = shapely.STRtree(painted_rules(graph))
+        self._signals, self._lamps = graph.signals, lamps(graph)
+        self._lamp_index = shapely.STRtree([lamp.shape for lamp in self._lamps])
 
     def draw(self, canvas: Canvas) -> None:
         for area in self._areas:
@@ -35,6 +50,17 @@ class Scenery:
             for index in np.sort(self._index.query(shapely.box(*canvas.bounds))):
                 line, colour = self._marks[index]
                 canvas.line(shapely.get_coordinates(line), colour, 0.15)
+            for index in self._paint.query(shapely.box(*canvas.bounds)):
+                canvas.polygon(shapely.get_coordinates(self._paint.geometries[index]), PAINT)
+
+    def draw_signals(self, canvas: Canvas, letters: Sequence[str]) -> None:
+        """Light the signals. `letters` has the current `Phase.state` of each of the graph's."""
+        if len(letters) != len(self._signals):
+            raise InputError(f"the map has {len(self._signals)} signals, not {len(letters)}")
+        for index in np.sort(self._lamp_index.query(shapely.box(*canvas.bounds))):
+            lamp = self._lamps[index]
+            colour = LAMP_COLOURS[letters[lamp.signal][lamp.link]]
+            canvas.polygon(shapely.get_coordinates(lamp.shape), colour)
 
     def _mark(self, lane: Lane, left_hand: bool, innermost: bool) -> None:
         if lane.length < 0.5 or lane.seam:

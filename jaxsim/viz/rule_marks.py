@@ -1,0 +1,108 @@
+"""The shapes that show a map's rules: zebra stripes, stop and give-way lines, and signal lamps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from jaxsim.maps import Connection, Crossing, Lane, LaneGraph
+from jaxsim.maps.polyline import Vector, direction, left_of, segment_headings, wrap
+from jaxsim.maps.right_of_way import ONCOMING
+from jaxsim.maps.rules import NO_SIGNAL
+
+LINE, STRIPE, LAMP = 0.4, 0.5, 0.9  # metres thick
+GIVE_WAY_DASHES = 4
+
+
+@dataclass(frozen=True)
+class Lamp:
+    shape: shapely.Polygon
+    signal: int
+    link: int
+
+
+def painted_rules(graph: LaneGraph) -> list[shapely.Polygon]:
+    shapes = [stripe for crossing in graph.crossings for stripe in _zebra(crossing)]
+    for source, ways in _by_source(graph).items():
+        lane = graph.lanes[source]
+        if any(way.sign != "none" or way.signal != NO_SIGNAL for way in ways):
+            shapes.append(_across_end(lane, 0.0, 1.0, (-LINE, 0.0)))
+        elif all(_yields_to_side_traffic(graph, way) for way in ways):
+            dash = 1 / GIVE_WAY_DASHES
+            starts = (np.arange(GIVE_WAY_DASHES) + 0.2) * dash
+            shapes += [_across_end(lane, at, at + 0.6 * dash, (-LINE, 0.0)) for at in starts]
+    return shapes
+
+
+def lamps(graph: LaneGraph) -> list[Lamp]:
+    """A bar for each signalled connection, and one at each kerb of a signalled crossing."""
+    found = []
+    for source, ways in _by_source(graph).items():
+        lane = graph.lanes[source]
+        lit = [way for way in ways if way.signal != NO_SIGNAL]
+        lit.sort(key=lambda way: _turn(graph, way))
+        for place, way in enumerate(lit):
+            # Mostly past the line, where a waiting car does not hide it.
+            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), (-LINE, LAMP - LINE))
+            found.append(Lamp(bar, way.signal, way.link))
+    for crossing in graph.crossings:
+        if crossing.signal != NO_SIGNAL:
+            start, along, length = _axis(crossing)
+            sides = (-crossing.width / 2, crossing.width / 2)
+            for kerb in ((-LAMP, 0.0), (length, length + LAMP)):
+                found.append(Lamp(_box(start, along, kerb, sides), crossing.signal, crossing.link))
+    return found
+
+
+def _by_source(graph: LaneGraph) -> dict[int, list[Connection]]:
+    found: dict[int, list[Connection]] = {}
+    for way in graph.connections:
+        found.setdefault(way.source, []).append(way)
+    return found
+
+
+def _end_heading(lane: Lane) -> float:
+    return float(segment_headings(lane.centreline[-2:])[0])
+
+
+def _turn(graph: LaneGraph, way: Connection) -> float:
+    """Radians to the left. A U-turn goes towards the middle of the road."""
+    onward = segment_headings(graph.lanes[way.target].centreline[:2])[0]
+    lean = -0.3 if graph.left_hand else 0.3
+    return float(wrap(onward - _end_heading(graph.lanes[way.source]) - lean)) + lean
+
+
+def _yields_to_side_traffic(graph: LaneGraph, way: Connection) -> bool:
+    """A turn that only waits for oncoming traffic has no line."""
+    heading = _end_heading(graph.lanes[way.source])
+    others = [graph.lanes[graph.connections[other].source] for other in way.yields_to]
+    return any(abs(wrap(_end_heading(other) - heading)) < ONCOMING for other in others)
+
+
+def _across_end(
+    lane: Lane, right: float, left: float, ahead: tuple[float, float]
+) -> shapely.Polygon:
+    """A bar at the lane's end, between two shares of its width counted from its right edge."""
+    sides = ((right - 0.5) * lane.widths[-1], (left - 0.5) * lane.widths[-1])
+    return _box(lane.centreline[-1], direction(_end_heading(lane)), ahead, sides)
+
+
+def _zebra(crossing: Crossing) -> list[shapely.Polygon]:
+    start, along, length = _axis(crossing)
+    count = max(1, int(length / (2 * STRIPE)))
+    middles = length / 2 + 2 * STRIPE * (np.arange(count) - (count - 1) / 2)
+    sides = (-crossing.width / 2, crossing.width / 2)
+    return [_box(start, along, (at - STRIPE / 2, at + STRIPE / 2), sides) for at in middles]
+
+
+def _axis(crossing: Crossing) -> tuple[Vector, Vector, float]:
+    span = np.subtract(crossing.end, crossing.start)
+    length = float(np.hypot(*span))
+    return np.array(crossing.start), span / length, length
+
+
+def _box(
+    origin: Vector, forward: Vector, ahead: tuple[float, float], sides: tuple[float, float]
+) -> shapely.Polygon:
+    corners = [(ahead[i], sides[j]) for i, j in ((0, 0), (1, 0), (1, 1), (0, 1))]
+    return shapely.Polygon(origin + np.array(corners) @ np.stack([forward, left_of(forward)]))
