@@ -1,18 +1,122 @@
 """The state of one world."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import Flag, Index, Scalar
+from jaxsim.arrays import Flag, Flags, Index, Indices, Scalar, Values
 from jaxsim.vehicles import Vehicles
 
 
+@dataclass(frozen=True)
+class Roles:
+    """How the rows of `State.vehicles` are shared out, in order."""
+
+    agents: int
+    handover: int  # the last of the agents wait for a zone
+    traffic: int
+    pedestrians: int
+    long_vehicles: bool  # some may be larger than a car
+
+    @property
+    def starters(self) -> int:
+        """The agents that start with the world."""
+        return self.agents - self.handover
+
+    @property
+    def wheeled(self) -> int:
+        return self.agents + self.traffic
+
+    @property
+    def total(self) -> int:
+        return self.wheeled + self.pedestrians
+
+
+class Signals(struct.PyTreeNode):
+    """In the order of the map's `LaneGraph.signals`. `Env.set_phase` changes one."""
+
+    phase: Int[Array, " signals"]
+    remaining: Int[Array, " signals"]  # in tenths of a millisecond, so that it cannot drift
+
+
+class Style(struct.PyTreeNode):
+    """How each driver drives. docs/traffic.md explains the fields."""
+
+    speed_factor: Values
+    headway: Values
+    min_gap: Values
+    acceleration: Values
+    braking: Values
+    cornering: Values
+    wavering: Values
+    politeness: Values
+    imposed_braking: Values
+    time_gap: Values
+    patience: Values
+
+
+class Drivers(struct.PyTreeNode):
+    """What rule-based driving remembers. Agents have rows too, since traffic must judge them."""
+
+    style: Style
+    passages: tuple[Indices, ...]  # the next few on its way, nearest first
+    tickets: tuple[Indices, ...]  # for each: the tick on which it was let in, or `NO_TICKET`
+    past_line: Values  # of the first
+    behind: Indices  # the passage that it has just left
+    behind_past_line: Values
+    leaving: Indices  # the lane that it still overlaps in a lane change, or -1
+    leaving_s: Values
+    free: Values  # metres that it can count on moving before it has to stand
+    waited: Values  # seconds that it has stood, other than at a red light
+    rest: Values  # seconds before it will change lanes, or cross the road, again
+    gave_up: Flags  # on reaching the lane that its route needs
+
+
+class Stops(struct.PyTreeNode):
+    """Lines across a road, for a mission to pass."""
+
+    road: Int[Array, "*n"]  # -1 for none
+    fraction: Float[Array, "*n"]  # of the way along it
+    x: Float[Array, "*n"]
+    y: Float[Array, "*n"]
+
+
+class Missions(struct.PyTreeNode):
+    stops: Stops  # [agents, stops]: the via points, then the goal
+    passed: Int[Array, " agents"]  # stops so far, over all laps
+    count: Int[Array, " agents"]  # stops in one lap
+    total: Int[Array, " agents"]  # the value of `passed` at the goal; 0 with no mission
+    at_stop: Bool[Array, " agents"]  # it is on the next stop's line, which does not count twice
+
+    @property
+    def goal(self) -> Stops:
+        """Each agent's goal, `[agents]`."""
+        last = ((self.total - 1) % self.count)[..., None]
+        return jax.tree.map(lambda x: jnp.take_along_axis(x, last, -1)[..., 0], self.stops)
+
+
+class Demand(struct.PyTreeNode):
+    """How far the departures of a demand file have got."""
+
+    departed: Index
+    waiting: Index  # are due, but have no free slot or no room on the road
+    wait_time: Scalar  # seconds by which those that departed were late, in all
+    arrived: Index
+    travel_time: Scalar  # seconds that those that arrived took, in all
+    next: Int[Array, " queues"]  # the departure at the head of each road's queue
+    departure: Int[Array, " traffic"]  # that each traffic vehicle is
+    since: Int[Array, " traffic"]  # the tick on which it left
+
+
 class State(struct.PyTreeNode):
-    """Everything that changes in one world. Under `VecEnv`, each array gains an `[envs]` axis."""
+    """Everything that changes in one world. Under `VecEnv`, each array gains an `[envs]` axis.
+
+    A part that the scenario has no use for is None, and costs nothing.
+    """
 
     key: PRNGKeyArray
     tick: Index  # steps since the world started; an integer, so the clock cannot drift
@@ -21,6 +125,12 @@ class State(struct.PyTreeNode):
     steps: Int[Array, " agents"]  # decisions in each agent's own episode
     still: Int[Array, " agents"]  # steps in a row for which it has not moved
     memory: Any  # what the action space remembers, such as a lane change in progress
+    signals: Signals | None
+    drivers: Drivers | None
+    missions: Missions | None
+    demand: Demand | None
+    borrowed: Int[Array, " handover"] | None  # the row that each zone agent's car came from, or -1
+    roles: Roles = struct.field(pytree_node=False)
     dt: float = struct.field(pytree_node=False)
 
     @property
@@ -29,13 +139,13 @@ class State(struct.PyTreeNode):
 
     @property
     def done(self) -> Flag:
-        """True when every agent has finished."""
-        return ~self.agents.active.any(axis=-1)
+        """True when every agent has finished. Those that wait for a hand-over zone never do."""
+        driving = self.vehicles.active[..., : self.roles.starters].any(axis=-1)
+        return ~driving & (self.roles.starters > 0)
 
     @property
     def agents(self) -> Vehicles:
         """The vehicles that the agents drive."""
-        count = self.steps.shape[-1]
-        if count == self.vehicles.x.shape[-1]:
+        if self.roles.agents == self.roles.total:
             return self.vehicles
-        return jax.tree.map(lambda field: field[..., :count], self.vehicles)
+        return jax.tree.map(lambda field: field[..., : self.roles.agents], self.vehicles)

@@ -7,11 +7,12 @@ from flax import struct
 from jaxtyping import Array, Bool
 
 from jaxsim.actions.base import Action, ActionSpace, ActionSpec, is_allowed
-from jaxsim.arrays import Index, Scalar, materialise, take, take_each
+from jaxsim.arrays import Index, Scalar, materialise, take, take_each, towards_zero
 from jaxsim.road import RoadMap, comfort, paths, tracking
 from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.vehicles.on_lanes import FASTEST
+from jaxsim.vehicles.state import next_lanes
 
 KEEP, LEFT, RIGHT = range(3)
 SPEEDS = 5  # evenly from 0 to the limit
@@ -59,7 +60,7 @@ class LaneActions(ActionSpace):
         target = self._target(road, vehicle, memory, action[0], dt)
         ahead = lane_following.look_ahead(vehicle, dt)
         slope = jnp.minimum(STEEPEST, comfort.LANE_CHANGE_SPEED / jnp.maximum(vehicle.speed, 1))
-        aim = _towards_zero(target.shift, slope * ahead)
+        aim = towards_zero(target.shift, slope * ahead)
         steering = lane_following.steer_towards(road, vehicle, target.lane, target.s + ahead, aim)
 
         limit = take(road.tables.lanes.speed_limit, target.lane)
@@ -71,7 +72,7 @@ class LaneActions(ActionSpace):
         control = Control(
             lane_following.speed_up(vehicle, speed, dt), jnp.where(on_a_lane, steering, 0)
         )
-        shift = _towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
+        shift = towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
         return materialise((control, target.replace(shift=shift)))
 
     def from_control(
@@ -94,7 +95,7 @@ class LaneActions(ActionSpace):
     ) -> Target:
         """Brings the target up to where the vehicle now is, and moves it over if told to."""
         tables, x, y = road.tables, vehicle.x, vehicle.y
-        next_lane = paths.wandering(tables, vehicle.turn_seed)
+        next_lane = next_lanes(tables, vehicle)
         s, _, _ = paths.project(tables, memory.lane, memory.s, x, y)
         lane, s, _, _ = tracking.follow(
             tables, memory.lane, s, x, y, next_lane, road.hops(FASTEST * dt)
@@ -114,7 +115,3 @@ class LaneActions(ActionSpace):
                 shift=jnp.where(change, offset, memory.shift),
             )
         )
-
-
-def _towards_zero(value: Scalar, amount: Scalar) -> Scalar:
-    return value - jnp.clip(value, -amount, amount)

@@ -4,27 +4,45 @@ from jaxsim.arrays.checks import as_array, checked_key
 from jaxsim.arrays.fusion import materialise
 from jaxsim.arrays.hashing import mix, unit_interval
 from jaxsim.arrays.named import NamedArrays, flatten
-from jaxsim.arrays.plane import cos_sin, into_frame, wrap_angle
-from jaxsim.arrays.select import cheapest, smallest, take, take_each, where_each
-from jaxsim.arrays.types import Flag, Index, Scalar, Seed
+from jaxsim.arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
+from jaxsim.arrays.select import (
+    cheapest,
+    joined,
+    lowest,
+    places,
+    rows,
+    smallest,
+    take,
+    take_each,
+    where_each,
+)
+from jaxsim.arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 
 __all__ = [
     "Flag",
+    "Flags",
     "Index",
+    "Indices",
     "NamedArrays",
     "Scalar",
     "Seed",
+    "Values",
     "as_array",
     "cheapest",
     "checked_key",
     "cos_sin",
     "flatten",
     "into_frame",
+    "joined",
+    "lowest",
     "materialise",
     "mix",
+    "places",
+    "rows",
     "smallest",
     "take",
     "take_each",
+    "towards_zero",
     "unit_interval",
     "where_each",
     "wrap_angle",

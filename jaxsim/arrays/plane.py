@@ -30,3 +30,7 @@ def cos_sin(angle: Values) -> tuple[Values, Values]:
 def into_frame(dx: Values, dy: Values, cos: Values, sin: Values) -> tuple[Values, Values]:
     """A vector's parts (ahead, left) for someone who faces (cos, sin)."""
     return dx * cos + dy * sin, dy * cos - dx * sin
+
+
+def towards_zero(value: Values, amount: Values) -> Values:
+    return value - jnp.clip(value, -amount, amount)

@@ -55,8 +55,34 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
 
 def cheapest(cost: Float[Array, " options"]) -> tuple[Index, Scalar]:
     """The position of the lowest non-negative cost, and that cost but for its last bits."""
-    lowest = _ranked(cost).min()
-    return lowest & _position_bits(len(cost)), lax.bitcast_convert_type(lowest, jnp.float32)
+    best = _ranked(cost).min()
+    return best & _position_bits(len(cost)), lax.bitcast_convert_type(best, jnp.float32)
+
+
+def lowest(values: Float[Array, "*batch options"]) -> Float[Array, "*batch"]:
+    """The minimum over the last axis, or zero if that is negative. It carries no gradient.
+
+    Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
+    """
+    bits = lax.bitcast_convert_type(lax.stop_gradient(values), jnp.int32).min(axis=-1)
+    return lax.bitcast_convert_type(jnp.maximum(bits, 0), jnp.float32)
+
+
+def rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
+    return jax.tree.map(lambda field: field[start:stop], tree)
+
+
+def joined(*trees: Tree) -> Tree:
+    """The rows of each pytree, one after another."""
+    return jax.tree.map(lambda *fields: jnp.concatenate(fields), *trees)
+
+
+def places(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:
+    """How many true flags of its group come before each true one; -1 for a false one."""
+    index = jnp.arange(len(flags), dtype=jnp.int32)
+    earlier = flags[None] & (index[None] < index[:, None])
+    earlier = earlier if group is None else earlier & (group[None] == group[:, None])
+    return jnp.where(flags, earlier.sum(axis=1, dtype=jnp.int32), -1)
 
 
 def smallest(

@@ -8,22 +8,25 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, ActionSpec
-from jaxsim.arrays import Index, NamedArrays, as_array, checked_key, where_each
-from jaxsim.envs import events, observing, params, restarts, starts
+from jaxsim.arrays import Index, NamedArrays, as_array, checked_key, rows, where_each
+from jaxsim.envs import missions, observing, params, restarts, starts
+from jaxsim.envs.itineraries import Itineraries
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import Actions, RewardTerm
+from jaxsim.envs.settings import HandoverSettings
 from jaxsim.envs.slots import Slots
 from jaxsim.envs.starts import Start
+from jaxsim.envs.stepping import advance, report
+from jaxsim.envs.supply import Supply
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
-from jaxsim.road import RoadMap
+from jaxsim.road import RoadMap, conflicts
 from jaxsim.sensors import Feature
-from jaxsim.traffic import autopilot
-from jaxsim.vehicles import bicycle, on_lanes
-from jaxsim.world import State
+from jaxsim.traffic import autopilot, population, signals
+from jaxsim.world import Roles, State, Stops
 
 STATIC = {"static": True}
 
@@ -36,16 +39,30 @@ class Env:
     road: RoadMap
     params: EnvParams
     slots: Slots = dataclasses.field(repr=False)
+    goals: Stops | None = dataclasses.field(repr=False)  # to draw from, for each lane
+    itineraries: Itineraries | None = dataclasses.field(repr=False)
+    supply: Supply | None = dataclasses.field(repr=False)
+    cycle_positions: Int[Array, "maps signals"] | None = dataclasses.field(repr=False)
     maps: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the name of each map in `road`
-    num_agents: int = dataclasses.field(metadata=STATIC)
+    roles: Roles = dataclasses.field(metadata=STATIC)
     dt: float = dataclasses.field(metadata=STATIC)
     max_steps: int = dataclasses.field(metadata=STATIC)
     respawn: bool = dataclasses.field(metadata=STATIC)
+    random_signals: bool = dataclasses.field(metadata=STATIC)  # worlds start anywhere in the cycle
+    handover: HandoverSettings = dataclasses.field(metadata=STATIC)
     not_moving_time: float = dataclasses.field(metadata=STATIC)
     action_space: ActionSpace = dataclasses.field(metadata=STATIC)
     sensors: observing.Sensors = dataclasses.field(metadata=STATIC)
     reward_terms: tuple[tuple[str, RewardTerm], ...] = dataclasses.field(metadata=STATIC)
     endings: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the events that end an episode
+
+    @property
+    def num_agents(self) -> int:
+        return self.roles.agents
+
+    @property
+    def num_traffic(self) -> int:
+        return self.roles.traffic
 
     @property
     def observation_spec(self) -> dict[str, Feature]:
@@ -67,12 +84,20 @@ class Env:
                     f"params: the start places hold a vehicle {name} of up to {most:g} m; "
                     f"for more, pass vehicle={{{name!r}: ...}} to jaxsim.make"
                 )
+        for kind, share in params.known_values(new.mix).items():
+            length, width = population.BODIES[kind][:2]
+            fits = length <= self.slots.size[0] and (
+                self.roles.long_vehicles or not conflicts.is_long(length, width)
+            )
+            if self.num_traffic and share.any() and not fits:
+                raise InputError(
+                    f"params: this env was laid out for vehicles smaller than a {kind}; "
+                    "give it a share in traffic.mix when you call jaxsim.make"
+                )
         return dataclasses.replace(self, params=new)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
-        return _reset(
-            self, checked_key(key), starts.conformed(start, (self.num_agents,), len(self.maps))
-        )
+        return _reset(self, checked_key(key), conformed_start(self, start, (self.num_agents,)))
 
     def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
         """One decision for every active agent. It never restarts anything; `VecEnv` does."""
@@ -94,13 +119,21 @@ class Env:
     ) -> State:
         """Moves one vehicle. What is left out stays as it is, and so does whether it is active.
 
-        A new position or heading straightens its wheels, and finds its lane afresh.
+        A new position or heading straightens its wheels, and finds its lane and route afresh.
         """
-        if isinstance(index, int | np.integer) and not 0 <= index < self.num_agents:
-            raise InputError(f"there is no vehicle {index}; this env has {self.num_agents}")
+        if isinstance(index, int | np.integer) and not 0 <= index < self.roles.wheeled:
+            raise InputError(f"there is no vehicle {index}; this env has {self.roles.wheeled}")
         pose = {"x": x, "y": y, "heading": heading, "speed": speed}
         given = {k: as_array(k, v, jnp.float32, ()) for k, v in pose.items() if v is not None}
         return _place(self, state, as_array("index", index, jnp.int32, ()), Start(**given))
+
+    def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
+        """Starts a phase at each signal: `[signals]`, or one for all. -1 leaves a signal as it is.
+
+        It lasts for `seconds`, by default its own duration, and then the program goes on from
+        there. With `inf` it stays until it is changed.
+        """
+        return _set_phase(self, state, *phase_arrays(state, phase, seconds))
 
     def sample_action(self, key: PRNGKeyArray) -> Actions:
         """A uniformly random action for every agent. It ignores the masks."""
@@ -111,60 +144,16 @@ class Env:
         return _autopilot(self, state)
 
 
-def advance(env: Env, before: State, action: Actions) -> tuple[State, Outcome]:
-    """A step without its sensors: control, dynamics, lane lookup, events, reward."""
-    action, acting = env.action_spec.cleaned(action), before.agents.active
-    to_control = jax.vmap(env.action_space.to_control, (None, 0, 0, 0, None))
-    control, memory = to_control(env.road, before.agents, before.memory, action, env.dt)
-    moved = bicycle.advance(before.vehicles, control, env.dt)
-    followed = jax.vmap(env.action_space.lane_followed)(memory) if memory is not None else None
-    moved = on_lanes.with_lanes(env.road, before.map, before.vehicles, moved, followed, env.dt)
-
-    still = jnp.where(jnp.abs(moved.speed) < events.STILL_SPEED, before.still + 1, 0)
-    after = before.replace(
-        tick=before.tick + 1,
-        vehicles=where_each(acting, moved, before.vehicles).replace(present=acting),
-        steps=jnp.where(acting, before.steps + 1, before.steps),
-        still=jnp.where(acting, still, before.still),
-        memory=where_each(acting, memory, before.memory),
-    )
-    happened = events.detect(env.road, before, after, max(1, round(env.not_moving_time / env.dt)))
-    terminated = jnp.zeros_like(acting)
-    for name in env.endings:
-        terminated |= getattr(happened, name)
-    truncated = acting & ~terminated & (after.steps >= env.max_steps)
-    after = after.replace(vehicles=after.vehicles.replace(active=acting & ~terminated & ~truncated))
-
-    terms = {
-        name: jnp.where(
-            acting,
-            env.params.reward[name] * _amount(name, term, before, action, after, happened),
-            0,
-        )
-        for name, term in env.reward_terms
-    }
-    reward = sum(terms.values(), jnp.zeros(env.num_agents, jnp.float32))
-    return after, Outcome(reward, terms, terminated, truncated, happened)
+def conformed_start(env: Env, start: Any, shape: tuple[int, ...]) -> Start:
+    return starts.conformed(start, shape, len(env.maps), env.itineraries and env.itineraries.vias)
 
 
-def report(env: Env, state: State, outcome: Outcome, first: jax.Array) -> TimeStep:
-    """Adds what the agents now see and may do."""
-    return TimeStep(
-        **vars(outcome),
-        obs=observing.observe(env.road, state, env.sensors, observing.selected(env.sensors, None)),
-        action_mask=observing.action_mask(env.road, state, env.action_space),
-        first=first,
-        active=state.agents.active,
-    )
-
-
-def _amount(name: str, term: RewardTerm, before: State, *rest: Any) -> jax.Array:
-    amount = jnp.asarray(term(before, *rest))
-    if amount.shape not in ((), before.steps.shape):
-        raise InputError(
-            f"reward term {name!r} gave shape {amount.shape}, not {before.steps.shape}"
-        )
-    return amount.astype(jnp.float32)
+def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:
+    if state.signals is None:
+        raise InputError("this map has no signals")
+    shape = state.signals.phase.shape
+    seconds = None if seconds is None else as_array("seconds", seconds, jnp.float32, shape)
+    return as_array("phase", phase, jnp.int32, shape), seconds
 
 
 @jax.jit
@@ -178,8 +167,8 @@ def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
 @jax.jit
 def _step(env: Env, state: State, action: Actions) -> tuple[State, TimeStep]:
     params.world_axes(env.params, None)
-    state, outcome = advance(env, state, action)
-    return state, report(env, state, outcome, first=jnp.zeros(env.num_agents, bool))
+    state, outcome, first = advance(env, state, action)
+    return state, report(env, state, outcome, first)
 
 
 _observe = jax.jit(observing.observe, static_argnums=(2, 3))
@@ -187,7 +176,8 @@ _observe = jax.jit(observing.observe, static_argnums=(2, 3))
 
 @jax.jit
 def _place(env: Env, state: State, index: Index, pose: Start) -> State:
-    here = jnp.arange(env.num_agents, dtype=jnp.int32) == index
+    here = jnp.arange(env.roles.total, dtype=jnp.int32) == index
+    here &= index < env.roles.wheeled
     if pose.x is None and pose.y is None and pose.heading is None:
         speed = jnp.where(
             here, starts.or_else(pose.speed, state.vehicles.speed), state.vehicles.speed
@@ -196,17 +186,30 @@ def _place(env: Env, state: State, index: Index, pose: Start) -> State:
     moved = jax.vmap(lambda vehicle: starts.moved(env.road, state.map, vehicle, pose))(
         state.vehicles
     )
+    if (drivers := state.drivers) is not None:
+        fresh = population.new_drivers(drivers.style, len(drivers.passages))
+        drivers = where_each(here, fresh, drivers)
+    agents, own = rows((moved, here), 0, env.num_agents)
+    if state.missions is not None and env.itineraries is not None:
+        routed = missions.routed(env.road.tables, env.itineraries, state.missions, agents)
+        agents = agents.replace(
+            destination=jnp.where(state.missions.total > 0, routed, agents.destination)
+        )
     return state.replace(
-        vehicles=where_each(here, moved, state.vehicles),
-        still=jnp.where(here, 0, state.still),
-        memory=where_each(here, jax.vmap(env.action_space.initial_memory)(moved), state.memory),
+        vehicles=where_each(here, restarts.with_first_rows(moved, agents), state.vehicles),
+        drivers=drivers,
+        still=jnp.where(own, 0, state.still),
+        memory=where_each(own, jax.vmap(env.action_space.initial_memory)(agents), state.memory),
     )
 
 
 @jax.jit
+def _set_phase(env: Env, state: State, phase: Array, seconds: Array | None) -> State:
+    return state.replace(signals=signals.in_phase(env.road.tables, state, phase, seconds))
+
+
+@jax.jit
 def _autopilot(env: Env, state: State) -> Actions:
-    index = jnp.arange(env.num_agents, dtype=jnp.int32)
-    intent = jax.vmap(partial(autopilot.drive, env.road, state))(index, state.agents)
     return jax.vmap(partial(env.action_space.from_control, env.road))(
-        state.agents, state.memory, intent
+        state.agents, state.memory, autopilot.drive(env.road, state)
     )

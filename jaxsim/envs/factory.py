@@ -1,52 +1,145 @@
 """Builds an `Env` from a scenario."""
 
+from math import floor
 from typing import Any
 
 import jax
 
 from jaxsim.envs import params
 from jaxsim.envs.env import Env
+from jaxsim.envs.itineraries import itineraries
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS, REWARD_TERMS
 from jaxsim.envs.scenario import Scenario, load_scenario, map_name
+from jaxsim.envs.settings import listed
 from jaxsim.envs.slots import find_slots
-from jaxsim.road import RoadMap, load_map
+from jaxsim.envs.supply import supply
+from jaxsim.errors import InputError
+from jaxsim.road import RoadMap, conflicts, load_map
+from jaxsim.road.survey import Survey
+from jaxsim.traffic import goals, population, signals
+from jaxsim.traffic.demand.timetable import Timetable, timetable
+from jaxsim.world import Roles
+
+EARLY = 300.0  # seconds; demand that starts later than this moves the clock on to its start
 
 
 def make(source: Any, /, **overrides: Any) -> Env:
-    """An env from a built-in name, a scenario `.toml` or a map. Keywords override the scenario.
+    """An env from a built-in name, a scenario `.toml`, a `.sumocfg` or a map.
 
-    A map is a file, a `LaneGraph`, a `RoadMap`, or a list of files and graphs.
+    Keywords override the scenario. A map is a file, a `LaneGraph`, a `RoadMap`, or a list of files
+    and graphs.
     """
     return build(load_scenario(source, overrides))
 
 
 def build(scenario: Scenario) -> Env:
-    if isinstance(road := scenario.map, RoadMap):
-        names = tuple(f"map {index}" for index in range(len(road.graphs)))
-    else:
-        names = tuple(map(map_name, road if isinstance(road, list | tuple) else [road]))
-        road = load_map(road, vehicle_class=scenario.vehicle_class)
-
-    weights: dict[str, Any] = DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0)
-    start_speed: Any = scenario.start.speed
-    defaults = EnvParams(weights, scenario.vehicle.model_dump(), start_speed)
-    length, width = scenario.vehicle.length[1], scenario.vehicle.width[1]
-    seconds = scenario.max_steps * scenario.dt
     with jax.ensure_compile_time_eval():
-        slots = find_slots(road, names, scenario.num_agents, length, width, seconds)
+        return _build(scenario)
+
+
+def _build(scenario: Scenario) -> Env:
+    road, names, departures, begin = _world(scenario)
+    survey, size = Survey(road), _largest_vehicle(scenario)
+    long_vehicles = conflicts.is_long(*size) or (
+        departures is not None and departures.long_vehicles
+    )
+    traffic = scenario.num_traffic if departures or not scenario.demand else 0
+    roles = Roles(
+        scenario.num_agents,
+        scenario.handover.agents,
+        traffic,
+        scenario.num_pedestrians,
+        long_vehicles,
+    )
+    if roles.pedestrians and not any(graph.crossings for graph in road.graphs):
+        raise InputError(f"{', '.join(names)}: pedestrians need crossings, and there are none")
+    drawn_traffic = 0 if departures else traffic
+
+    missions = scenario.missions
+    choices, worth = None, None
+    if drawn_traffic or any(x.goal == "random" or x.endless for x in missions):
+        choices, worth = goals.goal_choices(survey, *scenario.mission[0].length)
+    plans, pools = itineraries(
+        road, survey, missions, roles.agents, worth, scenario.max_steps * scenario.dt
+    )
+    slots = find_slots(road, survey, names, pools, drawn_traffic, size)
+    where = (scenario.traffic.clearance, scenario.traffic.radius)
+    has_signals = road.catalogue.has_signals
     return Env(
         road=road,
-        params=params.conformed(defaults.replace(reward=scenario.reward), defaults),
+        params=_params(scenario),
         slots=slots,
+        goals=jax.device_put(choices),
+        itineraries=plans,
+        supply=supply(road, survey, slots, traffic, *where, departures) if traffic else None,
+        cycle_positions=jax.device_put(signals.cycle_positions(road, begin))
+        if has_signals
+        else None,
         maps=names,
-        num_agents=scenario.num_agents,
+        roles=roles,
         dt=scenario.dt,
         max_steps=scenario.max_steps,
         respawn=scenario.respawn,
+        random_signals=scenario.begin is None and not scenario.demand,
         not_moving_time=scenario.not_moving_time,
+        handover=scenario.handover,
         action_space=scenario.action_space,
         sensors=tuple(scenario.sensors.items()),
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
+    )
+
+
+def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | None, float]:
+    """The map, its names, the departures, and the time on the files' clock at a reset."""
+    files, begin = None, scenario.begin
+    if scenario.demand:
+        from jaxsim.traffic.demand.sumo_files import read_demand
+
+        files = read_demand([*scenario.additional, *scenario.demand])
+    if isinstance(road := scenario.map, RoadMap):
+        if scenario.additional:
+            raise InputError("additional files are read with the map; pass them to load_map")
+        names = tuple(f"map {index}" for index in range(len(road.graphs)))
+    else:
+        names = tuple(map(map_name, listed(road)))
+        road = load_map(
+            road,
+            vehicle_class=scenario.vehicle_class,
+            additional=scenario.additional,
+            other_classes=files.vehicle_classes if files else (),
+        )
+    if files is None:
+        return road, names, None, begin or 0.0
+    if len(names) > 1:
+        raise InputError("demand files need a single map, not a list")
+    if begin is None:
+        begin = floor(first) if (first := files.first_departure or 0.0) > EARLY else 0.0
+    if not (departures := files.departures(road.graphs[0], begin, scenario.end)):
+        return road, names, None, begin
+    road, table = timetable(road, Survey(road), departures, begin, scenario.dt)
+    return road, names, table, begin
+
+
+def _largest_vehicle(scenario: Scenario) -> tuple[float, float]:
+    """The length and width that the start places must hold."""
+    sizes = [(scenario.vehicle.length[1], scenario.vehicle.width[1])]
+    if scenario.num_traffic and not scenario.demand:
+        sizes += [population.BODIES[kind][:2] for kind, share in scenario.traffic.mix if share]
+    length, width = map(max, zip(*sizes, strict=True))
+    return length, width
+
+
+def _params(scenario: Scenario) -> EnvParams:
+    defaults: Any = {
+        "reward": DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0),
+        "vehicle": scenario.vehicle.model_dump(),
+        "start_speed": scenario.start.speed,
+        "driver": scenario.driver.model_dump(),
+        "mix": scenario.traffic.mix.model_dump(),
+        "density": scenario.traffic.density,
+    }
+    return params.conformed(
+        EnvParams(**defaults).replace(reward=scenario.reward), EnvParams(**defaults)
     )

@@ -10,7 +10,13 @@ from jaxtyping import Array, Float
 
 from jaxsim.arrays import as_array
 from jaxsim.config import checked
-from jaxsim.envs.scenario import StartSettings, VehicleSettings
+from jaxsim.envs.settings import (
+    DriverSettings,
+    Mix,
+    StartSettings,
+    TrafficSettings,
+    VehicleSettings,
+)
 from jaxsim.errors import InputError, unknown_name
 
 Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly between them
@@ -22,6 +28,18 @@ class EnvParams(struct.PyTreeNode):
     reward: dict[str, Float[Array, ""]]  # the weight of each term
     vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
     start_speed: Range  # as a fraction of the speed limit
+    driver: dict[str, Range]  # the keys of the scenario's [driver] table
+    mix: dict[str, Float[Array, ""]]  # the share of each kind in the traffic
+    density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
+
+
+# For each dict: what its keys are called, and the shape of a value.
+TABLES = {
+    "reward": ("reward term", ()),
+    "vehicle": ("vehicle parameter", (2,)),
+    "driver": ("driver parameter", (2,)),
+    "mix": ("vehicle kind", ()),
+}
 
 
 def conformed(params: Any, current: EnvParams) -> EnvParams:
@@ -31,28 +49,41 @@ def conformed(params: Any, current: EnvParams) -> EnvParams:
     """
     if not isinstance(params, EnvParams):
         raise InputError("params must be an EnvParams; start from env.params.replace(...)")
-    for kind, given, known in (
-        ("reward term", params.reward, current.reward),
-        ("vehicle parameter", params.vehicle, current.vehicle),
-    ):
+    tables = {}
+    for table, (kind, shape) in TABLES.items():
+        given, known = getattr(params, table), getattr(current, table)
         if not isinstance(given, dict):
             raise InputError(f"params: give each {kind} by name, in a dict")
         for name in sorted(given.keys() - known.keys()):
             raise unknown_name(kind, name, known)
-    reward, vehicle = current.reward | params.reward, current.vehicle | params.vehicle
+        tables[table] = {k: _array(f"{table}.{k}", x, shape) for k, x in (known | given).items()}
     params = EnvParams(
-        reward={name: _array(f"reward.{name}", value, ()) for name, value in reward.items()},
-        vehicle={name: _array(f"vehicle.{name}", value, (2,)) for name, value in vehicle.items()},
+        **tables,
         start_speed=_array("start_speed", params.start_speed, (2,)),
+        density=_array("density", params.density, ()),
     )
     checked(VehicleSettings, known_extremes(params.vehicle))
+    checked(DriverSettings, known_extremes(params.driver))
     checked(StartSettings, known_extremes({"speed": params.start_speed}))
+    density, shares = known_values({"density": params.density}), known_values(params.mix)
+    for extreme in (np.min, np.max):
+        checked(TrafficSettings, {name: float(extreme(x)) for name, x in density.items()})
+    if len(shares) == len(params.mix):
+        for world in set(
+            zip(*(x.ravel().tolist() for x in np.broadcast_arrays(*shares.values())), strict=True)
+        ):
+            checked(Mix, dict(zip(shares, world, strict=True)))
     return params
+
+
+def known_values(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
+    """Those that are not being traced."""
+    return {k: np.asarray(x) for k, x in arrays.items() if not isinstance(x, jax.core.Tracer)}
 
 
 def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
     """The lowest and highest value of each range over all worlds, unless it is being traced."""
-    known = {k: np.asarray(x) for k, x in ranges.items() if not isinstance(x, jax.core.Tracer)}
+    known = known_values(ranges)
     return {k: (float(x[..., 0].min()), float(x[..., 1].max())) for k, x in known.items()}
 
 
@@ -68,7 +99,9 @@ def world_axes(params: EnvParams, num_envs: int | None) -> Any:
             raise InputError(f"params are given for {len(value)} worlds, but there are {num_envs}")
         return 0
 
-    ranks: Any = jax.tree.map(lambda _: 1, params).replace(reward=dict.fromkeys(params.reward, 0))
+    ranks: Any = jax.tree.map(lambda _: 1, params).replace(
+        reward=dict.fromkeys(params.reward, 0), mix=dict.fromkeys(params.mix, 0), density=0
+    )
     return jax.tree.map(axis, ranks, params)
 
 

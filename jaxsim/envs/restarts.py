@@ -1,53 +1,65 @@
 """Starts episodes: for a whole world, or for single agents in a world that goes on."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Flag, Seed, materialise, mix, where_each, wrap_angle
-from jaxsim.envs import spawning, starts
+from jaxsim.arrays import Flag, Index, Seed, materialise, mix, rows, take, where_each, wrap_angle
+from jaxsim.envs import background, missions, spawning, starts
 from jaxsim.envs.starts import Start
+from jaxsim.traffic import signals
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
+from jaxsim.world import Missions, Signals, State
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
 
-MAP_SALT = 0
+MAP_SALT, CLOCK_SALT = 0, 3
 FEWEST_OFFERS = 16  # slots tried on each step for the agents that wait
 OFFERS_PER_AGENT = 32  # at a reset where chosen poses may be in the way
 
 
 def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
     key, seed = _draw_seed(key)
-    agents, maps = env.num_agents, len(env.maps)
+    roles, maps = env.roles, len(env.maps)
     map = (mix(seed, MAP_SALT) % maps).astype(jnp.int32)
     map = map if start.map is None else jnp.clip(start.map, 0, maps - 1)
 
-    def draw(slot: Array) -> Vehicles:
-        return spawning.new_vehicles(env.road, env.slots, env.params, slot, seed)
+    agents, drawn = _first_agents(env, map, seed, start)
+    agents, plans = _with_missions(env, map, agents, start)
+    vehicles, drivers, demand = agents, None, None
+    if roles.total > roles.agents:
+        vehicles, drivers, demand = background.at_reset(env, map, agents, seed, start.x is not None)
+    vehicles = _pinned(vehicles)
+    speed = spawning.slowed_for_those_ahead(vehicles, vehicles)
+    agents = rows(vehicles, 0, roles.agents)
+    own = starts.or_else(start.speed, jnp.where(drawn, speed[: roles.agents], agents.speed))
+    agents = agents.replace(
+        speed=own,
+        heading=agents.heading
+        if start.heading is None
+        else wrap_angle(starts.or_else(start.heading, agents.heading)),
+    )
 
-    vehicles = draw(spawning.distinct_slots(env.slots, map, seed, agents))
-    drawn = jnp.ones(agents, bool)
-    if start.x is not None:
-        drawn = ~starts.has_position(start)
-        chosen = starts.positioned(env.road, map, vehicles, start)
-        count = min(env.slots.fewest, agents + OFFERS_PER_AGENT * min(agents, 8))
-        offers = spawning.distinct_slots(env.slots, map, seed, count)
-        slot, room = spawning.free_slots(env.slots, offers, chosen.replace(active=~drawn), drawn)
-        vehicles = where_each(drawn, draw(slot).replace(active=room, present=room), chosen)
-    vehicles = spawning.slowed_for_those_ahead(_pinned(vehicles), drawn, env.params)
-    if start.heading is not None:
-        vehicles = vehicles.replace(
-            heading=wrap_angle(starts.or_else(start.heading, vehicles.heading))
-        )
-    vehicles = vehicles.replace(speed=starts.or_else(start.speed, vehicles.speed))
-
-    zero = jnp.zeros(agents, jnp.int32)
-    memory = jax.vmap(env.action_space.initial_memory)(vehicles)
-    return State(key, jnp.int32(0), map, vehicles, zero, zero, memory, env.dt)
+    zero = jnp.zeros(roles.agents, jnp.int32)
+    return State(
+        key=key,
+        tick=jnp.int32(0),
+        map=map,
+        vehicles=with_first_rows(vehicles.replace(speed=speed), agents),
+        steps=zero,
+        still=zero,
+        memory=jax.vmap(env.action_space.initial_memory)(agents),
+        signals=_first_signals(env, map, seed),
+        drivers=drivers,
+        missions=plans,
+        demand=demand,
+        borrowed=jnp.full(roles.handover, -1, jnp.int32) if roles.handover else None,
+        roles=roles,
+        dt=env.dt,
+    )
 
 
 def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> State:
@@ -62,22 +74,96 @@ def respawn(
     env: "Env", state: State, waiting: Bool[Array, " agents"]
 ) -> tuple[State, Bool[Array, " agents"]]:
     """Starts each waiting agent for which there is room, and says which did start."""
-    key, seed = _draw_seed(state.key)
-    alone = len(state.vehicles.x) == 1
-    count = 1 if alone else min(env.slots.fewest, max(env.num_agents, FEWEST_OFFERS))
-    slot, started = spawning.distinct_slots(env.slots, state.map, seed, count), waiting
-    if not alone:
-        slot, started = spawning.free_slots(env.slots, slot, state.vehicles, waiting)
-    new = spawning.new_vehicles(env.road, env.slots, env.params, slot, seed)
-    vehicles = _pinned(where_each(started, new, state.vehicles))
+    roles, (key, seed) = env.roles, _draw_seed(state.key)
+    if not roles.starters:
+        return state, jnp.zeros_like(waiting)
+    if roles.total == 1:
+        slot, started = spawning.slots_for_agents(env.slots, state.map, seed), waiting
+    else:
+        slot, started = spawning.free_slots_for_agents(
+            env.slots, state.map, seed, FEWEST_OFFERS, state.vehicles, waiting[: roles.starters]
+        )
+    slot, started = _padded(env, slot), _padded(env, started)
+    new, plans = _with_missions(env, state.map, _drawn(env, slot, seed), Start())
+    agents = _pinned(where_each(started, new, state.agents))
+    speed = spawning.slowed_for_those_ahead(agents, with_first_rows(state.vehicles, agents))
+    agents = agents.replace(speed=jnp.where(started, speed, agents.speed))
+    drivers = state.drivers
+    if drivers is not None:
+        own = where_each(
+            started, background.drivers_of_agents(env, new), rows(drivers, 0, roles.agents)
+        )
+        drivers = with_first_rows(drivers, own)
     state = state.replace(
         key=key,
-        vehicles=spawning.slowed_for_those_ahead(vehicles, started, env.params),
+        vehicles=with_first_rows(state.vehicles, agents),
+        drivers=drivers,
+        missions=where_each(started, plans, state.missions),
         steps=jnp.where(started, 0, state.steps),
         still=jnp.where(started, 0, state.still),
         memory=where_each(started, jax.vmap(env.action_space.initial_memory)(new), state.memory),
     )
     return state, started
+
+
+def with_first_rows(tree: Any, first: Any) -> Any:
+    def replaced(field: Array, head: Array) -> Array:
+        return head if len(head) == len(field) else jnp.concatenate([head, field[len(head) :]])
+
+    return jax.tree.map(replaced, tree, first)
+
+
+def _drawn(env: "Env", slot: Array, seed: Seed) -> Vehicles:
+    agents = spawning.new_agents(env.road, env.slots, env.params, slot, seed)
+    routed = env.itineraries is not None or env.roles.total > env.roles.agents
+    return agents if routed else agents.replace(destination=None)
+
+
+def _padded(env: "Env", values: Array) -> Array:
+    """From the agents that start with the world, to all of them."""
+    return jnp.pad(values, (0, env.roles.handover)) if env.roles.handover else values
+
+
+def _first_agents(env: "Env", map: Index, seed: Seed, start: Start) -> tuple[Vehicles, Array]:
+    """Also says whose places were drawn."""
+    count = env.roles.starters
+    starter = _padded(env, jnp.ones(count, bool))
+    slot = spawning.slots_for_agents(env.slots, map, seed) if count else jnp.zeros(0, jnp.int32)
+    agents = _drawn(env, _padded(env, slot), seed).replace(active=starter, present=starter)
+    if start.x is None or not count:
+        return agents, starter
+    drawn = ~starts.has_position(start)
+    chosen = starts.positioned(env.road, map, agents, start)
+    offers = count + OFFERS_PER_AGENT * min(count, 8)
+    slot, room = spawning.free_slots_for_agents(
+        env.slots, map, seed, offers, chosen.replace(active=starter & ~drawn), drawn[:count]
+    )
+    others = _drawn(env, _padded(env, slot), seed)
+    room = _padded(env, room)
+    return where_each(drawn, others.replace(active=room, present=room), chosen), drawn
+
+
+def _with_missions(
+    env: "Env", map: Index, agents: Vehicles, start: Start
+) -> tuple[Vehicles, Missions | None]:
+    if env.itineraries is None:
+        return agents, None
+    tables = env.road.tables
+    plans = missions.begun(
+        tables, env.itineraries, env.goals, agents, starts.stops(tables, map, start)
+    )
+    return agents.replace(
+        destination=missions.routed(tables, env.itineraries, plans, agents)
+    ), plans
+
+
+def _first_signals(env: "Env", map: Index, seed: Seed) -> Signals | None:
+    if env.cycle_positions is None:
+        return None
+    position = take(env.cycle_positions, map)
+    if env.random_signals:  # one shift for all, which keeps a green wave
+        position += (mix(seed, CLOCK_SALT) >> 6).astype(jnp.int32)
+    return signals.started(env.road.tables, map, position)
 
 
 def _pinned(vehicles: Vehicles) -> Vehicles:

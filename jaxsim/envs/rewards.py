@@ -18,10 +18,13 @@ COMFORTABLE = 3.0  # m/s², sideways and along
 
 
 def progress(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Metres moved in the lane's direction, which needs no care at the end of a lane."""
+    """Metres moved in the lane's direction, which needs no care at the end of a lane.
+
+    There is none where no route leads on to the goal.
+    """
     start, end = before.agents, after.agents
     ahead, _ = into_frame(end.x - start.x, end.y - start.y, *cos_sin(start.lane_heading))
-    return jnp.where((start.lane >= 0) & ~events.off_road, ahead, 0)
+    return jnp.where((start.lane >= 0) & ~events.off_road & ~events.off_route, ahead, 0)
 
 
 def speeding(before: State, action: Actions, after: State, events: Events) -> Amount:
@@ -69,4 +72,7 @@ DEFAULT_WEIGHTS = {
     "on_shoulder": -0.5,
     "wrong_way": -1.0,
     "not_moving": 0.0,
+    "red_light": -30.0,
+    "reached_goal": 100.0,
+    "off_route": 0.0,
 }

@@ -5,22 +5,33 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PositiveFloat,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from jaxsim import config
 from jaxsim.actions import ActionSpace, ContinuousActions, DiscreteActions, LaneActions
 from jaxsim.config import Settings
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS
+from jaxsim.envs.settings import (
+    DriverSettings,
+    Endings,
+    HandoverSettings,
+    MissionSettings,
+    StartSettings,
+    TrafficSettings,
+    VehicleSettings,
+    listed,
+)
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.builtin import BUILTIN_MAPS
-from jaxsim.sensors import EgoSensor, NeighbourSensor, Sensor, WaypointSensor
+from jaxsim.maps.builtin import is_builtin_map
+from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
+from jaxsim.sensors import (
+    EgoSensor,
+    NeighbourSensor,
+    RouteSensor,
+    Sensor,
+    SignalSensor,
+    WaypointSensor,
+)
 
 VERSION = 1
 ACTION_SPACES: dict[str, ActionSpace] = {
@@ -32,61 +43,27 @@ SENSORS: dict[str, type[Settings]] = {
     "ego": EgoSensor,
     "waypoints": WaypointSensor,
     "neighbours": NeighbourSensor,
+    "route": RouteSensor,
+    "signal": SignalSensor,
 }
-
-
-def _pair(value: Any) -> Any:
-    return (value, value) if isinstance(value, int | float) else value
-
-
-def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
-    return pair
-
-
-_AsRange = (BeforeValidator(_pair), AfterValidator(_ordered))
-_Positive = Annotated[float, Field(gt=0, le=1000)]
-_NonNegative = Annotated[float, Field(ge=0, le=1000)]
-_Lock = Annotated[float, Field(gt=0, le=1.4)]
-PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
-NonNegativeRange = Annotated[tuple[_NonNegative, _NonNegative], *_AsRange]
-LockRange = Annotated[tuple[_Lock, _Lock], *_AsRange]
-
-
-class VehicleSettings(Settings):
-    """Each is one number, or a range that every episode draws from."""
-
-    length: PositiveRange = (4.6, 4.6)
-    width: PositiveRange = (1.8, 1.8)
-    wheelbase: PositiveRange = (2.7, 2.7)
-    max_speed: PositiveRange = (50.0, 50.0)
-    max_reverse_speed: NonNegativeRange = (0.0, 0.0)
-    max_acceleration: PositiveRange = (3.0, 3.0)
-    max_braking: PositiveRange = (8.0, 8.0)
-    max_steering: LockRange = (0.6, 0.6)
-    max_steering_rate: PositiveRange = (1.0, 1.0)
-
-
-class StartSettings(Settings):
-    speed: NonNegativeRange = (0.3, 0.8)  # of the limit; lowered where the way ahead demands it
-
-
-class Endings(Settings):
-    """Which events end an agent's episode."""
-
-    collision: bool = True
-    off_road: bool = True
-    on_shoulder: bool = False
-    wrong_way: bool = False
-    not_moving: bool = False
+BASIC_SENSORS = ("ego", "waypoints", "neighbours")  # a scenario with goals gets the others too
+MISSION_STEPS = 1500  # the default `max_steps` where there are goals
+DEMAND_SLOTS = 128  # the default `num_traffic` where there is demand
+FILE_KEYS = ("map", "demand", "additional")
+Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
 
 
 class Scenario(Settings):
     version: int = VERSION
     map: Any
     vehicle_class: str = "passenger"
-    num_agents: int = Field(1, ge=1, le=1 << 16)
+    additional: Files = ()
+    demand: Files = ()
+    begin: float | None = Field(None, ge=0, le=1e9)  # the files' clock at a reset
+    end: float | None = Field(None, ge=0)  # of the departures
+    num_agents: int = Field(1, ge=0, le=1 << 16)
+    num_traffic: int = Field(0, ge=0, le=1 << 13)
+    num_pedestrians: int = Field(0, ge=0, le=1 << 13)
     action: Any = "discrete"
     dt: float = Field(0.1, gt=0, le=1)
     max_steps: int = Field(500, ge=1, lt=1 << 31)
@@ -98,6 +75,16 @@ class Scenario(Settings):
     reward_terms: dict[str, Any] = Field(default_factory=dict)
     vehicle: VehicleSettings = VehicleSettings()
     start: StartSettings = StartSettings()
+    mission: Annotated[tuple[MissionSettings, ...], BeforeValidator(listed), Field(min_length=1)]
+    traffic: TrafficSettings = TrafficSettings()
+    driver: DriverSettings = DriverSettings()
+    handover: HandoverSettings = HandoverSettings()
+
+    @property
+    def missions(self) -> list[MissionSettings]:
+        """Of each agent that starts with the world. A short list is gone through again."""
+        starters = self.num_agents - self.handover.agents
+        return [self.mission[agent % len(self.mission)] for agent in range(starters)]
 
     @property
     def action_space(self) -> ActionSpace:
@@ -105,21 +92,40 @@ class Scenario(Settings):
 
     def as_toml(self) -> str:
         """Every setting written out in full, so that later defaults cannot change its meaning."""
-        maps = self.map if isinstance(self.map, list | tuple) else [self.map]
         if (
             self.reward_terms
-            or not all(isinstance(one, str | Path) for one in maps)
+            or not all(isinstance(one, str | Path) for one in listed(self.map))
             or not isinstance(self.action, str)
             or any(type(sensor) is not SENSORS.get(name) for name, sensor in self.sensors.items())
         ):
             raise InputError(
                 "maps, sensors, actions and rewards that are Python objects have no TOML"
             )
-        changes = {
-            "map": maps_relative_to(Path.cwd(), self.map),
-            "reward": DEFAULT_WEIGHTS | self.reward,
-        }
+        changes = {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
+        changes["reward"] = DEFAULT_WEIGHTS | self.reward
         return tomli_w.dumps(self.model_dump(exclude={"reward_terms"}, exclude_none=True) | changes)
+
+    @model_validator(mode="after")
+    def _enough_vehicles(self) -> Self:
+        starters = self.num_agents - self.handover.agents
+        if not self.num_agents and not self.num_traffic:
+            raise ValueError("num_agents: with no traffic, there must be at least 1")
+        if self.demand and not self.num_traffic:
+            raise ValueError("demand needs num_traffic above 0: the most vehicles at one time")
+        if starters < 0:
+            raise ValueError(
+                f"handover.agents are among num_agents, which is only {self.num_agents}"
+            )
+        if self.handover.agents and not self.num_traffic:
+            raise ValueError("hand-over zones take their cars from the traffic; set num_traffic")
+        for zone in self.handover.zones:
+            if zone.follow is not None and zone.follow >= self.num_agents + self.num_traffic:
+                raise ValueError(f"handover: there is no vehicle {zone.follow} to follow")
+        if self.traffic.radius is not None and (self.demand or not starters):
+            raise ValueError("traffic.radius needs an agent to stay around, and no demand file")
+        if len({mission.length for mission in self.mission}) > 1:
+            raise ValueError("mission.length must be the same in every mission")
+        return self
 
     @model_validator(mode="after")
     def _known_rewards(self) -> Self:
@@ -172,30 +178,59 @@ def _sensor(name: str, given: Any) -> Any:
 def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
     """From a built-in name, a `.toml` file or a map, with `overrides` on top."""
     values: dict[str, Any] = {"map": source}
-    if config.is_bare_name(source):
+    if config.is_bare_name(source) and ":" not in source:  # with a colon, a map such as town:7
         builtin = config.shipped("envs")
         if source not in builtin:
             raise unknown_name("scenario", source, builtin)
         values = _read(builtin[source])
     elif config.is_toml(source):
         values = _read(Path(source).expanduser())
-    values["sensors"] = _by_name(values.get("sensors", tuple(SENSORS)))
     try:
         config.check_version(values, VERSION)
-        return config.checked(Scenario, config.merged(values, overrides))
+        return config.checked(Scenario, _completed(values, overrides))
     except InputError as error:
         raise InputError(f"{map_name(source)}: {error}") from None
+
+
+def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Both together, with the defaults that depend on other keys."""
+    given = config.merged(values, overrides)
+    if is_sumocfg(given.get("map")):
+        cfg = read_sumocfg(given["map"])
+        own = {
+            "demand": cfg.routes,
+            "additional": cfg.additional,
+            "begin": cfg.begin,
+            "end": cfg.end,
+        }
+        given = own | given | {"map": str(cfg.net)}
+    missions = [_with_goal(one, given.get("map")) for one in listed(given.get("mission", {}))]
+    has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
+    sensors = _by_name(values.get("sensors", tuple(SENSORS) if has_goals else BASIC_SENSORS))
+    defaults = {"max_steps": MISSION_STEPS} if has_goals else {}
+    defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
+    sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
+    return defaults | given | {"mission": missions, "sensors": sensors}
+
+
+def _with_goal(mission: Any, maps: Any) -> Any:
+    """A map file has goals unless told otherwise, and so has a mission that makes no sense without."""
+    if not isinstance(mission, Mapping):
+        return mission
+    is_file = any(isinstance(one, str | Path) and not is_builtin_map(one) for one in listed(maps))
+    drawn = is_file or any(mission.get(key) for key in ("via", "random_via", "endless"))
+    return {"goal": "start" if "laps" in mission else "random" if drawn else "none", **mission}
 
 
 def map_name(source: Any) -> str:
     return str(source) if isinstance(source, str | Path) else f"a {type(source).__name__}"
 
 
-def maps_relative_to(folder: Path, maps: Any) -> Any:
-    """Makes the paths among one map or a list of maps absolute."""
+def relative_to(folder: Path, maps: Any) -> Any:
+    """Makes the paths among one map or file, or a list of them, absolute."""
     if isinstance(maps, list | tuple):
-        return [maps_relative_to(folder, one) for one in maps]
-    if not isinstance(maps, str | Path) or maps in BUILTIN_MAPS:
+        return [relative_to(folder, one) for one in maps]
+    if not isinstance(maps, str | Path) or is_builtin_map(maps):
         return maps
     path = folder / Path(maps).expanduser()
     return str(path.resolve()) if path.suffix or path.exists() else maps
@@ -203,6 +238,6 @@ def maps_relative_to(folder: Path, maps: Any) -> Any:
 
 def _read(path: Path) -> dict[str, Any]:
     values = config.read_toml(path)
-    if "map" in values:
-        values["map"] = maps_relative_to(path.parent, values["map"])
-    return values
+    return values | {
+        key: relative_to(path.parent, values[key]) for key in FILE_KEYS if key in values
+    }

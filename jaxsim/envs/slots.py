@@ -1,5 +1,8 @@
 """Places where a vehicle can start. They are found once, and no two of them overlap."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,12 +11,27 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, comfort, lookup
-from jaxsim.road.tables import BINS_PER_METRE, Segments, Tables
+from jaxsim.road.survey import Survey
+from jaxsim.road.tables import Tables
 
 GAP = 3.0  # metres between bumpers
 SPARE_LENGTH, SPARE_WIDTH = 2.5, 0.6  # by which a vehicle may outgrow the size planned for
 CORNER_SPEED = 4.0  # m/s; where a curve allows less, it is too late to turn in from straight wheels
 CHOICE = 4  # a map offers this many slots for each agent if it can, even near dead ends
+ALL = -1  # the pool of every slot, which traffic draws from
+
+Merit = Callable[[Int[np.ndarray, " n"], Float[np.ndarray, " n"]], Float[np.ndarray, " n"]]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The agents that draw their starts from the same places."""
+
+    agents: tuple[int, ...]
+    merit: Merit  # of a lane and `s`: 1 is good enough, and -inf cannot be used
+    where: str = ""  # for an error
+    exact: tuple[tuple[int, float], ...] = ()  # places that it needs a slot at
+    strict: bool = False  # it would rather have few slots than some that are not good enough
 
 
 class Slots(struct.PyTreeNode):
@@ -21,75 +39,91 @@ class Slots(struct.PyTreeNode):
     y: Float[Array, " slots"]
     lane: Int[Array, " slots"]
     s: Float[Array, " slots"]
-    safe_speed: Float[Array, " slots"]  # for the curves and dead ends ahead
-    first: Int[Array, " maps"]  # each map's slots are together, in shuffled order
-    count: Int[Array, " maps"]
-    fewest: int = struct.field(pytree_node=False)  # the lowest `count`
+    safe_speed: Float[Array, " slots"]  # for the curves, stop lines and dead ends ahead
+    first: Int[Array, "maps pools"]  # each pool's slots are together, in shuffled order
+    count: Int[Array, "maps pools"]
+    pools: tuple[tuple[int, ...], ...] = struct.field(pytree_node=False)  # the agents of each
+    fewest: tuple[int, ...] = struct.field(pytree_node=False)  # each pool's lowest `count`
     size: tuple[float, float] = struct.field(pytree_node=False)  # of the largest vehicle that fits
 
 
 def find_slots(
-    road: RoadMap, names: tuple[str, ...], agents: int, length: float, width: float, seconds: float
+    road: RoadMap,
+    survey: Survey,
+    names: tuple[str, ...],
+    pools: Sequence[Pool],
+    traffic: int,
+    size: tuple[float, float],
 ) -> Slots:
-    """Slots for vehicles of this size, favouring those with `seconds` of driving ahead of them."""
-    tables = jax.device_get(road.tables)
-    lanes = tables.lanes
-    lane, s = _along_lanes(tables, length)
-    x, y, heading = _poses(tables.segments, lane, s)
-    map = np.searchsorted(tables.maps.first_lane, lane, side="right") - 1
+    """Slots for the agents and for `traffic` more vehicles, up to this length and width."""
+    length, width = size
+    exact = np.array([place for pool in pools for place in pool.exact]).reshape(-1, 2)
+    lane, s = _along_lanes(survey, length)
+    lane, s = np.r_[exact[:, 0].astype(int), lane], np.r_[exact[:, 1], s]
+    is_exact = np.arange(len(s)) < len(exact)
+    x, y, heading = survey.pose(lane, s)
+    map, to_line = survey.map_of(lane), (survey.lanes.length + survey.to_next_line())[lane] - s
     fits = _on_road(road, _corners(x, y, heading, length, width), map)
-    fits = fits & (_curve_speed(tables, lane, s) >= CORNER_SPEED)
+    fits = is_exact | fits & (survey.curve_speed(lane, s) >= CORNER_SPEED) & (to_line > length / 2)
     boxes = _corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
-    time_ahead = (lanes.range[lane] - s) / np.maximum(lanes.speed_limit[lane], 1)
+    merits = [np.minimum(pool.merit(lane, s), 1) for pool in pools]
+    best = np.max([np.full(len(s), -1e9), *merits], axis=0) + 2 * is_exact
 
-    chosen, random = [], np.random.default_rng(0)
+    chosen, counts, random = [], [], np.random.default_rng(0)
     for index, name in enumerate(names):
-        slots = random.permutation(np.flatnonzero(fits & (map == index)))
-        slots = slots[np.argsort(-np.minimum(time_ahead[slots], seconds), kind="stable")]
-        slots = slots[_apart(boxes[slots])]
-        if len(slots) < agents:
+        free = random.permutation(np.flatnonzero(fits & (map == index)))
+        free = free[np.argsort(-best[free], kind="stable")]
+        free = everywhere = free[_apart(boxes[free])]
+        if len(free) < (needed := traffic + sum(len(pool.agents) for pool in pools)):
             raise InputError(
-                f"{name}: {agents} vehicles of {length:g} × {width:g} m do not fit; {len(slots)} do"
+                f"{name}: {needed} vehicles of {length:g} × {width:g} m do not fit; {len(free)} do"
             )
-        wanted = max((time_ahead[slots] >= seconds).sum(), CHOICE * agents, len(slots) // 4)
-        chosen.append(random.permutation(slots[:wanted]))
+        own = {}
+        # Those that can start in the fewest places choose first.
+        for number in np.argsort(
+            [np.isfinite(merit[free]).sum() for merit in merits], kind="stable"
+        ):
+            own[number] = random.permutation(_share(name, pools[number], merits[number], free))
+            free = free[~np.isin(free, own[number])]
+        parts = [own[number] for number in range(len(pools))]
+        parts.append(random.permutation(everywhere if traffic else everywhere[:1]))
+        chosen += parts
+        counts.append([len(part) for part in parts])
 
-    count, keep = np.array([len(slots) for slots in chosen]), np.concatenate(chosen)
+    count, keep = np.array(counts), np.concatenate(chosen)
     return Slots(
         x=jnp.asarray(x[keep], jnp.float32),
         y=jnp.asarray(y[keep], jnp.float32),
         lane=jnp.asarray(lane[keep], jnp.int32),
         s=jnp.asarray(s[keep], jnp.float32),
-        safe_speed=jnp.asarray(_safe_speed(tables, lane[keep], s[keep], length), jnp.float32),
-        first=jnp.asarray(np.cumsum(count) - count, jnp.int32),
+        safe_speed=jnp.asarray(_safe_speed(survey, lane, s, to_line, length)[keep], jnp.float32),
+        first=jnp.asarray(np.cumsum(count).reshape(count.shape) - count, jnp.int32),
         count=jnp.asarray(count, jnp.int32),
-        fewest=int(count.min()),
+        pools=tuple(pool.agents for pool in pools),
+        fewest=tuple(count.min(axis=0).tolist()),
         size=(length + SPARE_LENGTH, width + SPARE_WIDTH),
     )
 
 
-def _along_lanes(tables: Tables, length: float) -> tuple[np.ndarray, np.ndarray]:
+def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.ndarray:
+    usable, agents = free[np.isfinite(merit[free])], len(pool.agents)
+    usable = usable[np.argsort(-merit[usable], kind="stable")]
+    if len(usable) < agents:
+        raise InputError(f"{name}: {agents} agents do not fit{pool.where}; {len(usable)} do")
+    good = int((merit[usable] >= 1).sum())
+    if pool.strict and good >= agents:
+        return usable[:good]
+    return usable[: max(good, CHOICE * agents, 0 if pool.strict else len(usable) // 4)]
+
+
+def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]:
     """Evenly along every lane outside the junctions."""
-    pitch, lanes = length + GAP, tables.lanes
-    counts = np.where(
-        lanes.in_junction | (lanes.speed_limit <= 0), 0, lanes.length // pitch
-    ).astype(int)
+    lanes = survey.lanes
+    closed = lanes.in_junction | lanes.reserved | (lanes.speed_limit <= 0)
+    counts = np.where(closed, 0, lanes.length // (length + GAP)).astype(int)
     lane = np.repeat(np.arange(len(counts)), counts)
     number = np.arange(len(lane)) - (np.cumsum(counts) - counts)[lane]
     return lane, (number + 0.5) * lanes.length[lane] / counts[lane]
-
-
-def _poses(segments: Segments, lane: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, ...]:
-    stride = float(np.max(segments.s + segments.length)) + 1
-    index = (
-        np.searchsorted(segments.lane.astype(float) * stride + segments.s, lane * stride + s) - 1
-    )
-    along = s - segments.s[index]
-    x, y = (
-        segments.x[index] + along * segments.dx[index],
-        segments.y[index] + along * segments.dy[index],
-    )
-    return x, y, np.asarray(segments.heading[index])
 
 
 def _corners(
@@ -128,16 +162,14 @@ def _apart(boxes: Float[np.ndarray, "slots 4 2"]) -> np.ndarray:
     return keep
 
 
-def _safe_speed(tables: Tables, lane: np.ndarray, s: np.ndarray, length: float) -> np.ndarray:
-    lanes = tables.lanes
+def _safe_speed(
+    survey: Survey, lane: np.ndarray, s: np.ndarray, to_line: np.ndarray, length: float
+) -> np.ndarray:
+    lanes = survey.lanes
     turns = lanes.turns[lane]
     at_exit = np.where(turns >= 0, lanes.safe_entry_speed[turns], 0).min(axis=1)
-    room = np.maximum(lanes.length[lane] - s - length, 0)
-    return np.minimum(
-        _curve_speed(tables, lane, s), np.sqrt(at_exit**2 + 2 * comfort.BRAKING * room)
+    squared = np.minimum(
+        at_exit**2 + 2 * comfort.BRAKING * np.maximum(lanes.length[lane] - s - length, 0),
+        2 * comfort.BRAKING * np.maximum(to_line - length, 0),
     )
-
-
-def _curve_speed(tables: Tables, lane: np.ndarray, s: np.ndarray) -> np.ndarray:
-    bins = tables.lanes.first_bin[lane] + (s * BINS_PER_METRE).astype(int)
-    return np.asarray(tables.bins.curve_speed[bins])
+    return np.minimum(survey.curve_speed(lane, s), np.sqrt(squared))

@@ -1,24 +1,31 @@
-"""Puts vehicles on the road. A `VecEnv` runs this on every step, so it never retries."""
+"""Puts vehicles in slots. A `VecEnv` runs this on every step, so it never retries."""
+
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, UInt32
 
 from jaxsim.arrays import (
+    Flags,
     Index,
+    Indices,
     Seed,
+    Values,
     cos_sin,
     into_frame,
+    lowest,
     materialise,
     mix,
+    places,
     take,
     take_each,
     unit_interval,
 )
 from jaxsim.envs.params import EnvParams, Range
 from jaxsim.envs.slots import Slots
-from jaxsim.road import RoadMap, tracking
+from jaxsim.road import RoadMap, moves, tracking
 from jaxsim.vehicles import Vehicles
 
 BRAKING = 3.0  # m/s² that is enough for any vehicle to stop in time after a start
@@ -29,22 +36,49 @@ STRIDES = np.array(
 )
 SLOT_SALT, STRIDE_SALT, VEHICLE_SALT = 1, 2, 16
 
-Flags = Bool[Array, " agents"]
 
-
-def distinct_slots(slots: Slots, map: Index, seed: Seed, count: int) -> Int[Array, " count"]:
-    total = take(slots.count, map)
+def distinct_slots(
+    slots: Slots, map: Index, pool: int, seed: Seed, count: int
+) -> Int[Array, " count"]:
+    total, seed = take(slots.count[:, pool], map), mix(seed, ~(pool % slots.count.shape[1]))
     start = (mix(seed, SLOT_SALT) >> 1).astype(jnp.int32) % total
     stride = take(jnp.asarray(STRIDES), (mix(seed, STRIDE_SALT) % len(STRIDES)).astype(jnp.int32))
     start, stride = materialise((start, jnp.where(total % stride == 0, 1, stride)))
     steps = start + jnp.arange(count, dtype=jnp.int32) * stride
-    return materialise(take(slots.first, map) + jax.lax.rem(steps, total))
+    return materialise(take(slots.first[:, pool], map) + jax.lax.rem(steps, total))
 
 
-def free_slots(
-    slots: Slots, candidates: Int[Array, " candidates"], others: Vehicles, wanted: Flags
-) -> tuple[Int[Array, " agents"], Flags]:
-    """Hands the candidates that have room to the agents that want one, and says who got one."""
+def slots_for_agents(slots: Slots, map: Index, seed: Seed) -> Int[Array, " starters"]:
+    drawn = [distinct_slots(slots, map, n, seed, len(pool)) for n, pool in enumerate(slots.pools)]
+    if len(drawn) == 1:
+        return drawn[0]
+    return jnp.concatenate(drawn)[np.argsort(np.concatenate(slots.pools)).astype(np.int32)]
+
+
+def free_slots_for_agents(
+    slots: Slots, map: Index, seed: Seed, offers: int, others: Vehicles, wanted: Flags
+) -> tuple[Int[Array, " starters"], Flags]:
+    """Tries at least `offers` slots of each pool, and says who got one."""
+    counts = [
+        min(most, max(len(pool), offers))
+        for pool, most in zip(slots.pools, slots.fewest, strict=False)
+    ]
+    candidates = jnp.concatenate(
+        [distinct_slots(slots, map, n, seed, x) for n, x in enumerate(counts)]
+    )
+    free = has_room(slots, candidates, others)
+    if len(counts) == 1:
+        return handed_out(candidates, free, wanted)
+    pools = np.arange(len(counts), dtype=np.int32)
+    of_agent = np.repeat(pools, [len(pool) for pool in slots.pools])[
+        np.argsort(np.concatenate(slots.pools))
+    ]
+    return handed_out(
+        candidates, free, wanted, jnp.asarray(np.repeat(pools, counts)), jnp.asarray(of_agent)
+    )
+
+
+def has_room(slots: Slots, candidates: Indices, others: Vehicles) -> Flags:
     slot = take_each(slots, candidates)
     x, y = materialise((slot.x, slot.y))
     ahead, left = into_frame(
@@ -68,74 +102,92 @@ def free_slots(
         & (-ahead < rear[None])
         & (jnp.abs(left) < side[None] + jnp.abs(ahead) / 4)
     )
-    free = materialise((taken & others.active[None]).astype(jnp.int32).max(axis=1) == 0)
-
-    queue, offer = materialise((_places(wanted), _places(free)))
-    slot_of_agent = jnp.where(queue[:, None] == offer[None], candidates[None], -1).max(axis=1)
-    return slot_of_agent, materialise(wanted & (slot_of_agent >= 0))
+    return materialise((taken & others.active[None]).astype(jnp.int32).max(axis=1) == 0)
 
 
-def new_vehicles(
-    road: RoadMap, slots: Slots, params: EnvParams, slot: Int[Array, " agents"], seed: Seed
-) -> Vehicles:
-    """A vehicle in each slot, with its parameters and speed drawn."""
-    seeds = materialise(mix(seed, VEHICLE_SALT + jnp.arange(len(slot), dtype=jnp.int32)))
-    place = take_each(slots, slot)
-    zero, yes = jnp.zeros(len(slot), jnp.float32), jnp.ones(len(slot), bool)
-    position = jax.vmap(tracking.position_on, (None, 0, 0, 0))(
-        road.tables, *materialise((place.lane, place.s)), zero
+def handed_out(
+    candidates: Indices,
+    free: Flags,
+    wanted: Flags,
+    offered_to: Indices | None = None,
+    pool: Indices | None = None,
+) -> tuple[Indices, Flags]:
+    """Gives the free candidates, in order, to the vehicles of their pool that want one."""
+    queue, offer = materialise((places(wanted, pool), places(free, offered_to)))
+    matches = queue[:, None] == offer[None]
+    if pool is not None and offered_to is not None:
+        matches &= pool[:, None] == offered_to[None]
+    slot = jnp.where(matches, candidates[None], -1).max(axis=1)
+    return slot, materialise(wanted & (slot >= 0))
+
+
+def seeds_for(seed: Seed, first: int, count: int) -> UInt32[Array, " count"]:
+    return materialise(mix(seed, VEHICLE_SALT + first + jnp.arange(count, dtype=jnp.int32)))
+
+
+def position_of(road: RoadMap, lane: Indices, s: Values) -> tracking.LanePosition:
+    return jax.vmap(tracking.position_on, (None, 0, 0, 0))(
+        road.tables, *materialise((lane, s)), jnp.zeros_like(s)
     )
-    drawn = {
-        name: _draw(params.vehicle[name], mix(seeds, salt))
-        for salt, name in enumerate(sorted(params.vehicle), start=1)
-    }
-    speed = _draw(params.start_speed, mix(seeds, 0)) * position.speed_limit
+
+
+def standing(
+    position: tracking.LanePosition, x: Values, y: Values, body: Mapping[str, Values], seeds: Seed
+) -> Vehicles:
+    """Cars at rest, facing along their lanes, with no destination yet."""
+    zero, yes = jnp.zeros_like(x), jnp.ones(x.shape, bool)
     return Vehicles(
-        x=place.x,
-        y=place.y,
+        x=x,
+        y=y,
         heading=position.lane_heading,
-        speed=jnp.minimum(speed, jnp.minimum(materialise(place.safe_speed), drawn["max_speed"])),
+        speed=zero,
         acceleration=zero,
         steering=zero,
         against_traffic=~yes,
         missed_turn=~yes,
+        kind=jnp.zeros(x.shape, jnp.int32),
+        destination=jnp.full(x.shape, moves.NOWHERE, jnp.int32),
         turn_seed=seeds,
         active=yes,
         present=yes,
-        **vars(position),
-        **drawn,
+        **{name: getattr(position, name) for name in tracking.LanePosition.__dataclass_fields__},
+        **body,
     )
 
 
-def slowed_for_those_ahead(vehicles: Vehicles, new: Flags, params: EnvParams) -> Vehicles:
-    """Lowers the speed of each new vehicle until it could stop short of everyone in front."""
-    if len(new) == 1:
-        return vehicles
-    x, y, active = materialise((vehicles.x, vehicles.y, vehicles.active))
+def new_agents(
+    road: RoadMap, slots: Slots, params: EnvParams, slot: Indices, seed: Seed
+) -> Vehicles:
+    """A vehicle in each slot, with its parameters and speed drawn."""
+    seeds, place = seeds_for(seed, 0, len(slot)), take_each(slots, slot)
+    body = {
+        name: _draw(params.vehicle[name], mix(seeds, salt))
+        for salt, name in enumerate(sorted(params.vehicle), start=1)
+    }
+    agents = standing(position_of(road, place.lane, place.s), place.x, place.y, body, seeds)
+    speed = _draw(params.start_speed, mix(seeds, 0)) * agents.speed_limit
+    most = jnp.minimum(materialise(place.safe_speed), agents.max_speed)
+    return agents.replace(speed=jnp.minimum(speed, most))
+
+
+def slowed_for_those_ahead(new: Vehicles, others: Vehicles) -> Values:
+    """The speed of each new vehicle, lowered until it could stop short of everyone in front."""
+    if len(others.x) == 1:
+        return new.speed
+    x, y, active = materialise((others.x, others.y, others.active))
     ahead, left = into_frame(
-        x[None] - x[:, None], y[None] - y[:, None], *(v[:, None] for v in cos_sin(vehicles.heading))
+        x[None] - new.x[:, None],
+        y[None] - new.y[:, None],
+        *(v[:, None] for v in cos_sin(new.heading)),
     )
-    in_front = active[None] & (ahead > 0) & (jnp.abs(left) < vehicles.width[:, None] + ahead / 2)
-    squared = jnp.where(in_front, ahead**2 + left**2, 1e12)
-    # Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
-    nearest = jax.lax.bitcast_convert_type(
-        jax.lax.bitcast_convert_type(jax.lax.stop_gradient(squared), jnp.int32).min(axis=1),
-        jnp.float32,
-    )
-    room = jnp.sqrt(nearest) - (vehicles.length + params.vehicle["length"][1]) / 2 - MARGIN
-    safe = jnp.sqrt(2 * _braking(vehicles) * jnp.maximum(room, 1e-12))
-    return vehicles.replace(speed=jnp.where(new, jnp.minimum(vehicles.speed, safe), vehicles.speed))
+    in_front = active[None] & (ahead > 0.01) & (jnp.abs(left) < new.width[:, None] + ahead / 2)
+    gap = jnp.sqrt(ahead**2 + left**2) - others.length[None] / 2
+    room = lowest(jnp.where(in_front, gap, 1e6)) - new.length / 2 - MARGIN
+    return jnp.minimum(new.speed, jnp.sqrt(2 * _braking(new) * jnp.maximum(room, 1e-12)))
 
 
 def _braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:
     return jnp.minimum(BRAKING, vehicles.max_braking)
-
-
-def _places(flags: Bool[Array, " n"]) -> Int[Array, " n"]:
-    """How many true flags come before each true one; a false one gets a place that none has."""
-    index = jnp.arange(len(flags), dtype=jnp.int32)
-    before = (flags[None] & (index[None] < index[:, None])).sum(axis=1, dtype=jnp.int32)
-    return jnp.where(flags, before, -1)
 
 
 def _draw(bounds: Range, bits: UInt32[Array, " agents"]) -> Float[Array, " agents"]:

@@ -1,4 +1,4 @@
-"""Poses that the user chooses."""
+"""Poses and goals that the user chooses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,10 +10,13 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim.arrays import Index, as_array, take_each, where_each, wrap_angle
+from jaxsim.envs.missions import stop_near
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, lookup, paths, tracking
+from jaxsim.road.tables import Tables
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import pose_of
+from jaxsim.world import Stops
 
 FURTHEST = 1e6  # metres or m/s; a larger value counts as not given, so squares stay finite
 
@@ -30,10 +33,17 @@ class Start(struct.PyTreeNode):
     heading: ArrayLike | None = None
     speed: ArrayLike | None = None
     map: ArrayLike | None = None  # one for the world
+    goal_x: ArrayLike | None = None  # in place of the mission's goal
+    goal_y: ArrayLike | None = None
+    via_x: ArrayLike | None = None  # [agents, points], in place of its via points
+    via_y: ArrayLike | None = None
 
 
-def conformed(start: Any, shape: tuple[int, ...], maps: int) -> Start:
-    """`start`, or a dict of its fields, with each pose field as float32 of `shape` or None."""
+def conformed(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -> Start:
+    """`start`, or a dict of its fields, with each pose field as float32 of `shape` or None.
+
+    `vias` is the most via points that a mission has, or None if there are no missions.
+    """
     if start is None:
         return Start()
     if isinstance(start, Mapping):
@@ -42,13 +52,21 @@ def conformed(start: Any, shape: tuple[int, ...], maps: int) -> Start:
         start = Start(**start)
     if not isinstance(start, Start):
         raise InputError(f"start must be a jaxsim.Start or a dict, not a {type(start).__name__}")
-    if (start.x is None) != (start.y is None):
-        raise InputError("start needs both x and y, or neither")
+    for x, y in (("x", "y"), ("goal_x", "goal_y"), ("via_x", "via_y")):
+        if (getattr(start, x) is None) != (getattr(start, y) is None):
+            raise InputError(f"start needs both {x} and {y}, or neither")
+    if start.goal_x is not None and vias is None:
+        raise InputError('start: this env has no goals; make it with mission={"goal": "random"}')
+    if start.via_x is not None and not vias:
+        raise InputError(
+            'start: this env has no via points; make it with mission={"random_via": 1}'
+        )
     if isinstance(start.map, int | np.integer) and not 0 <= start.map < maps:
         raise InputError(f"start: there is no map {start.map}; this env has {maps}")
 
     def array(name: str, value: Any) -> Array | None:
         wanted, dtype = (shape[:-1], jnp.int32) if name == "map" else (shape, jnp.float32)
+        wanted = (*shape, vias or 0) if name.startswith("via") else wanted
         return None if value is None else as_array(f"start.{name}", value, dtype, wanted)
 
     return Start(**{name: array(name, value) for name, value in vars(start).items()})
@@ -64,6 +82,25 @@ def or_else(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
 
 def has_position(start: Start) -> Bool[Array, " agents"]:
     return is_given(start.x) & is_given(start.y)
+
+
+def stops(tables: Tables, map: Index, start: Start) -> list[tuple[Bool[Array, " agents"], Stops]]:
+    """The chosen via points and then the goal, each with which agents have it."""
+    if start.goal_x is None and start.via_x is None:
+        return []
+    given: Any = start
+    points = [] if start.via_x is None else list(zip(given.via_x.T, given.via_y.T, strict=True))
+    no_goal = start.goal_x is None
+    points.append(
+        (jnp.full_like(points[0][0], jnp.nan),) * 2 if no_goal else (given.goal_x, given.goal_y)
+    )
+    found = []
+    for x, y in points:
+        zero = jnp.zeros_like(x)
+        found.append(
+            (is_given(x) & is_given(y), stop_near(tables, map, or_else(x, zero), or_else(y, zero)))
+        )
+    return found
 
 
 def moved(road: RoadMap, map: Index, vehicle: Vehicles, pose: Start) -> Vehicles:
@@ -89,5 +126,5 @@ def positioned(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> V
         heading = jnp.where(at.lane >= 0, along, 0)
         return moved(road, map, vehicle.replace(heading=heading, speed=jnp.zeros_like(along)), pose)
 
-    chosen = jax.vmap(one)(vehicles, start.replace(map=None))
+    chosen = jax.vmap(one)(vehicles, Start(start.x, start.y, start.heading, start.speed))
     return where_each(has_position(start), chosen, vehicles)

@@ -11,11 +11,12 @@ from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
 from jaxsim.actions import ActionSpec
 from jaxsim.arrays import Flag, checked_key, materialise, where_each
-from jaxsim.envs import params, restarts, starts
-from jaxsim.envs.env import STATIC, Env, advance, report
+from jaxsim.envs import params, restarts
+from jaxsim.envs.env import STATIC, Env, conformed_start, phase_arrays
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import Actions
 from jaxsim.envs.starts import Start
+from jaxsim.envs.stepping import advance, report
 from jaxsim.envs.timestep import TimeStep
 from jaxsim.errors import InputError
 from jaxsim.sensors import Feature
@@ -85,12 +86,16 @@ class VecEnv:
     def autopilot(self, state: State) -> Actions:
         return _over_worlds(self, Env.autopilot)(state)
 
+    def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
+        """As `Env.set_phase`, with `[envs, signals]` arrays."""
+        return _over_worlds(self, Env.set_phase)(state, *phase_arrays(state, phase, seconds))
+
     @property
     def _shape(self) -> tuple[int, int]:
         return self.num_envs, self.env.num_agents
 
     def _start(self, start: Any) -> Start:
-        return starts.conformed(start, self._shape, len(self.env.maps))
+        return conformed_start(self.env, start, self._shape)
 
 
 def _over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -114,13 +119,21 @@ def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeS
 @jax.jit
 def _step(batch: VecEnv, state: State, actions: Actions) -> tuple[State, TimeStep]:
     def step(env: Env, before: State, action: Actions) -> tuple[State, TimeStep]:
-        state, outcome = advance(env, before, action)  # all zero for the agents that restart
+        state, outcome, handed = advance(
+            env, before, action
+        )  # all zero for the agents that restart
         if env.respawn if batch.respawn is None else batch.respawn:
             state, first = restarts.respawn(env, state, ~before.agents.active)
+            first |= handed
         else:
             done = materialise(before.done)
+            outcome = (
+                where_each(done, jax.tree.map(jnp.zeros_like, outcome), outcome)
+                if env.roles.handover
+                else outcome
+            )
             state = restarts.restart_world(env, state, done, Start())
-            first = done & state.agents.active
+            first = jnp.where(done, state.agents.active, handed)
         return state, report(env, state, outcome, first)
 
     return _over_worlds(batch, step)(state, actions)

@@ -9,6 +9,7 @@ from jaxsim.errors import InputError
 NO_SIGNAL = -1
 # Red, amber (two spellings), green, green that yields, stop then go, red and amber, blinking, off.
 LETTERS = "ryYGgsuoO"
+RED, AMBER = "ru", "yY"
 LONGEST_PHASE = 100_000.0  # seconds; a reader shortens a longer one, which is as good as endless
 
 # "stop" halts at the line and then gives way. "all_way_stop" halts and then takes its turn.
@@ -68,6 +69,11 @@ class Signal:
     @property
     def links(self) -> int:
         return len(self.phases[0].state)
+
+    def after(self, number: int) -> int:
+        """The phase that follows this one."""
+        following = self.phases[number].next
+        return (number + 1) % len(self.phases) if following is None else following
 
 
 @dataclass(frozen=True, kw_only=True)

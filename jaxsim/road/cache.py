@@ -37,7 +37,8 @@ def compiled(graph: LaneGraph, digest: str) -> Tables:
 def _compiler_version() -> str:
     """A hash of the source that makes the tables, so that a change can never meet a stale copy."""
     package = Path(__file__).parent
-    sources = [package / name for name in ("tables.py", "comfort.py", "levels.py")]
+    names = ("tables", "comfort", "levels", "moves", "conflicts")
+    sources = [package / f"{name}.py" for name in names]
     sources += [package.parent / "maps" / "polyline.py", *sorted(package.glob("compiler/*.py"))]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 

@@ -10,6 +10,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import Tables
 
 LONGEST_HOP_COUNT = 64
+ROOMY = 30.0  # metres of road between junctions, in which a car can slow down and wait
 
 
 class Catalogue:
@@ -27,6 +28,8 @@ class Catalogue:
         self.origins.flags.writeable = False
         self.lane_ids = tuple(lane.id for graph in graphs for lane in graph.lanes)
         self.shortest_runs = _shortest_runs(tables)
+        self.has_signals = any(graph.signals for graph in graphs)
+        self.passages_in_view = _passages_in_view(tables)
         self._identity = (digest, self.origins.tobytes())
 
     def __eq__(self, other: object) -> bool:
@@ -61,3 +64,14 @@ def _shortest_runs(tables: Tables) -> np.ndarray:
         shortest.append(run[entered].min(initial=np.inf))
         run = length + np.where(successors >= 0, run[successors], np.inf).min(axis=1)
     return np.array(shortest)
+
+
+def _passages_in_view(tables: Tables) -> int:
+    """How many passages a driver must plan for at once: more where junctions lie close together."""
+    lanes = tables.lanes
+    ruled = np.asarray(lanes.passages) >= 0
+    entered = np.asarray(lanes.exit_lane)[np.asarray(lanes.successors)[ruled]]
+    onward = entered[(np.asarray(lanes.successors)[entered] >= 0).any(axis=1)]
+    if not len(onward):
+        return int(ruled.any())
+    return 2 if np.asarray(lanes.length)[onward].min() >= ROOMY else 3

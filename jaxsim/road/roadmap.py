@@ -16,6 +16,7 @@ from jaxsim.arrays import Index, Scalar, as_array, take
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.sources import MapSource
+from jaxsim.maps.xml_file import FileName
 from jaxsim.road import cache, lookup, paths, routes, tracking
 from jaxsim.road.catalogue import Catalogue
 from jaxsim.road.tables import Covering, Tables, concatenate
@@ -123,13 +124,23 @@ class RoadMap(struct.PyTreeNode):
 
 
 def load_map(
-    source: MapSource | Sequence[MapSource], *, vehicle_class: str = "passenger"
+    source: MapSource | Sequence[MapSource],
+    *,
+    vehicle_class: str = "passenger",
+    additional: Sequence[FileName] = (),
+    other_classes: Sequence[str] = (),
 ) -> RoadMap:
-    """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device."""
+    """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device.
+
+    The keywords are those of `jaxsim.maps.read_map`.
+    """
     sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("the list of maps is empty")
-    local = [read_map(one, vehicle_class=vehicle_class).recentred() for one in sources]
+    read = partial(
+        read_map, vehicle_class=vehicle_class, additional=additional, other_classes=other_classes
+    )
+    local = [read(one).recentred() for one in sources]
     graphs, origins = zip(*local, strict=True)
     digests = [graph.digest() for graph in graphs]
     tables = concatenate(list(map(cache.compiled, graphs, digests)))

@@ -6,12 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
 CELL = 1.0  # metres
 TILE = 16  # cells along the side of a tile
 BINS_PER_METRE = 4
 BIN_BITS = 8  # a bin is split into 2**8 steps, to place the vertex inside it
+CLOCK = 1e-4  # seconds in the unit of signal times
 ENDLESS = 1e9  # stands in for an infinite distance, so that arithmetic stays finite
 # A point inside each cell whose side of the road edge is stored. It is off-centre so that the
 # edges of tidy, axis-aligned maps never pass through it.
@@ -42,6 +43,12 @@ class Lanes(struct.PyTreeNode):
     entry_road: Int[Array, " lanes"] = _points_to("lanes")
     exit_road: Int[Array, " lanes"] = _points_to("lanes")
     exit_lane: Int[Array, " lanes"] = _points_to("lanes")
+    reserved: Bool[Array, " lanes"]  # closed to the map's own vehicle class
+    branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
+    escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
+    passages: Int[Array, "lanes most"] = _points_to("passages")  # by successor, if it has rules
+    passage: Int[Array, " lanes"] = _points_to("passages")  # that a junction lane is part of
+    past_line: Float[Array, " lanes"]  # metres from that passage's stop line to the lane's start
 
 
 class Segments(struct.PyTreeNode):
@@ -80,6 +87,9 @@ class Maps(struct.PyTreeNode):
     reach: Float[Array, " maps"]  # `locate` is exact up to this far from a centreline
     first_tile: Int[Array, " maps"] = _points_to("tiles")
     first_lane: Int[Array, " maps"] = _points_to("lanes")
+    first_program: Int[Array, " maps"] = _points_to("programs")
+    first_crossing: Int[Array, " maps"] = _points_to("passages")  # two each, one for each way
+    crossings: Int[Array, " maps"]
 
 
 class Tiles(struct.PyTreeNode):
@@ -132,6 +142,76 @@ class Surface(struct.PyTreeNode):
     y1: Float[Array, "lists most"]
 
 
+class Destinations(struct.PyTreeNode):
+    """Where a route can lead. Row n is the road of lane n; a demand file's routes follow those.
+
+    The move of a lane towards a destination is `moves[blocks[first + lane − first_lane] + column]`.
+    Destinations that lie together share a block, and equal blocks are stored once.
+    """
+
+    column: Int[Array, " destinations"]
+    first: Int[Array, " destinations"] = _points_to("blocks")
+    first_lane: Int[Array, " destinations"] = _points_to("lanes")
+    road: Int[Array, " destinations"] = _points_to("lanes")  # where it ends
+    then: Int[Array, " destinations"] = _points_to("destinations")  # the rest of a longer route
+
+
+class Blocks(struct.PyTreeNode):
+    first_move: Int[Array, " blocks"] = _points_to("moves")
+
+
+class Moves(struct.PyTreeNode):
+    move: UInt8[Array, " moves"]  # see `road.moves`
+
+
+class Passages(struct.PyTreeNode):
+    """Each way through a junction that has a sign, a signal or a conflict, and over a crossing."""
+
+    length: Float[Array, " passages"]  # from the stop line
+    speed: Float[Array, " passages"]  # that its curves and limits allow
+    # How far before the line to wait, clear of what turning vehicles sweep: cars, or long ones too.
+    setback: Float[Array, "passages 2"]
+    sign: Int[Array, " passages"]  # an index into `conflicts.SIGNS`
+    keep_clear: Bool[Array, " passages"]  # standing in it would block another stream
+    signal: Int[Array, " passages"]  # among its own map's, or -1
+    link: Int[Array, " passages"]
+    number: Int[Array, " passages"]  # its place in its junction
+    unit: Float[Array, " passages"]  # metres in a step of its junction's zones
+    x: Float[Array, " passages"]  # where it starts, and which way it faces there
+    y: Float[Array, " passages"]
+    heading: Float[Array, " passages"]
+    width: Float[Array, " passages"]
+    junction: Int[Array, " passages"] = _points_to("passages")  # named by its first passage
+    first_conflict: Int[Array, " passages"] = _points_to("conflicts")
+
+
+class Conflicts(struct.PyTreeNode):
+    """For each pair of a junction's passages, and each pair of vehicle sizes."""
+
+    packed: Int[Array, " conflicts"]  # see `road.conflicts`
+
+
+class Programs(struct.PyTreeNode):
+    """The signals. Times are whole numbers of `CLOCK`, so they cannot drift."""
+
+    cycle: Int[Array, " programs"]
+    ends: Int[Array, "programs most"]  # of each phase, within the cycle
+    first_phase: Int[Array, " programs"] = _points_to("phases")
+
+
+class Phases(struct.PyTreeNode):
+    duration: Int[Array, " phases"]
+    next: Int[Array, " phases"]  # within its program
+    first_light: Int[Array, " phases"] = _points_to("lights")
+
+
+class Lights(struct.PyTreeNode):
+    """What each link shows in each phase."""
+
+    letter: Int[Array, " lights"]  # an index into `maps.rules.LETTERS`
+    then_open: Float[Array, " lights"]  # seconds from the end of the phase until red
+
+
 class Tables(struct.PyTreeNode):
     lanes: Lanes
     segments: Segments
@@ -142,11 +222,19 @@ class Tables(struct.PyTreeNode):
     nearest: Nearest
     covering: Covering
     surface: Surface
+    destinations: Destinations
+    blocks: Blocks
+    moves: Moves
+    passages: Passages
+    conflicts: Conflicts
+    programs: Programs
+    phases: Phases
+    lights: Lights
 
 
 def table(kind: type, **columns: Any) -> Any:
     """One table from NumPy columns, narrowed to the types that devices use."""
-    narrow = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
+    narrow = {"f": np.float32, "i": np.int32, "u": np.uint8, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
     return kind(**{name: x.astype(narrow[x.dtype.kind], "C") for name, x in arrays.items()})
 

@@ -10,6 +10,7 @@ from jaxsim.config import Settings
 from jaxsim.road import RoadMap, paths
 from jaxsim.sensors.base import HALF_TURN, Feature
 from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.state import next_lanes
 from jaxsim.world import State
 
 
@@ -33,7 +34,7 @@ class WaypointSensor(Settings):
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         ahead = jnp.arange(self.count, dtype=jnp.float32) * self.spacing
-        next_lane = paths.wandering(road.tables, ego.turn_seed)
+        next_lane = next_lanes(road.tables, ego)
         hops = road.hops((self.count - 1) * self.spacing)
         path = paths.from_position(
             road.tables, ego.lane, ego.s, ego.x, ego.y, ahead, next_lane, hops, self.paths

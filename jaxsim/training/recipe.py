@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from jaxsim import config
 from jaxsim.config import Settings
-from jaxsim.envs.scenario import maps_relative_to
+from jaxsim.envs.scenario import relative_to
 from jaxsim.errors import InputError, unknown_name
 
 VERSION = 1
@@ -61,7 +61,7 @@ def load_recipe(source: str | os.PathLike[str], /, **overrides: Any) -> Recipe:
     if isinstance(scenario, str) and Path(scenario).suffix:
         values["scenario"] = str((path.parent / Path(scenario).expanduser()).resolve())
     if isinstance(env, dict) and "map" in env:
-        env["map"] = maps_relative_to(path.parent, env["map"])
+        env["map"] = relative_to(path.parent, env["map"])
     try:
         config.check_version(values, VERSION)
         return config.checked(Recipe, config.merged(values, overrides))

@@ -1,5 +1,5 @@
 """Vehicle state, dynamics, controllers and collisions."""
 
-from jaxsim.vehicles.state import Control, Vehicles
+from jaxsim.vehicles.state import KINDS, Control, Vehicles
 
-__all__ = ["Control", "Vehicles"]
+__all__ = ["KINDS", "Control", "Vehicles"]

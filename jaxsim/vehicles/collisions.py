@@ -22,8 +22,8 @@ class _Boxes(struct.PyTreeNode):
     half_width: Values
 
 
-def collisions(before: Vehicles, after: Vehicles) -> Flags:
-    """Which vehicles hit another while moving from `before` to `after`.
+def collisions(before: Vehicles, after: Vehicles, first: int | None = None) -> Flags:
+    """Which vehicles, or which of the `first` few, hit another while moving to `after`.
 
     Circles rule out most pairs. Each vehicle then tests those that remain, one for each turn of a
     loop, so no pile-up is too dense and the usual step is short.
@@ -33,25 +33,26 @@ def collisions(before: Vehicles, after: Vehicles) -> Flags:
         return jnp.zeros(1, bool)
     before, after = jax.lax.stop_gradient((before, after))
     start, end = _boxes(before), _boxes(after)
+    own_start, own_end = jax.tree.map(lambda field: field[:first], (start, end))
     index = jnp.arange(count, dtype=jnp.int32)
 
     travel = jnp.sqrt((end.x - start.x) ** 2 + (end.y - start.y) ** 2)
     radius = jnp.sqrt(end.half_length**2 + end.half_width**2) + travel / 2
     x, y, radius = materialise(((start.x + end.x) / 2, (start.y + end.y) / 2, radius))
-    apart = (x[:, None] - x[None]) ** 2 + (y[:, None] - y[None]) ** 2
-    near = (apart <= (radius[:, None] + radius[None]) ** 2) & (index[:, None] != index[None])
-    near &= before.active[:, None] & before.active[None]
-    near &= ~on_different_levels(after.deck[:, None], after.deck[None])
+    apart = (x[:first, None] - x[None]) ** 2 + (y[:first, None] - y[None]) ** 2
+    near = apart <= (radius[:first, None] + radius[None]) ** 2
+    near &= (index[:first, None] != index[None]) & before.active[:first, None] & before.active[None]
+    near &= ~on_different_levels(after.deck[:first, None], after.deck[None])
     candidates = jnp.where(near, index[None], count)
 
     def test_next(loop: tuple[Array, Flags]) -> tuple[Array, Flags]:
         other, hit = loop
-        their_start, their_end = materialise(jax.tree.map(lambda x: take(x, other), (start, end)))
-        hit = materialise(hit | (other < count) & _touch(start, end, their_start, their_end))
+        theirs = materialise(jax.tree.map(lambda x: take(x, other), (start, end)))
+        hit = materialise(hit | (other < count) & _touch(own_start, own_end, *theirs))
         following = jnp.where(candidates > other[:, None], candidates, count).min(axis=1)
         return jnp.where(hit, count, following), hit
 
-    loop = (candidates.min(axis=1), jnp.zeros_like(before.active))
+    loop = (candidates.min(axis=1), jnp.zeros_like(before.active[:first]))
     return jax.lax.while_loop(lambda loop: loop[0].min() < count, test_next, loop)[1]
 
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxsim.arrays import Index, Scalar, cos_sin, into_frame, materialise, take, take_each
 from jaxsim.road import RoadMap, comfort, paths
 from jaxsim.road.tables import ENDLESS
-from jaxsim.vehicles.state import Vehicles
+from jaxsim.vehicles.state import Vehicles, next_lanes
 
 LOOK_AHEAD_TIME = 0.6  # seconds
 LOOK_AHEAD = (3.6, 24.0)  # least and most metres; with less it turns into a sharp corner too late
@@ -27,7 +27,7 @@ def steer_towards(
     The point is `s` metres from the start of `lane`, and `offset` to the left of the centreline.
     """
     tables = road.tables
-    next_lane = paths.wandering(tables, vehicle.turn_seed)
+    next_lane = next_lanes(tables, vehicle)
     lane, s = paths.travel(tables, lane, s, next_lane, road.hops(LOOK_AHEAD[1]))
     inside = jnp.minimum(s, take(tables.lanes.length, lane))
     segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
@@ -48,7 +48,7 @@ def steer_towards(
 def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
     """The speed from which gentle braking meets every curve, lower limit and dead end ahead."""
     tables = road.tables
-    next_lane = paths.wandering(tables, vehicle.turn_seed)
+    next_lane = next_lanes(tables, vehicle)
     length = take(tables.lanes.length, lane)
     lead = jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME  # makes up for the lag of `speed_up`
     here, soon = (paths.bin_at(tables, lane, jnp.clip(at, 0, length)) for at in (s, s + lead))

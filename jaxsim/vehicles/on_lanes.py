@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim.arrays import Flag, Index, Scalar, take_each
-from jaxsim.road import RoadMap, paths, tracking
-from jaxsim.vehicles.state import Vehicles, pose_of
+from jaxsim.road import RoadMap, tracking
+from jaxsim.vehicles.state import Vehicles, next_lanes, pose_of
 
 FASTEST = 70.0  # m/s; bounds how many lane ends one step can cross before the grid takes over
 
@@ -24,7 +24,7 @@ def with_lanes(
         if followed is not None:
             start, held = _with_controller(road, start, *followed)
         step, hops = (end.x - start.x, end.y - start.y), road.hops(FASTEST * dt)
-        next_lane = paths.wandering(road.tables, end.turn_seed)
+        next_lane = next_lanes(road.tables, end)
         position, lapses = tracking.track(
             road.tables, start, step, pose_of(end), map, next_lane, hops, held
         )

@@ -1,10 +1,14 @@
 """What is known about each vehicle."""
 
 from flax import struct
-from jaxtyping import Array, Bool, Float, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxsim.arrays import cos_sin
+from jaxsim.road import moves, paths
+from jaxsim.road.tables import Tables
 from jaxsim.road.tracking import LanePosition, Lapses, Pose
+
+KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
 
 
 class Vehicles(LanePosition, Lapses):
@@ -27,7 +31,10 @@ class Vehicles(LanePosition, Lapses):
     max_steering: Float[Array, "*vehicles"]
     max_steering_rate: Float[Array, "*vehicles"]
 
-    turn_seed: UInt32[Array, "*vehicles"]  # decides which way its path goes at each fork
+    kind: Int[Array, "*vehicles"]  # an index into `KINDS`
+    # A row of `Tables.destinations`, or -1. None in a world where nobody has a route.
+    destination: Int[Array, "*vehicles"] | None
+    turn_seed: UInt32[Array, "*vehicles"]  # with no route, decides which way it goes at each fork
     active: Bool[Array, "*vehicles"]  # it will move on the next step
     present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished
 
@@ -37,6 +44,11 @@ class Control(struct.PyTreeNode):
 
     acceleration: Float[Array, "*vehicles"]  # m/s²
     steering: Float[Array, "*vehicles"]  # the angle to turn the front wheels towards
+
+
+def next_lanes(tables: Tables, vehicle: Vehicles) -> paths.NextLane:
+    """Which way the vehicle's path goes at the end of each lane."""
+    return moves.towards(tables, vehicle.destination, vehicle.turn_seed)
 
 
 def pose_of(vehicle: Vehicles) -> Pose:

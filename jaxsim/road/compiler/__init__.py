@@ -3,7 +3,16 @@
 import numpy as np
 
 from jaxsim.maps import LaneGraph
-from jaxsim.road.compiler import candidates, curves, decks, surface, topology
+from jaxsim.road.compiler import (
+    candidates,
+    curves,
+    decks,
+    junctions,
+    routing,
+    signals,
+    surface,
+    topology,
+)
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.tiling import Tiling
 from jaxsim.road.tables import Bins, Cells, Lanes, Maps, Tables, Tiles, table
@@ -14,7 +23,7 @@ EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is ex
 def compile_tables(graph: LaneGraph) -> Tables:
     """The tables of one map, from its graph in local coordinates."""
     lines = Centrelines(graph)
-    links = topology.links(graph, lines)
+    links, can_take = topology.links(graph, lines)
     curve_speed = curves.curve_speeds(graph, lines)
     entry_speed = curve_speed[lines.first_bin]
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
@@ -24,6 +33,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
     tiling = Tiling(lines, paved, reach)
     nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
     surface_of_cell, surface_lists = surface.lists(tiling, paved)
+    rules = junctions.compile_rules(graph, lines, links, np.minimum(entry_speed, speed_limit))
     return Tables(
         lanes=table(
             Lanes,
@@ -36,6 +46,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
                 np.minimum(entry_speed, speed_limit), lines.lane_length, links["turns"]
             ),
             **links,
+            **rules.lane_columns,
         ),
         segments=lines.segments(links["abreast"]),
         bins=table(
@@ -53,10 +64,17 @@ def compile_tables(graph: LaneGraph) -> Tables:
             reach=[reach],
             first_tile=[0],
             first_lane=[0],
+            first_program=[0],
+            first_crossing=[len(rules.passages.length) - 2 * len(graph.crossings)],
+            crossings=[len(graph.crossings)],
         ),
         tiles=table(Tiles, first_cell=tiling.first_cell_of_tiles()),
         cells=table(Cells, nearest=nearest[0], covering=covering[0], surface=surface_of_cell),
         nearest=nearest[1],
         covering=covering[1],
         surface=surface_lists,
+        passages=rules.passages,
+        conflicts=rules.conflicts,
+        **routing.route_tables(lines, links, can_take, speed_limit),
+        **signals.signal_tables(graph),
     )

@@ -8,17 +8,20 @@ import numpy as np
 from jaxsim.maps import LaneGraph
 from jaxsim.maps.graph import NO_LANE
 from jaxsim.maps.polyline import wrap
+from jaxsim.road import moves
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.tables import ENDLESS
 
 TURN_CHOICES = 16
+WORTH_CHANGING = 20.0  # metres by which another lane must go further
 # A car needs about 8 m to turn round. SUMO draws U-turns between adjacent lanes, 3.2 m apart.
 HAIRPIN_ANGLE, HAIRPIN_WIDTH = np.radians(120), 8.0
 
 
-def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
-    """The columns of `Lanes` that describe the network."""
+def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns of `Lanes` that describe the network, and which successors a car can take."""
     lanes = graph.lanes
+    reserved = np.array([graph.vehicle_class in lane.closed_to for lane in lanes])
     abreast = np.full((len(lanes), max(map(len, graph.roads.values()))), NO_LANE)
     number = np.zeros(len(lanes), int)
     for members in map(list, graph.roads.values()):
@@ -41,15 +44,26 @@ def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
         return tight or abs(float(wrap(kink))) > HAIRPIN_ANGLE
 
     successors = np.full((len(lanes), max(1, *(len(x.successors) for x in lanes))), NO_LANE)
-    drivable = []
+    drivable, can_take = [], np.zeros(successors.shape, bool)
     for index, lane in enumerate(lanes):
         ordered = [s for _, s in sorted((round(bend(index, s), 6), s) for s in lane.successors)]
         successors[index, : len(ordered)] = ordered
+        ordered = [
+            s
+            for s in ordered[: moves.END]
+            if reserved[index] or not reserved[[s, exit_lane[s]]].any()
+        ]
         drivable.append(
             [s for s in ordered if lines.in_junction[index] or not is_hairpin(index, s)]
         )
+        can_take[index] = np.isin(successors[index], drivable[-1])
     lane_range, turns = _turns(drivable, lines)
-    return {
+    branches = (turns[:, :, None] == successors[:, None]).argmax(axis=2)
+    onward = np.where(reserved, -1, lane_range - lines.lane_length * (lane_range < ENDLESS))
+    columns = {
+        "reserved": reserved,
+        "branches": np.where(turns >= 0, branches, moves.NO_BRANCH),
+        "escape": _escapes(graph, onward, turns[:, 0] < 0),
         "successors": successors,
         "turns": turns,
         "range": lane_range,
@@ -61,6 +75,23 @@ def links(graph: LaneGraph, lines: Centrelines) -> dict[str, np.ndarray]:
         "exit_road": road[exit_lane],
         "exit_lane": exit_lane,
     }
+    return columns, can_take
+
+
+def _escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """See `Lanes.escape`. `onward` is how far a car can go beyond the end of each lane."""
+    escape = np.zeros(len(onward), int)
+    for index in range(len(onward)):
+        best = onward[index] + (0 if ends[index] else WORTH_CHANGING)
+        for side, bit in (("left", moves.LEFT), ("right", moves.RIGHT)):
+            other = index
+            for _ in graph.roads[graph.lanes[index].road]:
+                other = getattr(graph.lanes[other], side)
+                if other == NO_LANE:
+                    break
+                if onward[other] > best:
+                    best, escape[index] = onward[other], bit | moves.BINDING * ends[index]
+    return escape
 
 
 def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""Draws each agent's mission, and follows its progress."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.arrays import Flags, Index, Indices, Seed, materialise, mix, take, take_each, where_each
+from jaxsim.envs.itineraries import AT_START, DRAWN, Itineraries
+from jaxsim.road import lookup, moves
+from jaxsim.road.tables import Tables
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import Missions, Stops
+
+TOLERANCE = 2.0  # metres to either side of a stop's line
+STOP_SALT = 64
+
+
+def drawn_goal(choices: Stops, lane: Indices, bits: Seed) -> Stops:
+    choice = (bits >> 8).astype(jnp.int32) % choices.road.shape[1]
+    return jax.tree.map(lambda field: take(field, (lane, choice)), choices)
+
+
+def stop_near(tables: Tables, map: Index, x: Float[Array, " n"], y: Float[Array, " n"]) -> Stops:
+    """On the nearest lane's road. A point in a junction stands for the start of the road beyond."""
+    at = jax.vmap(lookup.locate, (None, 0, 0, None))(tables, x, y, map)
+    lane = take_each(tables.lanes, at.lane)
+    fraction = jnp.where(lane.in_junction, 0, at.s / jnp.maximum(lane.length, 1e-3))
+    return Stops(jnp.where(at.lane >= 0, lane.exit_road, -1), fraction, x, y)
+
+
+def begun(
+    tables: Tables,
+    plans: Itineraries,
+    choices: Stops | None,
+    agents: Vehicles,
+    chosen: list[tuple[Bool[Array, " agents"], Stops]],
+) -> Missions:
+    """`chosen` has the stops that a `Start` gives, the goal last, and which agents have each."""
+    index = jnp.arange(len(agents.x), dtype=jnp.int32)
+    lane = take_each(tables.lanes, agents.lane)
+    fraction = jnp.where(lane.in_junction, 0, agents.s / jnp.maximum(lane.length, 1e-3))
+    start = Stops(lane.exit_road, fraction, agents.x, agents.y)
+    goal_number = plans.count - 1 - plans.endless.astype(jnp.int32)
+    stops, origin = [], agents.lane
+    for number in range(plans.source.shape[1]):
+        bits = mix(agents.turn_seed, STOP_SALT + number)
+        option = (bits >> 8).astype(jnp.int32) % plans.options[:, number]
+        stop = jax.tree.map(lambda x, n=number, k=option: take(x[:, n], (index, k)), plans.given)
+        stop = where_each(plans.source[:, number] == AT_START, start, stop)
+        if choices is not None:
+            drawn = drawn_goal(choices, origin, bits)
+            stop = where_each(plans.source[:, number] == DRAWN, drawn, stop)
+        for place, (has, given) in enumerate(chosen):
+            here = (
+                goal_number == number
+                if place == len(chosen) - 1
+                else (place == number) & (number < goal_number)
+            )
+            stop = where_each(has & here, given, stop)
+        stops.append(stop := materialise(stop))
+        origin = stop.road
+    return Missions(
+        stops=jax.tree.map(lambda *fields: jnp.stack(fields, axis=1), *stops),
+        passed=jnp.zeros_like(index),
+        count=plans.count,
+        total=plans.total,
+        at_stop=plans.source[:, 0] == AT_START,
+    )
+
+
+def advanced(
+    tables: Tables,
+    plans: Itineraries,
+    choices: Stops | None,
+    missions: Missions,
+    agents: Vehicles,
+    tick: Index,
+    dt: float,
+) -> tuple[Missions, Flags]:
+    """Also says who has reached a goal."""
+    stop = _stop(missions, 0)
+    on_road, to_go = _against(tables, agents, stop)
+    here = on_road & (to_go < TOLERANCE) & (to_go > -TOLERANCE - jnp.abs(agents.speed) * dt)
+    here |= (agents.x - stop.x) ** 2 + (agents.y - stop.y) ** 2 < TOLERANCE**2
+    here &= jnp.abs(agents.offset) < agents.lane_width
+    passes = materialise(
+        here & ~missions.at_stop & (missions.passed < missions.total) & agents.active
+    )
+    reached = passes & (missions.passed + 1 == missions.total)
+    stops, total = missions.stops, missions.total
+    if plans.renews:  # the stop just passed becomes the one after the last
+        assert choices is not None
+        new = drawn_goal(choices, _stop(missions, -1).road, mix(agents.turn_seed, ~tick))
+        column = jnp.arange(stops.x.shape[1], dtype=jnp.int32)[None]
+        spent = (passes & plans.endless)[:, None] & (
+            column == (missions.passed % missions.count)[:, None]
+        )
+        stops = jax.tree.map(lambda a, b: jnp.where(spent, a[:, None], b), new, stops)
+        total += (reached & plans.endless).astype(jnp.int32)
+    return missions.replace(
+        stops=stops,
+        passed=missions.passed + passes.astype(jnp.int32),
+        total=total,
+        at_stop=here & (~passes | (missions.count == 1)),
+    ), reached
+
+
+def routed(tables: Tables, plans: Itineraries, missions: Missions, agents: Vehicles) -> Indices:
+    """Each agent's destination. Once the next stop is straight ahead, it is the one after."""
+    stop = _stop(missions, 0)
+    closing = _closing(tables, missions, agents, stop)
+    last = (missions.passed + 1 >= missions.total) & ~plans.endless
+    after = jnp.where(last, moves.NOWHERE, _stop(missions, 1).road)
+    destination = jnp.where(closing, after, stop.road)
+    return materialise(jnp.where(missions.passed < missions.total, destination, moves.NOWHERE))
+
+
+def lost(tables: Tables, missions: Missions, agents: Vehicles) -> Flags:
+    """No route leads on to the next stop."""
+    stop = _stop(missions, 0)
+    move = moves.guide(tables, stop.road, agents.turn_seed)(agents.lane)
+    stranded = (move >= moves.LOST) & ~_closing(tables, missions, agents, stop)
+    return stranded & (missions.passed < missions.total)
+
+
+def missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
+    """Adds to what tracking finds: following a lane to its end, when the route needed another."""
+    move = moves.guide(tables, before.destination, before.turn_seed)(before.lane)
+    following = moves.branch(tables.lanes.successors, before.lane, move)
+    binding = (move & moves.BINDING > 0) & (move < moves.LOST)
+    wrong_road = take(tables.lanes.exit_road, after.lane) == take(tables.lanes.exit_road, following)
+    return jnp.where(binding, (following >= 0) & wrong_road, after.missed_turn)
+
+
+def _stop(missions: Missions, later: int) -> Any:
+    index = jnp.arange(len(missions.passed), dtype=jnp.int32)
+    if missions.stops.x.shape[1] == 1:
+        return jax.tree.map(lambda field: field[:, 0], missions.stops)
+    column = materialise((missions.passed + later) % missions.count)
+    return jax.tree.map(lambda field: take(field, (index, column)), missions.stops)
+
+
+def _against(
+    tables: Tables, agents: Vehicles, stop: Stops
+) -> tuple[Flags, Float[Array, " agents"]]:
+    """Whether each agent is on the stop's road, and if so, the metres to its line."""
+    lane = take_each(tables.lanes, agents.lane)
+    on_road = (agents.lane >= 0) & ~lane.in_junction & (lane.exit_road == stop.road)
+    return on_road, stop.fraction * lane.length - agents.s
+
+
+def _closing(tables: Tables, missions: Missions, agents: Vehicles, stop: Stops) -> Flags:
+    on_road, to_go = _against(tables, agents, stop)
+    return on_road & (to_go > -TOLERANCE) & ~missions.at_stop

@@ -1,0 +1,202 @@
+"""The tables of a scenario file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from jaxsim.config import Settings, checked
+
+
+def _pair(value: Any) -> Any:
+    return (value, value) if isinstance(value, int | float) else value
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
+    return pair
+
+
+def listed(value: Any) -> Any:
+    """One item stands for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+_AsRange = (BeforeValidator(_pair), AfterValidator(_ordered))
+_Positive = Annotated[float, Field(gt=0, le=1000)]
+_NonNegative = Annotated[float, Field(ge=0, le=1000)]
+_Fraction = Annotated[float, Field(ge=0, le=1)]
+_Lock = Annotated[float, Field(gt=0, le=1.4)]
+_Metres = Annotated[float, Field(gt=0, le=100_000)]
+Range = Annotated[tuple[float, float], *_AsRange]
+PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
+NonNegativeRange = Annotated[tuple[_NonNegative, _NonNegative], *_AsRange]
+FractionRange = Annotated[tuple[_Fraction, _Fraction], *_AsRange]
+LockRange = Annotated[tuple[_Lock, _Lock], *_AsRange]
+MetresRange = Annotated[tuple[_Metres, _Metres], *_AsRange]
+
+
+class VehicleSettings(Settings):
+    """Each is one number, or a range that every episode draws from."""
+
+    length: PositiveRange = (4.6, 4.6)
+    width: PositiveRange = (1.8, 1.8)
+    wheelbase: PositiveRange = (2.7, 2.7)
+    max_speed: PositiveRange = (50.0, 50.0)
+    max_reverse_speed: NonNegativeRange = (0.0, 0.0)
+    max_acceleration: PositiveRange = (3.0, 3.0)
+    max_braking: PositiveRange = (8.0, 8.0)
+    max_steering: LockRange = (0.6, 0.6)
+    max_steering_rate: PositiveRange = (1.0, 1.0)
+
+
+class StartSettings(Settings):
+    speed: NonNegativeRange = (0.3, 0.8)  # of the limit; lowered where the way ahead demands it
+
+
+class Endings(Settings):
+    """Which events end an agent's episode. Reaching the last goal always does."""
+
+    collision: bool = True
+    off_road: bool = True
+    on_shoulder: bool = False
+    wrong_way: bool = False
+    not_moving: bool = False
+    red_light: bool = False
+    off_route: bool = False
+
+
+class DriverSettings(Settings):
+    """The ranges that each traffic driver is drawn from."""
+
+    speed_factor: PositiveRange = (0.85, 1.1)
+    headway: PositiveRange = (0.9, 1.8)
+    min_gap: PositiveRange = (1.6, 3.0)
+    acceleration: PositiveRange = (1.5, 2.8)
+    braking: PositiveRange = (2.0, 3.2)
+    cornering: PositiveRange = (0.95, 1.2)
+    wavering: FractionRange = (0.0, 0.05)
+    politeness: NonNegativeRange = (0.0, 0.8)
+    imposed_braking: PositiveRange = (1.0, 3.5)
+    time_gap: NonNegativeRange = (0.3, 1.8)
+    patience: PositiveRange = (20.0, 60.0)
+
+
+class Mix(Settings):
+    """The relative share of each kind in the traffic."""
+
+    car: _NonNegative = 1.0
+    truck: _NonNegative = 0.0
+    bus: _NonNegative = 0.0
+    motorcycle: _NonNegative = 0.0
+    bicycle: _NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not any(self.model_dump().values()):
+            raise ValueError("at least one kind needs a share above 0")
+        return self
+
+
+class TrafficSettings(Settings):
+    density: _Fraction = 1.0  # the part of `num_traffic` that is kept on the road
+    clearance: _NonNegative = 60.0  # metres from every agent within which no car appears
+    radius: _Metres | None = None  # if set, traffic is kept within this many metres of the agents
+    mix: Mix = Mix()
+
+    @model_validator(mode="after")
+    def _room_to_appear(self) -> Self:
+        if self.radius is not None and self.radius < 1.5 * self.clearance:
+            raise ValueError(
+                f"radius must be at least 1.5 times the clearance of {self.clearance:g} m"
+            )
+        return self
+
+
+class Place(Settings):
+    """A road or lane, by its id, or a point in local coordinates."""
+
+    road: str | None = None
+    at: Range | None = None  # metres along it; negative from its end
+    x: float | None = None
+    y: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, given: Any) -> Any:
+        return {"road": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        by_road = self.road is not None and self.x is None and self.y is None
+        by_point = self.road is None and self.at is None and None not in (self.x, self.y)
+        if not (by_road or by_point):
+            raise ValueError("a place is a road's id, {road, at} or {x, y}")
+        return self
+
+    def __str__(self) -> str:
+        return f"({self.x:g}, {self.y:g})" if self.road is None else repr(self.road)
+
+
+Places = Annotated[tuple[Place, ...], BeforeValidator(listed)]
+GOAL_WORDS = ("none", "random", "start")
+
+
+class MissionSettings(Settings):
+    start: Places = ()  # one is drawn; with none, anywhere
+    via: Places = ()  # in order
+    random_via: int = Field(0, ge=0, le=16)  # more of them, drawn
+    goal: Literal["none", "random", "start"] | Places = "none"
+    laps: int = Field(1, ge=1, le=1_000_000)
+    endless: bool = False
+    length: MetresRange = (200.0, 400.0)  # of a drawn route, after the lane that it starts on
+
+    @model_validator(mode="before")
+    @classmethod
+    def _goal_places(cls, given: Any) -> Any:
+        """Checks them here, since a fault inside a union is reported against its first member."""
+        goal = given.get("goal") if isinstance(given, dict) else None
+        if goal is None or goal in GOAL_WORDS:
+            return given
+        return given | {"goal": tuple(checked(Place, one) for one in listed(goal))}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.goal == "none" and (self.via or self.random_via or self.endless or self.laps > 1):
+            raise ValueError('via points, laps and endless driving need a goal other than "none"')
+        if self.laps > 1 and (self.endless or self.random_via or self.goal == "random"):
+            raise ValueError("laps need a given goal and given via points, and cannot be endless")
+        if self.goal == ():
+            raise ValueError("the list of goals is empty")
+        return self
+
+
+class Zone(Settings):
+    """A circle, or a box, that stays where it is or moves with a vehicle."""
+
+    centre: tuple[float, float] = (
+        0.0,
+        0.0,
+    )  # when it follows a vehicle: ahead of it and to its left
+    radius: _Metres | None = None
+    size: tuple[_Metres, _Metres] | None = None
+    heading: float = 0.0  # of the box
+    follow: int | None = Field(None, ge=0)  # a row of `state.vehicles`
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if (self.radius is None) == (self.size is None):
+            raise ValueError("a zone needs either a radius or a size")
+        return self
+
+
+class HandoverSettings(Settings):
+    agents: int = Field(0, ge=0)  # how many of `num_agents`, from the last, wait for a car
+    zones: Annotated[tuple[Zone, ...], BeforeValidator(listed)] = ()
+    margin: _NonNegative = 3.0  # metres outside every zone at which a car is handed back
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if bool(self.agents) != bool(self.zones):
+            raise ValueError("give both zones and the number of agents that wait for them")
+        return self

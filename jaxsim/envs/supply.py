@@ -1,0 +1,108 @@
+"""Where traffic comes from. The tables are made once, on the host."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxsim.arrays import Index, Indices, Values, take
+from jaxsim.envs.slots import ALL, Slots
+from jaxsim.road import RoadMap
+from jaxsim.road.survey import Survey
+from jaxsim.traffic.demand.timetable import Timetable
+
+CELLS_ACROSS = 5  # in the radius
+SLOTS_PER_VEHICLE = 3
+
+
+class Nearby(struct.PyTreeNode):
+    """For each coarse cell of each map, a shuffled sample of the slots within the radius."""
+
+    slots: Int[Array, "lists sample"]  # padded with -1
+    list: Int[Array, " cells"]
+    first_cell: Int[Array, " maps"]
+    corner: Float[Array, "maps 2"]
+    shape: Int[Array, "maps 2"]
+    radius: float = struct.field(pytree_node=False)
+
+    def around(self, map: Index, x: Values, y: Values, number: Indices) -> Indices:
+        corner, shape = take(self.corner, map), take(self.shape, map)
+        column, row = (
+            jnp.clip(
+                ((metres - corner[axis]) * (CELLS_ACROSS / self.radius)).astype(jnp.int32),
+                0,
+                shape[axis] - 1,
+            )
+            for axis, metres in enumerate((x, y))
+        )
+        sample = take(self.list, take(self.first_cell, map) + column * shape[1] + row)
+        return take(self.slots, (sample, number % self.slots.shape[1]))
+
+
+class Supply(struct.PyTreeNode):
+    entrances: Int[Array, "maps most"]  # slots where a lane enters the map, repeated; or -1
+    nearby: Nearby | None
+    timetable: Timetable | None
+    to_line: Float[Array, " lanes"]  # see `Survey.to_next_line`
+    clearance: float = struct.field(pytree_node=False)
+
+
+def supply(
+    road: RoadMap,
+    survey: Survey,
+    slots: Slots,
+    traffic: int,
+    clearance: float,
+    radius: float | None,
+    timetable: Timetable | None,
+) -> Supply:
+    slots, lanes = jax.device_get(slots), survey.lanes
+    of_map = [
+        first + np.arange(count)
+        for first, count in zip(slots.first[:, ALL], slots.count[:, ALL], strict=True)
+    ]
+    unfed = ~np.isin(lanes.abreast[:, 0], lanes.exit_road[lanes.successors[lanes.successors >= 0]])
+    is_entrance = unfed[slots.lane] & (slots.s < slots.size[0] * 1.2)
+    found = [own[is_entrance[own]] for own in of_map]
+    most = max(1, *map(len, found))
+    entrances = np.int32([np.resize(own, most) if len(own) else np.full(most, -1) for own in found])
+    nearby = (
+        None
+        if radius is None
+        else _nearby(road, slots, of_map, radius, SLOTS_PER_VEHICLE * traffic + 32)
+    )
+    to_line = np.float32(survey.to_next_line())
+    return jax.device_put(Supply(entrances, nearby, timetable, to_line, clearance))
+
+
+def _nearby(
+    road: RoadMap, slots: Slots, of_map: list[np.ndarray], radius: float, sample: int
+) -> Nearby:
+    from scipy.spatial import KDTree
+
+    size, random = radius / CELLS_ACROSS, np.random.default_rng(0)
+    lists, cells, corners, shapes = [np.full(sample, -1)], [], [], []
+    for graph, own in zip(road.graphs, of_map, strict=True):
+        corners.append(graph.bounds[0])
+        shapes.append((np.ptp(graph.bounds, axis=0) // size).astype(int) + 1)
+        centres = corners[-1] + (np.indices(shapes[-1]).reshape(2, -1).T + 0.5) * size
+        tree = KDTree(np.c_[slots.x[own], slots.y[own]])
+        near_a_road = np.flatnonzero(
+            tree.query(centres, distance_upper_bound=radius / 2)[0] < np.inf
+        )
+        cells.append(np.zeros(len(centres), int))
+        cells[-1][near_a_road] = len(lists) + np.arange(len(near_a_road))
+        # Anywhere in the cell is less than its size from the centre.
+        for found in tree.query_ball_point(centres[near_a_road], radius - size):
+            chosen = random.permutation(own[found])[:sample]
+            lists.append(np.pad(chosen, (0, sample - len(chosen)), constant_values=-1))
+    counts = np.array([len(x) for x in cells])
+    return Nearby(
+        np.int32(lists),
+        np.int32(np.concatenate(cells)),
+        np.int32(np.cumsum(counts) - counts),
+        np.float32(corners),
+        np.int32(shapes),
+        radius,
+    )

@@ -1,0 +1,222 @@
+"""Finds the ways through each junction, and tabulates where they conflict and who goes first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from jaxsim.maps import LaneGraph
+from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing
+from jaxsim.road import conflicts
+from jaxsim.road.compiler import sweeps
+from jaxsim.road.compiler.centrelines import Centrelines
+from jaxsim.road.conflicts import AFTER, APART, BEFORE, CROSS, FOLLOW, QUEUE, Conflict
+from jaxsim.road.tables import Conflicts, Passages, table
+
+WALKING_SPEED = 1.4
+NO_LANE = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Way:
+    """A passage: from the end of lane `entry`, along `inside`, to `exit`. Or over a crossing."""
+
+    entry: int = NO_LANE
+    place: int = 0  # among the entry's successors
+    inside: tuple[int, ...] = ()
+    exit: int = NO_LANE
+    meets: tuple[Any, ...]  # ways that share any of these are in one junction
+    rule: Connection
+    rule_index: int = -1
+    points: np.ndarray  # complex; with the lanes before and after it
+    line: float  # metres along `points`
+    length: float
+    speed: float
+    width: float = 0.0  # of a crossing
+
+    def sweep(self) -> sweeps.Sweep:
+        if self.entry == NO_LANE:
+            return sweeps.walked(self.points[0], self.points[1], self.width)
+        return sweeps.driven(self.points, self.line, self.length)
+
+
+@dataclass(frozen=True)
+class Rules:
+    passages: Passages
+    conflicts: Conflicts
+    lane_columns: dict[str, np.ndarray]
+
+
+def compile_rules(
+    graph: LaneGraph,
+    lines: Centrelines,
+    links: dict[str, np.ndarray],
+    speed: Float[np.ndarray, " lanes"],
+) -> Rules:
+    ways = _driven(graph, lines, links["successors"], speed)
+    ways += [way for crossing in graph.crossings for way in _walked(crossing)]
+    road = links["abreast"][:, 0]
+    # Row 0 is what -1, "no passage", reads.
+    count = len(ways) + 1
+    junction, number, first_conflict = np.full(count, -1), *np.zeros((2, count), int)
+    setback, unit = np.zeros((count, 2)), np.ones(count)
+    keep_clear, contested = np.zeros((2, count), bool)
+    packed, stored = [np.zeros(conflicts.SIZE_PAIRS, int)], conflicts.SIZE_PAIRS
+    for members in _junctions(ways):
+        rows, group = members + 1, [ways[i] for i in members]
+        conflict = _conflicts(group, road)
+        unit[rows] = (BEFORE + max(way.length for way in group) + AFTER) / 126
+        junction[rows], number[rows] = rows[0], range(len(rows))
+        first_conflict[rows] = stored + conflicts.SIZE_PAIRS * len(rows) * number[rows]
+        packed.append(_packed(conflict, unit[rows[0]]).ravel())
+        stored += len(packed[-1])
+
+        entry = np.array([road[way.entry] if way.entry >= 0 else -1 for way in group])
+        foreign = (conflict.kind != APART) & (entry[:, None] != entry)[..., None, None]
+        reach = np.where(foreign, -conflict.start + unit[rows[0]], 0).clip(0).max(axis=1)
+        setback[rows] = np.c_[reach[:, 0, 0], reach.max(axis=(1, 2))]
+        blocks = (conflict.kind == CROSS) | (conflict.kind == FOLLOW) & conflict.yields
+        keep_clear[rows] = (blocks & foreign)[..., 0, 0].any(axis=1)
+        itself = np.eye(len(rows), dtype=bool)[..., None, None]
+        contested[rows] = ((conflict.kind != APART) & ~itself).any(axis=(1, 2, 3))
+
+    def column(values: Any, blank: Any) -> list[Any]:
+        return [blank, *values]
+
+    start = np.array(column((way.points[0] for way in ways), 0j))
+    facing = np.array(column((way.points[1] - way.points[0] for way in ways), 1 + 0j))
+    passages = table(
+        Passages,
+        length=column((way.length for way in ways), 0.0),
+        speed=column((way.speed for way in ways), 1.0),
+        sign=column((conflicts.SIGNS.index(way.rule.sign) for way in ways), 0),
+        signal=column((way.rule.signal for way in ways), NO_SIGNAL),
+        link=column((way.rule.link for way in ways), 0),
+        width=column((way.width for way in ways), 0.0),
+        x=start.real,
+        y=start.imag,
+        heading=np.angle(facing),
+        setback=setback,
+        keep_clear=keep_clear,
+        number=number,
+        unit=unit,
+        junction=junction,
+        first_conflict=first_conflict,
+    )
+    ruled = contested | (passages.sign > 0) | (passages.signal >= 0)
+    lane_columns = _lane_columns(ways, ruled, lines, links["successors"].shape)
+    return Rules(passages, table(Conflicts, packed=np.concatenate(packed)), lane_columns)
+
+
+def _driven(
+    graph: LaneGraph, lines: Centrelines, successors: np.ndarray, speed: np.ndarray
+) -> list[_Way]:
+    rules = {(way.source, way.target): index for index, way in enumerate(graph.connections)}
+    ways = []
+    for entry, place in zip(
+        *np.nonzero((successors >= 0) & ~lines.in_junction[:, None]), strict=True
+    ):
+        inside, lane = [], successors[entry, place]
+        while lines.in_junction[lane] and successors[lane, 0] >= 0 and lane not in inside:
+            inside.append(lane)
+            lane = successors[lane, 0]
+        chain = [graph.lanes[i] for i in (entry, *inside, lane)]
+        index = rules.get((entry, lane), -1)
+        names = [("junction", x.junction) for x in chain[1:-1]]
+        ways.append(
+            _Way(
+                entry=entry,
+                place=place,
+                inside=tuple(inside),
+                exit=lane,
+                meets=(("from", chain[0].road), ("to", chain[-1].road), *names),
+                rule=graph.connections[index]
+                if index >= 0
+                else Connection(source=entry, target=lane),
+                rule_index=index,
+                points=np.concatenate([x.centreline for x in chain]) @ [1, 1j],
+                line=chain[0].length,
+                length=sum(x.length for x in chain[1:-1]),
+                speed=max(1.0, speed[[*inside, lane]].min()),
+            )
+        )
+    return ways
+
+
+def _walked(crossing: Crossing) -> list[_Way]:
+    ends = np.array([crossing.start, crossing.end]) @ [1, 1j]
+    return [
+        _Way(
+            meets=(("junction", crossing.junction),),
+            rule=Connection(
+                source=NO_LANE, target=NO_LANE, signal=crossing.signal, link=crossing.link
+            ),
+            points=points,
+            line=0.0,
+            length=abs(ends[1] - ends[0]),
+            speed=WALKING_SPEED,
+            width=crossing.width,
+        )
+        for points in (ends, ends[::-1])
+    ]
+
+
+def _junctions(ways: list[_Way]) -> list[np.ndarray]:
+    """The indices of each junction's ways."""
+    if not ways:
+        return []
+    first: dict[Any, int] = {}
+    pairs = [(i, first.setdefault(key, i)) for i, way in enumerate(ways) for key in way.meets]
+    matrix = coo_array((np.ones(len(pairs)), tuple(np.int32(pairs).T)), shape=(len(ways),) * 2)
+    label = connected_components(matrix, directed=False)[1]
+    order = np.argsort(label, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(label[order])) + 1)
+
+
+def _conflicts(ways: list[_Way], road: np.ndarray) -> Conflict:
+    """Each field is `[ours, theirs, our size, their size]`, with zones in metres."""
+    (start, end), intersect = sweeps.zones([way.sweep() for way in ways])
+    entry, exit, length = (
+        np.array([getattr(x, n) for x in ways]) for n in ("entry", "exit", "length")
+    )
+    driven = (entry >= 0)[:, None] & (entry >= 0)
+
+    def same(values: np.ndarray) -> np.ndarray:
+        return driven & (values[:, None] == values)
+
+    abreast = (same(road[entry]) | same(road[exit])) & ~intersect
+    kind = np.select([same(entry), same(exit) | abreast], [QUEUE, FOLLOW], CROSS)
+    kind = np.where((entry < 0)[:, None] & (entry < 0), APART, kind)
+    yields = np.array([[b.rule_index in a.rule.yields_to for b in ways] for a in ways])
+    yields = np.where(kind == QUEUE, np.eye(len(ways), dtype=bool), yields)
+
+    # Merging vehicles are lined up by the ends of their zones, so those must be the same place.
+    end = np.where(same(exit)[..., None, None], (length + AFTER)[:, None, None, None], end)
+    kind = np.where(np.isfinite(start), kind[..., None, None], APART)
+    start, end = (np.where(kind == APART, 0, metres) for metres in (start, end))
+    theirs = (metres.transpose(1, 0, 3, 2) for metres in (start, end))
+    return Conflict(kind, yields[..., None, None], start, end, *theirs)
+
+
+def _packed(conflict: Conflict, unit: float) -> np.ndarray:
+    roundings = (np.floor, np.ceil, np.floor, np.ceil)
+    steps = (
+        outwards((metres + BEFORE) / unit).astype(int).clip(0, (1 << conflicts.ZONE_BITS) - 1)
+        for outwards, metres in zip(roundings, conflict[2:], strict=True)
+    )
+    return conflicts.packed(Conflict(conflict.kind, conflict.yields, *steps))
+
+
+def _lane_columns(
+    ways: list[_Way], ruled: np.ndarray, lines: Centrelines, shape: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    passages, passage, past_line = np.full(shape, -1), np.full(shape[0], -1), np.zeros(shape[0])
+    for row, way in enumerate(ways, start=1):
+        if ruled[row] and way.entry != NO_LANE:
+            inside = list(way.inside)
+            passages[way.entry, way.place] = passage[inside] = row
+            past_line[inside] = np.cumsum(lines.lane_length[inside]) - lines.lane_length[inside]
+    return {"passages": passages, "passage": passage, "past_line": past_line}

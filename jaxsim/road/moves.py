@@ -1,0 +1,59 @@
+"""What to do on a lane to get to a destination. Each move is one byte of the route tables."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from jaxsim.arrays import Index, Seed, materialise, mix, take, take_each
+from jaxsim.road import paths
+from jaxsim.road.tables import Tables
+
+NO_BRANCH = 15  # the low four bits are the place in `Lanes.successors` to take
+END = 14  # in their place: the route ends with this lane
+LEFT, RIGHT = 16, 32  # change lanes before this one ends
+BINDING = 64  # without that change, the route is missed
+LOST = 128  # the destination cannot be reached from here
+NOWHERE = -1  # the destination of a vehicle that has none
+
+Moves = Int[Array, "*n"]
+Guide = Callable[[Int[Array, "*n"]], Moves]  # the move on a lane
+
+
+def guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> Guide:
+    """Where the route has nothing to say, it wanders, and leaves the lanes that end."""
+    lanes = tables.lanes
+    if destination is not None:
+        goal = take_each(tables.destinations, destination)
+        row, column = materialise((goal.first - goal.first_lane, goal.column))
+
+    def move_on(lane: Int[Array, "*n"]) -> Moves:
+        choice = (mix(seed, lane) & lanes.branches.shape[1] - 1).astype(jnp.int32)
+        wander = take(lanes.branches, (lane, choice))
+        lost = LOST | wander | take(lanes.escape, lane)
+        if destination is None:
+            return materialise(lost)
+        block = take(tables.blocks.first_move, row + lane)
+        move = take(tables.moves.move, block + column).astype(jnp.int32)
+        move = jnp.where(move & NO_BRANCH == NO_BRANCH, move - NO_BRANCH + wander, move)
+        return materialise(jnp.where((destination < 0) | (move >= LOST), lost, move))
+
+    return move_on
+
+
+def branch(table: Int[Array, "lanes most"], lane: Int[Array, "*n"], move: Moves) -> Moves:
+    """The entry of a table by successor, such as `Lanes.successors`, that a move takes."""
+    place = move & NO_BRANCH
+    return jnp.where((place >= END) | (lane < 0), -1, take(table, (lane, place)))
+
+
+def side(move: Moves) -> Moves:
+    """1 for a change to the left, -1 to the right, 0 for neither."""
+    return (move // LEFT & 1) - (move // RIGHT & 1)
+
+
+def towards(tables: Tables, destination: Index | None, seed: Seed) -> paths.NextLane:
+    if destination is None:
+        return paths.wandering(tables, seed)
+    move_on = guide(tables, destination, seed)
+    return lambda lane: branch(tables.lanes.successors, lane, move_on(lane))

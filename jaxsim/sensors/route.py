@@ -1,0 +1,46 @@
+"""The goal, and the lane that leads to it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsim.arrays import Index, cos_sin, into_frame, take
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap, moves
+from jaxsim.sensors.base import Feature
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+
+class RouteSensor(Settings):
+    """Waypoints never change lanes, so this tells when the route needs another one."""
+
+    def spec(self) -> dict[str, Feature]:
+        flag = Feature(dtype=np.bool_, low=0, high=1)
+        return {
+            "goal_x": Feature(),
+            "goal_y": Feature(),
+            "has_goal": flag,
+            "lane_change": Feature(low=-1, high=1),
+            "must_change": flag,
+            "lane_end": Feature(low=0),
+        }
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        x = y = jnp.float32(0)
+        has_goal, on_a_lane = jnp.zeros((), bool), ego.lane >= 0
+        if state.missions is not None:
+            goal = jax.tree.map(lambda field: take(field, index), state.missions.goal)
+            x, y = into_frame(goal.x - ego.x, goal.y - ego.y, *cos_sin(ego.heading))
+            has_goal = take(state.missions.total, index) > 0
+        move = moves.guide(road.tables, ego.destination, ego.turn_seed)(ego.lane)
+        remaining = take(road.tables.lanes.length, ego.lane) - ego.s
+        return {
+            "goal_x": jnp.where(has_goal, x, 0),
+            "goal_y": jnp.where(has_goal, y, 0),
+            "has_goal": has_goal,
+            "lane_change": jnp.where(on_a_lane, moves.side(move), 0),
+            "must_change": on_a_lane & (move & moves.BINDING > 0),
+            "lane_end": jnp.where(on_a_lane, jnp.maximum(remaining, 0), 0),
+        }

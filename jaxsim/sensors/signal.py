@@ -1,0 +1,35 @@
+"""The next traffic signal."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from pydantic import PositiveFloat
+
+from jaxsim.arrays import Index
+from jaxsim.config import Settings
+from jaxsim.maps.rules import AMBER, RED
+from jaxsim.road import RoadMap
+from jaxsim.sensors.base import Feature
+from jaxsim.traffic import sight, signals
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+LIGHTS = {"red": RED, "amber": AMBER, "green": "Ggs", "yields": "gso", "stop_first": "s"}
+
+
+class SignalSensor(Settings):
+    """The light for the agent's own way through the next signalled junction on its path."""
+
+    range: PositiveFloat = 100.0
+
+    def spec(self) -> dict[str, Feature]:
+        flags = dict.fromkeys((*LIGHTS, "valid"), Feature(dtype=np.bool_, low=0, high=1))
+        return {"distance": Feature(low=0, high=self.range)} | flags
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        if state.signals is None:
+            return {name: jnp.zeros((), x.dtype) for name, x in self.spec().items()}
+        line = sight.next_signal(road, ego, self.range)
+        light, valid = signals.light(road.tables, state, line.passage), line.passage >= 0
+        shown = {name: light.shows(letters) for name, letters in LIGHTS.items()}
+        return shown | {"distance": jnp.where(valid, line.distance, 0), "valid": valid}

@@ -1,0 +1,99 @@
+"""One passage on each driver's way: how soon it gets there, and what the signal lets it do."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Flags, Indices, Values, materialise, take, take_each
+from jaxsim.maps.rules import AMBER, RED
+from jaxsim.road import comfort, conflicts
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic import signals
+from jaxsim.traffic.following import braking_needed
+from jaxsim.traffic.sight import Line
+from jaxsim.world import Drivers, State
+
+NO_TICKET = 2**31 - 2
+MARGIN = 0.7  # metres short of a line or a zone that a driver stops
+AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
+LAST_MOMENT = 5.0  # m/s²; one that would need to brake harder is coming in, let or not
+BEFORE_RED = 0.4  # seconds by which a driver wants to beat the red
+
+
+class Approach(NamedTuple):
+    passage: Indices
+    junction: Indices  # -1 if there is no passage
+    past_line: Values  # of the vehicle's centre; negative on the way there
+    room: Values  # to the waiting place
+    ticket: Indices  # that it held on the last step
+    arrival: Values  # seconds to the line
+    line_speed: Values  # when it gets there
+    top_speed: Values  # in the passage
+    inside: Flags  # it is past the waiting place, or can no longer stop there
+    near: Flags  # it must be let in now, or start to brake
+    halted: Flags  # by the signal
+    must_stop_first: Flags  # a stop sign that it has yet to obey
+    protected: Flags  # it need not give way
+
+
+def time_to_cover(metres: Values, speed: Values, push: Values, top: Values) -> Values:
+    metres = jnp.maximum(metres, 0)
+    accelerating = (jnp.sqrt(speed**2 + 2 * push * metres + 1e-9) - speed) / push
+    return jnp.maximum(accelerating, metres / jnp.maximum(top, speed))
+
+
+def approach(
+    tables: Tables, state: State, drivers: Drivers, line: Line, desired: Values, is_agent: Flags
+) -> Approach:
+    vehicles, style = state.vehicles, drivers.style
+    exists = (line.passage >= 0) & vehicles.active
+    way = take_each(tables.passages, line.passage)
+    speed, to_line = jnp.maximum(vehicles.speed, 0), line.distance - vehicles.length / 2
+    setback = take(tables.passages.setback, (line.passage, int(state.roles.long_vehicles)))
+    room, top = materialise(
+        (to_line - setback - MARGIN, jnp.minimum(way.speed * style.cornering, desired + 3))
+    )
+    ticket = jnp.full_like(line.passage, NO_TICKET)
+    for passage, held in zip(drivers.passages, drivers.tickets, strict=True):
+        ticket = jnp.where(passage == line.passage, held, ticket)
+
+    reached = jnp.sqrt(speed**2 + 2 * style.acceleration * jnp.maximum(to_line, 0) + 1e-9)
+    slowing = jnp.maximum(speed - top, 0) ** 2 / (2 * comfort.BRAKING * jnp.maximum(speed, 1))
+    slowing = jnp.minimum(slowing, jnp.maximum(to_line, 0) / top / 2)
+    arrival = time_to_cover(to_line, speed, 0.8 * style.acceleration, desired + 0.1) + slowing
+
+    # The coarse speeds of the lane actions bring an agent to rest further back.
+    slack = AT_THE_LINE + jnp.where(is_agent, (vehicles.speed_limit / 4) ** 2 / 3, 0)
+    light = signals.light(tables, state, line.passage)
+    needed = braking_needed(speed, to_line - MARGIN / 2)
+    # One that has waited for a gap through the green goes on amber, as the other stream stops.
+    last_through = light.shows(AMBER) & (drivers.waited > 2) & (room < slack)
+    halted = light.shows(AMBER) & (needed < 1.3 * style.braking) & ~last_through
+    halted |= (arrival + BEFORE_RED > light.until_red) & (needed < vehicles.max_braking)
+    halted = (halted | light.shows(RED)) & (to_line >= 0) & exists
+
+    sign = jnp.where(light.shows("s"), conflicts.SIGNS.index("stop"), way.sign)
+    # With no memory of having stopped, the autopilot takes a crawl for a stop.
+    stopped = (speed < (2.0 if state.drivers is None else 0.1)) & (room < slack)
+    unstoppable = braking_needed(speed, room + MARGIN) > jnp.maximum(
+        LAST_MOMENT, 1.4 * style.braking
+    )
+    return materialise(
+        Approach(
+            passage=jnp.where(exists, line.passage, -1),
+            junction=jnp.where(exists, way.junction, -1),
+            past_line=-line.distance,
+            room=jnp.where(exists, room, ENDLESS),
+            ticket=jnp.where(exists, ticket, NO_TICKET),
+            arrival=arrival,
+            line_speed=jnp.minimum(reached, top),
+            top_speed=top,
+            inside=exists & ((room < -MARGIN) | unstoppable & (speed > 2) & ~halted),
+            near=exists & (room < speed**2 / (1.2 * style.braking) + slack),
+            halted=halted,
+            must_stop_first=(sign > 0) & ~stopped,
+            protected=light.shows("G")
+            | last_through
+            | (sign == conflicts.SIGNS.index("all_way_stop")),
+        )
+    )

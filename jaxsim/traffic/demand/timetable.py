@@ -1,0 +1,123 @@
+"""Departures as tables: a queue for each road that vehicles start on."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxsim.road import RoadMap, comfort, conflicts
+from jaxsim.road.survey import Survey
+from jaxsim.road.tables import table
+from jaxsim.traffic import population
+from jaxsim.traffic.demand.legs import with_routes
+from jaxsim.traffic.demand.records import Departure, VehicleType
+from jaxsim.vehicles import KINDS
+from jaxsim.world import Style
+
+NEVER = 2**31 - 1
+SUMO_CORNERING = 5.5  # m/s² sideways, from which netconvert sets the limits of turns
+SUMO_PATIENCE = 180.0  # seconds of waiting after which a SUMO driver forces its way in
+
+
+class Departures(struct.PyTreeNode):
+    """Queue after queue, each in order of time and closed by a row that is never due."""
+
+    tick: Int[Array, " rows"]
+    type: Int[Array, " rows"]
+    speed_factor: Float[Array, " rows"]
+    destination: Int[Array, " rows"]
+    last_road: Int[Array, " rows"]
+    road: Int[Array, " rows"]
+    lanes: Int[Array, " rows"]  # a bit for each place in `Lanes.abreast` that it may start in
+    position: Float[Array, " rows"]  # of its front, as a fraction of the lane
+    speed: Float[Array, " rows"]  # negative for as fast as is safe
+    arrival: Float[Array, " rows"]
+
+
+class Timetable(struct.PyTreeNode):
+    departures: Departures
+    first: Int[Array, " queues"]
+    ticks: Int[Array, " rows"]  # of all departures, sorted
+    kind: Int[Array, " types"]
+    bodies: dict[str, Float[Array, " types"]]
+    styles: Style  # [types]
+    long_vehicles: bool = struct.field(pytree_node=False)
+
+
+def timetable(
+    road: RoadMap, survey: Survey, departures: Sequence[Departure], begin: float, dt: float
+) -> tuple[RoadMap, Timetable]:
+    """Also gives the map with the departures' routes in it."""
+    (graph,) = road.graphs
+    types = {kind: n for n, kind in enumerate(dict.fromkeys(x.type for x in departures))}
+    routes = list(dict.fromkeys((x.route, x.type.vehicle_class) for x in departures))
+    road, starts = with_routes(road, survey, routes)
+    destinations = dict(zip(routes, starts, strict=True))
+    number = survey.lanes.number.tolist()
+
+    queues: dict[str, list[tuple]] = {}
+    for x in departures:
+        queues.setdefault(x.route[0], []).append(
+            (
+                min(NEVER, int(np.ceil((x.time - begin) / dt - 1e-6))),
+                types[x.type],
+                x.speed_factor,
+                destinations[x.route, x.type.vehicle_class],
+                graph.roads[x.route[-1]][0],
+                graph.roads[x.route[0]][0],
+                sum(1 << number[lane] for lane in x.lanes if number[lane] < 31),
+                x.position or 0.0,
+                -1.0 if x.speed is None else float(x.speed),
+                float(x.arrival),
+            )
+        )
+    closing = (NEVER, 0, 1.0, -1, 0, 0, 0, 0.0, 0.0, 0.0)
+    rows = [row for queue in queues.values() for row in (*queue, closing)]
+    columns = dict(zip(Departures.__dataclass_fields__, zip(*rows, strict=True), strict=True))
+    sizes = np.array([len(queue) + 1 for queue in queues.values()])
+
+    def by_type(values: list[dict[str, float]]) -> dict[str, np.ndarray]:
+        return {name: np.float32([one[name] for one in values]) for name in values[0]}
+
+    return road, jax.device_put(
+        Timetable(
+            departures=table(Departures, **columns),
+            first=np.int32(np.cumsum(sizes) - sizes),
+            ticks=np.int32(np.sort(columns["tick"])),
+            kind=np.int32([KINDS.index(kind.kind) for kind in types]),
+            bodies=by_type(list(map(_body, types))),
+            styles=Style(**by_type(list(map(_style, types)))),
+            long_vehicles=any(conflicts.is_long(kind.length, kind.width) for kind in types),
+        )
+    )
+
+
+def _body(kind: VehicleType) -> dict[str, float]:
+    return population.OTHER_LIMITS | {
+        "length": kind.length,
+        "width": kind.width,
+        "wheelbase": 0.58 * kind.length,
+        "max_speed": kind.max_speed,
+        "max_acceleration": kind.acceleration,
+        "max_braking": max(kind.max_braking, kind.braking),
+    }
+
+
+def _style(kind: VehicleType) -> dict[str, float]:
+    """SUMO's driver dawdles by up to sigma times its acceleration, so by half of that on average."""
+    return {
+        "speed_factor": 1.0,
+        "headway": kind.headway,
+        "min_gap": max(kind.min_gap, 0.8),
+        "acceleration": kind.acceleration * (1 - kind.imperfection / 2),
+        "braking": min(kind.braking, 0.5 * max(kind.max_braking, kind.braking)),
+        "cornering": sqrt(SUMO_CORNERING / comfort.CORNERING),
+        "wavering": 0.06 * kind.imperfection,
+        "politeness": 0.3,
+        "imposed_braking": min(kind.braking, 3.0),
+        "time_gap": kind.time_gap,
+        "patience": max(2.0, SUMO_PATIENCE * (1 - kind.impatience) / 3),
+    }

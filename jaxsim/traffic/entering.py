@@ -1,0 +1,69 @@
+"""Whether a new vehicle fits in at a place on a lane, and how fast it may go there."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.arrays import cheapest, cos_sin, into_frame, materialise, take
+from jaxsim.road.levels import on_different_levels
+from jaxsim.road.tables import ENDLESS
+from jaxsim.traffic import following, sight
+from jaxsim.traffic.planning import Plan
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State, Style
+
+SIDE_BY_SIDE = 0.3  # metres between boxes
+LANE_AHEAD = 2.2  # metres to either side within which a car ahead counts, on whatever lane
+
+
+class Fit(NamedTuple):
+    fits: Bool[Array, " offers"]
+    speed: Float[Array, " offers"]
+    leader: following.Other
+
+
+def fit(state: State, plan: Plan, offer: Vehicles, style: Style, clearance: Array | float) -> Fit:
+    """`state` is the one that `plan` was made for, so a step's travel is allowed for.
+    Each offer's speed is the most that it wants.
+
+    Arrays here are [offers, vehicles].
+    """
+    others = state.vehicles
+    speed = jnp.maximum(others.speed, 0)
+    dx, dy = others.x[None] - offer.x[:, None], others.y[None] - offer.y[:, None]
+    ahead, left = into_frame(dx, dy, *(value[:, None] for value in cos_sin(offer.lane_heading)))
+    there = others.active[None] & ~on_different_levels(offer.deck[:, None], others.deck[None])
+    same_lane = others.lane[None] == offer.lane[:, None]
+    same_lane |= plan.beside.overlaps[None] & (plan.beside.lane[None] == offer.lane[:, None])
+    halves = (offer.length[:, None] + others.length[None]) / 2
+
+    in_front = there & (ahead > 0) & (same_lane | (jnp.abs(left) < LANE_AHEAD))
+    gaps = jnp.where(in_front, jnp.maximum(ahead - halves, 0), ENDLESS)
+    index, gap = materialise(jax.vmap(cheapest)(gaps))
+    leader = following.Other(index, gap, take(speed, index))
+    safe = following.safe_speed(style, gap - style.min_gap, leader.speed, style.headway)
+    own_speed = materialise(jnp.minimum(offer.speed, safe))
+
+    theirs = plan.drivers.style
+    to_offer = sight.distances_to(plan.path, offer.lane, offer.s).T
+    to_offer = jnp.where(same_lane & (ahead <= 0), -ahead, to_offer)
+    needs = theirs.min_gap + speed * (theirs.headway + state.dt)
+    slowing = (
+        jnp.maximum(speed[None] ** 2 - own_speed[:, None] ** 2, 0) * (0.5 / theirs.braking)[None]
+    )
+    blocked = to_offer - halves < needs[None] + slowing
+    # Where lanes overlap, a vehicle on another one can be in the way too.
+    turned = jnp.abs(cos_sin(others.heading[None] - offer.lane_heading[:, None])[1])
+    across = (offer.width[:, None] + others.width[None] + turned * others.length[None]) / 2
+    blocked |= (jnp.abs(ahead) < halves + 1) & (jnp.abs(left) < across + SIDE_BY_SIDE)
+    watched = jnp.arange(len(speed), dtype=jnp.int32) < state.roles.starters
+    blocked |= watched[None] & (dx**2 + dy**2 < clearance**2)
+    fits = (there & blocked).astype(jnp.int32).max(axis=1) == 0
+    return Fit(materialise(fits & (gap > style.min_gap)), own_speed, leader)
+
+
+def first_true(flags: Bool[Array, " n"]) -> Int[Array, ""]:
+    """Its position, or the length if there is none."""
+    return jnp.where(flags, jnp.arange(len(flags), dtype=jnp.int32), len(flags)).min()

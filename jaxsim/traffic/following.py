@@ -1,0 +1,102 @@
+"""How hard a driver accelerates or brakes."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Flags, Indices, Values, cos_sin, materialise, take, take_each
+from jaxsim.road import comfort, paths
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic.sight import Path
+from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.lane_following import RESPONSE_TIME
+from jaxsim.world import State, Style
+
+WAVER_PERIOD = 24.0  # seconds
+SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
+
+
+class Other(NamedTuple):
+    """A vehicle ahead or behind. If there is none, the gap is endless."""
+
+    index: Indices
+    gap: Values  # between bumpers
+    speed: Values
+
+
+def idm(style: Style, speed: Values, gap: Values, leader: Values, caution: float = 1.0) -> Values:
+    """The Intelligent Driver Model's braking side: a (1 − (s*/s)²), with
+    s* = s₀ + v T + v Δv / 2√(a b)  (Treiber, Hennecke and Helbing, 2000).
+
+    The driver takes the lower of this and `cruising`, not their sum (IDM+; Schakel, van Arem and
+    Netten, 2010), so that a dense stream can flow at the speed limit.
+    """
+    closing = speed * (speed - leader) / (2 * jnp.sqrt(style.acceleration * style.braking))
+    wanted = style.min_gap + jnp.maximum(speed * style.headway * caution + closing, 0)
+    return style.acceleration * (1 - (wanted / jnp.maximum(gap, 0.05)) ** 2)
+
+
+def cruising(style: Style, speed: Values, desired: Values) -> Values:
+    """IDM's free-road side: a (1 − (v/v₀)⁴)."""
+    ratio = speed / jnp.maximum(desired, 0.01)
+    return jnp.maximum(style.acceleration * (1 - ratio**4), -style.braking)
+
+
+def braking_needed(speed: Values, distance: Values) -> Values:
+    return speed**2 / (2 * jnp.maximum(distance, 0.01))
+
+
+def stopping(style: Style, speed: Values, distance: Values) -> Values:
+    """Eases into the driver's usual braking, and then holds whatever stops it at the point."""
+    needed = braking_needed(speed, distance)
+    easing = (
+        style.acceleration - (style.acceleration + style.braking) * (needed / style.braking) ** 4
+    )
+    settling = (distance < SETTLED) & (speed < 1)
+    return jnp.where(settling, -jnp.maximum(needed, style.braking), jnp.maximum(easing, -needed))
+
+
+def safe_speed(style: Style, gap: Values, leader: Values, reaction: Values | float) -> Values:
+    """Gipps's rule: the speed from which it can react, and then stop behind a braking leader."""
+    lag = style.braking * reaction
+    return jnp.sqrt(lag**2 + leader**2 + 2 * style.braking * jnp.maximum(gap, 0)) - lag
+
+
+def desired_speed(state: State, style: Style) -> Values:
+    vehicles = state.vehicles
+    start = (vehicles.turn_seed & 1023).astype(jnp.int32).astype(jnp.float32) / 1024
+    ticks = max(1, round(WAVER_PERIOD / state.dt))
+    turn = start + (state.tick % ticks).astype(jnp.float32) / ticks
+    slack = style.wavering * (1 + cos_sin(2 * jnp.pi * (turn - 1))[0]) / 2
+    wanted = vehicles.speed_limit * style.speed_factor
+    return materialise(jnp.minimum(wanted, vehicles.max_speed) * (1 - slack))
+
+
+def for_the_road(
+    tables: Tables, vehicles: Vehicles, style: Style, path: Path, drives_off: Flags, dt: float
+) -> tuple[Values, Values]:
+    """The acceleration for the curves and limits ahead, and the distance to where the path ends.
+
+    At the edge of the map it does not end, for a vehicle that `drives_off`.
+    """
+    lead = jnp.maximum(vehicles.speed, 0) * RESPONSE_TIME
+    length = path[0].end - path[0].start
+    here, soon = (
+        take(tables.bins.curve_speed, paths.bin_at(tables, vehicles.lane, jnp.clip(s, 0, length)))
+        for s in (vehicles.s, vehicles.s + lead)
+    )
+    squared = materialise(jnp.minimum(here, soon) ** 2)
+    for stretch in path[1:]:
+        lane = take_each(tables.lanes, stretch.lane)
+        entry = jnp.minimum(
+            lane.entry_speed, lane.speed_limit * style.speed_factor / style.cornering
+        )
+        reach = entry**2 + 2 * comfort.BRAKING * jnp.maximum(stretch.start - lead, 0)
+        squared = jnp.where(stretch.lane >= 0, jnp.minimum(squared, reach), squared)
+    allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
+    push = jnp.maximum((allowed - vehicles.speed) / max(RESPONSE_TIME, dt), -1.5 * style.braking)
+    # The path's last lane may lead on, but nothing is known of what lies there.
+    end = jnp.where(
+        drives_off & (path[-1].next < 0), ENDLESS, path[-1].end - vehicles.length / 2 - 1
+    )
+    return materialise((push, end))

@@ -1,0 +1,206 @@
+"""Who is around each driver, and whether it changes lanes.
+
+A change must be safe, and must serve the route or pass MOBIL's test (Kesting, Treiber and Helbing,
+2007). The gain of the follower that it leaves behind is not counted.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import (
+    Flags,
+    Indices,
+    Values,
+    cheapest,
+    cos_sin,
+    materialise,
+    take,
+    take_each,
+)
+from jaxsim.road import moves, paths
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic import sight
+from jaxsim.traffic.following import Other, braking_needed, idm
+from jaxsim.traffic.sight import Path
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import Drivers, State, Style
+
+WORTH_IT = 0.3  # m/s² that a change must gain
+KERB_BIAS = 0.4  # m/s² added for a change towards the kerb
+FORESIGHT = 1.7  # lanes are compared at this many headways, so a driver leaves in good time
+CLOSE = 18.0  # metres within which a bend can make the straight-line distance the one that counts
+LINE_MARGIN = 0.7
+
+
+class Beside(NamedTuple):
+    """The one other lane that matters to a vehicle now: it overlaps it, or is looking at it."""
+
+    lane: Indices
+    s: Values
+    side: Indices  # 1 left, -1 right
+    overlaps: Flags
+    for_route: Flags
+    asks: Flags  # for a gap, because its lane is running out
+
+
+class Around(NamedTuple):
+    leader: Other
+    intruder: Other  # ahead, and partly in our lane
+    asker: Other  # ahead, and asking to be let in
+    side_leader: Other
+    side_follower: Other
+
+
+def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent: Flags) -> Beside:
+    vehicles, here = state.vehicles, path[0]
+    own = take_each(tables.lanes, vehicles.lane)
+    advice = moves.side(here.move)
+    for_route = (advice != 0) & (here.end < 200 + 10 * vehicles.speed) & ~drivers.gave_up
+    asking_range = jnp.where(here.move & moves.BINDING > 0, 60 + 6 * vehicles.speed, 40)
+
+    # Traffic looks left and right on alternate ticks, so no two cars enter a lane from both sides.
+    # The autopilot has no memory to hold a change by, so it only overtakes, and on one side.
+    turn = 1 - 2 * (state.tick & 1)
+    side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(own.left >= 0, 1, -1), turn))
+    cos, sin = cos_sin(vehicles.heading - vehicles.lane_heading)
+    reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
+    straddles = is_agent & (jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2)
+    straddles &= jnp.abs(vehicles.offset) > 0.4
+    side = materialise(jnp.where(straddles, jnp.where(vehicles.offset > 0, 1, -1), side))
+
+    leaving = drivers.leaving >= 0
+    lane = jnp.where(leaving, drivers.leaving, jnp.where(side > 0, own.left, own.right))
+    lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), lane, -1))
+    other = take_each(tables.lanes, lane)
+    segment = paths.segment_at(tables, vehicles.lane, vehicles.s)
+    s = vehicles.s + take(tables.segments.shift, (segment, other.number))
+    same_road = ~own.in_junction & (other.entry_road == own.entry_road)
+    for_route &= (side == advice) & ~leaving
+    return materialise(
+        Beside(
+            lane=lane,
+            s=jnp.where(same_road, s, drivers.leaving_s),
+            side=side,
+            overlaps=(leaving | straddles) & (lane >= 0),
+            for_route=for_route,
+            asks=for_route & (here.end < asking_range) & (lane >= 0),
+        )
+    )
+
+
+def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: Indices) -> Around:
+    """`move` is the one on the other lane."""
+    index = jnp.arange(len(vehicles.x), dtype=jnp.int32)
+    lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), vehicles.lane, -2))
+    someone_else = index[:, None] != index[None]
+    ahead = jnp.where(someone_else, sight.distances_to(path, lane, vehicles.s), ENDLESS)
+    to_side = sight.distances_to(path, other.lane, other.s)
+    to_side = materialise(jnp.where(someone_else & vehicles.active[:, None], to_side, ENDLESS))
+
+    onward = moves.branch(tables.lanes.successors, other.lane, move)
+    onward, rest = materialise((onward, take(tables.lanes.length, other.lane) - other.s))
+    shared = other.overlaps[None] & (other.lane[:, None] == other.lane[None]) & someone_else
+    along = jnp.where(shared, other.s[None] - other.s[:, None], ENDLESS)
+    side_ahead = jnp.where(onward[:, None] == lane[None], rest[:, None] + vehicles.s[None], along)
+    side_ahead = jnp.where(
+        other.lane[:, None] == lane[None], vehicles.s[None] - other.s[:, None], side_ahead
+    )
+    cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
+    speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
+
+    def nearest(distances: Float[Array, "vehicles vehicles"], in_line: bool = False) -> Other:
+        found, distance = materialise(jax.vmap(cheapest)(distances))
+        them = take_each(vehicles, found)
+        if in_line:
+            direct = jnp.sqrt((them.x - vehicles.x) ** 2 + (them.y - vehicles.y) ** 2 + 1e-6)
+            distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct), distance)
+        gap = distance - (vehicles.length + them.length) / 2
+        return materialise(Other(found, gap, take(speed, found)))
+
+    return Around(
+        leader=nearest(ahead, in_line=True),
+        intruder=nearest(jnp.where(other.overlaps[None], to_side, ENDLESS)),
+        asker=nearest(jnp.where(other.asks[None], to_side, ENDLESS)),
+        side_leader=nearest(jnp.where(side_ahead >= 0, side_ahead, ENDLESS)),
+        side_follower=nearest(jnp.where(shared & (along < 0), -along, to_side.T)),
+    )
+
+
+def keeping_distance(style: Style, speed: Values, other: Beside, near: Around) -> Values:
+    """The acceleration for everyone ahead, for those that ask for room, and to find a gap."""
+
+    def behind(them: Other) -> Values:
+        return idm(style, speed, them.gap, them.speed)
+
+    push = jnp.minimum(behind(near.leader), behind(near.intruder))
+    asker = near.asker
+    room = asker.gap - 0.5 * style.min_gap + asker.speed**2 / (2 * style.braking)
+    obliging = (asker.gap > 0.5) & (braking_needed(speed, room) < 1.2 * style.braking)
+    push = jnp.where(obliging, jnp.minimum(push, jnp.maximum(behind(asker), -style.braking)), push)
+    # One that asks drops back behind the car alongside, unless that would halt it beside a queue.
+    dropping = other.asks & (speed > 4) & (near.side_leader.speed > 0.6 * speed - 2)
+    gently = jnp.where(other.overlaps, -ENDLESS, -0.5 * style.braking)
+    beside_it = jnp.minimum(push, jnp.maximum(behind(near.side_leader), gently))
+    return jnp.where(other.overlaps | dropping, beside_it, push)
+
+
+def changes(
+    tables: Tables,
+    state: State,
+    drivers: Drivers,
+    path: Path,
+    other: Beside,
+    move: Indices,
+    near: Around,
+    cruise: Values,
+    is_agent: Flags,
+) -> Flags:
+    """Whether each driver moves over to its `other` lane now."""
+    vehicles, style, here = state.vehicles, drivers.style, path[0]
+    speed, ahead, follower = vehicles.speed, near.side_leader, near.side_follower
+    own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
+    theirs = idm(take_each(style, follower.index), follower.speed, follower.gap, speed)
+    ours = idm(style, speed, ahead.gap, ahead.speed)
+    turned = (vehicles.heading - vehicles.lane_heading + jnp.pi) % (2 * jnp.pi) - jnp.pi
+    under_way = is_agent & (vehicles.offset * other.side.astype(jnp.float32) > 0.4)
+    under_way &= (turned * vehicles.offset > 0.01) & (other.for_route | (vehicles.s > 20))
+    bearable = style.imposed_braking * jnp.where(under_way, 2.5, jnp.where(other.asks, 1.4, 1.0))
+    safe = (jnp.minimum(ahead.gap, follower.gap) > 0.4) & (jnp.minimum(ours, theirs) > -bearable)
+
+    def comfort_behind(them: Other) -> Values:
+        return jnp.clip(idm(style, speed, them.gap, them.speed, FORESIGHT), -8, cruise)
+
+    gain = comfort_behind(ahead) - comfort_behind(near.leader)
+    gain += style.politeness * jnp.minimum(theirs, 0)
+    gain += jnp.where((target.number < own.number) & ~is_agent, KERB_BIAS, 0)
+    # It needs road to finish in, a way round its leader, and a route that goes on from there.
+    has_room = here.end > 3.5 * speed + 2 * vehicles.length + 6
+    has_room &= near.leader.gap + 3 * near.leader.speed > 1.5 * vehicles.length + 1
+    leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~target.reserved, True)
+    leads_on &= (moves.side(move) != -other.side) | (here.end > 350 + 10 * speed)
+    by_choice = (gain > WORTH_IT) & has_room & (drivers.rest <= 0) & ~other.overlaps
+    wanted = other.for_route | (by_choice | under_way) & leads_on
+    in_turn = is_agent | (other.side == 1 - 2 * (state.tick & 1))
+    return materialise(wanted & safe & in_turn & (other.lane >= 0) & (drivers.leaving < 0))
+
+
+def last_chance(
+    vehicles: Vehicles, drivers: Drivers, path: Path, moving_over: Flags, is_agent: Flags
+) -> tuple[Values, Values]:
+    """Where to wait, if the path has a lane that must be left, and where that lane ends."""
+    wait, end = (jnp.full_like(vehicles.s, ENDLESS),) * 2
+    nose = vehicles.length / 2 + LINE_MARGIN
+    for number, stretch in reversed(list(enumerate(path))):
+        # Where the lane leads on, a driver with no road left to change in follows it.
+        lost = stretch.end - stretch.start < nose + 1
+        lost |= is_agent & (stretch.end < nose + 2) | drivers.gave_up & (number == 0)
+        binding = (stretch.lane >= 0) & (stretch.move & moves.BINDING > 0)
+        binding &= (stretch.next < 0) | ~lost
+        early = jnp.maximum(stretch.end - nose - 2 * vehicles.length - 3, stretch.start + nose)
+        early = jnp.where(moving_over & (number == 0), ENDLESS, early)
+        wait = jnp.where(binding, jnp.minimum(early, stretch.end - nose), wait)
+        end = jnp.where(binding, stretch.end, end)
+    return materialise((wait, end))

@@ -1,0 +1,105 @@
+"""Moves traffic along its lanes. It needs no steering controller and no grid lookup.
+
+The centre heads for a point just ahead on the path, and the body swings round behind it as a
+trailer does. So a car covers exactly its speed, rounds the corners of a polyline, and cannot
+move sideways without moving forwards.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from jaxsim.arrays import (
+    Flags,
+    Values,
+    cos_sin,
+    into_frame,
+    materialise,
+    take,
+    take_each,
+    towards_zero,
+    where_each,
+    wrap_angle,
+)
+from jaxsim.road import paths, tracking
+from jaxsim.road.comfort import PIVOT
+from jaxsim.road.tables import Tables
+from jaxsim.traffic import sight
+from jaxsim.traffic.planning import Plan
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import Drivers
+
+AIM, AIM_TIME = 1.5, 0.3  # metres ahead, or seconds if that is more
+CHANGE_SPEED, RETURN_SPEED = 1.1, 2.0  # m/s sideways: in a lane change, and back to the centre
+SWING = 1.8  # metres by which a lane change may put the nose out from the tail
+STEEPEST = 1.2  # the tangent of the angle from the heading to the direction of travel
+CLEAR_OF_LANE = 0.5  # metres from the new centreline at which a change is over
+REST = 4.0  # seconds between changes that the route does not need
+
+
+def rolled(vehicles: Vehicles, push: Values, dt: float) -> tuple[Values, Values]:
+    """The speed after a step, and the metres covered. Braking ends at rest."""
+    speed = jnp.maximum(vehicles.speed + push * dt, 0)
+    moving = jnp.where(speed > 0, dt, vehicles.speed / jnp.maximum(-push, 1e-3))
+    return materialise((speed, (vehicles.speed + speed) / 2 * jnp.minimum(moving, dt)))
+
+
+def driven(
+    tables: Tables, before: Vehicles, plan: Plan, dt: float
+) -> tuple[Vehicles, Drivers, Flags]:
+    """The vehicles and their drivers a step later, and which have driven off the map."""
+    drivers = plan.drivers
+    speed, metres = rolled(before, plan.acceleration, dt)
+    cos, sin = cos_sin(before.heading)
+    slip = _slip(tables, before, plan, cos, sin, metres)
+    forward = metres / jnp.sqrt(1 + slip**2)
+    x, y = before.x + forward * (cos - slip * sin), before.y + forward * (sin + slip * cos)
+    turn = forward * slip / (PIVOT + forward)
+    x, y, turn = materialise((x, y, turn))
+
+    beside = plan.beside
+    lane, s = sight.place_at(plan.path, metres)
+    lane, s = where_each(plan.changes_lane, (beside.lane, beside.s + metres), (lane, s))
+    s, offset = jax.vmap(lambda *place: paths.project(tables, *place)[:2])(lane, s, x, y)
+    position = jax.vmap(tracking.position_on, (None, 0, 0, 0))(tables, lane, s, offset)
+    after = before.replace(
+        x=x,
+        y=y,
+        heading=wrap_angle(before.heading + turn),
+        speed=speed,
+        acceleration=(speed - before.speed) / dt,
+        steering=jnp.clip(
+            slip * before.wheelbase / PIVOT / 2, -before.max_steering, before.max_steering
+        ),
+        **vars(position),
+    )
+    leaving = jnp.where(jnp.abs(offset) > CLEAR_OF_LANE, drivers.leaving, -1)
+    drivers = drivers.replace(
+        leaving=jnp.where(plan.changes_lane, before.lane, leaving),
+        leaving_s=jnp.where(plan.changes_lane, before.s, beside.s) + metres,
+        rest=jnp.where(drivers.leaving >= 0, REST, drivers.rest),
+    )
+    return after, drivers, (plan.path[-1].next < 0) & (plan.path[-1].end < metres)
+
+
+def _slip(
+    tables: Tables, vehicles: Vehicles, plan: Plan, cos: Values, sin: Values, metres: Values
+) -> Values:
+    """The tangent of the angle from the heading to the point that the vehicle aims for."""
+    aim = jnp.maximum(jnp.maximum(AIM, AIM_TIME * vehicles.speed), 2 * metres)
+    pace = jnp.maximum(vehicles.speed, 1)
+    # At speed a change eases in; from rest it has to make the most of the road.
+    eased = jnp.clip(4 / pace + 1.2 * (vehicles.lane_width - jnp.abs(vehicles.offset)), 0.3, 1)
+    changing = jnp.minimum(CHANGE_SPEED / pace, jnp.minimum(SWING / vehicles.length, 0.45)) * eased
+    slope = jnp.where(plan.drivers.leaving >= 0, changing, jnp.minimum(RETURN_SPEED / pace, 0.5))
+    offset = towards_zero(vehicles.offset, slope * aim)
+
+    lane, s = sight.place_at(plan.path, aim)
+    inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
+    segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
+    x, y = paths.point_on(segment, s)
+    x, y = x - offset * segment.sin - vehicles.x, y + offset * segment.cos - vehicles.y
+    x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
+    # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
+    onward = jnp.maximum(0.6 * aim - jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin), 0)
+    ahead, left = into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
+    return materialise(jnp.clip(left / jnp.maximum(ahead, 1e-3), -STEEPEST, STEEPEST))

@@ -1,0 +1,90 @@
+"""One decision for every vehicle, by the rules. Traffic and the autopilot both drive by it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxsim.arrays import Flags, Values, materialise, take
+from jaxsim.road import RoadMap, moves
+from jaxsim.road.tables import ENDLESS
+from jaxsim.traffic import following, lane_changes, obstacles, pedestrians, right_of_way, sight
+from jaxsim.traffic.lane_changes import Around, Beside
+from jaxsim.world import Drivers, State
+
+SIGHT = 120.0  # metres
+FAR = 300.0  # metres of `Drivers.free` that are as good as endless
+LOOK_ON = 5.0  # seconds for which a slow car's present speed is all that others count on
+
+
+class Plan(NamedTuple):
+    acceleration: Values
+    room: Values  # metres in which it must be able to stop
+    changes_lane: Flags
+    beside: Beside
+    around: Around
+    path: sight.Path
+    drivers: Drivers
+
+
+def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
+    state, drivers = jax.lax.stop_gradient((state.replace(key=None), drivers))
+    tables, vehicles, style = road.tables, state.vehicles, drivers.style
+    is_agent = jnp.arange(state.roles.total, dtype=jnp.int32) < state.roles.agents
+    speed, desired = jnp.maximum(vehicles.speed, 0), following.desired_speed(state, style)
+    cruise = following.cruising(style, speed, desired)
+
+    path = sight.path_ahead(road, vehicles, SIGHT)
+    beside = lane_changes.beside(tables, state, drivers, path, is_agent)
+    move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(beside.lane)
+    around = lane_changes.around(tables, vehicles, path, beside, move)
+    changes = lane_changes.changes(
+        tables, state, drivers, path, beside, move, around, cruise, is_agent
+    )
+    moving_over = changes | (drivers.leaving >= 0)
+    room, lane_end = lane_changes.last_chance(vehicles, drivers, path, moving_over, is_agent)
+
+    leader = around.leader
+    free = jnp.maximum(leader.gap - style.min_gap, 0) + take(drivers.free, leader.index)
+    free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
+    halted = jnp.zeros_like(is_agent)
+    if count := len(drivers.passages):
+        lines = [sight.line_behind(tables, path), *sight.lines_ahead(tables, path)]
+        lines = sight.nearest(lines, [line.distance < lane_end for line in lines], count + 1)
+        lines[0] = pedestrians.with_crossings(state, drivers, lines[0])
+        let_in = right_of_way.admitted(tables, state, drivers, lines, desired, free, is_agent)
+        room, free = jnp.minimum(room, let_in.room), jnp.minimum(free, let_in.refused)
+        halted, drivers = let_in.halted, let_in.drivers
+
+    curves, road_end = following.for_the_road(tables, vehicles, style, path, ~is_agent, state.dt)
+    driving = jnp.minimum(room, road_end)
+    if state.roles.agents and state.roles.total > 1:
+        driving = jnp.minimum(driving, obstacles.room_before_agents(tables, state, style, path))
+    room = materialise(jnp.where(vehicles.lane >= 0, driving, room))
+    push = jnp.minimum(curves, lane_changes.keeping_distance(style, speed, beside, around))
+    push = jnp.minimum(jnp.where(vehicles.lane >= 0, push, ENDLESS), cruise)
+    push = jnp.minimum(push, following.stopping(style, speed, room))
+    push = jnp.clip(push, -vehicles.max_braking, vehicles.max_acceleration)
+    drivers = _remembered(state, drivers, path, free, halted, is_agent)
+    return Plan(materialise(push), room, changes, beside, around, path, drivers)
+
+
+def _remembered(
+    state: State, drivers: Drivers, path: sight.Path, free: Values, halted: Flags, is_agent: Flags
+) -> Drivers:
+    speed = jnp.abs(state.vehicles.speed)
+    waited = drivers.waited + jnp.where(speed < 0.5, state.dt, 0)
+    waited = jnp.where((speed > 2.5) | halted, 0, waited)
+    # A car that has just been let in will move off. Any other slow one may stay as it is.
+    moving_off = jnp.zeros_like(is_agent)
+    if drivers.tickets:
+        moving_off = (drivers.tickets[0] <= state.tick + 1) & (waited < right_of_way.STALLED)
+    free = jnp.where(moving_off | (speed > 4), free, jnp.minimum(free, LOOK_ON * speed))
+    stuck = (path[0].move & moves.BINDING > 0) & (waited > drivers.style.patience / 2)
+    gave_up = (path[0].move & moves.BINDING > 0) & (path[0].next >= 0) & ~is_agent
+    return drivers.replace(
+        free=jnp.maximum(free, 0),
+        waited=waited,
+        rest=jnp.maximum(drivers.rest - state.dt, 0),
+        gave_up=gave_up & (drivers.gave_up | stuck),
+    )

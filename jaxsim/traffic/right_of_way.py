@@ -1,0 +1,137 @@
+"""Lets drivers into junctions, in an order that cannot form a circle.
+
+A driver stops at the line unless it holds a ticket. It is given one when the signal, the signs,
+the traffic with priority and the room at the exit allow. Where the paths of two ticket holders
+conflict, the later waits for the earlier. So priority is a matter of who is given a ticket, and
+safety does not depend on it.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Flags, Values, materialise, take, take_each
+from jaxsim.road.conflicts import AFTER
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic import encounters
+from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, approach
+from jaxsim.traffic.following import braking_needed
+from jaxsim.traffic.sight import Line
+from jaxsim.world import Drivers, State
+
+STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
+STALE = 10.0  # seconds after which a standing car that has not used its ticket loses it
+
+
+class Admission(NamedTuple):
+    room: Values  # metres in which each driver must be able to stop
+    refused: Values  # to a line at which it expects to stand
+    halted: Flags  # its next line shows red
+    drivers: Drivers
+
+
+def admitted(
+    tables: Tables,
+    state: State,
+    drivers: Drivers,
+    lines: list[Line],
+    desired: Values,
+    free: Values,
+    is_agent: Flags,
+) -> Admission:
+    """`lines` has one more than are planned for. `free` is how far the cars ahead let each go."""
+    vehicles = state.vehicles
+    *ahead, beyond = (approach(tables, state, drivers, line, desired, is_agent) for line in lines)
+    drivers = _with_passage_behind(tables, state, drivers, ahead)
+    tickets, claims = _claims(tables, state, drivers, ahead)
+    verdicts = [
+        encounters.judged(tables, vehicles, drivers, own, ticket, claims)
+        for own, ticket in zip(ahead, tickets, strict=True)
+    ]
+
+    # From the far end: a junction with no room to stand after it needs the next one's ticket too.
+    allowed, tight = [], []
+    following, may_go_on = beyond, jnp.ones_like(is_agent)
+    for own, ticket, verdict in reversed(list(zip(ahead, tickets, verdicts, strict=True))):
+        way = take_each(tables.passages, own.passage)
+        out = way.length - own.past_line + vehicles.length / 2
+        cramped = way.keep_clear & (following.room < out)
+        cramped &= ~following.must_stop_first & ~following.halted
+        blocked = own.halted | verdict.held_up | way.keep_clear & (free < out)
+        welcome = ~own.must_stop_first & (own.protected | ~verdict.gives_way)
+        welcome &= ~cramped | may_go_on | (drivers.waited > drivers.style.patience)
+        keeps = ~blocked & ~_stale(state, ticket)
+        keeps |= braking_needed(vehicles.speed, own.room) > drivers.style.braking
+        may_go_on = own.inside | jnp.where(ticket < NO_TICKET, keeps, welcome & ~blocked)
+        allowed.insert(0, materialise(may_go_on))
+        tight.insert(0, cramped)
+        following = own
+
+    room, refused = beyond.room, jnp.full_like(beyond.room, ENDLESS)
+    through, pulled = jnp.ones_like(is_agent), jnp.zeros_like(is_agent)
+    for number, own in enumerate(ahead):
+        asks = own.near | pulled | (tickets[number] < NO_TICKET)
+        through = own.inside | through & asks & allowed[number]
+        pulled = through & tight[number]
+        tickets[number] = jnp.where(
+            through, jnp.minimum(tickets[number], state.tick + 1), NO_TICKET
+        )
+        # One that overran its waiting place on red still stops at the line itself.
+        line = jnp.where(through, -own.past_line - vehicles.length / 2 - MARGIN, own.room)
+        line = jnp.where(through & ~own.halted, ENDLESS, line)
+        refused = jnp.where(asks | own.halted, jnp.minimum(refused, line), refused)
+        room = jnp.minimum(room, jnp.minimum(line, verdicts[number].room))
+
+    drivers = drivers.replace(
+        passages=tuple(own.passage for own in ahead),
+        tickets=tuple(tickets),
+        past_line=ahead[0].past_line,
+    )
+    return Admission(*materialise((room, refused)), ahead[0].halted, drivers)
+
+
+def _claims(
+    tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
+) -> tuple[list, list[encounters.Claim]]:
+    vehicles = state.vehicles
+    zero = jnp.zeros_like(drivers.behind)
+    behind = (drivers.behind, drivers.behind_past_line, zero, jnp.zeros_like(vehicles.s))
+    tickets, claims = [], [encounters.claim(tables, vehicles, *behind)]
+    coming = (drivers.waited < STALLED) | (vehicles.speed > 0.5)
+    next_up = jnp.ones_like(coming)
+    for own in ahead:
+        forced = state.tick + 1
+        if state.drivers is None:  # nothing remembers who came first, so the furthest in goes first
+            forced = (1e6 - 100 * own.past_line.clip(-1e3, 1e3)).astype(jnp.int32)
+        ticket = materialise(jnp.where(own.inside & (own.ticket == NO_TICKET), forced, own.ticket))
+        holds = ticket < NO_TICKET
+        coming &= ~own.halted
+        shown = jnp.where(holds | next_up, ticket, encounters.NOT_YET)
+        arrival = jnp.where(coming | holds, own.arrival, ENDLESS)
+        claims.append(
+            encounters.claim(tables, vehicles, own.passage, own.past_line, shown, arrival)
+        )
+        tickets.append(ticket)
+        next_up &= holds
+    return tickets, claims
+
+
+def _with_passage_behind(
+    tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
+) -> Drivers:
+    """A vehicle's tail stays in a junction for a while after its centre has left."""
+    vehicles = state.vehicles
+    moved = jnp.abs(vehicles.speed) * state.dt
+    last, past_line = drivers.passages[0], drivers.past_line + moved
+    left = (last >= 0) & (last != ahead[0].passage)
+    left &= take(tables.passages.junction, last) != ahead[0].junction
+    left &= past_line > -0.5
+    behind = jnp.where(left, last, drivers.behind)
+    past_line = jnp.where(left, past_line, drivers.behind_past_line + moved)
+    clear = past_line - vehicles.length / 2 > take(tables.passages.length, behind) + AFTER
+    behind, past_line = materialise((jnp.where(clear, -1, behind), jnp.where(clear, 0, past_line)))
+    return drivers.replace(behind=behind, behind_past_line=past_line)
+
+
+def _stale(state: State, ticket: Values) -> Flags:
+    return (state.tick - ticket > round(STALE / state.dt)) & (state.vehicles.speed < 0.1)

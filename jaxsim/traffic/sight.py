@@ -1,0 +1,107 @@
+"""The lanes and passages ahead of each vehicle. Distances are from its centre."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import Flags, Indices, Values, materialise, take, take_each
+from jaxsim.road import RoadMap, moves
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.vehicles import Vehicles
+
+MOST_LANES = 9
+
+
+class Stretch(NamedTuple):
+    """One lane of a path. Past a dead end, `lane` is -1."""
+
+    lane: Indices
+    start: Values
+    end: Values
+    move: Indices  # see `road.moves`
+    next: Indices
+
+
+class Line(NamedTuple):
+    """The stop line of a passage; with none, `passage` is -1 and the distance is endless."""
+
+    passage: Indices
+    distance: Values
+
+
+Path = list[Stretch]
+
+
+def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
+    """Its own lane, and enough others to cover `metres` unless the lanes are very short."""
+    hops = road.hops(metres)
+    lanes = road.tables.lanes
+    move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
+    lane, start, path = vehicles.lane, -vehicles.s, []
+    for _ in range(MOST_LANES if hops is None else min(hops + 1, MOST_LANES)):
+        move = move_on(lane)
+        end = start + jnp.where(lane >= 0, take(lanes.length, lane), 0)
+        end, following = materialise((end, moves.branch(lanes.successors, lane, move)))
+        path.append(Stretch(lane, start, end, move, following))
+        lane, start = following, end
+    return path
+
+
+def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
+    """The lane at a distance, and `s` on it. Beyond the path, its last lane runs on."""
+    lane, start = path[0].lane, path[0].start
+    for stretch in path[1:]:
+        reached = (stretch.lane >= 0) & (distance > stretch.start)
+        lane, start = (
+            jnp.where(reached, stretch.lane, lane),
+            jnp.where(reached, stretch.start, start),
+        )
+    return materialise((lane, distance - start))
+
+
+def distances_to(path: Path, lane: Indices, s: Values) -> Float[Array, "vehicles places"]:
+    """How far along each path each place is: endless if it is behind, elsewhere, or on lane -1."""
+    lane = jnp.where(lane >= 0, lane, -2)
+    found = jnp.full((len(path[0].lane), len(lane)), ENDLESS, jnp.float32)
+    for number, stretch in reversed(list(enumerate(path))):
+        distance, there = stretch.start[:, None] + s[None], stretch.lane[:, None] == lane[None]
+        found = jnp.where(there if number else there & (distance > 0), distance, found)
+    return found
+
+
+def lines_ahead(tables: Tables, path: Path) -> list[Line]:
+    """At the end of each lane of the path."""
+    passages = (moves.branch(tables.lanes.passages, x.lane, x.move) for x in path)
+    return [Line(materialise(passage), x.end) for passage, x in zip(passages, path, strict=True)]
+
+
+def line_behind(tables: Tables, path: Path) -> Line:
+    """That of the passage which the vehicle is in."""
+    lane = take_each(tables.lanes, path[0].lane)
+    passage = jnp.where(path[0].lane >= 0, lane.passage, -1)
+    return materialise(Line(passage, path[0].start - lane.past_line))
+
+
+def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
+    """The first `count` of the wanted lines."""
+    shape = lines[0].passage.shape
+    found = [Line(jnp.full(shape, -1, jnp.int32), jnp.full(shape, ENDLESS, jnp.float32))] * count
+    for line, is_wanted in reversed(list(zip(lines, wanted, strict=True))):
+        is_wanted = is_wanted & (line.passage >= 0)
+        found = [
+            Line(*(jnp.where(is_wanted, a, b) for a, b in zip(nearer, same, strict=True)))
+            for nearer, same in zip([line, *found], found, strict=False)
+        ]
+    return materialise(found)
+
+
+def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
+    """The first signalled line within `metres` that the front bumper has not crossed."""
+    lines = lines_ahead(road.tables, path_ahead(road, vehicles, metres))
+    lines = [Line(line.passage, line.distance - vehicles.length / 2) for line in lines]
+    wanted = [
+        (take(road.tables.passages.signal, passage) >= 0) & (distance >= 0) & (distance <= metres)
+        for passage, distance in lines
+    ]
+    return nearest(lines, wanted, 1)[0]

@@ -1,0 +1,92 @@
+"""Runs the signal programs, and tells what a passage's signal shows."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from jaxsim.arrays import Flags, Index, Indices, Values, materialise, take, take_each
+from jaxsim.maps.rules import LETTERS
+from jaxsim.road import RoadMap
+from jaxsim.road.tables import CLOCK, ENDLESS, Tables
+from jaxsim.world import Signals, State
+
+UNSIGNALLED = len(LETTERS)
+HOLD = np.iinfo(np.int32).max  # a phase with this much time remaining stays until it is changed
+
+
+class Light(NamedTuple):
+    letter: Indices  # an index into `LETTERS`, or `UNSIGNALLED`
+    until_red: Values  # seconds, for a light that is not red now
+
+    def shows(self, letters: str) -> Flags:
+        return sum(1 << LETTERS.index(letter) for letter in letters) >> self.letter & 1 == 1
+
+
+def cycle_positions(road: RoadMap, clock: float) -> Int[np.ndarray, "maps signals"]:
+    """How far into its cycle each signal is when the files' clock reads `clock` seconds."""
+    positions = np.zeros((len(road.graphs), max(len(g.signals) for g in road.graphs)), np.int32)
+    for row, graph in zip(positions, road.graphs, strict=True):
+        for index, signal in enumerate(graph.signals):
+            since = 0 if signal.offset is None else round((clock - signal.offset) / CLOCK)
+            cycle = sum(max(1, round(phase.duration / CLOCK)) for phase in signal.phases)
+            row[index] = min(since % cycle, HOLD // 2)
+    return positions
+
+
+def started(tables: Tables, map: Index, position: Int[Array, " signals"]) -> Signals:
+    program = take_each(tables.programs, _programs(tables, map, len(position)))
+    position = materialise(position % program.cycle)[:, None]
+    over = (program.ends >= 0) & (program.ends <= position)
+    phase = over.sum(axis=1, dtype=jnp.int32)
+    elapsed = position[:, 0] - jnp.where(over, program.ends, 0).max(axis=1)
+    return Signals(phase, take(tables.phases.duration, program.first_phase + phase) - elapsed)
+
+
+def advanced(tables: Tables, map: Index, signals: Signals, dt: float) -> Signals:
+    first = take(tables.programs.first_phase, _programs(tables, map, len(signals.phase)))
+    remaining = jnp.where(signals.remaining == HOLD, HOLD, signals.remaining - round(dt / CLOCK))
+    following = materialise(take(tables.phases.next, first + signals.phase))
+    over = remaining <= 0
+    return Signals(
+        phase=jnp.where(over, following, signals.phase),
+        remaining=remaining + jnp.where(over, take(tables.phases.duration, first + following), 0),
+    )
+
+
+def in_phase(tables: Tables, state: State, phase: Indices, seconds: Values | None) -> Signals:
+    """Starts each signal's `phase` afresh, unless that is -1 or is not in its program."""
+    assert state.signals is not None
+    program = take_each(tables.programs, _programs(tables, state.map, len(phase)))
+    remaining = take(tables.phases.duration, program.first_phase + phase)
+    if seconds is not None:
+        ticks = jnp.round(jnp.clip(seconds / CLOCK, 1, 2e9)).astype(jnp.int32)
+        remaining = jnp.where(seconds / CLOCK > 2e9, HOLD, ticks)
+    chosen = (phase >= 0) & (phase < (program.ends >= 0).sum(axis=1, dtype=jnp.int32))
+    return Signals(
+        phase=jnp.where(chosen, phase, state.signals.phase),
+        remaining=jnp.where(chosen, remaining, state.signals.remaining),
+    )
+
+
+def light(tables: Tables, state: State, passage: Indices) -> Light:
+    if state.signals is None:
+        return Light(jnp.full_like(passage, UNSIGNALLED), jnp.full(passage.shape, ENDLESS, "f4"))
+    way = take_each(tables.passages, passage)
+    signal = materialise(way.signal)
+    now = take_each(state.signals, signal)
+    first = take(tables.programs.first_phase, take(tables.maps.first_program, state.map) + signal)
+    row = materialise(take(tables.phases.first_light, first + now.phase) + way.link)
+    lamp, signalled = take_each(tables.lights, row), (passage >= 0) & (signal >= 0)
+    until_red = now.remaining.astype(jnp.float32) * CLOCK + lamp.then_open
+    return materialise(
+        Light(
+            jnp.where(signalled, lamp.letter, UNSIGNALLED), jnp.where(signalled, until_red, ENDLESS)
+        )
+    )
+
+
+def _programs(tables: Tables, map: Index, count: int) -> Int[Array, " count"]:
+    """A map with fewer signals runs some of the next map's too, which nothing reads."""
+    return take(tables.maps.first_program, map) + jnp.arange(count, dtype=jnp.int32)
