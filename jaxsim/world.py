@@ -107,7 +107,7 @@ class Demand(struct.PyTreeNode):
     wait_time: Scalar  # seconds by which those that departed were late, in all
     arrived: Index
     travel_time: Scalar  # seconds that those that arrived took, in all
-    next: Int[Array, " queues"]  # the departure at the head of each road's queue
+    next: Int[Array, " queues"]  # the departure at the head of each queue
     departure: Int[Array, " traffic"]  # that each traffic vehicle is
     since: Int[Array, " traffic"]  # the tick on which it left
 

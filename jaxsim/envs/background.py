@@ -77,7 +77,8 @@ def _traffic(
     seed = mix(jax.random.key_data(before.key)[-1], before.tick)
     vacant = ~old.active & ~_lent(before)
     if timetable is None or demand is None:
-        traffic = traffic.replace(destination=drawn_traffic.rerouted(env, traffic, before.tick))
+        fed_up = drawn_traffic.fed_up(drivers, before.tick, env.dt)
+        traffic = traffic.replace(destination=drawn_traffic.rerouted(env, traffic, before.tick, fed_up))
         gone |= drawn_traffic.strayed(env, before.agents, traffic)
         vacant &= drawn_traffic.wanted(env)
         new, style = drawn_traffic.newcomer(env, before, plan, vacant, seed)

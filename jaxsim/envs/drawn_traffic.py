@@ -12,7 +12,8 @@ from jaxsim.road import moves
 from jaxsim.traffic import entering, population
 from jaxsim.traffic.planning import Plan
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State, Style
+from jaxsim.world import Drivers, State, Style
+from jaxsim.traffic.approach import NO_TICKET
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 OFFERS = 4  # places tried on each step
 START_SPEED = 0.9  # of the speed that the driver wants
 SHORTFALL = 0.1  # with more of the traffic waiting than this, the entrances are not enough
+RETHINK = 5.0  # seconds
 GOAL_SALT = 32
 
 
@@ -87,13 +89,21 @@ def newcomer(
     return jax.tree.map(lambda field: take(field, choice), chosen)
 
 
-def rerouted(env: "Env", vehicles: Vehicles, tick: Index) -> Indices:
+def rerouted(env: "Env", vehicles: Vehicles, tick: Index, fed_up: Flags | bool = False) -> Indices:
     """A driver that has reached its destination's road, or cannot, draws another."""
     tables = env.road.tables
     lane = take_each(tables.lanes, vehicles.lane)
     move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
-    done = ~lane.in_junction & ((lane.exit_road == vehicles.destination) | (move >= moves.LOST))
+    done = ~lane.in_junction & ((lane.exit_road == vehicles.destination) | (move >= moves.LOST) | fed_up)
     return jnp.where(done, _destination(env, vehicles, tick), vehicles.destination)
+
+
+def fed_up(drivers: Drivers, tick: Index, dt: float) -> Flags:
+    """Now and then, for one that has long been kept out of a junction. That breaks a gridlock."""
+    if not drivers.tickets:
+        return drivers.gave_up
+    kept_out = (drivers.tickets[0] == NO_TICKET) & (drivers.waited > 1.5 * drivers.style.patience)
+    return kept_out & (tick % max(1, round(RETHINK / dt)) == 0)
 
 
 def strayed(env: "Env", agents: Vehicles, traffic: Vehicles) -> Flags:

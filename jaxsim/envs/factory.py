@@ -109,6 +109,7 @@ def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | No
             vehicle_class=scenario.vehicle_class,
             additional=scenario.additional,
             other_classes=files.vehicle_classes if files else (),
+            retime_signals=scenario.retime_signals,
         )
     if files is None:
         return road, names, None, begin or 0.0

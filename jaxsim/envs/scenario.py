@@ -61,6 +61,7 @@ class Scenario(Settings):
     demand: Files = ()
     begin: float | None = Field(None, ge=0, le=1e9)  # the files' clock at a reset
     end: float | None = Field(None, ge=0)  # of the departures
+    retime_signals: bool
     num_agents: int = Field(1, ge=0, le=1 << 16)
     num_traffic: int = Field(0, ge=0, le=1 << 13)
     num_pedestrians: int = Field(0, ge=0, le=1 << 13)
@@ -207,7 +208,8 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
     missions = [_with_goal(one, given.get("map")) for one in listed(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
     sensors = _by_name(values.get("sensors", tuple(SENSORS) if has_goals else BASIC_SENSORS))
-    defaults = {"max_steps": MISSION_STEPS} if has_goals else {}
+    defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
+    defaults["retime_signals"] = not given.get("demand") and given.get("begin") is None
     defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
     sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
     return defaults | given | {"mission": missions, "sensors": sensors}

@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxsim.arrays import Index, Scalar, as_array, take
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
+from jaxsim.maps.retiming import self_running
 from jaxsim.maps.sources import MapSource
 from jaxsim.maps.xml_file import FileName
 from jaxsim.road import cache, lookup, paths, routes, tracking
@@ -129,10 +130,12 @@ def load_map(
     vehicle_class: str = "passenger",
     additional: Sequence[FileName] = (),
     other_classes: Sequence[str] = (),
+    retime_signals: bool = False,
 ) -> RoadMap:
     """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device.
 
-    The keywords are those of `jaxsim.maps.read_map`.
+    `retime_signals` changes the programs that would leave a light red for over ten minutes. The
+    other keywords are those of `jaxsim.maps.read_map`.
     """
     sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources:
@@ -140,7 +143,7 @@ def load_map(
     read = partial(
         read_map, vehicle_class=vehicle_class, additional=additional, other_classes=other_classes
     )
-    local = [read(one).recentred() for one in sources]
+    local = [(self_running(x) if retime_signals else x).recentred() for x in map(read, sources)]
     graphs, origins = zip(*local, strict=True)
     digests = [graph.digest() for graph in graphs]
     tables = concatenate(list(map(cache.compiled, graphs, digests)))

@@ -54,7 +54,7 @@ def approach(
         (to_line - setback - MARGIN, jnp.minimum(way.speed * style.cornering, desired + 3))
     )
     ticket = jnp.full_like(line.passage, NO_TICKET)
-    for passage, held in zip(drivers.passages, drivers.tickets, strict=True):
+    for passage, held in zip(drivers.passages[::-1], drivers.tickets[::-1], strict=True):
         ticket = jnp.where(passage == line.passage, held, ticket)
 
     reached = jnp.sqrt(speed**2 + 2 * style.acceleration * jnp.maximum(to_line, 0) + 1e-9)

@@ -13,6 +13,9 @@ from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, time_to_cover
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers
 
+# Seconds after which a driver edges past a standing vehicle in a junction, and may touch it. Where
+# junctions overlap, cars can each stand in the way of the next, and nothing else would free them.
+SQUEEZE_PAST = 150.0
 NOT_YET = NO_TICKET + 1  # in place of a ticket: it has still to be let into an earlier passage
 
 
@@ -109,6 +112,7 @@ def judged(
         gone, outside * mine(jnp.clip(0.8 * vehicles.max_braking / style.braking, 1, 2)), outside
     )
     room = jnp.where((meet.kind == CROSS) | (gap < 0), outside, jnp.maximum(outside, behind))
+    first &= ~(mine(drivers.waited > SQUEEZE_PAST) & (their_speed < 0.1))
     room = lowest(jnp.where(live & first, room, ENDLESS))
 
     # A merge is over at the exit, where ordinary following takes over.
@@ -132,7 +136,7 @@ def judged(
     unadmitted = queueing & (lead > 0) & (their_at < 0) & (their_ticket != NOT_YET)
     unadmitted &= (their_ticket == NO_TICKET) | (their_ticket > mine(ticket))
     fills_exit = drivers.free[None] < their_way_out - AFTER + mine(vehicles.length + style.min_gap)
-    held_up = unadmitted | following & earlier & mine(keep_clear) & fills_exit
+    held_up = unadmitted | following & earlier & mine(keep_clear & (patience > 0)) & fills_exit
     worst = jnp.where(live, jnp.where(held_up, 2, gives_way.astype(jnp.int32)), 0).max(axis=1)
     worst = materialise(worst)
     return Verdict(materialise(room), worst == 1, worst == 2)

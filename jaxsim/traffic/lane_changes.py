@@ -67,8 +67,10 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(own.left >= 0, 1, -1), turn))
     cos, sin = cos_sin(vehicles.heading - vehicles.lane_heading)
     reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
-    straddles = is_agent & (jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2)
-    straddles &= jnp.abs(vehicles.offset) > 0.4
+    straddles = jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2
+    aside = take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s))
+    straddles &= jnp.where(is_agent, jnp.abs(vehicles.offset) > 0.4, jnp.abs(vehicles.offset - aside) > 0.9)
+    straddles &= jnp.where(vehicles.offset > 0, own.left, own.right) >= 0
     side = materialise(jnp.where(straddles, jnp.where(vehicles.offset > 0, 1, -1), side))
 
     leaving = drivers.leaving >= 0
@@ -101,13 +103,14 @@ def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: 
     to_side = materialise(jnp.where(someone_else & vehicles.active[:, None], to_side, ENDLESS))
 
     onward = moves.branch(tables.lanes.successors, other.lane, move)
-    onward, rest = materialise((onward, take(tables.lanes.length, other.lane) - other.s))
+    rest, turn = take(tables.lanes.length, other.lane) - other.s, take_each(tables.lanes, onward)
+    beyond = jnp.where(onward >= 0, turn.exit_lane, -1)
+    onward, rest, beyond, further = materialise((onward, rest, beyond, rest + turn.length))
     shared = other.overlaps[None] & (other.lane[:, None] == other.lane[None]) & someone_else
     along = jnp.where(shared, other.s[None] - other.s[:, None], ENDLESS)
-    side_ahead = jnp.where(onward[:, None] == lane[None], rest[:, None] + vehicles.s[None], along)
-    side_ahead = jnp.where(
-        other.lane[:, None] == lane[None], vehicles.s[None] - other.s[:, None], side_ahead
-    )
+    side_ahead = along
+    for there, start in ((beyond, further), (onward, rest), (other.lane, -other.s)):
+        side_ahead = jnp.where(there[:, None] == lane[None], start[:, None] + vehicles.s[None], side_ahead)
     cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
     speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
 
@@ -201,6 +204,7 @@ def last_chance(
         binding &= (stretch.next < 0) | ~lost
         early = jnp.maximum(stretch.end - nose - 2 * vehicles.length - 3, stretch.start + nose)
         early = jnp.where(moving_over & (number == 0), ENDLESS, early)
-        wait = jnp.where(binding, jnp.minimum(early, stretch.end - nose), wait)
+        last = jnp.maximum(stretch.end - nose, jnp.minimum(stretch.start + 1, stretch.end))
+        wait = jnp.where(binding, jnp.minimum(early, last), wait)
         end = jnp.where(binding, stretch.end, end)
     return materialise((wait, end))

@@ -32,7 +32,8 @@ AIM, AIM_TIME = 1.5, 0.3  # metres ahead, or seconds if that is more
 CHANGE_SPEED, RETURN_SPEED = 1.1, 2.0  # m/s sideways: in a lane change, and back to the centre
 SWING = 1.8  # metres by which a lane change may put the nose out from the tail
 STEEPEST = 1.2  # the tangent of the angle from the heading to the direction of travel
-CLEAR_OF_LANE = 0.5  # metres from the new centreline at which a change is over
+LAG = 0.3  # the part of a step by which its progress along the lane may fall short
+CLEAR_OF_LANE = 0.6  # metres from the new centreline at which a change is over
 REST = 4.0  # seconds between changes that the route does not need
 
 
@@ -59,7 +60,9 @@ def driven(
     beside = plan.beside
     lane, s = sight.place_at(plan.path, metres)
     lane, s = where_each(plan.changes_lane, (beside.lane, beside.s + metres), (lane, s))
-    s, offset = jax.vmap(lambda *place: paths.project(tables, *place)[:2])(lane, s, x, y)
+    projected, offset = jax.vmap(lambda *place: paths.project(tables, *place)[:2])(lane, s, x, y)
+    # Inside a sharp corner the projection alone would stall, short of the next segment.
+    s = jnp.maximum(projected, s - LAG * metres)
     position = jax.vmap(tracking.position_on, (None, 0, 0, 0))(tables, lane, s, offset)
     after = before.replace(
         x=x,
@@ -72,7 +75,9 @@ def driven(
         ),
         **vars(position),
     )
-    leaving = jnp.where(jnp.abs(offset) > CLEAR_OF_LANE, drivers.leaving, -1)
+    astray = offset - take(tables.bins.aside, paths.bin_at(tables, lane, position.s))
+    tail = astray - before.length / 2 * wrap_angle(after.heading - position.lane_heading)
+    leaving = jnp.where(jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE, drivers.leaving, -1)
     drivers = drivers.replace(
         leaving=jnp.where(plan.changes_lane, before.lane, leaving),
         leaving_s=jnp.where(plan.changes_lane, before.s, beside.s) + metres,
@@ -91,13 +96,14 @@ def _slip(
     eased = jnp.clip(4 / pace + 1.2 * (vehicles.lane_width - jnp.abs(vehicles.offset)), 0.3, 1)
     changing = jnp.minimum(CHANGE_SPEED / pace, jnp.minimum(SWING / vehicles.length, 0.45)) * eased
     slope = jnp.where(plan.drivers.leaving >= 0, changing, jnp.minimum(RETURN_SPEED / pace, 0.5))
-    offset = towards_zero(vehicles.offset, slope * aim)
-
     lane, s = sight.place_at(plan.path, aim)
     inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
+    aside = take(tables.bins.aside, paths.bin_at(tables, lane, inside))
+    offset = aside + towards_zero(vehicles.offset - aside, slope * aim)
     segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
     x, y = paths.point_on(segment, s)
-    x, y = x - offset * segment.sin - vehicles.x, y + offset * segment.cos - vehicles.y
+    lane_cos, lane_sin = cos_sin(vehicles.lane_heading)
+    x, y = x - offset * lane_sin - vehicles.x, y + offset * lane_cos - vehicles.y
     x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
     # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
     onward = jnp.maximum(0.6 * aim - jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin), 0)

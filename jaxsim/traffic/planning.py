@@ -73,8 +73,8 @@ def _remembered(
     state: State, drivers: Drivers, path: sight.Path, free: Values, halted: Flags, is_agent: Flags
 ) -> Drivers:
     speed = jnp.abs(state.vehicles.speed)
-    waited = drivers.waited + jnp.where(speed < 0.5, state.dt, 0)
-    waited = jnp.where((speed > 2.5) | halted, 0, waited)
+    waited = drivers.waited + jnp.where((speed < 0.5) & ~halted, state.dt, 0)
+    waited = jnp.where(speed > 2.5, 0, waited)
     # A car that has just been let in will move off. Any other slow one may stay as it is.
     moving_off = jnp.zeros_like(is_agent)
     if drivers.tickets:

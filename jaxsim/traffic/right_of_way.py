@@ -125,7 +125,7 @@ def _with_passage_behind(
     last, past_line = drivers.passages[0], drivers.past_line + moved
     left = (last >= 0) & (last != ahead[0].passage)
     left &= take(tables.passages.junction, last) != ahead[0].junction
-    left &= past_line > -0.5
+    left &= (past_line > -0.5) & (vehicles.lane >= 0)
     behind = jnp.where(left, last, drivers.behind)
     past_line = jnp.where(left, past_line, drivers.behind_past_line + moved)
     clear = past_line - vehicles.length / 2 > take(tables.passages.length, behind) + AFTER

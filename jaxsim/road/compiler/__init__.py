@@ -7,7 +7,7 @@ from jaxsim.road.compiler import (
     candidates,
     curves,
     decks,
-    junctions,
+    junctions, overlaps,
     routing,
     signals,
     surface,
@@ -33,7 +33,9 @@ def compile_tables(graph: LaneGraph) -> Tables:
     tiling = Tiling(lines, paved, reach)
     nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
     surface_of_cell, surface_lists = surface.lists(tiling, paved)
-    rules = junctions.compile_rules(graph, lines, links, np.minimum(entry_speed, speed_limit))
+    deck = decks.deck_of_bins(graph, lines)
+    aside = overlaps.keep_aside(graph, lines, deck)
+    rules = junctions.compile_rules(graph, lines, links, np.minimum(entry_speed, speed_limit), aside)
     return Tables(
         lanes=table(
             Lanes,
@@ -53,7 +55,8 @@ def compile_tables(graph: LaneGraph) -> Tables:
             Bins,
             segment=lines.packed_bins(),
             curve_speed=curve_speed,
-            deck=decks.deck_of_bins(graph, lines),
+            deck=deck,
+            aside=aside,
         ),
         maps=table(
             Maps,

@@ -55,8 +55,9 @@ def compile_rules(
     lines: Centrelines,
     links: dict[str, np.ndarray],
     speed: Float[np.ndarray, " lanes"],
+    aside: Float[np.ndarray, " bins"],
 ) -> Rules:
-    ways = _driven(graph, lines, links["successors"], speed)
+    ways = _driven(graph, lines, links["successors"], speed, _tracks(graph, lines, aside))
     ways += [way for crossing in graph.crossings for way in _walked(crossing)]
     road = links["abreast"][:, 0]
     # Row 0 is what -1, "no passage", reads.
@@ -111,8 +112,19 @@ def compile_rules(
     return Rules(passages, table(Conflicts, packed=np.concatenate(packed)), lane_columns)
 
 
+def _tracks(graph: LaneGraph, lines: Centrelines, aside: np.ndarray) -> list[np.ndarray]:
+    """The line that traffic takes along each lane, as complex points."""
+    tracks = [lane.centreline @ [1, 1j] for lane in graph.lanes]
+    for lane in np.unique(lines.bin_lane[aside != 0]):
+        bins = np.flatnonzero(lines.bin_lane == lane)
+        place = (lines.bin_lane[bins], lines.bin_s[bins])
+        left = 1j * np.exp(1j * lines.heading[lines.segment_at(*place)])
+        tracks[lane] = lines.point_at(*place) @ [1, 1j] + aside[bins] * left
+    return tracks
+
+
 def _driven(
-    graph: LaneGraph, lines: Centrelines, successors: np.ndarray, speed: np.ndarray
+    graph: LaneGraph, lines: Centrelines, successors: np.ndarray, speed: np.ndarray, tracks: list[np.ndarray]
 ) -> list[_Way]:
     rules = {(way.source, way.target): index for index, way in enumerate(graph.connections)}
     ways = []
@@ -137,8 +149,8 @@ def _driven(
                 if index >= 0
                 else Connection(source=entry, target=lane),
                 rule_index=index,
-                points=np.concatenate([x.centreline for x in chain]) @ [1, 1j],
-                line=chain[0].length,
+                points=np.concatenate([tracks[i] for i in (entry, *inside, lane)]),
+                line=np.abs(np.diff(tracks[entry])).sum(),
                 length=sum(x.length for x in chain[1:-1]),
                 speed=max(1.0, speed[[*inside, lane]].min()),
             )

@@ -1,4 +1,4 @@
-"""Departures as tables: a queue for each road that vehicles start on."""
+"""Departures as tables: a queue for each choice of lanes that vehicles start in."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -58,9 +58,9 @@ def timetable(
     destinations = dict(zip(routes, starts, strict=True))
     number = survey.lanes.number.tolist()
 
-    queues: dict[str, list[tuple]] = {}
+    queues: dict[tuple[int, ...], list[tuple]] = {}
     for x in departures:
-        queues.setdefault(x.route[0], []).append(
+        queues.setdefault(x.lanes, []).append(
             (
                 min(NEVER, int(np.ceil((x.time - begin) / dt - 1e-6))),
                 types[x.type],
