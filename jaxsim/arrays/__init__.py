@@ -1,12 +1,13 @@
 """Array types and helpers shared by the device code. Internal."""
 
 from jaxsim.arrays.checks import as_array, checked_key
-from jaxsim.arrays.fusion import materialise
+from jaxsim.arrays.fusion import cut, materialise
 from jaxsim.arrays.hashing import mix, unit_interval
 from jaxsim.arrays.named import NamedArrays, flatten
 from jaxsim.arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
 from jaxsim.arrays.select import (
     cheapest,
+    each,
     joined,
     lowest,
     places,
@@ -31,6 +32,8 @@ __all__ = [
     "cheapest",
     "checked_key",
     "cos_sin",
+    "cut",
+    "each",
     "flatten",
     "into_frame",
     "joined",

@@ -6,6 +6,7 @@ work. An `optimization_barrier` stops that from jax 0.11.2 on. Older versions re
 before fusion; but XLA never copies an integer division, and LLVM then deletes a division by one.
 """
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -23,6 +24,19 @@ def materialise(tree: Tree) -> Tree:
     return jax.tree.map(_materialise.bind, tree)
 
 
+def cut(tree: Tree) -> Tree:
+    """As `materialise`, but it also holds for an array with only one use, at the cost of a copy.
+
+    It is for large arrays on either side of a gather.
+    """
+    return jax.tree.map(_cut.bind, tree)
+
+
+def _through_a_branch(x: Array) -> Array:
+    always = lax.optimization_barrier((x, jnp.bool_(True)))
+    return lax.cond(always[1], lambda x: x, jnp.zeros_like, always[0])
+
+
 def _divide_by_one(x: Array) -> Array:
     if x.dtype != jnp.bool_ and x.dtype.itemsize != 4:
         return x
@@ -33,11 +47,17 @@ def _divide_by_one(x: Array) -> Array:
     return bits != 0 if x.dtype == jnp.bool_ else lax.bitcast_convert_type(bits, x.dtype)
 
 
-_materialise = Primitive("materialise")
-_materialise.def_impl(lambda x: x)
-_materialise.def_abstract_eval(lambda x: x)
-ad.deflinear2(_materialise, lambda cotangent, _: [cotangent])
-batching.defvectorized(_materialise)
-mlir.register_lowering(_materialise, lambda _, x: [x])
-_on_cpu = lax.optimization_barrier if jax.__version_info__ >= (0, 11, 2) else _divide_by_one
-mlir.register_lowering(_materialise, mlir.lower_fun(_on_cpu, False), platform="cpu")
+def _identity(name: str, on_old_cpu: Callable[[Array], Array]) -> Primitive:
+    primitive = Primitive(name)
+    primitive.def_impl(lambda x: x)
+    primitive.def_abstract_eval(lambda x: x)
+    ad.deflinear2(primitive, lambda cotangent, _: [cotangent])
+    batching.defvectorized(primitive)
+    mlir.register_lowering(primitive, lambda _, x: [x])
+    on_cpu = lax.optimization_barrier if jax.__version_info__ >= (0, 11, 2) else on_old_cpu
+    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, False), platform="cpu")
+    return primitive
+
+
+_materialise = _identity("materialise", _divide_by_one)
+_cut = _identity("cut", _through_a_branch)

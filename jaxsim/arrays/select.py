@@ -1,5 +1,6 @@
 """Gathers, choices and minimums, in the forms that XLA runs fastest."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -59,12 +60,12 @@ def cheapest(cost: Float[Array, " options"]) -> tuple[Index, Scalar]:
     return best & _position_bits(len(cost)), lax.bitcast_convert_type(best, jnp.float32)
 
 
-def lowest(values: Float[Array, "*batch options"]) -> Float[Array, "*batch"]:
-    """The minimum over the last axis, or zero if that is negative. It carries no gradient.
+def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Array, "*batch"]:
+    """The minimum over an axis, or zero if that is negative. It carries no gradient.
 
     Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
     """
-    bits = lax.bitcast_convert_type(lax.stop_gradient(values), jnp.int32).min(axis=-1)
+    bits = lax.bitcast_convert_type(lax.stop_gradient(values), jnp.int32).min(axis=axis)
     return lax.bitcast_convert_type(jnp.maximum(bits, 0), jnp.float32)
 
 
@@ -75,6 +76,13 @@ def rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
 def joined(*trees: Tree) -> Tree:
     """The rows of each pytree, one after another."""
     return jax.tree.map(lambda *fields: jnp.concatenate(fields), *trees)
+
+
+def each(function: Callable[..., Tree], *lists: Sequence[Any]) -> list[Tree]:
+    """`list(map(function, *lists))` as one batched call, which is traced and compiled once."""
+    stacked = [jax.tree.map(lambda *fields: jnp.stack(fields), *items) for items in lists]
+    results = jax.vmap(function)(*materialise(stacked))
+    return [jax.tree.map(lambda field, n=n: field[n], results) for n in range(len(lists[0]))]
 
 
 def places(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:

@@ -13,11 +13,12 @@ from jaxsim.cli.commands import Result, overrides
 from jaxsim.envs import TimeStep, VecEnv, make
 from jaxsim.world import State
 
-WORLDS = {"bench/lane-follow": 1024, "bench/self-play": 128}
+WORLDS = {"bench/lane-follow": 1024, "bench/self-play": 128, "bench/traffic": 128}
 OTHER_WORLDS = 128
 STEPS, REPEATS = 50, 9
 
 Carry = tuple[State, TimeStep]
+Counts = Int[Array, " steps"]
 
 
 def bench(options: Namespace) -> Result:
@@ -34,13 +35,15 @@ def bench(options: Namespace) -> Result:
 
 def rollout(
     batch: VecEnv, start: Carry, actions: Num[Array, "steps envs agents parts"]
-) -> tuple[Carry, Int[Array, " steps"]]:
-    """Also counts the agents that act. Each time step is carried, so XLA can drop no part of it."""
+) -> tuple[Carry, tuple[Counts, Counts]]:
+    """Also counts the agents that act, and the vehicles that move.
 
-    def step(now: Carry, action: Array) -> tuple[Carry, Array]:
-        return jax.lax.optimization_barrier(batch.step(now[0], action)), now[1].active.sum(
-            dtype=jnp.int32
-        )
+    Each time step is carried, so XLA can drop no part of it.
+    """
+
+    def step(now: Carry, action: Array) -> tuple[Carry, tuple[Array, Array]]:
+        agents, vehicles = (x.active.sum(dtype=jnp.int32) for x in (now[1], now[0].vehicles))
+        return jax.lax.optimization_barrier(batch.step(now[0], action)), (agents, vehicles)
 
     return jax.lax.scan(step, start, actions)
 
@@ -54,7 +57,7 @@ def measure(batch: VecEnv, seed: int = 0) -> dict[str, Any]:
     compiled = jax.jit(rollout).lower(*arguments).compile()
     compile_seconds = time.perf_counter() - began
 
-    agent_steps = sum(compiled(*arguments)[1].tolist())
+    agent_steps, vehicle_steps = (sum(x.tolist()) for x in compiled(*arguments)[1])
     wall, cpu = [], []
     for _ in range(REPEATS):
         began, spent = time.perf_counter(), time.process_time()
@@ -62,12 +65,12 @@ def measure(batch: VecEnv, seed: int = 0) -> dict[str, Any]:
         wall.append(time.perf_counter() - began)
         cpu.append(time.process_time() - spent)
     on_cpu = jax.default_backend() == "cpu"
-    return {
-        "map": ", ".join(batch.env.maps),
-        "envs": batch.num_envs,
-        "agents": batch.env.num_agents,
-        "agent_steps": agent_steps,
-        "agent_steps_per_second": agent_steps / statistics.median(wall),
-        "agent_steps_per_cpu_second": agent_steps / statistics.median(cpu) if on_cpu else None,
-        "compile_seconds": compile_seconds,
-    }
+    counts = {"agent_steps": agent_steps}
+    if batch.env.num_traffic:
+        counts["vehicle_steps"] = vehicle_steps
+    result: dict[str, Any] = {"map": ", ".join(batch.env.maps), "envs": batch.num_envs, "agents": batch.env.num_agents}
+    for name, count in counts.items():
+        result[name] = count
+        result[f"{name}_per_second"] = count / statistics.median(wall)
+        result[f"{name}_per_cpu_second"] = count / statistics.median(cpu) if on_cpu else None
+    return result | {"compile_seconds": compile_seconds}

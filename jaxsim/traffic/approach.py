@@ -43,7 +43,7 @@ def time_to_cover(metres: Values, speed: Values, push: Values, top: Values) -> V
 
 
 def approach(
-    tables: Tables, state: State, drivers: Drivers, line: Line, desired: Values, is_agent: Flags
+    tables: Tables, state: State, drivers: Drivers, desired: Values, is_agent: Flags, line: Line
 ) -> Approach:
     vehicles, style = state.vehicles, drivers.style
     exists = (line.passage >= 0) & vehicles.active

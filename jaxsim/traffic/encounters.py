@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array
 
-from jaxsim.arrays import Flags, Indices, Values, lowest, materialise, take, take_each
+from jaxsim.arrays import Flags, Indices, Values, cut, materialise, take, take_each
 from jaxsim.road import conflicts
-from jaxsim.road.conflicts import AFTER, APART, CROSS, FOLLOW, QUEUE
+from jaxsim.road.conflicts import AFTER, APART, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, time_to_cover
 from jaxsim.vehicles import Vehicles
@@ -17,6 +18,8 @@ from jaxsim.world import Drivers
 # junctions overlap, cars can each stand in the way of the next, and nothing else would free them.
 SQUEEZE_PAST = 150.0
 NOT_YET = NO_TICKET + 1  # in place of a ticket: it has still to be let into an earlier passage
+GIVES_WAY, HELD_UP = 1, 2
+TYPICAL_CROSSING = 15.0  # metres, over which a driver's pace through a junction is worked out
 
 
 class Claim(NamedTuple):
@@ -35,108 +38,156 @@ class Verdict(NamedTuple):
     held_up: Flags  # the car ahead has not been let in, or one that merges will fill the exit
 
 
+class _Self(NamedTuple):
+    """What a driver brings to each comparison, worked out once. Fields are [drivers, 1]."""
+
+    at: Array
+    ticket: Array
+    speed: Array
+    half: Array
+    following_gap: Array
+    per_braking: Array  # turns a squared speed into a stopping distance
+    reserve: Array  # how many times its usual braking it could call on
+    arrival: Array
+    time_gap: Array
+    pace: Array  # seconds for each metre through the junction
+    top_speed: Array
+    patience: Array  # 1 at first, and 0 when it will force its way in
+    needs_exit: Array  # metres that it needs free beyond the junction, or -ENDLESS
+    squeezes: Array
+
+
+class _Pair(NamedTuple):
+    """Fields are [drivers, others]."""
+
+    meet: Conflict
+    their_at: Array
+    their_ticket: Array
+    their_speed: Array
+    their_half: Array
+    lead: Array  # of their centre on ours, where the two paths are lined up
+    earlier: Array  # their ticket is
+    to_zone: Array  # from our front bumper
+    their_to_zone: Array
+    their_way_out: Array  # until their tail is clear
+
+
 def claim(
-    tables: Tables,
-    vehicles: Vehicles,
-    passage: Indices,
-    past_line: Values,
-    ticket: Indices,
-    arrival: Values,
+    tables: Tables, vehicles: Vehicles, passage: Indices, past_line: Values, ticket: Indices, arrival: Values
 ) -> Claim:
     way = take_each(tables.passages, passage)
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     junction = jnp.where((passage >= 0) & vehicles.active, way.junction, -2)
     column = way.number * conflicts.SIZE_PAIRS + long
-    return materialise(Claim(junction, column, past_line, ticket, arrival))
+    return Claim(junction, column, past_line, ticket, arrival)
 
 
 def judged(
-    tables: Tables,
-    vehicles: Vehicles,
-    drivers: Drivers,
-    own: Approach,
-    ticket: Indices,
-    claims: list[Claim],
+    tables: Tables, vehicles: Vehicles, drivers: Drivers, claims: list[Claim], own: Approach, ticket: Indices
 ) -> Verdict:
-    """Arrays here are [drivers, others]."""
-
-    def mine(value: Array) -> Array:
-        return value[:, None]
+    way = take_each(tables.passages, own.passage)
+    long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
+    row, unit, junction = cut((way.first_conflict + 2 * long, way.unit, own.junction))
+    me = _Self(*(x[:, None] for x in cut(_prepared(vehicles, drivers, own, ticket, way.keep_clear))))
+    speed = jnp.maximum(vehicles.speed, 0)
+    speed, their_pace, half = materialise((speed, 1 / jnp.maximum(speed, 5), vehicles.length / 2))
 
     def claimed(field: str, otherwise: float) -> Array:
         found = jnp.asarray(otherwise, getattr(claims[0], field).dtype)
         for one in reversed(claims):
-            found = jnp.where(
-                mine(own.junction) == one.junction[None], getattr(one, field)[None], found
-            )
+            found = jnp.where(junction[:, None] == one.junction[None], getattr(one, field)[None], found)
         return found
 
-    style, way = drivers.style, take_each(tables.passages, own.passage)
-    long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
-    row, unit, keep_clear = materialise((way.first_conflict + 2 * long, way.unit, way.keep_clear))
-    index = jnp.arange(len(row), dtype=jnp.int32)
-    column = claimed("column", -1)
+    index, column = jnp.arange(len(row), dtype=jnp.int32), claimed("column", -1)
     # Entry 0 of the table is a pair that never meets.
-    entry = materialise(
-        jnp.where((column >= 0) & (mine(index) != index[None]), mine(row) + column, 0)
+    entry = jnp.where((column >= 0) & (index[:, None] != index[None]), row[:, None] + column, 0)
+    meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), unit[:, None])
+    their_at, their_ticket = claimed("past_line", 0), claimed("ticket", NOT_YET)
+    tie = (index[None] < index[:, None]).astype(jnp.int32)
+    pair = _Pair(
+        meet=meet,
+        their_at=their_at,
+        their_ticket=their_ticket,
+        their_speed=speed[None],
+        their_half=half[None],
+        lead=their_at - me.at + jnp.where(meet.kind == QUEUE, 0, meet.end - meet.their_end),
+        earlier=(their_ticket < NO_TICKET) & (their_ticket - tie < me.ticket),
+        to_zone=meet.start - me.at - me.half,
+        their_to_zone=meet.their_start - their_at - half[None],
+        their_way_out=meet.their_end - their_at + half[None],
     )
-    meet = conflicts.unpacked(materialise(take(tables.conflicts.packed, entry)), mine(unit))
+    live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
+    room = jnp.where(live & _goes_first(me, pair), jnp.maximum(_room_behind(me, pair), 0), ENDLESS)
+    gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), their_pace[None])
+    objection = jnp.where(_holds_up(me, pair, drivers.free[None]), HELD_UP, gives_way.astype(jnp.int32))
+    # One integer carries both results, so each pair is worked out once.
+    both = materialise(lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | jnp.where(live, objection, 0))
+    nearest, worst = materialise((both.min(axis=1), (both & 3).max(axis=1)))
+    return Verdict(lax.bitcast_convert_type(nearest, jnp.float32), worst == GIVES_WAY, worst == HELD_UP)
 
-    speed, half = jnp.maximum(vehicles.speed, 0), vehicles.length / 2
-    at, their_at = mine(own.past_line), claimed("past_line", 0)
-    their_speed, their_half, their_ticket = speed[None], half[None], claimed("ticket", NOT_YET)
-    to_zone, their_to_zone = meet.start - at - mine(half), meet.their_start - their_at - their_half
-    their_way_out = meet.their_end - their_at + their_half
-    live = (meet.kind != APART) & (at - mine(half) < meet.end) & (their_way_out > 0)
-    queueing, following = meet.kind == QUEUE, meet.kind == FOLLOW
-    lead = their_at - at + jnp.where(queueing, 0, meet.end - meet.their_end)
-    let_in = their_ticket < NO_TICKET
-    earlier = let_in & (their_ticket - (index[None] < mine(index)).astype(jnp.int32) < mine(ticket))
 
-    # Tickets set the order, but one that is already in the zone cannot be waited for outside it.
-    we_are_in, they_are_in = to_zone < 0, their_to_zone < 0
-    alone_in = we_are_in ^ they_are_in
-    merges_first = jnp.where(
-        we_are_in, (lead > 0) & (they_are_in | earlier), earlier | they_are_in & (lead > 0)
-    )
-    first = let_in & jnp.where(following, merges_first, jnp.where(alone_in, they_are_in, earlier))
-    first = jnp.where(queueing, (lead > 0) & (their_at > 0) & ~meet.yields, first)
-
-    gap = lead - mine(half) - their_half
-    behind = gap - mine(0.7 * (style.min_gap + speed * style.headway))
-    behind += their_speed**2 * mine(0.5 / style.braking)
-    outside = to_zone - MARGIN
-    # If they will be gone in time, it is enough that hard braking could still stop us.
-    gone = their_way_out * mine(speed) < (outside - mine(0.5 * speed)) * their_speed
-    outside = jnp.where(
-        gone, outside * mine(jnp.clip(0.8 * vehicles.max_braking / style.braking, 1, 2)), outside
-    )
-    room = jnp.where((meet.kind == CROSS) | (gap < 0), outside, jnp.maximum(outside, behind))
-    first &= ~(mine(drivers.waited > SQUEEZE_PAST) & (their_speed < 0.1))
-    room = lowest(jnp.where(live & first, room, ENDLESS))
-
-    # A merge is over at the exit, where ordinary following takes over.
-    through = jnp.where(following, meet.end - AFTER, meet.end + mine(vehicles.length))
-    cleared = mine(own.arrival + style.time_gap) + time_to_cover(
-        through, mine(own.line_speed), mine(style.acceleration), mine(own.top_speed)
-    )
-    cleared += jnp.where(following, jnp.maximum(their_speed - mine(own.top_speed), 0) / 4, 0)
-    entered = mine(own.arrival + 0.5) + jnp.maximum(meet.start, 0) / mine(
-        jnp.maximum(own.line_speed, 3)
-    )
-    their_way_in = jnp.minimum(jnp.maximum(meet.their_start, 0), their_to_zone)
-    they_enter = claimed("arrival", ENDLESS) + their_way_in / jnp.maximum(their_speed, 5)
-    their_way_past = jnp.where(following, their_to_zone + 2 * their_half, their_way_out)
+def _prepared(vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indices, keep_clear: Flags) -> _Self:
+    style, speed = drivers.style, jnp.maximum(vehicles.speed, 0)
     patience = jnp.maximum(1 - (drivers.waited / style.patience) ** 2, 0)
-    too_close = (jnp.maximum(they_enter, 0) < cleared * mine(patience)) & (
-        their_way_past > entered * their_speed
+    across = time_to_cover(jnp.float32(TYPICAL_CROSSING), own.line_speed, style.acceleration, own.top_speed)
+    return _Self(
+        at=own.past_line,
+        ticket=ticket,
+        speed=speed,
+        half=vehicles.length / 2,
+        following_gap=0.7 * (style.min_gap + speed * style.headway),
+        per_braking=0.5 / style.braking,
+        reserve=jnp.clip(0.8 * vehicles.max_braking / style.braking, 1, 2),
+        arrival=own.arrival,
+        time_gap=style.time_gap,
+        pace=across / TYPICAL_CROSSING,
+        top_speed=own.top_speed,
+        patience=patience,
+        needs_exit=jnp.where(keep_clear & (patience > 0), vehicles.length + style.min_gap, -ENDLESS),
+        squeezes=drivers.waited > SQUEEZE_PAST,
     )
-    gives_way = meet.yields & ~queueing & too_close
 
-    unadmitted = queueing & (lead > 0) & (their_at < 0) & (their_ticket != NOT_YET)
-    unadmitted &= (their_ticket == NO_TICKET) | (their_ticket > mine(ticket))
-    fills_exit = drivers.free[None] < their_way_out - AFTER + mine(vehicles.length + style.min_gap)
-    held_up = unadmitted | following & earlier & mine(keep_clear & (patience > 0)) & fills_exit
-    worst = jnp.where(live, jnp.where(held_up, 2, gives_way.astype(jnp.int32)), 0).max(axis=1)
-    worst = materialise(worst)
-    return Verdict(materialise(room), worst == 1, worst == 2)
+
+def _goes_first(me: _Self, pair: _Pair) -> Array:
+    """Tickets set the order, but one that is already in the zone cannot be made to wait for it."""
+    we_are_in, they_are_in, ahead = pair.to_zone < 0, pair.their_to_zone < 0, pair.lead > 0
+    merging = jnp.where(we_are_in, ahead & (they_are_in | pair.earlier), pair.earlier | they_are_in & ahead)
+    crossing = jnp.where(we_are_in ^ they_are_in, they_are_in, pair.earlier)
+    first = (pair.their_ticket < NO_TICKET) & jnp.where(pair.meet.kind == FOLLOW, merging, crossing)
+    forking = ahead & (pair.their_at > 0) & ~pair.meet.yields
+    first = jnp.where(pair.meet.kind == QUEUE, forking, first)
+    return first & ~(me.squeezes & (pair.their_speed < 0.1))
+
+
+def _room_behind(me: _Self, pair: _Pair) -> Array:
+    """Stop short of the zone; or, where the paths run together, follow as if on one lane."""
+    gap = pair.lead - me.half - pair.their_half
+    behind = gap - me.following_gap + pair.their_speed**2 * me.per_braking
+    outside = pair.to_zone - MARGIN
+    # If they will be gone in time, it is enough that hard braking could still stop us.
+    gone = pair.their_way_out * me.speed < (outside - 0.5 * me.speed) * pair.their_speed
+    outside = jnp.where(gone, outside * me.reserve, outside)
+    return jnp.where((pair.meet.kind == CROSS) | (gap < 0), outside, jnp.maximum(outside, behind))
+
+
+def _has_priority(me: _Self, pair: _Pair, their_arrival: Array, their_pace: Array) -> Array:
+    """They have, and would be in the zone at some time while we need it."""
+    meet, merging = pair.meet, pair.meet.kind == FOLLOW
+    # A merge is over at the exit, but a faster car then needs time to close up.
+    catching_up = jnp.maximum(pair.their_speed - me.top_speed, 0) / 4 - AFTER * me.pace
+    cleared = me.arrival + me.time_gap + meet.end * me.pace
+    cleared += jnp.where(merging, catching_up, 2 * me.half * me.pace)
+    entered = me.arrival + 0.5 + jnp.maximum(meet.start, 0) * me.pace
+    their_way_in = jnp.minimum(jnp.maximum(meet.their_start, 0), pair.their_to_zone)
+    they_enter = jnp.maximum(their_arrival + their_way_in * their_pace, 0)
+    way_past = jnp.where(merging, pair.their_to_zone + 2 * pair.their_half, pair.their_way_out)
+    too_close = (they_enter < cleared * me.patience) & (way_past > entered * pair.their_speed)
+    return meet.yields & (meet.kind != QUEUE) & too_close
+
+
+def _holds_up(me: _Self, pair: _Pair, their_free: Array) -> Array:
+    """Tickets must keep the order of a queue, and a merge must leave room for both."""
+    in_front = (pair.meet.kind == QUEUE) & (pair.lead > 0) & (pair.their_at < 0)
+    unadmitted = (pair.their_ticket == NO_TICKET) | (pair.their_ticket > me.ticket)
+    fills_exit = pair.earlier & (their_free < pair.their_way_out - AFTER + me.needs_exit)
+    return in_front & unadmitted & (pair.their_ticket != NOT_YET) | (pair.meet.kind == FOLLOW) & fills_exit

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Indices, Values, cos_sin, materialise, take, take_each
+from jaxsim.arrays import Flags, Indices, Values, cos_sin, cut, lowest, materialise, take
 from jaxsim.road import comfort, paths
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic.sight import Path
@@ -85,14 +85,13 @@ def for_the_road(
         take(tables.bins.curve_speed, paths.bin_at(tables, vehicles.lane, jnp.clip(s, 0, length)))
         for s in (vehicles.s, vehicles.s + lead)
     )
-    squared = materialise(jnp.minimum(here, soon) ** 2)
-    for stretch in path[1:]:
-        lane = take_each(tables.lanes, stretch.lane)
-        entry = jnp.minimum(
-            lane.entry_speed, lane.speed_limit * style.speed_factor / style.cornering
-        )
-        reach = entry**2 + 2 * comfort.BRAKING * jnp.maximum(stretch.start - lead, 0)
-        squared = jnp.where(stretch.lane >= 0, jnp.minimum(squared, reach), squared)
+    squared = cut(jnp.minimum(here, soon) ** 2)
+    if len(path) > 1:
+        lanes, starts = (jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start"))
+        curve, limit = cut((take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes)))
+        entry = jnp.minimum(curve, limit * (style.speed_factor / style.cornering)[None])
+        reach = entry**2 + 2 * comfort.BRAKING * jnp.maximum(starts - lead[None], 0)
+        squared = jnp.minimum(squared, lowest(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))
     allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
     push = jnp.maximum((allowed - vehicles.speed) / max(RESPONSE_TIME, dt), -1.5 * style.braking)
     # The path's last lane may lead on, but nothing is known of what lies there.

@@ -12,6 +12,7 @@ from jaxsim.arrays import (
     Flags,
     Values,
     cos_sin,
+    cut,
     into_frame,
     materialise,
     take,
@@ -96,7 +97,7 @@ def _slip(
     eased = jnp.clip(4 / pace + 1.2 * (vehicles.lane_width - jnp.abs(vehicles.offset)), 0.3, 1)
     changing = jnp.minimum(CHANGE_SPEED / pace, jnp.minimum(SWING / vehicles.length, 0.45)) * eased
     slope = jnp.where(plan.drivers.leaving >= 0, changing, jnp.minimum(RETURN_SPEED / pace, 0.5))
-    lane, s = sight.place_at(plan.path, aim)
+    lane, s = cut(sight.place_at(plan.path, aim))
     inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
     aside = take(tables.bins.aside, paths.bin_at(tables, lane, inside))
     offset = aside + towards_zero(vehicles.offset - aside, slope * aim)
@@ -104,8 +105,8 @@ def _slip(
     x, y = paths.point_on(segment, s)
     lane_cos, lane_sin = cos_sin(vehicles.lane_heading)
     x, y = x - offset * lane_sin - vehicles.x, y + offset * lane_cos - vehicles.y
-    x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
+    x, y, path_cos, path_sin = cut((x, y, segment.cos, segment.sin))
     # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
     onward = jnp.maximum(0.6 * aim - jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin), 0)
     ahead, left = into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
-    return materialise(jnp.clip(left / jnp.maximum(ahead, 1e-3), -STEEPEST, STEEPEST))
+    return cut(jnp.clip(left / jnp.maximum(ahead, 1e-3), -STEEPEST, STEEPEST))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import Values, cos_sin, into_frame, lowest, materialise, take, take_each
+from jaxsim.arrays import Values, cos_sin, cut, into_frame, lowest, materialise, take, take_each
 from jaxsim.road import paths
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS, Tables
@@ -26,10 +26,10 @@ def room_before_agents(tables: Tables, state: State, style: Style, path: sight.P
     first = vehicles.length / 2 - radius  # a disc here covers the bumper
 
     def point(number: Float[Array, ""]) -> tuple[Values, Values]:
-        lane, s = sight.place_at(path, first + number * spacing)
+        lane, s = cut(sight.place_at(path, first + number * spacing))
         inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
         segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
-        x, y = materialise(paths.point_on(segment, s))
+        x, y = cut(paths.point_on(segment, s))
         return x, y
 
     # Axes are [points, agents, vehicles], which keeps the long one last.
@@ -43,10 +43,10 @@ def room_before_agents(tables: Tables, state: State, style: Style, path: sight.P
     ahead, left = into_frame(x - each(agents.x), y - each(agents.y), each(cos), each(sin))
     beyond = jnp.maximum(jnp.abs(ahead) - each(agents.length) / 2, 0)
     aside = jnp.maximum(jnp.abs(left) - each(agents.width) / 2, 0)
-    clear = materialise(jnp.sqrt(beyond**2 + aside**2 + 1e-9) - radius[None, None])
+    clear = cut(jnp.sqrt(beyond**2 + aside**2 + 1e-9) - radius[None, None])
     # The last clear point's own clearance makes the distance change smoothly between points.
     free = number[:-1, None, None] * spacing[None, None] + jnp.maximum(clear[:-1], 0)
-    free = jnp.where(clear[1:] < 0, free, ENDLESS).min(axis=0)
+    free = lowest(jnp.where(clear[1:] < 0, free, ENDLESS), axis=0)
 
     own_cos, own_sin = cos_sin(vehicles.heading)
     with_us = agents.speed[:, None] * (cos[:, None] * own_cos[None] + sin[:, None] * own_sin[None])
@@ -54,4 +54,4 @@ def room_before_agents(tables: Tables, state: State, style: Style, path: sight.P
     index = jnp.arange(len(vehicles.x), dtype=jnp.int32)
     seen = agents.active[:, None] & (index[: len(agents.x), None] != index[None])
     seen &= ~on_different_levels(agents.deck[:, None], vehicles.deck[None])
-    return materialise(lowest(jnp.where(seen, room, ENDLESS).T))
+    return materialise(lowest(jnp.where(seen, room, ENDLESS), axis=0))

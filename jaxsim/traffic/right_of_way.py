@@ -6,11 +6,12 @@ conflict, the later waits for the earlier. So priority is a matter of who is giv
 safety does not depend on it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Values, materialise, take, take_each
+from jaxsim.arrays import Flags, Values, cut, each, materialise, take, take_each
 from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic import encounters
@@ -41,13 +42,10 @@ def admitted(
 ) -> Admission:
     """`lines` has one more than are planned for. `free` is how far the cars ahead let each go."""
     vehicles = state.vehicles
-    *ahead, beyond = (approach(tables, state, drivers, line, desired, is_agent) for line in lines)
+    *ahead, beyond = each(partial(approach, tables, state, drivers, desired, is_agent), lines)
     drivers = _with_passage_behind(tables, state, drivers, ahead)
     tickets, claims = _claims(tables, state, drivers, ahead)
-    verdicts = [
-        encounters.judged(tables, vehicles, drivers, own, ticket, claims)
-        for own, ticket in zip(ahead, tickets, strict=True)
-    ]
+    verdicts = each(partial(encounters.judged, tables, vehicles, drivers, claims), ahead, tickets)
 
     # From the far end: a junction with no room to stand after it needs the next one's ticket too.
     allowed, tight = [], []
@@ -96,7 +94,7 @@ def _claims(
     vehicles = state.vehicles
     zero = jnp.zeros_like(drivers.behind)
     behind = (drivers.behind, drivers.behind_past_line, zero, jnp.zeros_like(vehicles.s))
-    tickets, claims = [], [encounters.claim(tables, vehicles, *behind)]
+    tickets, claims = [], [behind]
     coming = (drivers.waited < STALLED) | (vehicles.speed > 0.5)
     next_up = jnp.ones_like(coming)
     for own in ahead:
@@ -109,11 +107,11 @@ def _claims(
         shown = jnp.where(holds | next_up, ticket, encounters.NOT_YET)
         arrival = jnp.where(coming | holds, own.arrival, ENDLESS)
         claims.append(
-            encounters.claim(tables, vehicles, own.passage, own.past_line, shown, arrival)
+            (own.passage, own.past_line, shown, arrival)
         )
         tickets.append(ticket)
         next_up &= holds
-    return tickets, claims
+    return tickets, each(lambda parts: cut(encounters.claim(tables, vehicles, *parts)), claims)
 
 
 def _with_passage_behind(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -21,6 +22,7 @@ class Stretch(NamedTuple):
     end: Values
     move: Indices  # see `road.moves`
     next: Indices
+    passage: Indices  # that begins at its end, or -1
 
 
 class Line(NamedTuple):
@@ -38,14 +40,18 @@ def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
     hops = road.hops(metres)
     lanes = road.tables.lanes
     move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
-    lane, start, path = vehicles.lane, -vehicles.s, []
-    for _ in range(MOST_LANES if hops is None else min(hops + 1, MOST_LANES)):
+
+    def hop(place: tuple[Indices, Values], _: None) -> tuple[tuple[Indices, Values], Stretch]:
+        lane, start = place
         move = move_on(lane)
         end = start + jnp.where(lane >= 0, take(lanes.length, lane), 0)
-        end, following = materialise((end, moves.branch(lanes.successors, lane, move)))
-        path.append(Stretch(lane, start, end, move, following))
-        lane, start = following, end
-    return path
+        following = moves.branch(lanes.successors, lane, move)
+        passage = moves.branch(lanes.passages, lane, move)
+        return (following, end), Stretch(lane, start, end, move, following, passage)
+
+    count = MOST_LANES if hops is None else min(hops + 1, MOST_LANES)
+    _, found = jax.lax.scan(hop, (vehicles.lane, -vehicles.s), length=count)
+    return [Stretch(*(field[number] for field in found)) for number in range(count)]
 
 
 def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
@@ -70,12 +76,6 @@ def distances_to(path: Path, lane: Indices, s: Values) -> Float[Array, "vehicles
     return found
 
 
-def lines_ahead(tables: Tables, path: Path) -> list[Line]:
-    """At the end of each lane of the path."""
-    passages = (moves.branch(tables.lanes.passages, x.lane, x.move) for x in path)
-    return [Line(materialise(passage), x.end) for passage, x in zip(passages, path, strict=True)]
-
-
 def line_behind(tables: Tables, path: Path) -> Line:
     """That of the passage which the vehicle is in."""
     lane = take_each(tables.lanes, path[0].lane)
@@ -98,8 +98,8 @@ def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
 
 def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
     """The first signalled line within `metres` that the front bumper has not crossed."""
-    lines = lines_ahead(road.tables, path_ahead(road, vehicles, metres))
-    lines = [Line(line.passage, line.distance - vehicles.length / 2) for line in lines]
+    path = path_ahead(road, vehicles, metres)
+    lines = [Line(stretch.passage, stretch.end - vehicles.length / 2) for stretch in path]
     wanted = [
         (take(road.tables.passages.signal, passage) >= 0) & (distance >= 0) & (distance <= metres)
         for passage, distance in lines
