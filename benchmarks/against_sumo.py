@@ -35,8 +35,12 @@ class Result:
 
 
 CASES = {
-    "two_way": Case("two_way/single-intersection.net.xml", "two_way/single-intersection-vhvh.rou.xml"),
-    "tee_2lane_ultra": Case("small/tee_2lane_ultra.net.xml", "small/tee_2lane_ultra.rou.xml", seconds=600),
+    "two_way": Case(
+        "two_way/single-intersection.net.xml", "two_way/single-intersection-vhvh.rou.xml"
+    ),
+    "tee_2lane_ultra": Case(
+        "small/tee_2lane_ultra.net.xml", "small/tee_2lane_ultra.rou.xml", seconds=600
+    ),
     "bologna_acosta": Case(
         "bologna_acosta/acosta_buslanes.net.xml",
         "bologna_acosta/acosta.rou.xml",
@@ -72,7 +76,9 @@ def in_sumo(maps: Path, case: Case, seed: int = 0) -> Result:
         libsumo.simulationStep(case.seconds)
         waiting = len(libsumo.simulation.getPendingVehicles())
         libsumo.close()
-        times = [float(trip.attrib["duration"]) for trip in ElementTree.parse(trips).iter("tripinfo")]
+        times = [
+            float(trip.attrib["duration"]) for trip in ElementTree.parse(trips).iter("tripinfo")
+        ]
     return Result(len(times), float(np.mean(times)), waiting, lights)
 
 
@@ -104,7 +110,9 @@ def in_jaxsim(maps: Path, case: Case) -> Result:
         state = _second(env, state)
     assert state.demand is not None
     arrived = int(state.demand.arrived)
-    return Result(arrived, float(state.demand.travel_time) / arrived, int(state.demand.waiting), lights)
+    return Result(
+        arrived, float(state.demand.travel_time) / arrived, int(state.demand.waiting), lights
+    )
 
 
 def main() -> None:

@@ -60,7 +60,9 @@ class Audit:
     _at_line: dict[int, tuple[int, int, np.ndarray]] = field(default_factory=dict)
 
     def add(self, track: Track) -> None:
-        same = track["active"][1:] & track["active"][:-1] & (np.diff(track["turn_seed"], axis=0) == 0)
+        same = (
+            track["active"][1:] & track["active"][:-1] & (np.diff(track["turn_seed"], axis=0) == 0)
+        )
         same &= track["kind"][1:] != KINDS.index("pedestrian")
         step = np.diff(np.float64(track["x"]) + 1j * track["y"], axis=0)
         self.km += np.abs(step[same]).sum() / 1000
@@ -74,7 +76,9 @@ class Audit:
             self.longest_stand = max(self.longest_stand, self._standing.max())
         touching = overlaps(track)
         self.collisions += [
-            (self.steps + t, a, b) for t, a, b in sorted(touching) if t and (t - 1, a, b) not in touching
+            (self.steps + t, a, b)
+            for t, a, b in sorted(touching)
+            if t and (t - 1, a, b) not in touching
         ]
         self.collisions += [(0, a, b) for t, a, b in touching if t == self.steps == 0]
         if self.graph.signals:
@@ -97,7 +101,10 @@ class Audit:
                 when, source, phase = self._at_line[row]
                 if source != now and (way := ways.get((self._at_line.pop(row)[1], now))):
                     self.signals_passed += 1
-                    if self.graph.signals[way.signal].phases[phase[way.signal]].state[way.link] in "ru":
+                    if (
+                        self.graph.signals[way.signal].phases[phase[way.signal]].state[way.link]
+                        in "ru"
+                    ):
                         self.red_lights.append((when, row))
 
 
@@ -110,7 +117,11 @@ def overlaps(track: Track) -> set[tuple[int, int, int]]:
         track[name][step, row] for name in ("x", "y", "heading", "length", "width", "deck", "kind")
     )
     reach = np.hypot(length, width) / 2
-    a, b = KDTree(np.c_[x, y, step * 1e3]).query_pairs(2 * reach.max(initial=0), output_type="ndarray").T
+    a, b = (
+        KDTree(np.c_[x, y, step * 1e3])
+        .query_pairs(2 * reach.max(initial=0), output_type="ndarray")
+        .T
+    )
     offset = (x[b] - x[a] + 1j * (y[b] - y[a])) * np.exp(-1j * heading[a])
     turn = heading[b] - heading[a]
     # A cheap test on two axes leaves few pairs for the exact one.
@@ -122,7 +133,10 @@ def overlaps(track: Track) -> set[tuple[int, int, int]]:
     a, b = a[near], b[near]
 
     def boxes(i: np.ndarray) -> np.ndarray:
-        corners = np.c_[length[i], -length[i], -length[i], length[i]] + 1j * np.c_[width[i], width[i], -width[i], -width[i]]
+        corners = (
+            np.c_[length[i], -length[i], -length[i], length[i]]
+            + 1j * np.c_[width[i], width[i], -width[i], -width[i]]
+        )
         corners = (x[i] + 1j * y[i])[:, None] + np.exp(1j * heading[i])[:, None] * corners / 2
         return shapely.polygons(np.stack([corners.real, corners.imag], axis=-1))
 

@@ -26,8 +26,14 @@ CARS, STEPS, ROUTE_ROADS = 32, 3000, 60
 
 def libsumo_rate(net: Path) -> float:
     """Vehicle-steps for each CPU-second."""
-    libsumo.start(["sumo", "-n", str(net), "--step-length", "0.1", "--no-warnings", "--no-step-log"])
-    roads, chance, cars = sumolib.net.readNet(str(net)).getEdges(), random.Random(0), libsumo.vehicle
+    libsumo.start(
+        ["sumo", "-n", str(net), "--step-length", "0.1", "--no-warnings", "--no-step-log"]
+    )
+    roads, chance, cars = (
+        sumolib.net.readNet(str(net)).getEdges(),
+        random.Random(0),
+        libsumo.vehicle,
+    )
     for car in map(str, range(CARS)):
         route = [chance.choice(roads)]
         while len(route) < ROUTE_ROADS:
@@ -52,7 +58,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         net = Path(folder) / "grid.net.xml"
         grid = "--grid --grid.number 3 --grid.length 200 -L 2 -j traffic_light --no-turnarounds"
-        subprocess.run([sumolib.checkBinary("netgenerate"), *grid.split(), "-o", net], check=True, capture_output=True)
+        subprocess.run(
+            [sumolib.checkBinary("netgenerate"), *grid.split(), "-o", net],
+            check=True,
+            capture_output=True,
+        )
         theirs = [libsumo_rate(net) for _ in range(3)]
         ours = measure(jaxsim.VecEnv(env, OTHER_WORLDS))
         theirs += [libsumo_rate(net) for _ in range(3)]

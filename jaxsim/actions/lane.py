@@ -16,6 +16,7 @@ from jaxsim.vehicles.state import next_lanes
 
 KEEP, LEFT, RIGHT = range(3)
 SPEEDS = 5  # evenly from 0 to the limit
+CREEP = 1.5  # m/s
 STEEPEST = 0.25  # metres sideways for each metre forwards
 
 
@@ -87,6 +88,8 @@ class LaneActions(ActionSpace):
         level = jnp.floor(
             intent.speed / jnp.maximum(vehicle.speed_limit, 0.1) * (SPEEDS - 1) + 1e-3
         )
+        # The slowest target is too fast to close up a queue, so it is taken in bursts.
+        level = jnp.where(intent.speed > vehicle.speed + CREEP, jnp.maximum(level, 1), level)
         choices = [jnp.where(possible, side, KEEP), jnp.clip(level, 0, SPEEDS - 1)]
         return jnp.stack([choice.astype(jnp.int32) for choice in choices])
 

@@ -39,6 +39,16 @@ def _setting(text: str) -> dict[str, Any]:
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "--map": {"help": "a map file or built-in map, in place of the scenario's"},
+    "--demand": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "a SUMO route or trip file; repeat for more",
+    },
+    "--additional": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "a SUMO additional file, with signal programs or types",
+    },
     "--set": {
         "type": _setting,
         "action": "append",
@@ -71,11 +81,11 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command, **defaults)
         return sub
 
-    shared = ("--map", "--set", "--seed", "--envs")
+    shared = ("--map", "--demand", "--additional", "--set", "--seed", "--envs")
     clip = "write a clip of the first episode to this .gif"
 
     run = add("run", commands.run, *shared, "--episodes", seed=0, episodes=100)
-    run.add_argument("scenario", help="a built-in name, a scenario .toml or a map file")
+    run.add_argument("scenario", help="a built-in name, a scenario .toml, a .sumocfg or a map file")
     run.add_argument(
         "--policy", default="autopilot", help="autopilot (default), random, or a run folder"
     )

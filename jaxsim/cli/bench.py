@@ -68,7 +68,11 @@ def measure(batch: VecEnv, seed: int = 0) -> dict[str, Any]:
     counts = {"agent_steps": agent_steps}
     if batch.env.num_traffic:
         counts["vehicle_steps"] = vehicle_steps
-    result: dict[str, Any] = {"map": ", ".join(batch.env.maps), "envs": batch.num_envs, "agents": batch.env.num_agents}
+    result: dict[str, Any] = {
+        "map": ", ".join(batch.env.maps),
+        "envs": batch.num_envs,
+        "agents": batch.env.num_agents,
+    }
     for name, count in counts.items():
         result[name] = count
         result[f"{name}_per_second"] = count / statistics.median(wall)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxsim import config, training
 from jaxsim.cli.output import training_progress
 from jaxsim.envs import make
-from jaxsim.errors import InputError
+from jaxsim.envs.scenario import FILE_KEYS
 from jaxsim.road import load_map
 from jaxsim.training import evaluation, runs
 
@@ -19,28 +19,30 @@ Result = dict[str, Any]
 
 
 def overrides(options: Namespace) -> dict[str, Any]:
-    """The scenario keys that `--set` and `--map` give."""
+    """The scenario keys that `--set`, `--map`, `--demand` and `--additional` give."""
     given: dict[str, Any] = reduce(config.merged, options.set, {})
-    return given | ({"map": options.map} if options.map else {})
+    return given | {key: value for key in FILE_KEYS if (value := getattr(options, key))}
 
 
 def run(options: Namespace) -> Result:
     """Drive a scenario, and report how it went."""
-    if options.out and Path(options.out).suffix.lower() != ".gif":
-        raise InputError(f"{options.out}: a clip is written as a .gif")
+    if options.out:
+        from jaxsim.viz.pictures import check_clip_path, save_clip
+
+        check_clip_path(options.out)
     driver = options.policy
     if driver not in evaluation.BUILTIN_DRIVERS:
         driver = training.load_policy(driver)
     env = make(options.scenario, **overrides(options))
     result: Result = {"policy": options.policy, "map": ", ".join(env.maps)}
-    result |= training.evaluate(
-        env, driver, episodes=options.episodes, seed=options.seed, num_envs=options.envs
-    )
+    if env.num_agents:
+        result |= training.evaluate(
+            env, driver, episodes=options.episodes, seed=options.seed, num_envs=options.envs
+        )
+    if not env.num_agents or (env.supply is not None and env.supply.timetable is not None):
+        result["traffic"] = evaluation.traffic_report(env, driver, options.seed)
     if options.out:
-        from jaxsim.viz import save_clip
-
-        map, vehicles = evaluation.record(env, driver, options.seed)
-        save_clip(env.road, vehicles, env.dt, options.out, map)
+        save_clip(env.road, evaluation.record(env, driver, options.seed), options.out)
         result["clip"] = options.out
     return result
 
@@ -95,6 +97,8 @@ def describe_map(options: Namespace) -> Result:
         "lanes": len(graph.lanes),
         "junction_lanes": sum(lane.junction is not None for lane in graph.lanes),
         "junctions": len(graph.junctions),
+        "signals": len(graph.signals),
+        "crossings": len(graph.crossings),
         "dead_ends": sum(not lane.successors for lane in graph.lanes),
         "lane_km": sum(lane.length for lane in graph.lanes) / 1000,
         "extent_metres": np.ptp(graph.bounds, axis=0).tolist(),

@@ -78,7 +78,9 @@ def _traffic(
     vacant = ~old.active & ~_lent(before)
     if timetable is None or demand is None:
         fed_up = drawn_traffic.fed_up(drivers, before.tick, env.dt)
-        traffic = traffic.replace(destination=drawn_traffic.rerouted(env, traffic, before.tick, fed_up))
+        traffic = traffic.replace(
+            destination=drawn_traffic.rerouted(env, traffic, before.tick, fed_up)
+        )
         gone |= drawn_traffic.strayed(env, before.agents, traffic)
         vacant &= drawn_traffic.wanted(env)
         new, style = drawn_traffic.newcomer(env, before, plan, vacant, seed)

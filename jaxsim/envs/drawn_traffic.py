@@ -10,10 +10,10 @@ from jaxsim.envs import missions, spawning
 from jaxsim.envs.slots import ALL
 from jaxsim.road import moves
 from jaxsim.traffic import entering, population
+from jaxsim.traffic.approach import NO_TICKET
 from jaxsim.traffic.planning import Plan
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers, State, Style
-from jaxsim.traffic.approach import NO_TICKET
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
@@ -94,7 +94,9 @@ def rerouted(env: "Env", vehicles: Vehicles, tick: Index, fed_up: Flags | bool =
     tables = env.road.tables
     lane = take_each(tables.lanes, vehicles.lane)
     move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
-    done = ~lane.in_junction & ((lane.exit_road == vehicles.destination) | (move >= moves.LOST) | fed_up)
+    done = ~lane.in_junction & (
+        (lane.exit_road == vehicles.destination) | (move >= moves.LOST) | fed_up
+    )
     return jnp.where(done, _destination(env, vehicles, tick), vehicles.destination)
 
 

@@ -18,6 +18,7 @@ from jaxsim.traffic import goals
 from jaxsim.world import Stops
 
 GIVEN, DRAWN, AT_START = range(3)
+ROOM_TO_CHANGE = 45.0  # metres of road that a start needs, in case its route wants another lane
 OFF_THE_MAP = 10.0  # metres from every lane
 
 
@@ -170,7 +171,11 @@ def _pool(
             return np.ones(len(lane)) if starts else ahead / seconds
         if stops[0] == DRAWN:
             assert worth is not None
-            return (lanes.length[lane] - s + worth[lane]) / mission.length[0]
+            left = lanes.length[lane] - s
+            cornered = (left < ROOM_TO_CHANGE) & (
+                (lanes.left[lane] >= 0) | (lanes.right[lane] >= 0)
+            )
+            return np.minimum((left + worth[lane]) / mission.length[0], np.where(cornered, 0.9, 1))
         works = np.ones(len(lane), bool)
         for spot in stops[0] if isinstance(stops[0], list) else ():
             works &= _reaches(survey, lane, s, spot)

@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jaxsim.errors import InputError
+from jaxsim.maps.polyline import box_corners
 from jaxsim.road import RoadMap, comfort, lookup
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import Tables
@@ -63,9 +64,9 @@ def find_slots(
     is_exact = np.arange(len(s)) < len(exact)
     x, y, heading = survey.pose(lane, s)
     map, to_line = survey.map_of(lane), (survey.lanes.length + survey.to_next_line())[lane] - s
-    fits = _on_road(road, _corners(x, y, heading, length, width), map)
+    fits = _on_road(road, box_corners(x, y, heading, length, width), map)
     fits = is_exact | fits & (survey.curve_speed(lane, s) >= CORNER_SPEED) & (to_line > length / 2)
-    boxes = _corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
+    boxes = box_corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
     merits = [np.minimum(pool.merit(lane, s), 1) for pool in pools]
     best = np.max([np.full(len(s), -1e9), *merits], axis=0) + 2 * is_exact
 
@@ -124,14 +125,6 @@ def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]
     lane = np.repeat(np.arange(len(counts)), counts)
     number = np.arange(len(lane)) - (np.cumsum(counts) - counts)[lane]
     return lane, (number + 0.5) * lanes.length[lane] / counts[lane]
-
-
-def _corners(
-    x: np.ndarray, y: np.ndarray, heading: np.ndarray, length: float, width: float
-) -> Float[np.ndarray, "slots 4 2"]:
-    offsets = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
-    turned = np.exp(1j * heading)[:, None] * (offsets.real * length + 1j * offsets.imag * width) / 2
-    return np.stack([x[:, None] + turned.real, y[:, None] + turned.imag], axis=-1)
 
 
 @jax.jit

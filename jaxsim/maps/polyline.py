@@ -50,3 +50,16 @@ def joining_curve(start: Vector, start_heading: float, end: Vector, end_heading:
     t = np.linspace(0, 1, pieces + 1)[:, None]
     u = 1 - t
     return u**3 * start + 3 * u**2 * t * first + 3 * u * t**2 * second + t**3 * end
+
+
+def box_corners(
+    x: np.ndarray,
+    y: np.ndarray,
+    heading: np.ndarray,
+    length: np.ndarray | float,
+    width: np.ndarray | float,
+) -> Float[np.ndarray, "boxes 4 2"]:
+    """Anticlockwise from the front left."""
+    offsets = np.outer(length, [1, -1, -1, 1]) + 1j * np.outer(width, [1, 1, -1, -1])
+    turned = np.exp(1j * heading)[:, None] * offsets / 2
+    return np.stack([x[:, None] + turned.real, y[:, None] + turned.imag], axis=-1)

@@ -37,7 +37,7 @@ def drive(road: RoadMap, state: State) -> Intent:
     push = jnp.where(on_a_lane, plan.acceleration, -style.braking)
     return Intent(
         acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / state.dt, style.braking)),
-        steering=jax.vmap(_steering, (None, 0, 0, None))(road, agents, change, state.dt),
+        steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, state.dt),
         speed=jnp.where(on_a_lane, jnp.minimum(speed, agents.speed_limit), 0),
         lane_change=change,
     )
@@ -52,7 +52,7 @@ def _guessed(road: RoadMap, state: State) -> Drivers:
     )
 
 
-def _steering(road: RoadMap, vehicle: Vehicles, change: Index, dt: float) -> Scalar:
+def steering(road: RoadMap, vehicle: Vehicles, change: Index, dt: float) -> Scalar:
     """Aiming a little to the side moves the car over at a steady rate, with nothing to remember."""
     ahead = lane_following.look_ahead(vehicle, dt)
     drift = (

@@ -73,7 +73,12 @@ class _Pair(NamedTuple):
 
 
 def claim(
-    tables: Tables, vehicles: Vehicles, passage: Indices, past_line: Values, ticket: Indices, arrival: Values
+    tables: Tables,
+    vehicles: Vehicles,
+    passage: Indices,
+    past_line: Values,
+    ticket: Indices,
+    arrival: Values,
 ) -> Claim:
     way = take_each(tables.passages, passage)
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
@@ -83,19 +88,28 @@ def claim(
 
 
 def judged(
-    tables: Tables, vehicles: Vehicles, drivers: Drivers, claims: list[Claim], own: Approach, ticket: Indices
+    tables: Tables,
+    vehicles: Vehicles,
+    drivers: Drivers,
+    claims: list[Claim],
+    own: Approach,
+    ticket: Indices,
 ) -> Verdict:
     way = take_each(tables.passages, own.passage)
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     row, unit, junction = cut((way.first_conflict + 2 * long, way.unit, own.junction))
-    me = _Self(*(x[:, None] for x in cut(_prepared(vehicles, drivers, own, ticket, way.keep_clear))))
+    me = _Self(
+        *(x[:, None] for x in cut(_prepared(vehicles, drivers, own, ticket, way.keep_clear)))
+    )
     speed = jnp.maximum(vehicles.speed, 0)
     speed, their_pace, half = materialise((speed, 1 / jnp.maximum(speed, 5), vehicles.length / 2))
 
     def claimed(field: str, otherwise: float) -> Array:
         found = jnp.asarray(otherwise, getattr(claims[0], field).dtype)
         for one in reversed(claims):
-            found = jnp.where(junction[:, None] == one.junction[None], getattr(one, field)[None], found)
+            found = jnp.where(
+                junction[:, None] == one.junction[None], getattr(one, field)[None], found
+            )
         return found
 
     index, column = jnp.arange(len(row), dtype=jnp.int32), claimed("column", -1)
@@ -119,17 +133,27 @@ def judged(
     live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
     room = jnp.where(live & _goes_first(me, pair), jnp.maximum(_room_behind(me, pair), 0), ENDLESS)
     gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), their_pace[None])
-    objection = jnp.where(_holds_up(me, pair, drivers.free[None]), HELD_UP, gives_way.astype(jnp.int32))
+    objection = jnp.where(
+        _holds_up(me, pair, drivers.free[None]), HELD_UP, gives_way.astype(jnp.int32)
+    )
     # One integer carries both results, so each pair is worked out once.
-    both = materialise(lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | jnp.where(live, objection, 0))
+    both = materialise(
+        lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | jnp.where(live, objection, 0)
+    )
     nearest, worst = materialise((both.min(axis=1), (both & 3).max(axis=1)))
-    return Verdict(lax.bitcast_convert_type(nearest, jnp.float32), worst == GIVES_WAY, worst == HELD_UP)
+    return Verdict(
+        lax.bitcast_convert_type(nearest, jnp.float32), worst == GIVES_WAY, worst == HELD_UP
+    )
 
 
-def _prepared(vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indices, keep_clear: Flags) -> _Self:
+def _prepared(
+    vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indices, keep_clear: Flags
+) -> _Self:
     style, speed = drivers.style, jnp.maximum(vehicles.speed, 0)
     patience = jnp.maximum(1 - (drivers.waited / style.patience) ** 2, 0)
-    across = time_to_cover(jnp.float32(TYPICAL_CROSSING), own.line_speed, style.acceleration, own.top_speed)
+    across = time_to_cover(
+        jnp.float32(TYPICAL_CROSSING), own.line_speed, style.acceleration, own.top_speed
+    )
     return _Self(
         at=own.past_line,
         ticket=ticket,
@@ -143,7 +167,9 @@ def _prepared(vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indic
         pace=across / TYPICAL_CROSSING,
         top_speed=own.top_speed,
         patience=patience,
-        needs_exit=jnp.where(keep_clear & (patience > 0), vehicles.length + style.min_gap, -ENDLESS),
+        needs_exit=jnp.where(
+            keep_clear & (patience > 0), vehicles.length + style.min_gap, -ENDLESS
+        ),
         squeezes=drivers.waited > SQUEEZE_PAST,
     )
 
@@ -151,7 +177,9 @@ def _prepared(vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indic
 def _goes_first(me: _Self, pair: _Pair) -> Array:
     """Tickets set the order, but one that is already in the zone cannot be made to wait for it."""
     we_are_in, they_are_in, ahead = pair.to_zone < 0, pair.their_to_zone < 0, pair.lead > 0
-    merging = jnp.where(we_are_in, ahead & (they_are_in | pair.earlier), pair.earlier | they_are_in & ahead)
+    merging = jnp.where(
+        we_are_in, ahead & (they_are_in | pair.earlier), pair.earlier | they_are_in & ahead
+    )
     crossing = jnp.where(we_are_in ^ they_are_in, they_are_in, pair.earlier)
     first = (pair.their_ticket < NO_TICKET) & jnp.where(pair.meet.kind == FOLLOW, merging, crossing)
     forking = ahead & (pair.their_at > 0) & ~pair.meet.yields
@@ -190,4 +218,7 @@ def _holds_up(me: _Self, pair: _Pair, their_free: Array) -> Array:
     in_front = (pair.meet.kind == QUEUE) & (pair.lead > 0) & (pair.their_at < 0)
     unadmitted = (pair.their_ticket == NO_TICKET) | (pair.their_ticket > me.ticket)
     fills_exit = pair.earlier & (their_free < pair.their_way_out - AFTER + me.needs_exit)
-    return in_front & unadmitted & (pair.their_ticket != NOT_YET) | (pair.meet.kind == FOLLOW) & fills_exit
+    return (
+        in_front & unadmitted & (pair.their_ticket != NOT_YET)
+        | (pair.meet.kind == FOLLOW) & fills_exit
+    )

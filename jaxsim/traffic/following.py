@@ -87,8 +87,12 @@ def for_the_road(
     )
     squared = cut(jnp.minimum(here, soon) ** 2)
     if len(path) > 1:
-        lanes, starts = (jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start"))
-        curve, limit = cut((take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes)))
+        lanes, starts = (
+            jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start")
+        )
+        curve, limit = cut(
+            (take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes))
+        )
         entry = jnp.minimum(curve, limit * (style.speed_factor / style.cornering)[None])
         reach = entry**2 + 2 * comfort.BRAKING * jnp.maximum(starts - lead[None], 0)
         squared = jnp.minimum(squared, lowest(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))

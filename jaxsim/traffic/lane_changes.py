@@ -19,10 +19,12 @@ from jaxsim.arrays import (
     materialise,
     take,
     take_each,
+    wrap_angle,
 )
 from jaxsim.road import moves, paths
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic import sight
+from jaxsim.traffic.approach import MARGIN
 from jaxsim.traffic.following import Other, braking_needed, idm
 from jaxsim.traffic.sight import Path
 from jaxsim.vehicles import Vehicles
@@ -32,7 +34,8 @@ WORTH_IT = 0.3  # m/s² that a change must gain
 KERB_BIAS = 0.4  # m/s² added for a change towards the kerb
 FORESIGHT = 1.7  # lanes are compared at this many headways, so a driver leaves in good time
 CLOSE = 18.0  # metres within which a bend can make the straight-line distance the one that counts
-LINE_MARGIN = 0.7
+LEAST_GAP = 0.4  # metres between bumpers
+CRAWL = 2.0  # m/s
 
 
 class Beside(NamedTuple):
@@ -69,7 +72,9 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
     straddles = jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2
     aside = take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s))
-    straddles &= jnp.where(is_agent, jnp.abs(vehicles.offset) > 0.4, jnp.abs(vehicles.offset - aside) > 0.9)
+    straddles &= jnp.where(
+        is_agent, jnp.abs(vehicles.offset) > 0.4, jnp.abs(vehicles.offset - aside) > 0.9
+    )
     straddles &= jnp.where(vehicles.offset > 0, own.left, own.right) >= 0
     side = materialise(jnp.where(straddles, jnp.where(vehicles.offset > 0, 1, -1), side))
 
@@ -110,7 +115,9 @@ def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: 
     along = jnp.where(shared, other.s[None] - other.s[:, None], ENDLESS)
     side_ahead = along
     for there, start in ((beyond, further), (onward, rest), (other.lane, -other.s)):
-        side_ahead = jnp.where(there[:, None] == lane[None], start[:, None] + vehicles.s[None], side_ahead)
+        side_ahead = jnp.where(
+            there[:, None] == lane[None], start[:, None] + vehicles.s[None], side_ahead
+        )
     cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
     speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
 
@@ -141,7 +148,7 @@ def keeping_distance(style: Style, speed: Values, other: Beside, near: Around) -
     push = jnp.minimum(behind(near.leader), behind(near.intruder))
     asker = near.asker
     room = asker.gap - 0.5 * style.min_gap + asker.speed**2 / (2 * style.braking)
-    obliging = (asker.gap > 0.5) & (braking_needed(speed, room) < 1.2 * style.braking)
+    obliging = (asker.gap > 2 * LEAST_GAP) & (braking_needed(speed, room) < 1.2 * style.braking)
     push = jnp.where(obliging, jnp.minimum(push, jnp.maximum(behind(asker), -style.braking)), push)
     # One that asks drops back behind the car alongside, unless that would halt it beside a queue.
     dropping = other.asks & (speed > 4) & (near.side_leader.speed > 0.6 * speed - 2)
@@ -167,11 +174,18 @@ def changes(
     own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
     theirs = idm(take_each(style, follower.index), follower.speed, follower.gap, speed)
     ours = idm(style, speed, ahead.gap, ahead.speed)
-    turned = (vehicles.heading - vehicles.lane_heading + jnp.pi) % (2 * jnp.pi) - jnp.pi
+    # IDM would have a crawling car brake for a gap under its minimum, though it need only stand.
+    theirs, ours = (
+        jnp.where(pace < CRAWL, jnp.maximum(push, -2 * braking_needed(pace, gap - LEAST_GAP)), push)
+        for push, pace, gap in ((theirs, follower.speed, follower.gap), (ours, speed, ahead.gap))
+    )
+    turned = wrap_angle(vehicles.heading - vehicles.lane_heading)
     under_way = is_agent & (vehicles.offset * other.side.astype(jnp.float32) > 0.4)
     under_way &= (turned * vehicles.offset > 0.01) & (other.for_route | (vehicles.s > 20))
     bearable = style.imposed_braking * jnp.where(under_way, 2.5, jnp.where(other.asks, 1.4, 1.0))
-    safe = (jnp.minimum(ahead.gap, follower.gap) > 0.4) & (jnp.minimum(ours, theirs) > -bearable)
+    safe = (jnp.minimum(ahead.gap, follower.gap) > LEAST_GAP) & (
+        jnp.minimum(ours, theirs) > -bearable
+    )
 
     def comfort_behind(them: Other) -> Values:
         return jnp.clip(idm(style, speed, them.gap, them.speed, FORESIGHT), -8, cruise)
@@ -195,7 +209,7 @@ def last_chance(
 ) -> tuple[Values, Values]:
     """Where to wait, if the path has a lane that must be left, and where that lane ends."""
     wait, end = (jnp.full_like(vehicles.s, ENDLESS),) * 2
-    nose = vehicles.length / 2 + LINE_MARGIN
+    nose = vehicles.length / 2 + MARGIN
     for number, stretch in reversed(list(enumerate(path))):
         # Where the lane leads on, a driver with no road left to change in follows it.
         lost = stretch.end - stretch.start < nose + 1

@@ -78,7 +78,9 @@ def driven(
     )
     astray = offset - take(tables.bins.aside, paths.bin_at(tables, lane, position.s))
     tail = astray - before.length / 2 * wrap_angle(after.heading - position.lane_heading)
-    leaving = jnp.where(jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE, drivers.leaving, -1)
+    leaving = jnp.where(
+        jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE, drivers.leaving, -1
+    )
     drivers = drivers.replace(
         leaving=jnp.where(plan.changes_lane, before.lane, leaving),
         leaving_s=jnp.where(plan.changes_lane, before.s, beside.s) + metres,

@@ -80,8 +80,9 @@ def _remembered(
     if drivers.tickets:
         moving_off = (drivers.tickets[0] <= state.tick + 1) & (waited < right_of_way.STALLED)
     free = jnp.where(moving_off | (speed > 4), free, jnp.minimum(free, LOOK_ON * speed))
-    stuck = (path[0].move & moves.BINDING > 0) & (waited > drivers.style.patience / 2)
-    gave_up = (path[0].move & moves.BINDING > 0) & (path[0].next >= 0) & ~is_agent
+    # An agent has a mission to lose, so it holds out for longer.
+    stuck = waited > drivers.style.patience * jnp.where(is_agent, 3, 0.5)
+    gave_up = (path[0].move & moves.BINDING > 0) & (path[0].next >= 0)
     return drivers.replace(
         free=jnp.maximum(free, 0),
         waited=waited,

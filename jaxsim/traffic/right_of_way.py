@@ -106,9 +106,7 @@ def _claims(
         coming &= ~own.halted
         shown = jnp.where(holds | next_up, ticket, encounters.NOT_YET)
         arrival = jnp.where(coming | holds, own.arrival, ENDLESS)
-        claims.append(
-            (own.passage, own.past_line, shown, arrival)
-        )
+        claims.append((own.passage, own.past_line, shown, arrival))
         tickets.append(ticket)
         next_up &= holds
     return tickets, each(lambda parts: cut(encounters.claim(tables, vehicles, *parts)), claims)

@@ -10,53 +10,70 @@ from jaxsim.envs import TimeStep
 from jaxsim.world import State
 
 Values = Float[Array, "*agents"]
+Flags = Bool[Array, "*agents"]
 SLOWEST_SUCCESS = 0.5  # mean speed, as a fraction of the limit
 
 
 class Episodes(struct.PyTreeNode):
-    """Totals since each agent's episode began."""
+    """Totals since each agent's episode began. Where goals renew, each goal is an episode."""
 
     steps: Values
     reward: Values
     speed_ratio: Values
     metres: Values
-    collided: Bool[Array, "*agents"]
-    left_road: Bool[Array, "*agents"]
-    timed_out: Bool[Array, "*agents"]
+    collided: Flags
+    left_road: Flags
+    ran_red: Flags
+    finished: Flags  # at its goal; or with none, at the time limit or the edge of its zone
+    has_goal: Flags
+    renewed: Flags  # it began at a goal
+    ended: Flags  # on the last step, and is to be scored
 
     @staticmethod
     def begun(shape: tuple[int, ...]) -> "Episodes":
         zero, no = jnp.zeros(shape, jnp.float32), jnp.zeros(shape, bool)
-        return Episodes(zero, zero, zero, zero, no, no, no)
+        return Episodes(zero, zero, zero, zero, no, no, no, no, no, no, no)
 
-    def after(self, acted: Bool[Array, "*agents"], state: State, ts: TimeStep) -> "Episodes":
-        agents = state.agents
+    def after(self, acted: Flags, state: State, ts: TimeStep) -> "Episodes":
+        fresh = jax.tree.map(jnp.zeros_like, self)
+        so_far = where_each(self.ended, fresh.replace(renewed=self.ended), self)
+        agents, events = state.agents, ts.events
         ratio = jnp.where(agents.speed_limit > 0, agents.speed / agents.speed_limit, 0)
+        has_goal = fresh.has_goal if state.missions is None else state.missions.total > 0
         added = Episodes(
-            steps=self.steps + 1,
-            reward=self.reward + ts.reward,
-            speed_ratio=self.speed_ratio
-            + jnp.minimum(ratio, 1),  # speeding cannot make up for dawdling
-            metres=self.metres + jnp.abs(agents.speed) * state.dt,
-            collided=self.collided | ts.events.collision,
-            left_road=self.left_road | ts.events.off_road,
-            timed_out=ts.truncated,
+            steps=so_far.steps + 1,
+            reward=so_far.reward + ts.reward,
+            speed_ratio=so_far.speed_ratio + jnp.minimum(ratio, 1),  # speeding makes up for nothing
+            metres=so_far.metres + jnp.abs(agents.speed) * state.dt,
+            collided=so_far.collided | events.collision,
+            left_road=so_far.left_road | events.off_road,
+            ran_red=so_far.ran_red | events.red_light,
+            finished=jnp.where(has_goal, events.reached_goal, ts.truncated),
+            has_goal=has_goal,
+            renewed=so_far.renewed,
+            # The time limit falls somewhere on the way to a later goal, which is no failure.
+            ended=ts.terminated | events.reached_goal | ts.truncated & ~so_far.renewed,
         )
-        return where_each(
-            ts.first, jax.tree.map(jnp.zeros_like, self), where_each(acted, added, self)
-        )
+        idle = self.replace(ended=fresh.ended)
+        return where_each(ts.first, fresh, where_each(acted, added, idle))
 
     def scores(self) -> dict[str, Values]:
         """What each episode adds to the reported means, if it ends now."""
         speed_ratio = self.speed_ratio / jnp.maximum(self.steps, 1)
-        clean = self.timed_out & ~self.collided & ~self.left_road
+        clean = self.finished & ~self.collided & ~self.left_road
         scores = {
-            "success_rate": clean & (speed_ratio >= SLOWEST_SUCCESS),
+            "success_rate": clean & (self.has_goal | (speed_ratio >= SLOWEST_SUCCESS)),
             "collision_rate": self.collided,
             "off_road_rate": self.left_road,
+            "red_light_rate": self.ran_red,
             "speed_ratio": speed_ratio,
             "mean_return": self.reward,
             "mean_steps": self.steps,
             "mean_metres": self.metres,
         }
         return {name: score.astype(jnp.float32) for name, score in scores.items()}
+
+    def totals(self) -> dict[str, Values]:
+        """The scores of those that have just ended, and as "episodes", which they are."""
+        scores = {name: jnp.where(self.ended, x, 0) for name, x in self.scores().items()}
+        return scores | {"episodes": self.ended.astype(jnp.float32)}

@@ -103,8 +103,7 @@ class PPO:
         action = materialise(dist.sample(key))
         state, ts = batch.step(learner.state, action)
 
-        episodes, ended = learner.episodes.after(valid, state, ts), ts.terminated | ts.truncated
-        scores = {name: jnp.where(ended, x, 0).sum() for name, x in episodes.scores().items()}
+        episodes = learner.episodes.after(valid, state, ts)
         step = _Rollout(
             obs=obs,
             mask=mask,
@@ -115,7 +114,7 @@ class PPO:
             reward=ts.reward,
             terminated=ts.terminated,
             truncated=ts.truncated,
-            scores=scores | {"episodes": ended.sum(dtype=jnp.float32)},
+            scores={name: x.sum() for name, x in episodes.totals().items()},
         )
         return learner.replace(state=state, ts=ts, episodes=episodes), step
 

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from jaxsim import config
 from jaxsim.config import Settings
-from jaxsim.envs.scenario import relative_to
+from jaxsim.envs.scenario import FILE_KEYS, relative_to
 from jaxsim.errors import InputError, unknown_name
 
 VERSION = 1
@@ -60,8 +60,8 @@ def load_recipe(source: str | os.PathLike[str], /, **overrides: Any) -> Recipe:
     scenario, env = values.get("scenario"), values.get("env")
     if isinstance(scenario, str) and Path(scenario).suffix:
         values["scenario"] = str((path.parent / Path(scenario).expanduser()).resolve())
-    if isinstance(env, dict) and "map" in env:
-        env["map"] = relative_to(path.parent, env["map"])
+    if isinstance(env, dict):
+        env |= {key: relative_to(path.parent, env[key]) for key in FILE_KEYS if key in env}
     try:
         config.check_version(values, VERSION)
         return config.checked(Recipe, config.merged(values, overrides))

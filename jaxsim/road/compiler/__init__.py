@@ -7,7 +7,8 @@ from jaxsim.road.compiler import (
     candidates,
     curves,
     decks,
-    junctions, overlaps,
+    junctions,
+    overlaps,
     routing,
     signals,
     surface,
@@ -35,7 +36,9 @@ def compile_tables(graph: LaneGraph) -> Tables:
     surface_of_cell, surface_lists = surface.lists(tiling, paved)
     deck = decks.deck_of_bins(graph, lines)
     aside = overlaps.keep_aside(graph, lines, deck)
-    rules = junctions.compile_rules(graph, lines, links, np.minimum(entry_speed, speed_limit), aside)
+    rules = junctions.compile_rules(
+        graph, lines, links, np.minimum(entry_speed, speed_limit), aside
+    )
     return Tables(
         lanes=table(
             Lanes,

@@ -124,7 +124,11 @@ def _tracks(graph: LaneGraph, lines: Centrelines, aside: np.ndarray) -> list[np.
 
 
 def _driven(
-    graph: LaneGraph, lines: Centrelines, successors: np.ndarray, speed: np.ndarray, tracks: list[np.ndarray]
+    graph: LaneGraph,
+    lines: Centrelines,
+    successors: np.ndarray,
+    speed: np.ndarray,
+    tracks: list[np.ndarray],
 ) -> list[_Way]:
     rules = {(way.source, way.target): index for index, way in enumerate(graph.connections)}
     ways = []

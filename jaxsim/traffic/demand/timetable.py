@@ -18,8 +18,11 @@ from jaxsim.vehicles import KINDS
 from jaxsim.world import Style
 
 NEVER = 2**31 - 1
-SUMO_CORNERING = 5.5  # m/s² sideways, from which netconvert sets the limits of turns
-SUMO_PATIENCE = 180.0  # seconds of waiting after which a SUMO driver forces its way in
+# SUMO's drivers follow Krauss's model, which accelerates in full until it must not. IDM eases off
+# long before that, so these bring its queue discharge up to SUMO's.
+HEADWAY, ACCELERATION = 0.75, 1.5
+CORNERING = 8.0  # m/s²; SUMO slows for a curve only where the net gives it a lower limit
+PATIENCE = 60.0  # seconds, for a type with no impatience
 
 
 class Departures(struct.PyTreeNode):
@@ -110,14 +113,14 @@ def _style(kind: VehicleType) -> dict[str, float]:
     """SUMO's driver dawdles by up to sigma times its acceleration, so by half of that on average."""
     return {
         "speed_factor": 1.0,
-        "headway": kind.headway,
+        "headway": HEADWAY * kind.headway,
         "min_gap": max(kind.min_gap, 0.8),
-        "acceleration": kind.acceleration * (1 - kind.imperfection / 2),
+        "acceleration": ACCELERATION * kind.acceleration * (1 - kind.imperfection / 2),
         "braking": min(kind.braking, 0.5 * max(kind.max_braking, kind.braking)),
-        "cornering": sqrt(SUMO_CORNERING / comfort.CORNERING),
+        "cornering": sqrt(CORNERING / comfort.CORNERING),
         "wavering": 0.06 * kind.imperfection,
         "politeness": 0.3,
         "imposed_braking": min(kind.braking, 3.0),
         "time_gap": kind.time_gap,
-        "patience": max(2.0, SUMO_PATIENCE * (1 - kind.impatience) / 3),
+        "patience": max(2.0, PATIENCE * (1 - kind.impatience)),
     }
