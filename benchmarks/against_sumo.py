@@ -1,6 +1,6 @@
 """Runs the same net and demand in jaxsim and in libsumo, and compares them.
 
-python benchmarks/against_sumo.py MAPS [CASE ...]
+python -m benchmarks.against_sumo MAPS [CASE ...]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Runs traffic, and judges it on the host by plain geometry, with none of the simulator's checks."""
+"""Runs traffic, and judges it on the host by geometry, with none of the simulator's checks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -94,9 +94,9 @@ class Audit:
         changed = lane[1:] != lane[:-1]
         for t, row in zip(*np.nonzero(same & (changed | over[1:] & ~over[:-1])), strict=True):
             before, now = lane[t, row], lane[t + 1, row]
-            if lanes[before].junction is None and not over[t, row]:
-                if over[t + 1, row] or lanes[now].road != lanes[before].road:
-                    self._at_line[row] = (self.steps + t, before, track["phase"][t])
+            crossed = over[t + 1, row] or lanes[now].road != lanes[before].road
+            if lanes[before].junction is None and not over[t, row] and crossed:
+                self._at_line[row] = (self.steps + t, before, track["phase"][t])
             if changed[t, row] and lanes[now].junction is None and row in self._at_line:
                 when, source, phase = self._at_line[row]
                 if source != now and (way := ways.get((self._at_line.pop(row)[1], now))):

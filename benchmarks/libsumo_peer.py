@@ -1,6 +1,6 @@
 """Times libsumo and `bench/traffic` in one run, and gives the ratio.
 
-python benchmarks/libsumo_peer.py [--map FILE]
+python -m benchmarks.libsumo_peer [--map FILE]
 
 libsumo drives 32 cars on a 3 × 3 grid of signalled two-lane roads, 200 m long, in steps of 0.1 s.
 The position, angle and speed of every car are read back on each step. It needs `netgenerate`, from

@@ -37,10 +37,10 @@ def locate_nanoseconds(road: jaxsim.RoadMap) -> float:
 def clip_speed(road: jaxsim.RoadMap, folder: Path) -> float:
     """Seconds of clip for each second of rendering."""
     env = jaxsim.make(road, num_agents=16)
-    _, vehicles = record(env, "autopilot")
+    states = record(env, "autopilot")
     began = time.perf_counter()
-    viz.save_clip(road, vehicles, env.dt, folder / "clip.gif")
-    return len(vehicles.x) * env.dt / (time.perf_counter() - began)
+    viz.save_clip(road, states, folder / "clip.gif")
+    return len(states.tick) * env.dt / (time.perf_counter() - began)
 
 
 def main() -> None:

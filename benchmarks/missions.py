@@ -1,6 +1,6 @@
 """Scores the autopilot, and the best constant-speed policy, on the built-in scenarios.
 
-python benchmarks/missions.py [SCENARIO ...] [--episodes N] [--action SPACE]
+python -m benchmarks.missions [SCENARIO ...] [--episodes N] [--action SPACE]
 """
 
 import argparse

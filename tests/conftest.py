@@ -3,9 +3,9 @@ import os
 import jax
 import pytest
 
-# Nearly all the suite's time is compiling, and on jax 0.10 these flags halve that.
+# Nearly all the suite's time is compiling, and on jax 0.10 these flags cut that to a third.
 if jax.__version_info__ < (0, 11):
-    quick = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    quick = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
     os.environ.setdefault("XLA_FLAGS", quick)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -1,5 +1,6 @@
 """Maps and rollouts that several test modules use, and geometry done the slow, plain way."""
 
+import heapq
 from functools import cache
 from math import pi
 from pathlib import Path
@@ -173,3 +174,22 @@ def assert_trees_close(a, b, atol=0.0):
         np.testing.assert_allclose(
             np.float64(x), np.float64(y), rtol=0, atol=atol, err_msg=str(path)
         )
+
+
+def lane_distances(graph, cost=lambda lane: lane.length, change=lambda lane: 0.0):
+    """From a lane, the least cost to the start of every lane, by a plain search of the graph."""
+
+    @cache
+    def search(source):
+        best, heap = np.full(len(graph.lanes), np.inf), [(0.0, source)]
+        while heap:
+            spent, index = heapq.heappop(heap)
+            if spent < best[index]:
+                best[index], lane = spent, graph.lanes[index]
+                for side in {lane.left, lane.right} - {-1}:
+                    heapq.heappush(heap, (spent + change(lane), side))
+                for successor in lane.successors:
+                    heapq.heappush(heap, (spent + cost(lane), successor))
+        return best
+
+    return search

@@ -145,7 +145,8 @@ class Env:
 
 
 def conformed_start(env: Env, start: Any, shape: tuple[int, ...]) -> Start:
-    return starts.conformed(start, shape, len(env.maps), env.itineraries and env.itineraries.vias)
+    vias = None if env.itineraries is None else env.itineraries.vias
+    return starts.conformed(start, shape, len(env.maps), vias)
 
 
 def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:

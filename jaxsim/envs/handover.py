@@ -35,7 +35,7 @@ def inside(settings: HandoverSettings, state: State, margin: float) -> Flags:
     vehicles, row = state.vehicles, jnp.arange(state.roles.total, dtype=jnp.int32)
     found = jnp.zeros_like(vehicles.active)
     for zone in settings.zones:
-        x, y, applies = vehicles.x, vehicles.y, True
+        x, y, applies = vehicles.x, vehicles.y, jnp.ones_like(found)
         if (host := zone.follow) is not None:
             x, y = into_frame(x - x[host], y - y[host], *cos_sin(vehicles.heading[host]))
             applies = vehicles.active[host] & (row != host)
@@ -63,7 +63,7 @@ def leaving(settings: HandoverSettings, state: State) -> Bool[Array, " agents"]:
 
 
 def exchanged(env: "Env", state: State, crashed: Flags, released: Flags) -> tuple[State, Flags]:
-    """Gives back the `released` cars, and takes those that have entered. Says which agents began."""
+    """Gives back the `released` cars, and takes those that enter. Says which agents began."""
     assert state.borrowed is not None and state.drivers is not None
     roles, vehicles = env.roles, state.vehicles
     own, row = slice(roles.starters, roles.agents), jnp.arange(roles.total, dtype=jnp.int32)

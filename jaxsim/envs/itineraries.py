@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int
@@ -78,21 +79,19 @@ def itineraries(
             options[agent, number] = len(stop)
             lane[agent, number, : len(stop)] = [spot.lanes[0] for spot in stop]
             s[agent, number, : len(stop)] = [spot.low for spot in stop]
-    stops = np.int32([len(plans[mission]) for mission in missions])
+    stops = np.array([len(plans[mission]) for mission in missions])
     endless = np.array([mission.endless for mission in missions])
-    total = np.int32((stops - endless) * [mission.laps for mission in missions])
-    given = goals.stops_at(survey, lane, s)
-    found = Itineraries(
-        given,
-        options,
-        source,
-        np.maximum(stops, 1),
-        total,
-        endless,
-        endless.any().item(),
-        int((stops - endless).max()) - 1,
-    )
-    return jax.device_put(found), pools
+    total = (stops - endless) * [mission.laps for mission in missions]
+    return Itineraries(
+        given=jax.device_put(goals.stops_at(survey, lane, s)),
+        options=jnp.asarray(options),
+        source=jnp.asarray(source),
+        count=jnp.asarray(np.maximum(stops, 1), jnp.int32),
+        total=jnp.asarray(total, jnp.int32),
+        endless=jnp.asarray(endless),
+        renews=bool(endless.any()),
+        vias=int((stops - endless).max()) - 1,
+    ), pools
 
 
 def _stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list[_Spot] | int]:

@@ -216,7 +216,7 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
 
 
 def _with_goal(mission: Any, maps: Any) -> Any:
-    """A map file has goals unless told otherwise, and so has a mission that makes no sense without."""
+    """By default a map file has goals, and so has a mission that makes no sense without."""
     if not isinstance(mission, Mapping):
         return mission
     is_file = any(isinstance(one, str | Path) and not is_builtin_map(one) for one in listed(maps))

@@ -55,7 +55,7 @@ class StartSettings(Settings):
 
 
 class Endings(Settings):
-    """Which events end an agent's episode. Reaching the last goal always does."""
+    """Which events end an agent's episode."""
 
     collision: bool = True
     off_road: bool = True
@@ -63,6 +63,7 @@ class Endings(Settings):
     wrong_way: bool = False
     not_moving: bool = False
     red_light: bool = False
+    reached_goal: bool = True  # unless goals renew
     off_route: bool = False
 
 
@@ -145,9 +146,9 @@ GOAL_WORDS = ("none", "random", "start")
 class MissionSettings(Settings):
     start: Places = ()  # one is drawn; with none, anywhere
     via: Places = ()  # in order
-    random_via: int = Field(0, ge=0, le=16)  # more of them, drawn
+    random_via: int = Field(default=0, ge=0, le=16)  # more of them, drawn
     goal: Literal["none", "random", "start"] | Places = "none"
-    laps: int = Field(1, ge=1, le=1_000_000)
+    laps: int = Field(default=1, ge=1, le=1_000_000)
     endless: bool = False
     length: MetresRange = (200.0, 400.0)  # of a drawn route, after the lane that it starts on
 
@@ -181,7 +182,7 @@ class Zone(Settings):
     radius: _Metres | None = None
     size: tuple[_Metres, _Metres] | None = None
     heading: float = 0.0  # of the box
-    follow: int | None = Field(None, ge=0)  # a row of `state.vehicles`
+    follow: int | None = Field(default=None, ge=0)  # a row of `state.vehicles`
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
@@ -191,7 +192,7 @@ class Zone(Settings):
 
 
 class HandoverSettings(Settings):
-    agents: int = Field(0, ge=0)  # how many of `num_agents`, from the last, wait for a car
+    agents: int = Field(default=0, ge=0)  # how many of `num_agents`, from the last, wait for a car
     zones: Annotated[tuple[Zone, ...], BeforeValidator(listed)] = ()
     margin: _NonNegative = 3.0  # metres outside every zone at which a car is handed back
 

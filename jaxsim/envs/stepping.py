@@ -124,8 +124,10 @@ def _agents_routed(
 def _endings(env: "Env", after: State, happened: events.Events) -> tuple[Flags, Flags]:
     """Who is terminated, and who is truncated."""
     terminated = jnp.zeros_like(happened.collision)
-    if after.missions is not None:
-        terminated = happened.reached_goal & (after.missions.passed >= after.missions.total)
+    if (plans := after.missions) is not None:
+        happened = happened.replace(
+            reached_goal=happened.reached_goal & (plans.passed >= plans.total)
+        )
     for name in env.endings:
         terminated |= getattr(happened, name)
     over = after.steps >= env.max_steps

@@ -66,13 +66,15 @@ def supply(
     is_entrance = unfed[slots.lane] & (slots.s < slots.size[0] * 1.2)
     found = [own[is_entrance[own]] for own in of_map]
     most = max(1, *map(len, found))
-    entrances = np.int32([np.resize(own, most) if len(own) else np.full(most, -1) for own in found])
+    entrances = jnp.asarray(
+        [np.resize(own, most) if len(own) else np.full(most, -1) for own in found], jnp.int32
+    )
     nearby = (
         None
         if radius is None
         else _nearby(road, slots, of_map, radius, SLOTS_PER_VEHICLE * traffic + 32)
     )
-    to_line = np.float32(survey.to_next_line())
+    to_line = jnp.asarray(survey.to_next_line(), jnp.float32)
     return jax.device_put(Supply(entrances, nearby, timetable, to_line, clearance))
 
 
@@ -99,10 +101,10 @@ def _nearby(
             lists.append(np.pad(chosen, (0, sample - len(chosen)), constant_values=-1))
     counts = np.array([len(x) for x in cells])
     return Nearby(
-        np.int32(lists),
-        np.int32(np.concatenate(cells)),
-        np.int32(np.cumsum(counts) - counts),
-        np.float32(corners),
-        np.int32(shapes),
+        jnp.asarray(lists, jnp.int32),
+        jnp.asarray(np.concatenate(cells), jnp.int32),
+        jnp.asarray(np.cumsum(counts) - counts, jnp.int32),
+        jnp.asarray(corners, jnp.float32),
+        jnp.asarray(shapes, jnp.int32),
         radius,
     )

@@ -19,7 +19,7 @@ SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
 class Other(NamedTuple):
     """A vehicle ahead or behind. If there is none, the gap is endless."""
 
-    index: Indices
+    row: Indices
     gap: Values  # between bumpers
     speed: Values
 

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxsim.road.survey import Survey
+from jaxsim.road.tables import table
 from jaxsim.world import Stops
 
 CHOICES, TRIES = 8, 24
@@ -55,7 +56,7 @@ def goal_choices(
 def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:
     x, y, _ = survey.pose(lane, s)
     fraction = s / np.maximum(survey.lanes.length[lane], 1e-3)
-    return Stops(np.int32(survey.lanes.exit_road[lane]), *np.float32([fraction, x, y]))
+    return table(Stops, road=survey.lanes.exit_road[lane], fraction=fraction, x=x, y=y)
 
 
 def _wandered(

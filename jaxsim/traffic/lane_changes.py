@@ -172,7 +172,7 @@ def changes(
     vehicles, style, here = state.vehicles, drivers.style, path[0]
     speed, ahead, follower = vehicles.speed, near.side_leader, near.side_follower
     own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
-    theirs = idm(take_each(style, follower.index), follower.speed, follower.gap, speed)
+    theirs = idm(take_each(style, follower.row), follower.speed, follower.gap, speed)
     ours = idm(style, speed, ahead.gap, ahead.speed)
     # IDM would have a crawling car brake for a gap under its minimum, though it need only stand.
     theirs, ours = (

@@ -60,7 +60,6 @@ def walked(
     tables: Tables, state: State, walkers: Vehicles, drivers: Drivers, speed: Values, metres: Values
 ) -> tuple[Vehicles, Drivers]:
     first, passage = take(tables.maps.first_crossing, state.map), walkers.destination
-    assert passage is not None
     back_again = first + ((passage - first) ^ 1)
     length = take(tables.passages.length, passage)
     speed, metres = (jnp.where(drivers.rest > 0, 0, value) for value in (speed, metres))

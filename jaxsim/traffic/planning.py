@@ -45,7 +45,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     room, lane_end = lane_changes.last_chance(vehicles, drivers, path, moving_over, is_agent)
 
     leader = around.leader
-    free = jnp.maximum(leader.gap - style.min_gap, 0) + take(drivers.free, leader.index)
+    free = jnp.maximum(leader.gap - style.min_gap, 0) + take(drivers.free, leader.row)
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
     halted = jnp.zeros_like(is_agent)
     if count := len(drivers.passages):

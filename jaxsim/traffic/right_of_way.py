@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Values, cut, each, materialise, take, take_each
+from jaxsim.arrays import Flags, Indices, Values, cut, each, materialise, take, take_each
 from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic import encounters
@@ -48,7 +48,8 @@ def admitted(
     verdicts = each(partial(encounters.judged, tables, vehicles, drivers, claims), ahead, tickets)
 
     # From the far end: a junction with no room to stand after it needs the next one's ticket too.
-    allowed, tight = [], []
+    allowed: list[Flags] = []
+    tight: list[Flags] = []
     following, may_go_on = beyond, jnp.ones_like(is_agent)
     for own, ticket, verdict in reversed(list(zip(ahead, tickets, verdicts, strict=True))):
         way = take_each(tables.passages, own.passage)
@@ -90,7 +91,7 @@ def admitted(
 
 def _claims(
     tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
-) -> tuple[list, list[encounters.Claim]]:
+) -> tuple[list[Indices], list[encounters.Claim]]:
     vehicles = state.vehicles
     zero = jnp.zeros_like(drivers.behind)
     behind = (drivers.behind, drivers.behind_past_line, zero, jnp.zeros_like(vehicles.s))
@@ -129,5 +130,5 @@ def _with_passage_behind(
     return drivers.replace(behind=behind, behind_past_line=past_line)
 
 
-def _stale(state: State, ticket: Values) -> Flags:
+def _stale(state: State, ticket: Indices) -> Flags:
     return (state.tick - ticket > round(STALE / state.dt)) & (state.vehicles.speed < 0.1)

@@ -33,7 +33,8 @@ def evaluate(
     """Mean scores over the first episode of `episodes` agents, so short ones count no extra.
 
     Where goals renew, each one in that time counts. An agent that waits for a hand-over zone is
-    scored on its first car. A policy takes its most likely action. `num_envs` worlds run at once; it changes no result.
+    scored on its first car. A policy takes its most likely action.
+    `num_envs` worlds run at once; it changes no result.
     """
     policy, name = _split(env, driver)
     if episodes < 1 or (num_envs is not None and num_envs < 1):

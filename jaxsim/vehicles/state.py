@@ -32,8 +32,8 @@ class Vehicles(LanePosition, Lapses):
     max_steering_rate: Float[Array, "*vehicles"]
 
     kind: Int[Array, "*vehicles"]  # an index into `KINDS`
-    # A row of `Tables.destinations`, or -1. None in a world where nobody has a route.
-    destination: Int[Array, "*vehicles"] | None
+    # A row of `Tables.destinations`, or -1. In a world where nobody has a route, it is set to None.
+    destination: Int[Array, "*vehicles"]
     turn_seed: UInt32[Array, "*vehicles"]  # with no route, decides which way it goes at each fork
     active: Bool[Array, "*vehicles"]  # it will move on the next step
     present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished

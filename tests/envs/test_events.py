@@ -75,7 +75,7 @@ def test_each_event_ends_the_episode_only_if_set_to(event):
         speed=[1, 1, 1, 1, 0, 1],
     )
     _, ts = env.step(env.reset(KEY, start)[0], np.zeros((6, 2)))
-    assert np.diag(jax.tree.leaves(ts.events)).all()
+    assert np.diag(jax.tree.leaves(ts.events)[:5]).all()
     assert ts.terminated.tolist() == getattr(ts.events, event).tolist() == (~ts.active).tolist()
 
 

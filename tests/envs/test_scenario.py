@@ -2,6 +2,7 @@ import pytest
 
 import jaxsim
 from jaxsim import config
+from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.envs.scenario import load_scenario
 from tests.support import KEY, write
 
@@ -29,7 +30,7 @@ def test_paths_are_relative_to_the_file_and_keywords_override_it(tmp_path):
     [
         ("num_agents = 2", "map: this key is required"),
         ('map = "loop"\nnum_agent = 2', "did you mean 'num_agents'"),
-        ('map = "loop"\nnum_agents = 0', "num_agents: .*greater than or equal to 1"),
+        ('map = "loop"\nnum_agents = 0', "num_agents: .*at least 1"),
         ('map = "loop"\ndt = nan', "dt: "),
         ('map = "loop"\naction = "lanes"', "did you mean 'lane'"),
         ('map = "loop"\nends.colision = true', "ends: .*'collision'"),
@@ -52,3 +53,9 @@ def test_a_sensor_setting_changes_only_itself():
     ).sensors
     assert list(sensors) == ["waypoints", "neighbours"]
     assert (sensors["waypoints"].count, sensors["waypoints"].spacing) == (4, 4.0)
+
+
+@pytest.mark.parametrize("name", sorted(config.shipped("envs")))
+def test_a_scenario_that_is_written_out_reads_back_the_same(tmp_path, name):
+    scenario = load_scenario(name, {"reward": dict(DEFAULT_WEIGHTS)})
+    assert load_scenario(write(tmp_path, scenario.as_toml(), "copy.toml"), {}) == scenario

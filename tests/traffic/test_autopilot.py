@@ -19,14 +19,15 @@ def test_a_crowd_drives_the_loop_with_no_event(space):
 
 @pytest.mark.parametrize("space", SPACES)
 def test_it_stops_behind_a_standing_car(space):
-    env = jaxsim.make("straight", num_agents=2, action=space)
+    builder = jaxsim.RoadBuilder()
+    builder.road("single", speed_limit=30).straight(2000)
+    env = jaxsim.make(builder.build(), num_agents=2, action=space)
     state, _ = env.reset(support.KEY, jaxsim.Start(x=[20, 320], y=0, speed=[30, 0]))
     for _ in range(300):
         state, ts = env.step(state, env.autopilot(state))
         state = env.place(state, 1, x=320, speed=0)
     assert ts.active.all() and state.vehicles.speed[0] < 0.1
-    # The slowest target of "lane" is 7.5 m/s, which needs a gap of 25 m, so it stops further back.
-    assert 1 < 320 - state.vehicles.x[0] - 4.6 < (25 if space == "lane" else 12)
+    assert 1 < 320 - state.vehicles.x[0] - 4.6 < 8
 
 
 @pytest.mark.parametrize("space", SPACES)

@@ -64,6 +64,8 @@ def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
         "mean_metres": 30,
     }
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
-    mixed = env.replace(params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}))
+    mixed = env.replace(
+        params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}, start_speed=0.3)
+    )
     whole, parts = (training.evaluate(mixed, "autopilot", episodes=10, num_envs=n) for n in (10, 4))
     assert 0 < whole["success_rate"] < 1 and parts == pytest.approx(whole, rel=1e-4)

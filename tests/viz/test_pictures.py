@@ -19,11 +19,10 @@ def test_the_map_picture_has_the_roads_area_with_north_up(tmp_path):
 
 def test_a_clip_follows_the_car_to_the_end_of_its_episode(tmp_path):
     env = jaxsim.make("loop", max_steps=12)
-    _, vehicles = record(env, "autopilot")
-    viz.save_clip(env.road, vehicles, env.dt, tmp_path / "clip.gif")
+    viz.save_clip(env.road, record(env, "autopilot"), tmp_path / "clip.gif")
     with Image.open(tmp_path / "clip.gif") as clip:
         assert clip.n_frames == 13 and clip.info["duration"] == 100
-        for frame, colour in ((5, pictures.FOLLOWED), (12, pictures.FINISHED)):
+        for frame, colour in ((5, pictures.AGENT), (12, pictures.FINISHED)):
             clip.seek(frame)
             pixels = np.asarray(clip.convert("RGB"), int)
             assert np.abs(pixels[210, 280] - colour).max() < 20

@@ -85,7 +85,7 @@ def _moves_along(
     column[list(onward)] = moves.END
     for name in reversed(roads[:-1]):
         members = list(filter(is_open, graph.roads[name]))
-        best = {lane: (np.inf, moves.NO_BRANCH) for lane in members}
+        best = dict.fromkeys(members, (np.inf, moves.NO_BRANCH))
         for lane in members:
             for place, inside in enumerate(lanes.successors[lane, : moves.END].tolist()):
                 if inside >= 0 and is_open(inside) and (exit := lanes.exit_lane[inside]) in onward:

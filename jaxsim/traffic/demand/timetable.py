@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
@@ -82,15 +83,15 @@ def timetable(
     columns = dict(zip(Departures.__dataclass_fields__, zip(*rows, strict=True), strict=True))
     sizes = np.array([len(queue) + 1 for queue in queues.values()])
 
-    def by_type(values: list[dict[str, float]]) -> dict[str, np.ndarray]:
-        return {name: np.float32([one[name] for one in values]) for name in values[0]}
+    def by_type(values: list[dict[str, float]]) -> dict[str, Array]:
+        return {name: jnp.asarray([one[name] for one in values], jnp.float32) for name in values[0]}
 
     return road, jax.device_put(
         Timetable(
             departures=table(Departures, **columns),
-            first=np.int32(np.cumsum(sizes) - sizes),
-            ticks=np.int32(np.sort(columns["tick"])),
-            kind=np.int32([KINDS.index(kind.kind) for kind in types]),
+            first=jnp.asarray(np.cumsum(sizes) - sizes, jnp.int32),
+            ticks=jnp.asarray(np.sort(columns["tick"]), jnp.int32),
+            kind=jnp.asarray([KINDS.index(kind.kind) for kind in types], jnp.int32),
             bodies=by_type(list(map(_body, types))),
             styles=Style(**by_type(list(map(_style, types)))),
             long_vehicles=any(conflicts.is_long(kind.length, kind.width) for kind in types),
@@ -110,7 +111,7 @@ def _body(kind: VehicleType) -> dict[str, float]:
 
 
 def _style(kind: VehicleType) -> dict[str, float]:
-    """SUMO's driver dawdles by up to sigma times its acceleration, so by half of that on average."""
+    """On average, SUMO's driver loses half of sigma times its acceleration to dawdling."""
     return {
         "speed_factor": 1.0,
         "headway": HEADWAY * kind.headway,
