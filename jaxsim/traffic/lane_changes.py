@@ -199,7 +199,8 @@ def changes(
     leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~target.reserved, True)
     leads_on &= (moves.side(move) != -other.side) | (here.end > 350 + 10 * speed)
     by_choice = (gain > WORTH_IT) & has_room & (drivers.rest <= 0) & ~other.overlaps
-    wanted = other.for_route | (by_choice | under_way) & leads_on
+    in_time = (here.end > 2 * speed + vehicles.length) | (here.move & moves.BINDING > 0) | under_way
+    wanted = other.for_route & in_time | (by_choice | under_way) & leads_on
     in_turn = is_agent | (other.side == 1 - 2 * (state.tick & 1))
     return materialise(wanted & safe & in_turn & (other.lane >= 0) & (drivers.leaving < 0))
 

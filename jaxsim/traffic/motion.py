@@ -30,7 +30,7 @@ from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers
 
 AIM, AIM_TIME = 1.5, 0.3  # metres ahead, or seconds if that is more
-CHANGE_SPEED, RETURN_SPEED = 1.1, 2.0  # m/s sideways: in a lane change, and back to the centre
+CHANGE_SPEED, RETURN_SPEED = 1.1, 1.4  # m/s sideways: in a lane change, and back to the centre
 SWING = 1.8  # metres by which a lane change may put the nose out from the tail
 STEEPEST = 1.2  # the tangent of the angle from the heading to the direction of travel
 LAG = 0.3  # the part of a step by which its progress along the lane may fall short

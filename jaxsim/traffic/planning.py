@@ -54,7 +54,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
         lines[0] = pedestrians.with_crossings(state, drivers, lines[0])
         let_in = right_of_way.admitted(tables, state, drivers, lines, desired, free, is_agent)
         room, free = jnp.minimum(room, let_in.room), jnp.minimum(free, let_in.refused)
-        halted, drivers = let_in.halted, let_in.drivers
+        halted, drivers = let_in.halted, right_of_way.requeued(state, let_in.drivers, leader)
 
     curves, road_end = following.for_the_road(tables, vehicles, style, path, ~is_agent, state.dt)
     driving = jnp.minimum(room, road_end)

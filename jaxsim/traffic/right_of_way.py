@@ -16,7 +16,7 @@ from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic import encounters
 from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, approach
-from jaxsim.traffic.following import braking_needed
+from jaxsim.traffic.following import Other, braking_needed
 from jaxsim.traffic.sight import Line
 from jaxsim.world import Drivers, State
 
@@ -87,6 +87,19 @@ def admitted(
         past_line=ahead[0].past_line,
     )
     return Admission(*materialise((room, refused)), ahead[0].halted, drivers)
+
+
+def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
+    """One that stands behind another goes to the back of the order, so that nobody waits for it."""
+    queued = (
+        (state.vehicles.speed < 0.1)
+        & (leader.speed < 0.1)
+        & (leader.gap < drivers.style.min_gap + 2)
+    )
+    tickets = (
+        jnp.where(queued & (held < NO_TICKET), state.tick + 1, held) for held in drivers.tickets
+    )
+    return drivers.replace(tickets=tuple(tickets))
 
 
 def _claims(

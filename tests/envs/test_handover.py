@@ -65,7 +65,7 @@ def test_a_car_is_in_one_row_at_a_time_and_never_jumps():
         same & vehicles.active[1:, :, :, None] & vehicles.active[:-1, :, None]
     )
     assert len(set(zip(step, world, before, strict=True))) == len(step)
-    assert (now != before).sum() == ts.first.sum() + ts.truncated.sum()
+    assert (now != before).sum() == ts.first[1:].sum() + ts.truncated[1:].sum()
 
     def change(field):
         return field[step + 1, world, now] - field[step, world, before]

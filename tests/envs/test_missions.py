@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 import jaxsim
+from jaxsim.maps.polyline import segment_headings
 from tests import support
 from tests.support import KEY, on_autopilot
 
@@ -79,7 +80,9 @@ def coasted(y, **goal):
 @pytest.mark.parametrize("y", [-1.75, -5.25])
 def test_a_wrong_exit_is_off_route_and_the_waypoints_stay_on_the_lane(y):
     first, states, ts = coasted(y)
-    assert (first.obs["route.lane_change"], first.obs["route.must_change"]) == (y < -2, y < -2)
+    assert (
+        first.obs["route.lane_change"].item() == first.obs["route.must_change"].item() == (y < -2)
+    )
     x, off_route = states.vehicles.x[:, 0], ts.events.off_route[:, 0]
     assert not off_route[x < -14].any() and off_route[x > 14].all()
     assert (
@@ -113,7 +116,14 @@ def test_drawn_routes_are_long_and_pass_a_junction(name):
         "town" if name == "town" else support.SUMO / name, num_traffic=0, num_pedestrians=0
     )
     (graph,), slots, goals = env.road.graphs, *jax.device_get((env.slots, env.goals))
-    apart = support.lane_distances(graph)
+
+    def metres_unless_a_u_turn(lane):
+        turn = np.ptp(np.unwrap(segment_headings(lane.centreline)))
+        return np.inf if lane.junction and turn > max(0.7, lane.length / 3.2) else lane.length
+
+    apart = support.lane_distances(
+        graph, metres_unless_a_u_turn, lambda x: 0 if x.length > 20 else np.inf
+    )
     for slot in range(0, slots.count[0, 0], 7):
         lane = slots.lane[slot]
         for road, fraction, x, y in zip(

@@ -20,7 +20,7 @@ DEMAND = """<routes>
   <vehicle id="round" type="car" depart="54000" departSpeed="max" arrivalPos="100">
     <route edges="east west east west"/>
   </vehicle>
-  <trip id="short" type="lorry" depart="54002.5" from="-east" to="-west" departLane="1" departPos="50"/>
+  <trip id="short" type="lorry" depart="54002.5" from="-east" to="-west" departLane="0" departPos="50"/>
   <flow id="late" type="car" begin="54010" end="54013" number="3" from="-west" to="-east"/>
 </routes>"""
 
@@ -33,7 +33,7 @@ def test_departures_keep_their_times_and_routes_and_wait_for_a_slot(tmp_path):
     vehicles, demand, lanes = states.vehicles, states.demand, env.road.graphs[0].lanes
 
     assert [int(vehicles.active[:, row].argmax()) + 1 for row in range(3)] == [1, 25, 100]
-    assert env.road.lane_ids[vehicles.lane[24, 1]] == "-east_1" and vehicles.speed[24, 1] == 0
+    assert env.road.lane_ids[vehicles.lane[24, 1]] == "-east_0" and vehicles.speed[24, 1] == 0
     assert vehicles.s[24, 1] == pytest.approx(50 - 7.1 / 2, abs=0.01) and vehicles.kind[24, 1] == 1
     last = int((~vehicles.active[:, 0]).argmax()) - 1
     roads = [lanes[i].road for i in vehicles.lane[: last + 1, 0] if lanes[i].junction is None]

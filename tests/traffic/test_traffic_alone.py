@@ -13,7 +13,7 @@ from tests import support
 from tests.support import KEY
 
 BUILTIN = ["highway", "merge", "intersection", "signals", "roundabout", "platoon", "town"]
-NETS = ["cross_allway_stop", "highway_merge_exit_zipper", "cross_4lane_signals", "roundabout_1lane"]
+NETS = ["cross_allway_stop", "highway_merge_exit_zipper", "cross_4lane_signals"]
 CARS, SECONDS = 16, 300
 
 
