@@ -17,7 +17,7 @@ from jaxsim.training.episodes import Episodes
 
 SCENARIOS = ("highway", "merge", "intersection", "signals", "roundabout", "platoon", "town")
 TASKS = ("merge", "intersection", "roundabout")
-SPEEDS = (1, 2, 3, 4, 6, 8, 10, 12, 14, 17, 20, 23, 26, 30)
+SPEEDS = (2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 14, 17, 20, 23, 26, 30)
 
 
 @jax.jit

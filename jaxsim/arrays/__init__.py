@@ -17,6 +17,7 @@ from jaxsim.arrays.select import (
     take_each,
     where_each,
 )
+from jaxsim.arrays.sparse import where_needed
 from jaxsim.arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 
 __all__ = [
@@ -48,5 +49,6 @@ __all__ = [
     "towards_zero",
     "unit_interval",
     "where_each",
+    "where_needed",
     "wrap_angle",
 ]

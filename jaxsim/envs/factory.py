@@ -4,10 +4,11 @@ from math import floor
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxsim.envs import params
 from jaxsim.envs.env import Env
-from jaxsim.envs.itineraries import itineraries
+from jaxsim.envs.itineraries import check_places, itineraries
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS, REWARD_TERMS
 from jaxsim.envs.scenario import Scenario, load_scenario, map_name
@@ -45,6 +46,13 @@ def _build(scenario: Scenario) -> Env:
         departures is not None and departures.long_vehicles
     )
     traffic = scenario.num_traffic if departures or not scenario.demand else 0
+    if not traffic and (scenario.handover.agents or not scenario.num_agents):
+        raise InputError(
+            "the demand has no departures between begin and end, so there is no traffic"
+        )
+    _check_zones(scenario, road)
+    for mission in scenario.mission[len(scenario.missions) or len(scenario.mission) :]:
+        check_places(road, survey, mission)
     roles = Roles(
         scenario.num_agents,
         scenario.handover.agents,
@@ -58,8 +66,9 @@ def _build(scenario: Scenario) -> Env:
 
     missions = scenario.missions
     choices, worth = None, None
-    if drawn_traffic or any(x.goal == "random" or x.endless for x in missions):
-        choices, worth = goals.goal_choices(survey, *scenario.mission[0].length)
+    if drawn_traffic or any(x.draws for x in missions):
+        length = next((x for x in scenario.mission if x.draws), scenario.mission[0]).length
+        choices, worth = goals.goal_choices(survey, *length)
     plans, pools = itineraries(
         road, survey, missions, roles.agents, worth, scenario.max_steps * scenario.dt
     )
@@ -121,6 +130,20 @@ def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | No
         return road, names, None, begin
     road, table = timetable(road, Survey(road), departures, begin, scenario.dt)
     return road, names, table, begin
+
+
+def _check_zones(scenario: Scenario, road: RoadMap) -> None:
+    for zone in scenario.handover.zones:
+        reach = zone.radius or np.hypot(*(zone.size or (0, 0))) / 2
+        beyond = [
+            np.maximum(g.bounds[0] - zone.centre, zone.centre - g.bounds[1]).max()
+            for g in road.graphs
+        ]
+        if zone.follow is None and min(beyond) > reach:
+            raise InputError(
+                f"handover: the zone at {zone.centre} is off the map; "
+                "zones are in local coordinates, which are the file's less road.origin"
+            )
 
 
 def _largest_vehicle(scenario: Scenario) -> tuple[float, float]:

@@ -22,11 +22,15 @@ from jaxsim.arrays import (
     wrap_angle,
 )
 from jaxsim.envs.settings import HandoverSettings
+from jaxsim.road import moves
+from jaxsim.road.tables import Tables
+from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
 
+LAST_STRETCH = 25.0  # metres
 ALIGNED = 0.35  # radians from its lane within which the rules can take a car back
 
 
@@ -51,10 +55,20 @@ def inside(settings: HandoverSettings, state: State, margin: float) -> Flags:
     return found
 
 
-def leaving(settings: HandoverSettings, state: State) -> Bool[Array, " agents"]:
-    """The zone agents that are out of every zone, and driving along a lane."""
+def finishing(tables: Tables, vehicles: Vehicles) -> Flags:
+    """Near the edge of the map or the end of its route, where only traffic can leave the road."""
+    move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
+    last = (moves.branch(tables.lanes.successors, vehicles.lane, move) < 0) & (
+        move & moves.BINDING == 0
+    )
+    return last & (take(tables.lanes.length, vehicles.lane) - vehicles.s < LAST_STRETCH)
+
+
+def leaving(settings: HandoverSettings, tables: Tables, state: State) -> Bool[Array, " agents"]:
+    """The zone agents that are out of every zone or `finishing`, and driving along a lane."""
     agents = state.agents
     outside = ~inside(settings, state, settings.margin)[: state.roles.agents]
+    outside |= finishing(tables, agents)
     settled = (
         (agents.lane >= 0) & (agents.speed >= 0) & (jnp.abs(agents.offset) < agents.lane_width)
     )
@@ -71,6 +85,7 @@ def exchanged(env: "Env", state: State, crashed: Flags, released: Flags) -> tupl
     idle = (row >= roles.starters) & (row < roles.agents) & ~vehicles.present
 
     entering = is_traffic & vehicles.active & inside(env.handover, state, 0.0)
+    entering &= ~finishing(env.road.tables, vehicles)
     matches = places(idle)[own, None] == places(entering)[None]
     taken_from = jnp.where(matches & idle[own, None] & entering[None], row[None], -1).max(axis=1)
     begins = taken_from >= 0

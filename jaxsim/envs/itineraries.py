@@ -94,6 +94,13 @@ def itineraries(
     ), pools
 
 
+def check_places(road: RoadMap, survey: Survey, mission: MissionSettings) -> None:
+    """For a mission that no agent has been dealt."""
+    _stops(road, survey, mission)
+    for place in mission.start:
+        _spot(road, survey, place, "start")
+
+
 def _stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list[_Spot] | int]:
     """For each stop, the spots to draw it from, or its source."""
     if mission.goal == "none":
@@ -103,8 +110,6 @@ def _stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list
     if isinstance(mission.goal, str):
         stops.append(DRAWN if mission.goal == "random" else AT_START)
     else:
-        if mission.random_via:
-            raise InputError("mission: a drawn via point needs a drawn goal, which it can reach")
         stops.append([_spot(road, survey, place, "goal") for place in mission.goal])
     for before, after in pairwise(stops + stops[:1] * (mission.laps > 1)):
         if isinstance(before, list) and isinstance(after, list):
@@ -137,6 +142,7 @@ def _spot(road: RoadMap, survey: Survey, place: Place, role: str) -> _Spot:
     middle, last = length / 2, max(length - goals.SHORT_OF_END, length / 2)
     at = place.at or {"start": (0, np.inf), "via": (middle, middle), "goal": (last, last)}[role]
     low, high = (metres + length * (metres < 0) for metres in at)
+    high = length if at[0] < 0 == at[1] else high
     if not 0 <= low <= min(high, length):
         raise InputError(
             f"mission: {role}: {place} is {length:.1f} m long, so at={list(at)} is off it"

@@ -65,7 +65,7 @@ def begun(
         stops=jax.tree.map(lambda *fields: jnp.stack(fields, axis=1), *stops),
         passed=jnp.zeros_like(index),
         count=plans.count,
-        total=plans.total,
+        total=jnp.maximum(plans.total, chosen[-1][0].astype(jnp.int32)) if chosen else plans.total,
         at_stop=plans.source[:, 0] == AT_START,
     )
 

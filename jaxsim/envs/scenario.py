@@ -12,6 +12,7 @@ from jaxsim.actions import ActionSpace, ContinuousActions, DiscreteActions, Lane
 from jaxsim.config import Settings
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.envs.settings import (
+    GOAL_WORDS,
     DriverSettings,
     Endings,
     HandoverSettings,
@@ -122,10 +123,14 @@ class Scenario(Settings):
         for zone in self.handover.zones:
             if zone.follow is not None and zone.follow >= self.num_agents + self.num_traffic:
                 raise ValueError(f"handover: there is no vehicle {zone.follow} to follow")
+            if zone.follow is not None and starters <= zone.follow < self.num_agents:
+                raise ValueError(
+                    f"handover: vehicle {zone.follow} waits for a zone, so none can follow it"
+                )
         if self.traffic.radius is not None and (self.demand or not starters):
             raise ValueError("traffic.radius needs an agent to stay around, and no demand file")
-        if len({mission.length for mission in self.mission}) > 1:
-            raise ValueError("mission.length must be the same in every mission")
+        if len({mission.length for mission in self.mission if mission.draws}) > 1:
+            raise ValueError("mission.length must be the same in every mission that draws")
         return self
 
     @model_validator(mode="after")
@@ -179,7 +184,9 @@ def _sensor(name: str, given: Any) -> Any:
 def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
     """From a built-in name, a `.toml` file or a map, with `overrides` on top."""
     values: dict[str, Any] = {"map": source}
-    if config.is_bare_name(source) and ":" not in source:  # with a colon, a map such as town:7
+    if is_builtin_map(source) and ":" in source:  # "town:7" is the scenario "town" on that map
+        source, overrides = source.partition(":")[0], {"map": source, **overrides}
+    if config.is_bare_name(source):
         builtin = config.shipped("envs")
         if source not in builtin:
             raise unknown_name("scenario", source, builtin)
@@ -196,6 +203,11 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
 def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Both together, with the defaults that depend on other keys."""
     given = config.merged(values, overrides)
+    if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
+        own, changes = dict(values["mission"]), overrides["mission"]
+        if own.get("goal") in GOAL_WORDS and (implied := _implied_goal(changes)):
+            own["goal"] = implied
+        given["mission"] = own | dict(changes)  # a place is replaced whole
     if is_sumocfg(given.get("map")):
         cfg = read_sumocfg(given["map"])
         own = {
@@ -220,8 +232,13 @@ def _with_goal(mission: Any, maps: Any) -> Any:
     if not isinstance(mission, Mapping):
         return mission
     is_file = any(isinstance(one, str | Path) and not is_builtin_map(one) for one in listed(maps))
-    drawn = is_file or any(mission.get(key) for key in ("via", "random_via", "endless"))
-    return {"goal": "start" if "laps" in mission else "random" if drawn else "none", **mission}
+    return {"goal": _implied_goal(mission) or ("random" if is_file else "none"), **mission}
+
+
+def _implied_goal(mission: Mapping[str, Any]) -> str | None:
+    if "laps" in mission:
+        return "start"
+    return "random" if any(mission.get(key) for key in ("via", "random_via", "endless")) else None
 
 
 def map_name(source: Any) -> str:

@@ -28,7 +28,7 @@ _NonNegative = Annotated[float, Field(ge=0, le=1000)]
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 _Lock = Annotated[float, Field(gt=0, le=1.4)]
 _Metres = Annotated[float, Field(gt=0, le=100_000)]
-Range = Annotated[tuple[float, float], *_AsRange]
+Span = Annotated[tuple[float, float], BeforeValidator(_pair)]
 PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
 NonNegativeRange = Annotated[tuple[_NonNegative, _NonNegative], *_AsRange]
 FractionRange = Annotated[tuple[_Fraction, _Fraction], *_AsRange]
@@ -118,7 +118,7 @@ class Place(Settings):
     """A road or lane, by its id, or a point in local coordinates."""
 
     road: str | None = None
-    at: Range | None = None  # metres along it; negative from its end
+    at: Span | None = None  # metres along it; negative from its end
     x: float | None = None
     y: float | None = None
 
@@ -152,6 +152,10 @@ class MissionSettings(Settings):
     endless: bool = False
     length: MetresRange = (200.0, 400.0)  # of a drawn route, after the lane that it starts on
 
+    @property
+    def draws(self) -> bool:
+        return self.goal == "random" or self.endless
+
     @model_validator(mode="before")
     @classmethod
     def _goal_places(cls, given: Any) -> Any:
@@ -167,6 +171,8 @@ class MissionSettings(Settings):
             raise ValueError('via points, laps and endless driving need a goal other than "none"')
         if self.laps > 1 and (self.endless or self.random_via or self.goal == "random"):
             raise ValueError("laps need a given goal and given via points, and cannot be endless")
+        if self.random_via and self.goal != "random":
+            raise ValueError("a drawn via point needs a drawn goal, which is sure to be reachable")
         if self.goal == ():
             raise ValueError("the list of goals is empty")
         return self

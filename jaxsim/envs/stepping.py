@@ -132,7 +132,7 @@ def _endings(env: "Env", after: State, happened: events.Events) -> tuple[Flags, 
         terminated |= getattr(happened, name)
     over = after.steps >= env.max_steps
     if env.roles.handover:
-        over |= handover.leaving(env.handover, after)
+        over |= handover.leaving(env.handover, env.road.tables, after)
     return terminated, after.agents.active & ~terminated & over
 
 

@@ -32,6 +32,10 @@ class Lanes(struct.PyTreeNode):
     range: Float[Array, " lanes"]  # metres from its start that `turns` is sure to continue for
     entry_speed: Float[Array, " lanes"]  # fastest entry from which its own curves are comfortable
     safe_entry_speed: Float[Array, " lanes"]  # the same, whichever of `turns` follow
+    reserved: Bool[Array, " lanes"]  # closed to the map's own vehicle class
+    branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
+    escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
+    past_line: Float[Array, " lanes"]  # metres to its start from the stop line of its `passage`
     first_bin: Int[Array, " lanes"] = _points_to("bins")
     successors: Int[Array, "lanes most"] = _points_to("lanes")  # straightest first
     turns: Int[Array, "lanes 16"] = _points_to("lanes")  # successors worth taking, repeated
@@ -43,12 +47,8 @@ class Lanes(struct.PyTreeNode):
     entry_road: Int[Array, " lanes"] = _points_to("lanes")
     exit_road: Int[Array, " lanes"] = _points_to("lanes")
     exit_lane: Int[Array, " lanes"] = _points_to("lanes")
-    reserved: Bool[Array, " lanes"]  # closed to the map's own vehicle class
-    branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
-    escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
     passages: Int[Array, "lanes most"] = _points_to("passages")  # by successor, if it has rules
     passage: Int[Array, " lanes"] = _points_to("passages")  # that a junction lane is part of
-    past_line: Float[Array, " lanes"]  # metres from that passage's stop line to the lane's start
 
 
 class Segments(struct.PyTreeNode):
@@ -86,11 +86,11 @@ class Maps(struct.PyTreeNode):
     columns: Int[Array, " maps"]
     rows: Int[Array, " maps"]
     reach: Float[Array, " maps"]  # `locate` is exact up to this far from a centreline
+    crossings: Int[Array, " maps"]
     first_tile: Int[Array, " maps"] = _points_to("tiles")
     first_lane: Int[Array, " maps"] = _points_to("lanes")
     first_program: Int[Array, " maps"] = _points_to("programs")
     first_crossing: Int[Array, " maps"] = _points_to("passages")  # two each, one for each way
-    crossings: Int[Array, " maps"]
 
 
 class Tiles(struct.PyTreeNode):

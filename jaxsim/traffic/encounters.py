@@ -1,12 +1,14 @@
 """Compares each driver's passage with everyone else's in the same junction."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsim.arrays import Flags, Indices, Values, cut, materialise, take, take_each
+from jaxsim.arrays import Flags, Indices, Values, cut, materialise, take, take_each, where_needed
 from jaxsim.road import conflicts
 from jaxsim.road.conflicts import AFTER, APART, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
@@ -18,6 +20,7 @@ from jaxsim.world import Drivers
 # junctions overlap, cars can each stand in the way of the next, and nothing else would free them.
 SQUEEZE_PAST = 150.0
 NOT_YET = NO_TICKET + 1  # in place of a ticket: it has still to be let into an earlier passage
+MOST_AT_ONCE = 128
 GIVES_WAY, HELD_UP = 1, 2
 TYPICAL_CROSSING = 15.0  # metres, over which a driver's pace through a junction is worked out
 
@@ -41,6 +44,10 @@ class Verdict(NamedTuple):
 class _Self(NamedTuple):
     """What a driver brings to each comparison, worked out once. Fields are [drivers, 1]."""
 
+    vehicle: Array
+    junction: Array
+    first_conflict: Array
+    unit: Array
     at: Array
     ticket: Array
     speed: Array
@@ -87,37 +94,69 @@ def claim(
     return Claim(junction, column, past_line, ticket, arrival)
 
 
-def judged(
+def verdicts(
     tables: Tables,
     vehicles: Vehicles,
     drivers: Drivers,
     claims: list[Claim],
-    own: Approach,
-    ticket: Indices,
-) -> Verdict:
-    way = take_each(tables.passages, own.passage)
-    long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
-    row, unit, junction = cut((way.first_conflict + 2 * long, way.unit, own.junction))
-    me = _Self(
-        *(x[:, None] for x in cut(_prepared(vehicles, drivers, own, ticket, way.keep_clear)))
-    )
+    ahead: list[Approach],
+    tickets: list[Indices],
+) -> list[Verdict]:
+    """For each passage ahead. Most are too far off to matter yet, and are not looked into."""
+    needed = [ahead[0].near | (tickets[0] < NO_TICKET)]
+    for before, own, ticket in zip(ahead, ahead[1:], tickets[1:], strict=False):
+        soon_after = (
+            own.room
+            < take(tables.passages.length, before.passage) - before.past_line + vehicles.length
+        )
+        needed.append(own.near | (ticket < NO_TICKET) | needed[-1] & soon_after)
+    own, ticket = jax.tree.map(lambda *fields: jnp.stack(fields), *zip(ahead, tickets, strict=True))
+    selves = jax.vmap(partial(_prepared, tables, vehicles, drivers))(own, ticket)
     speed = jnp.maximum(vehicles.speed, 0)
-    speed, their_pace, half = materialise((speed, 1 / jnp.maximum(speed, 5), vehicles.length / 2))
+    others = cut((speed, 1 / jnp.maximum(speed, 5), vehicles.length / 2, drivers.free))
+    found = where_needed(
+        jnp.concatenate(needed),
+        partial(_judged, tables, claims, *others),
+        jax.tree.map(jnp.ravel, selves),
+        otherwise=jnp.full(ticket.size, _packed(jnp.float32(ENDLESS), jnp.int32(0))),
+        at_once=min(len(speed), MOST_AT_ONCE),
+    )
+    return [
+        Verdict(
+            lax.bitcast_convert_type(both, jnp.float32), both & 3 == GIVES_WAY, both & 3 == HELD_UP
+        )
+        for both in found.reshape(ticket.shape)
+    ]
+
+
+def _packed(room: Array, objection: Array) -> Array:
+    """One integer, which sorts by the room, carries both."""
+    return lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | objection
+
+
+def _judged(
+    tables: Tables,
+    claims: list[Claim],
+    speed: Values,
+    their_pace: Values,
+    half: Values,
+    free: Values,
+    selves: _Self,
+) -> Indices:
+    me = _Self(*(field[:, None] for field in selves))
 
     def claimed(field: str, otherwise: float) -> Array:
         found = jnp.asarray(otherwise, getattr(claims[0], field).dtype)
         for one in reversed(claims):
-            found = jnp.where(
-                junction[:, None] == one.junction[None], getattr(one, field)[None], found
-            )
+            found = jnp.where(me.junction == one.junction[None], getattr(one, field)[None], found)
         return found
 
-    index, column = jnp.arange(len(row), dtype=jnp.int32), claimed("column", -1)
+    index, column = jnp.arange(len(speed), dtype=jnp.int32)[None], claimed("column", -1)
     # Entry 0 of the table is a pair that never meets.
-    entry = jnp.where((column >= 0) & (index[:, None] != index[None]), row[:, None] + column, 0)
-    meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), unit[:, None])
+    entry = jnp.where((column >= 0) & (me.vehicle != index), me.first_conflict + column, 0)
+    meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), me.unit)
     their_at, their_ticket = claimed("past_line", 0), claimed("ticket", NOT_YET)
-    tie = (index[None] < index[:, None]).astype(jnp.int32)
+    tie = (index < me.vehicle).astype(jnp.int32)
     pair = _Pair(
         meet=meet,
         their_at=their_at,
@@ -133,28 +172,26 @@ def judged(
     live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
     room = jnp.where(live & _goes_first(me, pair), jnp.maximum(_room_behind(me, pair), 0), ENDLESS)
     gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), their_pace[None])
-    objection = jnp.where(
-        _holds_up(me, pair, drivers.free[None]), HELD_UP, gives_way.astype(jnp.int32)
-    )
-    # One integer carries both results, so each pair is worked out once.
-    both = materialise(
-        lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | jnp.where(live, objection, 0)
-    )
-    nearest, worst = materialise((both.min(axis=1), (both & 3).max(axis=1)))
-    return Verdict(
-        lax.bitcast_convert_type(nearest, jnp.float32), worst == GIVES_WAY, worst == HELD_UP
-    )
+    objection = jnp.where(_holds_up(me, pair, free[None]), HELD_UP, gives_way.astype(jnp.int32))
+    both = materialise(_packed(room, jnp.where(live, objection, 0)))
+    return both.min(axis=1) & ~3 | (both & 3).max(axis=1)
 
 
 def _prepared(
-    vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indices, keep_clear: Flags
+    tables: Tables, vehicles: Vehicles, drivers: Drivers, own: Approach, ticket: Indices
 ) -> _Self:
+    way = take_each(tables.passages, own.passage)
+    long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     style, speed = drivers.style, jnp.maximum(vehicles.speed, 0)
     patience = jnp.maximum(1 - (drivers.waited / style.patience) ** 2, 0)
     across = time_to_cover(
         jnp.float32(TYPICAL_CROSSING), own.line_speed, style.acceleration, own.top_speed
     )
     return _Self(
+        vehicle=jnp.arange(len(speed), dtype=jnp.int32),
+        junction=own.junction,
+        first_conflict=way.first_conflict + 2 * long,
+        unit=way.unit,
         at=own.past_line,
         ticket=ticket,
         speed=speed,
@@ -168,7 +205,7 @@ def _prepared(
         top_speed=own.top_speed,
         patience=patience,
         needs_exit=jnp.where(
-            keep_clear & (patience > 0), vehicles.length + style.min_gap, -ENDLESS
+            way.keep_clear & (patience > 0), vehicles.length + style.min_gap, -ENDLESS
         ),
         squeezes=drivers.waited > SQUEEZE_PAST,
     )

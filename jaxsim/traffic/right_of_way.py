@@ -45,7 +45,7 @@ def admitted(
     *ahead, beyond = each(partial(approach, tables, state, drivers, desired, is_agent), lines)
     drivers = _with_passage_behind(tables, state, drivers, ahead)
     tickets, claims = _claims(tables, state, drivers, ahead)
-    verdicts = each(partial(encounters.judged, tables, vehicles, drivers, claims), ahead, tickets)
+    verdicts = encounters.verdicts(tables, vehicles, drivers, claims, ahead, tickets)
 
     # From the far end: a junction with no room to stand after it needs the next one's ticket too.
     allowed: list[Flags] = []

@@ -5,6 +5,7 @@ import pytest
 
 import jaxsim
 from jaxsim import arrays
+from jaxsim.arrays import where_needed
 
 
 def test_cos_sin_match_numpy():
@@ -53,3 +54,13 @@ def test_flatten_keeps_order_and_batch_axes():
     assert flat.dtype == np.float32
     np.testing.assert_array_equal(flat, np.broadcast_to([1, 1, 0, 0, 0, 0, 0], (4, 3, 7)))
     assert jaxsim.flatten({"x": jnp.ones(4), "y": jnp.ones((4, 2, 3))}).shape == (4, 7)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.1, 1.0])
+def test_where_needed_equals_where_however_many_rows_need_it(share):
+    values = np.arange(60, dtype=np.float32).reshape(3, 20)
+    needed = np.random.default_rng(0).random(values.shape) < share
+    found = jax.vmap(lambda flags, x: where_needed(flags, jax.numpy.square, x, -x, 3))(
+        needed, values
+    )
+    np.testing.assert_array_equal(found, np.where(needed, values**2, -values))

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 import jaxsim
+from tests import support
 from tests.support import KEY
 
 AGENTS, CARS, RADIUS = 5, 20, 160
@@ -91,3 +92,13 @@ def test_traffic_stays_around_the_agent():
     assert distance[..., AGENTS:][vehicles.active[..., AGENTS:]].max() < RADIUS + 3
     assert vehicles.active[..., 1:].sum(axis=-1).mean() > 0.9 * CARS
     assert np.hypot(*(x[-1, :, 0] - x[0, :, 0] for x in (vehicles.x, vehicles.y))).max() > RADIUS
+
+
+def test_a_car_goes_back_before_the_edge_of_the_map():
+    zones = {"agents": 1, "zones": {"radius": 5000}}
+    env = jaxsim.make("straight", num_traffic=1, handover=zones, action="lane", sensors=[])
+    state = env.place(env.reset(KEY)[0], 1, x=1900, y=0, heading=0, speed=10)
+    states, ts = support.play(env, state, support.repeat([0, 2], 110))
+    (step,) = np.flatnonzero(ts.truncated)
+    assert ts.first[0] and 1975 < states.vehicles.x[step, 1] < 1977
+    assert states.vehicles.x[step:, 1].max() > 1998 and states.vehicles.x[-1, 0] < 1000  # a new car

@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 import jaxsim
+from jaxsim.envs.scenario import load_scenario
 from jaxsim.maps.polyline import segment_headings
 from tests import support
 from tests.support import KEY, on_autopilot
@@ -151,6 +152,15 @@ def test_drawn_routes_are_long_and_pass_a_junction(name):
             {"mission": {"start": {"road": "east_0", "at": 9}}, "num_agents": 2},
             "2 agents do not fit at 'east_0'; 1 do",
         ),
+        ({"mission": {"random_via": 1, "goal": "start"}}, "needs a drawn goal"),
+        ({"mission": [{"goal": "east"}, {"goal": "typo"}]}, "unknown road 'typo'"),
+        (
+            {
+                "num_traffic": 2,
+                "handover": {"agents": 1, "zones": {"centre": (5e5, 0), "radius": 9}},
+            },
+            "off the map",
+        ),
         ({"num_traffic": 500}, "501 vehicles .* do not fit; 176 do"),
         ({"num_pedestrians": 1}, "need crossings"),
         ({"num_traffic": 2, "traffic": {"mix": {"lorry": 1}}}, "unknown key 'lorry'"),
@@ -165,3 +175,17 @@ def test_a_mission_that_cannot_work_is_refused_by_make(options, cause):
 def test_a_goal_needs_an_env_with_goals():
     with pytest.raises(jaxsim.InputError, match="has no goals"):
         jaxsim.make("loop").reset(KEY, {"goal_x": 1, "goal_y": 1})
+
+
+def test_an_override_replaces_a_place_whole_and_can_imply_a_goal():
+    def mission(name, **changes):
+        return load_scenario(name, {"mission": changes}).mission[0]
+
+    assert mission("intersection", goal={"road": "east"}).goal[0].at is None
+    assert mission("intersection", goal={"x": 1, "y": 2}).start[0].road == "-south"
+    assert mission("loop", laps=2).goal == mission("town", laps=2).goal == "start"
+    assert (mission("loop", endless=True).goal, mission("loop", start="north").goal) == (
+        "random",
+        "none",
+    )
+    assert load_scenario("town:7", {}) == load_scenario("town", {"map": "town:7"})

@@ -20,7 +20,7 @@ DEMAND = """<routes>
   <vehicle id="round" type="car" depart="54000" departSpeed="max" arrivalPos="100">
     <route edges="east west east west"/>
   </vehicle>
-  <trip id="short" type="lorry" depart="54002.5" from="-east" to="-west" departLane="0" departPos="50"/>
+  <trip id="short" type="lorry" depart="54002.5" from="-east" to="-west" departPos="50"/>
   <flow id="late" type="car" begin="54010" end="54013" number="3" from="-west" to="-east"/>
 </routes>"""
 
@@ -105,3 +105,10 @@ def test_signals_from_an_additional_file_agree_with_libsumo_at_every_second():
         for row in phases.tolist()
     ]
     assert ours == against_sumo.in_sumo(support.SUMO, case).lights
+
+
+def test_demand_with_no_departures_cannot_run_alone(tmp_path):
+    with pytest.raises(jaxsim.InputError, match="no departures"):
+        jaxsim.make(
+            "figure-eight", demand=write(tmp_path, DEMAND, "a.rou.xml"), begin=9e4, num_agents=0
+        )

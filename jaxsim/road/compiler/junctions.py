@@ -186,7 +186,9 @@ def _junctions(ways: list[_Way]) -> list[np.ndarray]:
         return []
     first: dict[Any, int] = {}
     pairs = [(i, first.setdefault(key, i)) for i, way in enumerate(ways) for key in way.meets]
-    matrix = coo_array((np.ones(len(pairs)), tuple(np.int32(pairs).T)), shape=(len(ways),) * 2)
+    matrix = coo_array(
+        (np.ones(len(pairs)), tuple(np.array(pairs, np.int32).T)), shape=(len(ways),) * 2
+    )
     label = connected_components(matrix, directed=False)[1]
     order = np.argsort(label, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(label[order])) + 1)

@@ -70,8 +70,8 @@ class Network:
         closed: Bool[np.ndarray, " lanes"],
     ) -> None:
         self.links, self.closed = links, closed
-        self.time = np.float64(length) / np.maximum(speed_limit, 0.1) + 1e-3
-        self.change = change_times(np.float64(length))
+        self.time = length.astype(float) / np.maximum(speed_limit, 0.1) + 1e-3
+        self.change = change_times(length.astype(float))
         self.successors = np.where(can_take, links["successors"], -1)[:, : moves.END]
 
         # Edges run backwards. Each road has an extra node, which leads to all its lanes.

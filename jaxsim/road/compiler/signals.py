@@ -17,7 +17,8 @@ def signal_tables(graph: LaneGraph) -> dict[str, Any]:
     signals = graph.signals or (UNUSED,)
     counts = [len(signal.phases) for signal in signals]
     ends = np.full((len(signals), max(counts)), -1)
-    durations, following, letters, then_open, first_light = [], [], [], [], []
+    letters: list[int] = []
+    durations, following, then_open, first_light = [], [], [], []
     for row, signal in enumerate(signals):
         ticks = [max(1, round(phase.duration / CLOCK)) for phase in signal.phases]
         ends[row, : len(ticks)] = np.minimum(np.cumsum(ticks), LONGEST_CYCLE)

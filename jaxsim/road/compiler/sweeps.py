@@ -79,6 +79,6 @@ def zones(
 
 def _nearest(own: np.ndarray, others: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     """The squared distance from each of our points to the nearest of each other sweep's."""
-    own, others = (np.complex64(points - own[0]) for points in (own, others))
+    own, others = ((points - own[0]).astype(np.complex64) for points in (own, others))
     squared = (own.real[:, None] - others.real) ** 2 + (own.imag[:, None] - others.imag) ** 2
     return np.minimum.reduceat(squared, firsts, axis=1)
