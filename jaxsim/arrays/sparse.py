@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxsim.arrays.fusion import cut
-from jaxsim.arrays.select import places, take, where_each
+from jaxsim.arrays.select import take, where_each
 from jaxsim.arrays.types import Index
 
 Tree = TypeVar("Tree")
@@ -25,13 +25,13 @@ def where_needed(
 
     The loop ends when no needed row is left, so choose `at_once` to make one turn usual.
     """
-    rank = cut(places(needed))
+    rank = cut(jnp.where(needed, jnp.cumsum(needed, dtype=jnp.int32) - 1, -1))
     index = jnp.arange(len(needed), dtype=jnp.int32)
 
     def turn(loop: tuple[Index, Tree]) -> tuple[Index, Tree]:
         done, results = loop
-        wanted = done + jnp.arange(at_once, dtype=jnp.int32)
-        chosen = cut(jnp.where(rank[None] == wanted[:, None], index[None], 0).max(axis=1))
+        place = jnp.where(rank >= done, rank - done, at_once)
+        chosen = jnp.zeros(at_once, jnp.int32).at[place].set(index, mode="drop")
         found = cut(function(cut(jax.tree.map(lambda field: take(field, chosen), rows))))
         found = jax.tree.map(lambda field: take(field, rank - done), found)
         return done + at_once, where_each(rank >= done, found, results)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsim.arrays import Flags, Indices, Values, cut, materialise, take, take_each, where_needed
+from jaxsim.arrays import Flags, Indices, Values, cut, take, take_each, where_needed
 from jaxsim.road import conflicts
 from jaxsim.road.conflicts import AFTER, APART, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
@@ -173,7 +173,7 @@ def _judged(
     room = jnp.where(live & _goes_first(me, pair), jnp.maximum(_room_behind(me, pair), 0), ENDLESS)
     gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), their_pace[None])
     objection = jnp.where(_holds_up(me, pair, free[None]), HELD_UP, gives_way.astype(jnp.int32))
-    both = materialise(_packed(room, jnp.where(live, objection, 0)))
+    both = cut(_packed(room, jnp.where(live, objection, 0)))
     return both.min(axis=1) & ~3 | (both & 3).max(axis=1)
 
 
