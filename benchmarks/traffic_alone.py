@@ -2,7 +2,8 @@
 
 python -m benchmarks.traffic_alone [SCENARIO or NET ...] [--minutes 30] [--km 1000]
 
-A scenario has its own traffic. A net has a car for every 60 m of lane, and from 8 to 100 of them.
+A scenario has its own traffic. A net has a car for every 60 m of lane, from 8 to 100; or 20 where that
+gives 20 to 40.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from benchmarks.missions import SCENARIOS
 from jaxsim.maps import read_map
 
 METRES_PER_CAR, CARS = 60, (8, 100)
+FEW = 20  # slots for a small net
 WORLDS = 2  # at a time
 
 
@@ -32,7 +34,8 @@ def envs_for(names: list[str]) -> list[tuple[jaxsim.Env, dict[str, float]]]:
         vehicle_class = "vip" if "spreewaldring" in name else "passenger"
         lanes = read_map(name, vehicle_class=vehicle_class).lanes
         cars = np.clip(sum(x.length for x in lanes if x.junction is None) // METRES_PER_CAR, *CARS)
-        slots = CARS[1] if cars > 24 else 24
+        slots = FEW if cars <= 2 * FEW else CARS[1]
+        cars = min(cars, slots)
         groups.setdefault((slots, vehicle_class), {})[name] = cars / slots
     for (slots, vehicle_class), nets in groups.items():
         options = {"num_agents": 0, "num_traffic": slots, "vehicle_class": vehicle_class}

@@ -119,19 +119,18 @@ def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeS
 @jax.jit
 def _step(batch: VecEnv, state: State, actions: Actions) -> tuple[State, TimeStep]:
     def step(env: Env, before: State, action: Actions) -> tuple[State, TimeStep]:
-        state, outcome, handed = advance(
-            env, before, action
-        )  # all zero for the agents that restart
+        # The outcome is all zero for the agents that restart.
+        state, outcome, handed = advance(env, before, action)
         if env.respawn if batch.respawn is None else batch.respawn:
             state, first = restarts.respawn(env, state, ~before.agents.active)
             first |= handed
         else:
             done = materialise(before.done)
-            outcome = (
-                where_each(done, jax.tree.map(jnp.zeros_like, outcome), outcome)
-                if env.roles.handover
-                else outcome
-            )
+            if env.roles.handover:  # a restart cuts the zone agents' episodes short
+                cut_short = jax.tree.map(jnp.zeros_like, outcome).replace(
+                    truncated=before.agents.active
+                )
+                outcome = where_each(done, cut_short, outcome)
             state = restarts.restart_world(env, state, done, Start())
             first = jnp.where(done, state.agents.active, handed)
         return state, report(env, state, outcome, first)

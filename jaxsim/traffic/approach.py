@@ -17,6 +17,7 @@ NO_TICKET = 2**31 - 2
 MARGIN = 0.7  # metres short of a line or a zone that a driver stops
 AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
 LAST_MOMENT = 5.0  # m/s²; one that would need to brake harder is coming in, let or not
+TAILS = (3.0, 9.0)  # metres that a car, and a long vehicle, can reach back from the line
 BEFORE_RED = 0.4  # seconds by which a driver wants to beat the red
 
 
@@ -31,6 +32,7 @@ class Approach(NamedTuple):
     top_speed: Values  # in the passage
     inside: Flags  # it is past the waiting place, or can no longer stop there
     near: Flags  # it must be let in now, or start to brake
+    close: Flags  # a tail that has yet to clear the line could be in its way
     halted: Flags  # by the signal
     must_stop_first: Flags  # a stop sign that it has yet to obey
     protected: Flags  # it need not give way
@@ -78,6 +80,7 @@ def approach(
     unstoppable = braking_needed(speed, room + MARGIN) > jnp.maximum(
         LAST_MOMENT, 1.4 * style.braking
     )
+    braking_from = speed**2 / (1.2 * style.braking) + slack
     return materialise(
         Approach(
             passage=jnp.where(exists, line.passage, -1),
@@ -89,7 +92,8 @@ def approach(
             line_speed=jnp.minimum(reached, top),
             top_speed=top,
             inside=exists & ((room < -MARGIN) | unstoppable & (speed > 2) & ~halted),
-            near=exists & (room < speed**2 / (1.2 * style.braking) + slack),
+            near=exists & (room < braking_from),
+            close=exists & (room < braking_from + TAILS[state.roles.long_vehicles]),
             halted=halted,
             must_stop_first=(sign > 0) & ~stopped,
             protected=light.shows("G")

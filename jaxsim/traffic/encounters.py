@@ -103,13 +103,13 @@ def verdicts(
     tickets: list[Indices],
 ) -> list[Verdict]:
     """For each passage ahead. Most are too far off to matter yet, and are not looked into."""
-    needed = [ahead[0].near | (tickets[0] < NO_TICKET)]
+    needed = [ahead[0].close | (tickets[0] < NO_TICKET)]
     for before, own, ticket in zip(ahead, ahead[1:], tickets[1:], strict=False):
         soon_after = (
             own.room
             < take(tables.passages.length, before.passage) - before.past_line + vehicles.length
         )
-        needed.append(own.near | (ticket < NO_TICKET) | needed[-1] & soon_after)
+        needed.append(own.close | (ticket < NO_TICKET) | needed[-1] & soon_after)
     own, ticket = jax.tree.map(lambda *fields: jnp.stack(fields), *zip(ahead, tickets, strict=True))
     selves = jax.vmap(partial(_prepared, tables, vehicles, drivers))(own, ticket)
     speed = jnp.maximum(vehicles.speed, 0)

@@ -14,6 +14,7 @@ from jaxsim.world import Drivers, State
 
 SIGHT = 120.0  # metres
 FAR = 300.0  # metres of `Drivers.free` that are as good as endless
+UNDER_WAY = 2.5  # m/s; creeping up a queue does not end a wait
 LOOK_ON = 5.0  # seconds for which a slow car's present speed is all that others count on
 
 
@@ -74,7 +75,8 @@ def _remembered(
 ) -> Drivers:
     speed = jnp.abs(state.vehicles.speed)
     waited = drivers.waited + jnp.where((speed < 0.5) & ~halted, state.dt, 0)
-    waited = jnp.where(speed > 2.5, 0, waited)
+    own_pace = jnp.minimum(state.vehicles.max_speed, state.vehicles.speed_limit)
+    waited = jnp.where(speed > jnp.minimum(UNDER_WAY, own_pace / 2), 0, waited)
     # A car that has just been let in will move off. Any other slow one may stay as it is.
     moving_off = jnp.zeros_like(is_agent)
     if drivers.tickets:

@@ -19,7 +19,7 @@ CARS, SECONDS = 16, 300
 
 @cache
 def run():
-    """The graph, audit and whole track of each map, by name."""
+    """The graph, audit and whole track of each map, by name; and the waits in "signals"."""
     nets = {x: support.SUMO / f"small/{x}.net.xml" for x in NETS if support.NETS}
     maps = dict(zip(BUILTIN, BUILTIN, strict=True)) | nets
     env = jaxsim.make("town", map=list(maps.values()), num_agents=0, num_traffic=CARS, sensors=[])
@@ -30,7 +30,7 @@ def run():
     density = [1.0] * len(maps) + [0.5]
     batch = batch.replace(params=env.params.replace(density=density, mix=jax.device_get(mix)))
     state, _ = batch.reset(KEY, {"map": np.arange(len(names)) % len(maps)})
-    pieces = [tracks for _, tracks in audit.recordings(batch, state, SECONDS)]
+    states, pieces = zip(*audit.recordings(batch, state, SECONDS), strict=True)
     firsts = np.cumsum([0, *(len(graph.lanes) for graph in env.road.graphs)])
     found = {}
     for world, name in enumerate(names):
@@ -40,13 +40,13 @@ def run():
             judged.add(piece[world])
         track = {k: np.concatenate([x[world][k][1:] for x in pieces]) for k in pieces[0][world]}
         found[name] = judged, track | {"lane": track["lane"] - firsts[map]}
-    return found
+    return found, np.asarray(states[-1].drivers.waited)[names.index("signals")]
 
 
 def one(name):
-    if name not in run():
+    if name not in run()[0]:
         pytest.skip("../shared/maps is absent")
-    return run()[name]
+    return run()[0][name]
 
 
 def on_road(judged, track, *roads):
@@ -131,7 +131,7 @@ def test_cars_from_the_ramp_join_the_motorway():
 
 def test_each_kind_has_its_own_size_and_top_speed():
     track = {
-        k: np.concatenate([x[k].ravel() for _, x in run().values()])
+        k: np.concatenate([x[k].ravel() for _, x in run()[0].values()])
         for k in ("kind", "length", "speed", "active")
     }
     for kind, length, top in (
@@ -144,6 +144,11 @@ def test_each_kind_has_its_own_size_and_top_speed():
         own = track["active"] & (track["kind"] == KINDS.index(kind))
         np.testing.assert_allclose(track["length"][own], length, atol=1e-5)
         assert 0.5 * top < track["speed"][own].max() <= top + 0.01
+
+
+def test_a_pedestrians_waits_do_not_add_up_to_a_gridlock():
+    """If they did, it would edge past standing cars, and walk into them."""
+    assert 0 < run()[1][CARS:].max() < 60
 
 
 def test_pedestrians_cross_on_green_and_only_where_there_are_crossings():

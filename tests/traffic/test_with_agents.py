@@ -1,6 +1,6 @@
 """Scenes set up by hand. All use one env, so that its step compiles once."""
 
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -108,6 +108,22 @@ def test_cars_keep_a_junction_clear_when_its_exit_is_blocked():
     inside = (np.maximum(np.abs(last.x), np.abs(last.y)) < 9) & last.active
     standing = (vehicles.speed[-80:] < 0.1).all(axis=0)
     assert standing[:, 1:].any(axis=1).all() and not (inside & standing).any()
+
+
+def test_a_car_stops_for_the_tail_of_one_that_has_turned_off():
+    state = started("intersection", x=-130, y=-1.75, heading=0, speed=0)
+    state = placed(placed(state, 1, -11.5, -1.75, 0, 0), 2, -24, -1.75, 0, 1)
+    lane_index, vehicles = partial(batch().env.road.lane_index, map=1), state.vehicles
+    vehicles = vehicles.replace(
+        lane=vehicles.lane.at[:, 1].set(lane_index(":-west_0>south_0")),
+        s=vehicles.s.at[:, 1].set(0.5),
+        max_speed=vehicles.max_speed.at[:, 1].set(0.01),
+        destination=vehicles.destination.at[:, 2].set(lane_index("east_0")),
+        active=vehicles.active.at[:, 3:].set(False),
+    )
+    vehicles, _, _ = rolled(state.replace(vehicles=vehicles))
+    gap = vehicles.x[:80, :, 1] - vehicles.x[:80, :, 2] - 4.6
+    assert 1 < gap.min() < 3 and vehicles.acceleration[:80, :, 2].min() > -4
 
 
 def test_no_car_appears_near_an_agent():
