@@ -32,6 +32,7 @@ class Lanes(struct.PyTreeNode):
     range: Float[Array, " lanes"]  # metres from its start that `turns` is sure to continue for
     entry_speed: Float[Array, " lanes"]  # fastest entry from which its own curves are comfortable
     safe_entry_speed: Float[Array, " lanes"]  # the same, whichever of `turns` follow
+    backwards: Bool[Array, " lanes"]  # drawn against the traffic, where two junctions overlap
     reserved: Bool[Array, " lanes"]  # closed to the map's own vehicle class
     branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
     escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends

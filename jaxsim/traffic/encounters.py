@@ -220,8 +220,8 @@ def _goes_first(me: _Self, pair: _Pair) -> Array:
     crossing = jnp.where(we_are_in ^ they_are_in, they_are_in, pair.earlier)
     first = (pair.their_ticket < NO_TICKET) & jnp.where(pair.meet.kind == FOLLOW, merging, crossing)
     forking = ahead & (pair.their_at > 0) & ~pair.meet.yields
-    first = jnp.where(pair.meet.kind == QUEUE, forking, first)
-    return first & ~(me.squeezes & (pair.their_speed < 0.1))
+    first &= ~(me.squeezes & (pair.their_speed < 0.1))
+    return jnp.where(pair.meet.kind == QUEUE, forking, first)
 
 
 def _room_behind(me: _Self, pair: _Pair) -> Array:

@@ -50,7 +50,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
     halted = jnp.zeros_like(is_agent)
     if count := len(drivers.passages):
-        lines = [sight.line_behind(tables, path), *(sight.Line(x.passage, x.end) for x in path)]
+        lines = [sight.line_behind(tables, path), *(sight.Line(x.passage, x.line) for x in path)]
         lines = sight.nearest(lines, [line.distance < lane_end for line in lines], count + 1)
         lines[0] = pedestrians.with_crossings(state, drivers, lines[0])
         let_in = right_of_way.admitted(tables, state, drivers, lines, desired, free, is_agent)

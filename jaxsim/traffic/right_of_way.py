@@ -90,11 +90,18 @@ def admitted(
 
 
 def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
-    """One that stands behind another goes to the back of the order, so that nobody waits for it."""
+    """One that stands behind another goes to the back of the order, so that nobody waits for it.
+
+    In the junction it keeps its place, since others may already be waiting for it to get clear.
+    """
     queued = (
         (state.vehicles.speed < 0.1)
         & (leader.speed < 0.1)
         & (leader.gap < drivers.style.min_gap + 2)
+    )
+    outside = drivers.past_line + state.vehicles.length / 2 < 0
+    queued &= outside | (drivers.past_line < 0) & (
+        take(drivers.tickets[0], leader.row) > drivers.tickets[0]
     )
     tickets = (
         jnp.where(queued & (held < NO_TICKET), state.tick + 1, held) for held in drivers.tickets

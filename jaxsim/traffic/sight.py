@@ -23,6 +23,7 @@ class Stretch(NamedTuple):
     move: Indices  # see `road.moves`
     next: Indices
     passage: Indices  # that begins at its end, or -1
+    line: Values  # as `end`, but over the ground: a lane that is drawn backwards takes away
 
 
 class Line(NamedTuple):
@@ -41,16 +42,24 @@ def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
     lanes = road.tables.lanes
     move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
 
-    def hop(place: tuple[Indices, Values], _: None) -> tuple[tuple[Indices, Values], Stretch]:
-        lane, start = place
-        move = move_on(lane)
-        end = start + jnp.where(lane >= 0, take(lanes.length, lane), 0)
+    def on_the_ground(lane: Indices, metres: Values) -> Values:
+        return jnp.where(take(lanes.backwards, lane), -metres, metres)
+
+    def hop(place: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Stretch]:
+        lane, start, line = place
+        move, length = move_on(lane), jnp.where(lane >= 0, take(lanes.length, lane), 0)
+        end, line = start + length, line + on_the_ground(lane, length)
         following = moves.branch(lanes.successors, lane, move)
         passage = moves.branch(lanes.passages, lane, move)
-        return (following, end), Stretch(lane, start, end, move, following, passage)
+        return (following, end, line), Stretch(lane, start, end, move, following, passage, line)
 
+    first: tuple[Array, ...] = (
+        vehicles.lane,
+        -vehicles.s,
+        on_the_ground(vehicles.lane, -vehicles.s),
+    )
     count = MOST_LANES if hops is None else min(hops + 1, MOST_LANES)
-    _, found = jax.lax.scan(hop, (vehicles.lane, -vehicles.s), length=count)
+    _, found = jax.lax.scan(hop, first, length=count)
     return [Stretch(*(field[number] for field in found)) for number in range(count)]
 
 
@@ -99,7 +108,7 @@ def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
 def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
     """The first signalled line within `metres` that the front bumper has not crossed."""
     path = path_ahead(road, vehicles, metres)
-    lines = [Line(stretch.passage, stretch.end - vehicles.length / 2) for stretch in path]
+    lines = [Line(stretch.passage, stretch.line - vehicles.length / 2) for stretch in path]
     wanted = [
         (take(road.tables.passages.signal, passage) >= 0) & (distance >= 0) & (distance <= metres)
         for passage, distance in lines

@@ -45,6 +45,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
             length=lines.lane_length,
             speed_limit=speed_limit,
             in_junction=lines.in_junction,
+            backwards=lines.backwards(),
             first_bin=lines.first_bin,
             entry_speed=entry_speed,
             safe_entry_speed=curves.safe_entry_speeds(

@@ -87,6 +87,11 @@ class Centrelines:
             lane=self.lane,
         )
 
+    def backwards(self) -> np.ndarray:
+        """See `Lanes.backwards`."""
+        along = self.direction @ [1, 1j] / np.exp(1j * self.heading)
+        return np.bincount(self.lane, along.real * self.length) < 0
+
     def packed_bins(self) -> Indices:
         """See `Bins.segment`. A bin with several vertices keeps the two segments at its middle."""
         steps, size = 1 << BIN_BITS, 1 / BINS_PER_METRE
