@@ -2,8 +2,8 @@
 
 python -m benchmarks.traffic_alone [SCENARIO or NET ...] [--minutes 30] [--km 1000]
 
-A scenario has its own traffic. A net has a car for every 60 m of lane, from 8 to 100; or 20 where that
-gives 20 to 40.
+A scenario has its own traffic. A net has a car for every 60 m of lane, from 8 to 100; or 20 where
+that gives 20 to 40.
 """
 
 import argparse

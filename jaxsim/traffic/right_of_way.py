@@ -1,4 +1,4 @@
-"""Lets drivers into junctions, in an order that cannot form a circle.
+"""Lets drivers into junctions, in one order that everyone keeps to.
 
 A driver stops at the line unless it holds a ticket. It is given one when the signal, the signs,
 the traffic with priority and the room at the exit allow. Where the paths of two ticket holders
