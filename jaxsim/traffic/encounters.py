@@ -52,7 +52,8 @@ class _Self(NamedTuple):
     ticket: Array
     speed: Array
     half: Array
-    following_gap: Array
+    least_gap: Array
+    headway_gap: Array
     per_braking: Array  # turns a squared speed into a stopping distance
     reserve: Array  # how many times its usual braking it could call on
     arrival: Array
@@ -196,7 +197,8 @@ def _prepared(
         ticket=ticket,
         speed=speed,
         half=vehicles.length / 2,
-        following_gap=0.7 * (style.min_gap + speed * style.headway),
+        least_gap=0.7 * style.min_gap,
+        headway_gap=0.7 * speed * style.headway,
         per_braking=0.5 / style.braking,
         reserve=jnp.clip(0.8 * vehicles.max_braking / style.braking, 1, 2),
         arrival=own.arrival,
@@ -227,7 +229,9 @@ def _goes_first(me: _Self, pair: _Pair) -> Array:
 def _room_behind(me: _Self, pair: _Pair) -> Array:
     """Stop short of the zone; or, where the paths run together, follow as if on one lane."""
     gap = pair.lead - me.half - pair.their_half
-    behind = gap - me.following_gap + pair.their_speed**2 * me.per_braking
+    # Too short a headway is made up by ordinary braking; only too short a gap needs more.
+    spare = gap - me.least_gap + pair.their_speed**2 * me.per_braking
+    behind = jnp.minimum(spare, jnp.maximum(spare - me.headway_gap, me.speed**2 * me.per_braking))
     outside = pair.to_zone - MARGIN
     # If they will be gone in time, it is enough that hard braking could still stop us.
     gone = pair.their_way_out * me.speed < (outside - 0.5 * me.speed) * pair.their_speed

@@ -19,7 +19,8 @@ FIXED, FOLLOWING = (
 @cache
 def run():
     env = jaxsim.make(
-        "town:0",
+        "loop",
+        map="town",
         num_agents=AGENTS,
         num_traffic=CARS,
         action="continuous",

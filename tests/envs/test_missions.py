@@ -118,6 +118,7 @@ def test_drawn_routes_are_long_and_pass_a_junction(name):
     )
     (graph,), slots, goals = env.road.graphs, *jax.device_get((env.slots, env.goals))
 
+    @cache
     def metres_unless_a_u_turn(lane):
         turn = np.ptp(np.unwrap(segment_headings(lane.centreline)))
         return np.inf if lane.junction and turn > max(0.7, lane.length / 3.2) else lane.length
