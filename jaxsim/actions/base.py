@@ -1,66 +1,19 @@
 """The interface of an action space."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Num, PRNGKeyArray
+from jaxtyping import Array, Bool, Num
 
-from jaxsim.arrays import Flag, Index, Scalar, as_array
+from jaxsim.actions.spec import ActionSpec
+from jaxsim.arrays import Flag, Index, Scalar
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap
 from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles
 
 Action = Num[Array, " parts"]
-
-
-@dataclass(frozen=True)
-class ActionSpec:
-    """One agent's action: a choice on each of `branches`, or with none, floats from -1 to 1."""
-
-    names: tuple[str, ...]
-    branches: tuple[int, ...] = ()
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.names),)
-
-    @property
-    def dtype(self) -> Any:
-        return np.int32 if self.branches else np.float32
-
-    def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
-        if not self.branches:
-            return jax.random.uniform(key, batch + self.shape, jnp.float32, -1, 1)
-        counts = np.broadcast_to(np.array(self.branches, np.int32), batch + self.shape)
-        return jax.random.randint(key, counts.shape, 0, counts, jnp.int32)
-
-    def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
-        """`action` as an array, if it has the right shape and type."""
-        if isinstance(action, np.ndarray) and action.dtype == np.int64 and self.branches:
-            action = action.clip(-1, np.iinfo(np.int32).max)  # JAX would wrap it round, into range
-        action = (
-            action if isinstance(action, jax.Array | np.ndarray) else as_array("an action", action)
-        )
-        if action.shape != batch + self.shape:
-            raise InputError(
-                f"the action has shape {action.shape}, not {batch + self.shape}: "
-                f"each agent needs ({', '.join(self.names)})"
-            )
-        if self.branches and not jnp.issubdtype(action.dtype, jnp.integer):
-            raise InputError(f"the action must hold whole-number choices, not {action.dtype}")
-        return action
-
-    def cleaned(self, action: Num[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
-        """In the spec's type. A float is clipped to its range, and NaN becomes zero."""
-        narrow = action.astype(self.dtype)
-        if self.branches:
-            return jnp.where(narrow.astype(action.dtype) == action, narrow, -1)
-        return jnp.clip(jnp.where(jnp.isnan(narrow), 0, narrow), -1, 1)
 
 
 class ActionSpace(ABC):
@@ -77,7 +30,19 @@ class ActionSpace(ABC):
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
     ) -> tuple[Control, Any]:
-        """The control for this step, and the memory for the next."""
+        """The control for this tick, and the memory for the next."""
+
+    def begin(self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action) -> Any:
+        """The memory after a decision, before its first tick. A plan can be laid down here."""
+        return memory
+
+    def repeated(self, action: Action) -> Action:
+        """What `to_control` gets on the later ticks of a decision, where actions repeat."""
+        return action
+
+    def lapsed(self, vehicle: Vehicles) -> Action:
+        """What it gets there where actions lapse, and before an agent's first decision."""
+        return jnp.asarray(self.spec.neutral)
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
         """The action closest to what the autopilot wants."""

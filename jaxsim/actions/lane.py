@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool
 
-from jaxsim.actions.base import Action, ActionSpace, ActionSpec, is_allowed
+from jaxsim.actions.base import Action, ActionSpace, is_allowed
+from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Index, Scalar, materialise, take, take_each, towards_zero
 from jaxsim.road import RoadMap, comfort, paths, tracking
 from jaxsim.traffic import Intent

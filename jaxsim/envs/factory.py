@@ -1,5 +1,6 @@
 """Builds an `Env` from a scenario."""
 
+from collections.abc import Iterable
 from math import floor
 from typing import Any
 
@@ -76,7 +77,7 @@ def _build(scenario: Scenario) -> Env:
     where = (scenario.traffic.clearance, scenario.traffic.radius)
     has_signals = road.catalogue.has_signals
     return Env(
-        road=road,
+        road=_with_layers(road, scenario.sensors.values()),
         params=_params(scenario),
         slots=slots,
         goals=jax.device_put(choices),
@@ -130,6 +131,15 @@ def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | No
         return road, names, None, begin
     road, table = timetable(road, Survey(road), departures, begin, scenario.dt)
     return road, names, table, begin
+
+
+def _with_layers(road: RoadMap, sensors: Iterable[Any]) -> RoadMap:
+    layers = dict(road.layers)
+    for sensor in sensors:
+        for name, build in getattr(sensor, "layers", dict)().items():
+            if name not in layers:
+                layers[name] = jax.device_put(build(road))
+    return road.replace(layers=layers)
 
 
 def _check_zones(scenario: Scenario, road: RoadMap) -> None:

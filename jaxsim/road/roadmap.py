@@ -28,6 +28,8 @@ class RoadMap(struct.PyTreeNode):
 
     tables: Tables = struct.field(repr=False)
     catalogue: Catalogue = struct.field(pytree_node=False)
+    # Further tables by name, which `jaxsim.make` adds for the sensors that need them.
+    layers: dict[str, Any] = struct.field(default_factory=dict, repr=False)
 
     @property
     def origin(self) -> Float[np.ndarray, "2"]:

@@ -27,7 +27,16 @@ class Feature:
 
 @runtime_checkable
 class Sensor(Protocol):
-    """A sensor is part of the compiled program, so make it hashable: a frozen dataclass will do."""
+    """A sensor is part of the compiled program, so make it hashable: a frozen dataclass will do.
+
+    It may also have:
+
+    - `layers()`: a dict from names to functions of the road. Each runs once, on the host, and
+      `observe` finds its arrays in `road.layers[name]`. Sensors that give one name share them.
+    - `stack`: above 1, each feature gains a leading axis with that many decisions, oldest first.
+    - `entity`: the name of a type. Its features then all have one shape, with a place for each
+      entity. Those named `valid` and `visible` are its masks, and `observe` may add an `id`.
+    """
 
     def spec(self) -> dict[str, Feature]:
         """The features that `observe` returns, by name."""

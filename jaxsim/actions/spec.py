@@ -1,0 +1,125 @@
+"""The shape of an action."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Num, PRNGKeyArray
+
+from jaxsim.arrays import as_array
+from jaxsim.errors import InputError
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """One agent's action: a choice on each of `branches`, then a float for each further name.
+
+    With both kinds the action is float32, and its choices are whole numbers.
+    """
+
+    names: tuple[str, ...]
+    branches: tuple[int, ...] = ()
+    limits: tuple[tuple[float, float], ...] = ()  # of each float; -1 to 1 if left out
+    labels: tuple[tuple[str, ...], ...] = field(default=(), compare=False)  # of each choice
+
+    def __post_init__(self) -> None:
+        if len(set(self.names)) < max(1, len(self.names), len(self.branches)):
+            raise InputError(f"an action needs a name of its own for each part, not {self.names}")
+        if min(self.branches, default=1) < 1:
+            raise InputError(f"each branch needs at least one choice, not {self.branches}")
+        if self.limits and (
+            len(self.limits) != self.floats
+            or not all(-np.inf < low < high < np.inf for low, high in self.limits)
+        ):
+            raise InputError(
+                f"the action's {self.floats} floats each need a finite (low, high), "
+                f"not {self.limits}"
+            )
+        if self.labels and tuple(map(len, self.labels)) != tuple(self.branches):
+            raise InputError(f"the labels {self.labels} do not fit the branches {self.branches}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.names),)
+
+    @property
+    def floats(self) -> int:
+        return len(self.names) - len(self.branches)
+
+    @property
+    def dtype(self) -> Any:
+        return np.float32 if self.floats else np.int32
+
+    @property
+    def low(self) -> Num[np.ndarray, " parts"]:
+        return np.array([0] * len(self.branches) + [low for low, _ in self._limits], self.dtype)
+
+    @property
+    def high(self) -> Num[np.ndarray, " parts"]:
+        """The highest value of each part, which is itself allowed."""
+        last = [count - 1 for count in self.branches]
+        return np.array(last + [high for _, high in self._limits], self.dtype)
+
+    @property
+    def neutral(self) -> Num[np.ndarray, " parts"]:
+        """Out of range on every branch, and as near to zero as each float may be."""
+        return np.where(self._is_choice, -1, np.clip(0, self.low, self.high)).astype(self.dtype)
+
+    def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
+        shape = batch + self.shape
+        low, high, is_choice = (
+            np.broadcast_to(x, shape) for x in (self.low, self.high, self._is_choice)
+        )
+        if not self.floats:
+            return jax.random.randint(key, shape, 0, high + 1, jnp.int32)
+        drawn = jax.random.uniform(key, shape, jnp.float32, low, high + is_choice)
+        return jnp.where(is_choice, jnp.minimum(jnp.floor(drawn), high), drawn)
+
+    def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
+        """`action` as an array, if it has the right shape and type."""
+        if isinstance(action, np.ndarray) and action.dtype == np.int64:
+            action = action.clip(*_INT32)  # JAX would wrap it round, into range
+        action = (
+            action if isinstance(action, jax.Array | np.ndarray) else as_array("an action", action)
+        )
+        if action.shape != batch + self.shape:
+            names = self.names if len(self.names) < 9 else (*self.names[:6], "…", self.names[-1])
+            raise InputError(
+                f"the action has shape {action.shape}, not {batch + self.shape}: "
+                f"each agent needs ({', '.join(names)})"
+            )
+        if not self.floats and not jnp.issubdtype(action.dtype, jnp.integer):
+            raise InputError(f"the action must hold whole-number choices, not {action.dtype}")
+        return action
+
+    def cleaned(self, action: Num[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
+        """In the spec's type. Floats are clipped; NaN and choices that are not whole go neutral."""
+        narrow = action.astype(self.dtype)
+        if not self.floats:
+            return jnp.where(narrow.astype(action.dtype) == action, narrow, -1)
+        return self._cleaned_floats(narrow)
+
+    def _cleaned_floats(self, action: Float[Array, "*batch parts"]) -> Float[Array, "*batch parts"]:
+        low, high, neutral, is_choice = (
+            jnp.broadcast_to(x, action.shape)
+            for x in (self.low, self.high, self.neutral, self._is_choice)
+        )
+        action = jnp.where(jnp.isnan(action), neutral, action)
+        # Not `clip`, which halves the gradient of an action that is exactly at its limit.
+        clipped = jnp.where(action < low, low, jnp.where(action > high, high, action))
+        if not self.branches:
+            return clipped
+        return jnp.where(is_choice & (jnp.floor(clipped) != action), neutral, clipped)
+
+    @property
+    def _limits(self) -> tuple[tuple[float, float], ...]:
+        return self.limits or ((-1.0, 1.0),) * self.floats
+
+    @property
+    def _is_choice(self) -> np.ndarray:
+        return np.arange(len(self.names)) < len(self.branches)
+
+
+_INT32 = (np.iinfo(np.int32).min, np.iinfo(np.int32).max)

@@ -1,0 +1,42 @@
+"""The interface of a dynamics model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from flax import struct
+
+from jaxsim.arrays import Scalar, Values
+from jaxsim.vehicles.state import Control, Vehicles
+
+
+class Turning(struct.PyTreeNode):
+    """How the centre of the box moves across the vehicle's heading. Left is positive."""
+
+    yaw_rate: Values
+    lateral_speed: Values
+    lateral_acceleration: Values
+
+
+class Dynamics(ABC):
+    """Moves one agent's vehicle. The env maps each method over the agents.
+
+    It is part of the compiled program, so make it hashable: a frozen dataclass will do.
+    """
+
+    def initial_chassis(self, vehicle: Vehicles, drawn: Mapping[str, Scalar]) -> Any:
+        """A pytree of what the model needs beyond `Vehicles`, for one that has just been put down.
+
+        `drawn` has this episode's value of each key of the scenario's `[vehicle]` table.
+        """
+        return None
+
+    @abstractmethod
+    def advance(
+        self, vehicle: Vehicles, chassis: Any, control: Control, dt: float
+    ) -> tuple[Vehicles, Any]:
+        """Both, `dt` later. It sets `x`, `y`, `heading`, `speed`, `acceleration` and `steering`."""
+
+    @abstractmethod
+    def turning(self, vehicle: Vehicles, chassis: Any) -> Turning:
+        """For the `motion` sensor and the `discomfort` reward."""
