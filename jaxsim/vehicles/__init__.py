@@ -1,5 +1,17 @@
 """Vehicle state, dynamics, controllers and collisions."""
 
+from jaxsim.vehicles.bicycle import KinematicBicycle
+from jaxsim.vehicles.dynamics import Dynamics, Turning
+from jaxsim.vehicles.single_track import Chassis, SingleTrack
 from jaxsim.vehicles.state import KINDS, Control, Vehicles
 
-__all__ = ["KINDS", "Control", "Vehicles"]
+__all__ = [
+    "KINDS",
+    "Chassis",
+    "Control",
+    "Dynamics",
+    "KinematicBicycle",
+    "SingleTrack",
+    "Turning",
+    "Vehicles",
+]

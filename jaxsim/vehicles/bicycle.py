@@ -1,12 +1,28 @@
 """The kinematic bicycle, referenced at the centre of the box."""
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from dataclasses import dataclass
 
-from jaxsim.arrays import cos_sin, materialise, wrap_angle
+import jax.numpy as jnp
+
+from jaxsim.arrays import Values, cos_sin, materialise, wrap_angle
+from jaxsim.vehicles import limits
+from jaxsim.vehicles.dynamics import Dynamics, Turning
 from jaxsim.vehicles.state import Control, Vehicles
 
-Values = Float[Array, "*vehicles"]
+
+@dataclass(frozen=True)
+class KinematicBicycle(Dynamics):
+    """The wheels roll where they point, however hard the turn. It needs no chassis."""
+
+    def advance(
+        self, vehicle: Vehicles, chassis: None, control: Control, dt: float
+    ) -> tuple[Vehicles, None]:
+        return advance(vehicle, control, dt), None
+
+    def turning(self, vehicle: Vehicles, chassis: None) -> Turning:
+        lateral_speed = vehicle.speed * slip(vehicle.steering)[1]
+        yaw_rate = 2 * lateral_speed / vehicle.wheelbase
+        return Turning(yaw_rate, lateral_speed, vehicle.speed * yaw_rate)
 
 
 def slip(steering: Values) -> tuple[Values, Values]:
@@ -26,18 +42,13 @@ def advance(vehicle: Vehicles, control: Control, dt: float) -> Vehicles:
     Speed and steering change steadily over the step, and the path is the arc of the mean steering
     angle, so steady turning is exact at any `dt`.
     """
-    target = jnp.clip(control.steering, -vehicle.max_steering, vehicle.max_steering)
-    most = vehicle.max_steering_rate * dt
-    steering = materialise(vehicle.steering + jnp.clip(target - vehicle.steering, -most, most))
-
-    push = jnp.clip(control.acceleration, -vehicle.max_braking, vehicle.max_acceleration)
-    # A vehicle that was put down above its top speed may keep that speed, but not add to it.
-    top = jnp.maximum(vehicle.max_speed, vehicle.speed)
-    bottom = jnp.minimum(-vehicle.max_reverse_speed, vehicle.speed)
-    speed = materialise(jnp.clip(vehicle.speed + push * dt, bottom, top))
+    steering = materialise(limits.steering_after(vehicle, control, dt))
+    push = limits.allowed_acceleration(vehicle, control.acceleration)
+    unlimited = materialise(vehicle.speed + push * dt)
+    speed = materialise(limits.allowed_speed(vehicle, vehicle.speed, unlimited))
     gained = speed - vehicle.speed
-    pushing = jnp.abs(push) > 1e-6
-    time_changing = jnp.where(pushing, gained / jnp.where(pushing, push, 1), dt)
+    cut_short = (speed != unlimited) & (jnp.abs(push) > 1e-6)
+    time_changing = jnp.where(cut_short, gained / jnp.where(cut_short, push, 1), dt)
     distance = speed * dt - gained * time_changing / 2
 
     cos_slip, sin_slip = slip((vehicle.steering + steering) / 2)

@@ -1,0 +1,28 @@
+"""A vehicle's limits, which every dynamics model applies in the same way."""
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Values
+from jaxsim.vehicles.state import Control, Vehicles
+
+
+def clamp(value: Values, low: Values | float, high: Values | float) -> Values:
+    """`jnp.clip`, but a value exactly at a limit, as a car at rest is, keeps its whole gradient."""
+    return jnp.where(value < low, low, jnp.where(value > high, high, value))
+
+
+def steering_after(vehicle: Vehicles, control: Control, dt: float) -> Values:
+    target = clamp(control.steering, -vehicle.max_steering, vehicle.max_steering)
+    most = vehicle.max_steering_rate * dt
+    return clamp(target, vehicle.steering - most, vehicle.steering + most)
+
+
+def allowed_acceleration(vehicle: Vehicles, acceleration: Values) -> Values:
+    return clamp(acceleration, -vehicle.max_braking, vehicle.max_acceleration)
+
+
+def allowed_speed(vehicle: Vehicles, now: Values, wanted: Values) -> Values:
+    """A vehicle that was put down above its top speed may keep that speed, but not add to it."""
+    top = jnp.where(now > vehicle.max_speed, now, vehicle.max_speed)
+    bottom = jnp.where(now < -vehicle.max_reverse_speed, now, -vehicle.max_reverse_speed)
+    return clamp(wanted, bottom, top)

@@ -1,0 +1,265 @@
+"""The dynamic single-track model: saturating tyres, a friction circle and load transfer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import ceil
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxsim.arrays import Scalar, Values, cos_sin, materialise, wrap_angle
+from jaxsim.vehicles import bicycle, limits, tyres
+from jaxsim.vehicles.dynamics import Dynamics, Turning
+from jaxsim.vehicles.state import Control, Vehicles
+
+GRAVITY = 9.81
+LONGEST_SUBSTEP = 0.025  # seconds
+LEAST_LOAD = 0.02  # of the weight; no axle lifts off
+CRAWL = 1e-4  # m/s; below about this, the direction of travel is the one that the wheels point in
+PARAMETERS = (
+    "mass",
+    "friction",
+    "power",
+    "cornering_stiffness",
+    "front_load",
+    "mass_height",
+    "dynamic_index",
+    "understeer",
+)
+
+
+class Chassis(struct.PyTreeNode):
+    """What the dynamic model knows beyond `Vehicles`. In `state.chassis`, each is `[agents]`."""
+
+    yaw_rate: Values
+    slip: Values  # from the heading to the line that the centre of the box moves along; within ±π/2
+    lateral_acceleration: Values  # of the centre of the box
+
+    mass: Values  # kg
+    friction: Values
+    power: Values  # W
+    cornering_stiffness: Values  # N/rad, of both axles together at rest
+    front_load: Values  # the front axle's share of the weight at rest
+    mass_height: Values
+    dynamic_index: Values  # yaw inertia over (mass × the distances from its centre to each axle)
+    understeer: Values  # how much stiffer the rear tyres are than the front, for the same load
+
+
+class _Motion(struct.PyTreeNode):
+    """How the centre of the box moves: at `speed` along (cos, sin) in the vehicle's frame."""
+
+    speed: Values
+    cos: Values
+    sin: Values
+    yaw_rate: Values
+    lateral_acceleration: Values
+
+
+class _Progress(struct.PyTreeNode):
+    """Sums over a step. They start from zero, so that large coordinates cost no precision."""
+
+    x: Values
+    y: Values
+    heading: Values
+    speed: Values
+
+
+@dataclass(frozen=True)
+class SingleTrack(Dynamics):
+    """A rigid body on two axles, which slides when its tyres run out of grip."""
+
+    def initial_chassis(self, vehicle: Vehicles, drawn: Mapping[str, Scalar]) -> Chassis:
+        """In the steady turn that its speed and steering give, as far as the grip allows."""
+        speed, zero = vehicle.speed, jnp.zeros_like(vehicle.speed)
+        chassis = Chassis(zero, zero, zero, **{name: zero + drawn[name] for name in PARAMETERS})
+        front, rear = _stiffnesses(chassis)
+        cos, sin = cos_sin(vehicle.steering)
+        squared = speed * jnp.abs(speed)
+        length = jnp.maximum(
+            vehicle.wheelbase + (1 / front - 1 / rear) * squared, vehicle.wheelbase / 2
+        )
+        most = chassis.friction * GRAVITY / jnp.maximum(speed**2, 1e-6)
+        curvature = limits.clamp(sin / cos / length, -most, most)
+        slip = jnp.arctan(curvature * (vehicle.wheelbase / 2 - squared / rear))
+        forward = speed * cos_sin(slip)[0]
+        return chassis.replace(
+            yaw_rate=forward * curvature, slip=slip, lateral_acceleration=forward**2 * curvature
+        )
+
+    def advance(
+        self, vehicle: Vehicles, chassis: Chassis, control: Control, dt: float
+    ) -> tuple[Vehicles, Chassis]:
+        count = ceil(dt / LONGEST_SUBSTEP - 1e-6)
+        steering, push = materialise(
+            (
+                limits.steering_after(vehicle, control, dt),
+                limits.allowed_acceleration(vehicle, control.acceleration),
+            )
+        )
+
+        def substep(
+            carry: tuple[_Motion, _Progress], part: Scalar
+        ) -> tuple[tuple[_Motion, _Progress], None]:
+            before, progress = carry
+            wheels = vehicle.steering + part * (steering - vehicle.steering)
+            after = _accelerated(vehicle, chassis, before, wheels, push, dt / count)
+            return (after, _moved(progress, vehicle.heading, before, after, dt / count)), None
+
+        zero = jnp.zeros_like(vehicle.speed)
+        cos, sin = cos_sin(chassis.slip)
+        start = _Motion(vehicle.speed, cos, sin, chassis.yaw_rate, zero)
+        parts = jnp.arange(1, count + 1, dtype=zero.dtype) / count
+        (end, gained), _ = jax.lax.scan(substep, (start, _Progress(zero, zero, zero, zero)), parts)
+        moved = vehicle.replace(
+            x=vehicle.x + gained.x,
+            y=vehicle.y + gained.y,
+            heading=wrap_angle(vehicle.heading + gained.heading),
+            speed=end.speed,
+            acceleration=gained.speed / dt,
+            steering=steering,
+        )
+        return moved, chassis.replace(
+            yaw_rate=end.yaw_rate,
+            slip=jnp.arctan2(end.sin, end.cos),
+            lateral_acceleration=end.lateral_acceleration,
+        )
+
+    def turning(self, vehicle: Vehicles, chassis: Chassis) -> Turning:
+        lateral_speed = vehicle.speed * cos_sin(chassis.slip)[1]
+        return Turning(chassis.yaw_rate, lateral_speed, chassis.lateral_acceleration)
+
+
+def _stiffnesses(chassis: Chassis) -> tuple[Values, Values]:
+    """Of each axle, in m/s² for each radian of slip, if it bore the whole weight."""
+    both = chassis.cornering_stiffness / chassis.mass
+    front = both / (1 + chassis.understeer * (1 - chassis.front_load))
+    return front, front * (1 + chassis.understeer)
+
+
+def _wanted_speed(
+    vehicle: Vehicles, chassis: Chassis, speed: Values, push: Values, dt: float
+) -> Values:
+    """The speed after `dt`, given grip enough."""
+    most = chassis.power / chassis.mass / jnp.maximum(jnp.abs(speed), 0.1)
+    driven = jnp.where(push * speed > 0, limits.clamp(push, -most, most), push)
+    wanted = limits.allowed_speed(vehicle, speed, speed + driven * dt)
+    # A spin can leave it rolling backwards faster than it can reverse. The brakes still work then.
+    braked = jnp.minimum(speed - push * dt, -vehicle.max_reverse_speed)
+    return jnp.where((speed < -vehicle.max_reverse_speed) & (push < 0), braked, wanted)
+
+
+def _accelerated(
+    vehicle: Vehicles, chassis: Chassis, motion: _Motion, steering: Values, push: Values, dt: float
+) -> _Motion:
+    """The motion one substep later. (u, v) is the centre of mass's velocity, ahead and left."""
+    mass_ahead = vehicle.wheelbase * (chassis.front_load - 0.5)  # of the centre of the box
+    r = motion.yaw_rate
+    u, v = motion.speed * motion.cos, motion.speed * motion.sin + mass_ahead * r
+    wanted = materialise(_wanted_speed(vehicle, chassis, motion.speed, push, dt))
+    ahead, left, yaw, spare = _forces(
+        vehicle, chassis, u, v, r, steering, (wanted - motion.speed) / dt, dt
+    )
+
+    # The trapezoid rule for the turning of the frame, so that a spin gains no energy.
+    mean_r = r + yaw * dt / 2
+    du, dv, half = (ahead + mean_r * v) * dt, (left - mean_r * u) * dt, mean_r * dt / 2
+    r += yaw * dt
+    u += (du + half * dv) / (1 + half**2)
+    v += (dv - half * du) / (1 + half**2) - mass_ahead * r
+    u, v, r = materialise((u, v, r))
+
+    rolling_cos, rolling_sin = bicycle.slip(steering)
+    sign = jnp.where(u < 0, -1, 1).astype(u.dtype)
+    cos, sin = sign * u + CRAWL * rolling_cos, sign * v + CRAWL * rolling_sin
+    scale = 1 / jnp.sqrt(cos**2 + sin**2 + 1e-16)
+    cos, sin = materialise((cos * scale, sin * scale))
+
+    # Spare grip makes up for the drag of cornering, so a control means the same in both models.
+    speed = u * cos + v * sin
+    wanted = jnp.where(_swung_round(motion, cos, sin), -wanted, wanted)
+    speed = limits.clamp(wanted, speed - spare * dt, speed + spare * dt)
+    return materialise(_Motion(speed, cos, sin, r, left - mass_ahead * yaw))
+
+
+def _forces(
+    vehicle: Vehicles,
+    chassis: Chassis,
+    u: Values,
+    v: Values,
+    r: Values,
+    steering: Values,
+    push: Values,
+    dt: float,
+) -> tuple[Values, Values, Values, Values]:
+    """The accelerations ahead, to the left and in yaw, and the grip that is left over.
+
+    Tyres settle ever faster as a vehicle slows, so their sideways forces are found by backward
+    Euler: each opposes its axle's sliding at the end of the substep. At rest that is the kinematic
+    bicycle.
+    """
+    a, b = vehicle.wheelbase * (1 - chassis.front_load), vehicle.wheelbase * chassis.front_load
+    inertia, grip = chassis.dynamic_index * a * b, chassis.friction * GRAVITY
+    push = limits.clamp(push, -grip, grip)
+    share = chassis.front_load - push * chassis.mass_height / (GRAVITY * vehicle.wheelbase)
+    push, share = materialise((push, jnp.clip(share, LEAST_LOAD, 1 - LEAST_LOAD)))
+
+    cos, sin = cos_sin(steering)
+    front_stiffness, rear_stiffness = _stiffnesses(chassis)
+    front = tyres.Axle(
+        rolling_speed=u * cos + (v + a * r) * sin,
+        sliding_speed=(v + a * r) * cos - u * sin,
+        stiffness=front_stiffness * share,
+        grip=grip * share,
+    )
+    rear = tyres.Axle(u, v - b * r, rear_stiffness * (1 - share), grip * (1 - share))
+    front_push, rear_push = push * share, push * (1 - share)
+
+    # How fast each axle would slide with no sideways forces, and how those forces change that.
+    drive_yaw = front_push * sin * a / inertia
+    front_slide = front.sliding_speed + dt * (
+        (a * drive_yaw - r * u) * cos - (rear_push + r * v) * sin
+    )
+    rear_slide = rear.sliding_speed + dt * (front_push * sin - b * drive_yaw - r * u)
+    on_front = tyres.compliance(front) + dt * (1 + (a * cos) ** 2 / inertia)
+    on_rear = tyres.compliance(rear) + dt * (1 + b**2 / inertia)
+    across = dt * cos * (1 - 1 / chassis.dynamic_index)
+    front_slide, rear_slide, on_front, on_rear = materialise(
+        (front_slide, rear_slide, on_front, on_rear)
+    )
+    scale = 1 / (on_front * on_rear - across**2)
+    front_side = (across * rear_slide - on_rear * front_slide) * scale
+    rear_side = (across * front_slide - on_front * rear_slide) * scale
+
+    front_push, front_side, front_spare = tyres.within_grip(front, front_push, front_side)
+    rear_push, rear_side, rear_spare = tyres.within_grip(rear, rear_push, rear_side)
+    front_left = front_side * cos + front_push * sin
+    return materialise(
+        (
+            front_push * cos - front_side * sin + rear_push,
+            front_left + rear_side,
+            (a * front_left - b * rear_side) / inertia,
+            front_spare + rear_spare,
+        )
+    )
+
+
+def _swung_round(before: _Motion, cos: Values, sin: Values) -> Values:
+    """In a spin, `speed` changes its sign as the vehicle passes broadside."""
+    return before.cos * cos + before.sin * sin < 0
+
+
+def _moved(
+    progress: _Progress, heading: Values, before: _Motion, after: _Motion, dt: float
+) -> _Progress:
+    turn = (before.yaw_rate + after.yaw_rate) * dt / 2
+    ahead = (before.speed * before.cos + after.speed * after.cos) * dt / 2
+    left = (before.speed * before.sin + after.speed * after.sin) * dt / 2
+    cos, sin = cos_sin(heading + progress.heading + turn / 2)
+    earlier = jnp.where(_swung_round(before, after.cos, after.sin), -before.speed, before.speed)
+    return _Progress(
+        x=progress.x + (ahead * cos - left * sin),
+        y=progress.y + (ahead * sin + left * cos),
+        heading=progress.heading + turn,
+        speed=progress.speed + (after.speed - earlier),
+    )
