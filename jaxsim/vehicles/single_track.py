@@ -35,6 +35,7 @@ class Chassis(struct.PyTreeNode):
     yaw_rate: Values
     slip: Values  # from the heading to the line that the centre of the box moves along; within ±π/2
     lateral_acceleration: Values  # of the centre of the box
+    load_shift: Values  # the share of the weight that has moved to the rear axle
 
     mass: Values  # kg
     friction: Values
@@ -54,6 +55,7 @@ class _Motion(struct.PyTreeNode):
     sin: Values
     yaw_rate: Values
     lateral_acceleration: Values
+    load_shift: Values
 
 
 class _Progress(struct.PyTreeNode):
@@ -72,7 +74,8 @@ class SingleTrack(Dynamics):
     def initial_chassis(self, vehicle: Vehicles, drawn: Mapping[str, Scalar]) -> Chassis:
         """In the steady turn that its speed and steering give, as far as the grip allows."""
         speed, zero = vehicle.speed, jnp.zeros_like(vehicle.speed)
-        chassis = Chassis(zero, zero, zero, **{name: zero + drawn[name] for name in PARAMETERS})
+        parameters = {name: zero + drawn[name] for name in PARAMETERS}
+        chassis = Chassis(zero, zero, zero, zero, **parameters)
         front, rear = _stiffnesses(chassis)
         cos, sin = cos_sin(vehicle.steering)
         squared = speed * jnp.abs(speed)
@@ -108,7 +111,7 @@ class SingleTrack(Dynamics):
 
         zero = jnp.zeros_like(vehicle.speed)
         cos, sin = cos_sin(chassis.slip)
-        start = _Motion(vehicle.speed, cos, sin, chassis.yaw_rate, zero)
+        start = _Motion(vehicle.speed, cos, sin, chassis.yaw_rate, zero, chassis.load_shift)
         parts = jnp.arange(1, count + 1, dtype=zero.dtype) / count
         (end, gained), _ = jax.lax.scan(substep, (start, _Progress(zero, zero, zero, zero)), parts)
         moved = vehicle.replace(
@@ -123,6 +126,7 @@ class SingleTrack(Dynamics):
             yaw_rate=end.yaw_rate,
             slip=jnp.arctan2(end.sin, end.cos),
             lateral_acceleration=end.lateral_acceleration,
+            load_shift=end.load_shift,
         )
 
     def turning(self, vehicle: Vehicles, chassis: Chassis) -> Turning:
@@ -157,9 +161,9 @@ def _accelerated(
     r = motion.yaw_rate
     u, v = motion.speed * motion.cos, motion.speed * motion.sin + mass_ahead * r
     wanted = materialise(_wanted_speed(vehicle, chassis, motion.speed, push, dt))
-    ahead, left, yaw, spare = _forces(
-        vehicle, chassis, u, v, r, steering, (wanted - motion.speed) / dt, dt
-    )
+    push = (wanted - motion.speed) / dt
+    share = chassis.front_load - motion.load_shift
+    ahead, left, yaw, spare = _forces(vehicle, chassis, (u, v, r), share, steering, push, dt)
 
     # The trapezoid rule for the turning of the frame, so that a spin gains no energy.
     mean_r = r + yaw * dt / 2
@@ -176,23 +180,30 @@ def _accelerated(
     cos, sin = materialise((cos * scale, sin * scale))
 
     # Spare grip makes up for the drag of cornering, so a control means the same in both models.
-    speed = u * cos + v * sin
+    dragged = u * cos + v * sin
     wanted = jnp.where(_swung_round(motion, cos, sin), -wanted, wanted)
-    speed = limits.clamp(wanted, speed - spare * dt, speed + spare * dt)
-    return materialise(_Motion(speed, cos, sin, r, left - mass_ahead * yaw))
+    speed = limits.clamp(wanted, dragged - spare * dt, dragged + spare * dt)
+    ahead += (speed - dragged) / dt * cos
+    load_shift = jnp.clip(
+        ahead * chassis.mass_height / (GRAVITY * vehicle.wheelbase),
+        chassis.front_load - 1 + LEAST_LOAD,
+        chassis.front_load - LEAST_LOAD,
+    )
+    return materialise(_Motion(speed, cos, sin, r, left - mass_ahead * yaw, load_shift))
 
 
 def _forces(
     vehicle: Vehicles,
     chassis: Chassis,
-    u: Values,
-    v: Values,
-    r: Values,
+    velocity: tuple[Values, Values, Values],
+    share: Values,
     steering: Values,
     push: Values,
     dt: float,
 ) -> tuple[Values, Values, Values, Values]:
     """The accelerations ahead, to the left and in yaw, and the grip that is left over.
+
+    The front axle bears `share` of the weight, and does that share of the driving and braking.
 
     Tyres settle ever faster as a vehicle slows, so their sideways forces are found by backward
     Euler: each opposes its axle's sliding at the end of the substep. At rest that is the kinematic
@@ -200,9 +211,8 @@ def _forces(
     """
     a, b = vehicle.wheelbase * (1 - chassis.front_load), vehicle.wheelbase * chassis.front_load
     inertia, grip = chassis.dynamic_index * a * b, chassis.friction * GRAVITY
-    push = limits.clamp(push, -grip, grip)
-    share = chassis.front_load - push * chassis.mass_height / (GRAVITY * vehicle.wheelbase)
-    push, share = materialise((push, jnp.clip(share, LEAST_LOAD, 1 - LEAST_LOAD)))
+    push = materialise(limits.clamp(push, -grip, grip))
+    u, v, r = velocity
 
     cos, sin = cos_sin(steering)
     front_stiffness, rear_stiffness = _stiffnesses(chassis)
