@@ -3,14 +3,25 @@
 from jaxsim.actions.base import ActionSpace
 from jaxsim.actions.categorical import MultiCategorical
 from jaxsim.actions.direct import ContinuousActions, DiscreteActions
-from jaxsim.actions.lane import LaneActions
+from jaxsim.actions.lane import LaneActions, LaneController, LaneSpeedActions
+from jaxsim.actions.pedals import PedalActions
+from jaxsim.actions.pose import PoseActions
+from jaxsim.actions.rates import JerkActions, SteeringRateActions
 from jaxsim.actions.spec import ActionSpec
+from jaxsim.actions.trajectory import TrajectoryActions
 
 __all__ = [
     "ActionSpace",
     "ActionSpec",
     "ContinuousActions",
     "DiscreteActions",
+    "JerkActions",
     "LaneActions",
+    "LaneController",
+    "LaneSpeedActions",
     "MultiCategorical",
+    "PedalActions",
+    "PoseActions",
+    "SteeringRateActions",
+    "TrajectoryActions",
 ]

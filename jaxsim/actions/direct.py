@@ -34,7 +34,7 @@ class ContinuousActions(ActionSpace):
         return _control(vehicle, action[0], action[1]), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        return jnp.stack(_fractions(vehicle, intent))
+        return jnp.stack(fractions_of(vehicle, intent))
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,11 @@ class DiscreteActions(ActionSpace):
 
     @property
     def spec(self) -> ActionSpec:
-        return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)))
+        labels = (
+            _labels(ACCELERATION_BINS, "brake", "coast", "accelerate"),
+            _labels(STEERING_BINS, "right", "straight", "left"),
+        )
+        return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)), labels=labels)
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
         return [
@@ -62,7 +66,7 @@ class DiscreteActions(ActionSpace):
         return _control(vehicle, push, steer), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        push, steer = _fractions(vehicle, intent)
+        push, steer = fractions_of(vehicle, intent)
         # Gentle braking is rounded up: its nearest bin is coasting, which never stops a car.
         push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
         push = jnp.where(_possible(vehicle, push), push, 0)
@@ -71,6 +75,10 @@ class DiscreteActions(ActionSpace):
             jnp.abs(STEERING_BINS - steer).argmin(),
         ]
         return jnp.stack(nearest).astype(jnp.int32)
+
+
+def _labels(bins: np.ndarray, below: str, zero: str, above: str) -> tuple[str, ...]:
+    return tuple(f"{below if x < 0 else above} {abs(x):.0%}" if x else zero for x in bins)
 
 
 def _possible(vehicle: Vehicles, push: Array) -> Array:
@@ -82,11 +90,15 @@ def _possible(vehicle: Vehicles, push: Array) -> Array:
 
 
 def _control(vehicle: Vehicles, push: Scalar, steer: Scalar) -> Control:
-    scale = jnp.where(push >= 0, vehicle.max_acceleration, vehicle.max_braking)
-    return Control(acceleration=push * scale, steering=steer * vehicle.max_steering)
+    return Control(acceleration_of(vehicle, push), steer * vehicle.max_steering)
 
 
-def _fractions(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
+def acceleration_of(vehicle: Vehicles, push: Scalar) -> Scalar:
+    """-1 is full braking, and 1 is full acceleration."""
+    return push * jnp.where(push >= 0, vehicle.max_acceleration, vehicle.max_braking)
+
+
+def fractions_of(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
     scale = jnp.where(control.acceleration >= 0, vehicle.max_acceleration, vehicle.max_braking)
     push, steer = control.acceleration / scale, control.steering / vehicle.max_steering
     return jnp.clip(push, -1, 1), jnp.clip(steer, -1, 1)

@@ -32,11 +32,22 @@ def slip(steering: Values) -> tuple[Values, Values]:
     return materialise((cos * scale, sin * scale / 2))
 
 
+def curvature_of(vehicle: Vehicles, steering: Values) -> Values:
+    """Of the path of the centre of the box."""
+    return 2 * slip(steering)[1] / vehicle.wheelbase
+
+
+def steering_for(vehicle: Vehicles, curvature: Values) -> Values:
+    """The inverse of `curvature_of`. A turn tighter than any gives nearly a right angle."""
+    sin_slip = jnp.clip(curvature * vehicle.wheelbase / 2, -0.999, 0.999)
+    return jnp.arctan(2 * sin_slip / jnp.sqrt(1 - sin_slip**2))
+
+
 def lateral_acceleration(vehicle: Vehicles) -> Values:
     return vehicle.speed**2 * 2 * slip(vehicle.steering)[1] / vehicle.wheelbase
 
 
-def advance(vehicle: Vehicles, control: Control, dt: float) -> Vehicles:
+def advance(vehicle: Vehicles, control: Control, dt: float | Values) -> Vehicles:
     """Moves a vehicle for `dt` seconds under  ẋ = v cos(ψ + β),  ψ̇ = 2 v sin β / wheelbase.
 
     Speed and steering change steadily over the step, and the path is the arc of the mean steering

@@ -11,7 +11,7 @@ def clamp(value: Values, low: Values | float, high: Values | float) -> Values:
     return jnp.where(value < low, low, jnp.where(value > high, high, value))
 
 
-def steering_after(vehicle: Vehicles, control: Control, dt: float) -> Values:
+def steering_after(vehicle: Vehicles, control: Control, dt: float | Values) -> Values:
     target = clamp(control.steering, -vehicle.max_steering, vehicle.max_steering)
     most = vehicle.max_steering_rate * dt
     return clamp(target, vehicle.steering - most, vehicle.steering + most)

@@ -1,0 +1,48 @@
+"""A throttle, a brake and a steering wheel."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from pydantic import NonNegativeFloat
+
+from jaxsim.actions import holding
+from jaxsim.actions.base import Action, ActionSpace
+from jaxsim.actions.spec import ActionSpec
+from jaxsim.arrays import Scalar
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles
+from jaxsim.vehicles.limits import clamp
+from jaxsim.vehicles.single_track import GRAVITY
+
+
+class PedalActions(Settings, ActionSpace):
+    """Each pedal runs from 0 to 1. With neither, the vehicle coasts to rest. It has no reverse."""
+
+    rolling_resistance: NonNegativeFloat = 0.012  # of the weight
+    drag: NonNegativeFloat = 2.6e-4  # m/s² for each (m/s)²: ρ C A / 2m
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(("throttle", "brake", "steering"), limits=((0, 1), (0, 1), (-1, 1)))
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
+    ) -> tuple[Control, Any]:
+        drive = action[0] * vehicle.max_acceleration
+        resistance = action[1] * vehicle.max_braking + self._coasting(vehicle)
+        # Brakes and resistance oppose the motion, so they stop a vehicle and never turn it back.
+        push = clamp(-vehicle.speed / dt, drive - resistance, drive + resistance)
+        return Control(push, action[2] * vehicle.max_steering), memory
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
+        wish = holding.steady(road, vehicle, intent)
+        rolling = (vehicle.speed > 0) | (wish.acceleration > 0)
+        push = wish.acceleration + jnp.where(rolling, self._coasting(vehicle), 0)
+        throttle = jnp.clip(push / vehicle.max_acceleration, 0, 1)
+        brake = jnp.clip(-push / vehicle.max_braking, 0, 1)
+        return jnp.stack([throttle, brake, wish.steering / vehicle.max_steering])
+
+    def _coasting(self, vehicle: Vehicles) -> Scalar:
+        return self.rolling_resistance * GRAVITY + self.drag * vehicle.speed**2

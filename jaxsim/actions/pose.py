@@ -1,0 +1,91 @@
+"""Name a pose to be at; a controller drives there."""
+
+from typing import Self
+
+import jax.numpy as jnp
+from flax import struct
+from pydantic import Field, PositiveFloat
+
+from jaxsim.actions import holding
+from jaxsim.actions.base import Action, ActionSpace
+from jaxsim.actions.spec import ActionSpec
+from jaxsim.arrays import Flag, Scalar, cos_sin, into_frame, where_each, wrap_angle
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles, aiming
+
+FURTHEST = 1e6  # metres from the origin
+
+
+class Anchor(struct.PyTreeNode):
+    """A pose that a decision fixed in the world."""
+
+    x: Scalar
+    y: Scalar
+    heading: Scalar
+    age: Scalar  # seconds since
+    decided: Flag  # false before the first decision
+
+    @classmethod
+    def at(cls, x: Scalar, y: Scalar, heading: Scalar, decided: bool = True) -> Self:
+        return cls(x, y, heading, jnp.zeros_like(x), jnp.full(x.shape, decided))
+
+    def seen_from(self, vehicle: Vehicles) -> tuple[Scalar, Scalar, Scalar]:
+        """How far ahead of the vehicle it is, how far to the left, and how far turned."""
+        ahead, left = into_frame(self.x - vehicle.x, self.y - vehicle.y, *cos_sin(vehicle.heading))
+        return ahead, left, wrap_angle(self.heading - vehicle.heading)
+
+    def or_carry_on(self, vehicle: Vehicles, control: Control) -> Control:
+        """`control`, but until the first decision the vehicle keeps its speed and steering."""
+        return where_each(self.decided, control, Control(jnp.zeros_like(self.x), vehicle.steering))
+
+
+class PoseActions(Settings, ActionSpace):
+    """The (x, y, heading) to be at in `horizon` seconds. After that, it comes to rest there.
+
+    Naming the same absolute pose again does not restart the clock.
+    """
+
+    relative: bool = False  # in the vehicle's frame at the decision, not the map's
+    horizon: float = Field(default=1.0, ge=0.5, le=60)
+    reach: PositiveFloat = 100.0  # the limit of a relative x and y
+
+    @property
+    def spec(self) -> ActionSpec:
+        metres, angle = (self.reach, jnp.pi) if self.relative else (FURTHEST, 2 * jnp.pi)
+        limits = ((-metres, metres), (-metres, metres), (-angle, angle))
+        return ActionSpec(("x", "y", "heading"), limits=limits)
+
+    def initial_memory(self, vehicle: Vehicles) -> Anchor:
+        return Anchor.at(vehicle.x, vehicle.y, vehicle.heading, decided=False)
+
+    def begin(self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action) -> Anchor:
+        x, y, heading = action[0], action[1], action[2]
+        if self.relative:
+            return Anchor.at(*_in_the_world(vehicle, x, y, heading))
+        same = memory.decided & (x == memory.x) & (y == memory.y) & (heading == memory.heading)
+        return Anchor.at(x, y, heading).replace(age=jnp.where(same, memory.age, 0))
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action, dt: float
+    ) -> tuple[Control, Anchor]:
+        ahead, left, turn = memory.seen_from(vehicle)
+        control = aiming.towards_pose(vehicle, ahead, left, turn, self.horizon - memory.age, dt)
+        return memory.or_carry_on(vehicle, control), memory.replace(age=memory.age + dt)
+
+    def from_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Anchor, intent: Intent
+    ) -> Action:
+        wish = holding.steady(road, vehicle, intent)
+        end = holding.foreseen(vehicle, wish, jnp.float32(self.horizon))
+        pose = (end.x, end.y, end.heading)
+        return jnp.stack(pose if self.relative else _in_the_world(vehicle, *pose))
+
+
+def _in_the_world(
+    vehicle: Vehicles, ahead: Scalar, left: Scalar, turn: Scalar
+) -> tuple[Scalar, Scalar, Scalar]:
+    cos, sin = cos_sin(vehicle.heading)
+    x, y = into_frame(ahead, left, cos, -sin)
+    return vehicle.x + x, vehicle.y + y, wrap_angle(vehicle.heading + turn)

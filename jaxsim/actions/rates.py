@@ -1,0 +1,76 @@
+"""Actions that name how fast a control changes. Zero leaves it as it is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from pydantic import PositiveFloat
+
+from jaxsim.actions import holding
+from jaxsim.actions.base import Action, ActionSpace
+from jaxsim.actions.direct import acceleration_of, fractions_of
+from jaxsim.actions.spec import ActionSpec
+from jaxsim.arrays import Scalar
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles, bicycle
+
+SLOWEST = 3.0  # m/s; below this, lateral jerk turns the wheels as it would at this speed
+
+
+@dataclass(frozen=True)
+class SteeringRateActions(ActionSpace):
+    """Acceleration as in `ContinuousActions`, and -1 to 1 of the vehicle's top steering rate."""
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(("acceleration", "steering_rate"))
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
+    ) -> tuple[Control, Any]:
+        steering = vehicle.steering + action[1] * vehicle.max_steering_rate * dt
+        return Control(acceleration_of(vehicle, action[0]), steering), memory
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
+        wish = holding.steady(road, vehicle, intent)
+        rate = holding.CATCH_UP * (wish.steering - vehicle.steering) / vehicle.max_steering_rate
+        return jnp.stack([fractions_of(vehicle, wish)[0], jnp.clip(rate, -1, 1)])
+
+
+class JerkActions(Settings, ActionSpace):
+    """The rates of change of the acceleration ahead and to the left, from -1 to 1 of their most."""
+
+    max_jerk: PositiveFloat = 10.0  # m/s³
+    max_lateral_jerk: PositiveFloat = 10.0
+
+    @property
+    def spec(self) -> ActionSpec:
+        return ActionSpec(("jerk", "lateral_jerk"))
+
+    def to_control(
+        self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
+    ) -> tuple[Control, Any]:
+        # It builds on what the vehicle really did, so nothing winds up against a limit.
+        push = vehicle.acceleration + action[0] * self.max_jerk * dt
+        lateral = _lateral(vehicle, vehicle.steering) + action[1] * self.max_lateral_jerk * dt
+        curvature = lateral / _squared(vehicle.speed + push * dt)
+        return Control(push, bicycle.steering_for(vehicle, curvature)), memory
+
+    def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
+        wish = holding.steady(road, vehicle, intent)
+        lateral = _lateral(vehicle, wish.steering) - _lateral(vehicle, vehicle.steering)
+        errors = [
+            (wish.acceleration - vehicle.acceleration) / self.max_jerk,
+            lateral / self.max_lateral_jerk,
+        ]
+        return jnp.clip(holding.CATCH_UP * jnp.stack(errors), -1, 1)
+
+
+def _squared(speed: Scalar) -> Scalar:
+    return jnp.maximum(speed**2, SLOWEST**2)
+
+
+def _lateral(vehicle: Vehicles, steering: Scalar) -> Scalar:
+    return _squared(vehicle.speed) * bicycle.curvature_of(vehicle, steering)

@@ -1,0 +1,111 @@
+"""Controls that take one vehicle to a place at a time. Places are in its frame: ahead and left."""
+
+import jax.numpy as jnp
+
+from jaxsim.arrays import Scalar, cos_sin, materialise, wrap_angle
+from jaxsim.vehicles import bicycle
+from jaxsim.vehicles.limits import clamp
+from jaxsim.vehicles.state import Control, Vehicles
+
+HARDEST_CORNERING = 6.0  # m/s²; an unreachable target must not throw the vehicle into a spin
+LATE_CORNERING = 3.0  # m/s²; once it is late, it slows for the turn
+LATE_BRAKING = 0.5  # of the most
+NEAREST_AIM = (0.5, 0.3)  # metres and seconds; steering for anything nearer would oscillate
+SQUARE_ON = 4.0  # a target within 1/4 rad of abeam counts as that much nearer
+
+
+def towards_pose(
+    vehicle: Vehicles, ahead: Scalar, left: Scalar, turn: Scalar, time_left: Scalar, dt: float
+) -> Control:
+    """Along a clothoid to a pose, which is turned by `turn` from the vehicle's heading.
+
+    For small angles α₀ and α₁ from the chord to each heading, a clothoid of length L starts with
+    the curvature −(4 α₀ + 2 α₁) / L. That is exact for an arc at any angle.
+    """
+    cos, sin = cos_sin(turn)
+    # The rear axle moves along the heading, so its path is the one to plan.
+    x = ahead + (1 - cos) * vehicle.wheelbase / 2
+    y = left - sin * vehicle.wheelbase / 2
+    chord = jnp.sqrt(x**2 + y**2 + 1e-8)
+    # A target is behind only if both headings say so. Otherwise the way to it is a forward turn.
+    onward = materialise(
+        clamp(SQUARE_ON * jnp.maximum(x, x * cos + y * sin) / chord + 1 - cos, -1, 1)
+    )
+    distance = materialise(onward * _clothoid(x, y, turn, _sign(onward))[0])
+
+    gear = _gear(vehicle, distance)
+    beyond = gear * jnp.maximum(_nearest_aim(vehicle, dt) - gear * distance, 0)
+    curvature = materialise(_clothoid(x + beyond * cos, y + beyond * sin, turn, gear)[1])
+    return _control(vehicle, distance, curvature, time_left, dt)
+
+
+def towards_point(
+    vehicle: Vehicles, ahead: Scalar, left: Scalar, time_left: Scalar, dt: float
+) -> Control:
+    """Along the arc that takes the centre of the box through a point."""
+    squared = ahead**2 + left**2 + 1e-8
+    chord = jnp.sqrt(squared)
+    gear = _gear(vehicle, ahead)
+    aim = jnp.maximum(gear * ahead, _nearest_aim(vehicle, dt))
+    curvature = materialise(2 * left / (aim**2 + left**2 + aim * vehicle.wheelbase))
+    length = chord * (1 + jnp.minimum(curvature**2 * squared, 4) / 24)
+    distance = length * clamp(SQUARE_ON * ahead / chord, -1, 1)
+    return _control(vehicle, distance, curvature, time_left, dt)
+
+
+def _sign(value: Scalar) -> Scalar:
+    return jnp.where(value < 0, -1, 1).astype(value.dtype)
+
+
+def _gear(vehicle: Vehicles, distance: Scalar) -> Scalar:
+    """The way that it moves, or is about to."""
+    sets_off = (jnp.abs(vehicle.speed) < 0.01) & (vehicle.max_reverse_speed > 0)
+    return _sign(jnp.where(sets_off, distance, vehicle.speed + 0.01))
+
+
+def _nearest_aim(vehicle: Vehicles, dt: float) -> Scalar:
+    metres, seconds = NEAREST_AIM
+    return jnp.maximum(metres, max(seconds, 2 * dt) * jnp.abs(vehicle.speed))
+
+
+def _clothoid(x: Scalar, y: Scalar, turn: Scalar, gear: Scalar) -> tuple[Scalar, Scalar]:
+    """Its length, and the curvature to steer at its start."""
+    start = -jnp.arctan2(gear * y, gear * x + 1e-6)
+    end = wrap_angle(turn + start)
+    length = jnp.sqrt(x**2 + y**2 + 1e-8) * (1 + (2 * start**2 + 2 * end**2 - start * end) / 30)
+    return length, -gear * (4 * start + 2 * end) / length
+
+
+def _control(
+    vehicle: Vehicles, distance: Scalar, curvature: Scalar, time_left: Scalar, dt: float
+) -> Control:
+    most = HARDEST_CORNERING / jnp.maximum(vehicle.speed**2, 1e-2)
+    steering = jnp.arctan(vehicle.wheelbase * clamp(curvature, -most, most))
+    # From here on, the target is ahead.
+    side = _sign(distance)
+    bend = jnp.abs(bicycle.curvature_of(vehicle, steering))
+    speed, distance = side * vehicle.speed, side * distance
+    push = jnp.where(
+        time_left > dt / 2,
+        _on_time(speed, distance, jnp.maximum(time_left, dt / 2), dt),
+        _to_rest(vehicle, speed, distance, bend, side, dt),
+    )
+    return materialise(Control(side * push, steering))
+
+
+def _on_time(speed: Scalar, distance: Scalar, time: Scalar, dt: float) -> Scalar:
+    """The steady acceleration that covers the distance in the time, or stops there sooner."""
+    steady = 2 * (distance / time - speed) / jnp.maximum(time, 2 * dt)
+    stop = -jnp.minimum(speed**2 / jnp.maximum(2 * distance, 1e-6), speed / dt)
+    return jnp.where(2 * distance < speed * time, stop, steady)
+
+
+def _to_rest(
+    vehicle: Vehicles, speed: Scalar, distance: Scalar, bend: Scalar, side: Scalar, dt: float
+) -> Scalar:
+    """Towards the highest speed from which, after this tick, it can still stop at the target."""
+    braking = LATE_BRAKING * jnp.where(side > 0, vehicle.max_braking, vehicle.max_acceleration)
+    room = jnp.maximum(distance - speed * dt / 2, 0)
+    wanted = jnp.sqrt((braking * dt / 2) ** 2 + 2 * braking * room) - braking * dt / 2
+    wanted = jnp.minimum(wanted, jnp.sqrt(LATE_CORNERING / jnp.maximum(bend, 1e-6)))
+    return (wanted - speed) / dt
