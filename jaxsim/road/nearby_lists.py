@@ -1,0 +1,117 @@
+"""Fills the `Nearby` tables, on the host."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.road.compiler.centrelines import Indices, expand, runs
+from jaxsim.road.compiler.tiling import away_from
+from jaxsim.road.nearby import GROUP, Grids, Nearby, Outline
+from jaxsim.road.pieces import Pieces, edge_pieces, joined, lane_pieces
+from jaxsim.road.roadmap import RoadMap
+from jaxsim.road.tables import table
+
+ROUNDING = 0.02  # metres by which float32 can misplace a point across a cell's border
+TOLERANCE = 0.1  # metres by which a piece may stray from the curve that it stands for
+LONGEST_EDGE = 100.0  # metres; the box round a longer one would hold many cells that are not near
+SMALLEST_CELL = 16.0  # for edges; halving it triples the memory and shortens the lists by 5%
+MOST_CELLS = 1 << 28
+MOST_PAIRS = 1 << 25  # of a cell and a piece on one map; each takes about 100 bytes to sort
+
+
+def edges_in_range(road: RoadMap, reach: float) -> Nearby:
+    """For each cell, an `Outline` with every road edge within `reach` of any point of it."""
+    maps = [edge_pieces(graph, LONGEST_EDGE) for graph in road.graphs]
+    pairs, edges = _Pairs(maps, reach, max(SMALLEST_CELL, reach / 4)), joined(*maps)
+    order = np.argsort(pairs.cell, kind="stable")  # which keeps each ring's edges in order
+    cell, edge = pairs.cell[order], pairs.piece[order]
+    start, end = edges.start[edge].astype(np.float32), edges.end[edge].astype(np.float32)
+
+    # Each edge gives its start, and the last of a stretch gives its end as well.
+    is_last = np.append((cell[1:] != cell[:-1]) | (start[1:] != end[:-1]).any(axis=1), True)
+    pair, is_end = expand(1 + is_last)
+    x, y = np.where(is_end[:, None], end[pair], start[pair]).T
+    most_edges = int(runs(cell[pair])[1].max()) - 1
+    outline = table(Outline, x=x, y=y, continues=is_end == 0)
+    return pairs.lists(cell[pair], outline, -(-most_edges // GROUP) * GROUP + 1)
+
+
+def nearest_pieces(
+    road: RoadMap, count: int, radius: float, piece_length: float, cell: float
+) -> Nearby:
+    """For each cell, the `count` pieces of road that are nearest its centre, nearest first."""
+    maps = [
+        joined(
+            lane_pieces(graph, piece_length, TOLERANCE), edge_pieces(graph, piece_length, TOLERANCE)
+        )
+        for graph in road.graphs
+    ]
+    pairs, pieces = _Pairs(maps, radius, cell), joined(*maps)
+    bits = pairs.distance.view(np.int32)  # these sort as the distances do
+    order = np.argsort(pairs.cell << 32 | bits, kind="stable")
+    order = order[expand(runs(pairs.cell[order])[1])[1] < count]
+
+    (x, y), (dx, dy) = (pieces.start + pieces.end).T / 2, (pieces.end - pieces.start).T
+    size = np.hypot(dx, dy)
+    reals = {"x": x, "y": y, "cos": dx / size, "sin": dy / size, "length": size}
+    reals |= {"width": pieces.width, "speed_limit": pieces.speed_limit}
+    fields = table(dict, **reals, id=np.arange(len(x))) | {"kind": pieces.kind.astype(np.int32)}
+    piece = pairs.piece[order]
+    return pairs.lists(pairs.cell[order], {name: x[piece] for name, x in fields.items()}, count)
+
+
+class _Pairs:
+    """Each cell with each piece that is within `reach` of some point of it, sorted by piece.
+
+    Cells and pieces are numbered across all the maps. `distance` is from the cell's centre.
+    """
+
+    def __init__(self, maps: Sequence[Pieces], reach: float, cell: float) -> None:
+        self._reach, self._side = reach, cell
+        self._grids: list[dict[str, Any]] = []
+        self._cells = self._pieces = 0
+        found = [self._add(pieces) for pieces in maps]
+        self.cell, self.piece, self.distance = map(np.concatenate, zip(*found, strict=True))
+
+    def lists(self, cell: Indices, items: Any, most: int) -> Nearby:
+        """The table of these items, whose cells are in order."""
+        grids = {name: [grid[name] for grid in self._grids] for name in self._grids[0]}
+        starts: Any = np.bincount(cell + 1, minlength=self._cells + 1).cumsum(dtype=np.int32)
+        return Nearby(
+            grids=table(Grids, **grids),
+            starts=starts,
+            items=jax.tree.map(lambda x: np.pad(x, (0, most)), items),  # to read the last list
+            cell=self._side,
+            most=most,
+        )
+
+    def _add(self, pieces: Pieces) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        start, end, side = pieces.start, pieces.end, self._side
+        radius = self._reach + side / np.sqrt(2) + ROUNDING
+        low = np.floor((np.minimum(start, end) - radius) / side).astype(int)
+        size = np.floor((np.maximum(start, end) + radius) / side).astype(int) - low + 1
+        corner = low.min(axis=0) - 1
+        columns, rows = (low + size).max(axis=0) - corner
+        if self._cells + columns * rows > MOST_CELLS or size.prod(axis=1).sum() > MOST_PAIRS:
+            raise InputError(
+                f"the map is too large to list the road within {self._reach:g} m of every "
+                f"{side:g} m cell; let the sensor see less far, or give it a larger `cell`"
+            )
+        piece, number = expand(size.prod(axis=1))
+        row, column = np.divmod(number, size[piece, 0])
+        column, row = column + low[piece, 0], row + low[piece, 1]
+        x, y = (column + 0.5) * side - start[piece, 0], (row + 0.5) * side - start[piece, 1]
+        distance = np.hypot(*away_from(x, y, *(end - start)[piece].T))
+        cell = self._cells + (row - corner[1]) * columns + column - corner[0]
+        near = distance <= radius
+        found = cell[near], piece[near] + self._pieces, distance[near].astype(np.float32)
+
+        x, y = corner.astype(float)
+        self._grids.append(
+            {"x": x, "y": y, "columns": columns, "rows": rows, "first_cell": self._cells}
+        )
+        self._cells, self._pieces = self._cells + columns * rows, self._pieces + len(start)
+        return found

@@ -1,0 +1,66 @@
+"""A map's edges and centrelines as short straight pieces, on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from jaxsim.maps import LaneGraph
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand
+from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.tiling import Points
+from jaxsim.road.nearby import JUNCTION_LANE, LANE, ROAD_EDGE
+
+SHORTEST = 1e-6  # metres; less has no direction
+
+
+class Pieces(NamedTuple):
+    start: Points
+    end: Points
+    width: Values
+    speed_limit: Values
+    kind: Indices
+
+
+def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
+    """The outline of the surface that `on_road` tests, with the road on its left."""
+    rings = shapely.get_rings(shapely.get_parts(drivable_area(graph, Centrelines(graph))))
+    start, end, _ = _cut_up(rings, longest, tolerance)
+    nothing = np.zeros(len(start))
+    return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE))
+
+
+def lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+    """The centrelines in driving order, but for seams, which have no surface."""
+    lines = Centrelines(graph)
+    real = np.flatnonzero(~lines.is_seam)
+    start, end, line = _cut_up(lines.shapes[real], longest, tolerance)
+    lane = real[line]
+    backwards = lines.backwards()[lane, None]
+    s = shapely.line_locate_point(lines.shapes[lane], shapely.points((start + end) / 2))
+    return Pieces(
+        start=np.where(backwards, end, start),
+        end=np.where(backwards, start, end),
+        width=lines.width[lines.segment_at(lane, s)],
+        speed_limit=np.array([one.speed_limit for one in graph.lanes], float)[lane],
+        kind=np.where(lines.in_junction[lane], JUNCTION_LANE, LANE),
+    )
+
+
+def joined(*parts: Pieces) -> Pieces:
+    return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _cut_up(lines: np.ndarray, longest: float, tolerance: float) -> tuple[Points, Points, Indices]:
+    """The start and end of each piece, and the line that it is from."""
+    points, line = shapely.get_coordinates(
+        shapely.simplify(lines, tolerance) if tolerance else lines, return_index=True
+    )
+    length = np.hypot(*np.diff(points, axis=0).T)
+    real = (line[1:] == line[:-1]) & (length > SHORTEST)
+    parts = np.where(real, np.ceil(length / longest), 0).astype(int)
+    segment, number = expand(parts)
+    # In this form, pieces that meet share their vertex to the last bit.
+    along = (np.stack([number, number + 1]) / parts[segment])[..., None]
+    start, end = (1 - along) * points[segment] + along * points[segment + 1]
+    return start, end, line[segment]

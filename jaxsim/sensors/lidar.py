@@ -1,0 +1,86 @@
+"""Distances along a fan of rays."""
+
+from collections.abc import Callable
+from functools import partial
+from math import tau
+from typing import Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from pydantic import Field, PositiveInt, field_validator
+
+from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.road.levels import on_different_levels
+from jaxsim.road.nearby import Nearby
+from jaxsim.sensors.base import Feature
+from jaxsim.sensors.first_hits import to_edges, to_vehicles
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+Target = Literal["vehicle", "pedestrian", "road_edge"]
+ROUNDED = 0.01  # radians by which a typed 2π may be out
+
+
+class LidarSensor(Settings):
+    """Level rays from the agent's centre, from right to left. Each stops at the first target."""
+
+    rays: PositiveInt = 64
+    range: float = Field(50.0, gt=0, le=1000)
+    field_of_view: float = tau  # radians, centred on straight ahead
+    targets: tuple[Target, ...] = Field(("vehicle", "pedestrian", "road_edge"), min_length=1)
+    stack: PositiveInt = 1
+
+    @field_validator("field_of_view")
+    @classmethod
+    def _at_most_a_turn(cls, angle: float) -> float:
+        if not 0 < angle < tau + ROUNDED:
+            raise ValueError(f"give radians, above 0 and up to 2π, not {angle:g}")
+        return angle
+
+    @property
+    def angles(self) -> Float[np.ndarray, " rays"]:
+        """Of each ray, anticlockwise from straight ahead."""
+        if self.field_of_view > tau - ROUNDED or self.rays == 1:  # the two ends are one ray
+            return (np.arange(self.rays) - self.rays // 2) * tau / self.rays
+        return np.linspace(-0.5, 0.5, self.rays) * self.field_of_view
+
+    def spec(self) -> dict[str, Feature]:
+        distance = Feature((self.rays,), low=0, high=float(np.float32(self.range)))
+        flag = Feature((self.rays,), np.bool_, 0, 1)
+        return {"distance": distance} | dict.fromkeys(self.targets, flag)
+
+    def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
+        if "road_edge" not in self.targets:
+            return {}
+        from jaxsim.road.nearby_lists import edges_in_range
+
+        return {self._layer: partial(edges_in_range, reach=self.range)}
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        cos, sin = cos_sin(ego.heading)
+        ahead, left = (jnp.asarray(part(self.angles), jnp.float32) for part in (np.cos, np.sin))
+        fan = (ego.x, ego.y, *materialise(into_frame(ahead, left, cos, -sin)))
+
+        everyone, wheeled = state.vehicles, state.roles.wheeled
+        seen = everyone.present & (jnp.arange(len(everyone.x), dtype=jnp.int32) != index)
+        seen &= ~on_different_levels(ego.deck, everyone.deck)
+        casts = {
+            "vehicle": lambda: to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
+            "pedestrian": lambda: to_vehicles(*fan, *rows((everyone, seen), wheeled)),
+            "road_edge": lambda: to_edges(
+                *fan, *road.layers[self._layer].at(ego.x, ego.y, state.map)
+            ),
+        }
+        distance, hit = jnp.full(self.rays, self.range, jnp.float32), jnp.int32(-1)
+        for number, name in enumerate(self.targets):
+            found = materialise(casts[name]())
+            hit = jnp.where(found < distance, number, hit)
+            distance = jnp.minimum(found, distance)
+        return {"distance": distance} | {name: hit == n for n, name in enumerate(self.targets)}
+
+    @property
+    def _layer(self) -> str:
+        return f"edges within {self.range} m"

@@ -1,0 +1,124 @@
+from math import pi, sqrt
+
+import jax
+import numpy as np
+import pytest
+import shapely
+
+import jaxsim
+from jaxsim.config import checked
+from jaxsim.road.nearby import JUNCTION_LANE, LANE, ROAD_EDGE
+from jaxsim.sensors.lidar import LidarSensor
+from jaxsim.sensors.segments import SegmentSensor
+from tests.sensors.by_shapely import (
+    MAPS,
+    edges_of,
+    ends_of,
+    observe,
+    pieces_of,
+    scattered,
+    segment_errors,
+    several_maps,
+    surface_of,
+    with_layers,
+    world,
+)
+from tests.support import KEY, centrelines
+
+SENSOR = SegmentSensor(count=100)
+DIAGONAL = SENSOR.cell * sqrt(2)
+
+
+@pytest.fixture(scope="module")
+def road():
+    return with_layers(several_maps(), SENSOR)
+
+
+@pytest.fixture(scope="module")
+def pieces(road):
+    return pieces_of(SENSOR, road)
+
+
+@pytest.mark.parametrize("map", MAPS)
+def test_the_list_holds_what_is_promised(road, pieces, map):
+    random, filled = np.random.default_rng(map), set()
+    for _ in range(5):
+        state = scattered(road, map, random)
+        seen = observe(SENSOR, road, state)
+        misplaced, left_out, farthest = segment_errors(SENSOR, pieces, state, seen)
+        full = seen["valid"].all(axis=1)
+        assert misplaced.max() < 1e-3
+        assert (left_out[~full] > SENSOR.radius).all()
+        assert (left_out[full] > farthest[full] - DIAGONAL).all()
+        filled |= set(full)
+        for name, feature in SENSOR.spec().items():
+            assert seen[name].shape[1:] == feature.shape and seen[name].dtype == feature.dtype
+            assert feature.low <= seen[name].min() and seen[name].max() <= feature.high
+        assert not any(value[~seen["valid"]].any() for value in seen.values())
+    assert filled == ({False, True} if map else {False})
+
+
+@pytest.mark.parametrize("map", MAPS)
+def test_pieces_cover_the_lanes_and_edges_and_nothing_else(road, pieces, map):
+    graph, own = road.graphs[map], pieces[map]
+    lines = shapely.linestrings(np.stack([own.start, own.end], axis=1))
+    real = np.array([not lane.seam and lane.length > 0 for lane in graph.lanes])
+    inside = np.array([lane.junction is not None for lane in graph.lanes])
+    sources = {
+        LANE: centrelines(graph)[real & ~inside],
+        JUNCTION_LANE: centrelines(graph)[real & inside],
+        ROAD_EDGE: edges_of(graph).geometries,
+    }
+    for kind, source in sources.items():
+        for these, those in ((source, lines[own.kind == kind]), (lines[own.kind == kind], source)):
+            points = shapely.points(shapely.get_coordinates(shapely.segmentize(these, 4)))
+            near = shapely.STRtree(those).query(points, "dwithin", 0.101)[0]
+            assert len(set(near)) == len(points)
+
+    edge = (own.kind == ROAD_EDGE) & (shapely.length(lines) > 5)
+    start, end = own.start[edge] @ [1, 1j], own.end[edge] @ [1, 1j]
+    left = (start + end) / 2 + 0.2j * np.sign(end - start)
+    assert shapely.contains_xy(surface_of(graph), left.real, left.imag).all()
+
+
+def test_a_known_road_from_a_known_pose(road):
+    state = world(x=[34], y=1, heading=pi / 2)
+    seen = {name: value[0] for name, value in observe(SENSOR, road, state).items()}
+    lane, edge = seen["kind"] == LANE, seen["kind"] == ROAD_EDGE
+    expected = {"x": -1, "cos": 0, "sin": -1, "length": 10, "width": 4, "speed_limit": 10}
+    for name, value in expected.items():
+        np.testing.assert_allclose(seen[name][lane], value, atol=1e-4)
+    np.testing.assert_allclose(np.sort(seen["y"][lane]), 34 - np.arange(95, 0, -10), atol=1e-4)
+    assert edge.sum() == 21 and not seen["width"][edge].any()
+
+
+def test_a_piece_keeps_its_id_from_any_place(road):
+    state = scattered(road, 1, np.random.default_rng(0))
+    seen = observe(SENSOR, road, state)
+    ends, ids = ends_of(state, seen)[seen["valid"]], seen["id"][seen["valid"]]
+    _, first, which = np.unique(ids, return_index=True, return_inverse=True)
+    assert ids.dtype == np.int32 and len(first) < len(ids) / 2
+    np.testing.assert_allclose(ends, ends[first][which], atol=1e-3)
+
+
+def test_far_off_the_map_the_list_is_empty(road):
+    seen = observe(SENSOR, road, world(1, x=[5000, -1e9, 0, 3e30, np.nan], y=[0, 0, 1e9, -3e30, 0]))
+    assert not any(value[:5].any() for value in seen.values())
+
+
+def test_a_scenario_builds_the_tables_that_its_sensors_read():
+    env = jaxsim.make("straight", sensors={"segments": SENSOR, "lidar": LidarSensor(rays=9)})
+    obs = jax.eval_shape(env.reset, KEY)[1].obs
+    assert obs["segments.x"].shape == (1, 100) and obs["lidar.distance"].shape == (1, 9)
+    assert len(env.road.layers) == 2 and not jaxsim.make("straight").road.layers
+
+
+def test_tables_that_cannot_fit_are_refused():
+    with pytest.raises(jaxsim.InputError, match="too large to list the road within 1000 m"):
+        jaxsim.make("straight", sensors={"segments": SegmentSensor(radius=1000, cell=0.5)})
+
+
+@pytest.mark.parametrize("name", ["count", "radius", "piece_length", "cell"])
+def test_bad_settings_are_named(name):
+    with pytest.raises(jaxsim.InputError, match=f"{name}: input should be greater"):
+        checked(SegmentSensor, {name: 0})
