@@ -6,6 +6,7 @@ import os
 import tempfile
 import typing
 import zipfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import platformdirs
 from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import Tables
 
+Arrays = dict[str, np.ndarray]
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("JAXSIM_CACHE_DIR") or platformdirs.user_cache_dir("jaxsim-drive"))
@@ -22,43 +25,56 @@ def cache_folder() -> Path:
 
 def compiled(graph: LaneGraph, digest: str) -> Tables:
     """The tables of a graph in local coordinates, whose digest is given."""
-    path = cache_folder() / "maps" / f"{digest[:32]}-{_compiler_version()}.npz"
-    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        return _read(path)
-    from jaxsim.road.compiler import compile_tables
 
-    tables = compile_tables(graph)
+    def build() -> Arrays:
+        from jaxsim.road.compiler import compile_tables
+
+        return {
+            f"{name}.{column}": values
+            for name, table in vars(compile_tables(graph)).items()
+            for column, values in vars(table).items()
+        }
+
+    kinds = typing.get_type_hints(Tables)
+    columns = [f"{name}.{x}" for name, kind in kinds.items() for x in kind.__dataclass_fields__]
+    arrays = stored(f"maps/{digest[:32]}-{source_version()}", columns, build)
+    return Tables(
+        **{
+            name: kind(**{x: arrays[f"{name}.{x}"] for x in kind.__dataclass_fields__})
+            for name, kind in kinds.items()
+        }
+    )
+
+
+def stored(entry: str, names: list[str], build: Callable[[], Arrays]) -> Arrays:
+    """The named arrays from the cache's `entry`, or else from `build`, to be kept there."""
+    path = cache_folder() / f"{entry}.npz"
+    with (
+        contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+        path.open("rb") as file,
+        np.load(file, allow_pickle=False) as found,  # checks its CRCs
+    ):
+        return {name: found[name] for name in names}
+    arrays = build()
     with contextlib.suppress(OSError):
-        _write(path, tables)
-    return tables
+        _write(path, arrays)
+    return arrays
 
 
 @cache
-def _compiler_version() -> str:
-    """A hash of the source that makes the tables, so that a change can never meet a stale copy."""
+def source_version(*more: str) -> str:
+    """A hash of the source that makes the tables, so that a change can never meet a stale copy.
+
+    A layer gives the further modules of `road` that make it.
+    """
     package = Path(__file__).parent
-    names = ("tables", "comfort", "levels", "moves", "conflicts")
+    names = ("tables", "comfort", "levels", "moves", "conflicts", *more)
     sources = [package / f"{name}.py" for name in names]
     sources += [package.parent / "maps" / "polyline.py", *sorted(package.glob("compiler/*.py"))]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
-def _read(path: Path) -> Tables:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:  # checks its CRCs
-        return Tables(
-            **{
-                name: kind(**{x: stored[f"{name}.{x}"] for x in kind.__dataclass_fields__})
-                for name, kind in typing.get_type_hints(Tables).items()
-            }
-        )
-
-
-def _write(path: Path, tables: Tables) -> None:
-    arrays = {
-        f"{name}.{column}": values
-        for name, table in vars(tables).items()
-        for column, values in vars(table).items()
-    }
+def _write(path: Path, arrays: dict[str, typing.Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # others see all of it or none
         draft = Path(scratch) / path.name

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from shapely.ops import substring
 
 from jaxsim.errors import InputError
 from jaxsim.maps import Lane, LaneGraph
+from jaxsim.road import markings
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.viz.canvas import Canvas, Colour
-from jaxsim.viz.rule_marks import lamps, painted_rules
 
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
 PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
-DASH, ARROW_EVERY = 3.0, 60.0  # metres
+ARROW_EVERY = 60.0  # metres
 DETAIL = 1.5  # pixels for each metre below which markings would only blur
 RED, AMBER, GREEN, YIELDING_GREEN = (235, 45, 45), (255, 185, 0), (40, 220, 80), (20, 150, 70)
 LAMP_COLOURS: dict[str, Colour] = {
@@ -32,13 +31,13 @@ class Scenery:
         self._areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
         # An island inside another area's hole must be painted after it.
         self._areas = self._areas[np.argsort(-shapely.area(shapely.envelope(self._areas)))]
-        self._marks: list[tuple[shapely.LineString, Colour]] = []
-        for members in graph.roads.values():
-            for index in members:
-                self._mark(graph.lanes[index], graph.left_hand, innermost=index == members[-1])
+        dashes, dividers = markings.lane_lines(graph)
+        self._marks = [mark for lane in graph.lanes for mark in _directions(lane)]
+        self._marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
         self._index = shapely.STRtree([line for line, _ in self._marks])
-        self._paint = shapely.STRtree(painted_rules(graph))
-        self._signals, self._lamps = graph.signals, lamps(graph)
+        stripes = [stripe for crossing in graph.crossings for stripe in markings.zebra(crossing)]
+        self._paint = shapely.STRtree(stripes + markings.stop_lines(graph))
+        self._signals, self._lamps = graph.signals, markings.lamps(graph)
         self._lamp_index = shapely.STRtree([lamp.shape for lamp in self._lamps])
 
     def draw(self, canvas: Canvas) -> None:
@@ -62,22 +61,17 @@ class Scenery:
             colour = LAMP_COLOURS[letters[lamp.signal][lamp.link]]
             canvas.polygon(shapely.get_coordinates(lamp.shape), colour)
 
-    def _mark(self, lane: Lane, left_hand: bool, innermost: bool) -> None:
-        if lane.length < 0.5 or lane.seam:
-            return
-        centre = shapely.LineString(lane.centreline)
-        if lane.junction is not None:
-            self._marks.append((centre, TURN))
-            return
-        for border in shapely.get_parts(
-            centre.offset_curve(lane.widths.mean() / (-2 if left_hand else 2))
-        ):
-            if innermost:
-                self._marks.append((border, DIVIDER))
-            else:
-                starts = np.arange(0, border.length, 3 * DASH)
-                self._marks += [(substring(border, s, s + DASH), PAINT) for s in starts]
-        for s in np.arange(min(lane.length, ARROW_EVERY) / 2, lane.length - 1, ARROW_EVERY):
-            tail, tip = shapely.get_coordinates(centre.interpolate(np.array([s, s + 1])))
-            side = 0.5 * (tip - tail)[::-1] * [-1, 1]
-            self._marks.append((shapely.LineString([tail + side, tip, tail - side]), PAINT))
+
+def _directions(lane: Lane) -> list[tuple[shapely.LineString, Colour]]:
+    """Arrows along a road's lane, or the course of a junction's."""
+    if not markings.is_marked(lane):
+        return []
+    centre = shapely.LineString(lane.centreline)
+    if lane.junction is not None:
+        return [(centre, TURN)]
+    arrows: list[tuple[shapely.LineString, Colour]] = []
+    for s in np.arange(min(lane.length, ARROW_EVERY) / 2, lane.length - 1, ARROW_EVERY):
+        tail, tip = shapely.get_coordinates(centre.interpolate(np.array([s, s + 1])))
+        side = 0.5 * (tip - tail)[::-1] * [-1, 1]
+        arrows.append((shapely.LineString([tail + side, tip, tail - side]), PAINT))
+    return arrows

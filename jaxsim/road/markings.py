@@ -1,9 +1,10 @@
-"""The shapes that show a map's rules: zebra stripes, stop and give-way lines, and signal lamps."""
+"""The shapes on a map's roads: lane lines, stop and give-way lines, crossings and signal lamps."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
+from shapely.ops import substring
 
 from jaxsim.maps import Connection, Crossing, Lane, LaneGraph
 from jaxsim.maps.polyline import Vector, direction, left_of, segment_headings, wrap
@@ -11,7 +12,8 @@ from jaxsim.maps.right_of_way import ONCOMING
 from jaxsim.maps.rules import NO_SIGNAL
 
 LINE, STRIPE, LAMP = 0.4, 0.5, 0.9  # metres thick
-GIVE_WAY_DASHES = 4
+DASH, SHORTEST_DASH, SHORTEST_MARKED = 3.0, 1.0, 0.5  # metres long
+GIVE_WAY_DASHES = 3
 
 
 @dataclass(frozen=True)
@@ -21,36 +23,74 @@ class Lamp:
     link: int
 
 
-def painted_rules(graph: LaneGraph) -> list[shapely.Polygon]:
-    shapes = [stripe for crossing in graph.crossings for stripe in _zebra(crossing)]
+def is_marked(lane: Lane) -> bool:
+    return lane.length >= SHORTEST_MARKED and not lane.seam
+
+
+def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely.LineString]]:
+    """The dashes between each road's lanes, and the divider along its side away from the kerb."""
+    dashes, dividers = [], []
+    for members in graph.roads.values():
+        for index in members:
+            lane = graph.lanes[index]
+            if not is_marked(lane) or lane.junction is not None:
+                continue
+            inwards = lane.widths.mean() / (-2 if graph.left_hand else 2)
+            borders = shapely.get_parts(shapely.LineString(lane.centreline).offset_curve(inwards))
+            for border in borders:
+                if index == members[-1]:
+                    dividers.append(border)
+                else:
+                    starts = np.arange(0, border.length - SHORTEST_DASH, 3 * DASH)
+                    dashes += [substring(border, s, s + DASH) for s in starts]
+    return dashes, dividers
+
+
+def stop_lines(graph: LaneGraph, thinnest: float = 0.0) -> list[shapely.Polygon]:
+    """Solid at a sign or a signal, and dashed where a lane gives way."""
+    shapes, behind = [], (-max(LINE, thinnest), 0.0)
     for source, ways in _by_source(graph).items():
         lane = graph.lanes[source]
         if any(way.sign != "none" or way.signal != NO_SIGNAL for way in ways):
-            shapes.append(_across_end(lane, 0.0, 1.0, (-LINE, 0.0)))
+            shapes.append(_across_end(lane, 0.0, 1.0, behind))
         elif all(_yields_to_side_traffic(graph, way) for way in ways):
             dash = 1 / GIVE_WAY_DASHES
             starts = (np.arange(GIVE_WAY_DASHES) + 0.2) * dash
-            shapes += [_across_end(lane, at, at + 0.6 * dash, (-LINE, 0.0)) for at in starts]
+            shapes += [_across_end(lane, at, at + 0.6 * dash, behind) for at in starts]
     return shapes
 
 
-def lamps(graph: LaneGraph) -> list[Lamp]:
-    """A bar for each signalled connection, and one at each kerb of a signalled crossing."""
-    found = []
+def crossing_area(crossing: Crossing) -> shapely.Polygon:
+    return _along_crossing(crossing, 0.0, _axis(crossing)[2])
+
+
+def zebra(crossing: Crossing) -> list[shapely.Polygon]:
+    length = _axis(crossing)[2]
+    count = max(1, int(length / (2 * STRIPE)))
+    middles = length / 2 + 2 * STRIPE * (np.arange(count) - (count - 1) / 2)
+    return [_along_crossing(crossing, at - STRIPE / 2, at + STRIPE / 2) for at in middles]
+
+
+def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
+    """A bar for each signalled connection, and one at each kerb of a signalled crossing.
+
+    A bar covers a stop line that is at least `thinnest` thick, and reaches past it, where a waiting
+    car does not hide it.
+    """
+    found, line, past = [], max(LINE, thinnest), max(LAMP - LINE, thinnest / 2)
+    ahead, thickness = (-line, past), line + past
     for source, ways in _by_source(graph).items():
         lane = graph.lanes[source]
         lit = [way for way in ways if way.signal != NO_SIGNAL]
         lit.sort(key=lambda way: _turn(graph, way))
         for place, way in enumerate(lit):
-            # Mostly past the line, where a waiting car does not hide it.
-            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), (-LINE, LAMP - LINE))
+            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), ahead)
             found.append(Lamp(bar, way.signal, way.link))
     for crossing in graph.crossings:
         if crossing.signal != NO_SIGNAL:
-            start, along, length = _axis(crossing)
-            sides = (-crossing.width / 2, crossing.width / 2)
-            for kerb in ((-LAMP, 0.0), (length, length + LAMP)):
-                found.append(Lamp(_box(start, along, kerb, sides), crossing.signal, crossing.link))
+            for kerb in (-thickness, _axis(crossing)[2]):
+                bar = _along_crossing(crossing, kerb, kerb + thickness)
+                found.append(Lamp(bar, crossing.signal, crossing.link))
     return found
 
 
@@ -87,12 +127,10 @@ def _across_end(
     return _box(lane.centreline[-1], direction(_end_heading(lane)), ahead, sides)
 
 
-def _zebra(crossing: Crossing) -> list[shapely.Polygon]:
-    start, along, length = _axis(crossing)
-    count = max(1, int(length / (2 * STRIPE)))
-    middles = length / 2 + 2 * STRIPE * (np.arange(count) - (count - 1) / 2)
-    sides = (-crossing.width / 2, crossing.width / 2)
-    return [_box(start, along, (at - STRIPE / 2, at + STRIPE / 2), sides) for at in middles]
+def _along_crossing(crossing: Crossing, near: float, far: float) -> shapely.Polygon:
+    """Its full width, between two distances from its first kerb."""
+    start, along, _ = _axis(crossing)
+    return _box(start, along, (near, far), (-crossing.width / 2, crossing.width / 2))
 
 
 def _axis(crossing: Crossing) -> tuple[Vector, Vector, float]:

@@ -1,0 +1,115 @@
+"""Paints a map into the tiles of `road.ground`, on the host. Imported only on a cache miss."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from jaxsim.errors import InputError
+from jaxsim.maps import LaneGraph
+from jaxsim.road import ground, markings
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, expand
+from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.ground import TILE_BITS, TILE_SIDE
+
+THINNEST_LINE = 1.25  # pixels; a thinner one could fall between their centres
+LANE_LINE = 0.15  # metres thick
+MOST_BYTES = 1 << 29
+RUNS_AT_ONCE = 1 << 15  # bounds the memory that a large map needs on the way
+
+
+class Runs(NamedTuple):
+    """Stretches of one row of texels."""
+
+    row: Indices
+    start: Indices
+    stop: Indices
+    shape: Indices  # that each is part of
+
+
+def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.ndarray]:
+    """One map's corner, directory of tiles and texels. With no `links`, just the road's surface."""
+    layers = [(drivable_area(graph, Centrelines(graph)), ground.ROAD)]
+    if links is not None:
+        layers += _marks(graph, scale, links)
+    shapes, owner = shapely.get_parts([shape for shape, _ in layers], return_index=True)
+    codes = np.array([code for _, code in layers])[owner]
+    codes = codes.astype(np.min_scalar_type(codes.max()))
+
+    texel = scale / ground.TEXELS_PER_PIXEL
+    low, high = np.floor(shapely.total_bounds(shapes).reshape(2, 2) / texel / TILE_SIDE)
+    corner, (columns, rows) = (low - 1) * TILE_SIDE, (high - low + 3).astype(int)
+    _check_size(scale, 4.0 * rows * columns + layers[0][0].area / texel**2 * codes.itemsize)
+    runs = _cut_at_tiles(_runs(shapely.transform(shapes, lambda xy: xy / texel - corner - 0.5)))
+    tile = (runs.row >> TILE_BITS) * columns + (runs.start >> TILE_BITS)
+    used, block = np.unique(tile, return_inverse=True)
+    _check_size(scale, 4.0 * rows * columns + len(used) * TILE_SIDE**2 * codes.itemsize)
+
+    blocks = np.zeros((len(used) + 1, TILE_SIDE**2), codes.dtype)  # the first stays blank
+    first = ((block + 1) * TILE_SIDE + runs.row % TILE_SIDE) * TILE_SIDE + runs.start % TILE_SIDE
+    for chunk in _chunks(len(first)):
+        run, step = expand((runs.stop - runs.start)[chunk])
+        np.maximum.at(blocks.reshape(-1), first[chunk][run] + step, codes[runs.shape[chunk]][run])
+
+    distinct: dict[bytes, int] = {}
+    place = np.array([distinct.setdefault(one.tobytes(), len(distinct)) for one in blocks])
+    first_texel = np.zeros(rows * columns, np.int32)
+    first_texel[used] = place[1:] * TILE_SIDE**2
+    return {
+        "corner": corner,
+        "first_texel": first_texel.reshape(rows, columns),
+        "texels": np.frombuffer(b"".join(distinct), codes.dtype),
+    }
+
+
+def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geometry, int]]:
+    def strokes(lines: list[shapely.LineString]) -> list[shapely.Geometry]:
+        return [line.buffer(max(LANE_LINE, thinnest) / 2, cap_style="flat") for line in lines]
+
+    thinnest = THINNEST_LINE * scale
+    dashes, dividers = markings.lane_lines(graph)
+    stop_lines = markings.stop_lines(graph, thinnest)
+    lamps = markings.lamps(graph, thinnest)
+    return [
+        *((markings.crossing_area(crossing), ground.CROSSING) for crossing in graph.crossings),
+        *((shape, ground.DIVIDER) for shape in strokes(dividers)),
+        *((shape, ground.LINE) for shape in strokes(dashes) + stop_lines),
+        *((lamp.shape, ground.FIRST_LAMP + lamp.signal * links + lamp.link) for lamp in lamps),
+    ]
+
+
+def _runs(polygons: np.ndarray) -> Runs:
+    """The points with whole coordinates inside each polygon, from where its edges cross rows."""
+    rings, polygon = shapely.get_rings(polygons, return_index=True)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    follows = ring[1:] == ring[:-1]
+    (x0, y0), (x1, y1) = points[:-1][follows].T, points[1:][follows].T
+    lowest, beyond = np.ceil([np.minimum(y0, y1), np.maximum(y0, y1)]).astype(int)
+    edge, step = expand(beyond - lowest)
+    row, shape = lowest[edge] + step, polygon[ring[1:][follows]][edge]
+    x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+    column = np.ceil(x).astype(int)
+    enters, leaves = np.lexsort((column, row, shape)).reshape(-1, 2).T
+    found = Runs(row[enters], column[enters], column[leaves], shape[enters])
+    return Runs(*(field[found.stop > found.start] for field in found))
+
+
+def _cut_at_tiles(runs: Runs) -> Runs:
+    first = runs.start >> TILE_BITS
+    run, step = expand(((runs.stop - 1) >> TILE_BITS) - first + 1)
+    border = (first[run] + step) * TILE_SIDE
+    start, stop = (np.clip(x[run], border, border + TILE_SIDE) for x in (runs.start, runs.stop))
+    return Runs(runs.row[run], start, stop, runs.shape[run])
+
+
+def _chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + RUNS_AT_ONCE) for start in range(0, count, RUNS_AT_ONCE))
+
+
+def _check_size(scale: float, size: float) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"scale: at {scale:g} m a pixel, this map's tiles need {size / 2**30:.3g} GiB or more; "
+            f"the limit is {MOST_BYTES / 2**30:g}"
+        )

@@ -1,0 +1,109 @@
+"""A picture of the agent's surroundings from above."""
+
+from collections.abc import Callable
+from math import ceil
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, UInt32
+
+from jaxsim.arrays import Index, cut, rows, take
+from jaxsim.maps.rules import LETTERS
+from jaxsim.road import RoadMap, ground
+from jaxsim.sensors import raster
+from jaxsim.sensors.base import Feature
+from jaxsim.sensors.route_line import route_line
+from jaxsim.sensors.top_down import SMALLEST_BOX, TopDown, others_on_its_level
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+# In order of brightness, 16 or more levels apart, so that they stay distinct in grayscale.
+COLOURS = {
+    "off_road": (0, 0, 0),
+    "road": (40, 40, 40),
+    "crossing": (55, 55, 95),
+    "route": (40, 75, 200),
+    "red": (255, 30, 30),
+    "unlit": (115, 115, 115),
+    "yielding_green": (0, 190, 180),
+    "pedestrian": (255, 80, 255),
+    "vehicle": (90, 195, 255),
+    "amber": (255, 190, 0),
+    "green": (130, 255, 140),
+    "divider": (250, 225, 130),
+    "line": (238, 238, 238),
+    "ego": (255, 255, 255),
+}
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+SURFACES = ("off_road", "road", "crossing", "divider", "line")  # by their code in `road.ground`
+LAMPS = {"rsu": "red", "yYo": "amber", "G": "green", "g": "yielding_green", "O": "unlit"}
+ROUTE_PIECE = 3.0  # pixels long
+ROUTE_WIDTH = 1.0  # metres
+
+
+class CameraSensor(TopDown):
+    """The road and its markings, the agent's route, the signals, and everyone on its level."""
+
+    grayscale: bool = False
+
+    def spec(self) -> dict[str, Feature]:
+        return {"image": Feature((*self.size, 1 if self.grayscale else 3), np.uint8, 0, 255)}
+
+    def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
+        return dict([self._ground_layer(marked=True)])
+
+    def colours(self) -> dict[str, tuple[int, ...]]:
+        """The value of a pixel, for each thing that it can show."""
+        if self.grayscale:
+            return {name: (round(np.dot(LUMA, colour)),) for name, colour in COLOURS.items()}
+        return dict(COLOURS)
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        state, ego = jax.lax.stop_gradient((state.replace(key=None), ego))
+        tiles = road.layers[self._ground_layer(marked=True)[0]]
+        packed = {
+            name: np.uint32(int.from_bytes(bytes(colour), "little"))
+            for name, colour in self.colours().items()
+        }
+        codes = cut(self._codes(tiles, state.map, ego))
+        image = cut(take(_palette(road, tiles, state, packed), codes.astype(jnp.int32)))
+        route = raster.unpacked(self._route(road, state, index, ego), self.size)
+        image = jnp.where(route & (codes < ground.FIRST_LAMP), packed["route"], image)
+        for name, bits in self._road_users(state, index, ego).items():
+            image = jnp.where(raster.unpacked(bits, self.size), packed[name], image)
+        shifts = 8 * jnp.arange(1 if self.grayscale else 3, dtype=jnp.uint32)
+        return {"image": (cut(image)[:, :, None] >> shifts[None, None]).astype(jnp.uint8)}
+
+    def _route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
+        # Long enough to reach a corner of the image by one right-angled turn.
+        pieces = ceil(sum(self.size) / 2 / ROUTE_PIECE)
+        x, y = route_line(road.tables, state, index, ego, pieces + 1, ROUTE_PIECE * self.scale)
+        width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
+        line = raster.strokes(*self._pixels(x, y, ego), width)
+        return raster.drawn(line, jnp.broadcast_to(ego.lane >= 0, (pieces,)), self.size)
+
+    def _road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
+        """In the order in which they are painted."""
+        others = self._boxes(state.vehicles, ego), others_on_its_level(state.vehicles, index, ego)
+        found = {"vehicle": raster.drawn(*rows(others, 0, state.roles.wheeled), self.size)}
+        if state.roles.pedestrians:
+            found["pedestrian"] = raster.drawn(*rows(others, state.roles.wheeled), self.size)
+        own, present = jax.tree.map(lambda field: field[None], (self._boxes(ego, ego), ego.present))
+        return found | {"ego": raster.drawn(own, present, self.size)}
+
+
+def _palette(
+    road: RoadMap, tiles: ground.Ground, state: State, packed: dict[str, np.uint32]
+) -> UInt32[Array, " codes"]:
+    """The colour of each code of the ground, with the signals as they are now."""
+    surfaces = jnp.array([packed[name] for name in SURFACES])
+    if state.signals is None:
+        return surfaces
+    by_letter = {letter: packed[name] for letters, name in LAMPS.items() for letter in letters}
+    tables, phase = road.tables, state.signals.phase
+    programs = take(tables.maps.first_program, state.map) + jnp.arange(len(phase), dtype=jnp.int32)
+    letters = take(tiles.letters, take(tables.programs.first_phase, programs) + phase)
+    lamps = take(jnp.array([by_letter[x] for x in LETTERS]), letters.ravel().astype(jnp.int32))
+    return cut(jnp.concatenate([surfaces, lamps]))

@@ -1,0 +1,43 @@
+"""Grids of flags in the camera's frame."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxsim.arrays import Index
+from jaxsim.road import RoadMap, ground
+from jaxsim.sensors import raster
+from jaxsim.sensors.base import Feature
+from jaxsim.sensors.top_down import TopDown, others_on_its_level
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+
+class OccupancySensor(TopDown):
+    """True where another vehicle or a pedestrian is, on the agent's level."""
+
+    def spec(self) -> dict[str, Feature]:
+        return {"grid": Feature(self.size, np.bool_, 0, 1)}
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        everyone, ego = jax.lax.stop_gradient((state.vehicles, ego))
+        shown = others_on_its_level(everyone, index, ego)
+        bits = raster.drawn(self._boxes(everyone, ego), shown, self.size)
+        return {"grid": raster.unpacked(bits, self.size)}
+
+
+class DrivableSensor(TopDown):
+    """True on the surface that `on_road` tests."""
+
+    def spec(self) -> dict[str, Feature]:
+        return {"grid": Feature(self.size, np.bool_, 0, 1)}
+
+    def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
+        return dict([self._ground_layer(marked=False)])
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        tiles = road.layers[self._ground_layer(marked=False)[0]]
+        return {"grid": self._codes(tiles, state.map, ego) == ground.ROAD}

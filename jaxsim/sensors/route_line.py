@@ -1,0 +1,82 @@
+"""The agent's route as a line to draw."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxsim.arrays import Flag, Index, Scalar, materialise, take, take_each
+from jaxsim.road import moves, paths
+from jaxsim.road.tables import Tables
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import State
+
+LEAST_STEP = 1e-3  # metres; ends the walk even round a ring of lanes with no length
+
+
+class _Walk(NamedTuple):
+    lane: Index  # -1 once the route has ended
+    s: Scalar
+    covered: Scalar  # metres of the line before this place
+    may_stop: Flag
+    lanes: Int[Array, " points"]
+    along: Float[Array, " points"]
+
+
+def route_line(
+    tables: Tables, state: State, index: Index, ego: Vehicles, count: int, spacing: float
+) -> tuple[Float[Array, " count"], Float[Array, " count"]]:
+    """Centreline points from beside the agent on. Where the route ends, its last point repeats.
+
+    It ends at the mission's next stop, or at a dead end. Unlike the waypoints, it takes the lane
+    changes without which the route would be missed, each as early as it can.
+    """
+    ahead = jnp.arange(count, dtype=jnp.float32) * spacing
+    move_on = moves.guide(tables, ego.destination, ego.turn_seed)
+    stop_road, stop_fraction, at_stop = _next_stop(state, index)
+
+    def step(walk: _Walk) -> _Walk:
+        lane, move = take_each(tables.lanes, walk.lane), move_on(walk.lane)
+        stop = stop_fraction * lane.length
+        arrives = walk.may_stop & ~lane.in_junction & (lane.exit_road == stop_road)
+        arrives &= stop >= walk.s
+        end = jnp.where(arrives, stop, lane.length)
+        onward = jnp.where(arrives, -1, moves.branch(tables.lanes.successors, walk.lane, move))
+
+        beside = jnp.where(move & moves.LEFT > 0, lane.left, lane.right)
+        changes = (move & moves.BINDING > 0) & (moves.side(move) != 0)
+        changes &= ~(arrives & (lane.exit_road == ego_destination))
+        segment = paths.segment_at(tables, walk.lane, walk.s)
+        shift = take(tables.segments.shift, (segment, take(tables.lanes.number, beside)))
+        s_beside = jnp.clip(walk.s + shift, 0, take(tables.lanes.length, beside))
+
+        later = ahead >= walk.covered
+        return _Walk(
+            lane=jnp.where(changes, beside, onward),
+            s=jnp.where(changes, s_beside, 0),
+            covered=walk.covered + jnp.where(changes, 0, jnp.maximum(end - walk.s, LEAST_STEP)),
+            may_stop=walk.may_stop | ~changes,
+            lanes=jnp.where(later, walk.lane, walk.lanes),
+            along=jnp.where(later, jnp.minimum(walk.s + ahead - walk.covered, end), walk.along),
+        )
+
+    ego_destination = moves.NOWHERE if ego.destination is None else ego.destination
+    s = jnp.clip(ego.s, 0, take(tables.lanes.length, ego.lane))
+    first = _Walk(
+        ego.lane, s, jnp.float32(0), ~at_stop, jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
+    )
+    walk = jax.lax.while_loop(lambda x: (x.lane >= 0) & (x.covered <= ahead[-1]), step, first)
+    segment = take_each(tables.segments, paths.segment_at(tables, walk.lanes, walk.along))
+    x, y = paths.point_on(segment, walk.along)
+    return materialise((x, y))
+
+
+def _next_stop(state: State, index: Index) -> tuple[Index, Scalar, Flag]:
+    """Its road or -1, how far along that it is, and whether the agent is just leaving it."""
+    if state.missions is None:
+        return jnp.int32(-1), jnp.float32(0), jnp.bool_(False)
+    mission, stops = take_each(state.missions, index), state.missions.stops
+    place = (index, mission.passed % jnp.maximum(mission.count, 1))
+    road = jnp.where(mission.passed < mission.total, take(stops.road, place), -1)
+    return materialise((road, take(stops.fraction, place), mission.at_stop))

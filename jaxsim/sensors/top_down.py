@@ -1,0 +1,72 @@
+"""What the sensors that look down on the agent share: their frame, and how it is filled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt
+from pydantic import Field, PositiveInt, field_validator
+
+from jaxsim.arrays import Flags, Index, cos_sin, into_frame
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap, ground
+from jaxsim.road.levels import on_different_levels
+from jaxsim.sensors.raster import Boxes
+from jaxsim.vehicles import Vehicles
+
+SMALLEST_BOX = 1.5  # pixels; a square of more than √2 always holds a pixel's centre
+Side = Annotated[int, Field(ge=1, le=4096, strict=True)]
+
+
+class TopDown(Settings):
+    """A grid of pixels with the agent at its centre, heading up."""
+
+    size: tuple[Side, Side] = (84, 84)  # height and width; one number gives a square
+    scale: float = Field(default=0.5, ge=0.01, le=100)  # metres for each pixel
+    stack: PositiveInt = 1
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _both_sides(cls, size: Any) -> Any:
+        if not isinstance(size, list | tuple):
+            return size, size
+        if len(size) != 2:
+            raise ValueError(f"give one number, or the height and the width, not {size!r}")
+        return size
+
+    def _ground_layer(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
+        name = f"{'marked' if marked else 'bare'} ground at {self.scale!r} m"
+        return name, partial(ground.ground_layer, scale=self.scale, marked=marked)
+
+    def _codes(self, tiles: ground.Ground, map: Index, ego: Vehicles) -> UInt[Array, "h w"]:
+        """What is on the ground at the centre of each pixel."""
+        ahead, left = (
+            ((side - 1) / 2 - jnp.arange(side, dtype=jnp.float32)) * self.scale
+            for side in self.size
+        )
+        cos, sin = cos_sin(ego.heading)
+        x = (ego.x + ahead * cos)[:, None] - (left * sin)[None]
+        y = (ego.y + ahead * sin)[:, None] + (left * cos)[None]
+        return ground.codes_at(tiles, x, y, map)
+
+    def _pixels(
+        self, x: Float[Array, "*n"], y: Float[Array, "*n"], ego: Vehicles
+    ) -> tuple[Float[Array, "*n"], Float[Array, "*n"]]:
+        """The row and column of each point. Whole numbers are the centres of pixels."""
+        ahead, left = into_frame(x - ego.x, y - ego.y, *cos_sin(ego.heading))
+        height, width = self.size
+        return (height - 1) / 2 - ahead / self.scale, (width - 1) / 2 - left / self.scale
+
+    def _boxes(self, vehicles: Vehicles, ego: Vehicles) -> Boxes:
+        cos, sin = cos_sin(vehicles.heading - ego.heading)
+        length, width = (
+            jnp.maximum(metres / self.scale, SMALLEST_BOX)
+            for metres in (vehicles.length, vehicles.width)
+        )
+        return Boxes(*self._pixels(vehicles.x, vehicles.y, ego), -cos, -sin, length, width)
+
+
+def others_on_its_level(everyone: Vehicles, index: Index, ego: Vehicles) -> Flags:
+    others = jnp.arange(len(everyone.x), dtype=jnp.int32) != index
+    return others & everyone.present & ~on_different_levels(ego.deck, everyone.deck)
