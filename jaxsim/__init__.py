@@ -1,26 +1,41 @@
 """A multi-agent driving simulator for reinforcement learning, on JAX."""
 
 from jaxsim.actions import MultiCategorical
-from jaxsim.arrays import flatten
-from jaxsim.envs import Env, EnvParams, Events, Start, TimeStep, VecEnv, make
+from jaxsim.arrays import EntitySet, flatten
+from jaxsim.envs import (
+    Env,
+    EnvParams,
+    Events,
+    HostEnv,
+    Staggered,
+    Start,
+    TimeStep,
+    VecEnv,
+    check_env,
+    make,
+)
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, RoadBuilder
 from jaxsim.road import RoadMap, load_map
 from jaxsim.world import State
 
 __all__ = [
+    "EntitySet",
     "Env",
     "EnvParams",
     "Events",
+    "HostEnv",
     "InputError",
     "LaneGraph",
     "MultiCategorical",
     "RoadBuilder",
     "RoadMap",
+    "Staggered",
     "Start",
     "State",
     "TimeStep",
     "VecEnv",
+    "check_env",
     "flatten",
     "load_map",
     "make",

@@ -87,3 +87,14 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if both_tables else value
     return result
+
+
+def dotted(table: Any) -> Any:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. TOML reads an unquoted `a.b = 1` as the first."""
+    if not isinstance(table, Mapping):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = dotted(value) if isinstance(value, Mapping) else None
+        flat |= {key: value} if inner is None else {f"{key}.{k}": x for k, x in inner.items()}
+    return flat

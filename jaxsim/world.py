@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsim.arrays import Flag, Flags, Index, Indices, Scalar, Values
-from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles import Turning, Vehicles
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,13 @@ class Demand(struct.PyTreeNode):
     since: Int[Array, " traffic"]  # the tick on which it left
 
 
+class Motion(Turning):
+    """Of each agent, over the last tick."""
+
+    jerk: Float[Array, " agents"]
+    lateral_jerk: Float[Array, " agents"]
+
+
 class State(struct.PyTreeNode):
     """Everything that changes in one world. Under `VecEnv`, each array gains an `[envs]` axis.
 
@@ -119,19 +126,24 @@ class State(struct.PyTreeNode):
     """
 
     key: PRNGKeyArray
-    tick: Index  # steps since the world started; an integer, so the clock cannot drift
+    tick: Index  # since the world started; an integer, so the clock cannot drift
     map: Index
     vehicles: Vehicles
     steps: Int[Array, " agents"]  # decisions in each agent's own episode
-    still: Int[Array, " agents"]  # steps in a row for which it has not moved
+    still: Int[Array, " agents"]  # ticks in a row for which it has not moved
+    # With groups, the next three are `{group: ...}`.
     memory: Any  # what the action space remembers, such as a lane change in progress
+    chassis: Any  # what the dynamics model keeps, such as mass and yaw rate
+    frames: Any  # the stacks of the sensors that have them
+    motion: Motion | None
     signals: Signals | None
     drivers: Drivers | None
     missions: Missions | None
     demand: Demand | None
     borrowed: Int[Array, " handover"] | None  # the row that each zone agent's car came from, or -1
     roles: Roles = struct.field(pytree_node=False)
-    dt: float = struct.field(pytree_node=False)
+    dt: float = struct.field(pytree_node=False)  # seconds in a tick
+    decision_time: float = struct.field(pytree_node=False)  # and from one decision to the next
 
     @property
     def time(self) -> Scalar:

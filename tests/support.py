@@ -143,7 +143,9 @@ def _play(env, state, actions):
 
 def play(env, state, actions):
     """The state and time step after each action, stacked on a leading axis, as NumPy arrays."""
-    states, steps = _play(env, state, jnp.asarray(actions))
+    states, steps = _play(
+        env, state, actions if isinstance(actions, dict) else jnp.asarray(actions)
+    )
     return jax.device_get((states.replace(key=None), steps))
 
 

@@ -3,6 +3,9 @@
 from jaxsim.actions.base import ActionSpace
 from jaxsim.actions.categorical import MultiCategorical
 from jaxsim.actions.direct import ContinuousActions, DiscreteActions
+from jaxsim.actions.entity_heads import Allowed, Categorical, Chosen, EntityActions, Global, Select
+from jaxsim.actions.entity_labels import EntityId
+from jaxsim.actions.follow import FollowActions
 from jaxsim.actions.lane import LaneActions, LaneController, LaneSpeedActions
 from jaxsim.actions.pedals import PedalActions
 from jaxsim.actions.pose import PoseActions
@@ -13,8 +16,15 @@ from jaxsim.actions.trajectory import TrajectoryActions
 __all__ = [
     "ActionSpace",
     "ActionSpec",
+    "Allowed",
+    "Categorical",
+    "Chosen",
     "ContinuousActions",
     "DiscreteActions",
+    "EntityActions",
+    "EntityId",
+    "FollowActions",
+    "Global",
     "JerkActions",
     "LaneActions",
     "LaneController",
@@ -22,6 +32,7 @@ __all__ = [
     "MultiCategorical",
     "PedalActions",
     "PoseActions",
+    "Select",
     "SteeringRateActions",
     "TrajectoryActions",
 ]

@@ -1,6 +1,7 @@
 """Array types and helpers shared by the device code. Internal."""
 
 from jaxsim.arrays.checks import as_array, checked_key
+from jaxsim.arrays.entities import EntitySet, EntitySpec
 from jaxsim.arrays.fusion import cut, materialise
 from jaxsim.arrays.hashing import mix, unit_interval
 from jaxsim.arrays.named import NamedArrays, flatten
@@ -21,6 +22,8 @@ from jaxsim.arrays.sparse import where_needed
 from jaxsim.arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 
 __all__ = [
+    "EntitySet",
+    "EntitySpec",
     "Flag",
     "Flags",
     "Index",

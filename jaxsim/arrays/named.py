@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Shaped
 
+from jaxsim.arrays.entities import EntitySet
 from jaxsim.errors import InputError
 
 
-class NamedArrays(dict[str, Array]):
+class NamedArrays(dict[str, Any]):
     """A dict of arrays that keeps its order through JAX, and knows which axes are features.
 
     `ranks[name]` counts an array's trailing feature axes. The axes before them are batch axes.
@@ -35,15 +36,32 @@ def _unflatten(layout: Any, children: Iterable[Array]) -> NamedArrays:
 jax.tree_util.register_pytree_with_keys(NamedArrays, _flatten_with_keys, _unflatten)
 
 
-def flatten(arrays: Mapping[str, Array]) -> Shaped[Array, "*batch features"]:
+def flatten(arrays: Mapping[str, Array | EntitySet]) -> Shaped[Array, "*batch features"]:
     """Joins observations into one float32 vector for each agent, or masks into one bool vector.
 
     Any leading batch axes are kept. In a plain dict, they are those of the array with fewest axes.
+    An entity set gives its features and then its mask.
     """
     if not arrays:
         raise InputError("there is nothing to flatten")
-    ranks = getattr(arrays, "ranks", {})
-    batch = min(jnp.ndim(value) - ranks.get(name, 0) for name, value in arrays.items())
+    return _joined(_plain(arrays))
+
+
+def _plain(arrays: Mapping[str, Any]) -> NamedArrays:
+    plain = NamedArrays(ranks=getattr(arrays, "ranks", {}))
+    for name, value in arrays.items():
+        if isinstance(value, Mapping):
+            raise InputError(f"flatten one group at a time, as in flatten(ts.obs[{name!r}])")
+        if isinstance(value, EntitySet):
+            plain |= {name: value.features, f"{name}.mask": value.mask}
+            plain.ranks |= {name: 2, f"{name}.mask": 1}
+        else:
+            plain[name] = value
+    return plain
+
+
+def _joined(arrays: NamedArrays) -> Shaped[Array, "*batch features"]:
+    batch = min(jnp.ndim(value) - arrays.ranks.get(name, 0) for name, value in arrays.items())
     values = [jnp.asarray(value) for value in arrays.values()]
     dtype = jnp.bool_ if all(x.dtype == jnp.bool_ for x in values) else jnp.float32
     flat = [x.reshape(*x.shape[:batch], prod(x.shape[batch:])).astype(dtype) for x in values]

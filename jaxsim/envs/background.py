@@ -48,6 +48,7 @@ def advanced(
     env: "Env", before: State, agents: Vehicles
 ) -> tuple[Vehicles, Drivers, Demand | None]:
     """Every vehicle a step later, with `agents` as the first rows."""
+    before = jax.lax.stop_gradient(before)  # the rules hold loops, which have no reverse mode
     assert before.drivers is not None
     roles, tables = env.roles, env.road.tables
     plan = planning.plan(env.road, before, before.drivers)
@@ -98,6 +99,7 @@ def _traffic(
     if timetable is not None:
         demand = timetabled_traffic.counted(timetable, before, arrivals, entered, queue)
     new_driver = population.new_drivers(style, len(drivers.passages))
+    new = new.replace(id=spawning.next_ids(old.id, roles))
     return *where_each(entered, (new, new_driver), (traffic, drivers)), demand
 
 

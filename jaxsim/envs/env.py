@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Self
 
 import jax
@@ -10,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from jaxsim.actions import ActionSpace, ActionSpec
-from jaxsim.arrays import Index, NamedArrays, as_array, checked_key, rows, where_each
-from jaxsim.envs import missions, observing, params, restarts, starts
+from jaxsim.arrays import Index, as_array, checked_key, rows, where_each
+from jaxsim.envs import controls, missions, observing, params, restarts, starts
+from jaxsim.envs.groups import ByGroup, Roster
 from jaxsim.envs.itineraries import Itineraries
 from jaxsim.envs.params import EnvParams
-from jaxsim.envs.rewards import Actions, RewardTerm
+from jaxsim.envs.rewards import RewardTerm
 from jaxsim.envs.settings import HandoverSettings
 from jaxsim.envs.slots import Slots
 from jaxsim.envs.starts import Start
@@ -24,8 +23,7 @@ from jaxsim.envs.supply import Supply
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, conflicts
-from jaxsim.sensors import Feature
-from jaxsim.traffic import autopilot, population, signals
+from jaxsim.traffic import population, signals
 from jaxsim.world import Roles, State, Stops
 
 STATIC = {"static": True}
@@ -51,8 +49,10 @@ class Env:
     random_signals: bool = dataclasses.field(metadata=STATIC)  # worlds start anywhere in the cycle
     handover: HandoverSettings = dataclasses.field(metadata=STATIC)
     not_moving_time: float = dataclasses.field(metadata=STATIC)
-    action_space: ActionSpace = dataclasses.field(metadata=STATIC)
-    sensors: observing.Sensors = dataclasses.field(metadata=STATIC)
+    decision_period: int = dataclasses.field(metadata=STATIC)  # ticks of `dt` in a step
+    actions_repeat: bool = dataclasses.field(metadata=STATIC)  # between decisions; or they lapse
+    keeps_motion: bool = dataclasses.field(metadata=STATIC)
+    roster: Roster = dataclasses.field(metadata=STATIC)
     reward_terms: tuple[tuple[str, RewardTerm], ...] = dataclasses.field(metadata=STATIC)
     endings: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the events that end an episode
 
@@ -65,25 +65,43 @@ class Env:
         return self.roles.traffic
 
     @property
-    def observation_spec(self) -> dict[str, Feature]:
-        return observing.spec(self.sensors)
+    def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
+        """The agents of each group, as indices into `[agents]`. Empty if there are no groups."""
+        return {g.name: np.array(g.rows, np.int32) for g in self.roster if g.name is not None}
 
     @property
-    def action_spec(self) -> ActionSpec:
-        return self.action_space.spec
+    def observation_spec(self) -> ByGroup:
+        """A `Feature` for each "sensor.feature"."""
+        return self.roster.packed([observing.spec(group.sensors) for group in self.roster])
+
+    @property
+    def entity_spec(self) -> ByGroup:
+        """An `EntitySpec` for each type, or None if the time step holds no entities."""
+        return self.roster.packed(
+            [observing.entity_spec(g.sensors) if g.entities else None for g in self.roster]
+        )
+
+    @property
+    def action_spec(self) -> ByGroup:
+        return self.roster.packed([group.actions.spec for group in self.roster])
+
+    @property
+    def action_space(self) -> ByGroup:
+        return self.roster.packed([group.action_space for group in self.roster])
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other `params`. A function that takes the env does not recompile for it."""
         for name in sorted(changes.keys() - {"params"}):
             raise InputError(f"only params can be replaced; to change {name}, call jaxsim.make")
         new = params.conformed(changes.get("params", self.params), self.params)
-        extremes = params.known_extremes(new.vehicle)
-        for name, most in zip(("length", "width"), self.slots.size, strict=True):
-            if extremes.get(name, (0, 0))[1] > most + 1e-5:
-                raise InputError(
-                    f"params: the start places hold a vehicle {name} of up to {most:g} m; "
-                    f"for more, pass vehicle={{{name!r}: ...}} to jaxsim.make"
-                )
+        for ranges in (new.vehicle, *new.groups.values()):
+            extremes = params.known_extremes(ranges)
+            for name, most in zip(("length", "width"), self.slots.size, strict=True):
+                if extremes.get(name, (0, 0))[1] > most + 1e-5:
+                    raise InputError(
+                        f"params: the start places hold a vehicle {name} of up to {most:g} m; "
+                        f"for more, pass vehicle={{{name!r}: ...}} to jaxsim.make"
+                    )
         for kind, share in params.known_values(new.mix).items():
             length, width = population.BODIES[kind][:2]
             fits = length <= self.slots.size[0] and (
@@ -99,13 +117,13 @@ class Env:
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
         return _reset(self, checked_key(key), conformed_start(self, start, (self.num_agents,)))
 
-    def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
+    def step(self, state: State, action: ByGroup) -> tuple[State, TimeStep]:
         """One decision for every active agent. It never restarts anything; `VecEnv` does."""
-        return _step(self, state, self.action_spec.checked(action, (self.num_agents,)))
+        return _step(self, state, self.roster.checked(action))
 
-    def observe(self, state: State, only: str | Iterable[str] | None = None) -> NamedArrays:
+    def observe(self, state: State, only: str | Iterable[str] | None = None) -> ByGroup:
         """`only` names sensors or single features; nothing else is computed."""
-        return _observe(self.road, state, self.sensors, observing.selected(self.sensors, only))
+        return _observe(self, state, observing.selected(self.roster, only))
 
     def place(
         self,
@@ -135,11 +153,11 @@ class Env:
         """
         return _set_phase(self, state, *phase_arrays(state, phase, seconds))
 
-    def sample_action(self, key: PRNGKeyArray) -> Actions:
+    def sample_action(self, key: PRNGKeyArray) -> ByGroup:
         """A uniformly random action for every agent. It ignores the masks."""
-        return self.action_spec.sample(key, (self.num_agents,))
+        return self.roster.sampled(key)
 
-    def autopilot(self, state: State) -> Actions:
+    def autopilot(self, state: State) -> ByGroup:
         """The built-in driver's action for every agent."""
         return _autopilot(self, state)
 
@@ -161,18 +179,19 @@ def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array |
 def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
     params.world_axes(env.params, None)
     state = restarts.new_world(env, key, start)
-    nothing = Outcome.nothing(env.num_agents, list(env.params.reward))
-    return state, report(env, state, nothing, first=state.agents.active)
+    return report(env, state, Outcome.nothing(env), first=state.agents.active)
 
 
 @jax.jit
-def _step(env: Env, state: State, action: Actions) -> tuple[State, TimeStep]:
+def _step(env: Env, state: State, action: ByGroup) -> tuple[State, TimeStep]:
     params.world_axes(env.params, None)
-    state, outcome, first = advance(env, state, action)
-    return state, report(env, state, outcome, first)
+    return report(env, *advance(env, state, action))
 
 
-_observe = jax.jit(observing.observe, static_argnums=(2, 3))
+@jax.jit(static_argnames="only")
+def _observe(env: Env, state: State, only: frozenset[str] | None) -> ByGroup:
+    params.world_axes(env.params, None)
+    return env.roster.packed([observing.observe(env, state, g, only).obs for g in env.roster])
 
 
 @jax.jit
@@ -196,12 +215,8 @@ def _place(env: Env, state: State, index: Index, pose: Start) -> State:
         agents = agents.replace(
             destination=jnp.where(state.missions.total > 0, routed, agents.destination)
         )
-    return state.replace(
-        vehicles=where_each(here, restarts.with_first_rows(moved, agents), state.vehicles),
-        drivers=drivers,
-        still=jnp.where(own, 0, state.still),
-        memory=where_each(own, jax.vmap(env.action_space.initial_memory)(agents), state.memory),
-    )
+    vehicles = where_each(here, restarts.with_first_rows(moved, agents), state.vehicles)
+    return controls.restarted(env, state.replace(vehicles=vehicles, drivers=drivers), own, agents)
 
 
 @jax.jit
@@ -209,8 +224,4 @@ def _set_phase(env: Env, state: State, phase: Array, seconds: Array | None) -> S
     return state.replace(signals=signals.in_phase(env.road.tables, state, phase, seconds))
 
 
-@jax.jit
-def _autopilot(env: Env, state: State) -> Actions:
-    return jax.vmap(partial(env.action_space.from_control, env.road))(
-        state.agents, state.memory, autopilot.drive(env.road, state)
-    )
+_autopilot = jax.jit(controls.on_autopilot)

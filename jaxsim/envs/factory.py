@@ -7,12 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.envs import params
+from jaxsim.actions import EntityActions
+from jaxsim.actions.entity_translation import Translation
+from jaxsim.envs import noise, observing, params
 from jaxsim.envs.env import Env
+from jaxsim.envs.groups import Group, Roster
 from jaxsim.envs.itineraries import check_places, itineraries
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS, REWARD_TERMS
-from jaxsim.envs.scenario import Scenario, load_scenario, map_name
+from jaxsim.envs.scenario import GroupSettings, Scenario, load_scenario, map_name
 from jaxsim.envs.settings import listed
 from jaxsim.envs.slots import find_slots
 from jaxsim.envs.supply import supply
@@ -21,6 +24,7 @@ from jaxsim.road import RoadMap, conflicts, load_map
 from jaxsim.road.survey import Survey
 from jaxsim.traffic import goals, population, signals
 from jaxsim.traffic.demand.timetable import Timetable, timetable
+from jaxsim.vehicles import KinematicBicycle
 from jaxsim.world import Roles
 
 EARLY = 300.0  # seconds; demand that starts later than this moves the clock on to its start
@@ -41,6 +45,8 @@ def build(scenario: Scenario) -> Env:
 
 
 def _build(scenario: Scenario) -> Env:
+    roster = _roster(scenario)
+    sensors = [sensor for group in roster for _, sensor in group.sensors]
     road, names, departures, begin = _world(scenario)
     survey, size = Survey(road), _largest_vehicle(scenario)
     long_vehicles = conflicts.is_long(*size) or (
@@ -70,14 +76,13 @@ def _build(scenario: Scenario) -> Env:
     if drawn_traffic or any(x.draws for x in missions):
         length = next((x for x in scenario.mission if x.draws), scenario.mission[0]).length
         choices, worth = goals.goal_choices(survey, *length)
-    plans, pools = itineraries(
-        road, survey, missions, roles.agents, worth, scenario.max_steps * scenario.dt
-    )
+    seconds = scenario.max_steps * scenario.decision_period * scenario.dt
+    plans, pools = itineraries(road, survey, missions, roles.agents, worth, seconds)
     slots = find_slots(road, survey, names, pools, drawn_traffic, size)
     where = (scenario.traffic.clearance, scenario.traffic.radius)
     has_signals = road.catalogue.has_signals
     return Env(
-        road=_with_layers(road, scenario.sensors.values()),
+        road=_with_layers(road, sensors),
         params=_params(scenario),
         slots=slots,
         goals=jax.device_put(choices),
@@ -94,11 +99,31 @@ def _build(scenario: Scenario) -> Env:
         random_signals=scenario.begin is None and not scenario.demand,
         not_moving_time=scenario.not_moving_time,
         handover=scenario.handover,
-        action_space=scenario.action_space,
-        sensors=tuple(scenario.sensors.items()),
+        decision_period=scenario.decision_period,
+        actions_repeat=scenario.between_decisions == "repeat",
+        keeps_motion=any(getattr(sensor, "uses_motion", False) for sensor in sensors)
+        or any(group.dynamics != KinematicBicycle() for group in roster),
+        roster=roster,
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
     )
+
+
+def _roster(scenario: Scenario) -> Roster:
+    whole: Any = {None: GroupSettings.model_construct(count=scenario.num_agents)}
+    groups: list[Group] = []
+    for name, own in (scenario.groups or whole).items():
+        first = groups[-1].rows.stop if groups else 0
+        sensors = tuple((scenario.sensors if own.sensors is None else own.sensors).items())
+        actions = own.action or scenario.action
+        entities = scenario.entities or isinstance(actions, EntityActions)
+        types = observing.entity_spec(sensors) if entities else {}
+        if isinstance(actions, EntityActions):
+            actions = Translation.of(actions, types)
+        rows, dynamics = range(first, first + own.count), own.dynamics or scenario.dynamics
+        groups.append(Group(name, rows, actions, sensors, dynamics, entities))
+    noise.check_names(scenario.noise, [x for g in groups for x in observing.spec(g.sensors)])
+    return Roster(tuple(groups))
 
 
 def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | None, float]:
@@ -158,7 +183,9 @@ def _check_zones(scenario: Scenario, road: RoadMap) -> None:
 
 def _largest_vehicle(scenario: Scenario) -> tuple[float, float]:
     """The length and width that the start places must hold."""
-    sizes = [(scenario.vehicle.length[1], scenario.vehicle.width[1])]
+    own = [group.vehicle for group in scenario.groups.values()]
+    tables = [scenario.vehicle.model_dump() | changes for changes in [{}, *own]]
+    sizes = [(table["length"][1], table["width"][1]) for table in tables]
     if scenario.num_traffic and not scenario.demand:
         sizes += [population.BODIES[kind][:2] for kind, share in scenario.traffic.mix if share]
     length, width = map(max, zip(*sizes, strict=True))
@@ -169,6 +196,8 @@ def _params(scenario: Scenario) -> EnvParams:
     defaults: Any = {
         "reward": DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0),
         "vehicle": scenario.vehicle.model_dump(),
+        "groups": {name: group.vehicle for name, group in scenario.groups.items()},
+        "noise": scenario.noise,
         "start_speed": scenario.start.speed,
         "driver": scenario.driver.model_dump(),
         "mix": scenario.traffic.mix.model_dump(),

@@ -16,12 +16,12 @@ from jaxsim.arrays import (
     cos_sin,
     into_frame,
     places,
-    rows,
     take,
-    where_each,
     wrap_angle,
 )
+from jaxsim.envs import controls
 from jaxsim.envs.settings import HandoverSettings
+from jaxsim.envs.timestep import Outcome
 from jaxsim.road import moves
 from jaxsim.road.tables import Tables
 from jaxsim.vehicles import Vehicles
@@ -76,13 +76,20 @@ def leaving(settings: HandoverSettings, tables: Tables, state: State) -> Bool[Ar
     return outside & settled & (jnp.arange(len(outside), dtype=jnp.int32) >= state.roles.starters)
 
 
-def exchanged(env: "Env", state: State, crashed: Flags, released: Flags) -> tuple[State, Flags]:
-    """Gives back the `released` cars, and takes those that enter. Says which agents began."""
+def exchanged(env: "Env", state: State, outcome: Outcome, due: Flags) -> tuple[State, Flags]:
+    """Gives back the cars of truncated agents, and takes those that enter. Says who began.
+
+    Only agents that are `due` to observe take part.
+    """
+    if not env.roles.handover:
+        return state, jnp.zeros_like(due)
+    crashed, released = outcome.terminated & due, outcome.truncated & due
     assert state.borrowed is not None and state.drivers is not None
     roles, vehicles = env.roles, state.vehicles
     own, row = slice(roles.starters, roles.agents), jnp.arange(roles.total, dtype=jnp.int32)
     is_traffic = (row >= roles.agents) & (row < roles.wheeled)
     idle = (row >= roles.starters) & (row < roles.agents) & ~vehicles.present
+    idle &= jnp.pad(due & ~crashed & ~released, (0, roles.total - roles.agents))
 
     entering = is_traffic & vehicles.active & inside(env.handover, state, 0.0)
     entering &= ~finishing(env.road.tables, vehicles)
@@ -108,14 +115,12 @@ def exchanged(env: "Env", state: State, crashed: Flags, released: Flags) -> tupl
     first = jnp.zeros(roles.agents, bool).at[own].set(begins)
     # An agent straddles lanes by its pose, not by a lane change that the rules began.
     drivers = drivers.replace(leaving=jnp.where(row < roles.agents, -1, drivers.leaving))
-    memory = jax.vmap(env.action_space.initial_memory)(rows(vehicles, 0, roles.agents))
-    return state.replace(
+    state = state.replace(
         vehicles=vehicles,
         drivers=drivers,
         borrowed=jnp.where(
             begins, taken_from, jnp.where((crashed | released)[own], -1, state.borrowed)
         ),
         steps=jnp.where(first, 0, state.steps),
-        still=jnp.where(first, 0, state.still),
-        memory=where_each(first, memory, state.memory),
-    ), first
+    )
+    return controls.restarted(env, state, first, state.agents), first

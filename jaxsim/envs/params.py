@@ -27,10 +27,12 @@ class EnvParams(struct.PyTreeNode):
 
     reward: dict[str, Float[Array, ""]]  # the weight of each term
     vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
+    groups: dict[str, dict[str, Range]]  # for each group, those of its own [vehicle] table
     start_speed: Range  # as a fraction of the speed limit
     driver: dict[str, Range]  # the keys of the scenario's [driver] table
     mix: dict[str, Float[Array, ""]]  # the share of each kind in the traffic
     density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
+    noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
 
 
 # For each dict: what its keys are called, and the shape of a value.
@@ -39,6 +41,7 @@ TABLES = {
     "vehicle": ("vehicle parameter", (2,)),
     "driver": ("driver parameter", (2,)),
     "mix": ("vehicle kind", ()),
+    "noise": ("noisy feature", ()),
 }
 
 
@@ -49,20 +52,25 @@ def conformed(params: Any, current: EnvParams) -> EnvParams:
     """
     if not isinstance(params, EnvParams):
         raise InputError("params must be an EnvParams; start from env.params.replace(...)")
-    tables = {}
-    for table, (kind, shape) in TABLES.items():
-        given, known = getattr(params, table), getattr(current, table)
-        if not isinstance(given, dict):
-            raise InputError(f"params: give each {kind} by name, in a dict")
-        for name in sorted(given.keys() - known.keys()):
-            raise unknown_name(kind, name, known)
-        tables[table] = {k: _array(f"{table}.{k}", x, shape) for k, x in (known | given).items()}
+    tables = {
+        name: _table(name, kind, shape, getattr(params, name), getattr(current, name))
+        for name, (kind, shape) in TABLES.items()
+    }
+    given = _updated("group", params.groups, current.groups)
+    tables["groups"] = {
+        name: _table(f"groups.{name}", f"{name} parameter", (2,), given[name], own)
+        for name, own in current.groups.items()
+    }
     params = EnvParams(
         **tables,
         start_speed=_array("start_speed", params.start_speed, (2,)),
         density=_array("density", params.density, ()),
     )
-    checked(VehicleSettings, known_extremes(params.vehicle))
+    for ranges in (params.vehicle, *params.groups.values()):
+        checked(VehicleSettings, known_extremes(ranges))
+    for name, amount in known_values(params.noise).items():
+        if (amount < 0).any():
+            raise InputError(f"params: noise.{name} cannot be negative")
     checked(DriverSettings, known_extremes(params.driver))
     checked(StartSettings, known_extremes({"speed": params.start_speed}))
     density, shares = known_values({"density": params.density}), known_values(params.mix)
@@ -99,10 +107,23 @@ def world_axes(params: EnvParams, num_envs: int | None) -> Any:
             raise InputError(f"params are given for {len(value)} worlds, but there are {num_envs}")
         return 0
 
-    ranks: Any = jax.tree.map(lambda _: 1, params).replace(
-        reward=dict.fromkeys(params.reward, 0), mix=dict.fromkeys(params.mix, 0), density=0
-    )
+    numbers = {k: dict.fromkeys(getattr(params, k), 0) for k, x in TABLES.items() if not x[1]}
+    ranks: Any = jax.tree.map(lambda _: 1, params).replace(**numbers, density=0)
     return jax.tree.map(axis, ranks, params)
+
+
+def _updated(kind: str, given: Any, known: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise InputError(f"params: give each {kind} by name, in a dict")
+    for name in sorted(given.keys() - known.keys()):
+        if not known:
+            raise InputError(f"params: there is no {kind} {name!r}; pass it to jaxsim.make first")
+        raise unknown_name(kind, name, known)
+    return known | given
+
+
+def _table(name: str, kind: str, shape: tuple[int, ...], given: Any, known: Any) -> dict[str, Any]:
+    return {k: _array(f"{name}.{k}", x, shape) for k, x in _updated(kind, given, known).items()}
 
 
 def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:

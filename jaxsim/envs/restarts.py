@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsim.arrays import Flag, Index, Seed, materialise, mix, rows, take, where_each, wrap_angle
-from jaxsim.envs import background, missions, spawning, starts
+from jaxsim.envs import background, controls, missions, observing, spawning, starts
 from jaxsim.envs.starts import Start
 from jaxsim.traffic import signals
 from jaxsim.vehicles import Vehicles
@@ -32,7 +32,7 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
     vehicles, drivers, demand = agents, None, None
     if roles.total > roles.agents:
         vehicles, drivers, demand = background.at_reset(env, map, agents, seed, start.x is not None)
-    vehicles = _pinned(vehicles)
+    vehicles = _pinned(vehicles).replace(id=jnp.arange(roles.total, dtype=jnp.int32))
     speed = spawning.slowed_for_those_ahead(vehicles, vehicles)
     agents = rows(vehicles, 0, roles.agents)
     own = starts.or_else(start.speed, jnp.where(drawn, speed[: roles.agents], agents.speed))
@@ -51,7 +51,8 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
         vehicles=with_first_rows(vehicles.replace(speed=speed), agents),
         steps=zero,
         still=zero,
-        memory=jax.vmap(env.action_space.initial_memory)(agents),
+        **controls.initial(env, agents),
+        frames=env.roster.packed([observing.blank_frames(group) for group in env.roster]),
         signals=_first_signals(env, map, seed),
         drivers=drivers,
         missions=plans,
@@ -59,15 +60,19 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
         borrowed=jnp.full(roles.handover, -1, jnp.int32) if roles.handover else None,
         roles=roles,
         dt=env.dt,
+        decision_time=env.dt * env.decision_period,
     )
 
 
 def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> State:
-    """A new world if `restart`. The key moves on either way, so the two share one draw."""
+    """A new world if `restart`. The key moves on either way, so the two share one draw.
+
+    Stacks of frames are left for the next observation to clear, which touches them anyway.
+    """
     fresh = new_world(env, state.key, start)
-    return where_each(restart, fresh.replace(key=None), state.replace(key=None)).replace(
-        key=fresh.key
-    )
+    vehicles = fresh.vehicles.replace(id=spawning.next_ids(state.vehicles.id, env.roles))
+    both = (x.replace(key=None, frames=None) for x in (fresh.replace(vehicles=vehicles), state))
+    return where_each(restart, *both).replace(key=fresh.key, frames=state.frames)
 
 
 def respawn(
@@ -85,6 +90,7 @@ def respawn(
         )
     slot, started = _padded(env, slot), _padded(env, started)
     new, plans = _with_missions(env, state.map, _drawn(env, slot, seed), Start())
+    new = new.replace(id=spawning.next_ids(state.agents.id, roles))
     agents = _pinned(where_each(started, new, state.agents))
     speed = spawning.slowed_for_those_ahead(agents, with_first_rows(state.vehicles, agents))
     agents = agents.replace(speed=jnp.where(started, speed, agents.speed))
@@ -100,10 +106,8 @@ def respawn(
         drivers=drivers,
         missions=where_each(started, plans, state.missions),
         steps=jnp.where(started, 0, state.steps),
-        still=jnp.where(started, 0, state.still),
-        memory=where_each(started, jax.vmap(env.action_space.initial_memory)(new), state.memory),
     )
-    return state, started
+    return controls.restarted(env, state, started, agents), started
 
 
 def with_first_rows(tree: Any, first: Any) -> Any:
@@ -114,7 +118,7 @@ def with_first_rows(tree: Any, first: Any) -> Any:
 
 
 def _drawn(env: "Env", slot: Array, seed: Seed) -> Vehicles:
-    agents = spawning.new_agents(env.road, env.slots, env.params, slot, seed)
+    agents = spawning.new_agents(env, slot, seed)
     routed = env.itineraries is not None or env.roles.total > env.roles.agents
     return agents if routed else agents.replace(destination=None)
 

@@ -1,16 +1,17 @@
 """The built-in reward terms. Each is an amount; its weight gives it a sign."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, Float
 
 from jaxsim.arrays import cos_sin, into_frame
 from jaxsim.envs.events import Events
-from jaxsim.vehicles.bicycle import lateral_acceleration
+from jaxsim.vehicles import KinematicBicycle
 from jaxsim.world import State
 
-Actions = Num[Array, "agents parts"]
+Actions = Any  # the commands in force: see `controls`
 Amount = Float[Array, " agents"]
 RewardTerm = Callable[[State, Actions, State, Events], Amount]
 
@@ -38,8 +39,9 @@ def lane_offset(before: State, action: Actions, after: State, events: Events) ->
 
 
 def discomfort(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Acceleration beyond a comfortable level, times the step: m/s."""
-    felt = jnp.abs(jnp.stack([lateral_acceleration(after.agents), after.agents.acceleration]))
+    """Acceleration beyond a comfortable level, times the tick: m/s."""
+    turning = after.motion or KinematicBicycle().turning(after.agents, None)
+    felt = jnp.abs(jnp.stack([turning.lateral_acceleration, after.agents.acceleration]))
     sideways, along = jnp.maximum(felt - COMFORTABLE, 0)
     return (sideways + along) * after.dt
 

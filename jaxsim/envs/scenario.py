@@ -2,14 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from jaxsim import config
-from jaxsim.actions import ActionSpace, ContinuousActions, DiscreteActions, LaneActions
 from jaxsim.config import Settings
+from jaxsim.envs.parts import ActionChoice, DynamicsChoice, SensorTable, by_name, is_built_in
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.envs.settings import (
     GOAL_WORDS,
@@ -25,33 +32,30 @@ from jaxsim.envs.settings import (
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
-from jaxsim.sensors import (
-    EgoSensor,
-    NeighbourSensor,
-    RouteSensor,
-    Sensor,
-    SignalSensor,
-    WaypointSensor,
-)
 
 VERSION = 1
-ACTION_SPACES: dict[str, ActionSpace] = {
-    "continuous": ContinuousActions(),
-    "discrete": DiscreteActions(),
-    "lane": LaneActions(),
-}
-SENSORS: dict[str, type[Settings]] = {
-    "ego": EgoSensor,
-    "waypoints": WaypointSensor,
-    "neighbours": NeighbourSensor,
-    "route": RouteSensor,
-    "signal": SignalSensor,
-}
-BASIC_SENSORS = ("ego", "waypoints", "neighbours")  # a scenario with goals gets the others too
+BASIC_SENSORS = ("ego", "waypoints", "neighbours")
+GOAL_SENSORS = ("route", "signal")  # a scenario with goals gets these too
+ENTITY_SENSORS = (*GOAL_SENSORS, "pedestrians", "segments")  # and one with `entities`, these
 MISSION_STEPS = 1500  # the default `max_steps` where there are goals
 DEMAND_SLOTS = 128  # the default `num_traffic` where there is demand
 FILE_KEYS = ("map", "demand", "additional")
 Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
+
+
+class GroupSettings(Settings):
+    """What is left out is as in the scenario."""
+
+    count: int = Field(ge=1, le=1 << 16)
+    action: ActionChoice | None = None
+    sensors: SensorTable | None = None
+    dynamics: DynamicsChoice | None = None
+    vehicle: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("vehicle")
+    @classmethod
+    def _ranges(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return config.checked(VehicleSettings, given).model_dump(include=set(given))
 
 
 class Scenario(Settings):
@@ -66,12 +70,18 @@ class Scenario(Settings):
     num_agents: int = Field(1, ge=0, le=1 << 16)
     num_traffic: int = Field(0, ge=0, le=1 << 13)
     num_pedestrians: int = Field(0, ge=0, le=1 << 13)
-    action: Any = "discrete"
+    groups: dict[str, GroupSettings] = Field(default_factory=dict)
+    action: ActionChoice = Field("discrete", validate_default=True)
+    dynamics: DynamicsChoice = Field("kinematic", validate_default=True)
     dt: float = Field(0.1, gt=0, le=1)
+    decision_period: int = Field(1, ge=1, le=1000)
+    between_decisions: Literal["repeat", "lapse"] = "repeat"
     max_steps: int = Field(500, ge=1, lt=1 << 31)
     respawn: bool = False
     not_moving_time: PositiveFloat = 20.0
-    sensors: dict[str, Any]
+    sensors: SensorTable
+    entities: bool = False
+    noise: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     ends: Endings = Endings()
     reward: dict[str, float] = Field(default_factory=dict)
     reward_terms: dict[str, Any] = Field(default_factory=dict)
@@ -88,20 +98,19 @@ class Scenario(Settings):
         starters = self.num_agents - self.handover.agents
         return [self.mission[agent % len(self.mission)] for agent in range(starters)]
 
-    @property
-    def action_space(self) -> ActionSpace:
-        return ACTION_SPACES[self.action] if isinstance(self.action, str) else self.action
-
     def as_toml(self) -> str:
         """Every setting written out in full, so that later defaults cannot change its meaning."""
+        holders: list[Any] = [self, *self.groups.values()]
+        sensors = [item for one in holders for item in (one.sensors or {}).items()]
+        others = [part for one in holders for part in (one.action, one.dynamics) if part]
         if (
             self.reward_terms
             or not all(isinstance(one, str | Path) for one in listed(self.map))
-            or not isinstance(self.action, str)
-            or any(type(sensor) is not SENSORS.get(name) for name, sensor in self.sensors.items())
+            or not all(is_built_in(sensor, name) for name, sensor in sensors)
+            or not all(map(is_built_in, others))
         ):
             raise InputError(
-                "maps, sensors, actions and rewards that are Python objects have no TOML"
+                "maps, sensors, actions, dynamics and rewards that are Python objects have no TOML"
             )
         changes = {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
         changes["reward"] = DEFAULT_WEIGHTS | self.reward
@@ -112,6 +121,9 @@ class Scenario(Settings):
         starters = self.num_agents - self.handover.agents
         if not self.num_agents and not self.num_traffic:
             raise ValueError("num_agents: with no traffic, there must be at least 1")
+        members = sum(group.count for group in self.groups.values())
+        if self.groups and members != self.num_agents:
+            raise ValueError(f"num_agents is {self.num_agents}, but the groups hold {members}")
         if self.demand and not self.num_traffic:
             raise ValueError("demand needs num_traffic above 0: the most vehicles at one time")
         if starters < 0:
@@ -140,21 +152,6 @@ class Scenario(Settings):
             raise unknown_name("reward term", name, known)
         return self
 
-    @field_validator("action")
-    @classmethod
-    def _known_action(cls, action: Any) -> Any:
-        if not isinstance(action, ActionSpace) and str(action) not in ACTION_SPACES:
-            raise unknown_name("action space", action, ACTION_SPACES)
-        return action
-
-    @field_validator("sensors", mode="before")
-    @classmethod
-    def _built_sensors(cls, sensors: Any) -> dict[str, Sensor]:
-        sensors = _by_name(sensors)
-        if not isinstance(sensors, Mapping):
-            raise ValueError("give a list of names, or a table from names to settings or sensors")
-        return {name: _sensor(name, given) for name, given in sensors.items() if given is not False}
-
     @field_validator("reward_terms")
     @classmethod
     def _callable_terms(cls, terms: dict[str, Any]) -> dict[str, Any]:
@@ -162,23 +159,6 @@ class Scenario(Settings):
             if not callable(term):
                 raise ValueError(f"{name!r} must be a function (before, action, after, events)")
         return terms
-
-
-def _by_name(sensors: Any) -> Any:
-    """A list of names stands for those sensors at their defaults."""
-    is_list = isinstance(sensors, list | tuple) and all(isinstance(name, str) for name in sensors)
-    return {name: {} for name in sensors} if is_list else sensors
-
-
-def _sensor(name: str, given: Any) -> Any:
-    if isinstance(given, Sensor):
-        return given
-    if name not in SENSORS:
-        raise unknown_name("sensor", name, SENSORS)
-    try:
-        return config.checked(SENSORS[name], given)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
@@ -202,7 +182,10 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
 
 def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Both together, with the defaults that depend on other keys."""
+    values, overrides = _comparable(values), _comparable(overrides)
     given = config.merged(values, overrides)
+    if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
+        given["action"] = action  # another space's settings do not carry over
     if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
         own, changes = dict(values["mission"]), overrides["mission"]
         if own.get("goal") in GOAL_WORDS and (implied := _implied_goal(changes)):
@@ -219,12 +202,24 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
         given = own | given | {"map": str(cfg.net)}
     missions = [_with_goal(one, given.get("map")) for one in listed(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
-    sensors = _by_name(values.get("sensors", tuple(SENSORS) if has_goals else BASIC_SENSORS))
+    more = ENTITY_SENSORS if given.get("entities") else GOAL_SENSORS if has_goals else ()
+    sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
     defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
     defaults["retime_signals"] = not given.get("demand") and given.get("begin") is None
     defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
+    if isinstance(groups := given.get("groups"), Mapping) and groups:
+        counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
+        members = sum(count for count in counts if isinstance(count, int) and count > 0)
+        defaults["num_agents"] = members
+        if "groups" in overrides and "num_agents" not in overrides:
+            given["num_agents"] = members
     sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
     return defaults | given | {"mission": missions, "sensors": sensors}
+
+
+def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With one spelling of each noisy feature, so that an override finds it."""
+    return {key: config.dotted(x) if key == "noise" else x for key, x in values.items()}
 
 
 def _with_goal(mission: Any, maps: Any) -> Any:

@@ -17,6 +17,15 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _within(low: float, high: float) -> AfterValidator:
+    def check(pair: tuple[float, float]) -> tuple[float, float]:
+        if min(pair) < low or max(pair) > high:
+            raise ValueError(f"it must be from {low:g} to {high:g}, not {list(pair)}")
+        return _ordered(pair)
+
+    return AfterValidator(check)
+
+
 def listed(value: Any) -> Any:
     """One item stands for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
@@ -48,6 +57,15 @@ class VehicleSettings(Settings):
     max_braking: PositiveRange = (8.0, 8.0)
     max_steering: LockRange = (0.6, 0.6)
     max_steering_rate: PositiveRange = (1.0, 1.0)
+    # Only the dynamic model reads the rest.
+    mass: Annotated[Span, _within(10, 1e5)] = (1500.0, 1500.0)
+    friction: Annotated[Span, _within(0.01, 5)] = (1.0, 1.0)
+    power: Annotated[Span, _within(10, 1e8)] = (120e3, 120e3)
+    cornering_stiffness: Annotated[Span, _within(100, 1e8)] = (250e3, 250e3)
+    front_load: Annotated[Span, _within(0.1, 0.9)] = (0.55, 0.55)
+    mass_height: Annotated[Span, _within(0, 5)] = (0.55, 0.55)
+    dynamic_index: Annotated[Span, _within(0.1, 10)] = (1.0, 1.0)
+    understeer: Annotated[Span, _within(-0.9, 10)] = (0.15, 0.15)
 
 
 class StartSettings(Settings):

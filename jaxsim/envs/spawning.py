@@ -1,6 +1,7 @@
 """Puts vehicles in slots. A `VecEnv` runs this on every step, so it never retries."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -23,10 +24,14 @@ from jaxsim.arrays import (
     take_each,
     unit_interval,
 )
-from jaxsim.envs.params import EnvParams, Range
+from jaxsim.arrays.entities import LARGEST_ID
 from jaxsim.envs.slots import Slots
 from jaxsim.road import RoadMap, moves, tracking
 from jaxsim.vehicles import Vehicles
+from jaxsim.world import Roles
+
+if TYPE_CHECKING:
+    from jaxsim.envs.env import Env
 
 BRAKING = 3.0  # m/s² that is enough for any vehicle to stop in time after a start
 MARGIN = 0.6  # metres
@@ -134,7 +139,7 @@ def position_of(road: RoadMap, lane: Indices, s: Values) -> tracking.LanePositio
 def standing(
     position: tracking.LanePosition, x: Values, y: Values, body: Mapping[str, Values], seeds: Seed
 ) -> Vehicles:
-    """Cars at rest, facing along their lanes, with no destination yet."""
+    """Cars at rest, facing along their lanes, with no id or destination yet."""
     zero, yes = jnp.zeros_like(x), jnp.ones(x.shape, bool)
     return Vehicles(
         x=x,
@@ -145,6 +150,7 @@ def standing(
         steering=zero,
         against_traffic=~yes,
         missed_turn=~yes,
+        id=jnp.zeros(x.shape, jnp.int32),
         kind=jnp.zeros(x.shape, jnp.int32),
         destination=jnp.full(x.shape, moves.NOWHERE, jnp.int32),
         turn_seed=seeds,
@@ -155,17 +161,32 @@ def standing(
     )
 
 
-def new_agents(
-    road: RoadMap, slots: Slots, params: EnvParams, slot: Indices, seed: Seed
-) -> Vehicles:
+def next_ids(ids: Indices, roles: Roles) -> Indices:
+    """For the next vehicle in each row. An id is its first row, modulo the number of rows."""
+    return jnp.where(ids > LARGEST_ID - roles.total, ids % roles.total, ids + roles.total)
+
+
+def vehicle_parameters(env: "Env", seeds: Seed) -> dict[str, Float[Array, " agents"]]:
+    """Each agent's draw from the ranges of the scenario, or of its group."""
+    tables = [env.params.vehicle | env.params.groups.get(g.name or "", {}) for g in env.roster]
+    names = sorted(
+        env.params.vehicle, key=lambda name: (name not in Vehicles.__dataclass_fields__, name)
+    )
+    drawn = {}
+    for salt, name in enumerate(names, start=1):
+        bits = mix(seeds, salt)
+        parts = [_draw(x[name], g.of(bits)) for g, x in zip(env.roster, tables, strict=True)]
+        drawn[name] = jnp.concatenate(parts)
+    return drawn
+
+
+def new_agents(env: "Env", slot: Indices, seed: Seed) -> Vehicles:
     """A vehicle in each slot, with its parameters and speed drawn."""
-    seeds, place = seeds_for(seed, 0, len(slot)), take_each(slots, slot)
-    body = {
-        name: _draw(params.vehicle[name], mix(seeds, salt))
-        for salt, name in enumerate(sorted(params.vehicle), start=1)
-    }
-    agents = standing(position_of(road, place.lane, place.s), place.x, place.y, body, seeds)
-    speed = _draw(params.start_speed, mix(seeds, 0)) * agents.speed_limit
+    seeds, place = seeds_for(seed, 0, len(slot)), take_each(env.slots, slot)
+    drawn = vehicle_parameters(env, seeds)
+    body = {name: x for name, x in drawn.items() if name in Vehicles.__dataclass_fields__}
+    agents = standing(position_of(env.road, place.lane, place.s), place.x, place.y, body, seeds)
+    speed = _draw(env.params.start_speed, mix(seeds, 0)) * agents.speed_limit
     most = jnp.minimum(materialise(place.safe_speed), agents.max_speed)
     return agents.replace(speed=jnp.minimum(speed, most))
 
@@ -190,5 +211,5 @@ def _braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:
     return jnp.minimum(BRAKING, vehicles.max_braking)
 
 
-def _draw(bounds: Range, bits: UInt32[Array, " agents"]) -> Float[Array, " agents"]:
+def _draw(bounds: Float[Array, "2"], bits: UInt32[Array, " agents"]) -> Float[Array, " agents"]:
     return bounds[0] + (bounds[1] - bounds[0]) * unit_interval(bits)

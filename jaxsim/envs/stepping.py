@@ -1,13 +1,14 @@
-"""One step of one world."""
+"""One decision of one world: its ticks, and then what the agents see."""
 
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, take, where_each
+from jaxsim.arrays import Flags, take
 from jaxsim.envs import (
     background,
+    controls,
     drawn_traffic,
     events,
     handover,
@@ -15,21 +16,46 @@ from jaxsim.envs import (
     observing,
     timetabled_traffic,
 )
-from jaxsim.envs.rewards import Actions, RewardTerm
+from jaxsim.envs.groups import EVERYONE, ByGroup, Turn
+from jaxsim.envs.rewards import RewardTerm
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
 from jaxsim.traffic import signals
-from jaxsim.vehicles import Vehicles, bicycle, on_lanes
+from jaxsim.vehicles import Vehicles
 from jaxsim.world import Missions, State
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
 
 
-def advance(env: "Env", before: State, action: Actions) -> tuple[State, Outcome, Flags]:
+def advance(env: "Env", state: State, action: ByGroup) -> tuple[State, Outcome, Flags]:
     """A step without its sensors. Also says which agents have been handed a car."""
-    action, acting = env.action_spec.cleaned(action), before.agents.active
-    agents, memory = _agents_moved(env, before, action)
+    memory, command = controls.decided(env, state, action)
+    state, everyone = state.replace(memory=memory), jnp.ones(env.num_agents, bool)
+
+    def next_tick(number: jax.Array, now: tuple[State, Outcome]) -> tuple[State, Outcome]:
+        opens, closes = (everyone & (number == end) for end in (0, env.decision_period - 1))
+        held = controls.in_force(env, now[0], command, opens)
+        state, outcome = tick(env, now[0], held, opens, closes)
+        return state, now[1].plus(outcome)
+
+    if env.decision_period == 1:
+        state, outcome = tick(env, state, command, everyone, everyone)
+    else:
+        nothing = Outcome.nothing(env)
+        state, outcome = jax.lax.fori_loop(0, env.decision_period, next_tick, (state, nothing))
+    state, handed = handover.exchanged(env, state, outcome, everyone)
+    return state, outcome, handed
+
+
+def tick(
+    env: "Env", before: State, command: ByGroup, opens: Flags, closes: Flags
+) -> tuple[State, Outcome]:
+    """`dt` seconds. `opens` and `closes` say whose decision period this tick begins and ends."""
+    acting = before.agents.active
+    agents, kept = controls.moved(env, before, command)
+    # One that has finished stays in sight until it has had its last observation.
+    agents = agents.replace(present=acting | agents.present & ~opens)
     agents, plans, reached = _agents_routed(env, before, agents)
     vehicles, drivers, demand = agents, None, None
     if before.drivers is not None:
@@ -38,58 +64,54 @@ def advance(env: "Env", before: State, action: Actions) -> tuple[State, Outcome,
     after = before.replace(
         tick=before.tick + 1,
         vehicles=vehicles,
-        steps=jnp.where(acting, before.steps + 1, before.steps),
+        steps=jnp.where(acting & opens, before.steps + 1, before.steps),
         still=jnp.where(acting, still, before.still),
-        memory=memory,
         signals=before.signals
         and signals.advanced(env.road.tables, before.map, before.signals, env.dt),
         drivers=drivers,
         missions=plans,
         demand=demand,
+        **kept,
     )
     happened = events.detect(
         env.road, before, after, reached, max(1, round(env.not_moving_time / env.dt))
     )
-    terminated, truncated = _endings(env, after, happened)
+    terminated, truncated = _endings(env, after, happened, closes)
     active = vehicles.active.at[: len(acting)].set(acting & ~terminated & ~truncated)
     after = after.replace(vehicles=vehicles.replace(active=active))
 
     terms = {
         name: jnp.where(
             acting,
-            env.params.reward[name] * _amount(name, term, before, action, after, happened),
+            env.params.reward[name] * _amount(name, term, before, command, after, happened),
             0,
         )
         for name, term in env.reward_terms
     }
     reward = sum(terms.values(), jnp.zeros(env.num_agents, jnp.float32))
-    first = jnp.zeros_like(acting)
-    if env.roles.handover:
-        after, first = handover.exchanged(env, after, terminated, truncated)
-    return after, Outcome(reward, terms, terminated, truncated, happened), first
+    return after, Outcome(reward, terms, terminated, truncated, happened)
 
 
-def report(env: "Env", state: State, outcome: Outcome, first: Flags) -> TimeStep:
-    """Adds what the agents now see and may do."""
-    return TimeStep(
+def report(
+    env: "Env", state: State, outcome: Outcome, first: Flags, turn: Turn = EVERYONE
+) -> tuple[State, TimeStep]:
+    """Adds what the agents of one turn now see and may do. The state keeps their stacks."""
+    views, masks, frames = [], [], []
+    for group in env.roster:
+        view = observing.observe(env, state, group, None, turn, turn.taken(group.of(first)))
+        seen = observing.without_hidden(view.entities)
+        views.append(view)
+        masks.append(controls.action_mask(env, state, group, seen, turn))
+        frames.append(turn.put(group.part(state.frames), view.frames))
+    outcome, first, active = turn.taken((outcome, first, state.agents.active))
+    return state.replace(frames=env.roster.packed(frames)), TimeStep(
         **vars(outcome),
-        obs=observing.observe(env.road, state, env.sensors, observing.selected(env.sensors, None)),
-        action_mask=observing.action_mask(env.road, state, env.action_space),
+        obs=env.roster.packed([view.obs for view in views]),
+        all_entities=env.roster.packed([view.entities for view in views]),
+        action_mask=env.roster.packed(masks),
         first=first,
-        active=state.agents.active,
+        active=active,
     )
-
-
-def _agents_moved(env: "Env", before: State, action: Actions) -> tuple[Vehicles, Any]:
-    """Control, dynamics and lane lookup."""
-    agents, space = before.agents, env.action_space
-    to_control = jax.vmap(space.to_control, (None, 0, 0, 0, None))
-    control, memory = to_control(env.road, agents, before.memory, action, env.dt)
-    moved = bicycle.advance(agents, control, env.dt)
-    followed = jax.vmap(space.lane_followed)(memory) if memory is not None else None
-    moved = on_lanes.with_lanes(env.road, before.map, agents, moved, followed, env.dt)
-    moved, memory = where_each(agents.active, (moved, memory), (agents, before.memory))
-    return moved.replace(present=agents.active), memory
 
 
 def _agents_routed(
@@ -121,7 +143,9 @@ def _agents_routed(
     return agents.replace(destination=destination), plans, reached
 
 
-def _endings(env: "Env", after: State, happened: events.Events) -> tuple[Flags, Flags]:
+def _endings(
+    env: "Env", after: State, happened: events.Events, closes: Flags
+) -> tuple[Flags, Flags]:
     """Who is terminated, and who is truncated."""
     terminated = jnp.zeros_like(happened.collision)
     if (plans := after.missions) is not None:
@@ -133,7 +157,7 @@ def _endings(env: "Env", after: State, happened: events.Events) -> tuple[Flags, 
     over = after.steps >= env.max_steps
     if env.roles.handover:
         over |= handover.leaving(env.handover, env.road.tables, after)
-    return terminated, after.agents.active & ~terminated & over
+    return terminated, after.agents.active & ~terminated & over & closes
 
 
 def _amount(name: str, term: RewardTerm, before: State, *rest: Any) -> jax.Array:

@@ -1,11 +1,18 @@
 """What `reset` and `step` tell the agents."""
 
+from typing import TYPE_CHECKING
+
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.arrays import NamedArrays
 from jaxsim.envs.events import Events
+from jaxsim.envs.groups import ByGroup
+from jaxsim.envs.observing import without_hidden
+
+if TYPE_CHECKING:
+    from jaxsim.envs.env import Env
 
 
 class Outcome(struct.PyTreeNode):
@@ -18,15 +25,29 @@ class Outcome(struct.PyTreeNode):
     events: Events
 
     @staticmethod
-    def nothing(agents: int, terms: list[str]) -> "Outcome":
-        zero, no = jnp.zeros(agents, jnp.float32), jnp.zeros(agents, bool)
-        return Outcome(zero, dict.fromkeys(terms, zero), no, no, Events.none(agents))
+    def nothing(env: "Env") -> "Outcome":
+        zero, no = jnp.zeros(env.num_agents, jnp.float32), jnp.zeros(env.num_agents, bool)
+        terms = dict.fromkeys(env.params.reward, zero)
+        return Outcome(zero, terms, no, no, Events.none(env.num_agents))
+
+    def plus(self, later: "Outcome") -> "Outcome":
+        """Rewards add up, and a flag stays raised."""
+        return jax.tree.map(lambda a, b: a | b if a.dtype == bool else a + b, self, later)
 
 
 class TimeStep(Outcome):
-    """Every array is `[agents, ...]`. Under `VecEnv`, each gains a leading `[envs]` axis."""
+    """Every array is `[agents, ...]`. Under `VecEnv`, each gains a leading `[envs]` axis.
 
-    obs: NamedArrays  # "sensor.feature"; zero from the step after an agent's last
-    action_mask: NamedArrays  # one array for each branch; True is allowed
+    With groups, `obs`, `action_mask` and the entities are `{group: ...}`, each `[members, ...]`.
+    """
+
+    obs: ByGroup  # an array for each "sensor.feature"; zero from the step after an agent's last
+    all_entities: ByGroup  # with `entities` on: an `EntitySet` for each type, hidden ones included
+    action_mask: ByGroup  # an array for each branch; True is allowed
     first: Bool[Array, " agents"]  # this is the first observation of an episode
     active: Bool[Array, " agents"]  # its next action will be applied
+
+    @property
+    def entities(self) -> ByGroup:
+        """For a policy: `all_entities`, without those that a vehicle hides."""
+        return without_hidden(self.all_entities)

@@ -9,17 +9,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from jaxsim.actions import ActionSpec
 from jaxsim.arrays import Flag, checked_key, materialise, where_each
 from jaxsim.envs import params, restarts
 from jaxsim.envs.env import STATIC, Env, conformed_start, phase_arrays
+from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.params import EnvParams
-from jaxsim.envs.rewards import Actions
 from jaxsim.envs.starts import Start
 from jaxsim.envs.stepping import advance, report
-from jaxsim.envs.timestep import TimeStep
+from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
-from jaxsim.sensors import Feature
 from jaxsim.world import State
 
 
@@ -46,16 +44,20 @@ class VecEnv:
             )
 
     @property
-    def observation_spec(self) -> dict[str, Feature]:
+    def observation_spec(self) -> ByGroup:
         return self.env.observation_spec
 
     @property
-    def action_spec(self) -> ActionSpec:
+    def action_spec(self) -> ByGroup:
         return self.env.action_spec
 
     @property
     def params(self) -> EnvParams:
         return self.env.params
+
+    @property
+    def respawns(self) -> bool:
+        return self.env.respawn if self.respawn is None else self.respawn
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another `env`, `params`, `num_envs` or `respawn`."""
@@ -66,8 +68,8 @@ class VecEnv:
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
         return _reset(self, checked_key(key), self._start(start))
 
-    def step(self, state: State, actions: ArrayLike) -> tuple[State, TimeStep]:
-        return _step(self, state, self.action_spec.checked(actions, self._shape))
+    def step(self, state: State, actions: ByGroup) -> tuple[State, TimeStep]:
+        return _step(self, state, self.env.roster.checked(actions, (self.num_envs,)))
 
     def reset_where(
         self, state: State, ts: TimeStep, mask: ArrayLike, start: Start | dict | None = None
@@ -80,25 +82,21 @@ class VecEnv:
             )
         return _reset_where(self, state, ts, mask, self._start(start))
 
-    def sample_action(self, key: PRNGKeyArray) -> Actions:
-        return self.action_spec.sample(key, self._shape)
+    def sample_action(self, key: PRNGKeyArray) -> ByGroup:
+        return self.env.roster.sampled(key, (self.num_envs,))
 
-    def autopilot(self, state: State) -> Actions:
-        return _over_worlds(self, Env.autopilot)(state)
+    def autopilot(self, state: State) -> ByGroup:
+        return over_worlds(self, Env.autopilot)(state)
 
     def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
         """As `Env.set_phase`, with `[envs, signals]` arrays."""
-        return _over_worlds(self, Env.set_phase)(state, *phase_arrays(state, phase, seconds))
-
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return self.num_envs, self.env.num_agents
+        return over_worlds(self, Env.set_phase)(state, *phase_arrays(state, phase, seconds))
 
     def _start(self, start: Any) -> Start:
-        return conformed_start(self.env, start, self._shape)
+        return conformed_start(self.env, start, (self.num_envs, self.env.num_agents))
 
 
-def _over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., Any]:
+def over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., Any]:
     """Maps `function(env, ...)` over the worlds, giving each its own params where they differ."""
 
     def one(own: EnvParams, *arguments: Any) -> Any:
@@ -113,15 +111,15 @@ def _over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., A
 
 @jax.jit
 def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
-    return _over_worlds(batch, Env.reset)(jax.random.split(key, batch.num_envs), start)
+    return over_worlds(batch, Env.reset)(jax.random.split(key, batch.num_envs), start)
 
 
 @jax.jit
-def _step(batch: VecEnv, state: State, actions: Actions) -> tuple[State, TimeStep]:
-    def step(env: Env, before: State, action: Actions) -> tuple[State, TimeStep]:
+def _step(batch: VecEnv, state: State, actions: ByGroup) -> tuple[State, TimeStep]:
+    def step(env: Env, before: State, action: ByGroup) -> tuple[State, TimeStep]:
         # The outcome is all zero for the agents that restart.
         state, outcome, handed = advance(env, before, action)
-        if env.respawn if batch.respawn is None else batch.respawn:
+        if batch.respawns:
             state, first = restarts.respawn(env, state, ~before.agents.active)
             first |= handed
         else:
@@ -133,9 +131,9 @@ def _step(batch: VecEnv, state: State, actions: Actions) -> tuple[State, TimeSte
                 outcome = where_each(done, cut_short, outcome)
             state = restarts.restart_world(env, state, done, Start())
             first = jnp.where(done, state.agents.active, handed)
-        return state, report(env, state, outcome, first)
+        return report(env, state, outcome, first)
 
-    return _over_worlds(batch, step)(state, actions)
+    return over_worlds(batch, step)(state, actions)
 
 
 @jax.jit
@@ -143,6 +141,8 @@ def _reset_where(
     batch: VecEnv, state: State, ts: TimeStep, mask: Bool[Array, " envs"], start: Start
 ) -> tuple[State, TimeStep]:
     def reset(env: Env, state: State, ts: TimeStep, chosen: Flag, start: Start) -> Any:
-        return where_each(chosen, env.reset(state.key, start), (state, ts))
+        fresh = restarts.restart_world(env, state, jnp.bool_(True), start)
+        fresh_step = report(env, fresh, Outcome.nothing(env), fresh.agents.active)
+        return where_each(chosen, fresh_step, (state, ts))
 
-    return _over_worlds(batch, reset)(state, ts, mask, start)
+    return over_worlds(batch, reset)(state, ts, mask, start)

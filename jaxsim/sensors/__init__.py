@@ -2,16 +2,23 @@
 
 from jaxsim.sensors.base import Feature, Sensor
 from jaxsim.sensors.ego import EgoSensor
-from jaxsim.sensors.neighbours import NeighbourSensor
+from jaxsim.sensors.lidar import LidarSensor
+from jaxsim.sensors.motion import MotionSensor
+from jaxsim.sensors.neighbours import NeighbourSensor, PedestrianSensor
 from jaxsim.sensors.route import RouteSensor
+from jaxsim.sensors.segments import SegmentSensor
 from jaxsim.sensors.signal import SignalSensor
 from jaxsim.sensors.waypoints import WaypointSensor
 
 __all__ = [
     "EgoSensor",
     "Feature",
+    "LidarSensor",
+    "MotionSensor",
     "NeighbourSensor",
+    "PedestrianSensor",
     "RouteSensor",
+    "SegmentSensor",
     "Sensor",
     "SignalSensor",
     "WaypointSensor",

@@ -35,7 +35,9 @@ class Sensor(Protocol):
       `observe` finds its arrays in `road.layers[name]`. Sensors that give one name share them.
     - `stack`: above 1, each feature gains a leading axis with that many decisions, oldest first.
     - `entity`: the name of a type. Its features then all have one shape, with a place for each
-      entity. Those named `valid` and `visible` are its masks, and `observe` may add an `id`.
+      entity. Beside them, `observe` may give each place an `id`, and say if it is `valid` and
+      `visible`.
+    - `uses_motion`: if true, `state.motion` is kept.
     """
 
     def spec(self) -> dict[str, Feature]:

@@ -1,5 +1,7 @@
 """The agent's own vehicle."""
 
+from typing import ClassVar
+
 import numpy as np
 from jaxtyping import Array
 
@@ -13,6 +15,8 @@ from jaxsim.world import State
 
 class EgoSensor(Settings):
     """Its motion, its size, and how it sits in its lane."""
+
+    entity: ClassVar[str] = "ego"
 
     def spec(self) -> dict[str, Feature]:
         size, flag = Feature(low=0), Feature(dtype=np.bool_, low=0, high=1)
@@ -46,4 +50,5 @@ class EgoSensor(Settings):
             "in_junction": found & lane.in_junction,
             "lane_to_left": found & (lane.left >= 0),
             "lane_to_right": found & (lane.right >= 0),
+            "id": ego.id,
         }

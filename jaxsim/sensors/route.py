@@ -1,5 +1,7 @@
 """The goal, and the lane that leads to it."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +18,8 @@ from jaxsim.world import State
 class RouteSensor(Settings):
     """Waypoints never change lanes, so this tells when the route needs another one."""
 
+    entity: ClassVar[str] = "goal"
+
     def spec(self) -> dict[str, Feature]:
         flag = Feature(dtype=np.bool_, low=0, high=1)
         return {
@@ -29,11 +33,12 @@ class RouteSensor(Settings):
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         x = y = jnp.float32(0)
-        has_goal, on_a_lane = jnp.zeros((), bool), ego.lane >= 0
+        number, on_a_lane = jnp.int32(0), ego.lane >= 0
         if state.missions is not None:
             goal = jax.tree.map(lambda field: take(field, index), state.missions.goal)
             x, y = into_frame(goal.x - ego.x, goal.y - ego.y, *cos_sin(ego.heading))
-            has_goal = take(state.missions.total, index) > 0
+            number = take(state.missions.total, index)  # it rises when the goal is renewed
+        has_goal = number > 0
         move = moves.guide(road.tables, ego.destination, ego.turn_seed)(ego.lane)
         remaining = take(road.tables.lanes.length, ego.lane) - ego.s
         return {
@@ -43,4 +48,6 @@ class RouteSensor(Settings):
             "lane_change": jnp.where(on_a_lane, moves.side(move), 0),
             "must_change": on_a_lane & (move & moves.BINDING > 0),
             "lane_end": jnp.where(on_a_lane, jnp.maximum(remaining, 0), 0),
+            "valid": has_goal,
+            "id": number,
         }

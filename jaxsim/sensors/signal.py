@@ -1,5 +1,7 @@
 """The next traffic signal."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -20,6 +22,7 @@ LIGHTS = {"red": RED, "amber": AMBER, "green": "Ggs", "yields": "gso", "stop_fir
 class SignalSensor(Settings):
     """The light for the agent's own way through the next signalled junction on its path."""
 
+    entity: ClassVar[str] = "signal"
     range: PositiveFloat = 100.0
 
     def spec(self) -> dict[str, Feature]:
@@ -32,4 +35,5 @@ class SignalSensor(Settings):
         line = sight.next_signal(road, ego, self.range)
         light, valid = signals.light(road.tables, state, line.passage), line.passage >= 0
         shown = {name: light.shows(letters) for name, letters in LIGHTS.items()}
-        return shown | {"distance": jnp.where(valid, line.distance, 0), "valid": valid}
+        distance = jnp.where(valid, line.distance, 0)
+        return shown | {"distance": distance, "valid": valid, "id": line.passage}

@@ -1,5 +1,7 @@
 """The road ahead."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -17,6 +19,7 @@ from jaxsim.world import State
 class WaypointSensor(Settings):
     """Centreline points along the agent's path, in its frame: x ahead, y to the left."""
 
+    entity: ClassVar[str] = "waypoint"
     count: PositiveInt = 16
     spacing: PositiveFloat = 2.0
     paths: PositiveInt | None = None  # if set, one path for each of this many lanes of the road

@@ -32,12 +32,12 @@ def drive(road: RoadMap, state: State) -> Intent:
     merging = plan.changes_lane | plan.beside.overlaps
     speed = jnp.where(merging, jnp.minimum(speed, behind(near.side_leader)), speed)
     change = jnp.where(plan.changes_lane, plan.beside.side, 0)
-    on_a_lane = agents.lane >= 0
+    on_a_lane, held = agents.lane >= 0, state.decision_time
     # Braking ends at rest, also in a vehicle that can reverse.
     push = jnp.where(on_a_lane, plan.acceleration, -style.braking)
     return Intent(
-        acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / state.dt, style.braking)),
-        steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, state.dt),
+        acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / held, style.braking)),
+        steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, held),
         speed=jnp.where(on_a_lane, jnp.minimum(speed, agents.speed_limit), 0),
         lane_change=change,
     )

@@ -44,7 +44,7 @@ class Episodes(struct.PyTreeNode):
             steps=so_far.steps + 1,
             reward=so_far.reward + ts.reward,
             speed_ratio=so_far.speed_ratio + jnp.minimum(ratio, 1),  # speeding makes up for nothing
-            metres=so_far.metres + jnp.abs(agents.speed) * state.dt,
+            metres=so_far.metres + jnp.abs(agents.speed) * state.decision_time,
             collided=so_far.collided | events.collision,
             left_road=so_far.left_road | events.off_road,
             ran_red=so_far.ran_red | events.red_light,

@@ -121,7 +121,7 @@ def _scores(
 
     def unfinished(run: _Run) -> Array:
         waits = (jnp.arange(env.num_agents) >= env.roles.starters)[None] & (
-            run.state.tick < env.max_steps
+            run.state.tick // env.decision_period < env.max_steps
         )[:, None]
         return ((run.ts.active | waits) & ~run.over).any()
 
@@ -135,7 +135,7 @@ def _scores(
 def _record(env: Env, policy: Policy | None, name: str, key: PRNGKeyArray, steps: int) -> Any:
     def step(now: tuple[State, TimeStep], _: None) -> tuple[tuple[State, TimeStep], State]:
         return env.step(now[0], _action(env, policy, name, *now)), now[0].replace(
-            key=None, drivers=None
+            key=None, drivers=None, frames=None
         )
 
     start = env.reset(jax.random.fold_in(key, jnp.int32(0)))

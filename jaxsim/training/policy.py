@@ -38,6 +38,7 @@ class Policy(struct.PyTreeNode):
 
     @staticmethod
     def untrained(env: Env, hidden: tuple[int, ...], key: PRNGKeyArray) -> "Policy":
+        check_trainable(env)
         layout = _layout(env)
         size = sum(int(np.prod(shape)) for _, shape in layout)
         weights = Actor(hidden, env.action_spec).init(key, jnp.zeros(size, jnp.float32), None)
@@ -60,6 +61,7 @@ class Policy(struct.PyTreeNode):
         return dist
 
     def check_fits(self, env: Env) -> None:
+        check_trainable(env)
         if env.action_spec != self.action_spec:
             raise InputError(
                 f"the policy gives {self.action_spec}; the env takes {env.action_spec}"
@@ -114,6 +116,15 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
 def flat_mask(ts: TimeStep) -> Bool[Array, "*batch choices"] | None:
     return flatten(ts.action_mask) if ts.action_mask else None
+
+
+def check_trainable(env: Env) -> None:
+    if env.groups:
+        raise InputError("one policy drives every agent, so the scenario cannot have groups")
+    if env.action_spec.branches and env.action_spec.floats:
+        raise InputError("a policy gives choices or floats, so it cannot drive a hybrid space")
+    if env.action_spec.limits:
+        raise InputError("a policy gives floats from -1 to 1, and this space has other limits")
 
 
 def _layout(env: Env) -> Layout:

@@ -60,9 +60,9 @@ class PPO:
     @partial(jax.jit, static_argnums=0)
     def start(self, batch: VecEnv, key: PRNGKeyArray) -> Learner:
         key, env_key, actor_key, critic_key = jax.random.split(key, 4)
+        policy = Policy.untrained(batch.env, self.hidden, actor_key)
         state, ts = batch.reset(env_key)
         obs = flatten(ts.obs).reshape(ts.active.size, -1)
-        policy = Policy.untrained(batch.env, self.hidden, actor_key)
         policy = policy.replace(scaling=policy.scaling.including(obs, ts.active.ravel()))
         critic = MLP(self.hidden, 1).init(critic_key, obs[0])
         optimiser = self._optimiser.init((policy.weights, critic))

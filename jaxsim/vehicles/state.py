@@ -31,6 +31,7 @@ class Vehicles(LanePosition, Lapses):
     max_steering: Float[Array, "*vehicles"]
     max_steering_rate: Float[Array, "*vehicles"]
 
+    id: Int[Array, "*vehicles"]  # the same all its life, and new for whatever takes its place
     kind: Int[Array, "*vehicles"]  # an index into `KINDS`
     # A row of `Tables.destinations`, or -1. In a world where nobody has a route, it is set to None.
     destination: Int[Array, "*vehicles"]

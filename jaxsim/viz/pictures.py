@@ -79,7 +79,7 @@ def save_clip(road: RoadMap, states: State, path: str | os.PathLike[str]) -> Non
         state = jax.tree.map(itemgetter(step), states)
         frame = _frame(graph, scenery, state, None, CLIP_SIZE, CLIP_SCALE)
         frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
-    duration = max(20, 1000 * states.dt)
+    duration = max(20, 1000 * states.decision_time)
     _save(frames[0], path, save_all=True, append_images=frames[1:], duration=duration, loop=0)
 
 

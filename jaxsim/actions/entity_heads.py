@@ -1,0 +1,131 @@
+"""The kinds of action over entities, and the interface of a space that is made of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxsim.arrays import EntitySet, EntitySpec, Flag, Index, Scalar, take
+from jaxsim.errors import InputError
+from jaxsim.road import RoadMap
+from jaxsim.traffic import Intent
+from jaxsim.vehicles import Control, Vehicles
+from jaxsim.world import State
+
+# Some of the entities that an agent sees: a type, a (type, ids) pair, or a list of those. None is
+# all of them. In `Allowed`, the ids may be traced, or be a bool for each place of the type.
+Item = str | tuple[str, Any]
+Which = Item | Sequence[Item] | None
+Entities = Mapping[str, EntitySet]
+ROAD_USERS = ("ego", "vehicle", "pedestrian")  # the types whose ids are those of `state.vehicles`
+
+
+@dataclass(frozen=True)
+class Global:
+    """One of `labels` for the agent as a whole."""
+
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """One of `labels` for each actor."""
+
+    labels: Sequence[str]
+    actors: Which = None
+
+
+@dataclass(frozen=True)
+class Select:
+    """Each actor picks another entity from `among`. Choice 0 picks none."""
+
+    actors: Which = None
+    among: Which = None
+
+
+Head = Global | Categorical | Select
+
+
+@dataclass(frozen=True)
+class Allowed:
+    """Narrows one head for one decision."""
+
+    actors: Which = None
+    among: Which = None
+    choices: Bool[Array, "*#actors choices"] | None = None
+
+
+class Chosen(struct.PyTreeNode):
+    """What one head decided: `[actors]`, with no axis where there is at most one actor.
+
+    Every number is -1 where there is no actor, or its choice was masked, none or has lapsed.
+    """
+
+    choice: Int[Array, "*actors"]  # an index into the labels; for `Select`, the chosen id
+    actor: Int[Array, "*actors"] | None = None  # its id
+    type: Int[Array, "*actors"] | None = None  # of the selected entity, in `env.entity_spec`
+    # Of the selected entity, as the agent saw it; those that every type in `among` has.
+    features: dict[str, Float[Array, "*actors"]] | None = None
+    vehicle_id: Int[Array, "*actors"] | None = None  # `choice`, if that is a road user
+
+    def vehicle(self, state: State) -> tuple[Vehicles, Flag]:
+        """The selected road user as it is now, and whether there is one and it is still there."""
+        if self.vehicle_id is None:
+            raise InputError("only a Select head chooses a vehicle")
+        everyone, id = state.vehicles, self.vehicle_id[..., None]
+        shape = (*self.choice.shape, len(everyone.id))
+        ids, present, row = (
+            jnp.broadcast_to(x, shape)
+            for x in (everyone.id, everyone.present, jnp.arange(shape[-1], dtype=jnp.int32))
+        )
+        found = jnp.where(present & (ids == id), row, -1).max(axis=-1)
+        return jax.tree.map(lambda field: take(field, found), everyone), found >= 0
+
+
+Choices = dict[str, Chosen]
+
+
+class EntityActions(ABC):
+    """An action space made of named heads. The env maps each method over the agents.
+
+    It is part of the compiled program, so make it hashable: a frozen dataclass will do.
+    """
+
+    @abstractmethod
+    def heads(self, types: Mapping[str, EntitySpec]) -> Mapping[str, Head]:
+        """`types` are those that the agent's sensors give."""
+
+    @abstractmethod
+    def control(
+        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, chosen: Choices, dt: float
+    ) -> tuple[Control, Any]:
+        """The control for this tick, and the memory for the next."""
+
+    def allowed(
+        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, seen: Entities
+    ) -> Mapping[str, Allowed]:
+        """For the heads that are to be narrowed now."""
+        return {}
+
+    def from_control(
+        self, road: RoadMap, ego: Vehicles, memory: Any, seen: Entities, intent: Intent
+    ) -> Mapping[str, ArrayLike]:
+        """The index that each head would choose for the autopilot. A head left out chooses 0."""
+        raise InputError(f"{type(self).__name__} has no from_control, so it has no autopilot")
+
+    def repeated(self, chosen: Choices) -> Choices:
+        """What `control` gets on the later ticks of a decision, where actions repeat."""
+        return chosen
+
+    def initial_memory(self, vehicle: Vehicles) -> Any:
+        """As in `ActionSpace`."""
+        return None
+
+    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
+        """As in `ActionSpace`."""
+        return None

@@ -1,0 +1,232 @@
+"""Translates between entity ids and the places and indices that a batch uses.
+
+Each actor's place is one branch of a plain `ActionSpec`, so `MultiCategorical` samples any head.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Int
+
+from jaxsim.actions.entity_heads import (
+    ROAD_USERS,
+    Allowed,
+    Categorical,
+    Choices,
+    Chosen,
+    Entities,
+    EntityActions,
+    Global,
+    Head,
+    Select,
+    Which,
+)
+from jaxsim.actions.spec import ActionSpec
+from jaxsim.arrays import EntitySpec, as_array, take
+from jaxsim.errors import InputError, unknown_name
+
+Place = tuple[str, int]  # a type, and a place in its `EntitySet`
+Masks = list[Bool[Array, " choices"]]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    name: str
+    head: Head
+    first: int  # of its branches
+    actors: tuple[Place, ...]
+    among: tuple[Place, ...]
+
+    @property
+    def columns(self) -> range:
+        return range(self.first, self.first + max(1, len(self.actors)))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        if isinstance(self.head, Select):
+            return ("none", *(f"{kind}.{place}" for kind, place in self.among))
+        return tuple(self.head.labels)
+
+    @property
+    def branch_names(self) -> list[str]:
+        names = [f"{self.name}.{kind}.{place}" for kind, place in self.actors]
+        return names if len(names) > 1 else [self.name]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """An `EntityActions`, laid out over the entities of one group's sensors."""
+
+    space: EntityActions
+    types: tuple[tuple[str, EntitySpec], ...]
+    layouts: tuple[_Layout, ...] = field(compare=False)
+    spec: ActionSpec = field(compare=False)
+
+    @staticmethod
+    def of(space: EntityActions, types: Mapping[str, EntitySpec]) -> "Translation":
+        layouts: list[_Layout] = []
+        for name, head in space.heads(types).items():
+            try:
+                first = layouts[-1].columns.stop if layouts else 0
+                layouts.append(_laid_out(name, head, first, types))
+            except InputError as error:
+                raise InputError(f"action head {name!r}: {error}") from None
+        names = tuple(name for layout in layouts for name in layout.branch_names)
+        labels = tuple(layout.labels for layout in layouts for _ in layout.columns)
+        spec = ActionSpec(names, tuple(map(len, labels)), labels=labels)
+        return Translation(space, tuple(types.items()), tuple(layouts), spec)
+
+    def masks(self, seen: Entities, allowed: Mapping[str, Allowed]) -> Masks:
+        """For each branch. That of a place with no actor allows nothing."""
+        return [branch for mask in self._masks(seen, allowed) for branch in mask]
+
+    def chosen(
+        self, seen: Entities, allowed: Mapping[str, Allowed], action: Int[Array, " parts"]
+    ) -> Choices:
+        """From indices to ids."""
+        found = {}
+        for layout, mask in zip(self.layouts, self._masks(seen, allowed), strict=True):
+            choice = action[layout.columns.start : layout.columns.stop]
+            options = jnp.arange(mask.shape[1], dtype=jnp.int32)
+            counts = (mask & (options[None] == choice[:, None])).any(axis=1)
+            parts: dict[str, Any] = {"choice": jnp.where(counts, choice, -1)}
+            if layout.actors:
+                parts["actor"] = jnp.where(mask.any(axis=1), _ids(seen, layout.actors), -1)
+            if layout.among:
+                parts |= self._selected(seen, layout.among, parts["choice"] - 1)
+            found[layout.name] = _without_lone_axis(Chosen(**parts))
+        return found
+
+    def nothing_chosen(self) -> Choices:
+        """What stands between decisions, where actions lapse."""
+        found = {}
+        for layout in self.layouts:
+            none = jnp.full(len(layout.columns), -1, jnp.int32)
+            features = dict.fromkeys(self._shared(layout.among), jnp.zeros(len(none), jnp.float32))
+            selected: Any = (none, features, none) if layout.among else ()
+            chosen = Chosen(none, none if layout.actors else None, *selected)
+            found[layout.name] = _without_lone_axis(chosen)
+        return found
+
+    def action(self, indices: Mapping[str, ArrayLike]) -> Int[Array, " parts"]:
+        """From the indices of each head."""
+        self._check_heads(indices)
+        parts = [
+            as_array(x.name, indices.get(x.name, 0), jnp.int32, (len(x.columns),))
+            for x in self.layouts
+        ]
+        return jnp.concatenate(parts)
+
+    def _masks(self, seen: Entities, allowed: Mapping[str, Allowed]) -> Iterator[Array]:
+        """`[actors, choices]` for each head."""
+        self._check_heads(allowed)
+        for layout in self.layouts:
+            head, now = layout.head, allowed.get(layout.name, Allowed())
+            shape = (len(layout.columns), len(layout.labels))
+            given = True if now.choices is None else now.choices
+            mask = as_array(f"the choices of head {layout.name!r}", given, bool, shape)
+            if not isinstance(head, Global):
+                mask &= _matching(seen, layout.actors, head.actors, now.actors)[:, None]
+            if isinstance(head, Select):
+                others = np.array([[a != b for b in layout.among] for a in layout.actors])
+                selectable = _matching(seen, layout.among, head.among, now.among)[None] & others
+                mask &= jnp.pad(selectable, ((0, 0), (1, 0)), constant_values=True)
+            yield mask
+
+    def _selected(self, seen: Entities, among: tuple[Place, ...], place: Array) -> dict[str, Any]:
+        numbers = [list(dict(self.types)).index(kind) for kind, _ in among]
+
+        def of_selected(values: Array, otherwise: int) -> Array:
+            return jnp.where(place >= 0, take(values, place), otherwise)
+
+        ids, drives = _ids(seen, among), np.array([kind in ROAD_USERS for kind, _ in among])
+        return {
+            "choice": of_selected(ids, -1),
+            "vehicle_id": of_selected(jnp.where(drives, ids, -1), -1),
+            "type": of_selected(jnp.array(numbers, jnp.int32), -1),
+            "features": {
+                name: of_selected(
+                    jnp.concatenate([seen[kind].feature(name) for kind in _types(among)]), 0
+                )
+                for name in self._shared(among)
+            },
+        }
+
+    def _shared(self, places: tuple[Place, ...]) -> set[str]:
+        names = [set(dict(self.types)[kind].names) for kind in _types(places)]
+        return set.intersection(*names) if names else set()
+
+    def _check_heads(self, given: Mapping[str, Any]) -> None:
+        known = {layout.name for layout in self.layouts}
+        for name in sorted(given.keys() - known):
+            raise unknown_name("action head", name, known)
+
+
+def _laid_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]) -> _Layout:
+    if not isinstance(head, Global | Categorical | Select):
+        raise InputError(f"it must be a Global, a Categorical or a Select, not {head!r:.60}")
+    if not isinstance(head, Select) and (
+        isinstance(head.labels, str) or not 0 < len(set(head.labels)) == len(head.labels)
+    ):
+        raise InputError(f"its labels must be a list with no repeats, not {head.labels!r}")
+
+    def places(which: Which) -> tuple[Place, ...]:
+        named = {kind for kind, _ in _items(which, types)}
+        if not named:
+            raise InputError("it names no type of entity that the agent's sensors give")
+        return tuple((k, n) for k, spec in types.items() if k in named for n in range(spec.count))
+
+    actors = () if isinstance(head, Global) else places(head.actors)
+    return _Layout(
+        name, head, first, actors, places(head.among) if isinstance(head, Select) else ()
+    )
+
+
+def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """(type, ids) pairs, with None for all of a type."""
+
+    def is_pair(x: Any) -> bool:
+        if not isinstance(x, tuple) or len(x) != 2 or not isinstance(x[0], str):
+            return False
+        return not isinstance(x[1], str) and not is_pair(x[1])
+
+    which = list(types) if which is None else which
+    items = list(which) if isinstance(which, list | tuple) and not is_pair(which) else [which]
+    pairs = [item if is_pair(item) else (item, None) for item in items]
+    for kind, _ in pairs:
+        if not isinstance(kind, str):
+            raise InputError(f"name entities by a type or a (type, ids) pair, not by {kind!r:.60}")
+        if kind not in types:
+            raise unknown_name("entity type", kind, types)
+    return pairs
+
+
+def _matching(seen: Entities, places: tuple[Place, ...], *filters: Which) -> Bool[Array, " places"]:
+    """Which places hold an entity that every filter names."""
+    found = {kind: seen[kind].mask for kind in _types(places)}
+    for which in filters:
+        named = {kind: jnp.zeros_like(entities.mask) for kind, entities in seen.items()}
+        for kind, ids in _items(which, seen):
+            given = as_array(f"the ids of {kind}", True if ids is None else ids)
+            if given.dtype != bool:
+                wanted = as_array(f"the ids of {kind}", given, jnp.int32) if given.size else -1
+                given = (seen[kind].ids[:, None] == jnp.ravel(wanted)[None]).any(axis=1)
+            named[kind] |= as_array(f"the flags of {kind}", given, bool, named[kind].shape)
+        found = {kind: mask & named[kind] for kind, mask in found.items()}
+    return jnp.concatenate(list(found.values()))
+
+
+def _types(places: tuple[Place, ...]) -> list[str]:
+    return list(dict.fromkeys(kind for kind, _ in places))
+
+
+def _ids(seen: Entities, places: tuple[Place, ...]) -> Int[Array, " places"]:
+    return jnp.concatenate([seen[kind].ids for kind in _types(places)])
+
+
+def _without_lone_axis(chosen: Chosen) -> Chosen:
+    return chosen if len(chosen.choice) > 1 else jax.tree.map(lambda field: field[0], chosen)

@@ -1,0 +1,110 @@
+"""Which agents have which sensors, actions and dynamics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from jaxsim.actions import ActionSpace, EntityActions
+from jaxsim.actions.entity_translation import Translation
+from jaxsim.arrays import Index, take
+from jaxsim.errors import InputError
+from jaxsim.sensors import Sensor
+from jaxsim.vehicles import Dynamics
+
+ByGroup = Any  # `{group: value}`; in a scenario with no groups, the one value itself
+
+
+class Turn(NamedTuple):
+    """The agents that decide now: those whose row is `number`, modulo `of`."""
+
+    number: Index | int = 0
+    of: int = 1
+
+    def rows(self, count: int) -> Int[Array, " rows"]:
+        return self.number + self.of * jnp.arange(count // self.of, dtype=jnp.int32)
+
+    def taken(self, tree: Any) -> Any:
+        if self.of == 1:
+            return tree
+        return jax.tree.map(lambda field: take(field, self.rows(len(field))), tree)
+
+    def put(self, tree: Any, taken: Any) -> Any:
+        """`tree`, with `taken` in the rows of this turn."""
+
+        def into(field: Array, new: Array) -> Array:
+            turns = field.reshape(len(new), self.of, *field.shape[1:])
+            changed = jax.lax.dynamic_update_index_in_dim(turns, new, self.number, axis=1)
+            return changed.reshape(field.shape)
+
+        return taken if self.of == 1 else jax.tree.map(into, tree, taken)
+
+
+EVERYONE = Turn()
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str | None
+    rows: range
+    actions: ActionSpace | Translation
+    sensors: tuple[tuple[str, Sensor], ...]
+    dynamics: Dynamics
+    entities: bool  # its time steps hold entity sets
+
+    @property
+    def action_space(self) -> ActionSpace | EntityActions:
+        return self.actions.space if isinstance(self.actions, Translation) else self.actions
+
+    def of(self, tree: Any) -> Any:
+        """The members' rows of arrays that begin with an `[agents]` or `[vehicles]` axis."""
+        return jax.tree.map(lambda field: field[self.rows.start : self.rows.stop], tree)
+
+    def part(self, values: ByGroup) -> Any:
+        return values if self.name is None or values is None else values[self.name]
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The groups, in the order of their rows. A scenario with none has one with no name."""
+
+    groups: tuple[Group, ...]
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self.groups)
+
+    @property
+    def named(self) -> bool:
+        return self.groups[0].name is not None
+
+    def packed(self, parts: Sequence[Any]) -> ByGroup:
+        """From one value for each group. Where all are None, so is the whole."""
+        if not self.named or all(part is None for part in parts):
+            return parts[0]
+        return {group.name: part for group, part in zip(self.groups, parts, strict=True)}
+
+    def checked(self, actions: ByGroup, batch: tuple[int, ...] = (), turns: int = 1) -> ByGroup:
+        """`actions` as arrays, if they have the right shapes and types."""
+        names = [group.name for group in self]
+        if self.named and (not isinstance(actions, Mapping) or set(actions) != set(names)):
+            given = list(actions) if isinstance(actions, Mapping) else f"a {type(actions).__name__}"
+            raise InputError(f"the action must be a dict with the groups {names}, not {given}")
+        parts = []
+        for group in self:
+            try:
+                shape = (*batch, len(group.rows) // turns)
+                parts.append(group.actions.spec.checked(group.part(actions), shape))
+            except InputError as error:
+                raise InputError(f"{group.name}: {error}" if self.named else str(error)) from None
+        return self.packed(parts)
+
+    def sampled(self, key: Array, batch: tuple[int, ...] = (), turns: int = 1) -> ByGroup:
+        keys = jax.random.split(key, len(self.groups)) if self.named else [key]
+        parts = [
+            group.actions.spec.sample(key, (*batch, len(group.rows) // turns))
+            for group, key in zip(self, keys, strict=True)
+        ]
+        return self.packed(parts)

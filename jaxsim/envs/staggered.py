@@ -1,0 +1,197 @@
+"""`Staggered`: a batch in which a different share of the agents decides on each tick."""
+
+import dataclasses
+from math import gcd
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from jaxsim.arrays import Flags, Index, checked_key, materialise, where_each
+from jaxsim.envs import controls, handover, params, restarts, stepping
+from jaxsim.envs.env import Env, conformed_start
+from jaxsim.envs.groups import ByGroup, Turn
+from jaxsim.envs.starts import Start
+from jaxsim.envs.timestep import Outcome, TimeStep
+from jaxsim.envs.vec_env import VecEnv, over_worlds
+from jaxsim.errors import InputError
+from jaxsim.world import State
+
+
+class StaggeredState(struct.PyTreeNode):
+    worlds: State  # as under `VecEnv`
+    phase: Index  # who has just observed, and decides next; one for the whole batch
+    command: ByGroup  # each agent's last decision
+    pending: Outcome  # since then
+    first: Bool[Array, "envs agents"]  # its episode has begun, and it has not yet observed
+
+
+class StaggeredStep(TimeStep):
+    """Its rows are the agents that decide now. Rewards and flags cover their last period."""
+
+    world: Int[Array, "worlds rows"]
+    agent: Int[Array, "worlds rows"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Staggered:
+    """A step is one tick, on which 1/N of the agents decide, for a decision period of N.
+
+    The agents of a world take turns. Where N does not divide their number, the worlds do too.
+    """
+
+    batch: VecEnv
+
+    def __post_init__(self) -> None:
+        if isinstance(self.batch, Env | str):
+            raise InputError("Staggered takes a batch: Staggered(jaxsim.VecEnv(env, num_envs))")
+        if isinstance(self.batch, VecEnv) and self.batch.num_envs % self._world_turns:
+            raise InputError(
+                f"to stagger these agents over {self.env.decision_period} ticks, num_envs must "
+                f"be a multiple of {self._world_turns}, not {self.batch.num_envs}"
+            )
+
+    @property
+    def env(self) -> Env:
+        return self.batch.env
+
+    @property
+    def observation_spec(self) -> ByGroup:
+        return self.env.observation_spec
+
+    @property
+    def action_spec(self) -> ByGroup:
+        return self.env.action_spec
+
+    def replace(self, **changes: Any) -> Self:
+        """As `VecEnv.replace`."""
+        return dataclasses.replace(self, batch=self.batch.replace(**changes))
+
+    def reset(
+        self, key: PRNGKeyArray, start: Start | dict | None = None
+    ) -> tuple[StaggeredState, StaggeredStep]:
+        shape = (self.batch.num_envs, self.env.num_agents)
+        return _reset(self, checked_key(key), conformed_start(self.env, start, shape))
+
+    def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
+        """`actions` has a row for each row of the last time step."""
+        return _step(self, state, self.env.roster.checked(actions, *self._rows))
+
+    def sample_action(self, key: PRNGKeyArray) -> ByGroup:
+        return self.env.roster.sampled(key, *self._rows)
+
+    def autopilot(self, state: StaggeredState) -> ByGroup:
+        return _autopilot(self, state)
+
+    @property
+    def _agent_turns(self) -> int:
+        return gcd(self.env.decision_period, *(len(group.rows) for group in self.env.roster))
+
+    @property
+    def _world_turns(self) -> int:
+        return self.env.decision_period // self._agent_turns
+
+    @property
+    def _rows(self) -> tuple[tuple[int], int]:
+        return (self.batch.num_envs // self._world_turns,), self._agent_turns
+
+    def _turns(self, phase: Index) -> tuple[VecEnv, Turn, Turn]:
+        """The worlds that decide in a phase, as a batch and as a turn; and their agents' turn."""
+        worlds, own = Turn(phase % self._world_turns, self._world_turns), self.env.params
+        axes = params.world_axes(own, self.batch.num_envs)
+        own = jax.tree.map(lambda x, axis: x if axis is None else worlds.taken(x), own, axes)
+        env = dataclasses.replace(self.env, params=own)
+        batch = dataclasses.replace(self.batch, env=env, num_envs=self._rows[0][0])
+        return batch, worlds, Turn(phase // self._world_turns, self._agent_turns)
+
+    def _due(self, phase: Index) -> Bool[Array, "envs agents"]:
+        world = jnp.arange(self.batch.num_envs, dtype=jnp.int32) % self._world_turns
+        agent = jnp.arange(self.env.num_agents, dtype=jnp.int32) % self._agent_turns
+        return materialise(world[:, None] + self._world_turns * agent[None] == phase)
+
+
+@jax.jit
+def _reset(wrapper: Staggered, key: PRNGKeyArray, start: Start) -> Any:
+    def begin(env: Env, key: PRNGKeyArray, start: Start) -> Any:
+        world = restarts.new_world(env, key, start)
+        return world, controls.lapsed(env, world.agents), Outcome.nothing(env), world.agents.active
+
+    keys = jax.random.split(key, wrapper.batch.num_envs)
+    worlds, *kept = over_worlds(wrapper.batch, begin)(keys, start)
+    return _reported(wrapper, StaggeredState(worlds, jnp.int32(0), *kept))
+
+
+@jax.jit
+def _step(wrapper: Staggered, state: StaggeredState, actions: ByGroup) -> Any:
+    deciding, worlds, agents = wrapper._turns(state.phase)
+
+    def decide(env: Env, world: State, held: ByGroup, action: ByGroup) -> tuple[ByGroup, ByGroup]:
+        memory, command = controls.decided(env, world, action, agents)
+        return memory, agents.put(held, command)
+
+    def tick(env: Env, world: State, command: ByGroup, *flags: Any) -> tuple[State, Outcome, Flags]:
+        pending, first, opens, closes = flags
+        command = controls.in_force(env, world, command, opens)
+        command = controls.where_by_group(env, first, controls.lapsed(env, world.agents), command)
+        world, outcome = stepping.tick(env, world, command, opens, closes)
+        pending = pending.plus(outcome)
+        world, handed = handover.exchanged(env, world, pending, closes)
+        return _restarted(env, wrapper.batch.respawns, world, pending, first | handed, closes)
+
+    taken = worlds.taken((state.worlds, state.command))
+    decided = over_worlds(deciding, decide)(*taken, actions)
+    memory, command = worlds.put((state.worlds.memory, state.command), decided)
+    phase = (state.phase + 1) % wrapper.env.decision_period
+    flags = (state.pending, state.first, wrapper._due(state.phase), wrapper._due(phase))
+    moved, *kept = over_worlds(wrapper.batch, tick)(
+        state.worlds.replace(memory=memory), command, *flags
+    )
+    return _reported(wrapper, StaggeredState(moved, phase, command, *kept))
+
+
+def _restarted(
+    env: Env, respawn: bool, world: State, pending: Outcome, first: Flags, due: Flags
+) -> tuple[State, Outcome, Flags]:
+    """Restarts only what has reported its ending, and only on a tick when someone will look."""
+    gone = ~world.agents.present
+    if respawn:
+        world, started = restarts.respawn(env, world, gone & due)
+        return world, pending, first | started
+    done = materialise(gone[: env.roles.starters].all() & due.any() & (env.roles.starters > 0))
+    # A restart cuts the zone agents' episodes short.
+    pending = pending.replace(truncated=pending.truncated | done & world.agents.active & ~first)
+    world = restarts.restart_world(env, world, done, Start())
+    return world, pending, jnp.where(done, world.agents.active, first)
+
+
+def _reported(wrapper: Staggered, state: StaggeredState) -> tuple[StaggeredState, StaggeredStep]:
+    deciding, worlds, agents = wrapper._turns(state.phase)
+
+    def report(env: Env, world: State, pending: Outcome, first: Flags) -> tuple[Any, TimeStep]:
+        # What it earned before its first decision is no action's reward.
+        earned = {"reward": pending.reward, "reward_terms": pending.reward_terms}
+        earned = where_each(first, jax.tree.map(jnp.zeros_like, earned), earned)
+        world, ts = stepping.report(env, world, pending.replace(**earned), first, agents)
+        return world.frames, ts
+
+    taken = worlds.taken((state.worlds, state.pending, state.first))
+    frames, ts = over_worlds(deciding, report)(*taken)
+    world, agent = jnp.meshgrid(
+        worlds.rows(wrapper.batch.num_envs), agents.rows(wrapper.env.num_agents), indexing="ij"
+    )
+    due, nothing = wrapper._due(state.phase), jax.tree.map(jnp.zeros_like, state.pending)
+    return state.replace(
+        worlds=state.worlds.replace(frames=worlds.put(state.worlds.frames, frames)),
+        pending=where_each(due, nothing, state.pending),
+        first=state.first & ~due,
+    ), StaggeredStep(**vars(ts), world=world, agent=agent)
+
+
+@jax.jit
+def _autopilot(wrapper: Staggered, state: StaggeredState) -> ByGroup:
+    deciding, worlds, agents = wrapper._turns(state.phase)
+    drive = over_worlds(deciding, lambda env, world: controls.on_autopilot(env, world, agents))
+    return drive(worlds.taken(state.worlds))

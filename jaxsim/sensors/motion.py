@@ -1,0 +1,25 @@
+"""What an inertial unit feels."""
+
+from typing import ClassVar
+
+from jaxtyping import Array
+
+from jaxsim.arrays import Index, take
+from jaxsim.config import Settings
+from jaxsim.road import RoadMap
+from jaxsim.sensors.base import Feature
+from jaxsim.vehicles import Vehicles
+from jaxsim.world import Motion, State
+
+
+class MotionSensor(Settings):
+    """Acceleration, jerk and yaw rate over the last tick. Jerk is zero when an episode starts."""
+
+    uses_motion: ClassVar[bool] = True
+
+    def spec(self) -> dict[str, Feature]:
+        return dict.fromkeys(("acceleration", *Motion.__dataclass_fields__), Feature())
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        felt = {name: take(field, index) for name, field in vars(state.motion).items()}
+        return {"acceleration": ego.acceleration} | felt
