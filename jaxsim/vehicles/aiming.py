@@ -10,8 +10,11 @@ from jaxsim.vehicles.state import Control, Vehicles
 HARDEST_CORNERING = 6.0  # m/s²; an unreachable target must not throw the vehicle into a spin
 LATE_CORNERING = 3.0  # m/s²; once it is late, it slows for the turn
 LATE_BRAKING = 0.5  # of the most
-NEAREST_AIM = (0.5, 0.3)  # metres and seconds; steering for anything nearer would oscillate
-SQUARE_ON = 4.0  # a target within 1/4 rad of abeam counts as that much nearer
+ARRIVED = 0.01  # metres
+ROOM_TO_TURN = 4.0  # wheelbases from a pose, beyond which it will drive round to it
+SQUARE_ON = 4.0  # a target within 1/4 rad of abeam counts as nearer, and one abeam as reached
+# Least metres and seconds in which to close an error. With less, the steering would oscillate.
+TO_TURN, TO_MOVE_OVER = (0.5, 0.3), (2.0, 0.5)
 
 
 def towards_pose(
@@ -20,7 +23,7 @@ def towards_pose(
     """Along a clothoid to a pose, which is turned by `turn` from the vehicle's heading.
 
     For small angles α₀ and α₁ from the chord to each heading, a clothoid of length L starts with
-    the curvature −(4 α₀ + 2 α₁) / L. That is exact for an arc at any angle.
+    the curvature (α₁ − α₀) / L − 3 (α₀ + α₁) / L. That is exact for an arc at any angle.
     """
     cos, sin = cos_sin(turn)
     # The rear axle moves along the heading, so its path is the one to plan.
@@ -28,15 +31,18 @@ def towards_pose(
     y = left - sin * vehicle.wheelbase / 2
     chord = jnp.sqrt(x**2 + y**2 + 1e-8)
     # A target is behind only if both headings say so. Otherwise the way to it is a forward turn.
-    onward = materialise(
-        clamp(SQUARE_ON * jnp.maximum(x, x * cos + y * sin) / chord + 1 - cos, -1, 1)
-    )
-    distance = materialise(onward * _clothoid(x, y, turn, _sign(onward))[0])
+    onward = clamp(SQUARE_ON * jnp.maximum(x, x * cos + y * sin) / chord + 1 - cos, -1, 1)
+    backs_up = (vehicle.max_reverse_speed > 0) & (onward == -1)
+    goes_round = (time_left <= dt / 2) & (chord > ROOM_TO_TURN * vehicle.wheelbase) & ~backs_up
+    onward = materialise(jnp.where(goes_round, 1, onward))
+    gear = _sign(onward)
+    start = materialise(-jnp.arctan2(gear * y, gear * x + 1e-4))
+    end = wrap_angle(turn + start)
+    length = materialise(chord * (1 + (2 * start**2 + 2 * end**2 - start * end) / 30))
 
-    gear = _gear(vehicle, distance)
-    beyond = gear * jnp.maximum(_nearest_aim(vehicle, dt) - gear * distance, 0)
-    curvature = materialise(_clothoid(x + beyond * cos, y + beyond * sin, turn, gear)[1])
-    return _control(vehicle, distance, curvature, time_left, dt)
+    arc = (end - start) / _at_least(length, TO_TURN, vehicle, dt)
+    off_arc = 3 * (start + end) * length / _at_least(length, TO_MOVE_OVER, vehicle, dt) ** 2
+    return _control(vehicle, onward * length, gear * (arc - off_arc), time_left, dt)
 
 
 def towards_point(
@@ -45,8 +51,7 @@ def towards_point(
     """Along the arc that takes the centre of the box through a point."""
     squared = ahead**2 + left**2 + 1e-8
     chord = jnp.sqrt(squared)
-    gear = _gear(vehicle, ahead)
-    aim = jnp.maximum(gear * ahead, _nearest_aim(vehicle, dt))
+    aim = _at_least(jnp.abs(ahead), TO_TURN, vehicle, dt)
     curvature = materialise(2 * left / (aim**2 + left**2 + aim * vehicle.wheelbase))
     length = chord * (1 + jnp.minimum(curvature**2 * squared, 4) / 24)
     distance = length * clamp(SQUARE_ON * ahead / chord, -1, 1)
@@ -57,34 +62,21 @@ def _sign(value: Scalar) -> Scalar:
     return jnp.where(value < 0, -1, 1).astype(value.dtype)
 
 
-def _gear(vehicle: Vehicles, distance: Scalar) -> Scalar:
-    """The way that it moves, or is about to."""
-    sets_off = (jnp.abs(vehicle.speed) < 0.01) & (vehicle.max_reverse_speed > 0)
-    return _sign(jnp.where(sets_off, distance, vehicle.speed + 0.01))
-
-
-def _nearest_aim(vehicle: Vehicles, dt: float) -> Scalar:
-    metres, seconds = NEAREST_AIM
-    return jnp.maximum(metres, max(seconds, 2 * dt) * jnp.abs(vehicle.speed))
-
-
-def _clothoid(x: Scalar, y: Scalar, turn: Scalar, gear: Scalar) -> tuple[Scalar, Scalar]:
-    """Its length, and the curvature to steer at its start."""
-    start = -jnp.arctan2(gear * y, gear * x + 1e-6)
-    end = wrap_angle(turn + start)
-    length = jnp.sqrt(x**2 + y**2 + 1e-8) * (1 + (2 * start**2 + 2 * end**2 - start * end) / 30)
-    return length, -gear * (4 * start + 2 * end) / length
+def _at_least(length: Scalar, least: tuple[float, float], vehicle: Vehicles, dt: float) -> Scalar:
+    metres, seconds = least
+    return jnp.maximum(jnp.maximum(length, metres), max(seconds, 2 * dt) * jnp.abs(vehicle.speed))
 
 
 def _control(
     vehicle: Vehicles, distance: Scalar, curvature: Scalar, time_left: Scalar, dt: float
 ) -> Control:
-    most = HARDEST_CORNERING / jnp.maximum(vehicle.speed**2, 1e-2)
-    steering = jnp.arctan(vehicle.wheelbase * clamp(curvature, -most, most))
-    # From here on, the target is ahead.
     side = _sign(distance)
+    speed, distance = side * vehicle.speed, side * distance  # as if the target were ahead
+    most = HARDEST_CORNERING / jnp.maximum(speed**2, 1e-2)
+    # Moving away from the target, it brakes in a straight line.
+    curvature = jnp.where(speed < -0.01, 0, clamp(curvature, -most, most))
+    steering = materialise(jnp.arctan(vehicle.wheelbase * curvature))
     bend = jnp.abs(bicycle.curvature_of(vehicle, steering))
-    speed, distance = side * vehicle.speed, side * distance
     push = jnp.where(
         time_left > dt / 2,
         _on_time(speed, distance, jnp.maximum(time_left, dt / 2), dt),
@@ -105,7 +97,7 @@ def _to_rest(
 ) -> Scalar:
     """Towards the highest speed from which, after this tick, it can still stop at the target."""
     braking = LATE_BRAKING * jnp.where(side > 0, vehicle.max_braking, vehicle.max_acceleration)
-    room = jnp.maximum(distance - speed * dt / 2, 0)
+    room = jnp.maximum(distance - speed * dt / 2 - ARRIVED, 0)
     wanted = jnp.sqrt((braking * dt / 2) ** 2 + 2 * braking * room) - braking * dt / 2
     wanted = jnp.minimum(wanted, jnp.sqrt(LATE_CORNERING / jnp.maximum(bend, 1e-6)))
     return (wanted - speed) / dt

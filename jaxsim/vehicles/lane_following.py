@@ -8,7 +8,9 @@ from jaxsim.road.tables import ENDLESS
 from jaxsim.vehicles.state import Vehicles, next_lanes
 
 LOOK_AHEAD_TIME = 0.6  # seconds
-LOOK_AHEAD = (3.6, 24.0)  # least and most metres; with less it turns into a sharp corner too late
+LOOK_AHEAD = (3.6, 50.0)  # least and most metres; with less it turns into a sharp corner too late
+TYRE_LAG = 0.025  # seconds for each m/s; tyres answer later at speed, so it aims further ahead
+FOLLOWED = 24.0  # metres; an aim beyond this may lie on the straight line on from a short lane
 RESPONSE_TIME = 0.5  # seconds in which a speed error would close at the first acceleration
 LANES_AHEAD = 4  # further on, the speed allows for every turn, not only the one on the path
 STOP_SHORT = 1.0  # metres from the bumper to a dead end
@@ -16,7 +18,8 @@ STOP_SHORT = 1.0  # metres from the bumper to a dead end
 
 def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
     """How far along the lane to aim. Aiming less than two steps ahead would oscillate."""
-    return jnp.clip(max(LOOK_AHEAD_TIME, 2 * dt) * vehicle.speed, *LOOK_AHEAD)
+    seconds = jnp.maximum(max(LOOK_AHEAD_TIME, 2 * dt), TYRE_LAG * vehicle.speed)
+    return jnp.clip(seconds * vehicle.speed, *LOOK_AHEAD)
 
 
 def steer_towards(
@@ -28,7 +31,7 @@ def steer_towards(
     """
     tables = road.tables
     next_lane = next_lanes(tables, vehicle)
-    lane, s = paths.travel(tables, lane, s, next_lane, road.hops(LOOK_AHEAD[1]))
+    lane, s = paths.travel(tables, lane, s, next_lane, road.hops(FOLLOWED))
     inside = jnp.minimum(s, take(tables.lanes.length, lane))
     segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
     x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
