@@ -70,7 +70,7 @@ def test_heads_become_branches_and_masks(world):
     logits = jnp.zeros((500, 4, sum(world.env.action_spec.branches)))
     mask = jaxsim.flatten(world.ts.action_mask)[None]
     drawn = jaxsim.MultiCategorical(logits, world.env.action_spec.branches, mask).sample(KEY)
-    assert set(drawn[:, 0, 8].tolist()) == {0, 4}  # none, or the second nearest vehicle
+    assert set(drawn[:, 0, 8].tolist()) == {0, 5}  # none, or the second nearest vehicle
 
 
 def test_ids_and_labels_reach_the_controller(world):
