@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -5,8 +6,13 @@ import pytest
 
 # Nearly all the suite's time is compiling, and on jax 0.10 these flags cut that to a third.
 if jax.__version_info__ < (0, 11):
-    quick = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+    quick = (
+        "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 "
+        "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
+    )
     os.environ.setdefault("XLA_FLAGS", quick)
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(200_000, 50, 100)  # traces are millions of objects, which each collection walks
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")

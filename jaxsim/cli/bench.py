@@ -13,7 +13,13 @@ from jaxsim.cli.commands import Result, overrides
 from jaxsim.envs import TimeStep, VecEnv, make
 from jaxsim.world import State
 
-WORLDS = {"bench/lane-follow": 1024, "bench/self-play": 128, "bench/traffic": 128}
+WORLDS = {
+    "bench/lane-follow": 1024,
+    "bench/self-play": 128,
+    "bench/wide": 128,
+    "bench/traffic": 128,
+    "bench/camera": 16,
+}
 OTHER_WORLDS = 128
 STEPS, REPEATS = 50, 9
 

@@ -103,3 +103,12 @@ def test_a_car_goes_back_before_the_edge_of_the_map():
     (step,) = np.flatnonzero(ts.truncated)
     assert ts.first[0] and 1975 < states.vehicles.x[step, 1] < 1977
     assert states.vehicles.x[step:, 1].max() > 1998 and states.vehicles.x[-1, 0] < 1000  # a new car
+
+
+def test_an_id_lasts_for_a_vehicles_life_and_no_longer():
+    vehicles, _, _ = run()
+    for world in range(6):
+        there = vehicles.present[:, world]
+        ids, lives = vehicles.id[:, world][there], vehicles.turn_seed[:, world][there]
+        assert len(set(ids)) == len(set(lives)) == len(set(zip(ids, lives, strict=True)))
+        assert len(set(ids)) > CARS + AGENTS
