@@ -18,6 +18,9 @@ SENSORS: dict[str, Any] = {
     "motion": sensors.MotionSensor,
     "segments": sensors.SegmentSensor,
     "lidar": sensors.LidarSensor,
+    "camera": sensors.CameraSensor,
+    "occupancy": sensors.OccupancySensor,
+    "drivable": sensors.DrivableSensor,
 }
 ACTION_SPACES: dict[str, Any] = {
     "continuous": actions.ContinuousActions,

@@ -1,7 +1,9 @@
 """What agents see. Pass any object that fits `Sensor` to `jaxsim.make(sensors=...)`."""
 
 from jaxsim.sensors.base import Feature, Sensor
+from jaxsim.sensors.camera import CameraSensor
 from jaxsim.sensors.ego import EgoSensor
+from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.motion import MotionSensor
 from jaxsim.sensors.neighbours import NeighbourSensor, PedestrianSensor
@@ -11,11 +13,14 @@ from jaxsim.sensors.signal import SignalSensor
 from jaxsim.sensors.waypoints import WaypointSensor
 
 __all__ = [
+    "CameraSensor",
+    "DrivableSensor",
     "EgoSensor",
     "Feature",
     "LidarSensor",
     "MotionSensor",
     "NeighbourSensor",
+    "OccupancySensor",
     "PedestrianSensor",
     "RouteSensor",
     "SegmentSensor",
