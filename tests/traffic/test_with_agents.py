@@ -216,3 +216,15 @@ def test_lowers_for_accelerators_in_32_bits():
         )
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert "stablehlo.gather" in text and "callback" not in text and "dot_general" not in text
+
+
+def test_a_step_among_traffic_has_a_reverse_mode():
+    env = batch().env
+
+    def reward(state, actions):
+        steps = jax.lax.scan(lambda now, action: env.step(now, action), state, actions)[1]
+        return steps.reward.sum()
+
+    state = jax.tree.map(lambda x: x[0], started("straight"))
+    actions = jnp.zeros((2, 1, 2))
+    assert jax.eval_shape(jax.grad(reward, argnums=1), state, actions).shape == actions.shape
