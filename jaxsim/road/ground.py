@@ -3,6 +3,7 @@
 Each texel holds a code: a kind of surface or marking, or which lamp is there.
 """
 
+from math import ceil, hypot
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, UInt
 
-from jaxsim.arrays import Index, take, take_each
+from jaxsim.arrays import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.maps import LaneGraph
 from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap
@@ -22,6 +23,8 @@ OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
 TEXELS_PER_PIXEL = 2
 TILE_BITS = 6  # a tile is 2**6 texels square
 TILE_SIDE = 1 << TILE_BITS
+FRACTION_BITS = 16  # of a texel, in fixed point; it leaves room for an image 8,000 pixels square
+FAR = 2.0**28  # texels; beyond any map
 
 
 class Sheets(struct.PyTreeNode):
@@ -36,7 +39,7 @@ class Sheets(struct.PyTreeNode):
 
 class Ground(struct.PyTreeNode):
     sheets: Sheets
-    first_texel: Int[Array, " tiles"]  # equal tiles, such as the blank ones, are stored once
+    first_texel: UInt[Array, " tiles"]  # equal tiles, such as the blank ones, are stored once
     texels: UInt[Array, " texels"]
     letters: UInt[Array, "phases links"]  # `Lights.letter`, as one block for each row of `Phases`
     texel: float = struct.field(pytree_node=False)  # metres
@@ -55,28 +58,53 @@ def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
     lights = np.asarray(road.tables.phases.first_light)[:, None] + np.arange(links)
     arrays: dict[str, Any] = {
         "sheets": table(Sheets, x=x, y=y, columns=columns, rows=rows, first_tile=tiles[:-1]),
-        "first_texel": np.concatenate(first_texel).astype(np.int32),
+        "first_texel": np.concatenate(first_texel).astype(np.uint32),
         "texels": np.concatenate([one["texels"] for one in maps]),
         "letters": np.asarray(road.tables.lights.letter).take(lights, mode="clip").astype(np.uint8),
     }
     return Ground(**arrays, texel=scale / TEXELS_PER_PIXEL)
 
 
-def codes_at(
-    ground: Ground, x: Float[Array, "*points"], y: Float[Array, "*points"], map: Index
-) -> UInt[Array, "*points"]:
-    """Anywhere outside the stored tiles it is `OFF_ROAD`."""
+def codes_around(
+    ground: Ground, map: Index, x: Scalar, y: Scalar, heading: Scalar, size: tuple[int, int]
+) -> UInt[Array, "height width"]:
+    """The code at the centre of each pixel of an image of (x, y), with `heading` up.
+
+    Pixels are placed in a small window of tiles, so they need no test against the map's bounds,
+    and their coordinates fit in fixed point.
+    """
+    reach = ceil((hypot(*size) / 2 * TEXELS_PER_PIXEL + 1) / TILE_SIDE)
     sheet = take_each(ground.sheets, map)
+    columns, x = _window(x / ground.texel - sheet.x, reach, sheet.columns)
+    rows, y = _window(y / ground.texel - sheet.y, reach, sheet.rows)
+    tiles = sheet.first_tile + rows[:, None] * sheet.columns + columns[None]
+    first_texel = cut(take(ground.first_texel, tiles.ravel()))
 
-    def steps(metres: Array, corner: Array, tiles: Index) -> Array:
-        texel = metres * (1 / ground.texel) - corner
-        inside = (texel > 0) & (texel < (tiles * TILE_SIDE).astype(texel.dtype))  # not for NaN
-        return jnp.where(inside, texel, 0).astype(jnp.int32)
+    cos, sin = cos_sin(heading)
+    ahead, left = (((n - 1) / 2 - np.arange(n, dtype="f4")) * TEXELS_PER_PIXEL for n in size)
+    column, row = _sums(x + ahead * cos, -left * sin), _sums(y + ahead * sin, left * cos)
+    tile = (row >> TILE_BITS) * len(columns) + (column >> TILE_BITS)
+    # The cut keeps this arithmetic vectorised. An unsigned index costs half as much to clamp.
+    place = (tile << TILE_BITS | row & TILE_SIDE - 1) << TILE_BITS | column & TILE_SIDE - 1
+    place = cut(place.astype(jnp.uint32))
+    first = take(first_texel, place >> 2 * TILE_BITS)
+    return take(ground.texels, first + (place & TILE_SIDE**2 - 1))
 
-    column, row = steps(x, sheet.x, sheet.columns), steps(y, sheet.y, sheet.rows)
-    tile = sheet.first_tile + (row >> TILE_BITS) * sheet.columns + (column >> TILE_BITS)
-    within = ((row & TILE_SIDE - 1) << TILE_BITS) + (column & TILE_SIDE - 1)
-    return take(ground.texels, take(ground.first_texel, tile) + within)
+
+def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " across"], Scalar]:
+    """Along one axis: the tiles within `reach` of a place, and that place in texels of those."""
+    tile = jnp.clip(jnp.nan_to_num(texel, nan=-FAR), -FAR, FAR) / TILE_SIDE
+    first = jnp.floor(tile) - reach
+    found = first.astype(jnp.int32) + jnp.arange(2 * reach + 1, dtype=jnp.int32)
+    return jnp.clip(found, 0, tiles - 1), (tile - first) * TILE_SIDE
+
+
+def _sums(
+    by_row: Float[Array, " height"], by_column: Float[Array, " width"]
+) -> Int[Array, "height width"]:
+    """Rounded down. In fixed point, since converting every pixel's float is slow on a CPU."""
+    rows, columns = cut([(x * 2**FRACTION_BITS).astype(jnp.int32) for x in (by_row, by_column)])
+    return (rows[:, None] + columns[None]) >> FRACTION_BITS
 
 
 def _painted(graph: LaneGraph, scale: float, links: int | None) -> cache.Arrays:

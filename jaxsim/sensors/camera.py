@@ -38,8 +38,11 @@ COLOURS = {
 }
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 SURFACES = ("off_road", "road", "crossing", "divider", "line")  # by their code in `road.ground`
-LAMPS = {"rsu": "red", "yYo": "amber", "G": "green", "g": "yielding_green", "O": "unlit"}
+LAMPS = {"G": "green", "g": "yielding_green", "O": "unlit"}
+LAMPS |= dict.fromkeys("rus", "red") | dict.fromkeys("yYo", "amber")
+IS_LAMP = 1 << 24  # a flag in the spare byte of a packed colour
 ROUTE_PIECE = 3.0  # pixels long
+PIECES_AT_ONCE = 7
 ROUTE_WIDTH = 1.0  # metres
 
 
@@ -67,14 +70,14 @@ class CameraSensor(TopDown):
             name: np.uint32(int.from_bytes(bytes(colour), "little"))
             for name, colour in self.colours().items()
         }
-        codes = cut(self._codes(tiles, state.map, ego))
-        image = cut(take(_palette(road, tiles, state, packed), codes.astype(jnp.int32)))
+        codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
+        image = cut(take(_palette(road, tiles, state, packed), codes.astype(jnp.uint32)))
         route = raster.unpacked(self._route(road, state, index, ego), self.size)
-        image = jnp.where(route & (codes < ground.FIRST_LAMP), packed["route"], image)
+        image = jnp.where(route & (image < IS_LAMP), packed["route"], image)
         for name, bits in self._road_users(state, index, ego).items():
             image = jnp.where(raster.unpacked(bits, self.size), packed[name], image)
-        shifts = 8 * jnp.arange(1 if self.grayscale else 3, dtype=jnp.uint32)
-        return {"image": (cut(image)[:, :, None] >> shifts[None, None]).astype(jnp.uint8)}
+        channels = jax.lax.bitcast_convert_type(cut(image), jnp.uint8)
+        return {"image": channels[:, :, : 1 if self.grayscale else 3]}
 
     def _route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
         # Long enough to reach a corner of the image by one right-angled turn.
@@ -82,7 +85,9 @@ class CameraSensor(TopDown):
         x, y = route_line(road.tables, state, index, ego, pieces + 1, ROUTE_PIECE * self.scale)
         width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
         line = raster.strokes(*self._pixels(x, y, ego), width)
-        return raster.drawn(line, jnp.broadcast_to(ego.lane >= 0, (pieces,)), self.size)
+        return raster.drawn(
+            line, jnp.broadcast_to(ego.lane >= 0, (pieces,)), self.size, PIECES_AT_ONCE
+        )
 
     def _road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
         """In the order in which they are painted."""
@@ -98,12 +103,13 @@ def _palette(
     road: RoadMap, tiles: ground.Ground, state: State, packed: dict[str, np.uint32]
 ) -> UInt32[Array, " codes"]:
     """The colour of each code of the ground, with the signals as they are now."""
-    surfaces = jnp.array([packed[name] for name in SURFACES])
-    if state.signals is None:
-        return surfaces
-    by_letter = {letter: packed[name] for letters, name in LAMPS.items() for letter in letters}
-    tables, phase = road.tables, state.signals.phase
-    programs = take(tables.maps.first_program, state.map) + jnp.arange(len(phase), dtype=jnp.int32)
-    letters = take(tiles.letters, take(tables.programs.first_phase, programs) + phase)
-    lamps = take(jnp.array([by_letter[x] for x in LETTERS]), letters.ravel().astype(jnp.int32))
-    return cut(jnp.concatenate([surfaces, lamps]))
+    palette = jnp.array([packed[name] for name in SURFACES])
+    if state.signals is not None:
+        tables, phase = road.tables, state.signals.phase
+        first = take(tables.maps.first_program, state.map)
+        programs = first + jnp.arange(len(phase), dtype=jnp.int32)
+        letters = take(tiles.letters, take(tables.programs.first_phase, programs) + phase)
+        lit = jnp.array([packed[LAMPS[letter]] for letter in LETTERS]) | IS_LAMP
+        palette = jnp.concatenate([palette, take(lit, letters.ravel().astype(jnp.int32))])
+    # With a colour for every byte, reading it needs no clamp.
+    return cut(jnp.pad(palette, (0, max(256 - len(palette), 0))))

@@ -40,4 +40,5 @@ class DrivableSensor(TopDown):
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         tiles = road.layers[self._ground_layer(marked=False)[0]]
-        return {"grid": self._codes(tiles, state.map, ego) == ground.ROAD}
+        codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
+        return {"grid": codes == ground.ROAD}

@@ -8,15 +8,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, UInt32
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxsim.arrays import Index, cut, take
+from jaxsim.arrays import Index, cut, materialise, take
 
 WORD = 32
-AT_ONCE = 4  # boxes in one turn of the loop
+VECTOR = 8  # rows are padded to whole SIMD vectors
 LEAST_SLOPE = 1e-4  # keeps a box that lies along the grid from dividing by zero
+# Adding this rounds a float to a whole number, held in its low bits. On a CPU, converting to an
+# integer costs more than all the rest of drawing.
+ROUNDER = np.float32(3 << 22)
+ROUNDED_ZERO = int(ROUNDER.view(np.int32))
 
-Bits = UInt32[Array, "words height"]
+Bits = UInt32[Array, "words rows"]
 Size = tuple[int, int]
 
 
@@ -40,27 +45,28 @@ def strokes(row: Float[Array, " points"], column: Float[Array, " points"], width
     return Boxes(*middle, *along, length + width / 2, jnp.full_like(length, width))
 
 
-def drawn(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size) -> Bits:
+def drawn(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size, at_once: int = 4) -> Bits:
     """The pixels whose centre is in a shown box. The loop runs until all in view are drawn."""
-    shown &= _in_view(boxes, size)
-    edges = cut(jnp.stack(_edges(boxes), axis=1))
-    count, at_once = len(shown), min(AT_ONCE, len(shown))
-    index = jnp.arange(count, dtype=jnp.int32)
-    order = cut(jnp.where(shown, index, count))
+    shown = materialise(shown & _in_view(boxes, size))
+    count, at_once = len(shown), min(at_once, len(shown))
+    rank = cut(jnp.where(shown, jnp.cumsum(shown, dtype=jnp.int32) - 1, -1))
+    edges = cut(jnp.pad(_edges(boxes), [(0, 1), (0, 0)]))  # the last row covers nothing
+    index, place = (jnp.arange(n, dtype=jnp.int32) for n in (count, at_once))
 
     def turn(loop: tuple[Index, Bits]) -> tuple[Index, Bits]:
-        box, bits = loop
-        for _ in range(at_once):
-            bits |= _spans(cut(take(edges, box)), box < count, size)
-            box = jnp.where(order > box, order, count).min()
-        return box, bits
+        done, bits = loop
+        chosen = jnp.where(rank[None] == done + place[:, None], index[None], count).min(axis=1)
+        for box in cut(take(edges, chosen)):
+            bits |= _covered(box, bits.shape)
+        return done + at_once, bits
 
-    blank = jnp.zeros((-(-size[1] // WORD), size[0]), jnp.uint32)
-    return jax.lax.while_loop(lambda loop: loop[0] < count, turn, (order.min(), blank))[1]
+    total = rank.max() + 1
+    blank = jnp.zeros((-(-size[1] // WORD), -(-size[0] // VECTOR) * VECTOR), jnp.uint32)
+    return jax.lax.while_loop(lambda loop: loop[0] < total, turn, (jnp.int32(0), blank))[1]
 
 
 def unpacked(bits: Bits, size: Size) -> Bool[Array, "height width"]:
-    flags = bits.T[:, :, None] >> jnp.arange(WORD, dtype=jnp.uint32)[None, None] & 1 == 1
+    flags = bits.T[: size[0], :, None] >> jnp.arange(WORD, dtype=jnp.uint32)[None, None] & 1 == 1
     return flags.reshape(size[0], -1)[:, : size[1]]
 
 
@@ -75,25 +81,30 @@ def _in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
     )
 
 
-def _edges(boxes: Boxes) -> list[Float[Array, " boxes"]]:
-    """A box is where two strips overlap. Each has a slope, and half its extent along a row."""
+def _edges(boxes: Boxes) -> Float[Array, "boxes 7"]:
+    """A box is where two strips overlap: one between its ends, and one between its sides.
+
+    This gives its row, and for each strip the slope, and where it starts and stops in that row.
+    """
     down, right = (
         jnp.where(jnp.abs(x) < LEAST_SLOPE, LEAST_SLOPE, x) for x in (boxes.down, boxes.right)
     )
-    ends = [-down / right, boxes.length / 2 / jnp.abs(right)]
-    sides = [right / down, boxes.width / 2 / jnp.abs(down)]
-    return [boxes.row, boxes.column, *ends, *sides]
+    middle = boxes.column + 0.5  # so that rounding finds the first centre beyond an edge
+    ends, sides = boxes.length / 2 / jnp.abs(right), boxes.width / 2 / jnp.abs(down)
+    strips = [-down / right, middle - ends, middle + ends]
+    strips += [right / down, middle - sides, middle + sides]
+    return jnp.stack([boxes.row, *strips], axis=1)
 
 
-def _spans(edges: Float[Array, "6"], shown: Array, size: Size) -> Bits:
-    row, column, slope, half, other_slope, other_half = edges
-    down = jnp.arange(size[0], dtype=jnp.float32) - row
-    start = column + jnp.maximum(down * slope - half, down * other_slope - other_half)
-    stop = column + jnp.minimum(down * slope + half, down * other_slope + other_half)
-    first = jnp.arange(0, size[1], WORD, dtype=jnp.float32)[:, None]
+def _covered(edges: Float[Array, "7"], shape: tuple[int, ...]) -> Bits:
+    down = jnp.arange(shape[1], dtype=jnp.float32)[None] - edges[0]
+    first = ROUNDED_ZERO + WORD * jnp.arange(shape[0], dtype=jnp.int32)[:, None]
 
-    def from_column(column: Float[Array, " height"]) -> Bits:
-        shift = jnp.clip(jnp.ceil(column[None] - first), 0, WORD).astype(jnp.int32)
-        return jnp.uint32(0xFFFFFFFF) << shift.astype(jnp.uint32)
+    def column(slope: int, at: int) -> Int[Array, "1 rows"]:
+        return jax.lax.bitcast_convert_type(edges[slope] * down + edges[at] + ROUNDER, jnp.int32)
 
-    return jnp.where(shown, from_column(start) & ~from_column(stop), 0)
+    def from_column(column: Int[Array, "1 rows"]) -> Bits:
+        return jnp.uint32(0xFFFFFFFF) << (jnp.maximum(column, first) - first).astype(jnp.uint32)
+
+    start, stop = jnp.maximum(column(1, 2), column(4, 5)), jnp.minimum(column(1, 3), column(4, 6))
+    return from_column(start) & ~from_column(stop)

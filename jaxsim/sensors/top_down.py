@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt
+from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt, field_validator
 
 from jaxsim.arrays import Flags, Index, cos_sin, into_frame
@@ -38,17 +38,6 @@ class TopDown(Settings):
     def _ground_layer(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
         name = f"{'marked' if marked else 'bare'} ground at {self.scale!r} m"
         return name, partial(ground.ground_layer, scale=self.scale, marked=marked)
-
-    def _codes(self, tiles: ground.Ground, map: Index, ego: Vehicles) -> UInt[Array, "h w"]:
-        """What is on the ground at the centre of each pixel."""
-        ahead, left = (
-            ((side - 1) / 2 - jnp.arange(side, dtype=jnp.float32)) * self.scale
-            for side in self.size
-        )
-        cos, sin = cos_sin(ego.heading)
-        x = (ego.x + ahead * cos)[:, None] - (left * sin)[None]
-        y = (ego.y + ahead * sin)[:, None] + (left * cos)[None]
-        return ground.codes_at(tiles, x, y, map)
 
     def _pixels(
         self, x: Float[Array, "*n"], y: Float[Array, "*n"], ego: Vehicles

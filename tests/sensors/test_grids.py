@@ -11,7 +11,11 @@ from jaxsim.sensors import raster
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
 from tests.support import boxes, exact_surface, needs_maps, points_on_lanes, road_of
 
-codes_at = jax.jit(ground.codes_at)
+
+@jax.jit
+def codes_at(tiles, x, y):
+    """Each point as an image of one pixel."""
+    return jax.vmap(lambda *at: ground.codes_around(tiles, 0, *at, 0.0, (1, 1))[0, 0])(x, y)
 
 
 @pytest.mark.parametrize(
@@ -22,7 +26,7 @@ def test_the_tiles_are_small_and_hold_the_lanes_and_junctions(name):
     (tiles,) = (build(road) for build in DrivableSensor().layers().values())
     assert sum(x.nbytes for x in jax.tree.leaves(tiles)) < 20e6
     points = points_on_lanes(road.graphs[0], 4000, random)[1] + random.normal(0, 3, (4000, 2))
-    paved = np.asarray(codes_at(tiles, *np.float32(points.T), 0)) == ground.ROAD
+    paved = np.asarray(codes_at(tiles, *np.float32(points.T))) == ground.ROAD
     surface = shapely.STRtree(exact_surface(road.graphs[0]))
     away = surface.query_nearest(shapely.points(points), return_distance=True, all_matches=False)[1]
     assert away[paved].max() < 0.5 and 0.1 < paved.mean() < 0.9
