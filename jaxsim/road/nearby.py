@@ -2,16 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxsim.arrays import Index, Scalar, materialise, take, take_each
-
-LANE, JUNCTION_LANE, ROAD_EDGE = 1, 2, 3  # the kinds of piece; 0 is left for padding
-GROUP = 32  # XLA's CPU compiler writes out the whole input of a reduction over a longer axis
 
 
 class Outline(struct.PyTreeNode):
@@ -41,8 +37,8 @@ class Nearby(struct.PyTreeNode):
     cell: float = struct.field(pytree_node=False)  # metres
     most: int = struct.field(pytree_node=False)  # no list is longer
 
-    def at(self, x: Scalar, y: Scalar, map: Index) -> tuple[Any, Bool[Array, " most"]]:
-        """`most` items from the start of the point's list, and which of them belong to it."""
+    def at(self, x: Scalar, y: Scalar, map: Index) -> "Listing":
+        """The list of the cell that holds the point."""
         grid = take_each(self.grids, map)
 
         def steps(metres: Scalar, corner: Scalar, cells: Index) -> Index:
@@ -53,10 +49,23 @@ class Nearby(struct.PyTreeNode):
         column, row = steps(x, grid.x, grid.columns), steps(y, grid.y, grid.rows)
         cell = grid.first_cell + row * grid.columns + column
         start = take(self.starts, cell)
-        start, count = materialise((start, take(self.starts, cell + 1) - start))
+        return Listing(self, *materialise((start, take(self.starts, cell + 1) - start)))
+
+
+class Listing:
+    """One cell's list. A read gives `most` items, so it runs on into the lists that follow."""
+
+    def __init__(self, lists: Nearby, start: Index, count: Index) -> None:
+        self.listed: Bool[Array, " most"] = jnp.arange(lists.most, dtype=jnp.int32) < count
+        self._lists, self._start, self._reads = lists, start, 0
+
+    def read(self, name: str) -> Shaped[Array, " most"]:
+        """One field. Read it afresh for each result, and XLA does both in one pass.
+
+        A gather with two uses is written out first. The bound, which changes nothing, keeps XLA
+        from merging two reads into one.
+        """
+        self._reads += 1
+        start, size = jnp.maximum(self._start, -self._reads)[None], (self._lists.most,)
         axes = lax.GatherDimensionNumbers((0,), collapsed_slice_dims=(), start_index_map=(0,))
-        items = jax.tree.map(
-            lambda field: lax.gather(field, start[None], axes, (self.most,), mode="clip"),
-            self.items,
-        )
-        return items, jnp.arange(self.most, dtype=jnp.int32) < count
+        return lax.gather(getattr(self._lists.items, name), start, axes, size, mode="clip")

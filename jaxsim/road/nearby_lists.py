@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.road.compiler.centrelines import Indices, expand, runs
-from jaxsim.road.compiler.tiling import away_from
-from jaxsim.road.nearby import GROUP, Grids, Nearby, Outline
+from jaxsim.road.compiler.tiling import VECTOR, away_from
+from jaxsim.road.nearby import Grids, Nearby, Outline
+from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
 from jaxsim.road.pieces import Pieces, edge_pieces, joined, lane_pieces
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import table
@@ -36,7 +37,7 @@ def edges_in_range(road: RoadMap, reach: float) -> Nearby:
     x, y = np.where(is_end[:, None], end[pair], start[pair]).T
     most_edges = int(runs(cell[pair])[1].max()) - 1
     outline = table(Outline, x=x, y=y, continues=is_end == 0)
-    return pairs.lists(cell[pair], outline, -(-most_edges // GROUP) * GROUP + 1)
+    return pairs.lists(cell[pair], outline, -(-most_edges // VECTOR) * VECTOR + 1)
 
 
 def nearest_pieces(
@@ -55,12 +56,18 @@ def nearest_pieces(
     order = order[expand(runs(pairs.cell[order])[1])[1] < count]
 
     (x, y), (dx, dy) = (pieces.start + pieces.end).T / 2, (pieces.end - pieces.start).T
-    size = np.hypot(dx, dy)
-    reals = {"x": x, "y": y, "cos": dx / size, "sin": dy / size, "length": size}
-    reals |= {"width": pieces.width, "speed_limit": pieces.speed_limit}
-    fields = table(dict, **reals, id=np.arange(len(x))) | {"kind": pieces.kind.astype(np.int32)}
+    length = np.hypot(dx, dy)
+    packed = table(
+        PackedPieces,
+        x=x,
+        y=y,
+        direction=pack(dx / length, dy / length, DIRECTION, DIRECTION),
+        size=pack(length, pieces.width, piece_length / STEPS, WIDTH),
+        rules=pack(pieces.speed_limit, pieces.kind, SPEED, 1),
+        id=np.arange(len(x)),
+    )
     piece = pairs.piece[order]
-    return pairs.lists(pairs.cell[order], {name: x[piece] for name, x in fields.items()}, count)
+    return pairs.lists(pairs.cell[order], jax.tree.map(lambda field: field[piece], packed), count)
 
 
 class _Pairs:

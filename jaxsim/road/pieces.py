@@ -9,7 +9,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.road.compiler.tiling import Points
-from jaxsim.road.nearby import JUNCTION_LANE, LANE, ROAD_EDGE
+from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
 
 SHORTEST = 1e-6  # metres; less has no direction
 

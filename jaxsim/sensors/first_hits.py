@@ -1,8 +1,11 @@
-"""How far each ray of a fan goes before it meets a road edge, or a vehicle."""
+"""How far each ray of a fan goes before it meets a road edge, or a vehicle.
 
-from functools import partial
-from math import prod
-from typing import Any
+Everything that depends only on an edge is worked out first. That leaves eight cheap operations, and
+no division, for each pair of a line and an edge. A line serves a ray and the one opposite to it.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,91 +13,127 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import Flags, Scalar, materialise
-from jaxsim.road.nearby import GROUP, Outline
+from jaxsim.arrays import Flags, Scalar, cos_sin, into_frame, materialise
+from jaxsim.road.nearby import Outline
 from jaxsim.road.tables import ENDLESS
-from jaxsim.sensors.rays import box_entry
 from jaxsim.vehicles import Vehicles
 
 QUARTER_TURN, HALF_TURN = 1 << 30, np.int32(-(1 << 31))  # as bearings
-EDGE_ON = 2e-5  # radians; across an edge that looks thinner, rounding would decide the distance
+END_ON = 2e-5  # radians; across an edge that looks thinner, rounding would decide the distance
 TINY = 1e-9
+GROUP = 32  # XLA's CPU compiler writes out the whole input of a reduction over a longer axis
+UNROLLED = 24  # groups that are combined elementwise, which costs half as much as reducing each
 
-Rays = Float[Array, " rays"]
-PER_RAY = (slice(None), None, None, None)  # lines a ray's value up with `_grouped` targets
+Values = Float[Array, " n"]
+BothWays = Float[Array, "2 rays"]  # along each ray, and opposite to it
 
 
-def to_vehicles(x: Scalar, y: Scalar, dx: Rays, dy: Rays, vehicles: Vehicles, seen: Flags) -> Rays:
-    """The distance from (x, y) along each unit vector to the first box, or `ENDLESS`."""
+class Sighted(NamedTuple):
+    """Points or directions, from the origin of the rays."""
+
+    x: Values
+    y: Values
+    bearing: Int[Array, " n"]  # grows with the angle, and overflows after exactly one turn
+
+
+class _Edges(NamedTuple):
+    """Each lies on a x + b y = 1, so a unit vector meets it at 1 / distance = a dx + b dy."""
+
+    a: Values
+    b: Values
+    start: Int[Array, " n"]  # the bearings of its ends
+    end: Int[Array, " n"]
+
+
+def sighted(x: Values, y: Values) -> Sighted:
+    x, y = materialise((x, y))
+    part = lax.stop_gradient(y / (abs(x) + abs(y) + TINY) * QUARTER_TURN).astype(jnp.int32)
+    return Sighted(x, y, materialise(jnp.where(x < 0, HALF_TURN - part, part)))
+
+
+def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
+    """The distance from (x, y) along each unit vector to the first edge, or `ENDLESS`."""
+    vertices = sighted(outline.x - x, outline.y - y)
+    start, end = (Sighted(*(x[part] for x in vertices)) for part in (np.s_[:-1], np.s_[1:]))
+    return _first(rays, _edges(start, end, outline.continues[:-1]))
+
+
+def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: Flags) -> BothWays:
+    """The same for boxes, and 0 from inside one. Only the sides at the nearest corner can show."""
     if not len(seen):
-        return jnp.full_like(dx, ENDLESS)
-    vehicles, seen = _grouped((vehicles, seen))
-    entry = box_entry(x, y, dx[PER_RAY], dy[PER_RAY], vehicles)
-    return _extreme(jnp.where(seen, entry, ENDLESS), jnp.min)
+        return jnp.full((2, len(rays.x)), ENDLESS, jnp.float32)
+    cos, sin = cos_sin(vehicles.heading)
+    x, y = vehicles.x - x, vehicles.y - y
+    ahead, left = into_frame(x, y, cos, sin)
+    half_length, half_width = vehicles.length / 2, vehicles.width / 2
+    along = jnp.where(ahead < 0, half_length, -half_length)
+    across = jnp.where(left < 0, half_width, -half_width)
+    nearest, *others = (
+        sighted(x + a * cos - b * sin, y + a * sin + b * cos)
+        for a, b in ((along, across), (-along, across), (along, -across))
+    )
+    inside = (seen & (abs(ahead) <= half_length) & (abs(left) <= half_width)).any()
+    return jnp.where(inside, 0, _first(rays, *(_edges(nearest, end, seen) for end in others)))
 
 
-def to_edges(
-    x: Scalar, y: Scalar, dx: Rays, dy: Rays, outline: Outline, listed: Bool[Array, " vertices"]
-) -> Rays:
-    """The distance from (x, y) along each unit vector to the first edge, or `ENDLESS`.
-
-    Each vertex is on one side of a ray or the other, so no ray slips between two edges.
-    """
-    vertex_x, vertex_y = materialise((outline.x - x, outline.y - y))
-    bearing = materialise(_bearing(vertex_x, vertex_y))
-    a, b = _lines(vertex_x, vertex_y, (outline.continues & listed)[:-1])
-    a, b, start, end = _grouped((a, b, bearing[:-1], bearing[1:]))
-    ray = materialise(_bearing(dx, dy))[PER_RAY]
-    crosses = (ray - start) ^ (ray - end) < 0  # ahead or behind; behind, the inverse is negative
-    inverse = _extreme(jnp.where(crosses, a * dx[PER_RAY] + b * dy[PER_RAY], 0), jnp.max)
-    return 1 / jnp.maximum(inverse, 1 / ENDLESS)
-
-
-def _bearing(x: Float[Array, " n"], y: Float[Array, " n"]) -> Int[Array, " n"]:
-    """A number that grows with the angle of (x, y), and overflows after exactly one turn."""
-    x, y = lax.stop_gradient((x, y))
-    part = (y / (abs(x) + abs(y) + TINY) * QUARTER_TURN).astype(jnp.int32)
-    return jnp.where(x < 0, HALF_TURN - part, part)
-
-
-def _lines(
-    x: Float[Array, " vertices"], y: Float[Array, " vertices"], real: Bool[Array, " edges"]
-) -> tuple[Float[Array, " edges"], Float[Array, " edges"]]:
-    """Each edge as a x + b y = 1, so a unit vector meets it at 1 / distance = a dx + b dy.
-
-    An edge that is seen end on becomes a line through its nearer end, square to the ray.
-    """
-    x0, y0, x1, y1 = x[:-1], y[:-1], x[1:], y[1:]
+def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
+    """An edge that is seen end on becomes a line through its nearer end, square to the ray."""
+    (x0, y0, _), (x1, y1, _) = start, end
     area = x0 * (y1 - y0) - y0 * (x1 - x0)
-    end_on = abs(area) < EDGE_ON * (x0 * x1 + y0 * y1)
+    end_on = abs(area) < END_ON * (x0 * x1 + y0 * y1)
     nearer = x0**2 + y0**2 < x1**2 + y1**2
     near_x, near_y = jnp.where(nearer, x0, x1), jnp.where(nearer, y0, y1)
     scale = jnp.where(end_on, near_x**2 + near_y**2, area)
-    scale = jnp.where(abs(scale) < TINY, TINY, scale)
+    scale = jnp.where(real & (abs(scale) > TINY), scale, TINY)
     a, b = jnp.where(end_on, near_x, y1 - y0), jnp.where(end_on, near_y, x0 - x1)
-    return jnp.where(real, a, 0) / scale, jnp.where(real, b, 0) / scale
+    a, b = jnp.where(real, a, 0) / scale, jnp.where(real, b, 0) / scale
+    return _Edges(a, b, start.bearing, end.bearing)
 
 
-def _grouped(targets: Any) -> Any:
-    """Each array as `[1, blocks, groups, GROUP]`, padded with zeros, so that no axis is long."""
-
-    def fold(field: Array) -> Array:
-        blocks = -(-len(field) // GROUP**2)
-        groups = -(-len(field) // (blocks * GROUP))
-        shape = (1, blocks, groups, min(GROUP, len(field)))
-        return jnp.pad(field, (0, prod(shape) - len(field))).reshape(shape)
-
-    return jax.tree.map(fold, targets)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _extreme(values: Float[Array, "rays blocks groups group"], reduce: Any) -> Rays:
-    """`jnp.min` or `jnp.max` for each ray, if that is not negative. Integers fuse far better."""
-    bits = reduce(lax.bitcast_convert_type(values, jnp.int32), axis=(1, 2, 3))
-    return lax.bitcast_convert_type(jnp.maximum(bits, 0), jnp.float32)
+def _first(rays: Sighted, *lists: _Edges) -> BothWays:
+    """A vertex is on one side of a ray or the other, so no ray slips between two edges."""
+    dx, dy, ray = (field[:, None, None] for field in rays)
+    inverses = [
+        # The ends must be on opposite sides. If the edge is behind, the inverse is negative.
+        jnp.where((ray - start) ^ (ray - end) < 0, a * dx + b * dy, 0)
+        for edges in lists
+        for a, b, start, end in _in_parts(edges)
+    ]
+    return 1 / jnp.maximum(_extremes(inverses), 1 / ENDLESS)
 
 
-@_extreme.defjvp
-def _extreme_jvp(reduce: Any, primals: Any, tangents: Any) -> tuple[Rays, Rays]:
-    _, tangent = jax.jvp(partial(reduce, axis=(1, 2, 3)), primals, tangents)
-    return _extreme(primals[0], reduce), tangent
+def _in_parts(edges: _Edges) -> list[_Edges]:
+    """Parts of one shape, `[1, groups, GROUP]`. The last two overlap, as padding would be slow."""
+    count = len(edges.a)
+    groups, group = -(-count // (UNROLLED * GROUP)), min(count, GROUP)
+    size = groups * group
+    return [
+        _Edges(*(field[first : first + size].reshape(1, groups, group) for field in edges))
+        for first in (*range(0, count - size, size), count - size)
+    ]
+
+
+@jax.custom_jvp
+def _extremes(parts: list[Float[Array, "rays groups group"]]) -> BothWays:
+    """The size of each ray's most positive and most negative value, or 0, in one pass.
+
+    The first has the greatest bits as a signed integer, and the second as an unsigned one.
+    """
+    kinds = (np.int32, np.uint32)
+    signed, unsigned = lax.reduce(
+        [reduce(jnp.maximum, [lax.bitcast_convert_type(x, kind) for x in parts]) for kind in kinds],
+        [kind(0) for kind in kinds],
+        lambda these, those: list(map(jnp.maximum, these, those)),
+        (1, 2),
+    )
+    ahead, behind = (lax.bitcast_convert_type(bits, jnp.float32) for bits in (signed, unsigned))
+    return jnp.stack([ahead, jnp.maximum(-behind, 0)])
+
+
+@_extremes.defjvp
+def _extremes_jvp(primals: Any, tangents: Any) -> tuple[BothWays, BothWays]:
+    def plainly(parts: list[Array]) -> BothWays:
+        values = jnp.concatenate(parts, axis=1)
+        return jnp.stack([values.max(axis=(1, 2)), -values.min(axis=(1, 2))])
+
+    return _extremes(*primals), jax.jvp(plainly, primals, tangents)[1]

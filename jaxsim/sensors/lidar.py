@@ -14,9 +14,9 @@ from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
-from jaxsim.road.nearby import Nearby
+from jaxsim.road.nearby import Nearby, Outline
 from jaxsim.sensors.base import Feature
-from jaxsim.sensors.first_hits import to_edges, to_vehicles
+from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -43,7 +43,7 @@ class LidarSensor(Settings):
     @property
     def angles(self) -> Float[np.ndarray, " rays"]:
         """Of each ray, anticlockwise from straight ahead."""
-        if self.field_of_view > tau - ROUNDED or self.rays == 1:  # the two ends are one ray
+        if self._all_round or self.rays == 1:
             return (np.arange(self.rays) - self.rays // 2) * tau / self.rays
         return np.linspace(-0.5, 0.5, self.rays) * self.field_of_view
 
@@ -60,26 +60,34 @@ class LidarSensor(Settings):
         return {self._layer: partial(edges_in_range, reach=self.range)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        paired = self._all_round and self.rays % 2 == 0  # the second half is opposite the first
+        angles = self.angles[: self.rays // 2] if paired else self.angles
+        ahead, left = (jnp.asarray(part(angles), jnp.float32) for part in (np.cos, np.sin))
         cos, sin = cos_sin(ego.heading)
-        ahead, left = (jnp.asarray(part(self.angles), jnp.float32) for part in (np.cos, np.sin))
-        fan = (ego.x, ego.y, *materialise(into_frame(ahead, left, cos, -sin)))
+        fan = (ego.x, ego.y, sighted(*into_frame(ahead, left, cos, -sin)))
 
         everyone, wheeled = state.vehicles, state.roles.wheeled
         seen = everyone.present & (jnp.arange(len(everyone.x), dtype=jnp.int32) != index)
         seen &= ~on_different_levels(ego.deck, everyone.deck)
-        casts = {
-            "vehicle": lambda: to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
-            "pedestrian": lambda: to_vehicles(*fan, *rows((everyone, seen), wheeled)),
-            "road_edge": lambda: to_edges(
-                *fan, *road.layers[self._layer].at(ego.x, ego.y, state.map)
-            ),
+        found = {
+            "vehicle": to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
+            "pedestrian": to_vehicles(*fan, *rows((everyone, seen), wheeled)),
         }
+        if "road_edge" in self.targets:
+            near = road.layers[self._layer].at(ego.x, ego.y, state.map)
+            outline = Outline(near.read("x"), near.read("y"), near.read("continues") & near.listed)
+            found["road_edge"] = to_outline(*fan, outline)
+
+        found = materialise({name: x.ravel() if paired else x[0] for name, x in found.items()})
         distance, hit = jnp.full(self.rays, self.range, jnp.float32), jnp.int32(-1)
         for number, name in enumerate(self.targets):
-            found = materialise(casts[name]())
-            hit = jnp.where(found < distance, number, hit)
-            distance = jnp.minimum(found, distance)
+            hit = jnp.where(found[name] < distance, number, hit)
+            distance = jnp.minimum(found[name], distance)
         return {"distance": distance} | {name: hit == n for n, name in enumerate(self.targets)}
+
+    @property
+    def _all_round(self) -> bool:
+        return self.field_of_view > tau - ROUNDED
 
     @property
     def _layer(self) -> str:

@@ -12,12 +12,13 @@ from pydantic import Field
 from jaxsim.arrays import Index, cos_sin, into_frame
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.road.nearby import ROAD_EDGE, Nearby
+from jaxsim.road.nearby import Nearby
+from jaxsim.road.packed_pieces import DIRECTION, ROAD_EDGE, SPEED, STEPS, WIDTH, high_half, low_half
 from jaxsim.sensors.base import Feature
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
-ROUNDING = 1.001  # allows for that of the rotation
+ROUNDING = 1.001  # widens the bounds
 
 
 class SegmentSensor(Settings):
@@ -44,7 +45,7 @@ class SegmentSensor(Settings):
             "y": position,
             "cos": direction,
             "sin": direction,
-            "length": Feature(shape, low=0, high=float(np.float32(self.piece_length))),
+            "length": Feature(shape, low=0, high=self.piece_length * ROUNDING),
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
             "kind": Feature(shape, np.int32, 0, ROAD_EDGE),
@@ -57,11 +58,28 @@ class SegmentSensor(Settings):
         return {self._layer: partial(nearest_pieces, **self._listing)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        piece, valid = road.layers[self._layer].at(ego.x, ego.y, state.map)
+        near = road.layers[self._layer].at(ego.x, ego.y, state.map)
         facing = cos_sin(ego.heading)
-        x, y = into_frame(piece["x"] - ego.x, piece["y"] - ego.y, *facing)
-        cos, sin = into_frame(piece["cos"], piece["sin"], *facing)
-        features = piece | {"x": x, "y": y, "cos": cos, "sin": sin}
+
+        def position() -> tuple[Array, Array]:
+            return into_frame(near.read("x") - ego.x, near.read("y") - ego.y, *facing)
+
+        def direction() -> tuple[Array, Array]:
+            words = near.read("direction")
+            return into_frame(high_half(words, DIRECTION), low_half(words, DIRECTION), *facing)
+
+        features = {
+            "x": position()[0],
+            "y": position()[1],
+            "cos": direction()[0],
+            "sin": direction()[1],
+            "length": high_half(near.read("size"), self.piece_length / STEPS),
+            "width": low_half(near.read("size"), WIDTH),
+            "speed_limit": high_half(near.read("rules"), SPEED),
+            "kind": near.read("rules") & 0xFFFF,
+            "id": near.read("id"),
+        }
+        valid = near.listed
         return {name: jnp.where(valid, x, 0) for name, x in features.items()} | {"valid": valid}
 
     @property

@@ -9,7 +9,7 @@ import jaxsim
 from jaxsim.config import checked
 from jaxsim.road.levels import DECK_BITS
 from jaxsim.road.nearby import Outline
-from jaxsim.sensors.first_hits import to_edges
+from jaxsim.sensors.first_hits import sighted, to_outline
 from jaxsim.sensors.lidar import LidarSensor
 from tests.sensors.by_shapely import (
     AGENTS,
@@ -102,7 +102,7 @@ def test_none_of_very_many_edges_is_dropped():
     angle = np.linspace(0, 2 * pi, 2501)
     circle = Outline(np.float32(20 * np.cos(angle)), np.float32(20 * np.sin(angle)), angle < 7)
     dx, dy = np.float32([np.cos(LIDAR.angles + 0.01), np.sin(LIDAR.angles + 0.01)])
-    distance = jax.jit(to_edges)(np.float32(0), np.float32(0), dx, dy, circle, circle.continues)
+    distance = jax.jit(lambda: to_outline(0.0, 0.0, sighted(dx, dy), circle))()
     np.testing.assert_allclose(distance, 20, atol=1e-3)
 
 

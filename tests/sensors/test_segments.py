@@ -7,7 +7,7 @@ import shapely
 
 import jaxsim
 from jaxsim.config import checked
-from jaxsim.road.nearby import JUNCTION_LANE, LANE, ROAD_EDGE
+from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.segments import SegmentSensor
 from tests.sensors.by_shapely import (
