@@ -21,8 +21,6 @@ from jaxsim.vehicles import Vehicles
 QUARTER_TURN, HALF_TURN = 1 << 30, np.int32(-(1 << 31))  # as bearings
 END_ON = 2e-5  # radians; across an edge that looks thinner, rounding would decide the distance
 TINY = 1e-9
-GROUP = 32  # XLA's CPU compiler writes out the whole input of a reduction over a longer axis
-UNROLLED = 24  # groups that are combined elementwise, which costs half as much as reducing each
 
 Values = Float[Array, " n"]
 BothWays = Float[Array, "2 rays"]  # along each ray, and opposite to it
@@ -77,44 +75,30 @@ def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: F
 
 
 def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
-    """An edge that is seen end on becomes a line through its nearer end, square to the ray."""
+    """An edge that is seen end on becomes a line through its start, square to the ray."""
     (x0, y0, _), (x1, y1, _) = start, end
     area = x0 * (y1 - y0) - y0 * (x1 - x0)
     end_on = abs(area) < END_ON * (x0 * x1 + y0 * y1)
-    nearer = x0**2 + y0**2 < x1**2 + y1**2
-    near_x, near_y = jnp.where(nearer, x0, x1), jnp.where(nearer, y0, y1)
-    scale = jnp.where(end_on, near_x**2 + near_y**2, area)
-    scale = jnp.where(real & (abs(scale) > TINY), scale, TINY)
-    a, b = jnp.where(end_on, near_x, y1 - y0), jnp.where(end_on, near_y, x0 - x1)
+    scale = jnp.where(end_on, x0**2 + y0**2, area)
+    scale = jnp.where(abs(scale) > TINY, scale, TINY)
+    a, b = jnp.where(end_on, x0, y1 - y0), jnp.where(end_on, y0, x0 - x1)
     a, b = jnp.where(real, a, 0) / scale, jnp.where(real, b, 0) / scale
     return _Edges(a, b, start.bearing, end.bearing)
 
 
 def _first(rays: Sighted, *lists: _Edges) -> BothWays:
     """A vertex is on one side of a ray or the other, so no ray slips between two edges."""
-    dx, dy, ray = (field[:, None, None] for field in rays)
+    dx, dy, ray = (field[:, None] for field in rays)
     inverses = [
         # The ends must be on opposite sides. If the edge is behind, the inverse is negative.
         jnp.where((ray - start) ^ (ray - end) < 0, a * dx + b * dy, 0)
-        for edges in lists
-        for a, b, start, end in _in_parts(edges)
+        for a, b, start, end in (_Edges(*(field[None] for field in edges)) for edges in lists)
     ]
     return 1 / jnp.maximum(_extremes(inverses), 1 / ENDLESS)
 
 
-def _in_parts(edges: _Edges) -> list[_Edges]:
-    """Parts of one shape, `[1, groups, GROUP]`. The last two overlap, as padding would be slow."""
-    count = len(edges.a)
-    groups, group = -(-count // (UNROLLED * GROUP)), min(count, GROUP)
-    size = groups * group
-    return [
-        _Edges(*(field[first : first + size].reshape(1, groups, group) for field in edges))
-        for first in (*range(0, count - size, size), count - size)
-    ]
-
-
 @jax.custom_jvp
-def _extremes(parts: list[Float[Array, "rays groups group"]]) -> BothWays:
+def _extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
     """The size of each ray's most positive and most negative value, or 0, in one pass.
 
     The first has the greatest bits as a signed integer, and the second as an unsigned one.
@@ -124,7 +108,7 @@ def _extremes(parts: list[Float[Array, "rays groups group"]]) -> BothWays:
         [reduce(jnp.maximum, [lax.bitcast_convert_type(x, kind) for x in parts]) for kind in kinds],
         [kind(0) for kind in kinds],
         lambda these, those: list(map(jnp.maximum, these, those)),
-        (1, 2),
+        (1,),
     )
     ahead, behind = (lax.bitcast_convert_type(bits, jnp.float32) for bits in (signed, unsigned))
     return jnp.stack([ahead, jnp.maximum(-behind, 0)])
@@ -134,6 +118,6 @@ def _extremes(parts: list[Float[Array, "rays groups group"]]) -> BothWays:
 def _extremes_jvp(primals: Any, tangents: Any) -> tuple[BothWays, BothWays]:
     def plainly(parts: list[Array]) -> BothWays:
         values = jnp.concatenate(parts, axis=1)
-        return jnp.stack([values.max(axis=(1, 2)), -values.min(axis=(1, 2))])
+        return jnp.stack([values.max(axis=1), -values.min(axis=1)])
 
     return _extremes(*primals), jax.jvp(plainly, primals, tangents)[1]
