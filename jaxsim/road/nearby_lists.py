@@ -11,14 +11,14 @@ from jaxsim.road.compiler.centrelines import Indices, expand, runs
 from jaxsim.road.compiler.tiling import VECTOR, away_from
 from jaxsim.road.nearby import Grids, Nearby, Outline
 from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
-from jaxsim.road.pieces import Pieces, edge_pieces, joined, lane_pieces
+from jaxsim.road.pieces import Pieces, all_pieces, edge_pieces, joined
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import table
 
 ROUNDING = 0.02  # metres by which float32 can misplace a point across a cell's border
 TOLERANCE = 0.1  # metres by which a piece may stray from the curve that it stands for
 LONGEST_EDGE = 100.0  # metres; the box round a longer one would hold many cells that are not near
-SMALLEST_CELL = 16.0  # for edges; halving it triples the memory and shortens the lists by 5%
+SMALLEST_CELL = 16.0  # for edges; half of it would triple the memory, for barely shorter lists
 MOST_CELLS = 1 << 28
 MOST_PAIRS = 1 << 25  # of a cell and a piece on one map; each takes about 100 bytes to sort
 
@@ -44,12 +44,7 @@ def nearest_pieces(
     road: RoadMap, count: int, radius: float, piece_length: float, cell: float
 ) -> Nearby:
     """For each cell, the `count` pieces of road that are nearest its centre, nearest first."""
-    maps = [
-        joined(
-            lane_pieces(graph, piece_length, TOLERANCE), edge_pieces(graph, piece_length, TOLERANCE)
-        )
-        for graph in road.graphs
-    ]
+    maps = [all_pieces(graph, piece_length, TOLERANCE) for graph in road.graphs]
     pairs, pieces = _Pairs(maps, radius, cell), joined(*maps)
     bits = pairs.distance.view(np.int32)  # these sort as the distances do
     order = np.argsort(pairs.cell << 32 | bits, kind="stable")
@@ -105,7 +100,7 @@ class _Pairs:
         if self._cells + columns * rows > MOST_CELLS or size.prod(axis=1).sum() > MOST_PAIRS:
             raise InputError(
                 f"the map is too large to list the road within {self._reach:g} m of every "
-                f"{side:g} m cell; let the sensor see less far, or give it a larger `cell`"
+                f"{side:g} m cell; let the sensor see less far, or give segments a larger `cell`"
             )
         piece, number = expand(size.prod(axis=1))
         row, column = np.divmod(number, size[piece, 0])

@@ -30,7 +30,11 @@ def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pie
     return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE))
 
 
-def lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+def all_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+    return joined(_lane_pieces(graph, longest, tolerance), edge_pieces(graph, longest, tolerance))
+
+
+def _lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
     """The centrelines in driving order, but for seams, which have no surface."""
     lines = Centrelines(graph)
     real = np.flatnonzero(~lines.is_seam)

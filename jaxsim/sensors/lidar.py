@@ -28,9 +28,11 @@ class LidarSensor(Settings):
     """Level rays from the agent's centre, from right to left. Each stops at the first target."""
 
     rays: PositiveInt = 64
-    range: float = Field(50.0, gt=0, le=1000)
+    range: float = Field(default=50.0, gt=0, le=1000)
     field_of_view: float = tau  # radians, centred on straight ahead
-    targets: tuple[Target, ...] = Field(("vehicle", "pedestrian", "road_edge"), min_length=1)
+    targets: tuple[Target, ...] = Field(
+        default=("vehicle", "pedestrian", "road_edge"), min_length=1
+    )
     stack: PositiveInt = 1
 
     @field_validator("field_of_view")

@@ -30,10 +30,10 @@ class SegmentSensor(Settings):
 
     entity: ClassVar[str] = "road_segment"
 
-    count: int = Field(128, ge=1, le=1 << 16)
-    radius: float = Field(50.0, gt=0, le=1000)
-    piece_length: float = Field(10.0, ge=0.5, le=1000)  # the longest
-    cell: float = Field(10.0, ge=0.5, le=1000)
+    count: int = Field(default=128, ge=1, le=1 << 16)
+    radius: float = Field(default=50.0, gt=0, le=1000)
+    piece_length: float = Field(default=10.0, ge=0.5, le=1000)  # the longest
+    cell: float = Field(default=10.0, ge=0.5, le=1000)
 
     def spec(self) -> dict[str, Feature]:
         shape = (self.count,)

@@ -6,24 +6,23 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.config import checked
-from jaxsim.road.levels import DECK_BITS
-from jaxsim.road.nearby import Outline
-from jaxsim.sensors.first_hits import sighted, to_outline
-from jaxsim.sensors.lidar import LidarSensor
-from tests.sensors.by_shapely import (
+from benchmarks.lidar_truth import (
     AGENTS,
-    MAPS,
     TOTAL,
     edges_of,
     lidar_errors,
     observe,
     observe_traced,
     scattered,
-    several_maps,
     with_layers,
     world,
 )
+from jaxsim.config import checked
+from jaxsim.road.levels import DECK_BITS
+from jaxsim.road.nearby import Outline
+from jaxsim.sensors.first_hits import sighted, to_outline
+from jaxsim.sensors.lidar import LidarSensor
+from tests.sensors.roads import MAPS, several_maps
 
 LIDAR = LidarSensor()
 BEHIND, RIGHT, AHEAD, LEFT = 0, 16, 32, 48
@@ -104,6 +103,15 @@ def test_none_of_very_many_edges_is_dropped():
     dx, dy = np.float32([np.cos(LIDAR.angles + 0.01), np.sin(LIDAR.angles + 0.01)])
     distance = jax.jit(lambda: to_outline(0.0, 0.0, sighted(dx, dy), circle))()
     np.testing.assert_allclose(distance, 20, atol=1e-3)
+
+
+def test_an_odd_fan_matches_shapely(road):
+    sensor, state = (
+        LidarSensor(rays=41, field_of_view=4),
+        scattered(road, 1, np.random.default_rng(0)),
+    )
+    np.testing.assert_allclose(sensor.angles[[0, 20, 40]], [-2, 0, 2])
+    assert not lidar_errors(sensor, road, state, observe(sensor, road, state))[1].any()
 
 
 def test_a_narrow_fan_with_chosen_targets():

@@ -6,23 +6,22 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.config import checked
-from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
-from jaxsim.sensors.lidar import LidarSensor
-from jaxsim.sensors.segments import SegmentSensor
-from tests.sensors.by_shapely import (
-    MAPS,
-    edges_of,
+from benchmarks.lidar_truth import (
     ends_of,
     observe,
     pieces_of,
     scattered,
     segment_errors,
-    several_maps,
+    stray,
     surface_of,
     with_layers,
     world,
 )
+from jaxsim.config import checked
+from jaxsim.road.packed_pieces import LANE, ROAD_EDGE
+from jaxsim.sensors.lidar import LidarSensor
+from jaxsim.sensors.segments import SegmentSensor
+from tests.sensors.roads import MAPS, several_maps
 from tests.support import KEY, centrelines
 
 SENSOR = SegmentSensor(count=100)
@@ -45,7 +44,7 @@ def test_the_list_holds_what_is_promised(road, pieces, map):
     for _ in range(5):
         state = scattered(road, map, random)
         seen = observe(SENSOR, road, state)
-        misplaced, left_out, farthest = segment_errors(SENSOR, pieces, state, seen)
+        misplaced, left_out, farthest = segment_errors(pieces, state, seen)
         full = seen["valid"].all(axis=1)
         assert misplaced.max() < 1e-3
         assert (left_out[~full] > SENSOR.radius).all()
@@ -61,24 +60,27 @@ def test_the_list_holds_what_is_promised(road, pieces, map):
 @pytest.mark.parametrize("map", MAPS)
 def test_pieces_cover_the_lanes_and_edges_and_nothing_else(road, pieces, map):
     graph, own = road.graphs[map], pieces[map]
-    lines = shapely.linestrings(np.stack([own.start, own.end], axis=1))
-    real = np.array([not lane.seam and lane.length > 0 for lane in graph.lanes])
-    inside = np.array([lane.junction is not None for lane in graph.lanes])
-    sources = {
-        LANE: centrelines(graph)[real & ~inside],
-        JUNCTION_LANE: centrelines(graph)[real & inside],
-        ROAD_EDGE: edges_of(graph).geometries,
-    }
-    for kind, source in sources.items():
-        for these, those in ((source, lines[own.kind == kind]), (lines[own.kind == kind], source)):
-            points = shapely.points(shapely.get_coordinates(shapely.segmentize(these, 4)))
-            near = shapely.STRtree(those).query(points, "dwithin", 0.101)[0]
-            assert len(set(near)) == len(points)
-
-    edge = (own.kind == ROAD_EDGE) & (shapely.length(lines) > 5)
+    assert stray(graph, own) < 0.101
+    edge = (own.kind == ROAD_EDGE) & (np.hypot(*(own.end - own.start).T) > 5)
     start, end = own.start[edge] @ [1, 1j], own.end[edge] @ [1, 1j]
     left = (start + end) / 2 + 0.2j * np.sign(end - start)
     assert shapely.contains_xy(surface_of(graph), left.real, left.imag).all()
+
+
+@pytest.mark.parametrize("map", MAPS)
+def test_a_piece_of_lane_has_its_lanes_direction_width_and_limit(road, map):
+    graph, state = road.graphs[map], scattered(road, map, np.random.default_rng(0))
+    seen = observe(SENSOR, road, state)
+    chosen = (seen["kind"] == LANE) & (seen["length"] > 5)
+    ends, lines = ends_of(state, seen)[chosen], centrelines(graph)
+    middle = shapely.points(ends.real.mean(axis=1), ends.imag.mean(axis=1))
+    piece, lane = shapely.STRtree(lines).query(middle, "dwithin", 0.101)
+    lane_ends = shapely.points(ends.real, ends.imag)[piece]
+    fits = np.diff(shapely.line_locate_point(lines[lane, None], lane_ends))[:, 0] > 0
+    for name, values in (("width", "widths"), ("speed_limit", "speed_limit")):
+        expected = np.array([np.mean(getattr(x, values)) for x in graph.lanes])[lane]
+        fits &= abs(seen[name][chosen][piece] - expected) < 0.0051
+    assert len(set(piece[fits])) == chosen.sum() > 100
 
 
 def test_a_known_road_from_a_known_pose(road):
