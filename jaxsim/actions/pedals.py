@@ -5,7 +5,6 @@ from typing import Any
 import jax.numpy as jnp
 from pydantic import NonNegativeFloat
 
-from jaxsim.actions import holding
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Scalar
@@ -37,12 +36,12 @@ class PedalActions(Settings, ActionSpace):
         return Control(push, action[2] * vehicle.max_steering), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = holding.steady(road, vehicle, intent)
-        rolling = (vehicle.speed > 0) | (wish.acceleration > 0)
-        push = wish.acceleration + jnp.where(rolling, self._coasting(vehicle), 0)
+        rolling = (vehicle.speed > 0) | (intent.acceleration > 0)
+        push = intent.acceleration + jnp.where(rolling, self._coasting(vehicle), 0)
         throttle = jnp.clip(push / vehicle.max_acceleration, 0, 1)
         brake = jnp.clip(-push / vehicle.max_braking, 0, 1)
-        return jnp.stack([throttle, brake, wish.steering / vehicle.max_steering])
+        steer = jnp.clip(intent.steering / vehicle.max_steering, -1, 1)
+        return jnp.stack([throttle, brake, steer])
 
     def _coasting(self, vehicle: Vehicles) -> Scalar:
         return self.rolling_resistance * GRAVITY + self.drag * vehicle.speed**2

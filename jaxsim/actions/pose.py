@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from flax import struct
 from pydantic import Field, PositiveFloat
 
-from jaxsim.actions import holding
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Flag, Scalar, cos_sin, into_frame, where_each, wrap_angle
@@ -77,8 +76,7 @@ class PoseActions(Settings, ActionSpace):
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Anchor, intent: Intent
     ) -> Action:
-        wish = holding.steady(road, vehicle, intent)
-        end = holding.foreseen(vehicle, wish, jnp.float32(self.horizon))
+        end = aiming.foreseen(vehicle, intent, jnp.float32(self.horizon))
         pose = (end.x, end.y, end.heading)
         return jnp.stack(pose if self.relative else _in_the_world(vehicle, *pose))
 

@@ -6,16 +6,17 @@ from typing import Any
 import jax.numpy as jnp
 from pydantic import PositiveFloat
 
-from jaxsim.actions import holding
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.direct import acceleration_of, fractions_of
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Scalar
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
+from jaxsim.traffic import Intent, autopilot
 from jaxsim.vehicles import Control, Vehicles, bicycle
 
+LONGEST_HOLD = 0.5  # seconds for which the autopilot's action may be held
+CATCH_UP = 3.0  # the autopilot's rate for each unit of error; 2 / LONGEST_HOLD would oscillate
 SLOWEST = 3.0  # m/s; below this, lateral jerk turns the wheels as it would at this speed
 
 
@@ -34,8 +35,8 @@ class SteeringRateActions(ActionSpace):
         return Control(acceleration_of(vehicle, action[0]), steering), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = holding.steady(road, vehicle, intent)
-        rate = holding.CATCH_UP * (wish.steering - vehicle.steering) / vehicle.max_steering_rate
+        wish = _steady(road, vehicle, intent)
+        rate = CATCH_UP * (wish.steering - vehicle.steering) / vehicle.max_steering_rate
         return jnp.stack([fractions_of(vehicle, wish)[0], jnp.clip(rate, -1, 1)])
 
 
@@ -59,13 +60,20 @@ class JerkActions(Settings, ActionSpace):
         return Control(push, bicycle.steering_for(vehicle, curvature)), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = holding.steady(road, vehicle, intent)
+        wish = _steady(road, vehicle, intent)
         lateral = _lateral(vehicle, wish.steering) - _lateral(vehicle, vehicle.steering)
         errors = [
             (wish.acceleration - vehicle.acceleration) / self.max_jerk,
             lateral / self.max_lateral_jerk,
         ]
-        return jnp.clip(holding.CATCH_UP * jnp.stack(errors), -1, 1)
+        return jnp.clip(CATCH_UP * jnp.stack(errors), -1, 1)
+
+
+def _steady(road: RoadMap, vehicle: Vehicles, intent: Intent) -> Control:
+    """The intent, with steering that aims far enough ahead to bear the lag of a rate."""
+    steering = autopilot.steering(road, vehicle, intent.lane_change, LONGEST_HOLD)
+    lock = vehicle.max_steering
+    return Control(intent.acceleration, jnp.clip(steering, -lock, lock))
 
 
 def _squared(speed: Scalar) -> Scalar:

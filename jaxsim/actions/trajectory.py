@@ -1,11 +1,11 @@
 """Name a few timed points; a controller tracks them."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 from pydantic import Field, PositiveFloat
 
-from jaxsim.actions import holding
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.pose import Anchor
 from jaxsim.actions.spec import ActionSpec
@@ -16,6 +16,7 @@ from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, aiming
 
 PREVIEW = 0.5  # seconds ahead on the trajectory that the controller aims for
+ONWARD = 1.5  # seconds of the trajectory beyond that, which show the way in reverse
 
 
 class Plan(struct.PyTreeNode):
@@ -51,13 +52,16 @@ class TrajectoryActions(Settings, ActionSpace):
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Plan, action: Action, dt: float
     ) -> tuple[Control, Plan]:
-        origin = memory.origin
-        when = jnp.minimum(origin.age + max(PREVIEW, 2 * dt), self.points * self.interval)
-        weights = _weights(when / self.interval, self.points)
-        x, y = materialise(((weights * memory.x).sum(), (weights * memory.y).sum()))
+        origin, end = memory.origin, self.points * self.interval
+        when = jnp.minimum(origin.age + max(PREVIEW, 2 * dt), end)
+        later = jnp.minimum(when + ONWARD, end)
+        times = jnp.stack([when, jnp.maximum(later - ONWARD, 0), later])
+        weights = jax.vmap(_weights, (0, None))(times / self.interval, self.points)
+        x, y = materialise(((weights * memory.x[None]).sum(1), (weights * memory.y[None]).sum(1)))
         ahead, left, turn = origin.seen_from(vehicle)
         x, y = into_frame(x, y, *cos_sin(-turn))
-        control = aiming.towards_point(vehicle, ahead + x, left + y, when - origin.age, dt)
+        point, onward = (ahead + x[0], left + y[0]), (x[2] - x[1], y[2] - y[1])
+        control = aiming.towards_point(vehicle, point, onward, when - origin.age, dt)
         memory = memory.replace(origin=origin.replace(age=origin.age + dt))
         return origin.or_carry_on(vehicle, control), memory
 
@@ -65,7 +69,7 @@ class TrajectoryActions(Settings, ActionSpace):
         self, road: RoadMap, vehicle: Vehicles, memory: Plan, intent: Intent
     ) -> Action:
         times = self.interval * jnp.arange(1, self.points + 1, dtype=jnp.float32)
-        path = holding.foreseen(vehicle, holding.steady(road, vehicle, intent), times)
+        path = aiming.foreseen(vehicle, intent, times)
         return jnp.clip(jnp.stack([path.x, path.y], axis=1).ravel(), -self.reach, self.reach)
 
 

@@ -1,11 +1,14 @@
 """Controls that take one vehicle to a place at a time. Places are in its frame: ahead and left."""
 
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from jaxsim.arrays import Scalar, cos_sin, materialise, wrap_angle
 from jaxsim.vehicles import bicycle
 from jaxsim.vehicles.limits import clamp
 from jaxsim.vehicles.state import Control, Vehicles
+
+Vector = tuple[Scalar, Scalar]
 
 HARDEST_CORNERING = 6.0  # m/s²; an unreachable target must not throw the vehicle into a spin
 LATE_CORNERING = 3.0  # m/s²; once it is late, it slows for the turn
@@ -46,16 +49,33 @@ def towards_pose(
 
 
 def towards_point(
-    vehicle: Vehicles, ahead: Scalar, left: Scalar, time_left: Scalar, dt: float
+    vehicle: Vehicles, point: Vector, onward: Vector, time_left: Scalar, dt: float
 ) -> Control:
-    """Along the arc that takes the centre of the box through a point."""
+    """Along the arc that takes the centre of the box through a point that leads `onward`."""
+    ahead, left = point
     squared = ahead**2 + left**2 + 1e-8
     chord = jnp.sqrt(squared)
-    aim = _at_least(jnp.abs(ahead), TO_TURN, vehicle, dt)
-    curvature = materialise(2 * left / (aim**2 + left**2 + aim * vehicle.wheelbase))
+    aim = _at_least(ahead, TO_TURN, vehicle, dt)
+    forwards = 2 * left / (aim**2 + left**2 + aim * vehicle.wheelbase)
+
+    # In reverse, steering the centre is unstable. The rear axle leads, and aims beyond the point.
+    beyond = vehicle.wheelbase / 2 + _at_least(-ahead, TO_MOVE_OVER, vehicle, dt) + ahead
+    beyond /= jnp.sqrt(onward[0] ** 2 + onward[1] ** 2 + 1e-4)
+    x, y = ahead + vehicle.wheelbase / 2 + beyond * onward[0], left + beyond * onward[1]
+    backwards = 2 * y / jnp.maximum(x**2 + y**2, TO_TURN[0] ** 2)
+
+    curvature = materialise(jnp.where(ahead < 0, backwards, forwards))
     length = chord * (1 + jnp.minimum(curvature**2 * squared, 4) / 24)
     distance = length * clamp(SQUARE_ON * ahead / chord, -1, 1)
     return _control(vehicle, distance, curvature, time_left, dt)
+
+
+def foreseen(vehicle: Vehicles, control: Control, seconds: Float[Array, "*times"]) -> Vehicles:
+    """Where `control` would take the vehicle, in its present frame. Braking ends at rest."""
+    zero, lock = jnp.zeros_like(vehicle.x), vehicle.max_steering
+    steering = clamp(control.steering, -lock, lock)
+    start = vehicle.replace(x=zero, y=zero, heading=zero, steering=steering, max_reverse_speed=zero)
+    return bicycle.advance(start, control, seconds)
 
 
 def _sign(value: Scalar) -> Scalar:

@@ -43,10 +43,6 @@ def steering_for(vehicle: Vehicles, curvature: Values) -> Values:
     return jnp.arctan(2 * sin_slip / jnp.sqrt(1 - sin_slip**2))
 
 
-def lateral_acceleration(vehicle: Vehicles) -> Values:
-    return vehicle.speed**2 * 2 * slip(vehicle.steering)[1] / vehicle.wheelbase
-
-
 def advance(vehicle: Vehicles, control: Control, dt: float | Values) -> Vehicles:
     """Moves a vehicle for `dt` seconds under  ẋ = v cos(ψ + β),  ψ̇ = 2 v sin β / wheelbase.
 
