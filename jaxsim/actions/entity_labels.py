@@ -110,7 +110,8 @@ def by_head(values: Iterable[tuple[Part, Any]]) -> dict[str, Any]:
 
 
 def _index(part: Part, value: Any) -> float:
-    if part.choices is None and isinstance(value, Real):
+    low, high = part.limits
+    if part.choices is None and isinstance(value, Real) and low <= float(value) <= high:
         return float(value)
     for label, index in (part.choices or {}).items():
         if isinstance(value, str | tuple | Real | None) and label == value:

@@ -126,6 +126,7 @@ class Translation:
         self._check_heads(allowed)
         for layout in self.layouts:
             head, now = layout.head, allowed.get(layout.name, Allowed())
+            _check_allowed(layout, now)
             shape = (len(layout.columns), len(layout.labels))
             given = True if now.choices is None else now.choices
             mask = as_array(f"the choices of head {layout.name!r}", given, bool, shape)
@@ -161,6 +162,8 @@ class Translation:
         return set.intersection(*names) if names else set()
 
     def _check_heads(self, given: Mapping[str, Any]) -> None:
+        if not isinstance(given, Mapping):
+            raise InputError(f"{type(self.space).__name__} must give a dict by head")
         known = {layout.name for layout in self.layouts}
         for name in sorted(given.keys() - known):
             raise unknown_name("action head", name, known)
@@ -184,6 +187,15 @@ def _laid_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]
     return _Layout(
         name, head, first, actors, places(head.among) if isinstance(head, Select) else ()
     )
+
+
+def _check_allowed(layout: _Layout, now: Any) -> None:
+    if not isinstance(now, Allowed):
+        raise InputError(f"head {layout.name!r} is narrowed by an Allowed, not {now!r:.60}")
+    for name in ("actors", "among"):
+        if getattr(now, name) is not None and not getattr(layout, name):
+            kind = type(layout.head).__name__
+            raise InputError(f"head {layout.name!r} is a {kind}, which has no {name}")
 
 
 def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:

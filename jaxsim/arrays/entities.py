@@ -48,7 +48,11 @@ class EntitySet(struct.PyTreeNode):
         if isinstance(names, str) or len(set(names)) < len(names):
             raise InputError(f"the feature names must be a list with no repeats, not {names!r}")
         given = len(features)
-        ids = list(range(given) if ids is None else ids)
+        ids = (
+            ids.tolist()
+            if isinstance(ids, jax.Array)
+            else list(range(given) if ids is None else ids)
+        )
         visible = [True] * given if visible is None else visible
         count = given if count is None else count
         for kind, values in (("ids", ids), ("visible flags", visible)):

@@ -36,12 +36,17 @@ def _unflatten(layout: Any, children: Iterable[Array]) -> NamedArrays:
 jax.tree_util.register_pytree_with_keys(NamedArrays, _flatten_with_keys, _unflatten)
 
 
-def flatten(arrays: Mapping[str, Array | EntitySet]) -> Shaped[Array, "*batch features"]:
+def flatten(
+    arrays: Mapping[str, Array | EntitySet] | EntitySet,
+) -> Shaped[Array, "*batch features"]:
     """Joins observations into one float32 vector for each agent, or masks into one bool vector.
 
     Any leading batch axes are kept. In a plain dict, they are those of the array with fewest axes.
     An entity set gives its features and then its mask.
     """
+    arrays = {"": arrays} if isinstance(arrays, EntitySet) else arrays
+    if not isinstance(arrays, Mapping):
+        raise InputError(f"flatten takes a dict such as ts.obs, not a {type(arrays).__name__}")
     if not arrays:
         raise InputError("there is nothing to flatten")
     return _joined(_plain(arrays))

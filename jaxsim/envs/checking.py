@@ -106,14 +106,16 @@ def _check_time_step(when: str, env: Any, ts: Any) -> None:
         raise InputError(f"{when}, an agent is still active although its episode has ended")
     if not np.allclose(sum(ts.reward_terms.values()), ts.reward, TOLERANCE, TOLERANCE):
         raise InputError(f"{when}, the reward terms do not add up to the reward")
-    specs = (env.observation_spec, env.action_spec)
+    specs = (env.observation_spec, env.action_spec, getattr(env, "entity_spec", None))
     views = (ts.obs, ts.action_mask, getattr(ts, "all_entities", None))
-    for name, features, action, obs, masks, entities in _groups(env, *specs, *views):
+    for name, features, action, types, obs, masks, entities in _groups(env, *specs, *views):
         where = f"{name}{when},"
         _check_features(where, features, obs, ts.reward.shape, whole=not name)
         counts = tuple(mask.shape[-1] for mask in masks.values())
         if counts != action.branches or any(mask.dtype != bool for mask in masks.values()):
             raise InputError(f"{where} the masks must be bools for the branches {action.branches}")
+        if types is not None and types != {k: x.spec for k, x in (entities or {}).items()}:
+            raise InputError(f"{where} the entities differ from entity_spec")
         for kind, one in (entities or {}).items():
             _check_entities(f"{where} among the {kind} entities,", one)
 
@@ -139,8 +141,12 @@ def _check_features(
 
 
 def _check_entities(where: str, entities: EntitySet) -> None:
-    if (entities.ids[entities.mask] < 0).any():
-        raise InputError(f"{where} one has a negative id")
+    if entities.features.shape != (*entities.ids.shape, len(entities.names)):
+        raise InputError(f"{where} the features do not fit their names and ids")
+    if ((entities.ids >= 0) != entities.mask).any():
+        raise InputError(f"{where} an id must be 0 or more, and -1 in an empty place")
+    if entities.features[~entities.mask].any() or entities.visible[~entities.mask].any():
+        raise InputError(f"{where} an empty place has features, or is visible")
     ids = np.sort(entities.ids, axis=-1)
     if (repeated := ids[..., 1:][(ids[..., 1:] == ids[..., :-1]) & (ids[..., 1:] >= 0)]).size:
         raise InputError(f"{where} two have the id {repeated[0]}")

@@ -122,7 +122,8 @@ def _roster(scenario: Scenario) -> Roster:
             actions = Translation.of(actions, types)
         rows, dynamics = range(first, first + own.count), own.dynamics or scenario.dynamics
         groups.append(Group(name, rows, actions, sensors, dynamics, entities))
-    noise.check_names(scenario.noise, [x for g in groups for x in observing.spec(g.sensors)])
+    features = {k: x for group in groups for k, x in observing.spec(group.sensors).items()}
+    noise.check(scenario.noise, features)
     return Roster(tuple(groups))
 
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, entity_labels
 from jaxsim.actions.entity_labels import Part
 from jaxsim.arrays import EntitySet
 from jaxsim.envs.env import Env
 from jaxsim.envs.groups import ByGroup, Group
+from jaxsim.envs.observing import entity_type
 from jaxsim.envs.starts import Start
 from jaxsim.envs.timestep import TimeStep
 from jaxsim.errors import InputError
@@ -62,15 +64,19 @@ class HostEnv:
         self.env = env
         self._seen: dict[int, Observation] | None = None
 
-    def reset(self, seed: int = 0, start: Start | dict | None = None) -> dict[int, Observation]:
-        return self._shown(*self.env.reset(jax.random.key(seed), start))
+    def reset(
+        self, seed: int | PRNGKeyArray = 0, start: Start | dict | None = None
+    ) -> dict[int, Observation]:
+        key = jax.random.key(seed) if isinstance(seed, int | np.integer) else seed
+        return self._shown(*self.env.reset(key, start))
 
     def step(self, actions: Mapping[int, Mapping[str, Any]]) -> dict[int, Observation]:
         """Takes `{agent: {head: label, entity or number}}`, and gives the agents that are there.
 
         A head with several actors takes `{actor: ...}`. Whatever is left out is neutral.
         """
-        return self._shown(*self.env.step(self.state, self.to_indices(actions)))
+        indices = self.to_indices(actions)
+        return self._shown(*self.env.step(self.state, indices))
 
     def to_indices(self, actions: Mapping[int, Mapping[str, Any]]) -> ByGroup:
         """The action for `env.step` in the current state."""
@@ -127,7 +133,7 @@ class HostEnv:
 def _observation(ts: TimeStep, entities: ByGroup, group: Group, agent: int, id: int) -> Observation:
     own = tuple(group.part(x) for x in (ts.obs, ts.action_mask, entities))
     obs, masks, seen = jax.tree.map(itemgetter(agent - group.rows.start), own)
-    typed = {name for name, sensor in group.sensors if seen and hasattr(sensor, "entity")}
+    typed = {name for name, sensor in group.sensors if seen and entity_type(sensor)}
     parts = entity_labels.parts_of(group.actions, seen, list(masks.values()))
     parts = parts if ts.active[agent] else []
     return Observation(

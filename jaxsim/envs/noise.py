@@ -1,7 +1,7 @@
 """Sensor noise. It is a function of the state, so looking twice shows the same."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
@@ -38,9 +38,11 @@ def added(
     return jnp.clip(noisy, np.float32(low), np.float32(high)).astype(values.dtype)
 
 
-def check_names(amounts: Mapping[str, float], features: Collection[str]) -> None:
-    for name in amounts:
+def check(amounts: Mapping[str, float], features: Mapping[str, Feature]) -> None:
+    for name, amount in amounts.items():
         if name not in features:
             raise unknown_name("noisy feature", name, features)
         if name.endswith(".valid"):
             raise InputError(f"noise: {name} says which places are filled, and takes no noise")
+        if np.dtype(features[name].dtype) == bool and amount > 1:
+            raise InputError(f"noise: {name} is a flag, and its chance of flipping is at most 1")

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsim.actions.entity_heads import ROAD_USERS
 from jaxsim.arrays import EntitySet, EntitySpec, Flags, NamedArrays, where_each
 from jaxsim.envs import noise
 from jaxsim.envs.groups import EVERYONE, Group, Roster, Turn
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from jaxsim.envs.env import Env
 
 Sensors = tuple[tuple[str, Sensor], ...]
-MARKS = ("valid", "visible", "id")  # what an entity sensor gives beside its features
+# What an entity sensor may give beside its features, and their kinds of dtype.
+MARKS = {"valid": "b", "visible": "b", "id": "iu"}
 
 
 class View(NamedTuple):
@@ -39,10 +41,14 @@ def spec(sensors: Sensors) -> dict[str, Feature]:
     }
 
 
+def entity_type(sensor: Sensor) -> str | None:
+    return getattr(sensor, "entity", None)
+
+
 def entity_spec(sensors: Sensors) -> dict[str, EntitySpec]:
     types: dict[str, EntitySpec] = {}
     for name, sensor in sensors:
-        if (kind := getattr(sensor, "entity", None)) is None:
+        if (kind := entity_type(sensor)) is None:
             continue
         if kind in types:
             raise InputError(f"sensor {name!r} gives the entity type {kind!r}, as another does")
@@ -88,7 +94,7 @@ def observe(
         if not keys:
             continue
         read = _read(env, state, group, name, sensor, turn)
-        if group.entities and (kind := getattr(sensor, "entity", None)):
+        if group.entities and (kind := entity_type(sensor)):
             entities[kind] = _entity_set(sensor, read, present)
         for key in keys:
             full, value = f"{name}.{key}", read[key]
@@ -104,7 +110,7 @@ def observe(
 
 def entities_seen(env: "Env", state: State, group: Group, turn: Turn) -> NamedArrays:
     """The entities of the observation in this state. XLA keeps only the parts that are read."""
-    sensors = tuple((name, x) for name, x in group.sensors if hasattr(x, "entity"))
+    sensors = tuple((name, x) for name, x in group.sensors if entity_type(x))
     return without_hidden(observe(env, state, group, frozenset(spec(sensors)), turn).entities)
 
 
@@ -120,16 +126,20 @@ def _read(
     env: "Env", state: State, group: Group, name: str, sensor: Sensor, turn: Turn
 ) -> dict[str, Array]:
     """What one sensor gives for each agent of the turn, in the types of its spec, with noise."""
+    if state.tick.ndim:
+        raise InputError("this state is a batch of worlds; VecEnv.observe takes one")
     index, agents = group.rows.start + turn.rows(len(group.rows)), group.of(state.vehicles)
     read = jax.vmap(sensor.observe, (None, None, 0, 0))(env.road, state, index, turn.taken(agents))
-    _check(name, sensor.spec(), read)
+    _check(name, sensor, read)
     read = dict(read)
     for key, feature in sensor.spec().items():
         read[key] = read[key].astype(feature.dtype)
         if (full := f"{name}.{key}") in env.params.noise:
             noisy = noise.added(state, index, full, feature, read[key], env.params.noise[full])
-            padded = "valid" in sensor.spec() and read["valid"].shape == noisy.shape
-            read[key] = jnp.where(read["valid"], noisy, read[key]) if padded else noisy
+            if "valid" in read and read["valid"].shape == noisy.shape:
+                padding = ~read["valid"] & (read[key] == jnp.zeros_like(noisy))
+                noisy = jnp.where(padding, read[key], noisy)
+            read[key] = noisy
     return read
 
 
@@ -155,12 +165,23 @@ def _stacked(frames: Array, newest: Array, present: Flags, first: Flags | None) 
     return jnp.concatenate([where_each(kept, earlier, jnp.zeros_like(earlier)), newest[:, None]], 1)
 
 
-def _check(name: str, features: Mapping[str, Feature], seen: Any) -> None:
-    if not isinstance(seen, Mapping):
+def _check(name: str, sensor: Sensor, read: Any) -> None:
+    if not isinstance(read, Mapping):
         raise InputError(f"sensor {name!r} must give a dict of arrays, with the keys of its spec")
-    for key, feature in features.items():
-        if key not in seen or seen[key].shape[1:] != tuple(feature.shape):
-            got = f"shape {seen[key].shape[1:]}" if key in seen else "nothing"
+    shapes = {key: tuple(feature.shape) for key, feature in sensor.spec().items()}
+    for key, shape in shapes.items():
+        if key not in read or read[key].shape[1:] != shape:
+            got = f"shape {read[key].shape[1:]}" if key in read else "nothing"
+            raise InputError(f"sensor {name!r} gave {got} for {key!r}; its spec says {shape}")
+    if (kind := entity_type(sensor)) is None:
+        return
+    if kind in ROAD_USERS and "id" not in read:
+        raise InputError(f"sensor {name!r} gives the type {kind!r}, so it needs their 'id'")
+    for key, types in MARKS.items():
+        if key in read and (
+            read[key].shape[1:] not in shapes.values() or read[key].dtype.kind not in types
+        ):
             raise InputError(
-                f"sensor {name!r} gave {got} for {key!r}; its spec says {feature.shape}"
+                f"sensor {name!r} gave {read[key].dtype}{list(read[key].shape[1:])} for {key!r}; "
+                f"it needs {'a bool' if types == 'b' else 'a whole number'} for each place"
             )

@@ -69,6 +69,13 @@ def _action(given: Any) -> Any:
     return _built("action space", given["name"], {k: x for k, x in given.items() if k != "name"})
 
 
+def is_over_entities(action: Any) -> bool:
+    """For an action space as a scenario gives it."""
+    name = action.get("name") if isinstance(action, Mapping) else action
+    kind = ACTION_SPACES.get(name, str) if isinstance(name, str) else type(action)
+    return issubclass(kind, actions.EntityActions)
+
+
 def _dynamics(given: Any) -> Any:
     own = isinstance(given, vehicles.Dynamics)
     return _hashable(given) if own else _built("dynamics model", given, {})

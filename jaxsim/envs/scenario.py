@@ -16,7 +16,14 @@ from pydantic import (
 
 from jaxsim import config
 from jaxsim.config import Settings
-from jaxsim.envs.parts import ActionChoice, DynamicsChoice, SensorTable, by_name, is_built_in
+from jaxsim.envs.parts import (
+    ActionChoice,
+    DynamicsChoice,
+    SensorTable,
+    by_name,
+    is_built_in,
+    is_over_entities,
+)
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.envs.settings import (
     GOAL_WORDS,
@@ -51,6 +58,13 @@ class GroupSettings(Settings):
     sensors: SensorTable | None = None
     dynamics: DynamicsChoice | None = None
     vehicle: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("sensors", mode="before")
+    @classmethod
+    def _whole_set(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and any(one is False for one in given.values()):
+            raise ValueError("a group lists all its sensors, so leave out those that it lacks")
+        return given
 
     @field_validator("vehicle")
     @classmethod
@@ -202,7 +216,8 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
         given = own | given | {"map": str(cfg.net)}
     missions = [_with_goal(one, given.get("map")) for one in listed(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
-    more = ENTITY_SENSORS if given.get("entities") else GOAL_SENSORS if has_goals else ()
+    has_entities = given.get("entities") or is_over_entities(given.get("action"))
+    more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
     sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
     defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
     defaults["retime_signals"] = not given.get("demand") and given.get("begin") is None

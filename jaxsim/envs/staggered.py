@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxsim.arrays import Flags, Index, checked_key, materialise, where_each
-from jaxsim.envs import controls, handover, params, restarts, stepping
+from jaxsim.envs import controls, handover, restarts, stepping
 from jaxsim.envs.env import Env, conformed_start
 from jaxsim.envs.groups import ByGroup, Turn
+from jaxsim.envs.params import EnvParams, world_axes
 from jaxsim.envs.starts import Start
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.envs.vec_env import VecEnv, over_worlds
@@ -46,9 +48,9 @@ class Staggered:
     batch: VecEnv
 
     def __post_init__(self) -> None:
-        if isinstance(self.batch, Env | str):
+        if not isinstance(self.batch, VecEnv):
             raise InputError("Staggered takes a batch: Staggered(jaxsim.VecEnv(env, num_envs))")
-        if isinstance(self.batch, VecEnv) and self.batch.num_envs % self._world_turns:
+        if self.batch.num_envs % self._world_turns:
             raise InputError(
                 f"to stagger these agents over {self.env.decision_period} ticks, num_envs must "
                 f"be a multiple of {self._world_turns}, not {self.batch.num_envs}"
@@ -61,6 +63,20 @@ class Staggered:
     @property
     def observation_spec(self) -> ByGroup:
         return self.env.observation_spec
+
+    @property
+    def entity_spec(self) -> ByGroup:
+        return self.env.entity_spec
+
+    @property
+    def params(self) -> EnvParams:
+        return self.env.params
+
+    @property
+    def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
+        """As `Env.groups`, but the indices are into the rows of a time step."""
+        turns = self._agent_turns
+        return {name: agents[::turns] // turns for name, agents in self.env.groups.items()}
 
     @property
     def action_spec(self) -> ByGroup:
@@ -78,6 +94,8 @@ class Staggered:
 
     def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
         """`actions` has a row for each row of the last time step."""
+        if not isinstance(state, StaggeredState):
+            raise InputError("the state must come from this wrapper's own reset or step")
         return _step(self, state, self.env.roster.checked(actions, *self._rows))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
@@ -101,7 +119,7 @@ class Staggered:
     def _turns(self, phase: Index) -> tuple[VecEnv, Turn, Turn]:
         """The worlds that decide in a phase, as a batch and as a turn; and their agents' turn."""
         worlds, own = Turn(phase % self._world_turns, self._world_turns), self.env.params
-        axes = params.world_axes(own, self.batch.num_envs)
+        axes = world_axes(own, self.batch.num_envs)
         own = jax.tree.map(lambda x, axis: x if axis is None else worlds.taken(x), own, axes)
         env = dataclasses.replace(self.env, params=own)
         batch = dataclasses.replace(self.batch, env=env, num_envs=self._rows[0][0])

@@ -1,7 +1,8 @@
 """`VecEnv`: many worlds at once, which restart by themselves."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -48,6 +49,10 @@ class VecEnv:
         return self.env.observation_spec
 
     @property
+    def entity_spec(self) -> ByGroup:
+        return self.env.entity_spec
+
+    @property
     def action_spec(self) -> ByGroup:
         return self.env.action_spec
 
@@ -81,6 +86,9 @@ class VecEnv:
                 f"the mask must be bool[{self.num_envs}], not {mask.dtype}{list(mask.shape)}"
             )
         return _reset_where(self, state, ts, mask, self._start(start))
+
+    def observe(self, state: State, only: str | Iterable[str] | None = None) -> ByGroup:
+        return over_worlds(self, partial(Env.observe, only=only))(state)
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
         return self.env.roster.sampled(key, (self.num_envs,))

@@ -23,6 +23,7 @@ class Faulty:
     def __init__(self, env, spoil):
         self.sample_action, self.action_spec = env.sample_action, env.action_spec
         self.observation_spec, self._spoil = env.observation_spec, spoil
+        self.entity_spec = env.entity_spec
         self._start = env.reset(jnp.zeros(2, jnp.uint32))[1]
 
     def reset(self, key):
@@ -41,6 +42,15 @@ def with_length(value):
     return spoil
 
 
+def with_ego(**changes):
+    def spoil(state, ts):
+        ts = jax.tree.map(lambda x: x, ts)
+        ts.all_entities["ego"] = ts.all_entities["ego"].replace(**changes)
+        return state, ts
+
+    return spoil
+
+
 COUNTER = itertools.count()
 FAULTS = {
     "ego.length is -2, outside 0 to inf": with_length(-2),
@@ -48,6 +58,7 @@ FAULTS = {
     r"state is float32\[\] and then int32\[\]": lambda state, ts: (jnp.int32(0), ts),
     "another result in a second call": lambda state, ts: (state + float(next(COUNTER)), ts),
     "step fails in jit": lambda state, ts: (state + 1 if state > 5 else state, ts),
+    "-1 in an empty place": with_ego(mask=jnp.zeros((1, 1), bool)),
     "do not add up": lambda state, ts: (state, ts.replace(reward=ts.reward + 1)),
     "still active": lambda state, ts: (state, ts.replace(terminated=ts.active)),
 }
@@ -64,6 +75,10 @@ def test_a_spec_that_does_not_fit_is_found(env):
     jaxsim.check_env(wrapper, steps=1)
     wrapper.observation_spec["ego.speed"] = jaxsim.sensors.Feature((2,))
     with pytest.raises(jaxsim.InputError, match=r"ego.speed is float32\[1\], not float32\[1, 2\]"):
+        jaxsim.check_env(wrapper)
+    wrapper = Faulty(env, lambda *same: same)
+    wrapper.entity_spec = {"driver": env.entity_spec["ego"]}
+    with pytest.raises(jaxsim.InputError, match="differ from entity_spec"):
         jaxsim.check_env(wrapper)
     with pytest.raises(jaxsim.InputError, match="a str is not an env"):
         jaxsim.check_env("loop")

@@ -115,6 +115,17 @@ def test_a_wrong_choice_is_named_and_changes_nothing(world, action, cause):
     assert world.state.tick == 0
 
 
+def test_the_host_checks_floats_and_wants_a_reset():
+    world = jaxsim.HostEnv(jaxsim.make("straight", action="continuous", sensors=[]))
+    with pytest.raises(jaxsim.InputError, match="call reset first"):
+        world.step({})
+    assert world.reset(KEY)[0].options == {"acceleration": (-1, 1), "steering": (-1, 1)}
+    assert world.to_indices({0: {"steering": 0.25}}).tolist() == [[0, 0.25]]
+    for wrong in (50, np.nan):
+        with pytest.raises(jaxsim.InputError, match="acceleration: -1 to 1"):
+            world.step({0: {"acceleration": wrong}})
+
+
 def test_a_head_needs_its_types_among_the_sensors():
     with pytest.raises(jaxsim.InputError, match="head 'leader': unknown entity type 'vehicle'"):
         jaxsim.make("straight", action="follow", sensors=["ego"])

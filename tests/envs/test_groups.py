@@ -60,6 +60,15 @@ def test_a_groups_ranges_change_without_compiling(env):
         env.replace(params=env.params.replace(groups={"trucks": {"length": 30}}))
 
 
+def test_a_staggered_time_step_has_its_own_rows_for_each_group():
+    groups = {"a": {"count": 2}, "b": {"count": 4}}
+    env = jaxsim.make("straight", groups=groups, sensors=["ego"], decision_period=2)
+    wrapper = jaxsim.Staggered(jaxsim.VecEnv(env, 1))
+    state, ts = wrapper.reset(KEY)
+    assert ts.agent[0, wrapper.groups["b"]].tolist() == [2, 4]
+    assert (ts.obs["b"]["ego.speed"] == state.worlds.vehicles.speed[:, 2::2]).all()
+
+
 def test_groups_are_written_out_and_read_back(tmp_path):
     more = {"noise": {"ego.speed": 0.1}, "reward": dict(jaxsim.make("straight").params.reward)}
     scenario = load_scenario("straight", {"groups": GROUPS, **SHARED, **more})

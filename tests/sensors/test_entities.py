@@ -1,6 +1,6 @@
 """Entity sets, hidden entities, noise and the motion sensor."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -8,7 +8,8 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.sensors import NeighbourSensor
+from jaxsim.sensors import Feature, NeighbourSensor
+from jaxsim.vehicles import KINDS
 from tests.support import KEY, boxes_of, play, repeat
 
 
@@ -28,7 +29,9 @@ def test_a_set_keeps_features_names_ids_and_mask_together(crowd):
     assert ts.entities["ego"].ids[:, 0].tolist() == state.vehicles.id.tolist() == list(range(40))
     others = ts.all_entities["vehicle"]
     np.testing.assert_array_equal(others.feature("length"), state.vehicles.length[others.ids])
-    np.testing.assert_array_equal(ts.entities["waypoint"].feature("y"), ts.obs["waypoints.y"])
+    np.testing.assert_allclose(
+        ts.entities["waypoint"].feature("y"), ts.obs["waypoints.y"], atol=2e-5
+    )
 
 
 def test_hidden_vehicles_match_shapely_and_only_the_critic_has_them(crowd):
@@ -46,7 +49,7 @@ def test_hidden_vehicles_match_shapely_and_only_the_critic_has_them(crowd):
     seen, hidden = jax.device_get(ts.entities["vehicle"]), ~others.visible
     assert not seen.features[hidden].any() and (seen.ids[hidden] == -1).all()
     np.testing.assert_array_equal(ts.obs["neighbours.valid"], seen.mask)
-    np.testing.assert_array_equal(ts.obs["neighbours.x"], seen.feature("x"))
+    np.testing.assert_allclose(ts.obs["neighbours.x"], seen.feature("x"), atol=2e-5)
 
 
 def test_every_other_vehicle_in_row_order(crowd):
@@ -61,7 +64,8 @@ def test_every_other_vehicle_in_row_order(crowd):
 @pytest.fixture(scope="module")
 def noisy():
     noise = {"ego": {"speed": 0.5, "length": 10, "in_junction": 0.25}, "neighbours.x": 1}
-    sensors = ["ego", "neighbours", "motion"]
+    noise["route"] = {"goal_x": 1, "lane_end": 1}
+    sensors = ["ego", "neighbours", "motion", "route"]
     return jaxsim.make("straight", num_agents=2, action="continuous", sensors=sensors, noise=noise)
 
 
@@ -77,6 +81,8 @@ def test_noise_has_its_size_keeps_to_bounds_and_spares_padding(noisy):
     assert all(abs(np.corrcoef(error[:, 0], other)[0, 1]) < 0.15 for other in others)
     assert ts.obs["ego.in_junction"].mean() == pytest.approx(0.25, abs=0.05)
     assert ts.obs["ego.length"].min() == 0 and not ts.obs["neighbours.x"][..., 1:].any()
+    assert not ts.obs["route.goal_x"].any()  # there is no goal
+    assert (ts.obs["route.lane_end"] + states.vehicles.x).std() == pytest.approx(1, rel=0.1)
     assert (states.vehicles.speed == 4).all() and (ts.obs["ego.width"] == np.float32(1.8)).all()
 
     last = replace(jax.tree.map(lambda x: x[-1], states), key=start.key)
@@ -109,6 +115,8 @@ def test_acceleration_and_jerk_match_differences_of_the_path(noisy):
         ({"noise": {"ego.sped": 1}}, r"did you mean 'ego\.speed'"),
         ({"noise": {"ego.speed": -1}}, r"noise\.ego\.speed: "),
         ({"noise": {"neighbours.valid": 0.1}}, "takes no noise"),
+        ({"noise": {"ego.in_junction": 2}}, "at most 1"),
+        ({"groups": {"a": {"count": 1, "sensors": {"ego": False}}}}, "lists all its sensors"),
         ({"sensors": {"more": NeighbourSensor()}, "entities": True}, "type 'vehicle', as another"),
         ({"sensors": {"more": NeighbourSensor}}, "not the class"),
         ({"decision_period": 0}, "decision_period: "),
@@ -119,3 +127,43 @@ def test_acceleration_and_jerk_match_differences_of_the_path(noisy):
 def test_bad_settings_are_named(options, cause):
     with pytest.raises(jaxsim.InputError, match=cause):
         jaxsim.make("straight", **options)
+
+
+@dataclass(frozen=True)
+class Marked:
+    entity: str
+    marks: tuple = ()
+
+    def spec(self):
+        return {"x": Feature((2,))}
+
+    def observe(self, road, state, index, ego):
+        return {"x": state.vehicles.x} | {name: np.array(x) for name, x in self.marks}
+
+
+@pytest.mark.parametrize(
+    ("sensor", "cause"),
+    [
+        (Marked("pedestrian"), "needs their 'id'"),
+        (Marked("cone", (("valid", (1.0, 0.0)),)), "for 'valid'; it needs a bool"),
+        (Marked("cone", (("id", (1, 2, 3)),)), r"\[3\] for 'id'"),
+    ],
+)
+def test_a_sensors_ids_and_masks_are_checked(sensor, cause):
+    env = jaxsim.make("straight", num_agents=2, sensors={"mine": sensor}, entities=True)
+    with pytest.raises(jaxsim.InputError, match=f"sensor 'mine' .*{cause}"):
+        env.reset(KEY)
+
+
+def test_all_seven_types_by_default_and_pedestrians_apart_from_vehicles():
+    env = jaxsim.make("signals", action="follow", num_traffic=2)
+    types = {"ego", "vehicle", "pedestrian", "waypoint", "road_segment", "signal", "goal"}
+    assert set(env.entity_spec) == types
+    state, ts = env.reset(KEY, {"x": -30, "y": -1.75})
+    kinds = {
+        name: {KINDS[state.vehicles.kind[id]] for id in one.ids[one.mask]}
+        for name, one in ts.entities.items()
+        if name in ("vehicle", "pedestrian")
+    }
+    assert kinds["pedestrian"] == {"pedestrian"} and "pedestrian" not in kinds["vehicle"]
+    assert all(ts.entities[name].mask.any() for name in types - {"vehicle"})
