@@ -51,33 +51,36 @@ def sheet(rows: list[Any], zoom: int) -> Image.Image:
     return Image.fromarray(pixels.repeat(zoom, axis=0).repeat(zoom, axis=1))
 
 
-def check(sources: list[str], scenes: int) -> list[np.ndarray]:
+def tile_cost(road: jaxsim.RoadMap) -> str:
+    """The time is that of painting only if the cache has no copy."""
+    began = time.perf_counter()
+    layers = [build(road) for build in CAMERA.layers().values()]
+    seconds, size = time.perf_counter() - began, sum(x.nbytes for x in jax.tree.leaves(layers))
+    return f"camera tiles {size / 1e6:.1f} MB in {seconds:.1f} s"
+
+
+def check(sources: list[str], scenes: int, vehicle_class: str) -> list[np.ndarray]:
     """Prints a line for each map, and returns a row of its images."""
     crowd = {"num_agents": AGENTS, "num_traffic": 40, "num_pedestrians": 16}
-    template = jaxsim.make("town", sensors=[], **crowd).reset(jax.random.key(0))[0]
-    template = jax.device_get(template.replace(key=None))
-    random, rows, everything = np.random.default_rng(0), [], []
-    for source in sources:
-        try:
-            road = jaxsim.load_map(source)
-        except jaxsim.InputError as fault:
-            print(f"{source}: skipped ({fault})")
-            continue
-        began = time.perf_counter()
-        layers = {name: build(road) for name, build in CAMERA.layers().items()}
-        seconds, size = time.perf_counter() - began, sum(x.nbytes for x in jax.tree.leaves(layers))
-        layers |= {name: build(road) for name, build in DRIVABLE.layers().items()}
-        road, truth, found = road.replace(layers=layers), Truth(road, 0), []
-        phases = np.zeros(len(truth.graph.signals), np.int32)
-        signals = template.signals.replace(phase=phases, remaining=phases) if len(phases) else None
+    shapes = jax.eval_shape(jaxsim.make("town", **crowd).reset, jax.random.key(0))[0]
+    blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes.replace(key=None))
+    road = jaxsim.load_map(sources, vehicle_class=vehicle_class)
+    phases = np.zeros(max(1, *(len(graph.signals) for graph in road.graphs)), np.int32)
+    blank = blank.replace(signals=blank.signals.replace(phase=phases, remaining=phases))
+    costs = [tile_cost(jaxsim.load_map(source, vehicle_class=vehicle_class)) for source in sources]
+    builders = CAMERA.layers() | DRIVABLE.layers()
+    road = road.replace(layers=jax.device_put({k: build(road) for k, build in builders.items()}))
+
+    rows, everything = [], []
+    for map, source in enumerate(sources):
+        truth, random, found = Truth(road, map), np.random.default_rng(0), []
         for _ in range(scenes):
-            state = truth.scene(template.replace(signals=signals), random)
+            state = truth.scene(blank, random)
             obs = jax.device_get(_observe(road, state))
             found += scene_errors(truth, state, obs)
         stray, gap = np.max(list(worst(found).values()), axis=0)
         print(
-            f"{'/'.join(Path(source).parts[-2:])}: camera tiles {size / 1e6:.1f} MB "
-            f"in {seconds:.1f} s, error {stray:.2f}/{gap:.2f}",
+            f"{'/'.join(Path(source).parts[-2:])}: {costs[map]}, error {stray:.2f}/{gap:.2f}",
             *(f"({name})" for name, error in worst(found).items() if max(error) > 1),
             flush=True,
         )
@@ -121,13 +124,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", nargs="*")
     parser.add_argument("--scenes", type=int, default=2, help=f"of {AGENTS} frames, on each map")
+    parser.add_argument("--vehicle-class", default="passenger")
     parser.add_argument("--sheet", type=Path)
     parser.add_argument("--picture", action="store_true")
     options = parser.parse_args()
     if options.picture:
         draw_picture()
-    if options.maps and (rows := check(options.maps, options.scenes)) and options.sheet:
-        sheet(rows, 2).save(options.sheet)
+    if options.maps:
+        rows = check(options.maps, options.scenes, options.vehicle_class)
+        if options.sheet:
+            sheet(rows, 2).save(options.sheet)
 
 
 if __name__ == "__main__":

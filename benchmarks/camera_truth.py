@@ -12,7 +12,7 @@ from shapely.ops import substring
 
 from jaxsim import RoadMap
 from jaxsim.maps.polyline import box_corners
-from jaxsim.road import markings, moves
+from jaxsim.road import markings, moves, painting
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.road.levels import DECK_BITS
@@ -45,9 +45,14 @@ class Truth:
         self.paint: list[Layer] = [
             {"crossing": [markings.crossing_area(x) for x in self.graph.crossings]},
             {"divider": dividers},
-            {"line": dashes + markings.stop_lines(self.graph)},
+            {"line": dashes + markings.stop_lines(self.graph, painting.GIVE_WAY_DASHES)},
         ]
         self.lamps = markings.lamps(self.graph)
+        bars = np.array([lamp.shape for lamp in self.lamps], object)
+        self.uncovered = bars.copy()  # where lamps overlap, the later is on top
+        for one, other in shapely.STRtree(bars).query(bars, "intersects").T:
+            if other > one:
+                self.uncovered[one] -= bars[other]
 
     def scene(self, state: State, random: np.random.Generator) -> State:
         """A crowd on the map, of any size and heading. Half the agents are close to a lamp."""
@@ -95,11 +100,11 @@ class Truth:
     def camera(self, state: State, agent: int, reach: float) -> list[Layer]:
         others, walkers, own = road_users(state, agent)
         lit: Layer = {name: [] for name in LAMPS}
-        for lamp in self.lamps:
+        for lamp, shape in zip(self.lamps, self.uncovered, strict=True):
             assert state.signals is not None
             phase = self.graph.signals[lamp.signal].phases[state.signals.phase[lamp.signal]]
             (name,) = (name for name in LAMPS if phase.state[lamp.link] in LAMPS[name])
-            lit[name].append(lamp.shape)
+            lit[name].append(shape)
         route = {"route": [self.route(state, agent, reach).buffer(0.5)]}
         users: list[Layer] = [{"vehicle": others}, {"pedestrian": walkers}, {"ego": [own]}]
         return [{"road": [self.paved]}, *self.paint, route, lit, *users]

@@ -17,8 +17,7 @@ from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import table
 
-# Later codes are painted over earlier ones. Link l of signal s is FIRST_LAMP + s * links + l,
-# where `links` is the most that one signal has.
+# Link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
 OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
 TEXELS_PER_PIXEL = 2
 TILE_BITS = 6  # a tile is 2**6 texels square

@@ -12,8 +12,9 @@ from jaxsim.maps.right_of_way import ONCOMING
 from jaxsim.maps.rules import NO_SIGNAL
 
 LINE, STRIPE, LAMP = 0.4, 0.5, 0.9  # metres thick
+MOST_SHIFT = 4.0  # metres that a bar of lamps may move
+OVERLAP = 0.1  # the share of a bar that may lie on others
 DASH, SHORTEST_DASH, SHORTEST_MARKED = 3.0, 1.0, 0.5  # metres long
-GIVE_WAY_DASHES = 3
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,16 @@ def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely
     return dashes, dividers
 
 
-def stop_lines(graph: LaneGraph, thinnest: float = 0.0) -> list[shapely.Polygon]:
-    """Solid at a sign or a signal, and dashed where a lane gives way."""
-    shapes, behind = [], (-max(LINE, thinnest), 0.0)
+def stop_lines(graph: LaneGraph, dashes: int, thinnest: float = 0.0) -> list[shapely.Polygon]:
+    """Solid at a sign or a signal, and in so many `dashes` where a lane gives way."""
+    shapes, ahead = [], _line_extent(thinnest)
     for source, ways in _by_source(graph).items():
         lane = graph.lanes[source]
         if any(way.sign != "none" or way.signal != NO_SIGNAL for way in ways):
-            shapes.append(_across_end(lane, 0.0, 1.0, behind))
+            shapes.append(_across_end(lane, 0.0, 1.0, ahead))
         elif all(_yields_to_side_traffic(graph, way) for way in ways):
-            dash = 1 / GIVE_WAY_DASHES
-            starts = (np.arange(GIVE_WAY_DASHES) + 0.2) * dash
-            shapes += [_across_end(lane, at, at + 0.6 * dash, behind) for at in starts]
+            starts = (np.arange(dashes) + 0.2) / dashes
+            shapes += [_across_end(lane, at, at + 0.6 / dashes, ahead) for at in starts]
     return shapes
 
 
@@ -72,26 +72,52 @@ def zebra(crossing: Crossing) -> list[shapely.Polygon]:
 
 
 def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
-    """A bar for each signalled connection, and one at each kerb of a signalled crossing.
+    """A bar at each kerb of a signalled crossing, and one for each signalled connection.
 
-    A bar covers a stop line that is at least `thinnest` thick, and reaches past it, where a waiting
-    car does not hide it.
+    Paint them in this order, so that a pedestrian's lamp never hides a driver's.
     """
-    found, line, past = [], max(LINE, thinnest), max(LAMP - LINE, thinnest / 2)
-    ahead, thickness = (-line, past), line + past
-    for source, ways in _by_source(graph).items():
-        lane = graph.lanes[source]
-        lit = [way for way in ways if way.signal != NO_SIGNAL]
-        lit.sort(key=lambda way: _turn(graph, way))
-        for place, way in enumerate(lit):
-            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), ahead)
-            found.append(Lamp(bar, way.signal, way.link))
+    found, thickness = [], max(LAMP, thinnest)
     for crossing in graph.crossings:
         if crossing.signal != NO_SIGNAL:
             for kerb in (-thickness, _axis(crossing)[2]):
                 bar = _along_crossing(crossing, kerb, kerb + thickness)
                 found.append(Lamp(bar, crossing.signal, crossing.link))
+    # It covers the line and reaches past it, where a waiting car does not hide it.
+    (near, far), ways = _line_extent(thinnest), _by_source(graph)
+    signalled = {way.source for way in graph.connections if way.signal != NO_SIGNAL}
+    for source, shift in _kept_apart(graph, signalled).items():
+        lane, ahead = graph.lanes[source], (shift + near, shift + max(far, LAMP - LINE))
+        lit = [way for way in ways[source] if way.signal != NO_SIGNAL]
+        lit.sort(key=lambda way: _turn(graph, way))
+        for place, way in enumerate(lit):
+            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), ahead)
+            found.append(Lamp(bar, way.signal, way.link))
     return found
+
+
+def _kept_apart(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
+    """How far forward each lane's bar of lamps goes, so that it does not hide another.
+
+    Real maps have lanes of a few centimetres with a signal at both ends. The shorter lane's moves.
+    """
+    order = sorted(sources, key=lambda source: (-graph.lanes[source].length, source))
+    lanes = [graph.lanes[source] for source in order]
+    ends = shapely.STRtree([shapely.Point(lane.centreline[-1]) for lane in lanes])
+    bars, shifts = np.full(len(lanes), shapely.Polygon()), {}
+    for number, lane in enumerate(lanes):
+        near = ends.query(ends.geometries[number], "dwithin", lane.widths[-1] + 2 * MOST_SHIFT)
+        for shift in np.arange(0, MOST_SHIFT, LAMP):
+            bar = _across_end(lane, 0.0, 1.0, (shift - LINE, shift + LAMP - LINE))
+            if shapely.area(shapely.intersection(bar, bars[near])).sum() <= OVERLAP * bar.area:
+                break
+        bars[number], shifts[order[number]] = bar, float(shift)
+    return shifts
+
+
+def _line_extent(thinnest: float) -> tuple[float, float]:
+    """Where a stop line starts and ends, in metres past the end of its lane."""
+    extra = max(thinnest - LINE, 0.0) / 2
+    return -LINE - extra, extra
 
 
 def _by_source(graph: LaneGraph) -> dict[int, list[Connection]]:

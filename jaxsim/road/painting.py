@@ -1,6 +1,5 @@
 """Paints a map into the tiles of `road.ground`, on the host. Imported only on a cache miss."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from jaxsim.road.compiler.centrelines import Centrelines, Indices, expand
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.road.ground import TILE_BITS, TILE_SIDE
 
-THINNEST_LINE = 1.25  # pixels; a thinner one could fall between their centres
+THINNEST_LINE = 1.5  # pixels; a thinner one could fall between their centres
+GIVE_WAY_DASHES = 2  # more would blur at the default scale
 LANE_LINE = 0.15  # metres thick
 MOST_BYTES = 1 << 29
 RUNS_AT_ONCE = 1 << 15  # bounds the memory that a large map needs on the way
@@ -48,9 +48,11 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
 
     blocks = np.zeros((len(used) + 1, TILE_SIDE**2), codes.dtype)  # the first stays blank
     first = ((block + 1) * TILE_SIDE + runs.row % TILE_SIDE) * TILE_SIDE + runs.start % TILE_SIDE
-    for chunk in _chunks(len(first)):
+    for start in range(0, len(first), RUNS_AT_ONCE):
+        chunk = slice(start, start + RUNS_AT_ONCE)
         run, step = expand((runs.stop - runs.start)[chunk])
-        np.maximum.at(blocks.reshape(-1), first[chunk][run] + step, codes[runs.shape[chunk]][run])
+        # The runs are in the order of their shapes, and of two writes to a texel the last stays.
+        blocks.reshape(-1)[first[chunk][run] + step] = codes[runs.shape[chunk]][run]
 
     distinct: dict[bytes, int] = {}
     place = np.array([distinct.setdefault(one.tobytes(), len(distinct)) for one in blocks])
@@ -64,12 +66,14 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
 
 
 def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geometry, int]]:
+    """Shapes and their codes, each painted over those before it."""
+
     def strokes(lines: list[shapely.LineString]) -> list[shapely.Geometry]:
         return [line.buffer(max(LANE_LINE, thinnest) / 2, cap_style="flat") for line in lines]
 
     thinnest = THINNEST_LINE * scale
     dashes, dividers = markings.lane_lines(graph)
-    stop_lines = markings.stop_lines(graph, thinnest)
+    stop_lines = markings.stop_lines(graph, GIVE_WAY_DASHES, thinnest)
     lamps = markings.lamps(graph, thinnest)
     return [
         *((markings.crossing_area(crossing), ground.CROSSING) for crossing in graph.crossings),
@@ -101,10 +105,6 @@ def _cut_at_tiles(runs: Runs) -> Runs:
     border = (first[run] + step) * TILE_SIDE
     start, stop = (np.clip(x[run], border, border + TILE_SIDE) for x in (runs.start, runs.stop))
     return Runs(runs.row[run], start, stop, runs.shape[run])
-
-
-def _chunks(count: int) -> Iterator[slice]:
-    return (slice(start, start + RUNS_AT_ONCE) for start in range(0, count, RUNS_AT_ONCE))
 
 
 def _check_size(scale: float, size: float) -> None:

@@ -42,7 +42,7 @@ LAMPS = {"G": "green", "g": "yielding_green", "O": "unlit"}
 LAMPS |= dict.fromkeys("rus", "red") | dict.fromkeys("yYo", "amber")
 IS_LAMP = 1 << 24  # a flag in the spare byte of a packed colour
 ROUTE_PIECE = 3.0  # pixels long
-PIECES_AT_ONCE = 7
+PIECES_AT_ONCE = 14
 ROUTE_WIDTH = 1.0  # metres
 
 

@@ -19,7 +19,8 @@ class _Walk(NamedTuple):
     lane: Index  # -1 once the route has ended
     s: Scalar
     covered: Scalar  # metres of the line before this place
-    may_stop: Flag
+    may_stop: Flag  # false on the road of a stop that the agent is only just leaving
+    jumped: Flag  # it came to this place by a lane change
     lanes: Int[Array, " points"]
     along: Float[Array, " points"]
 
@@ -34,6 +35,7 @@ def route_line(
     """
     ahead = jnp.arange(count, dtype=jnp.float32) * spacing
     move_on = moves.guide(tables, ego.destination, ego.turn_seed)
+    destination = moves.NOWHERE if ego.destination is None else ego.destination
     stop_road, stop_fraction, at_stop = _next_stop(state, index)
 
     def step(walk: _Walk) -> _Walk:
@@ -46,29 +48,37 @@ def route_line(
 
         beside = jnp.where(move & moves.LEFT > 0, lane.left, lane.right)
         changes = (move & moves.BINDING > 0) & (moves.side(move) != 0)
-        changes &= ~(arrives & (lane.exit_road == ego_destination))
+        # On the destination's own road, the moves lead round to it again.
+        changes &= ~(arrives & (lane.exit_road == destination))
         segment = paths.segment_at(tables, walk.lane, walk.s)
         shift = take(tables.segments.shift, (segment, take(tables.lanes.number, beside)))
         s_beside = jnp.clip(walk.s + shift, 0, take(tables.lanes.length, beside))
 
-        later = ahead >= walk.covered
+        # The points on either side of a lane change move up to it, which keeps its corners.
+        beyond = ahead - walk.covered
+        before = changes & ~walk.jumped & (beyond > -spacing) & (ahead > 0)
+        later, pinned = before | (beyond >= 0), changes | walk.jumped & (beyond < spacing)
+        along = jnp.minimum(walk.s + jnp.where(pinned, 0, beyond), end)
         return _Walk(
             lane=jnp.where(changes, beside, onward),
-            s=jnp.where(changes, s_beside, 0),
+            s=jnp.where(changes & (walk.s > 0), s_beside, 0),
             covered=walk.covered + jnp.where(changes, 0, jnp.maximum(end - walk.s, LEAST_STEP)),
             may_stop=walk.may_stop | ~changes,
+            jumped=changes,
             lanes=jnp.where(later, walk.lane, walk.lanes),
-            along=jnp.where(later, jnp.minimum(walk.s + ahead - walk.covered, end), walk.along),
+            along=jnp.where(later, along, walk.along),
         )
 
-    ego_destination = moves.NOWHERE if ego.destination is None else ego.destination
     s = jnp.clip(ego.s, 0, take(tables.lanes.length, ego.lane))
-    first = _Walk(
-        ego.lane, s, jnp.float32(0), ~at_stop, jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
-    )
+    points = jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
+    first = _Walk(ego.lane, s, jnp.float32(0), ~at_stop, jnp.bool_(False), *points)
     walk = jax.lax.while_loop(lambda x: (x.lane >= 0) & (x.covered <= ahead[-1]), step, first)
     segment = take_each(tables.segments, paths.segment_at(tables, walk.lanes, walk.along))
-    x, y = paths.point_on(segment, walk.along)
+    # A point moves onto a vertex that is close by, so that the line does not cut a sharp corner.
+    vertex = segment.s + jnp.where(walk.along - segment.s > segment.length / 2, segment.length, 0)
+    inner = (ahead > 0) & (ahead + spacing / 2 < jnp.minimum(walk.covered, ahead[-1]))
+    snaps = inner & (jnp.abs(vertex - walk.along) <= spacing / 2)
+    x, y = paths.point_on(segment, jnp.where(snaps, vertex, walk.along))
     return materialise((x, y))
 
 

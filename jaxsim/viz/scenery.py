@@ -15,6 +15,7 @@ from jaxsim.viz.canvas import Canvas, Colour
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
 PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
 ARROW_EVERY = 60.0  # metres
+GIVE_WAY_DASHES = 4
 DETAIL = 1.5  # pixels for each metre below which markings would only blur
 RED, AMBER, GREEN, YIELDING_GREEN = (235, 45, 45), (255, 185, 0), (40, 220, 80), (20, 150, 70)
 LAMP_COLOURS: dict[str, Colour] = {
@@ -36,7 +37,7 @@ class Scenery:
         self._marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
         self._index = shapely.STRtree([line for line, _ in self._marks])
         stripes = [stripe for crossing in graph.crossings for stripe in markings.zebra(crossing)]
-        self._paint = shapely.STRtree(stripes + markings.stop_lines(graph))
+        self._paint = shapely.STRtree(stripes + markings.stop_lines(graph, GIVE_WAY_DASHES))
         self._signals, self._lamps = graph.signals, markings.lamps(graph)
         self._lamp_index = shapely.STRtree([lamp.shape for lamp in self._lamps])
 

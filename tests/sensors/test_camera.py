@@ -12,6 +12,8 @@ import jaxsim
 from benchmarks.camera import SENSORS, SENSORS_ONLY, scene_errors, worst
 from benchmarks.camera_truth import Truth, camera_errors
 from jaxsim.config import checked
+from jaxsim.maps import read_map
+from jaxsim.road import markings
 from jaxsim.road.levels import DECK_BITS
 from jaxsim.sensors.camera import COLOURS, CameraSensor
 from tests.support import KEY, NETS, SUMO, needs_maps
@@ -124,6 +126,15 @@ def test_each_lamp_follows_its_own_link_through_every_phase(env, alone):
             met.add(letter := phase.state[way.link])
             assert masks[(names | {"g": "yielding_green"})[letter]][21, column]
     assert met == set("ryGg")
+
+
+@needs_maps
+def test_no_lamp_hides_another_where_signalled_lanes_are_very_short():
+    lamps = markings.lamps(read_map(SUMO / "minicity/minicity.net.xml"))
+    bars = np.array([lamp.shape for lamp in lamps])
+    one, other = shapely.STRtree(bars).query(bars)
+    hidden = shapely.area(bars[one] & bars[other]) / shapely.area(bars[one])
+    assert len(lamps) > 400 and hidden[one != other].max() < 0.5
 
 
 def test_the_route_takes_the_lane_that_its_turn_needs(env, alone):
