@@ -70,6 +70,7 @@ class CameraSensor(TopDown):
             name: np.uint32(int.from_bytes(bytes(colour), "little"))
             for name, colour in self.colours().items()
         }
+        # A colour is one word until the end, since a write to each channel would be strided.
         codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
         image = cut(take(_palette(road, tiles, state, packed), codes.astype(jnp.uint32)))
         route = raster.unpacked(self._route(road, state, index, ego), self.size)
@@ -85,9 +86,7 @@ class CameraSensor(TopDown):
         x, y = route_line(road.tables, state, index, ego, pieces + 1, ROUTE_PIECE * self.scale)
         width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
         line = raster.strokes(*self._pixels(x, y, ego), width)
-        return raster.drawn(
-            line, jnp.broadcast_to(ego.lane >= 0, (pieces,)), self.size, PIECES_AT_ONCE
-        )
+        return raster.drawn(line, jnp.full(pieces, ego.lane >= 0), self.size, PIECES_AT_ONCE)
 
     def _road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
         """In the order in which they are painted."""

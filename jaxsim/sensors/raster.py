@@ -72,13 +72,10 @@ def unpacked(bits: Bits, size: Size) -> Bool[Array, "height width"]:
 
 def _in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
     down, right = jnp.abs(boxes.down), jnp.abs(boxes.right)
-    tall, wide = (
-        down * boxes.length + right * boxes.width,
-        right * boxes.length + down * boxes.width,
-    )
-    return (jnp.abs(2 * boxes.row + 1 - size[0]) < size[0] + tall) & (
-        jnp.abs(2 * boxes.column + 1 - size[1]) < size[1] + wide
-    )
+    tall = down * boxes.length + right * boxes.width
+    wide = right * boxes.length + down * boxes.width
+    meets_a_row = jnp.abs(2 * boxes.row + 1 - size[0]) < size[0] + tall
+    return meets_a_row & (jnp.abs(2 * boxes.column + 1 - size[1]) < size[1] + wide)
 
 
 def _edges(boxes: Boxes) -> Float[Array, "boxes 7"]:
