@@ -25,7 +25,9 @@ class Pieces(NamedTuple):
 def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
     """The outline of the surface that `on_road` tests, with the road on its left."""
     rings = shapely.get_rings(shapely.get_parts(drivable_area(graph, Centrelines(graph))))
-    start, end, _ = _cut_up(rings, longest, tolerance)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    # As lines, because simplifying a ring can drop its first vertex too, and exceed the tolerance.
+    start, end, _ = _cut_up(shapely.linestrings(points, indices=ring), longest, tolerance)
     nothing = np.zeros(len(start))
     return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE))
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import Flags, Scalar, cos_sin, into_frame, materialise
+from jaxsim.arrays import Flags, Scalar, cos_sin, into_frame, materialise, rows
 from jaxsim.road.nearby import Outline
 from jaxsim.road.tables import ENDLESS
 from jaxsim.vehicles import Vehicles
@@ -52,7 +52,7 @@ def sighted(x: Values, y: Values) -> Sighted:
 def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
     """The distance from (x, y) along each unit vector to the first edge, or `ENDLESS`."""
     vertices = sighted(outline.x - x, outline.y - y)
-    start, end = (Sighted(*(x[part] for x in vertices)) for part in (np.s_[:-1], np.s_[1:]))
+    start, end = rows(vertices, 0, -1), rows(vertices, 1)
     return _first(rays, _edges(start, end, outline.continues[:-1]))
 
 
@@ -101,7 +101,8 @@ def _first(rays: Sighted, *lists: _Edges) -> BothWays:
 def _extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
     """The size of each ray's most positive and most negative value, or 0, in one pass.
 
-    The first has the greatest bits as a signed integer, and the second as an unsigned one.
+    The first has the greatest bits as a signed integer, and the second as an unsigned one. XLA's
+    CPU compiler fuses this, but would write out the whole input of a long reduction to one result.
     """
     kinds = (np.int32, np.uint32)
     signed, unsigned = lax.reduce(

@@ -42,6 +42,13 @@ class LidarSensor(Settings):
             raise ValueError(f"give radians, above 0 and up to 2π, not {angle:g}")
         return angle
 
+    @field_validator("targets")
+    @classmethod
+    def _each_once(cls, targets: tuple[Target, ...]) -> tuple[Target, ...]:
+        if len(set(targets)) < len(targets):
+            raise ValueError(f"name each once, not {list(targets)}")
+        return targets
+
     @property
     def angles(self) -> Float[np.ndarray, " rays"]:
         """Of each ray, anticlockwise from straight ahead."""

@@ -150,6 +150,7 @@ def test_gradients_are_right_and_stay_finite(road):
         ({"field_of_view": 120}, "field_of_view: give radians"),
         ({"targets": ["kerb"]}, "targets: .*'road_edge'"),
         ({"targets": []}, "targets: .*at least 1"),
+        ({"targets": ["vehicle"] * 2}, "targets: name each once"),
         ({"ray": 3}, "did you mean 'rays'"),
     ],
 )

@@ -19,10 +19,11 @@ from benchmarks.lidar_truth import (
 )
 from jaxsim.config import checked
 from jaxsim.road.packed_pieces import LANE, ROAD_EDGE
+from jaxsim.road.pieces import all_pieces
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.segments import SegmentSensor
 from tests.sensors.roads import MAPS, several_maps
-from tests.support import KEY, centrelines
+from tests.support import KEY, SUMO, centrelines, needs_maps
 
 SENSOR = SegmentSensor(count=100)
 DIAGONAL = SENSOR.cell * sqrt(2)
@@ -49,6 +50,7 @@ def test_the_list_holds_what_is_promised(road, pieces, map):
         assert misplaced.max() < 1e-3
         assert (left_out[~full] > SENSOR.radius).all()
         assert (left_out[full] > farthest[full] - DIAGONAL).all()
+        assert farthest.max() < SENSOR.radius + DIAGONAL + 0.02
         filled |= set(full)
         for name, feature in SENSOR.spec().items():
             assert seen[name].shape[1:] == feature.shape and seen[name].dtype == feature.dtype
@@ -83,6 +85,12 @@ def test_a_piece_of_lane_has_its_lanes_direction_width_and_limit(road, map):
     assert len(set(piece[fits])) == chosen.sum() > 100
 
 
+@needs_maps
+def test_pieces_stay_within_the_tolerance_where_a_ring_starts():
+    graph = jaxsim.maps.read_map(SUMO / "fokr_bs/fokr_bs.net.xml.gz").recentred()[0]
+    assert stray(graph, all_pieces(graph, 10, 0.1)) < 0.101
+
+
 def test_a_known_road_from_a_known_pose(road):
     state = world(x=[34], y=1, heading=pi / 2)
     seen = {name: value[0] for name, value in observe(SENSOR, road, state).items()}
@@ -101,6 +109,16 @@ def test_a_piece_keeps_its_id_from_any_place(road):
     _, first, which = np.unique(ids, return_index=True, return_inverse=True)
     assert ids.dtype == np.int32 and len(first) < len(ids) / 2
     np.testing.assert_allclose(ends, ends[first][which], atol=1e-3)
+
+
+def test_from_the_centre_of_a_cell_it_is_exactly_the_nearest_in_order(road, pieces):
+    x, y = (np.mgrid[-3:3, -3:3].reshape(2, -1) + 0.5) * SENSOR.cell
+    state = world(1, x=x, y=y)
+    ids = observe(SENSOR, road, state)["id"][: len(x)] - len(pieces[0].start)
+    lines = shapely.linestrings(np.stack([pieces[1].start, pieces[1].end], axis=1))
+    distance = shapely.distance(shapely.points(x, y)[:, None], lines[None])
+    nearest = np.sort(distance)[:, : SENSOR.count]
+    np.testing.assert_allclose(np.take_along_axis(distance, ids, 1), nearest, atol=1e-4)
 
 
 def test_far_off_the_map_the_list_is_empty(road):
