@@ -18,6 +18,15 @@ class Settings(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise _named(error) from None
+
+    # Pydantic then validates a nested table itself, and its error keeps the whole path of keys.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
@@ -32,15 +41,19 @@ def checked(model: type[Model], values: Any) -> Model:
     try:
         return model.model_validate(values)
     except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
-        if fault["type"] == "value_error":
-            cause = str(fault["ctx"]["error"])
-        elif fault["type"] == "missing":
-            cause = "this key is required"
-        else:
-            cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
-        raise InputError(f"{key}: {cause}" if key else cause) from None
+        raise _named(error) from None
+
+
+def _named(error: pydantic.ValidationError) -> InputError:
+    fault = error.errors()[0]
+    key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
+    if fault["type"] == "value_error":
+        cause = str(fault["ctx"]["error"])
+    elif fault["type"] == "missing":
+        cause = "this key is required"
+    else:
+        cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+    return InputError(f"{key}: {cause}" if key else cause)
 
 
 def check_version(values: Mapping[str, Any], newest: int) -> None:

@@ -47,7 +47,7 @@ def _sensors(given: Any) -> dict[str, sensors.Sensor]:
     given = by_name(given)
     if not isinstance(given, Mapping):
         raise ValueError("give a list of names, or a table from names to settings or sensors")
-    given = {name: one for name, one in given.items() if one is not False}
+    given = {name: {} if one is True else one for name, one in given.items() if one is not False}
     if "pedestrians" in given and isinstance(given.get("neighbours"), Mapping):
         given["neighbours"] = {"pedestrians": False, **given["neighbours"]}
     for name in given:

@@ -98,3 +98,9 @@ def test_users_can_bring_a_sensor():
     assert {name: x.tolist() for name, x in ts.obs.items()} == {"compass.north": [1.25]}
     with pytest.raises(jaxsim.InputError, match=r"'compass' gave shape \(\)"):
         jaxsim.make("straight", sensors={"compass": Compass((2,))}).reset(KEY)
+
+
+def test_true_turns_a_sensor_on_and_a_sensor_made_by_hand_checks_its_settings():
+    assert "motion.jerk" in jaxsim.make("straight", sensors={"motion": True}).observation_spec
+    with pytest.raises(jaxsim.InputError, match="count: input should be greater"):
+        jaxsim.sensors.NeighbourSensor(count=0)
