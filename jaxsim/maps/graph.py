@@ -85,6 +85,10 @@ class LaneGraph:
     crossings: tuple[Crossing, ...] = ()
     vehicle_class: str = "passenger"  # of the agents, and of traffic that no demand file gives
     omitted_roads: tuple[str, ...] = ()  # in the source, but closed to all its classes
+    # What its reader has to say, a line for each kind of thing. They play no part in a run.
+    ignored: tuple[str, ...] = ()  # in the source, and of no account for driving
+    derived: tuple[str, ...] = ()  # missing from the source, and so worked out by a rule
+    warnings: tuple[str, ...] = ()  # not supported, although it changes where cars may drive
 
     def __post_init__(self) -> None:
         if not any(lane.length > 0 and not lane.seam for lane in self.lanes):

@@ -1,9 +1,10 @@
 """Turns a name or a file into a lane graph."""
 
 import os
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
@@ -12,10 +13,10 @@ from jaxsim.maps.sumo import is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.xml_file import FileName, as_path, as_paths, blaming, read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
-Reader = Callable[[Element, str, Sequence[str], Sequence[Path]], LaneGraph]
 
-# A file's format is told by its root element, whatever the file is called.
-READERS: dict[str, Reader] = {"net": read_sumo}
+# A file's format is told by its root element, whatever the file is called. Each module has
+# `read(root, vehicle_class)`, and is imported when it is first needed.
+READERS = {"OpenDRIVE": "opendrive", "commonRoad": "commonroad", "osm": "osm"}
 
 
 def read_map(
@@ -46,9 +47,16 @@ def read_map(
     classes = (other_classes,) if isinstance(other_classes, str) else other_classes
     with blaming(source):
         root = read_xml(path)
-        if root.tag not in READERS:
-            raise InputError(f"not a SUMO network: the root element is <{root.tag}>, not <net>")
-        return READERS[root.tag](root, vehicle_class, classes, files)
+        if root.tag == "net":
+            graph = read_sumo(root, vehicle_class, classes, files)
+        elif root.tag in READERS:
+            graph = import_module(f"jaxsim.maps.{READERS[root.tag]}").read(root, vehicle_class)
+        else:
+            known = ", ".join(f"<{tag}>" for tag in ("net", *READERS))
+            raise InputError(f"not a map: the root element is <{root.tag}>, not one of {known}")
+    for warning in graph.warnings:
+        warnings.warn(f"{source}: {warning}", stacklevel=2)
+    return graph if root.tag == "net" else _without_additional(graph, files, str(source))
 
 
 def _without_additional(graph: LaneGraph, additional: list[Path], name: str) -> LaneGraph:
