@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, UInt8
 
 import jaxsim
 
-AGENTS, PERIOD, WORLDS, ROUNDS = 10, 5, 16, 60
+AGENTS, PERIOD, WORLDS, ROUNDS = 10, 5, 16, 20
 
 
 class Network(nn.Module):
@@ -47,11 +47,15 @@ class Runner:
 
         self.step, self.steps = jax.jit(step, donate_argnums=2, keep_unused=True), 0
 
-    def seconds(self) -> float:
-        """Of CPU time, for one more step."""
-        began, self.steps = time.process_time(), self.steps + 1
-        self.now = jax.block_until_ready(self.step(self.batch, self.weights, self.now, self.steps))
-        return time.process_time() - began
+    def run(self, steps: int) -> list[float]:
+        """The CPU seconds of each step, after a period that brings its data back to the cache."""
+        seconds = []
+        for _ in range(PERIOD + steps):
+            began, self.steps = time.process_time(), self.steps + 1
+            self.now = self.step(self.batch, self.weights, self.now, self.steps)
+            jax.block_until_ready(self.now)
+            seconds.append(time.process_time() - began)
+        return seconds[PERIOD:]
 
 
 def measure(map: str, with_policy: bool) -> None:
@@ -63,11 +67,11 @@ def measure(map: str, with_policy: bool) -> None:
         Runner(x, with_policy) for x in (batch(1), batch(PERIOD), jaxsim.Staggered(batch(PERIOD)))
     )
     times: dict[str, list[float]] = defaultdict(list)
-    for _ in range(ROUNDS):  # the median drops the round that compiles
-        times["every"] += [every.seconds() for _ in range(PERIOD)]
-        times["together"].append(together.seconds() / PERIOD)
-        for phase in range(PERIOD):
-            times[f"phase {phase}"].append(staggered.seconds())
+    for _ in range(ROUNDS):
+        times["every"] += every.run(PERIOD)
+        times["together"] += [seconds / PERIOD for seconds in together.run(2)]
+        for number, seconds in enumerate(staggered.run(2 * PERIOD)):
+            times[f"phase {number % PERIOD}"].append(seconds)
     tick = {name: statistics.median(values) for name, values in times.items()}
     phases = [tick[f"phase {phase}"] for phase in range(PERIOD)]
     mean = statistics.mean(phases)
