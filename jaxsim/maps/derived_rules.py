@@ -1,0 +1,206 @@
+"""Works out the connections and signal programs of a map whose format gives only hints of them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from jaxsim.errors import InputError
+from jaxsim.maps.graph import Lane
+from jaxsim.maps.right_of_way import Movement, conflicts, give_way
+from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign, Signal
+from jaxsim.maps.signal_programs import fixed_time_program
+
+MAX_WAYS = 1000  # through one junction; every pair of them is compared
+MAX_STEPS = 10_000  # junction lanes that are followed from the end of one lane
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """What a map says about the ways that leave a lane, or that run over a junction lane."""
+
+    rank: int = 0  # a higher one goes first; those along a way add up
+    stop: bool = False
+    light: bool = False
+
+
+@dataclass(frozen=True)
+class Way:
+    """From a lane outside a junction, over the junction lanes `via`, to another outside it."""
+
+    source: int
+    via: tuple[int, ...]
+    target: int
+
+    @property
+    def controlled_by(self) -> tuple[int, ...]:
+        return (self.source, *self.via)
+
+
+@dataclass
+class Rules:
+    """The arguments of the same names for a `LaneGraph`."""
+
+    connections: list[Connection] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    crossings: list[Crossing] = field(default_factory=list)
+
+
+def derive_rules(
+    lanes: Sequence[Lane],
+    controls: Mapping[int, Control] | None = None,
+    *,
+    priorities: Collection[tuple[int, int]] = (),
+    crossings: Sequence[Crossing] = (),
+    left_hand: bool = False,
+) -> Rules:
+    """The rules of every junction. `controls` and `priorities` go by lane index.
+
+    Of two ways that conflict, one without a light gives way to one that has green. Next count
+    `priorities`, which are pairs of a lane that goes first and a lane that waits for it. Then a
+    stop sign gives way, then the lower rank, and then as in `give_way`. Where every way has a stop
+    sign, they take turns. A junction with lights gets a fixed-time program, with its crossings.
+    """
+    rules, waiting = Rules(), list(crossings)
+    for ways in junction_ways(lanes):
+        names = dict.fromkeys(lanes[i].junction for way in ways for i in way.via)
+        name = next(iter(names), None) or lanes[ways[0].source].id
+        if len(ways) > MAX_WAYS:
+            raise InputError(f"junction {name!r} has {len(ways)} ways; the limit is {MAX_WAYS}")
+        found = [_control(way, controls or {}) for way in ways]
+        if names or len(ways) > 1 or found[0] != Control():
+            here = [crossing for crossing in waiting if crossing.junction in names]
+            waiting = [crossing for crossing in waiting if crossing.junction not in names]
+            _Junction(name, lanes, ways, found, left_hand).add_to(rules, priorities, here)
+    rules.crossings += waiting
+    return rules
+
+
+def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
+    """The ways of each junction. Ways from one road, or to one road, are in the same junction."""
+    ways = [way for i, lane in enumerate(lanes) if lane.junction is None for way in _from(lanes, i)]
+    leader = list(range(len(ways)))
+
+    def lead(member: int) -> int:
+        while leader[member] != member:
+            leader[member] = leader[leader[member]]
+            member = leader[member]
+        return member
+
+    first: dict[tuple[str, str | None], int] = {}
+    for number, way in enumerate(ways):
+        ends = [("from", lanes[way.source].road), ("to", lanes[way.target].road)]
+        for key in (*ends, *(("in", lanes[i].junction) for i in way.via)):
+            leader[lead(number)] = lead(first.setdefault(key, number))
+    groups: dict[int, list[Way]] = {}
+    for number, way in enumerate(ways):
+        groups.setdefault(lead(number), []).append(way)
+    return list(groups.values())
+
+
+def _from(lanes: Sequence[Lane], source: int) -> Iterator[Way]:
+    """One way to each lane that can be reached, over the fewest junction lanes."""
+    paths: list[tuple[int, ...]] = [(source,)]
+    seen: set[int] = set()
+    for path in paths:
+        if len(paths) > MAX_STEPS:
+            raise InputError(
+                f"lane {lanes[source].id!r} leads into over {MAX_STEPS} junction lanes"
+            )
+        for following in lanes[path[-1]].successors:
+            if following in seen:
+                continue
+            seen.add(following)
+            if lanes[following].junction is None:
+                yield Way(source, path[1:], following)
+            else:
+                paths.append((*path, following))
+
+
+def _control(way: Way, controls: Mapping[int, Control]) -> Control:
+    along = [controls[lane] for lane in way.controlled_by if lane in controls]
+    return Control(
+        rank=sum(control.rank for control in along),
+        stop=any(control.stop for control in along),
+        light=any(control.light for control in along),
+    )
+
+
+class _Junction:
+    def __init__(
+        self,
+        name: str,
+        lanes: Sequence[Lane],
+        ways: list[Way],
+        controls: list[Control],
+        left_hand: bool,
+    ) -> None:
+        self.name, self.ways, self.left_hand = name, ways, left_hand
+        self.lit = [number for number, control in enumerate(controls) if control.light]
+        self.stops = [control.stop and not control.light for control in controls]
+        self.all_stop = all(self.stops) and len({lanes[way.source].road for way in ways}) > 1
+        below_all = min(control.rank for control in controls) - 1
+        self.movements = [
+            Movement.between(
+                lanes[way.source],
+                lanes[way.target],
+                [lanes[i] for i in way.via],
+                below_all if stop else control.rank,
+            )
+            for way, control, stop in zip(ways, controls, self.stops, strict=True)
+        ]
+
+    def add_to(
+        self, rules: Rules, priorities: Collection[tuple[int, int]], crossings: list[Crossing]
+    ) -> None:
+        links = {number: link for link, number in enumerate(self.lit)}
+        signal, states = len(rules.signals), None
+        if self.lit:
+            lit = [self.movements[number] for number in self.lit]
+            program = fixed_time_program(self.name, lit, crossings, left_hand=self.left_hand)
+            rules.signals.append(program)
+            # A way without a light may always go, but after all that have green.
+            states = [
+                "".join(phase.state[links[i]] if i in links else "s" for i in range(len(self.ways)))
+                for phase in program.phases
+            ]
+            crossings = [
+                replace(crossing, signal=signal, link=link)
+                for link, crossing in enumerate(crossings, len(links))
+            ]
+        rules.crossings += crossings
+        first = len(rules.connections)
+        for number, others in enumerate(self._yields(states, priorities)):
+            rules.connections.append(
+                Connection(
+                    source=self.ways[number].source,
+                    target=self.ways[number].target,
+                    yields_to=tuple(first + other for other in sorted(others)),
+                    sign=self._sign(number),
+                    signal=signal if number in links else NO_SIGNAL,
+                    link=links.get(number, NO_SIGNAL),
+                )
+            )
+
+    def _sign(self, number: int) -> Sign:
+        return "all_way_stop" if self.all_stop else "stop" if self.stops[number] else "none"
+
+    def _yields(
+        self, states: list[str] | None, priorities: Collection[tuple[int, int]]
+    ) -> list[set[int]]:
+        derived = give_way(
+            self.movements,
+            left_hand=self.left_hand,
+            kerb_side_first=not self.all_stop,
+            states=states,
+        )
+        yields = [set(others) for others in derived]
+
+        def is_before(a: int, b: int) -> bool:
+            ours, theirs = self.ways[a].controlled_by, self.ways[b].controlled_by
+            return any((high, low) in priorities for high in ours for low in theirs)
+
+        for a, b in conflicts(self.movements) if priorities else ():
+            if a not in self.lit and b not in self.lit and is_before(a, b) != is_before(b, a):
+                high, low = (a, b) if is_before(a, b) else (b, a)
+                yields[high].discard(low)
+                yields[low].add(high)
+        return yields
