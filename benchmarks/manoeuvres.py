@@ -34,7 +34,7 @@ class Manoeuvre(NamedTuple):
         )
 
 
-# Each peaks at 0.25 to 0.4 g sideways. Tyres are taken to be linear up to 0.4 g.
+# Each peaks at 0.3 to 0.4 g sideways, which is the top of the tyres' linear range.
 MANOEUVRES = {
     "slow turn": Manoeuvre(6, 0, 0.18),
     "steady turn": Manoeuvre(15, 0, 0.04),

@@ -61,12 +61,14 @@ class JerkActions(Settings, ActionSpace):
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
         wish = _steady(road, vehicle, intent)
-        lateral = _lateral(vehicle, wish.steering) - _lateral(vehicle, vehicle.steering)
-        errors = [
-            (wish.acceleration - vehicle.acceleration) / self.max_jerk,
-            lateral / self.max_lateral_jerk,
-        ]
-        return jnp.clip(CATCH_UP * jnp.stack(errors), -1, 1)
+        # The same curve takes more lateral acceleration as the speed rises.
+        soon = vehicle.replace(speed=vehicle.speed + vehicle.acceleration / CATCH_UP)
+        lateral = _lateral(soon, wish.steering) - _lateral(vehicle, vehicle.steering)
+        # Held, it may brake more than was asked, but never less: it would roll over a stop line.
+        error = wish.acceleration - vehicle.acceleration
+        jerk = jnp.minimum(CATCH_UP * error, error / LONGEST_HOLD)
+        parts = [jerk / self.max_jerk, CATCH_UP * lateral / self.max_lateral_jerk]
+        return jnp.clip(jnp.stack(parts), -1, 1)
 
 
 def _steady(road: RoadMap, vehicle: Vehicles, intent: Intent) -> Control:
