@@ -1,0 +1,108 @@
+"""Turns lanelets into a lane graph."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jaxsim.maps.graph import Junction, LaneGraph
+from jaxsim.maps.lanelets import overlaps
+from jaxsim.maps.lanelets.cutting import cut
+from jaxsim.maps.lanelets.junctions import junction_of
+from jaxsim.maps.lanelets.lanelet import LEFT, RIGHT, Lanelet, outline
+from jaxsim.maps.lanelets.lanes import lay_out
+from jaxsim.maps.lanelets.priorities import junction_rules
+from jaxsim.maps.lanelets.report import Report, lines
+from jaxsim.maps.lanelets.roundabouts import on_roundabouts
+from jaxsim.maps.lanelets.sides import keeps_left, own_sides
+from jaxsim.maps.linking import LONGEST_SEAM
+from jaxsim.maps.polyline import wrap
+from jaxsim.maps.rules import Crossing
+
+REVERSAL = np.radians(100)  # a link with a sharper kink turns back
+HEADING_OVER = 0.5  # metres from a lanelet's end at which its heading is trusted
+
+
+def lane_graph(
+    lanelets: Sequence[Lanelet],
+    crosswalks: Sequence[Lanelet],
+    report: Report,
+    *,
+    vehicle_class: str,
+    left_hand_country: bool = False,
+) -> LaneGraph:
+    """Links to lanelets that are not given are dropped, as leading to where the class may not go.
+
+    `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
+    """
+    whole = _with_sound_links({lanelet.id: lanelet for lanelet in lanelets}, report)
+    seen = keeps_left(whole)
+    left_hand = left_hand_country if seen is None else seen
+    sided = own_sides(whole, left_hand, report)
+    pieces = cut(sided, crosswalks, report)
+    junction = junction_of(pieces, crosswalks)
+    layout = lay_out(pieces.lanelets, junction, left_hand)
+    used = {piece.name for chain in layout.pieces for piece in chain}
+    kind = "lanelets in junctions that are paved, but on no shortest way across"
+    report.warnings[kind] |= {lanelet.name for lanelet in lanelets} - used
+
+    crossings = _crossings(pieces.lanelets, crosswalks, junction, report)
+    ring = on_roundabouts(sided, left_hand)
+    rules = junction_rules(layout, pieces.parts, ring, crossings, left_hand, report)
+    report.derived["junctions found from forks, merges, crossings and stop lines"] |= {
+        *junction.values()
+    }
+    side = "left" if left_hand else "right"
+    reason = "for want of oncoming lanes, by the country" if seen is None else "as lanes show"
+    # A lane is a strip with square ends, so each lanelet's own shape is paved too.
+    areas = {lanelet.name: Junction(lanelet.name, outline(lanelet.ribs)) for lanelet in lanelets}
+    return LaneGraph(
+        tuple(layout.lanes),
+        tuple(areas.values()),
+        left_hand,
+        connections=tuple(rules.connections),
+        signals=tuple(rules.signals),
+        crossings=tuple(rules.crossings),
+        vehicle_class=vehicle_class,
+        ignored=lines(report.ignored),
+        derived=(f"traffic keeps {side}, {reason}", *lines(report.derived)),
+        warnings=lines(report.warnings, named=True),
+    )
+
+
+def _with_sound_links(lanelets: Mapping[str, Lanelet], report: Report) -> dict[str, Lanelet]:
+    found = {}
+    for key, lanelet in lanelets.items():
+        leaving, kept = lanelet.heading_at(lanelet.length - HEADING_OVER), []
+        for after in (lanelets[x] for x in dict.fromkeys(lanelet.successors) if x in lanelets):
+            name = f"{lanelet.name}>{after.name}"
+            if abs(wrap(after.heading_at(HEADING_OVER) - leaving)) > REVERSAL:
+                report.warnings["links dropped because they turn straight back"].add(name)
+                continue
+            if np.hypot(*(after.centre[0] - lanelet.centre[-1])) > LONGEST_SEAM:
+                report.warnings[f"links that jump a gap of over {LONGEST_SEAM:g} m"].add(name)
+            kept.append(after.id)
+        found[key] = replace(lanelet, successors=tuple(kept))
+    return found
+
+
+def _crossings(
+    pieces: Mapping[str, Lanelet],
+    crosswalks: Sequence[Lanelet],
+    junction: Mapping[str, str],
+    report: Report,
+) -> list[Crossing]:
+    found = {}
+    for crosswalk, key, _ in overlaps.under_crosswalks(pieces, crosswalks):
+        start, end = map(tuple, crosswalk.centre[[0, -1]].tolist())
+        if key in junction and start != end:
+            across = (crosswalk.ribs[:, LEFT] - crosswalk.ribs[:, RIGHT])[:, :2]
+            found[crosswalk.name] = Crossing(
+                id=crosswalk.name,
+                junction=junction[key],
+                start=start,
+                end=end,
+                width=float(np.hypot(*across.T).mean()),
+            )
+    report.ignored["crosswalks over no lane"] |= {x.name for x in crosswalks} - set(found)
+    return list(found.values())

@@ -1,0 +1,180 @@
+"""A lanelet: a stretch of one lane between two bounds, with its links and rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+from jaxsim.maps.graph import MAX_EXTENT
+from jaxsim.maps.polyline import Points, segment_headings, segment_lengths
+
+Line = Float[np.ndarray, "points 3"]  # x, y and height
+Ribs = Float[np.ndarray, "ribs 3 3"]  # each has a point on the left, the centre and the right
+Values = Float[np.ndarray, " n"]
+Turn = Literal["left", "straight", "right"]
+Key = TypeVar("Key")
+
+LEFT, CENTRE, RIGHT = range(3)
+TURNS: frozenset[Turn] = frozenset(("left", "straight", "right"))
+CLOSEST_RIBS = 0.02  # metres
+URBAN, COUNTRY, MOTORWAY = 50 / 3.6, 100 / 3.6, 130 / 3.6  # where a file gives no limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Light:
+    id: str
+    cycle: tuple[tuple[int, str], ...] = ()  # steps and signal letter; empty if it has no timing
+    offset: int = 0  # the step at which a cycle begins
+    step: float = 1.0  # seconds
+    turns: frozenset[Turn] = TURNS
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rule:
+    """What holds at a lanelet's stop line, or else at its end."""
+
+    line: Points | None = None
+    lights: tuple[Light, ...] = ()
+    stop: bool = False  # a sign
+    rank: int = 0  # −1 gives way, and 1 has priority
+    turn_on_red: bool = False  # towards the kerb, after a stop
+
+    @property
+    def halts(self) -> bool:
+        return bool(self.lights) or self.stop
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lanelet:
+    """Links are by id. A two-way lanelet is given twice, with one `name`."""
+
+    id: str
+    name: str  # its id in the file
+    ribs: Ribs
+    speed_limit: float
+    successors: tuple[str, ...] = ()
+    left: str | None = None  # neighbours that run the same way
+    right: str | None = None
+    may_go_left: bool = True
+    may_go_right: bool = True
+    two_way: bool = False
+    in_junction: bool = False  # where the file says so
+    turn: Turn | None = None
+    rule: Rule | None = None
+    yields_to: tuple[str, ...] = ()
+
+    @property
+    def centre(self) -> Points:
+        return self.ribs[:, CENTRE, :2]
+
+    @cached_property
+    def stations(self) -> Values:
+        """Metres along the centre, at each rib."""
+        return stations(self.centre)
+
+    @property
+    def length(self) -> float:
+        return float(self.stations[-1])
+
+    @cached_property
+    def headings(self) -> Values:
+        return segment_headings(self.centre)
+
+    @cached_property
+    def path(self) -> Any:
+        import shapely
+
+        return shapely.LineString(self.centre)
+
+    def heading_at(self, s: float) -> float:
+        return float(self.headings[np.searchsorted(self.stations[1:-1], s)])
+
+    def ribs_at(self, s: Values) -> Ribs:
+        return resampled(self.ribs, self.stations, s)
+
+    def stretch(self, start: float, end: float) -> Ribs:
+        within = (self.stations > start + CLOSEST_RIBS) & (self.stations < end - CLOSEST_RIBS)
+        return self.ribs_at(np.r_[start, self.stations[within], end])
+
+
+def stations(line: Points | Line) -> Values:
+    return np.r_[0.0, np.cumsum(segment_lengths(line[:, :2]))]
+
+
+def resampled(values: np.ndarray, given_at: Values, wanted_at: Values) -> np.ndarray:
+    columns = values.reshape(len(values), -1).T
+    found = np.stack([np.interp(wanted_at, given_at, column) for column in columns], axis=1)
+    return found.reshape(len(found), *values.shape[1:])
+
+
+def outline(ribs: Ribs) -> Points:
+    return np.concatenate([ribs[:, RIGHT, :2], ribs[::-1, LEFT, :2]])
+
+
+def ribs_between(
+    name: str, left: Line, right: Line, centre: Line | None = None, *, paired: bool = False
+) -> Ribs:
+    """Joins points at equal shares of the bounds' lengths, or if `paired`, of equal number."""
+    lines = [left, right] if centre is None else [left, right, centre]
+    if min(map(len, lines)) < 2:
+        raise InputError(f"lanelet {name!r} has a bound with fewer than two points")
+    if not np.ptp(np.concatenate(lines), axis=0).max() <= MAX_EXTENT:
+        raise InputError(f"lanelet {name!r} is over {MAX_EXTENT / 1e3:g} km across")
+    if not paired or len(left) != len(right):
+        along = [stations(line) for line in lines]
+        shares = [s / s[-1] if s[-1] else np.linspace(0, 1, len(s)) for s in along]
+        common = np.unique(np.concatenate(shares))
+        lines = [resampled(line, own, common) for line, own in zip(lines, shares, strict=True)]
+    middle = (lines[0] + lines[1]) / 2 if centre is None else lines[2]
+    s = stations(middle)
+    if s[-1] < CLOSEST_RIBS / 10:
+        raise InputError(f"lanelet {name!r} has no length, or its bounds run in opposite ways")
+    if np.abs(lines[0] - lines[1])[:, :2].max() < CLOSEST_RIBS:
+        raise InputError(f"lanelet {name!r} has no width")
+    keep = (np.diff(s, prepend=0) > CLOSEST_RIBS / 10) & (s < s[-1] - CLOSEST_RIBS / 10)
+    keep[[0, -1]] = True
+    return np.stack([lines[0], middle, lines[1]], axis=1)[keep]
+
+
+def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {key: [] for key in lanelets}
+    for key, lanelet in lanelets.items():
+        for successor in lanelet.successors:
+            found[successor].append(key)
+    return found
+
+
+def rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
+    """The lanelets that run side by side, from the right. Only mutual neighbours count."""
+
+    def beside(key: str, side: str, back: str) -> str | None:
+        other = getattr(lanelets[key], side)
+        return other if other in lanelets and getattr(lanelets[other], back) == key else None
+
+    found, seen = [], set()
+    rightmost = [key for key in lanelets if beside(key, "right", "left") is None]
+    for first in (*rightmost, *lanelets):  # the rest are neighbours in a circle
+        row: list[str] = []
+        at: str | None = first
+        while at is not None and at not in seen:
+            seen.add(at)
+            row.append(at)
+            at = beside(at, "left", "right")
+        if row:
+            found.append(row)
+    return found
+
+
+def groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key, Key]:
+    """For each member, the first of those that `pairs` connect it to."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(members)
+    for pair in pairs:
+        sets.merge(*pair)
+    first: dict[Key, Key] = {}
+    return {member: first.setdefault(sets[member], member) for member in sets}
