@@ -51,7 +51,7 @@ class Controls:
         lights = tuple(light for name in names if (light := self._lights[name]))
         line = points(lanelet, "stopLine")[:, :2]
         rule = Rule(
-            line=line if len(line) > 1 else None,
+            lines=(line,) if len(line) > 1 else (),
             lights=lights,
             stop=bool(codes & signs.STOP),
             rank=signs.rank(codes),

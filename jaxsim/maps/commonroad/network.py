@@ -10,13 +10,10 @@ from jaxsim.maps.commonroad.values import by_id, points, references, word, words
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.lanelets import Lanelet, Report, lane_graph, ribs_between
 from jaxsim.maps.lanelets.lanelet import COUNTRY, MOTORWAY, TURNS, URBAN, Turn
+from jaxsim.maps.lanelets.sides import is_left_hand_country
 from jaxsim.maps.lanelets.users import check_class, no_lanelets
 
 VERSIONS = ("2018b", "2020a")
-LEFT_HAND_COUNTRIES = {
-    *("AUS", "CYP", "GBR", "HKG", "IDN", "IND", "IRL", "JPN"),
-    *("KEN", "MLT", "MYS", "NZL", "PAK", "SGP", "THA", "ZAF"),
-}
 # Those not read here hold the recording and the mission, or describe the scenario.
 KNOWN_ELEMENTS = {
     *("lanelet", "trafficSign", "trafficLight", "intersection", "location", "scenarioTags"),
@@ -102,7 +99,7 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
         crosswalks,
         report,
         vehicle_class=vehicle_class,
-        left_hand_country=country in LEFT_HAND_COUNTRIES,
+        left_hand_country=is_left_hand_country(country),
     )
 
 

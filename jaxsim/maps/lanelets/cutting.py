@@ -114,8 +114,8 @@ def _stop_lines(
         if lanelet.rule is None or not lanelet.rule.halts:
             continue
         on, s = key, lanelet.length
-        if lanelet.rule.line is not None:
-            line = shapely.LineString(lanelet.rule.line)
+        if lanelet.rule.lines:
+            line = shapely.MultiLineString(lanelet.rule.lines)
             near = [key, *before[key], *lanelet.successors]
             gaps = [round(lanelets[other].path.distance(line), 2) for other in near]
             if min(gaps) <= LINE_REACH:

@@ -37,7 +37,7 @@ class Light:
 class Rule:
     """What holds at a lanelet's stop line, or else at its end."""
 
-    line: Points | None = None
+    lines: tuple[Points, ...] = ()  # the one that crosses the lanelet counts
     lights: tuple[Light, ...] = ()
     stop: bool = False  # a sign
     rank: int = 0  # −1 gives way, and 1 has priority

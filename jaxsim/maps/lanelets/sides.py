@@ -13,6 +13,15 @@ FURTHEST_ONCOMING = 25.0  # metres; across a central reserve
 LEAST_VOTES = 3
 NARROWEST_SHARE = 2.4  # metres; below twice this, the two directions overlap
 TAPER = 10.0  # metres over which a one-way lanelet narrows to meet a two-way one
+LEFT_HAND_COUNTRIES = {  # the larger ones, by both of their ISO 3166 codes
+    **{"AU": "AUS", "BD": "BGD", "CY": "CYP", "GB": "GBR", "HK": "HKG", "ID": "IDN", "IE": "IRL"},
+    **{"IN": "IND", "JP": "JPN", "KE": "KEN", "LK": "LKA", "MT": "MLT", "MY": "MYS", "NP": "NPL"},
+    **{"NZ": "NZL", "PK": "PAK", "SG": "SGP", "TH": "THA", "TZ": "TZA", "UG": "UGA", "ZA": "ZAF"},
+}
+
+
+def is_left_hand_country(code: str) -> bool:
+    return any(code.upper() in codes for codes in LEFT_HAND_COUNTRIES.items())
 
 
 def keeps_left(lanelets: Mapping[str, Lanelet]) -> bool | None:

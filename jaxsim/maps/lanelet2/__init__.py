@@ -1,0 +1,6 @@
+"""Reads Lanelet2 maps, the Autoware dialect included."""
+
+from jaxsim.maps.lanelet2.elements import is_lanelet2
+from jaxsim.maps.lanelet2.network import read
+
+__all__ = ["is_lanelet2", "read"]
