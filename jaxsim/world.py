@@ -112,6 +112,19 @@ class Demand(struct.PyTreeNode):
     since: Int[Array, " traffic"]  # the tick on which it left
 
 
+class Replaying(struct.PyTreeNode):
+    """How a world stands against its recording. Ticks are the recording's."""
+
+    begin: Index  # the tick at which the world started
+    until: Int[Array, " agents"]  # the tick at which its episode is cut short
+    track: Int[Array, " agents"]  # that it has taken over, counted across all maps; or -1
+    displacement: Float[Array, " agents"]  # metres from that track, when it was last `on_record`
+    on_record: Bool[Array, " agents"]  # its track is still going
+    aimless: Bool[Array, " agents"]  # its planning problem names no place
+    shown: Int[Array, " others"]  # the track that is in each other row, or last was
+    driven: Bool[Array, " others"]  # the rules drive it, not the recording
+
+
 class Motion(Turning):
     """Of each agent, over the last tick."""
 
@@ -140,6 +153,7 @@ class State(struct.PyTreeNode):
     drivers: Drivers | None
     missions: Missions | None
     demand: Demand | None
+    replay: Replaying | None
     borrowed: Int[Array, " handover"] | None  # the row that each zone agent's car came from, or -1
     roles: Roles = struct.field(pytree_node=False)
     dt: float = struct.field(pytree_node=False)  # seconds in a tick

@@ -59,6 +59,11 @@ class PoseActions(Settings, ActionSpace):
     def initial_memory(self, vehicle: Vehicles) -> Anchor:
         return Anchor.at(vehicle.x, vehicle.y, vehicle.heading, decided=False)
 
+    def lapsed(self, vehicle: Vehicles) -> Action:
+        """Where it now is. `to_control` follows its memory, so only `HostEnv` reads this."""
+        own = jnp.stack([vehicle.x, vehicle.y, vehicle.heading])
+        return jnp.zeros_like(own) if self.relative else own
+
     def begin(self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action) -> Anchor:
         x, y, heading = action[0], action[1], action[2]
         if self.relative:

@@ -38,7 +38,7 @@ def _setting(text: str) -> dict[str, Any]:
 
 
 _FLAGS: dict[str, dict[str, Any]] = {
-    "--map": {"help": "a map file or built-in map, in place of the scenario's"},
+    "--map": {"help": "a map file, a folder, a built-in map or towns:N, for the scenario"},
     "--demand": {
         "action": "append",
         "metavar": "FILE",
@@ -57,6 +57,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "override a key of the scenario, as in num_agents=8 or reward.collision=-20",
     },
     "--seed": {"type": _whole_number(0), "help": "the random seed"},
+    "--tracks": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "recorded vehicles to replay: CSV or CommonRoad",
+    },
     "--envs": {"type": _whole_number(1), "help": "how many worlds to run at once"},
     "--episodes": {
         "type": _whole_number(1),
@@ -81,13 +86,15 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command, **defaults)
         return sub
 
-    shared = ("--map", "--demand", "--additional", "--set", "--seed", "--envs")
+    shared = ("--map", "--demand", "--additional", "--tracks", "--set", "--seed", "--envs")
     clip = "write a clip of the first episode to this .gif"
 
     run = add("run", commands.run, *shared, "--episodes", seed=0, episodes=100)
     run.add_argument("scenario", help="a built-in name, a scenario .toml, a .sumocfg or a map file")
     run.add_argument(
-        "--policy", default="autopilot", help="autopilot (default), random, or a run folder"
+        "--policy",
+        default="autopilot",
+        help="autopilot (default), random, recording, or a run folder",
     )
     run.add_argument("--out", help=clip)
 

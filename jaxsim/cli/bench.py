@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, Num
 
 from jaxsim.cli.commands import Result, overrides
+from jaxsim.cli.output import maps_named
 from jaxsim.envs import TimeStep, VecEnv, make
 from jaxsim.world import State
 
@@ -34,7 +35,7 @@ def bench(options: Namespace) -> Result:
     for name in (f"bench/{name}" if f"bench/{name}" in WORLDS else name for name in names):
         env = make(name, **overrides(options))
         worlds = options.envs or WORLDS.get(name, OTHER_WORLDS)
-        results[name] = measure(VecEnv(env, worlds, respawn=True), options.seed)
+        results[name] = measure(VecEnv(env, worlds, respawn=env.replay is None), options.seed)
     machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__}
     return machine | (results.popitem()[1] if options.workload else results)
 
@@ -75,7 +76,7 @@ def measure(batch: VecEnv, seed: int = 0) -> dict[str, Any]:
     if batch.env.num_traffic:
         counts["vehicle_steps"] = vehicle_steps
     result: dict[str, Any] = {
-        "map": ", ".join(batch.env.maps),
+        "map": maps_named(batch.env.maps),
         "envs": batch.num_envs,
         "agents": batch.env.num_agents,
     }

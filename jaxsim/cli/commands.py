@@ -1,5 +1,6 @@
 """`run`, `train`, `eval` and `map`. Each returns what is to be printed."""
 
+import warnings
 from argparse import Namespace
 from functools import reduce
 from pathlib import Path
@@ -9,9 +10,13 @@ import jax
 import numpy as np
 
 from jaxsim import config, training
-from jaxsim.cli.output import training_progress
+from jaxsim.cli.output import maps_named, training_progress
 from jaxsim.envs import make
 from jaxsim.envs.scenario import FILE_KEYS
+from jaxsim.errors import InputError
+from jaxsim.maps import read_recording
+from jaxsim.maps.collection import is_folder, is_towns
+from jaxsim.maps.xml_file import as_path, root_tag
 from jaxsim.road import load_map
 from jaxsim.training import evaluation, runs
 
@@ -19,7 +24,7 @@ Result = dict[str, Any]
 
 
 def overrides(options: Namespace) -> dict[str, Any]:
-    """The scenario keys that `--set`, `--map`, `--demand` and `--additional` give."""
+    """The scenario keys that `--set`, `--map`, `--demand` and the other file flags give."""
     given: dict[str, Any] = reduce(config.merged, options.set, {})
     return given | {key: value for key in FILE_KEYS if (value := getattr(options, key))}
 
@@ -34,7 +39,7 @@ def run(options: Namespace) -> Result:
     if driver not in evaluation.BUILTIN_DRIVERS:
         driver = training.load_policy(driver)
     env = make(options.scenario, **overrides(options))
-    result: Result = {"policy": options.policy, "map": ", ".join(env.maps)}
+    result: Result = {"policy": options.policy, "map": maps_named(env.maps)}
     if env.num_agents:
         result |= training.evaluate(
             env, driver, episodes=options.episodes, seed=options.seed, num_envs=options.envs
@@ -85,13 +90,18 @@ def train(options: Namespace) -> Result:
 
 def describe_map(options: Namespace) -> Result:
     """Summarise a map, and draw it."""
+    from jaxsim.maps.faults import faults
     from jaxsim.viz import save_map_picture
 
-    road = load_map(options.file, vehicle_class=options.vehicle_class)
+    if is_folder(options.file) or is_towns(options.file):
+        raise InputError(f"{options.file}: jaxsim map describes one map at a time")
+    with warnings.catch_warnings(action="ignore"):  # the report has them
+        road = load_map(options.file, vehicle_class=options.vehicle_class)
     (graph,) = road.graphs
     picture = options.out or f"{Path(options.file).name.partition('.')[0]}.png"
     save_map_picture(road, picture)
     limits = [lane.speed_limit for lane in graph.lanes]
+    closed = [f"{len(x)} roads closed to {graph.vehicle_class}" for x in [graph.omitted_roads] if x]
     return {
         "map": options.file,
         "lanes": len(graph.lanes),
@@ -106,6 +116,18 @@ def describe_map(options: Namespace) -> Result:
         "speed_limits": [min(limits), max(limits)],
         "drives_on": "left" if graph.left_hand else "right",
         "has_heights": any(lane.heights is not None for lane in graph.lanes),
+        **_recorded(options.file),
         "table_megabytes": sum(table.nbytes for table in jax.tree.leaves(road)) / 1e6,
         "picture": picture,
+        "ignored": [*graph.ignored, *closed],
+        "derived": list(graph.derived),
+        "warnings": list(graph.warnings),
+        "looks_wrong": faults(graph),
     }
+
+
+def _recorded(file: str) -> Result:
+    if root_tag(as_path(file)) != "commonRoad":
+        return {}
+    recording = read_recording(file)
+    return {"tracks": len(recording.tracks), "planning_problems": len(recording.problems)}

@@ -19,6 +19,10 @@ def show(result: dict[str, Any]) -> None:
     Console().print(table)
 
 
+def maps_named(names: tuple[str, ...]) -> str:
+    return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more"
+
+
 def _rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]:
     for key, value in result.items():
         if isinstance(value, dict):
@@ -30,7 +34,8 @@ def _rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]
 
 def _text(key: str, value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(_text(key, item) for item in value)
+        between = "\n" if all(isinstance(item, str) for item in value) else ", "
+        return between.join(_text(key, item) for item in value) or "-"
     if isinstance(value, float) and key.endswith(("_rate", "_ratio")):
         return f"{value:.1%}"
     if isinstance(value, float):

@@ -14,7 +14,7 @@ from jaxsim.actions.entity_translation import Translation
 from jaxsim.arrays import Flags, NamedArrays, joined, where_each
 from jaxsim.envs import observing, spawning
 from jaxsim.envs.groups import EVERYONE, ByGroup, Group, Turn
-from jaxsim.traffic import autopilot
+from jaxsim.traffic import Intent
 from jaxsim.vehicles import Vehicles, on_lanes
 from jaxsim.world import Motion, State
 
@@ -121,8 +121,9 @@ def action_mask(env: "Env", state: State, group: Group, seen: Any, turn: Turn) -
     return NamedArrays(zip(names, masks, strict=True), dict.fromkeys(names, 1))
 
 
-def on_autopilot(env: "Env", state: State, turn: Turn = EVERYONE) -> ByGroup:
-    intents, parts = autopilot.drive(env.road, state), []
+def actions_for(env: "Env", state: State, intents: Intent, turn: Turn = EVERYONE) -> ByGroup:
+    """The actions of one turn that come closest to what every agent's driver wants."""
+    parts = []
     for group in env.roster:
         actions, intent = group.actions, turn.taken(group.of(intents))
         choose: Any = jax.vmap(partial(group.action_space.from_control, env.road))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxsim.arrays import Index, as_array, checked_key, rows, where_each
-from jaxsim.envs import controls, missions, observing, params, restarts, starts
+from jaxsim.envs import controls, imitation, missions, observing, params, restarts, starts
 from jaxsim.envs.groups import ByGroup, Roster
 from jaxsim.envs.itineraries import Itineraries
 from jaxsim.envs.params import EnvParams
@@ -23,7 +23,9 @@ from jaxsim.envs.supply import Supply
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, conflicts
-from jaxsim.traffic import population, signals
+from jaxsim.traffic import autopilot, population, signals
+from jaxsim.traffic.replay_tables import Replay
+from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State, Stops
 
 STATIC = {"static": True}
@@ -40,6 +42,7 @@ class Env:
     goals: Stops | None = dataclasses.field(repr=False)  # to draw from, for each lane
     itineraries: Itineraries | None = dataclasses.field(repr=False)
     supply: Supply | None = dataclasses.field(repr=False)
+    replay: Replay | None = dataclasses.field(repr=False)
     cycle_positions: Int[Array, "maps signals"] | None = dataclasses.field(repr=False)
     maps: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the name of each map in `road`
     roles: Roles = dataclasses.field(metadata=STATIC)
@@ -68,6 +71,11 @@ class Env:
     def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
         """The agents of each group, as indices into `[agents]`. Empty if there are no groups."""
         return {g.name: np.array(g.rows, np.int32) for g in self.roster if g.name is not None}
+
+    @property
+    def track_ids(self) -> tuple[tuple[str, ...], ...]:
+        """For each map, the id of each recorded track."""
+        return ((),) * len(self.maps) if self.replay is None else self.replay.names.ids
 
     @property
     def observation_spec(self) -> ByGroup:
@@ -107,7 +115,7 @@ class Env:
             fits = length <= self.slots.size[0] and (
                 self.roles.long_vehicles or not conflicts.is_long(length, width)
             )
-            if self.num_traffic and share.any() and not fits:
+            if self.supply is not None and share.any() and not fits:
                 raise InputError(
                     f"params: this env was laid out for vehicles smaller than a {kind}; "
                     "give it a share in traffic.mix when you call jaxsim.make"
@@ -161,9 +169,22 @@ class Env:
         """The built-in driver's action for every agent."""
         return _autopilot(self, state)
 
+    def recorded(self, state: State) -> Vehicles:
+        """Each agent's track as the recording has it now; not `present` if there is none."""
+        return _recorded(self, state)
+
+    def recorded_action(self, state: State) -> ByGroup:
+        """The action that keeps each agent on its track, or brings it back there."""
+        return _recorded_action(self, state)
+
 
 def conformed_start(env: Env, start: Any, shape: tuple[int, ...]) -> Start:
     vias = None if env.itineraries is None else env.itineraries.vias
+    chosen = start.get("track") if isinstance(start, dict) else getattr(start, "track", None)
+    if chosen is not None and env.replay is None:
+        raise InputError("start: this env replays no tracks; pass tracks= to jaxsim.make")
+    if isinstance(chosen, int | np.integer) and chosen >= (most := max(map(len, env.track_ids))):
+        raise InputError(f"start: there is no track {chosen}; env.track_ids has {most}")
     return starts.conformed(start, shape, len(env.maps), vias)
 
 
@@ -224,4 +245,14 @@ def _set_phase(env: Env, state: State, phase: Array, seconds: Array | None) -> S
     return state.replace(signals=signals.in_phase(env.road.tables, state, phase, seconds))
 
 
-_autopilot = jax.jit(controls.on_autopilot)
+@jax.jit
+def _autopilot(env: Env, state: State) -> ByGroup:
+    return controls.actions_for(env, state, autopilot.drive(env.road, state))
+
+
+_recorded = jax.jit(imitation.recorded)
+
+
+@jax.jit
+def _recorded_action(env: Env, state: State) -> ByGroup:
+    return controls.actions_for(env, state, imitation.intents(env, state))

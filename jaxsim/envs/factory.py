@@ -1,5 +1,6 @@
 """Builds an `Env` from a scenario."""
 
+import dataclasses
 from collections.abc import Iterable
 from math import floor
 from typing import Any
@@ -20,10 +21,13 @@ from jaxsim.envs.settings import listed
 from jaxsim.envs.slots import find_slots
 from jaxsim.envs.supply import supply
 from jaxsim.errors import InputError
+from jaxsim.maps import read_recording
+from jaxsim.maps.xml_file import blaming
 from jaxsim.road import RoadMap, conflicts, load_map
 from jaxsim.road.survey import Survey
-from jaxsim.traffic import goals, population, signals
+from jaxsim.traffic import goals, population, replay_tables, signals
 from jaxsim.traffic.demand.timetable import Timetable, timetable
+from jaxsim.traffic.replay_tables import Replay
 from jaxsim.vehicles import KinematicBicycle
 from jaxsim.world import Roles
 
@@ -33,8 +37,8 @@ EARLY = 300.0  # seconds; demand that starts later than this moves the clock on 
 def make(source: Any, /, **overrides: Any) -> Env:
     """An env from a built-in name, a scenario `.toml`, a `.sumocfg` or a map.
 
-    Keywords override the scenario. A map is a file, a `LaneGraph`, a `RoadMap`, or a list of files
-    and graphs.
+    Keywords override the scenario. A map is a file, a `LaneGraph`, a `RoadMap`, a list of files and
+    graphs, a folder, or a number of generated towns.
     """
     return build(load_scenario(source, overrides))
 
@@ -48,12 +52,13 @@ def _build(scenario: Scenario) -> Env:
     roster = _roster(scenario)
     sensors = [sensor for group in roster for _, sensor in group.sensors]
     road, names, departures, begin = _world(scenario)
+    replay, begins = _replay(scenario, road, names, begin)
     survey, size = Survey(road), _largest_vehicle(scenario)
     long_vehicles = conflicts.is_long(*size) or (
         departures is not None and departures.long_vehicles
     )
     traffic = scenario.num_traffic if departures or not scenario.demand else 0
-    if not traffic and (scenario.handover.agents or not scenario.num_agents):
+    if scenario.demand and not traffic and (scenario.handover.agents or not scenario.num_agents):
         raise InputError(
             "the demand has no departures between begin and end, so there is no traffic"
         )
@@ -69,6 +74,15 @@ def _build(scenario: Scenario) -> Env:
     )
     if roles.pedestrians and not any(graph.crossings for graph in road.graphs):
         raise InputError(f"{', '.join(names)}: pedestrians need crossings, and there are none")
+    if replay is not None:
+        tracks, wheeled = jax.device_get(replay.tracks), replay.wheeled
+        roles = dataclasses.replace(
+            roles,
+            traffic=wheeled,
+            pedestrians=replay.schedule.shape[1] - wheeled,
+            long_vehicles=long_vehicles
+            or bool(conflicts.is_long(tracks.length.max(), tracks.width.max())),
+        )
     drawn_traffic = 0 if departures else traffic
 
     missions = scenario.missions
@@ -83,12 +97,13 @@ def _build(scenario: Scenario) -> Env:
     has_signals = road.catalogue.has_signals
     return Env(
         road=_with_layers(road, sensors),
-        params=_params(scenario),
+        params=_params(scenario, len(names)),
         slots=slots,
         goals=jax.device_put(choices),
         itineraries=plans,
         supply=supply(road, survey, slots, traffic, *where, departures) if traffic else None,
-        cycle_positions=jax.device_put(signals.cycle_positions(road, begin))
+        replay=replay,
+        cycle_positions=jax.device_put(signals.cycle_positions(road, begins))
         if has_signals
         else None,
         maps=names,
@@ -96,7 +111,7 @@ def _build(scenario: Scenario) -> Env:
         dt=scenario.dt,
         max_steps=scenario.max_steps,
         respawn=scenario.respawn,
-        random_signals=scenario.begin is None and not scenario.demand,
+        random_signals=scenario.begin is None and not scenario.demand and replay is None,
         not_moving_time=scenario.not_moving_time,
         handover=scenario.handover,
         decision_period=scenario.decision_period,
@@ -159,6 +174,25 @@ def _world(scenario: Scenario) -> tuple[RoadMap, tuple[str, ...], Timetable | No
     return road, names, table, begin
 
 
+def _replay(
+    scenario: Scenario, road: RoadMap, names: tuple[str, ...], begin: float
+) -> tuple[Replay | None, list[float]]:
+    """The recorded tracks, and the time on each map's clock at a reset."""
+    if not scenario.tracks:
+        return None, [begin] * len(names)
+    if len(scenario.tracks) != len(names):
+        raise InputError(f"tracks needs one source for each of the {len(names)} maps")
+    settings = scenario.replay
+    if len(names) > 1 and not isinstance(settings.take_over, str):
+        raise InputError("replay: with several maps, choose the tracks with Start(track=...)")
+    recordings = [read_recording(source) for source in scenario.tracks]
+    begins = [x.first_time if scenario.begin is None else scenario.begin for x in recordings]
+    reactive = np.inf if settings.reactive is True else float(settings.reactive)
+    options = (scenario.dt, scenario.num_agents, settings.take_over, reactive)
+    with blaming(map_name(scenario.tracks[0]) if len(names) == 1 else None):
+        return replay_tables.laid_out(road, recordings, begins, *options), begins
+
+
 def _with_layers(road: RoadMap, sensors: Iterable[Any]) -> RoadMap:
     layers = dict(road.layers)
     for sensor in sensors:
@@ -193,11 +227,14 @@ def _largest_vehicle(scenario: Scenario) -> tuple[float, float]:
     return length, width
 
 
-def _params(scenario: Scenario) -> EnvParams:
+def _params(scenario: Scenario, maps: int) -> EnvParams:
+    if scenario.map_weights is not None and len(scenario.map_weights) != maps:
+        raise InputError(f"map_weights needs one weight for each of the {maps} maps")
     defaults: Any = {
         "reward": DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0),
         "vehicle": scenario.vehicle.model_dump(),
         "groups": {name: group.vehicle for name, group in scenario.groups.items()},
+        "map_weights": scenario.map_weights or (1.0,) * maps,
         "noise": scenario.noise,
         "start_speed": scenario.start.speed,
         "driver": scenario.driver.model_dump(),

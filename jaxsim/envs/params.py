@@ -32,6 +32,7 @@ class EnvParams(struct.PyTreeNode):
     driver: dict[str, Range]  # the keys of the scenario's [driver] table
     mix: dict[str, Float[Array, ""]]  # the share of each kind in the traffic
     density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
+    map_weights: Float[Array, " maps"]  # how often a world draws each map
     noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
 
 
@@ -64,6 +65,7 @@ def conformed(params: Any, current: EnvParams) -> EnvParams:
     params = EnvParams(
         **tables,
         start_speed=_array("start_speed", params.start_speed, (2,)),
+        map_weights=_array("map_weights", params.map_weights, np.shape(current.map_weights)[-1:]),
         density=_array("density", params.density, ()),
     )
     for ranges in (params.vehicle, *params.groups.values()):
@@ -71,6 +73,9 @@ def conformed(params: Any, current: EnvParams) -> EnvParams:
     for name, amount in known_values(params.noise).items():
         if (amount < 0).any():
             raise InputError(f"params: noise.{name} cannot be negative")
+    for weights in known_values({"map_weights": params.map_weights}).values():
+        if (weights < 0).any() or not (weights.sum(axis=-1) > 0).all():
+            raise InputError("params: map_weights cannot be negative, and one must be above 0")
     checked(DriverSettings, known_extremes(params.driver))
     checked(StartSettings, known_extremes({"speed": params.start_speed}))
     density, shares = known_values({"density": params.density}), known_values(params.mix)
@@ -135,6 +140,6 @@ def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     if not isinstance(array, jax.core.Tracer):
         if not np.isfinite(array).all():
             raise InputError(f"params: {name} must be finite")
-        if shape and (np.diff(np.asarray(array)) < 0).any():
+        if shape and name != "map_weights" and (np.diff(np.asarray(array)) < 0).any():
             raise InputError(f"params: {name}: a range is [lowest, highest]")
     return array

@@ -6,12 +6,25 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Flag, Index, Seed, materialise, mix, rows, take, where_each, wrap_angle
-from jaxsim.envs import background, controls, missions, observing, spawning, starts
+from jaxsim.arrays import (
+    Flag,
+    Index,
+    Seed,
+    joined,
+    materialise,
+    mix,
+    rows,
+    take,
+    unit_interval,
+    where_each,
+    wrap_angle,
+)
+from jaxsim.envs import background, controls, missions, observing, replaying, spawning, starts
 from jaxsim.envs.starts import Start
+from jaxsim.road.tables import CLOCK
 from jaxsim.traffic import signals
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import Missions, Signals, State
+from jaxsim.world import Missions, Replaying, Signals, State
 
 if TYPE_CHECKING:
     from jaxsim.envs.env import Env
@@ -23,14 +36,18 @@ OFFERS_PER_AGENT = 32  # at a reset where chosen poses may be in the way
 
 def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
     key, seed = _draw_seed(key)
-    roles, maps = env.roles, len(env.maps)
-    map = (mix(seed, MAP_SALT) % maps).astype(jnp.int32)
-    map = map if start.map is None else jnp.clip(start.map, 0, maps - 1)
+    roles, map = env.roles, _drawn_map(env, seed, start)
+    replay, recorded = None, None
+    if env.replay is not None:
+        replay, start = replaying.cast(env.replay, map, seed, start)
+        recorded = replaying.on_track(env.replay, replay.shown, replay.begin)
 
-    agents, drawn = _first_agents(env, map, seed, start)
-    agents, plans = _with_missions(env, map, agents, start)
+    agents, drawn = _first_agents(env, map, seed, start, recorded)
+    agents, plans = _with_missions(env, map, agents, start, replay)
     vehicles, drivers, demand = agents, None, None
-    if roles.total > roles.agents:
+    if replay is not None and recorded is not None:
+        vehicles, drivers = replaying.at_reset(env, replay, agents, recorded)
+    elif roles.total > roles.agents:
         vehicles, drivers, demand = background.at_reset(env, map, agents, seed, start.x is not None)
     vehicles = _pinned(vehicles).replace(id=jnp.arange(roles.total, dtype=jnp.int32))
     speed = spawning.slowed_for_those_ahead(vehicles, vehicles)
@@ -48,15 +65,16 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
         key=key,
         tick=jnp.int32(0),
         map=map,
-        vehicles=with_first_rows(vehicles.replace(speed=speed), agents),
+        vehicles=with_first_rows(vehicles if replay else vehicles.replace(speed=speed), agents),
         steps=zero,
         still=zero,
         **controls.initial(env, agents),
         frames=env.roster.packed([observing.blank_frames(group) for group in env.roster]),
-        signals=_first_signals(env, map, seed),
+        signals=_first_signals(env, map, seed, replay),
         drivers=drivers,
         missions=plans,
         demand=demand,
+        replay=replay,
         borrowed=jnp.full(roles.handover, -1, jnp.int32) if roles.handover else None,
         roles=roles,
         dt=env.dt,
@@ -128,7 +146,9 @@ def _padded(env: "Env", values: Array) -> Array:
     return jnp.pad(values, (0, env.roles.handover)) if env.roles.handover else values
 
 
-def _first_agents(env: "Env", map: Index, seed: Seed, start: Start) -> tuple[Vehicles, Array]:
+def _first_agents(
+    env: "Env", map: Index, seed: Seed, start: Start, recorded: Vehicles | None
+) -> tuple[Vehicles, Array]:
     """Also says whose places were drawn."""
     count = env.roles.starters
     starter = _padded(env, jnp.ones(count, bool))
@@ -139,8 +159,10 @@ def _first_agents(env: "Env", map: Index, seed: Seed, start: Start) -> tuple[Veh
     drawn = ~starts.has_position(start)
     chosen = starts.positioned(env.road, map, agents, start)
     offers = count + OFFERS_PER_AGENT * min(count, 8)
+    standing = chosen.replace(active=starter & ~drawn)
+    standing = standing if recorded is None else joined(standing, recorded)
     slot, room = spawning.free_slots_for_agents(
-        env.slots, map, seed, offers, chosen.replace(active=starter & ~drawn), drawn[:count]
+        env.slots, map, seed, offers, standing, drawn[:count]
     )
     others = _drawn(env, _padded(env, slot), seed)
     room = _padded(env, room)
@@ -148,7 +170,7 @@ def _first_agents(env: "Env", map: Index, seed: Seed, start: Start) -> tuple[Veh
 
 
 def _with_missions(
-    env: "Env", map: Index, agents: Vehicles, start: Start
+    env: "Env", map: Index, agents: Vehicles, start: Start, replay: Replaying | None = None
 ) -> tuple[Vehicles, Missions | None]:
     if env.itineraries is None:
         return agents, None
@@ -156,15 +178,32 @@ def _with_missions(
     plans = missions.begun(
         tables, env.itineraries, env.goals, agents, starts.stops(tables, map, start)
     )
+    if replay is not None:
+        plans = plans.replace(total=jnp.where(replay.aimless, 0, plans.total))
     return agents.replace(
         destination=missions.routed(tables, env.itineraries, plans, agents)
     ), plans
 
 
-def _first_signals(env: "Env", map: Index, seed: Seed) -> Signals | None:
+def _drawn_map(env: "Env", seed: Seed, start: Start) -> Index:
+    if start.map is not None:
+        return jnp.clip(start.map, 0, len(env.maps) - 1)
+    if len(env.maps) == 1:
+        return jnp.int32(0)
+    weights = env.params.map_weights
+    ends = jnp.cumsum(weights)
+    # The last map that starts below the point, so rounding can never draw one of no weight.
+    below = (ends - weights <= unit_interval(mix(seed, MAP_SALT)) * ends[-1]) & (weights > 0)
+    first = jnp.argmax(weights > 0).astype(jnp.int32)
+    return materialise(jnp.where(below, jnp.arange(len(ends), dtype=jnp.int32), first).max())
+
+
+def _first_signals(env: "Env", map: Index, seed: Seed, replay: Replaying | None) -> Signals | None:
     if env.cycle_positions is None:
         return None
     position = take(env.cycle_positions, map)
+    if replay is not None:
+        position += replay.begin * round(env.dt / CLOCK)
     if env.random_signals:  # one shift for all, which keeps a green wave
         position += (mix(seed, CLOCK_SALT) >> 6).astype(jnp.int32)
     return signals.started(env.road.tables, map, position)

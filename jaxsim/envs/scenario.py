@@ -31,6 +31,7 @@ from jaxsim.envs.settings import (
     Endings,
     HandoverSettings,
     MissionSettings,
+    ReplaySettings,
     StartSettings,
     TrafficSettings,
     VehicleSettings,
@@ -38,7 +39,9 @@ from jaxsim.envs.settings import (
 )
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import is_builtin_map
+from jaxsim.maps.collection import each_map, is_folder, is_towns
 from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
+from jaxsim.maps.xml_file import as_path, root_tag
 
 VERSION = 1
 BASIC_SENSORS = ("ego", "waypoints", "neighbours")
@@ -46,7 +49,8 @@ GOAL_SENSORS = ("route", "signal")  # a scenario with goals gets these too
 ENTITY_SENSORS = (*GOAL_SENSORS, "pedestrians", "segments")  # and one with `entities`, these
 MISSION_STEPS = 1500  # the default `max_steps` where there are goals
 DEMAND_SLOTS = 128  # the default `num_traffic` where there is demand
-FILE_KEYS = ("map", "demand", "additional")
+FILE_KEYS = ("map", "demand", "additional", "tracks")
+NOT_WITH_TRACKS = ("num_traffic", "num_pedestrians", "demand", "handover", "respawn")
 Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
 
 
@@ -75,10 +79,12 @@ class GroupSettings(Settings):
 class Scenario(Settings):
     version: int = VERSION
     map: Any
+    map_weights: tuple[NonNegativeFloat, ...] | None = None
     vehicle_class: str = "passenger"
     additional: Files = ()
     demand: Files = ()
-    begin: float | None = Field(None, ge=0, le=1e9)  # the files' clock at a reset
+    tracks: Annotated[tuple[Any, ...], BeforeValidator(listed)] = ()  # one source for each map
+    begin: float | None = Field(None, ge=0, le=1e10)  # the files' clock at a reset
     end: float | None = Field(None, ge=0)  # of the departures
     retime_signals: bool
     num_agents: int = Field(1, ge=0, le=1 << 16)
@@ -103,6 +109,7 @@ class Scenario(Settings):
     start: StartSettings = StartSettings()
     mission: Annotated[tuple[MissionSettings, ...], BeforeValidator(listed), Field(min_length=1)]
     traffic: TrafficSettings = TrafficSettings()
+    replay: ReplaySettings = ReplaySettings()
     driver: DriverSettings = DriverSettings()
     handover: HandoverSettings = HandoverSettings()
 
@@ -119,7 +126,7 @@ class Scenario(Settings):
         others = [part for one in holders for part in (one.action, one.dynamics) if part]
         if (
             self.reward_terms
-            or not all(isinstance(one, str | Path) for one in listed(self.map))
+            or not all(isinstance(one, str | Path) for one in (*listed(self.map), *self.tracks))
             or not all(is_built_in(sensor, name) for name, sensor in sensors)
             or not all(map(is_built_in, others))
         ):
@@ -133,7 +140,7 @@ class Scenario(Settings):
     @model_validator(mode="after")
     def _enough_vehicles(self) -> Self:
         starters = self.num_agents - self.handover.agents
-        if not self.num_agents and not self.num_traffic:
+        if not self.num_agents and not self.num_traffic and not self.tracks:
             raise ValueError("num_agents: with no traffic, there must be at least 1")
         members = sum(group.count for group in self.groups.values())
         if self.groups and members != self.num_agents:
@@ -160,6 +167,18 @@ class Scenario(Settings):
         return self
 
     @model_validator(mode="after")
+    def _replay_fits(self) -> Self:
+        if not self.tracks and self.replay != ReplaySettings():
+            raise ValueError("replay needs tracks: a CSV or CommonRoad file")
+        for key in NOT_WITH_TRACKS if self.tracks else ():
+            if getattr(self, key) != Scenario.model_fields[key].default:
+                raise ValueError(f"{key} cannot be combined with recorded tracks")
+        ids = self.replay.take_over
+        if not isinstance(ids, str) and len(ids) > self.num_agents:
+            raise ValueError(f"replay: {len(ids)} tracks to take over need as many agents")
+        return self
+
+    @model_validator(mode="after")
     def _known_rewards(self) -> Self:
         known = DEFAULT_WEIGHTS.keys() | self.reward_terms.keys()
         for name in sorted(self.reward.keys() - known):
@@ -180,11 +199,13 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
     values: dict[str, Any] = {"map": source}
     if is_builtin_map(source) and ":" in source:  # "town:7" is the scenario "town" on that map
         source, overrides = source.partition(":")[0], {"map": source, **overrides}
+    elif is_towns(source):
+        source, overrides = "town", {"map": source, **overrides}
     if config.is_bare_name(source):
-        builtin = config.shipped("envs")
-        if source not in builtin:
+        if source in (builtin := config.shipped("envs")):
+            values = _read(builtin[source])
+        elif not is_folder(source):
             raise unknown_name("scenario", source, builtin)
-        values = _read(builtin[source])
     elif config.is_toml(source):
         values = _read(Path(source).expanduser())
     try:
@@ -214,13 +235,20 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
             "end": cfg.end,
         }
         given = own | given | {"map": str(cfg.net)}
-    missions = [_with_goal(one, given.get("map")) for one in listed(given.get("mission", {}))]
+    if "map" in given and (maps := each_map(given["map"])) != [given["map"]]:
+        given["map"] = maps
+    given = _replay_defaults(given) | given
+    files = [x for x in listed(given.get("map")) if isinstance(x, str | Path)]
+    has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
+    missions = [_with_goal(one, has_task) for one in listed(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
     has_entities = given.get("entities") or is_over_entities(given.get("action"))
     more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
     sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
     defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
-    defaults["retime_signals"] = not given.get("demand") and given.get("begin") is None
+    defaults["retime_signals"] = given.get("begin") is None and not (
+        given.get("demand") or given.get("tracks")
+    )
     defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
     if isinstance(groups := given.get("groups"), Mapping) and groups:
         counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
@@ -232,17 +260,30 @@ def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
     return defaults | given | {"mission": missions, "sensors": sensors}
 
 
+def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A CommonRoad file brings its own tracks, unless the scenario sets a task of its own."""
+    defaults: dict[str, Any] = {}
+    maps = listed(given.get("map"))
+    if not any(given.get(key) for key in (*NOT_WITH_TRACKS, "mission")) and all(
+        isinstance(one, str | Path) and root_tag(as_path(one)) == "commonRoad" for one in maps
+    ):
+        defaults["tracks"] = maps
+    ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
+    if isinstance(ids, list | tuple) and ids and not given.get("groups"):
+        defaults["num_agents"] = len(ids)
+    return defaults
+
+
 def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
     """With one spelling of each noisy feature, so that an override finds it."""
     return {key: config.dotted(x) if key == "noise" else x for key, x in values.items()}
 
 
-def _with_goal(mission: Any, maps: Any) -> Any:
-    """By default a map file has goals, and so has a mission that makes no sense without."""
+def _with_goal(mission: Any, has_task: bool) -> Any:
+    """By default a map file or a recording has goals, and so has a mission that needs one."""
     if not isinstance(mission, Mapping):
         return mission
-    is_file = any(isinstance(one, str | Path) and not is_builtin_map(one) for one in listed(maps))
-    return {"goal": _implied_goal(mission) or ("random" if is_file else "none"), **mission}
+    return {"goal": _implied_goal(mission) or ("random" if has_task else "none"), **mission}
 
 
 def _implied_goal(mission: Mapping[str, Any]) -> str | None:
@@ -259,7 +300,7 @@ def relative_to(folder: Path, maps: Any) -> Any:
     """Makes the paths among one map or file, or a list of them, absolute."""
     if isinstance(maps, list | tuple):
         return [relative_to(folder, one) for one in maps]
-    if not isinstance(maps, str | Path) or is_builtin_map(maps):
+    if not isinstance(maps, str | Path) or is_builtin_map(maps) or is_towns(maps):
         return maps
     path = folder / Path(maps).expanduser()
     return str(path.resolve()) if path.suffix or path.exists() else maps

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from jaxsim.config import Settings, checked
 
@@ -59,12 +66,12 @@ class VehicleSettings(Settings):
     max_steering_rate: PositiveRange = (1.0, 1.0)
     # Only the dynamic model reads the rest.
     mass: Annotated[Span, _within(10, 1e5)] = (1500.0, 1500.0)
-    friction: Annotated[Span, _within(0.01, 5)] = (1.0, 1.0)
+    friction: Annotated[Span, _within(0.01, 2)] = (1.0, 1.0)
     power: Annotated[Span, _within(10, 1e8)] = (120e3, 120e3)
     cornering_stiffness: Annotated[Span, _within(100, 1e8)] = (250e3, 250e3)
     front_load: Annotated[Span, _within(0.1, 0.9)] = (0.55, 0.55)
     mass_height: Annotated[Span, _within(0, 5)] = (0.55, 0.55)
-    dynamic_index: Annotated[Span, _within(0.1, 10)] = (1.0, 1.0)
+    dynamic_index: Annotated[Span, _within(0.4, 10)] = (1.0, 1.0)
     understeer: Annotated[Span, _within(-0.9, 10)] = (0.15, 0.15)
 
 
@@ -225,3 +232,19 @@ class HandoverSettings(Settings):
         if bool(self.agents) != bool(self.zones):
             raise ValueError("give both zones and the number of agents that wait for them")
         return self
+
+
+class ReplaySettings(Settings):
+    # "auto" is the planning problems, or where there are none, "any".
+    take_over: Literal["auto", "any", "none"] | tuple[str, ...] = "auto"
+    reactive: StrictBool | _Metres = False  # a distance: only once an agent is that near
+
+    @field_validator("take_over", mode="before")
+    @classmethod
+    def _ids(cls, given: Any) -> Any:
+        if given in ("auto", "any", "none"):
+            return given
+        ids = tuple(map(str, listed(given)))
+        if len(set(ids)) < len(ids):
+            raise ValueError("a track can be taken over by only one agent")
+        return ids

@@ -19,6 +19,7 @@ from jaxsim.envs.starts import Start
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.envs.vec_env import VecEnv, over_worlds
 from jaxsim.errors import InputError
+from jaxsim.traffic import autopilot
 from jaxsim.world import State
 
 
@@ -211,5 +212,8 @@ def _reported(wrapper: Staggered, state: StaggeredState) -> tuple[StaggeredState
 @jax.jit
 def _autopilot(wrapper: Staggered, state: StaggeredState) -> ByGroup:
     deciding, worlds, agents = wrapper._turns(state.phase)
-    drive = over_worlds(deciding, lambda env, world: controls.on_autopilot(env, world, agents))
-    return drive(worlds.taken(state.worlds))
+
+    def drive(env: Env, world: State) -> ByGroup:
+        return controls.actions_for(env, world, autopilot.drive(env.road, world), agents)
+
+    return over_worlds(deciding, drive)(worlds.taken(state.worlds))

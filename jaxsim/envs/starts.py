@@ -37,6 +37,7 @@ class Start(struct.PyTreeNode):
     goal_y: ArrayLike | None = None
     via_x: ArrayLike | None = None  # [agents, points], in place of its via points
     via_y: ArrayLike | None = None
+    track: ArrayLike | None = None  # to take over: a place in `env.track_ids[map]`, or -1
 
 
 def conformed(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -> Start:
@@ -66,6 +67,7 @@ def conformed(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -
 
     def array(name: str, value: Any) -> Array | None:
         wanted, dtype = (shape[:-1], jnp.int32) if name == "map" else (shape, jnp.float32)
+        dtype = jnp.int32 if name == "track" else dtype
         wanted = (*shape, vias or 0) if name.startswith("via") else wanted
         return None if value is None else as_array(f"start.{name}", value, dtype, wanted)
 

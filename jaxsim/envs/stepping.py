@@ -14,6 +14,7 @@ from jaxsim.envs import (
     handover,
     missions,
     observing,
+    replaying,
     timetabled_traffic,
 )
 from jaxsim.envs.groups import EVERYONE, ByGroup, Turn
@@ -58,7 +59,9 @@ def tick(
     agents = agents.replace(present=acting | agents.present & ~opens)
     agents, plans, reached = _agents_routed(env, before, agents)
     vehicles, drivers, demand = agents, None, None
-    if before.drivers is not None:
+    if before.replay is not None:
+        vehicles, drivers, kept["replay"] = replaying.advanced(env, before, agents)
+    elif before.drivers is not None:
         vehicles, drivers, demand = background.advanced(env, before, agents)
     still = jnp.where(jnp.abs(agents.speed) < events.STILL_SPEED, before.still + 1, 0)
     after = before.replace(
@@ -155,6 +158,8 @@ def _endings(
     for name in env.endings:
         terminated |= getattr(happened, name)
     over = after.steps >= env.max_steps
+    if after.replay is not None:
+        over |= after.replay.begin + after.tick >= after.replay.until
     if env.roles.handover:
         over |= handover.leaving(env.handover, env.road.tables, after)
     return terminated, after.agents.active & ~terminated & over & closes

@@ -39,6 +39,8 @@ class VecEnv:
     def __post_init__(self) -> None:
         if isinstance(self.env, str):
             raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({self.env!r}), ...)")
+        if self.respawn and getattr(self.env, "replay", None) is not None:
+            raise InputError("a recording restarts with its whole world, so there is no respawn")
         if not isinstance(self.num_envs, Integral) or not 1 <= self.num_envs < 2**31:
             raise InputError(
                 f"num_envs must be a whole number from 1 to 2³¹, not {self.num_envs!r}"
@@ -95,6 +97,9 @@ class VecEnv:
 
     def autopilot(self, state: State) -> ByGroup:
         return over_worlds(self, Env.autopilot)(state)
+
+    def recorded_action(self, state: State) -> ByGroup:
+        return over_worlds(self, Env.recorded_action)(state)
 
     def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
         """As `Env.set_phase`, with `[envs, signals]` arrays."""

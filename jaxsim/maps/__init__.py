@@ -2,10 +2,12 @@
 
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
+from jaxsim.maps.recordings import read_recording
 from jaxsim.maps.rules import Connection, Crossing, Phase, Signal
 from jaxsim.maps.signal_programs import SignalTiming
 from jaxsim.maps.sources import read_map
 from jaxsim.maps.towns import town
+from jaxsim.maps.tracks import Problem, Recording, Track
 
 __all__ = [
     "Connection",
@@ -14,9 +16,13 @@ __all__ = [
     "Lane",
     "LaneGraph",
     "Phase",
+    "Problem",
+    "Recording",
     "RoadBuilder",
     "Signal",
     "SignalTiming",
+    "Track",
     "read_map",
+    "read_recording",
     "town",
 ]

@@ -4,13 +4,15 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from jaxsim.errors import InputError
 
 MAX_BYTES = 1 << 30  # after unzipping
+HEAD_BYTES = 1 << 16  # enough for the comments before a root element
 GZIP_MAGIC = b"\x1f\x8b"
 
 FileName = str | os.PathLike[str]
@@ -47,12 +49,12 @@ def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
     return [as_path(name) for name in names]
 
 
-def read_xml(path: Path) -> ElementTree.Element:
-    """The root element, with namespaces taken off every tag."""
+def read_bytes(path: Path, most: int | None = None) -> bytes:
+    """Unzipped: the first `most` bytes, or else all, up to the limit."""
     try:
         with path.open("rb") as file:
             zipped = file.peek(2)[:2] == GZIP_MAGIC
-            content = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
+            content = (gzip.GzipFile(fileobj=file) if zipped else file).read(most or MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"broken gzip data ({error})") from None
     except OSError as error:
@@ -60,7 +62,24 @@ def read_xml(path: Path) -> ElementTree.Element:
     except ValueError as error:  # a name that the file system cannot spell
         raise InputError(f"cannot be read ({error})") from None
     if len(content) > MAX_BYTES:
-        raise InputError(f"holds more than the limit of {MAX_BYTES >> 20} MB of XML")
+        raise InputError(f"holds more than the limit of {MAX_BYTES >> 20} MB")
+    return content
+
+
+def root_tag(path: Path) -> str | None:
+    """The name of the root element, from the start of the file. None if it is not readable XML."""
+    parser: ElementTree.XMLPullParser[Any] = ElementTree.XMLPullParser(["start"])
+    with suppress(ElementTree.ParseError, LookupError, ValueError):
+        parser.feed(read_bytes(path, HEAD_BYTES))
+        for event in parser.read_events():
+            element: Any = event[-1]
+            return element.tag.rpartition("}")[2]
+    return None
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """The root element, with namespaces taken off every tag."""
+    content = read_bytes(path)
     if not content.strip():
         raise InputError("the file is empty")
     try:

@@ -1,5 +1,6 @@
 """Runs the signal programs, and tells what a passage's signal shows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -24,10 +25,10 @@ class Light(NamedTuple):
         return sum(1 << LETTERS.index(letter) for letter in letters) >> self.letter & 1 == 1
 
 
-def cycle_positions(road: RoadMap, clock: float) -> Int[np.ndarray, "maps signals"]:
-    """How far into its cycle each signal is when the files' clock reads `clock` seconds."""
+def cycle_positions(road: RoadMap, clocks: Sequence[float]) -> Int[np.ndarray, "maps signals"]:
+    """How far into its cycle each signal is when each map's clock reads these seconds."""
     positions = np.zeros((len(road.graphs), max(len(g.signals) for g in road.graphs)), np.int32)
-    for row, graph in zip(positions, road.graphs, strict=True):
+    for row, graph, clock in zip(positions, road.graphs, clocks, strict=True):
         for index, signal in enumerate(graph.signals):
             since = 0 if signal.offset is None else round((clock - signal.offset) / CLOCK)
             cycle = sum(max(1, round(phase.duration / CLOCK)) for phase in signal.phases)

@@ -12,6 +12,7 @@ from jaxsim.world import State
 Values = Float[Array, "*agents"]
 Flags = Bool[Array, "*agents"]
 SLOWEST_SUCCESS = 0.5  # mean speed, as a fraction of the limit
+DISPLACEMENTS = ("mean_displacement", "final_displacement")
 
 
 class Episodes(struct.PyTreeNode):
@@ -21,6 +22,9 @@ class Episodes(struct.PyTreeNode):
     reward: Values
     speed_ratio: Values
     metres: Values
+    on_record: Values  # steps for which it had a recorded track to compare with
+    off_track: Values  # metres from it, summed over those
+    last_off_track: Values
     collided: Flags
     left_road: Flags
     ran_red: Flags
@@ -32,7 +36,7 @@ class Episodes(struct.PyTreeNode):
     @staticmethod
     def begun(shape: tuple[int, ...]) -> "Episodes":
         zero, no = jnp.zeros(shape, jnp.float32), jnp.zeros(shape, bool)
-        return Episodes(zero, zero, zero, zero, no, no, no, no, no, no, no)
+        return Episodes(zero, zero, zero, zero, zero, zero, zero, no, no, no, no, no, no, no)
 
     def after(self, acted: Flags, state: State, ts: TimeStep) -> "Episodes":
         fresh = jax.tree.map(jnp.zeros_like, self)
@@ -40,11 +44,16 @@ class Episodes(struct.PyTreeNode):
         agents, events = state.agents, ts.events
         ratio = jnp.where(agents.speed_limit > 0, agents.speed / agents.speed_limit, 0)
         has_goal = fresh.has_goal if state.missions is None else state.missions.total > 0
+        on_record = jnp.zeros_like(acted) if state.replay is None else state.replay.on_record
+        away = fresh.off_track if state.replay is None else state.replay.displacement
         added = Episodes(
             steps=so_far.steps + 1,
             reward=so_far.reward + ts.reward,
             speed_ratio=so_far.speed_ratio + jnp.minimum(ratio, 1),  # speeding makes up for nothing
             metres=so_far.metres + jnp.abs(agents.speed) * state.decision_time,
+            on_record=so_far.on_record + on_record.astype(jnp.float32),
+            off_track=so_far.off_track + jnp.where(on_record, away, 0),
+            last_off_track=away,
             collided=so_far.collided | events.collision,
             left_road=so_far.left_road | events.off_road,
             ran_red=so_far.ran_red | events.red_light,
@@ -77,3 +86,10 @@ class Episodes(struct.PyTreeNode):
         """The scores of those that have just ended, and as "episodes", which they are."""
         scores = {name: jnp.where(self.ended, x, 0) for name, x in self.scores().items()}
         return scores | {"episodes": self.ended.astype(jnp.float32)}
+
+    def displacements(self) -> dict[str, Values]:
+        """Of those that have just ended on a recorded track, and as "tracked", which they are."""
+        tracked = self.ended & (self.on_record > 0)
+        errors = (self.off_track / jnp.maximum(self.on_record, 1), self.last_off_track)
+        found = {k: jnp.where(tracked, x, 0) for k, x in zip(DISPLACEMENTS, errors, strict=True)}
+        return found | {"tracked": tracked.astype(jnp.float32)}

@@ -10,12 +10,12 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray
 
 from jaxsim.envs import Env, TimeStep
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.training.episodes import Episodes
+from jaxsim.training.episodes import DISPLACEMENTS, Episodes
 from jaxsim.training.policy import Policy
 from jaxsim.world import State
 
-Driver = Policy | Literal["autopilot", "random"]
-BUILTIN_DRIVERS = ("autopilot", "random")
+Driver = Policy | Literal["autopilot", "random", "recording"]
+BUILTIN_DRIVERS = ("autopilot", "random", "recording")
 AGENTS_AT_ONCE = 4096
 
 
@@ -50,7 +50,10 @@ def evaluate(
         for key in scores[0]
     }
     count = int(sums.pop("episodes"))
-    return {"episodes": count} | {key: _mean(x, count) for key, x in sums.items()}
+    tracked, errors = sums.pop("tracked"), {key: sums.pop(key) for key in DISPLACEMENTS}
+    means = {key: _mean(x, count) for key, x in sums.items()}
+    means |= {key: _mean(x, tracked) for key, x in errors.items() if tracked}
+    return {"episodes": count} | means
 
 
 def record(env: Env, driver: Driver, seed: int = 0, most_steps: int = 600) -> State:
@@ -92,6 +95,8 @@ def _split(env: Env, driver: Driver) -> tuple[Policy | None, str]:
     if isinstance(driver, Policy):
         driver.check_fits(env)
         return driver, "policy"
+    if driver == "recording" and env.replay is None:
+        raise InputError("the driver 'recording' needs a scenario with tracks")
     if driver not in BUILTIN_DRIVERS:
         raise unknown_name("driver", driver, BUILTIN_DRIVERS)
     return None, driver
@@ -104,7 +109,7 @@ def _action(
         return policy.act(ts)
     if name == "random":
         return env.sample_action(jax.random.fold_in(state.key, state.tick))
-    return env.autopilot(state)
+    return env.recorded_action(state) if name == "recording" else env.autopilot(state)
 
 
 @jax.jit(static_argnames="name")
@@ -114,9 +119,8 @@ def _scores(
     def step(run: _Run) -> _Run:
         state, ts = env.step(run.state, _action(env, policy, name, run.state, run.ts))
         episodes = run.episodes.after(run.ts.active, state, ts)
-        totals = {
-            key: run.totals[key] + jnp.where(run.over, 0, x) for key, x in episodes.totals().items()
-        }
+        added = episodes.totals() | episodes.displacements()
+        totals = {key: run.totals[key] + jnp.where(run.over, 0, x) for key, x in added.items()}
         return _Run(state, ts, episodes, totals, run.over | ts.terminated | ts.truncated)
 
     def unfinished(run: _Run) -> Array:
@@ -127,7 +131,7 @@ def _scores(
 
     state, ts = jax.vmap(lambda number: env.reset(jax.random.fold_in(key, number)))(numbers)
     episodes = Episodes.begun(ts.active.shape)
-    start = _Run(state, ts, episodes, episodes.totals(), episodes.ended)
+    start = _Run(state, ts, episodes, episodes.totals() | episodes.displacements(), episodes.ended)
     return jax.lax.while_loop(unfinished, jax.vmap(step), start).totals
 
 

@@ -1,9 +1,10 @@
 """Vehicle state, dynamics, controllers and collisions."""
 
+from jaxsim.maps.tracks import KINDS
 from jaxsim.vehicles.bicycle import KinematicBicycle
 from jaxsim.vehicles.dynamics import Dynamics, Turning
 from jaxsim.vehicles.single_track import Chassis, SingleTrack
-from jaxsim.vehicles.state import KINDS, Control, Vehicles
+from jaxsim.vehicles.state import Control, Vehicles
 
 __all__ = [
     "KINDS",

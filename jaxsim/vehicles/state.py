@@ -8,8 +8,6 @@ from jaxsim.road import moves, paths
 from jaxsim.road.tables import Tables
 from jaxsim.road.tracking import LanePosition, Lapses, Pose
 
-KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
-
 
 class Vehicles(LanePosition, Lapses):
     """Every field is `[vehicles]`, agents first. Under `vmap` the same class holds one vehicle."""

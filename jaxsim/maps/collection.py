@@ -1,0 +1,53 @@
+"""The ways to name many maps at once."""
+
+import os
+import re
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from jaxsim.errors import InputError
+from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
+from jaxsim.maps.sources import READERS
+from jaxsim.maps.xml_file import as_path, root_tag
+
+TOWNS = "towns:"
+MOST_TOWNS = 4096
+MAP_ENDINGS = (".net.xml", ".net.xml.gz", ".xodr", ".osm")
+
+
+def is_towns(source: Any) -> bool:
+    is_count = isinstance(source, Integral) and not isinstance(source, bool)
+    return is_count or (isinstance(source, str) and source.startswith(TOWNS))
+
+
+def is_folder(source: Any) -> bool:
+    is_path = isinstance(source, str | os.PathLike) and source != "" and not is_builtin_map(source)
+    return is_path and os.path.isdir(as_path(source))  # noqa: PTH112 (it never raises)
+
+
+def each_map(source: Any) -> list[Any]:
+    """The maps of a list, a folder or a number of towns, or the one map that `source` is."""
+    if isinstance(source, list | tuple):
+        return [one for item in source for one in each_map(item)]
+    if is_towns(source):
+        count = str(source).removeprefix(TOWNS)
+        if not re.fullmatch("[0-9]{1,9}", count) or not 1 <= int(count) <= MOST_TOWNS:
+            raise InputError(f"a number of towns is from 1 to {MOST_TOWNS}, as in 'towns:64'")
+        return [f"{SEEDED_TOWN}{seed}" for seed in range(int(count))]
+    if is_folder(source):
+        if not (files := _maps_in(as_path(source))):
+            raise InputError("the folder holds no map")
+        return files
+    return [source]
+
+
+def _maps_in(folder: Path) -> list[str]:
+    """A damaged file with a map's ending counts too, so that its fault is reported."""
+    return [
+        str(path)
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and (path.name.lower().endswith(MAP_ENDINGS) or root_tag(path) in ("net", *READERS))
+    ]

@@ -1,0 +1,156 @@
+"""The obstacles and planning problems of a CommonRoad scenario."""
+
+import warnings
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.maps.polyline import Points, Vector, box_corners, direction, left_of
+from jaxsim.maps.tracks import Problem, Recording, Track, kind_named
+from jaxsim.maps.xml_file import describe, number, text
+
+OBSTACLES = ("obstacle", "dynamicObstacle", "staticObstacle")
+UNSUPPORTED = {
+    "phantomObstacle": "phantom obstacles are left out",
+    "environmentObstacle": "environment obstacles are left out",
+    "*/occupancySet": "obstacles with an occupancy set stay only for their first step",
+}
+
+
+def read_recording(root: Element, name: str) -> Recording:
+    """An uncertain state counts as the middle of its interval or shape."""
+    if not 0 < (step := number(root, "timeStepSize")) < np.inf:
+        raise InputError(f"the timeStepSize must be above 0, not {step:g}")
+    for path, outcome in UNSUPPORTED.items():
+        if found := root.findall(path):
+            warnings.warn(f"{name}: {len(found)} {outcome}", stacklevel=2)
+    tracks, problems = [], []
+    for element in root:
+        try:
+            if element.tag in OBSTACLES:
+                tracks.append(_track(element, step))
+            elif element.tag == "planningProblem":
+                problems.append(_problem(root, element, step))
+        except InputError as error:
+            raise InputError(f"{describe(element)}: {error}") from None
+    return Recording(tuple(tracks), tuple(problems), begin=0.0)
+
+
+def _track(obstacle: Element, step: float) -> Track:
+    states = [_child(obstacle, "initialState"), *obstacle.findall("trajectory/state")]
+    heading = np.array([_value(state, "orientation") for state in states])
+    # The box round its shape, in its own frame.
+    outline = _outline(_child(obstacle, "shape"))
+    (length, width), (ahead, left) = np.ptp(outline, axis=0), _middle(outline)
+    facing = np.array([direction(angle) for angle in heading])
+    centres = np.array([_middle(_outline(_child(state, "position"))) for state in states])
+    x, y = (centres + ahead * facing + left * left_of(facing)).T
+    return Track(
+        id=text(obstacle, "id"),
+        time=step * np.array([_value(state, "time") for state in states]),
+        x=x,
+        y=y,
+        heading=heading,
+        length=length,
+        width=width,
+        kind=kind_named(obstacle.findtext("type", "")) or "car",
+        parked=obstacle.tag == "staticObstacle"
+        or obstacle.findtext("role", "").strip() == "static",
+    )
+
+
+def _problem(root: Element, problem: Element, step: float) -> Problem:
+    start = _child(problem, "initialState")
+    x, y = here = _middle(_outline(_child(start, "position")))
+    # Any one goal will do, so it is the nearest.
+    goals = [
+        (place, step * max(_values(goal, "time")))
+        for goal in problem.findall("goalState")
+        for place in _goal_places(root, goal) or [None]
+    ]
+    place, deadline = min(
+        goals,
+        key=lambda goal: np.inf if goal[0] is None else np.hypot(*(goal[0] - here)),
+        default=(None, None),
+    )
+    return Problem(
+        time=step * _value(start, "time"),
+        x=x,
+        y=y,
+        heading=_value(start, "orientation"),
+        speed=_value(start, "velocity"),
+        goal=None if place is None else (place[0], place[1]),
+        deadline=deadline,
+    )
+
+
+def _goal_places(root: Element, goal: Element) -> list[Any]:
+    import shapely
+
+    places = []
+    for shape in goal.findall("position/*"):
+        if shape.tag != "lanelet":
+            places.append(_middle(_points_of(shape)))
+            continue
+        named = [x for x in root.findall("lanelet") if x.get("id") == text(shape, "ref")]
+        if not named:
+            raise InputError(f"its goal is lanelet {text(shape, 'ref')!r}, which is not in the map")
+        bounds = [_outline(_child(named[0], side)) for side in ("leftBound", "rightBound")]
+        if min(map(len, bounds)) < 2:
+            raise InputError(f"its goal, lanelet {text(shape, 'ref')!r}, has no length")
+        middles = [shapely.LineString(x).interpolate(0.5, normalized=True) for x in bounds]
+        places.append(shapely.get_coordinates(middles).mean(axis=0))
+    return places
+
+
+def _outline(parent: Element) -> Points:
+    """Points whose bounding box is that of the points and shapes in `parent`."""
+    shapes = [x for x in parent if x.tag in ("point", "rectangle", "circle", "polygon")]
+    if not shapes:
+        raise InputError(f"a <{parent.tag}> holds no point, rectangle, circle or polygon")
+    return np.concatenate([_points_of(shape) for shape in shapes])
+
+
+def _points_of(shape: Element) -> Points:
+    if shape.tag == "polygon":
+        return _outline(shape)
+    if shape.tag not in ("rectangle", "circle"):
+        return np.array([[_number(shape, "x"), _number(shape, "y")]])
+    centre = shape.find("center")
+    x, y = np.zeros((2, 1)) if centre is None else _points_of(centre).T
+    if shape.tag == "circle":
+        return box_corners(x, y, np.zeros(1), *[2 * _number(shape, "radius")] * 2)[0]
+    turned = np.array([0.0 if shape.find("orientation") is None else _number(shape, "orientation")])
+    return box_corners(x, y, turned, _number(shape, "length"), _number(shape, "width"))[0]
+
+
+def _middle(points: Points) -> Vector:
+    return (points.min(axis=0) + points.max(axis=0)) / 2
+
+
+def _value(state: Element, name: str) -> float:
+    return float(np.mean(_values(state, name)))
+
+
+def _values(state: Element, name: str) -> list[float]:
+    element = _child(state, name)
+    parts = ["intervalStart", "intervalEnd"] if element.find("exact") is None else ["exact"]
+    return [_number(element, part) for part in parts]
+
+
+def _number(parent: Element, name: str) -> float:
+    given = _child(parent, name).text or ""
+    try:
+        if np.isfinite(value := float(given)):
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"<{name}> in a <{parent.tag}> is {given.strip()!r}, not a finite number")
+
+
+def _child(parent: Element, name: str) -> Element:
+    if (element := parent.find(name)) is None:
+        raise InputError(f"a <{parent.tag}> has no <{name}>")
+    return element

@@ -1,0 +1,155 @@
+"""Reads a table of named columns from CSV, as spreadsheets and people save it."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+
+DELIMITERS = ",;\t|"
+TITLE_ROWS = 50  # that may stand above the header
+_UNIT = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?")
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
+_TIDY = str.maketrans({"−": "-", "–": "-", "'": None, "’": None})
+_SPACED = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
+
+
+@dataclass(frozen=True)
+class Column:
+    names: Sequence[str]  # that it may go by, in lower case with no spaces
+    units: Mapping[str, float] | None = None  # the factor of each; None for text
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    lines: list[int]  # of each row in the file
+    texts: dict[str, list[str]]
+    numbers: dict[str, Float[np.ndarray, " rows"]]  # in SI units; NaN for an empty cell
+    units: dict[str, str]  # as the header gives them, or ""
+
+
+def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
+    from charset_normalizer import from_bytes
+
+    if (decoded := from_bytes(content).best()) is None:
+        raise InputError("not a text file; save it as CSV")
+    text = str(decoded).lstrip("\ufeff")
+    delimiter, header, places = _header(text, columns)
+    rows = [
+        (line, row + [""] * (len(header[1]) - len(row)))
+        for line, row in _rows(text, delimiter)
+        if line > header[0] and any(row) and row != header[1] and not row[0].startswith("#")
+    ]
+    for line, row in rows:
+        if any(row[len(header[1]) :]):
+            raise InputError(f"line {line} has {len(row)} cells, but the header {len(header[1])}")
+    lines = [line for line, _ in rows]
+    cells = {key: [row[place] for _, row in rows] for key, (place, _) in places.items()}
+    scales = {key: x[places[key][1]] for key in cells if (x := _factors(columns[key])) is not None}
+    figures = {key: [_SPACED.sub("", x.translate(_TIDY)) for x in cells[key]] for key in scales}
+    mark = _decimal_mark(figures, lines, delimiter)
+    return Table(
+        lines=lines,
+        texts={key: x for key, x in cells.items() if key not in scales},
+        numbers={key: _numbers(key, x, lines, mark) * scales[key] for key, x in figures.items()},
+        units={key: unit for key, (_, unit) in places.items()},
+    )
+
+
+def _factors(column: Column) -> Mapping[str, float] | None:
+    return None if column.units is None else {"": 1.0, **column.units}
+
+
+def _rows(text: str, delimiter: str, most: int | None = None) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    try:
+        for row in reader:
+            rows.append((reader.line_num, [cell.strip() for cell in row]))
+            if len(rows) == most:
+                break
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}") from None
+    return rows
+
+
+def _header(
+    text: str, columns: Mapping[str, Column]
+) -> tuple[str, tuple[int, list[str]], dict[str, tuple[int, str]]]:
+    """The delimiter, the header with its line, and the place and unit of each column."""
+    options = [(x, row) for x in DELIMITERS for row in _rows(text, x, TITLE_ROWS)]
+    if not text.strip():
+        raise InputError("the file is empty")
+    delimiter, header = max(options, key=lambda x: len({k for k, _, _ in _named(x[1][1], columns)}))
+    places: dict[str, tuple[int, str]] = {}
+    for key, place, unit in _named(header[1], columns):
+        if key in places:
+            both = f"{header[1][places[key][0]]!r} and {header[1][place]!r}"
+            raise InputError(f"line {header[0]}: the columns {both} both give the {key}")
+        if (units := _factors(columns[key])) is not None and unit not in units:
+            known = ", ".join(filter(None, units))
+            raise InputError(f"line {header[0]}: the {key} is in {unit!r}, not one of: {known}")
+        places[key] = (place, unit)
+    if missing := [key for key, column in columns.items() if column.required and key not in places]:
+        needed = ", ".join(key for key, column in columns.items() if column.required)
+        raise InputError(f"there is no column for {', '.join(missing)}; a header needs: {needed}")
+    return delimiter, header, places
+
+
+def _named(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int, str]]:
+    """(key, place, unit) for each cell that names a column. A unit may be in brackets, or last."""
+    found = []
+    for place, cell in enumerate(row):
+        match = _UNIT.fullmatch(" ".join(cell.lower().split()))
+        assert match is not None
+        name, unit = re.sub(r"[\W_]", "", match[1]), (match[2] or "").strip()
+        for key, column in columns.items():
+            endings = {"": unit} | {x: x for x in column.units or () if x.isalpha()}
+            units = [endings[x] for x in endings for n in column.names if name == n + x]
+            found += [(key, place, unit) for unit in units[:1]]
+    return found
+
+
+def _decimal_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter: str) -> str:
+    """One for the whole file. "1,234" proves nothing, but "1,23" and "1.234,5" do."""
+    proof: dict[str, tuple[int, str]] = {}
+    unsure: dict[str, tuple[int, str]] = {}
+    for cells in figures.values():
+        for line, cell in zip(lines, cells, strict=True):
+            if (last := max(cell.rfind("."), cell.rfind(","))) >= 0:
+                grouped = _GROUPED[cell[last]].fullmatch(cell)
+                (unsure if grouped else proof).setdefault(cell[last], (line, cell))
+    if len(proof) > 1:
+        both = " and ".join(f"{cell!r} on line {line}" for line, cell in proof.values())
+        raise InputError(f"the numbers use both decimal marks: {both}")
+    if proof or "," not in unsure:
+        return next(iter(proof), ".")
+    if delimiter == ";" and "." not in unsure:
+        return ","
+    line, cell = unsure[","]
+    raise InputError(
+        f"line {line}: the comma in {cell!r} may mark decimals or thousands; "
+        "save the file with no thousands separator and a decimal point"
+    )
+
+
+def _numbers(key: str, cells: list[str], lines: list[int], mark: str) -> Float[np.ndarray, " rows"]:
+    other, values = "," if mark == "." else ".", np.full(len(cells), np.nan)
+    for row, cell in enumerate(cells):
+        whole, point, part = cell.partition(mark)
+        if other in whole and _GROUPED[other].fullmatch(whole):
+            whole = whole.replace(other, "")
+        try:
+            if cell:
+                values[row] = float(whole + "." * bool(point) + part)
+            if cell and (other in whole or "_" in cell or not np.isfinite(values[row])):
+                raise ValueError
+        except ValueError:
+            raise InputError(f"line {lines[row]}: the {key} {cell!r} is not a number") from None
+    return values
