@@ -28,7 +28,7 @@ def blind_success(env: jaxsim.Env, keys: Array, speed: Float[Array, ""]) -> Floa
         agents = state.agents
         move = moves.guide(env.road.tables, agents.destination, agents.turn_seed)(agents.lane)
         turn = jax.vmap(steering, (None, 0, 0, None))(env.road, agents, moves.side(move), env.dt)
-        intent = Intent((speed - agents.speed) / 0.5, turn, agents.speed, moves.side(move))
+        intent = Intent((speed - agents.speed) / 0.5, turn, agents.speed, moves.side(move), turn)
         action = jax.vmap(env.action_space.from_control, (None, 0, None, 0))(
             env.road, agents, None, intent
         )

@@ -12,10 +12,10 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Scalar
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent, autopilot
+from jaxsim.traffic import Intent
+from jaxsim.traffic.autopilot import LONGEST_HOLD
 from jaxsim.vehicles import Control, Vehicles, bicycle
 
-LONGEST_HOLD = 0.5  # seconds for which the autopilot's action may be held
 CATCH_UP = 3.0  # the autopilot's rate for each unit of error; 2 / LONGEST_HOLD would oscillate
 SLOWEST = 3.0  # m/s; below this, lateral jerk turns the wheels as it would at this speed
 
@@ -35,7 +35,7 @@ class SteeringRateActions(ActionSpace):
         return Control(acceleration_of(vehicle, action[0]), steering), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = _steady(road, vehicle, intent)
+        wish = _steady(vehicle, intent)
         rate = CATCH_UP * (wish.steering - vehicle.steering) / vehicle.max_steering_rate
         return jnp.stack([fractions_of(vehicle, wish)[0], jnp.clip(rate, -1, 1)])
 
@@ -60,7 +60,7 @@ class JerkActions(Settings, ActionSpace):
         return Control(push, bicycle.steering_for(vehicle, curvature)), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = _steady(road, vehicle, intent)
+        wish = _steady(vehicle, intent)
         # The same curve takes more lateral acceleration as the speed rises.
         soon = vehicle.replace(speed=vehicle.speed + vehicle.acceleration / CATCH_UP)
         lateral = _lateral(soon, wish.steering) - _lateral(vehicle, vehicle.steering)
@@ -71,11 +71,9 @@ class JerkActions(Settings, ActionSpace):
         return jnp.clip(jnp.stack(parts), -1, 1)
 
 
-def _steady(road: RoadMap, vehicle: Vehicles, intent: Intent) -> Control:
-    """The intent, with steering that aims far enough ahead to bear the lag of a rate."""
-    steering = autopilot.steering(road, vehicle, intent.lane_change, LONGEST_HOLD)
+def _steady(vehicle: Vehicles, intent: Intent) -> Control:
     lock = vehicle.max_steering
-    return Control(intent.acceleration, jnp.clip(steering, -lock, lock))
+    return Control(intent.acceleration, jnp.clip(intent.steady_steering, -lock, lock))
 
 
 def _squared(speed: Scalar) -> Scalar:

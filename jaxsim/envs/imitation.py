@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Index, cos_sin, into_frame, take
+from jaxsim.arrays import Indices, cos_sin, into_frame, take, where_each
 from jaxsim.envs.replaying import on_track
 from jaxsim.errors import InputError
 from jaxsim.traffic import Intent
-from jaxsim.vehicles import Vehicles, aiming
+from jaxsim.traffic.autopilot import LONGEST_HOLD
+from jaxsim.vehicles import Control, Vehicles, aiming
 from jaxsim.world import State
 
 if TYPE_CHECKING:
@@ -26,29 +27,37 @@ def recorded(env: "Env", state: State, later: int = 0) -> Vehicles:
 
 
 def intents(env: "Env", state: State) -> Intent:
-    """An agent with no track brakes. Past the end of one, it carries straight on."""
-    ticks = max(round(PREVIEW / env.dt), 2 * env.decision_period)
-    target, agents = recorded(env, state, ticks), state.agents
-    assert env.replay is not None and state.replay is not None
-    track, tick = state.replay.track, state.replay.begin + state.tick + ticks
-    late = jnp.maximum(tick - take(env.replay.tracks.last_tick, track), 0).astype(jnp.float32)
-    cos, sin = cos_sin(target.heading)
-    x, y = (at + x * target.speed * late * env.dt for at, x in ((target.x, cos), (target.y, sin)))
-    point = into_frame(x - agents.x, y - agents.y, *cos_sin(agents.heading))
-    onward = cos_sin(target.heading - agents.heading)
-    aim = jax.vmap(aiming.towards_point, (0, 0, 0, None, None))
-    control = aim(agents, point, onward, jnp.float32(ticks * env.dt), state.decision_time)
-    lanes = env.road.tables.lanes
+    """An agent with no track brakes."""
+    agents, held = state.agents, state.decision_time
+    target, control = _aimed(env, state, max(PREVIEW, 2 * held))
+    _, steady = _aimed(env, state, 2 * max(LONGEST_HOLD, held))
+    assert state.replay is not None
+    lanes, has_track = env.road.tables.lanes, state.replay.track >= 0
 
-    def leads_to(side: jax.Array) -> Index:
+    def leads_to(side: Indices) -> Indices:
         return ((target.lane >= 0) & (take(side, agents.lane) == target.lane)).astype(jnp.int32)
 
-    has_track = track >= 0
-    return Intent(
-        acceleration=jnp.where(
-            has_track, control.acceleration, -agents.speed / state.decision_time
-        ),
-        steering=jnp.where(has_track, control.steering, 0),
-        speed=jnp.where(has_track, jnp.maximum(target.speed, 0), 0),
-        lane_change=jnp.where(has_track, leads_to(lanes.left) - leads_to(lanes.right), 0),
+    wish = Intent(
+        acceleration=control.acceleration,
+        steering=control.steering,
+        speed=jnp.maximum(target.speed, 0),
+        lane_change=leads_to(lanes.left) - leads_to(lanes.right),
+        steady_steering=steady.steering,
     )
+    stop = jax.tree.map(jnp.zeros_like, wish).replace(acceleration=-agents.speed / held)
+    return where_each(has_track, wish, stop)
+
+
+def _aimed(env: "Env", state: State, seconds: float) -> tuple[Vehicles, Control]:
+    """The track a little later, and the control to be there. Past its end, it goes straight on."""
+    ticks = round(seconds / env.dt)
+    target, agents = recorded(env, state, ticks), state.agents
+    assert env.replay is not None and state.replay is not None
+    last = take(env.replay.tracks.last_tick, state.replay.track)
+    late = jnp.maximum(state.replay.begin + state.tick + ticks - last, 0).astype(jnp.float32)
+    (cos, sin), beyond = cos_sin(target.heading), target.speed * late * env.dt
+    dx, dy = target.x + beyond * cos - agents.x, target.y + beyond * sin - agents.y
+    point = into_frame(dx, dy, *cos_sin(agents.heading))
+    aim = jax.vmap(aiming.towards_point, (0, 0, 0, None, None))
+    onward = cos_sin(target.heading - agents.heading)
+    return target, aim(agents, point, onward, jnp.float32(ticks * env.dt), state.decision_time)

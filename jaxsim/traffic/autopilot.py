@@ -10,12 +10,15 @@ from jaxsim.traffic import following, planning, population
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.world import Drivers, State
 
+LONGEST_HOLD = 0.5  # seconds for which an action that names a rate may be held
+
 
 class Intent(Control):
     """A control, with the wishes behind it for action spaces that work at that level."""
 
     speed: Float[Array, "*vehicles"]  # that the traffic, the rules and the limit allow
     lane_change: Int[Array, "*vehicles"]  # 1 left, -1 right, 0 neither
+    steady_steering: Float[Array, "*vehicles"]  # aims far enough ahead to bear the lag of a rate
 
 
 def drive(road: RoadMap, state: State) -> Intent:
@@ -40,6 +43,7 @@ def drive(road: RoadMap, state: State) -> Intent:
         steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, held),
         speed=jnp.where(on_a_lane, jnp.minimum(speed, agents.speed_limit), 0),
         lane_change=change,
+        steady_steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, LONGEST_HOLD),
     )
 
 

@@ -72,4 +72,4 @@ def _scan(space, model, road, inputs, decides, lapses, start):
 def _intent(road, vehicle, target_speed):
     push = jnp.clip(target_speed - vehicle.speed, -3, 2)
     steering = autopilot.steering(road, vehicle, jnp.int32(0), 0.5)
-    return Intent(push, steering, target_speed, jnp.int32(0))
+    return Intent(push, steering, target_speed, jnp.int32(0), steering)

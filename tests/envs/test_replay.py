@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import jaxsim
+from benchmarks.replay import errors
 from jaxsim.maps import Problem, Recording, Track
-from tests.support import KEY
+from tests.support import KEY, SUMO, needs_maps
 
 STEPS, CLOCK = 100, 1.7e9  # the recording's clock is far from zero
 IDS = ("weaver", "follower", "late", "later", "parked", "walker")
@@ -162,3 +163,12 @@ def test_map_weights_set_how_often_each_map_is_drawn():
 def test_wrong_use_is_named(options, cause):
     with pytest.raises(jaxsim.InputError, match=cause):
         jaxsim.make("straight", **{"tracks": Recording(tuple(map(track, IDS)))} | options)
+
+
+@needs_maps
+def test_us_101_is_replayed_as_in_its_file_and_its_tracks_can_be_driven():
+    ((replayed, driven),) = errors(
+        [SUMO.parent / "commonroad" / "USA_US101-4_1_T-1.xml"], action="continuous"
+    )
+    assert len(driven) == 22 and len(replayed) > 20_000
+    assert replayed.max() < 1e-4 and driven.max() < 0.5
