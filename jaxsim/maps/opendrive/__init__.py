@@ -1,0 +1,5 @@
+"""Reads ASAM OpenDRIVE."""
+
+from jaxsim.maps.opendrive.reader import read
+
+__all__ = ["read"]

@@ -1,0 +1,101 @@
+"""The paved area and the rules of each junction."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from xml.etree.ElementTree import Element
+
+import shapely
+
+from jaxsim.errors import InputError
+from jaxsim.maps.derived_rules import Control, Rules, derive_rules, junction_ways
+from jaxsim.maps.graph import Junction, Lane
+from jaxsim.maps.opendrive.network import Network
+from jaxsim.maps.opendrive.notes import Notes
+from jaxsim.maps.opendrive.ranks import major_lanes
+from jaxsim.maps.opendrive.signs import Sign
+from jaxsim.maps.opendrive.strips import Slice, Strip
+from jaxsim.maps.opendrive.values import inside
+from jaxsim.maps.rules import Crossing
+from jaxsim.maps.xml_file import describe, text
+
+ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
+
+
+def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
+    """The spaces between the lanes of each junction, which the format leaves undescribed."""
+    members: dict[str, list[Lane]] = {}
+    for lane in lanes:
+        if lane.junction is not None and not lane.seam:
+            members.setdefault(lane.junction, []).append(lane)
+    for name, own in members.items():
+        lines = [shapely.LineString(lane.centreline) for lane in own]
+        strips = shapely.buffer(lines, [lane.widths.min() / 2 for lane in own], cap_style="flat")
+        parts = shapely.get_parts(shapely.union_all(strips)) if len(own) > 1 else ()
+        holes = [shapely.Polygon(ring) for part in parts for ring in part.interiors]
+        for number, hole in enumerate(x for x in holes if 1 < x.area < ISLAND):
+            yield Junction(f"{name}#{number}", shapely.get_coordinates(hole.buffer(0.2, 1)))
+
+
+def junction_rules(
+    network: Network,
+    signs: Sequence[tuple[Sign, Strip]],
+    priorities: set[tuple[int, int]],
+    crossings: Sequence[Crossing],
+    left_hand: bool,
+    notes: Notes,
+) -> Rules:
+    controls: dict[int, Control] = {}
+    for sign, strip in signs:
+        for lane in network.lanes_of[strip]:
+            controls[lane] = _with(sign, controls.get(lane, Control()))
+    ruled = {lane for lane, control in controls.items() if control.rank or control.stop}
+    ruled |= {lane for pair in priorities for lane in pair}
+    for ways in junction_ways(network.lanes):
+        lanes = [network.lanes[i] for way in ways for i in way.via]
+        name = (
+            f"junction {lanes[0].junction!r}"
+            if lanes
+            else f"lane {network.lanes[ways[0].target].id!r}"
+        )
+        along = {lane for way in ways for lane in way.controlled_by}
+        lit = any(controls[lane].light for lane in along & controls.keys())
+        if lit:
+            notes.derived.add("fixed-time signal programs", name)
+        if along.isdisjoint(ruled) and len({network.lanes[x.source].road for x in ways}) > 1:
+            major = major_lanes(network.lanes, ways)
+            controls |= {x: replace(controls.get(x, Control()), rank=1) for x in major}
+            rule = (
+                "a major road" if major else f"priority to the {'left' if left_hand else 'right'}"
+            )
+            if not lit:
+                notes.derived.add(f"junctions with no right of way, given {rule}", name)
+    return derive_rules(
+        network.lanes, controls, priorities=priorities, crossings=crossings, left_hand=left_hand
+    )
+
+
+def _with(sign: Sign, control: Control) -> Control:
+    if sign.meaning == "light":
+        return replace(control, light=True)
+    if sign.meaning == "stop":
+        return replace(control, stop=True)
+    return replace(control, rank=1 if sign.meaning == "priority" else -1)
+
+
+def read_priorities(
+    junctions: Mapping[str, Element], slices: Mapping[str, list[Slice]], network: Network
+) -> set[tuple[int, int]]:
+    """Pairs of a lane that goes first and one that waits for it."""
+
+    def lanes(record: Element, name: str) -> set[int]:
+        if (road := text(record, name)) not in slices:
+            raise InputError(f"{describe(record)} names road {road!r}, which is not in the file")
+        return {i for piece in slices[road] for x in piece.strips for i in network.lanes_of[x]}
+
+    pairs: set[tuple[int, int]] = set()
+    for junction in junctions.values():
+        for record in junction.findall("priority"):
+            with inside(junction):
+                pairs.update(product(lanes(record, "high"), lanes(record, "low")))
+    return pairs

@@ -1,0 +1,102 @@
+"""Who may use a lane, and who may cross the line at its edge."""
+
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import unknown_name
+from jaxsim.maps.opendrive.values import Steps, choice, finite
+from jaxsim.maps.sumo.permissions import IGNORING, MOTOR_CLASSES, VEHICLE_CLASSES
+
+# Lane types and access restrictions are in lower case, as files differ.
+ROADWAY = {"driving", "bidirectional", "entry", "exit", "onramp", "offramp", "connectingramp"}
+ROADWAY |= {"sliplane", "mwyentry", "mwyexit"}
+RESERVED = {
+    "bus": ("bus", "coach", "emergency", IGNORING),
+    "taxi": ("taxi", "emergency", IGNORING),
+    "hov": ("hov", "bus", "coach", "emergency", IGNORING),
+    "biking": ("bicycle", "scooter"),
+    "shared": ("bicycle", "scooter"),
+    "tram": ("tram",),
+    "rail": tuple(name for name in VEHICLE_CLASSES if name.startswith(("rail", "subway"))),
+}
+ROADSIDE = {"none", "shoulder", "border", "stop", "restricted", "parking", "median", "curb"}
+ROADSIDE |= {"sidewalk", "walking"}
+KNOWN_TYPES = ROADWAY | ROADSIDE | set(RESERVED)
+
+NARROW_CLASSES = ("bicycle", "scooter", "moped", "motorcycle")
+ROAD_CLASSES = (*MOTOR_CLASSES, "bicycle", "scooter", "custom1", "custom2", IGNORING)
+RESTRICTIONS = {
+    **dict.fromkeys(("simulator", "autonomoustraffic", "throughtraffic"), VEHICLE_CLASSES),
+    **dict.fromkeys(("none", "pedestrian"), ()),
+    **dict.fromkeys(("truck", "trucks"), ("truck", "trailer")),
+    "passengercar": ("passenger", "private", "vip", "hov", "taxi", "evehicle"),
+    "bus": ("bus", "coach"),
+    "delivery": ("delivery",),
+    "emergency": ("emergency", "authority"),
+    "taxi": ("taxi",),
+    "hov": ("hov",),
+    "bicycle": ("bicycle", "scooter"),
+    "motorcycle": ("motorcycle", "moped"),
+}
+
+# Whether a vehicle may cross a mark to the lane with the higher id, and to the one with the lower.
+Crossable = tuple[bool, bool]
+LANE_CHANGES: dict[str, Crossable] = {
+    "both": (True, True),
+    "increase": (True, False),
+    "decrease": (False, True),
+    "none": (False, False),
+}
+BARRIERS = ("solid", "solid solid", "curb", "grass", "edge")
+
+
+def check_class(vehicle_class: str) -> None:
+    if vehicle_class not in VEHICLE_CLASSES:
+        raise unknown_name("vehicle class", vehicle_class, VEHICLE_CLASSES)
+
+
+def lane_type(lane: Element) -> str:
+    return lane.get("type", "driving").strip().lower()
+
+
+def restrictions(access: Element) -> list[str]:
+    """Version 1.8 moved them from an attribute to elements."""
+    names = [access.get("restriction"), *(x.get("type") for x in access.findall("restriction"))]
+    return [name.replace(" ", "").lower() for name in names if name]
+
+
+def access(lane: Element, start: float, vehicle_class: str) -> Steps[bool]:
+    """Whether the class may use a lane whose section begins at `start`."""
+    kind = lane_type(lane)
+    by_type = vehicle_class in (ROAD_CLASSES if kind in ROADWAY else RESERVED.get(kind, ()))
+    rules: dict[float, dict[str, list[str]]] = {}
+    for record in lane.findall("access") if vehicle_class != IGNORING else ():
+        here = rules.setdefault(start + finite(record, "sOffset", 0.0), {"allow": [], "deny": []})
+        here[choice(record, "rule", ("allow", "deny"), "deny")] += restrictions(record)
+
+    def names_class(names: list[str]) -> bool:
+        return any(vehicle_class in RESTRICTIONS.get(name, ()) for name in names)
+
+    def is_open(allow: list[str], deny: list[str]) -> bool:
+        return (names_class(allow) if allow else by_type) and not names_class(deny)
+
+    return Steps(by_type, [(s, is_open(**here)) for s, here in rules.items()])
+
+
+def marks(lane: Element, start: float) -> Steps[Crossable]:
+    """The marks on the lane's outer edge."""
+    return Steps(
+        LANE_CHANGES["both"],
+        [
+            (start + finite(x, "sOffset", 0.0), _crossable(x, lane))
+            for x in lane.findall("roadMark")
+        ],
+    )
+
+
+def _crossable(mark: Element, lane: Element) -> Crossable:
+    kind = mark.get("type", "none").lower()
+    default = "none" if kind in BARRIERS else "both"
+    if kind in ("solid broken", "broken solid"):  # from the inside out; cross from the broken side
+        outwards_is_up = finite(lane, "id") > 0
+        default = "increase" if kind.startswith("broken") == outwards_is_up else "decrease"
+    return LANE_CHANGES[choice(mark, "laneChange", list(LANE_CHANGES), default)]

@@ -1,0 +1,66 @@
+"""Picks the major road of a junction for which the file gives no right of way."""
+
+from collections.abc import Sequence
+from heapq import heappop, heappush
+
+import numpy as np
+
+from jaxsim.maps.derived_rules import Way
+from jaxsim.maps.graph import Lane
+from jaxsim.maps.right_of_way import ONCOMING, Movement
+
+STRAIGHT_ON = np.radians(35)
+LONGEST_RING = 400.0  # metres
+ROUNDNESS = 0.97  # a ring's area over that of a circle as long; a square with round corners has 0.9
+
+
+def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
+    """The lanes into a junction that go first. With none, all roads are equal.
+
+    A roundabout's ring goes first, then a road that goes straight on, then the one with more
+    lanes, then the faster. The road that faces it shares its rank.
+    """
+    approaches: dict[str, list[Way]] = {}
+    for way in ways:
+        approaches.setdefault(lanes[way.source].road, []).append(way)
+    if len(approaches) < 2:
+        return set()
+    merit, heading = {}, {}
+    for road, own in approaches.items():
+        movements = [Movement.between(lanes[x.source], lanes[x.target], ()) for x in own]
+        sources = {way.source for way in own}
+        heading[road] = movements[0].entry_heading
+        merit[road] = (
+            any(_is_on_ring(lanes, source) for source in sources),
+            any(abs(movement.turn) < STRAIGHT_ON for movement in movements),
+            len(sources),
+            max(movement.speed_limit for movement in movements),
+        )
+    best = max(merit, key=merit.__getitem__)
+    major = {best}
+    if merit[best][0]:
+        major = {road for road in merit if merit[road][0]}
+    else:
+        facing = min(heading, key=lambda road: np.cos(heading[road] - heading[best]))
+        major |= {facing} if np.cos(heading[facing] - heading[best]) < np.cos(ONCOMING) else set()
+    if any(merit[road] == merit[best] for road in merit.keys() - major):
+        return set()
+    return {way.source for road in major for way in approaches[road]}
+
+
+def _is_on_ring(lanes: Sequence[Lane], first: int) -> bool:
+    """Whether the shortest way back to a lane is short and round."""
+    queue: list[tuple[float, tuple[int, ...]]] = [(lanes[first].length, (first,))]
+    seen = set()
+    while queue and queue[0][0] <= LONGEST_RING:
+        metres, path = heappop(queue)
+        if first in lanes[path[-1]].successors:
+            points = np.concatenate([lanes[i].centreline for i in path]) @ [1, 1j]
+            points -= points[0]
+            area = abs((points[:-1].conj() * points[1:]).imag.sum()) / 2
+            return bool(4 * np.pi * area > ROUNDNESS * metres**2)
+        for following in lanes[path[-1]].successors:
+            if following not in seen:
+                seen.add(following)
+                heappush(queue, (metres + lanes[following].length, (*path, following)))
+    return False

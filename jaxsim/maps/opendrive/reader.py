@@ -1,0 +1,95 @@
+"""Turns an OpenDRIVE file into a lane graph."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError
+from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.opendrive import lane_use, unread
+from jaxsim.maps.opendrive.courses import Budget
+from jaxsim.maps.opendrive.crosswalks import read_crosswalks
+from jaxsim.maps.opendrive.junctions import junction_rules, paved_areas, read_priorities
+from jaxsim.maps.opendrive.links import Linker
+from jaxsim.maps.opendrive.network import Network
+from jaxsim.maps.opendrive.notes import Notes
+from jaxsim.maps.opendrive.roads import Road
+from jaxsim.maps.opendrive.signs import apply_limits, place_signs, read_signs
+from jaxsim.maps.opendrive.spare_lanes import set_aside
+from jaxsim.maps.opendrive.strips import Slice, cut
+from jaxsim.maps.opendrive.values import inside
+from jaxsim.maps.rules import Crossing
+from jaxsim.maps.xml_file import text
+
+USABLE_WIDTH, USABLE_BY_TWO_WHEELS = 2.2, 1.0  # metres, at which a tapering lane starts or ends
+MAX_LANE_LENGTH = 5_000_000.0  # metres in all
+
+
+def read(root: Element, vehicle_class: str) -> LaneGraph:
+    """The lanes that the class may use, with their links, junctions and rules."""
+    lane_use.check_class(vehicle_class)
+    usable = USABLE_BY_TWO_WHEELS if vehicle_class in lane_use.NARROW_CLASSES else USABLE_WIDTH
+    notes, budget = Notes(), Budget()
+    roads = [Road(element, vehicle_class) for element in _by_id(root, "road").values()]
+    junctions = _by_id(root, "junction")
+    paved = {road.junction for road in roads if road.junction is not None}
+    unread.note_file(root, roads, notes)
+    signs = read_signs(root, roads, notes)
+
+    slices: dict[str, list[Slice]] = {}
+    crossings: list[Crossing] = []
+    for road in roads:
+        with inside(road.element):
+            crosswalks = list(read_crosswalks(road, paved, notes))
+            crossings += [crossing for crossing, _ in crosswalks]
+            zones = [zone for _, zone in crosswalks]
+            slices[road.id] = cut(road, [sign.s for sign in signs[road.id]], zones, usable, budget)
+            apply_limits(signs[road.id], slices[road.id], notes)
+            unread.note_road(road, notes)
+    every_slice = [piece for own in slices.values() for piece in own]
+    _check_size(every_slice, vehicle_class)
+    Linker(slices, junctions, notes).link_all()
+    set_aside(every_slice, usable, notes)
+    placed = place_signs(signs, slices, notes)
+
+    left_hand = sum(road.length * (1 if road.left_hand else -1) for road in roads) > 0
+    network = Network(every_slice, left_hand, vehicle_class, budget, notes)
+    priorities = read_priorities(junctions, slices, network)
+    rules = junction_rules(network, placed, priorities, crossings, left_hand, notes)
+    return LaneGraph(
+        tuple(network.lanes),
+        tuple(paved_areas(network.lanes)),
+        left_hand,
+        connections=tuple(rules.connections),
+        signals=tuple(rules.signals),
+        crossings=tuple(rules.crossings),
+        vehicle_class=vehicle_class,
+        ignored=notes.ignored.lines(),
+        derived=notes.derived.lines(),
+        warnings=notes.warnings.lines(),
+    )
+
+
+def _by_id(root: Element, tag: str) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    for element in root.findall(tag):
+        if found.setdefault(text(element, "id"), element) is not element:
+            raise InputError(f"two <{tag}> elements have the id {element.get('id')!r}")
+    return found
+
+
+def _check_size(slices: Sequence[Slice], vehicle_class: str) -> None:
+    strips = [strip for piece in slices for strip in piece.strips]
+    if not slices:
+        raise InputError("it has no <road>")
+    if not strips:
+        types = sorted({lane.type for piece in slices for lane in piece.section.lanes.values()})
+        raise InputError(
+            f"no lane with a width allows the class {vehicle_class!r}; "
+            f"the types of its lanes are: {', '.join(types[:20]) or 'none'}"
+        )
+    if (total := sum(strip.length for strip in strips)) > MAX_LANE_LENGTH:
+        longest = max(strips, key=lambda strip: strip.length).road
+        raise InputError(
+            f"it has {total / 1e3:.6g} km of lanes, the longest on {longest.name}; "
+            f"the limit is {MAX_LANE_LENGTH / 1e3:g} km"
+        )

@@ -1,0 +1,66 @@
+"""Finds the strips that are paved, but that no route should run along."""
+
+from collections.abc import Iterator, Sequence
+
+from jaxsim.maps.opendrive.notes import Notes
+from jaxsim.maps.opendrive.strips import Slice, Strip
+
+VANISHING = 0.5  # metres of width at the tip of a taper
+
+
+def set_aside(slices: Sequence[Slice], usable: float, notes: Notes) -> None:
+    """Mark tapers and shared turning lanes as spare, and take their links away."""
+    narrow, shared = [], []
+    for piece in slices:
+        one_way = {strip.direction for strip in piece.strips if not strip.lane.two_way}
+        for strip in piece.strips:
+            if strip.junction is None and piece.widths[strip.lane.id] < usable:
+                narrow.append(strip)
+            if strip.lane.two_way and strip.direction in one_way:
+                shared.append(strip)
+
+    for run in _runs(narrow):
+        tips = [strip.widths[0] for strip in run if not strip.predecessors]
+        tips += [strip.widths[-1] for strip in run if not strip.successors]
+        if min(tips, default=usable) < VANISHING:
+            _unlink(run)
+            what = f"tapers, where a lane starts or ends at a width of {usable:g} m"
+            notes.derived.add(what, run[0].road.name)
+    for run in _runs(shared):
+        if {x for strip in run for x in strip.successors + strip.predecessors} <= set(run):
+            _unlink(run)
+            what = "directions of two-way lanes that lead nowhere, paved but on no route"
+            notes.derived.add(what, run[0].road.name)
+    for piece in slices:
+        if {x.direction for x in piece.strips if x.lane.two_way and not x.spare} == {1, -1}:
+            what = "two-way lanes, on which oncoming cars do not wait for each other"
+            notes.warnings.add(what, piece.road.name)
+
+
+def _runs(strips: list[Strip]) -> Iterator[list[Strip]]:
+    """The groups that are linked among themselves."""
+    left = set(strips)
+    for first in strips:
+        if first in left:
+            left.remove(first)
+            run = [first]
+            for strip in run:
+                linked = [
+                    x for x in dict.fromkeys(strip.successors + strip.predecessors) if x in left
+                ]
+                left.difference_update(linked)
+                run += linked
+            yield run
+
+
+def _unlink(run: list[Strip]) -> None:
+    """Only the links within the run remain."""
+    members = set(run)
+    for strip in run:
+        strip.spare = True
+        for other in [x for x in strip.successors if x not in members]:
+            strip.successors.remove(other)
+            other.predecessors.remove(strip)
+        for other in [x for x in strip.predecessors if x not in members]:
+            strip.predecessors.remove(other)
+            other.successors.remove(strip)
