@@ -43,7 +43,7 @@ def file_positions(path: Path) -> dict[str, dict[int, complex]]:
 def _driven(env: jaxsim.Env, start: jaxsim.Start, steps: int) -> Any:
     def world(start: jaxsim.Start) -> Any:
         def step(state: jaxsim.State, _: None) -> tuple[jaxsim.State, Any]:
-            after, _ = env.step(state, env.recorded_action(state))
+            after = env.step(state, env.recorded_action(state))[0]
             return after, (state.vehicles.x, state.vehicles.y, state.vehicles.present, state.replay)
 
         return jax.lax.scan(step, env.reset(jax.random.key(0), start)[0], length=steps)[1]
@@ -82,7 +82,7 @@ def main() -> None:
     results = errors(options.files, action=options.action, dynamics=options.dynamics)
     for path, (replayed, driven) in zip(options.files, results, strict=True):
         print(
-            f"{path.name}: {len(replayed)} replayed positions within {replayed.max() * 1e3:.2f} mm; "
+            f"{path.name}: {len(replayed)} replayed within {replayed.max() * 1e3:.2f} mm; "
             f"{len(driven)} tracks driven within {driven.max():.2f} m, "
             f"half within {np.median(driven):.2f} m"
         )

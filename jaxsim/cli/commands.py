@@ -106,7 +106,7 @@ def describe_map(options: Namespace) -> Result:
         "map": options.file,
         "lanes": len(graph.lanes),
         "junction_lanes": sum(lane.junction is not None for lane in graph.lanes),
-        "junctions": len(graph.junctions),
+        "junctions": len({lane.junction for lane in graph.lanes if not lane.seam} - {None}),
         "signals": len(graph.signals),
         "crossings": len(graph.crossings),
         "dead_ends": sum(not lane.successors for lane in graph.lanes),
