@@ -16,17 +16,15 @@ from pydantic import (
 
 from jaxsim import config
 from jaxsim.config import Settings
+from jaxsim.envs.defaults import NOT_WITH_TRACKS, completed
 from jaxsim.envs.parts import (
     ActionChoice,
     DynamicsChoice,
     SensorTable,
-    by_name,
     is_built_in,
-    is_over_entities,
 )
 from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.envs.settings import (
-    GOAL_WORDS,
     DriverSettings,
     Endings,
     HandoverSettings,
@@ -39,18 +37,10 @@ from jaxsim.envs.settings import (
 )
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builtin import is_builtin_map
-from jaxsim.maps.collection import each_map, is_folder, is_towns
-from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
-from jaxsim.maps.xml_file import as_path, root_tag
+from jaxsim.maps.collection import is_folder, is_towns
 
 VERSION = 1
-BASIC_SENSORS = ("ego", "waypoints", "neighbours")
-GOAL_SENSORS = ("route", "signal")  # a scenario with goals gets these too
-ENTITY_SENSORS = (*GOAL_SENSORS, "pedestrians", "segments")  # and one with `entities`, these
-MISSION_STEPS = 1500  # the default `max_steps` where there are goals
-DEMAND_SLOTS = 128  # the default `num_traffic` where there is demand
 FILE_KEYS = ("map", "demand", "additional", "tracks")
-NOT_WITH_TRACKS = ("num_traffic", "num_pedestrians", "demand", "handover", "respawn")
 Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
 
 
@@ -210,86 +200,9 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
         values = _read(Path(source).expanduser())
     try:
         config.check_version(values, VERSION)
-        return config.checked(Scenario, _completed(values, overrides))
+        return config.checked(Scenario, completed(values, overrides))
     except InputError as error:
         raise InputError(f"{map_name(source)}: {error}") from None
-
-
-def _completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Both together, with the defaults that depend on other keys."""
-    values, overrides = _comparable(values), _comparable(overrides)
-    given = config.merged(values, overrides)
-    if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
-        given["action"] = action  # another space's settings do not carry over
-    if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
-        own, changes = dict(values["mission"]), overrides["mission"]
-        if own.get("goal") in GOAL_WORDS and (implied := _implied_goal(changes)):
-            own["goal"] = implied
-        given["mission"] = own | dict(changes)  # a place is replaced whole
-    if is_sumocfg(given.get("map")):
-        cfg = read_sumocfg(given["map"])
-        own = {
-            "demand": cfg.routes,
-            "additional": cfg.additional,
-            "begin": cfg.begin,
-            "end": cfg.end,
-        }
-        given = own | given | {"map": str(cfg.net)}
-    if "map" in given and (maps := each_map(given["map"])) != [given["map"]]:
-        given["map"] = maps
-    given = _replay_defaults(given) | given
-    files = [x for x in listed(given.get("map")) if isinstance(x, str | Path)]
-    has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
-    missions = [_with_goal(one, has_task) for one in listed(given.get("mission", {}))]
-    has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
-    has_entities = given.get("entities") or is_over_entities(given.get("action"))
-    more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
-    sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
-    defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
-    defaults["retime_signals"] = given.get("begin") is None and not (
-        given.get("demand") or given.get("tracks")
-    )
-    defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
-    if isinstance(groups := given.get("groups"), Mapping) and groups:
-        counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
-        members = sum(count for count in counts if isinstance(count, int) and count > 0)
-        defaults["num_agents"] = members
-        if "groups" in overrides and "num_agents" not in overrides:
-            given["num_agents"] = members
-    sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
-    return defaults | given | {"mission": missions, "sensors": sensors}
-
-
-def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A CommonRoad file brings its own tracks, unless the scenario sets a task of its own."""
-    defaults: dict[str, Any] = {}
-    maps = listed(given.get("map"))
-    if not any(given.get(key) for key in (*NOT_WITH_TRACKS, "mission")) and all(
-        isinstance(one, str | Path) and root_tag(as_path(one)) == "commonRoad" for one in maps
-    ):
-        defaults["tracks"] = maps
-    ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
-    if isinstance(ids, list | tuple) and ids and not given.get("groups"):
-        defaults["num_agents"] = len(ids)
-    return defaults
-
-
-def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With one spelling of each noisy feature, so that an override finds it."""
-    return {key: config.dotted(x) if key == "noise" else x for key, x in values.items()}
-
-
-def _with_goal(mission: Any, has_task: bool) -> Any:
-    """By default a map file or a recording has goals, and so has a mission that needs one."""
-    if not isinstance(mission, Mapping):
-        return mission
-    return {"goal": _implied_goal(mission) or ("random" if has_task else "none"), **mission}
-
-
-def _implied_goal(mission: Mapping[str, Any]) -> str | None:
-    if "laps" in mission:
-        return "start"
-    return "random" if any(mission.get(key) for key in ("via", "random_via", "endless")) else None
 
 
 def map_name(source: Any) -> str:
@@ -300,7 +213,7 @@ def relative_to(folder: Path, maps: Any) -> Any:
     """Makes the paths among one map or file, or a list of them, absolute."""
     if isinstance(maps, list | tuple):
         return [relative_to(folder, one) for one in maps]
-    if not isinstance(maps, str | Path) or is_builtin_map(maps) or is_towns(maps):
+    if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
         return maps
     path = folder / Path(maps).expanduser()
     return str(path.resolve()) if path.suffix or path.exists() else maps

@@ -9,11 +9,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxsim.arrays import Index, as_array, take_each, where_each, wrap_angle
+from jaxsim.arrays import Index, as_array, take, take_each, where_each, wrap_angle
 from jaxsim.envs.missions import stop_near
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.road import RoadMap, lookup, paths, tracking
-from jaxsim.road.tables import Tables
+from jaxsim.road import RoadMap, lookup, moves, paths, tracking
+from jaxsim.road.tables import Covering, Tables
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import pose_of
 from jaxsim.world import Stops
@@ -105,8 +105,21 @@ def stops(tables: Tables, map: Index, start: Start) -> list[tuple[Bool[Array, " 
     return found
 
 
-def moved(road: RoadMap, map: Index, vehicle: Vehicles, pose: Start) -> Vehicles:
-    """One vehicle with the given parts of `pose`, straight wheels, and its lane found afresh."""
+def moved(
+    road: RoadMap, map: Index, vehicle: Vehicles, pose: Start, towards: Index | None = None
+) -> Vehicles:
+    """One vehicle with the given parts of `pose`, straight wheels, and its lane found afresh.
+
+    Where the turns of a junction overlap, it prefers one that leads `towards` that road.
+    """
+
+    def astray(options: Covering) -> Array:
+        lanes = take(road.tables.segments.lane, options.segment)
+        lane = take_each(road.tables.lanes, lanes)
+        lost = moves.guide(road.tables, towards, vehicle.turn_seed)(lanes) >= moves.LOST
+        lost &= lane.in_junction & (lane.exit_road != towards)
+        return tracking.TO_ANY_OTHER_LANE * lost.astype(jnp.float32)
+
     x, y = or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y)
     heading = wrap_angle(or_else(pose.heading, vehicle.heading))
     zero = jnp.zeros_like(x)
@@ -114,19 +127,23 @@ def moved(road: RoadMap, map: Index, vehicle: Vehicles, pose: Start) -> Vehicles
     vehicle = vehicle.replace(
         x=x, y=y, heading=heading, speed=speed, acceleration=zero, steering=zero
     )
-    return vehicle.replace(**vars(tracking.best_fit(road.tables, pose_of(vehicle), map)))
+    penalty = None if towards is None else astray
+    return vehicle.replace(**vars(tracking.best_fit(road.tables, pose_of(vehicle), map, penalty)))
 
 
 def positioned(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> Vehicles:
     """Moves the vehicles that `start` gives a position."""
 
-    def one(vehicle: Vehicles, pose: Start) -> Vehicles:
+    def one(vehicle: Vehicles, pose: Start, towards: Index | None) -> Vehicles:
         at = lookup.locate(road.tables, or_else(pose.x, vehicle.x), or_else(pose.y, vehicle.y), map)
         along = take_each(
             road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)
         ).heading
         heading = jnp.where(at.lane >= 0, along, 0)
-        return moved(road, map, vehicle.replace(heading=heading, speed=jnp.zeros_like(along)), pose)
+        standing = vehicle.replace(heading=heading, speed=jnp.zeros_like(along))
+        return moved(road, map, standing, pose, towards)
 
-    chosen = jax.vmap(one)(vehicles, Start(start.x, start.y, start.heading, start.speed))
+    first = [jnp.where(has, stop.road, -1) for has, stop in stops(road.tables, map, start)[:1]]
+    pose = Start(start.x, start.y, start.heading, start.speed)
+    chosen = jax.vmap(one)(vehicles, pose, first[0] if first else None)
     return where_each(has_position(start), chosen, vehicles)

@@ -22,7 +22,7 @@ def is_towns(source: Any) -> bool:
 
 
 def is_folder(source: Any) -> bool:
-    is_path = isinstance(source, str | os.PathLike) and source != "" and not is_builtin_map(source)
+    is_path = isinstance(source, str | os.PathLike) and not is_builtin_map(source)
     return is_path and os.path.isdir(as_path(source))  # noqa: PTH112 (it never raises)
 
 

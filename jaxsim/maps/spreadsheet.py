@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from jaxsim.errors import InputError
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50  # that may stand above the header
 _UNIT = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?")
+# What begins a comment, or a row that sums up the others.
+_ASIDE = re.compile(r"#|(grand )?(totals?|sum|average|mean):?$", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _TIDY = str.maketrans({"−": "-", "–": "-", "'": None, "’": None})
 _SPACED = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
@@ -35,16 +38,13 @@ class Table:
 
 
 def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
-    from charset_normalizer import from_bytes
-
-    if (decoded := from_bytes(content).best()) is None:
-        raise InputError("not a text file; save it as CSV")
-    text = str(decoded).lstrip("\ufeff")
+    # Only labels can hold other bytes than ASCII, and an escape keeps different ones apart.
+    text = content.decode(json.detect_encoding(content), "backslashreplace")
     delimiter, header, places = _header(text, columns)
     rows = [
         (line, row + [""] * (len(header[1]) - len(row)))
         for line, row in _rows(text, delimiter)
-        if line > header[0] and any(row) and row != header[1] and not row[0].startswith("#")
+        if line > header[0] and any(row) and row != header[1] and not _ASIDE.match(row[0])
     ]
     for line, row in rows:
         if any(row[len(header[1]) :]):

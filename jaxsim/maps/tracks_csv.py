@@ -1,5 +1,6 @@
 """Reads tracks from a CSV file with a row for each road user at each time."""
 
+import re
 from math import pi
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxsim.maps.tracks import KINDS, Recording, Track, kind_named
 
 METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "ft": 0.3048, "feet": 0.3048}
 SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
-RADIANS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), pi / 180)
+RADIANS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°", r"\xb0"), pi / 180)
 COLUMNS = {
     "id": Column(("id", "trackid", "track", "vehicleid", "agentid", "objectid")),
     "time": Column(("time", "t", "timestamp"), SECONDS),
@@ -30,7 +31,7 @@ def read_tracks(content: bytes) -> Recording:
     _check(table)
     rows: dict[str, list[int]] = {}
     for row, id in enumerate(table.texts["id"]):
-        rows.setdefault(id, []).append(row)
+        rows.setdefault(re.sub(r"^(\d+)[.,]0+$", r"\1", id), []).append(row)
     return Recording(tuple(_track(table, id, np.array(own)) for id, own in rows.items()))
 
 

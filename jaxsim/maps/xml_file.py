@@ -36,6 +36,8 @@ def blaming(file: FileName | None) -> Iterator[None]:
 def as_path(name: FileName) -> Path:
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"a file is given by its path, not by a {type(name).__name__}")
+    if name == "":
+        raise InputError("the name of a file is empty")
     try:
         return Path(name).expanduser()
     except RuntimeError:  # "~name" is no user's home, so it is a file's name

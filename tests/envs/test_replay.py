@@ -136,6 +136,18 @@ def test_a_recorded_car_runs_into_a_braking_agent_and_a_reactive_one_does_not():
     assert np.abs(np.diff(x[:80])).max() < 1.5 and states.vehicles.speed[:, 2 + row].min() < 10
 
 
+def test_a_start_in_a_junction_is_on_the_turn_that_leads_to_its_goal():
+    env = jaxsim.make("intersection", num_traffic=0, sensors=[])
+    (graph,) = env.road.graphs
+    entry = graph.lanes[env.road.lane_index("-west_0")]
+    x, y = entry.centreline[-1] + [1.0, 0]
+    for arm in ("north", "east", "south"):
+        exit = env.road.lane_index(f"{arm}_0")
+        goal_x, goal_y = graph.lanes[exit].centreline.mean(axis=0)
+        start = jaxsim.Start(x=x, y=y, heading=0, goal_x=goal_x, goal_y=goal_y)
+        assert graph.lanes[env.reset(KEY, start)[0].vehicles.lane[0]].successors == (exit,)
+
+
 def test_map_weights_set_how_often_each_map_is_drawn():
     env = jaxsim.make(["straight"] * 3, map_weights=[3, 0, 1], sensors=[])
     draw = jax.jit(jax.vmap(lambda env, key: env.reset(key)[0].map, (None, 0)))

@@ -28,6 +28,7 @@ SAVED_AS = {
     "grouped": PLAIN.replace("1234.5", '"1,234.5"').replace("1230", '"1,230"').encode(),
     "spaced": GERMAN.replace("1234,5", "1\u00a0234,5").replace("-", "−").encode(),
     "titles and blanks": ("Survey 3,,\n\n" + PLAIN.replace("\n", ",,\n,,,\n") + "\n").encode(),
+    "totals": (PLAIN.replace("7,0,", "7.0,0,") + "Total,1,2474.5,-4.25,0,21,6.1\n").encode(),
     "repeated": (PLAIN + PLAIN).encode(),
     "other names and units": (
         "Type, Track ID, timestamp_ms, frame, X [m], Y (m), Yaw (°), Length, width_cm\n"
@@ -75,6 +76,13 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_a_bad_csv_names_the_line_and_the_cause(tmp_path, text, cause):
     with pytest.raises(jaxsim.InputError, match=f"bad.csv: .*{cause}"):
         read_recording(write(tmp_path, text, "bad.csv"))
+
+
+def test_an_old_encoding_keeps_its_degrees_and_its_ids_apart(tmp_path):
+    text = PLAIN.replace("heading", "heading (°)") + "Zoé,0,0,0,90,4,2\n"
+    (tmp_path / "old.csv").write_bytes(text.encode("cp1252"))
+    tracks = read_recording(tmp_path / "old.csv").tracks
+    assert len(tracks) == 3 and tracks[2].heading == pytest.approx([pi / 2])
 
 
 def state(tag, position, step, turned="<exact>1.5707963</exact>"):
