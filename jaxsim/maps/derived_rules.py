@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import ceil, dist
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.right_of_way import Movement, conflicts, give_way
-from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign, Signal
-from jaxsim.maps.signal_programs import fixed_time_program
+from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
+from jaxsim.maps.signal_programs import CYCLE, SHORTEST_GREEN, SHORTEST_WALK, WALKING_SPEED, SignalTiming, fixed_time_program
 
 MAX_WAYS = 1000  # through one junction; every pair of them is compared
 MAX_STEPS = 10_000  # junction lanes that are followed from the end of one lane
+CHANGE = 5.0  # seconds of amber and all-red in a usual stage
+REST = 15.0  # seconds of red for lights that all have green together, and have no crossing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,7 @@ class Control:
     rank: int = 0  # a higher one goes first; those along a way add up
     stop: bool = False
     light: bool = False
+    group: str | None = None  # lights of different groups are never green together if they conflict
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,67 @@ def _control(way: Way, controls: Mapping[int, Control]) -> Control:
         rank=sum(control.rank for control in along),
         stop=any(control.stop for control in along),
         light=any(control.light for control in along),
+        group=next((control.group for control in reversed(along) if control.light), None),
     )
+
+
+def _program(
+    name: str,
+    movements: list[Movement],
+    groups: list[str | None],
+    crossings: list[Crossing],
+    left_hand: bool,
+) -> Signal:
+    """A program that serves the groups in turn. Its links are `movements` and then `crossings`."""
+    turns = _turns(movements, groups)
+    if len(turns) == 1:
+        phases = list(fixed_time_program(name, movements, crossings, left_hand=left_hand).phases)
+        if _stage_ends(phases) == [len(phases)]:
+            phases[-1] = replace(phases[-1], duration=REST)
+        return Signal(name, tuple(phases))
+
+    across = max((ceil(dist(x.start, x.end) / WALKING_SPEED) for x in crossings), default=0)
+    green = max(round(CYCLE / len(turns) - CHANGE), SHORTEST_GREEN, SHORTEST_WALK + across)
+    walks = list(range(len(movements), len(movements) + len(crossings)))
+
+    def serve(ways: list[int], over: list[int]) -> list[Phase]:
+        own = [movements[i] for i in ways], [crossings[i - len(movements)] for i in over]
+        program = fixed_time_program(name, *own, SignalTiming(green=green), left_hand=left_hand)
+        phases = []
+        for phase in program.phases:
+            letters = dict(zip(ways + over, phase.state, strict=True))
+            state = "".join(letters.get(i, "r") for i in range(len(movements) + len(crossings)))
+            phases.append(replace(phase, state=state))
+        return phases
+
+    phases = []
+    for turn in turns:
+        own = serve(turn, walks)
+        phases += own[: _stage_ends(own)[-1]]  # a crossing that is left may go with another group
+    if unserved := [i for i in walks if all(phase.state[i] == "r" for phase in phases)]:
+        phases += serve([], unserved)
+    return Signal(name, tuple(phases))
+
+
+def _stage_ends(phases: Sequence[Phase]) -> list[int]:
+    """How many phases have passed when each stage for vehicles has had its amber and all-red."""
+    return [number + 2 for number, phase in enumerate(phases) if "y" in phase.state]
+
+
+def _turns(movements: list[Movement], groups: list[str | None]) -> list[list[int]]:
+    """The movements of each group, with those of the groups that never meet it."""
+    meeting = {pair for a, b in conflicts(movements) for pair in ((a, b), (b, a))}
+    members: dict[str | None, list[int]] = {}
+    for number in sorted(range(len(movements)), key=lambda number: -movements[number].rank):
+        members.setdefault(groups[number], []).append(number)
+    turns: list[list[int]] = []
+    for own in members.values():
+        free = [turn for turn in turns if not any((a, b) in meeting for a in own for b in turn)]
+        if free:
+            free[0] += own
+        else:
+            turns.append(own)
+    return turns
 
 
 class _Junction:
@@ -135,6 +199,7 @@ class _Junction:
     ) -> None:
         self.name, self.ways, self.left_hand = name, ways, left_hand
         self.lit = [number for number, control in enumerate(controls) if control.light]
+        self.groups = [controls[number].group for number in self.lit]
         self.stops = [control.stop and not control.light for control in controls]
         self.all_stop = all(self.stops) and len({lanes[way.source].road for way in ways}) > 1
         below_all = min(control.rank for control in controls) - 1
@@ -155,7 +220,7 @@ class _Junction:
         signal, states = len(rules.signals), None
         if self.lit:
             lit = [self.movements[number] for number in self.lit]
-            program = fixed_time_program(self.name, lit, crossings, left_hand=self.left_hand)
+            program = _program(self.name, lit, self.groups, crossings, self.left_hand)
             rules.signals.append(program)
             # A way without a light may always go, but after all that have green.
             states = [

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import TypeVar
 
 from jaxsim.maps.opendrive.links import gap
@@ -44,6 +44,10 @@ def carriageways(slices: Sequence[Slice], notes: Notes) -> Iterator[Carriageway]
     rows = [row for piece in slices for direction in (1, -1) if (row := _row(piece, direction))]
     for chain in _chains(rows):
         lengths = [row.length for row in chain]
+        linked = any(x.predecessors for x in chain[0].strips) or any(x.successors for x in chain[-1].strips)
+        if sum(lengths) < JOINABLE and not linked:
+            notes.ignored.add("lanes with no length and no links", chain[0].strips[0].road.name)
+            continue
         speeds = [tuple(strip.speed for strip in row.strips) for row in chain]
         changes = [row.changes for row in chain]
         settled = (
@@ -101,7 +105,9 @@ def _chains(rows: list[Row]) -> Iterator[list[Row]]:
             chain.append(at)
             at = following.get(at)
         if chain and at is row and len(chain) > 1:  # a loop is two roads, so each has a way on
-            yield from (chain[: len(chain) // 2], chain[len(chain) // 2 :])
+            along = list(accumulate(member.length for member in chain))
+            half = min(range(1, len(chain)), key=lambda i: abs(2 * along[i - 1] - along[-1]))
+            yield from (chain[:half], chain[half:])
         elif chain:
             yield chain
 

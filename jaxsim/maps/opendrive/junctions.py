@@ -47,7 +47,7 @@ def junction_rules(
 ) -> Rules:
     controls: dict[int, Control] = {}
     for sign, strip in signs:
-        for lane in network.lanes_of[strip]:
+        for lane in network.lanes_of.get(strip, ()):
             controls[lane] = _with(sign, controls.get(lane, Control()))
     ruled = {lane for lane, control in controls.items() if control.rank or control.stop}
     ruled |= {lane for pair in priorities for lane in pair}
@@ -77,7 +77,7 @@ def junction_rules(
 
 def _with(sign: Sign, control: Control) -> Control:
     if sign.meaning == "light":
-        return replace(control, light=True)
+        return replace(control, light=True, group=sign.controller)
     if sign.meaning == "stop":
         return replace(control, stop=True)
     return replace(control, rank=1 if sign.meaning == "priority" else -1)
@@ -91,7 +91,8 @@ def read_priorities(
     def lanes(record: Element, name: str) -> set[int]:
         if (road := text(record, name)) not in slices:
             raise InputError(f"{describe(record)} names road {road!r}, which is not in the file")
-        return {i for piece in slices[road] for x in piece.strips for i in network.lanes_of[x]}
+        strips = [strip for piece in slices[road] for strip in piece.strips]
+        return {i for strip in strips for i in network.lanes_of.get(strip, ())}
 
     pairs: set[tuple[int, int]] = set()
     for junction in junctions.values():

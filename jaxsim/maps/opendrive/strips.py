@@ -75,6 +75,8 @@ def cut(
 ) -> list[Slice]:
     """Cut at `cuts`, at `zones`, where a rule changes and where a width passes `usable` or 0."""
     cuts = [*cuts, *road.speed.starts, *(s for zone in zones for s in (zone.start, zone.end))]
+    if road.id in (link.get("elementId") for link in road.element.iterfind("link/*")):
+        cuts.append(road.length / 2)  # so that no lane has to follow itself
     knots = [x.starts for x in (road.line, road.offset, road.elevation, road.roll)]
     every_cut, every_knot = np.sort(cuts), np.sort(np.concatenate(knots))
     slices: list[Slice] = []
