@@ -8,7 +8,14 @@ from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.right_of_way import Movement, conflicts, give_way
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
-from jaxsim.maps.signal_programs import CYCLE, SHORTEST_GREEN, SHORTEST_WALK, WALKING_SPEED, SignalTiming, fixed_time_program
+from jaxsim.maps.signal_programs import (
+    CYCLE,
+    SHORTEST_GREEN,
+    SHORTEST_WALK,
+    WALKING_SPEED,
+    SignalTiming,
+    fixed_time_program,
+)
 
 MAX_WAYS = 1000  # through one junction; every pair of them is compared
 MAX_STEPS = 10_000  # junction lanes that are followed from the end of one lane

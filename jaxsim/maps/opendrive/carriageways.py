@@ -44,7 +44,9 @@ def carriageways(slices: Sequence[Slice], notes: Notes) -> Iterator[Carriageway]
     rows = [row for piece in slices for direction in (1, -1) if (row := _row(piece, direction))]
     for chain in _chains(rows):
         lengths = [row.length for row in chain]
-        linked = any(x.predecessors for x in chain[0].strips) or any(x.successors for x in chain[-1].strips)
+        linked = any(x.predecessors for x in chain[0].strips) or any(
+            x.successors for x in chain[-1].strips
+        )
         if sum(lengths) < JOINABLE and not linked:
             notes.ignored.add("lanes with no length and no links", chain[0].strips[0].road.name)
             continue

@@ -16,7 +16,8 @@ HEIGHT, WIDTH = 2, 3
 TOLERANCE = np.array([CHORD_ERROR, CHORD_ERROR, 0.05, 0.01])  # metres, for each column
 SHORTEST_STEP = 0.05  # metres; ends the search at a jump, where no step is short enough
 MOST_PARTS = 64  # that one round splits a step into
-MAX_POINTS = 4_000_000  # for all lanes of a file
+AIM = 0.8  # of the tolerance; a step that only just missed it would have to be halved
+MAX_POINTS, MAX_AT_ONCE = 8_000_000, 1_000_000  # for all lanes of a file, and of one section
 WIDTH_STEP = 0.06  # metres; a compiled segment has one width, so it may change this much at most
 BLEND, SHORTEST_BLEND = 10.0, 0.25  # metres along a lane for each metre of a step in it; at least
 
@@ -29,6 +30,8 @@ class Budget:
 
     def spend(self, points: int) -> None:
         self._left -= points
+        if points > MAX_AT_ONCE:
+            raise InputError(f"a section's lanes need more than the limit of {MAX_AT_ONCE} points")
         if self._left < 0:
             raise InputError(f"the map's lanes need more than the limit of {MAX_POINTS} points")
 
@@ -46,7 +49,9 @@ def sample(
         chord = at[0] + thirds[1:3, None, None, None] * (at[3] - at[0])
         excess = 9 / 8 * np.linalg.norm((at[1:3] - chord) / TOLERANCE, axis=-1).max(axis=(0, 2))
         most = np.clip((end - start) // SHORTEST_STEP, 1, MOST_PARTS)
-        parts = np.clip(np.ceil(np.sqrt(excess)), 1, most).astype(int)
+        parts = np.where(excess > 1, np.minimum(np.ceil(np.sqrt(excess / AIM)), most), 1).astype(
+            int
+        )
         start, end, parts = start[parts > 1], end[parts > 1], parts[parts > 1]
         budget.spend(int((parts - 1).sum()) * lanes)
         step = np.repeat((end - start) / parts, parts)

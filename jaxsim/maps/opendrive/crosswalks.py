@@ -6,15 +6,17 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import shapely
 
+from jaxsim.errors import InputError
 from jaxsim.maps.opendrive.links import END, START, junction_at
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.reference_line import Places
 from jaxsim.maps.opendrive.roads import FURTHEST_OFFSET, Road
 from jaxsim.maps.opendrive.signs import CROSSWALK
 from jaxsim.maps.opendrive.strips import Zone
-from jaxsim.maps.opendrive.values import finite, length
+from jaxsim.maps.opendrive.values import Values, finite, length
 from jaxsim.maps.rules import Crossing
 
+MAX_CROSSWALKS = 500  # on one road
 WIDTH = 4.0  # metres along the road, where the file gives none
 SMALLEST, LARGEST = 0.5, 100.0  # metres, of either side
 STOP_LINE_GAP = 1.0  # metres before a crossing
@@ -27,6 +29,8 @@ def read_crosswalks(
     """Each crossing, and the part of the road that it takes. `paved` are the ordinary junctions."""
     objects = [x for x in road.element.iterfind("objects/object") if x.get("type") == "crosswalk"]
     marks = [x for x in road.element.iterfind("signals/signal") if x.get("type") == CROSSWALK]
+    if (count := len(objects + marks)) > MAX_CROSSWALKS:
+        raise InputError(f"it has {count} crosswalks; the limit is {MAX_CROSSWALKS}")
     for number, element in enumerate(objects + marks):
         s = min(max(finite(element, "s"), 0), road.length)
         corners = _footprint(road, element, s) if element.tag == "object" else None
@@ -45,7 +49,7 @@ def read_crosswalks(
 def _footprint(road: Road, element: Element, s: float) -> Places | None:
     """The corners of an object's outline or box, if it has either."""
 
-    def metres(corners: list[Element], name: str) -> np.ndarray:
+    def metres(corners: list[Element], name: str) -> Values:
         return np.array([finite(corner, name, limit=FURTHEST_OFFSET) for corner in corners])
 
     if on_road := element.findall(".//cornerRoad"):

@@ -22,6 +22,26 @@ from jaxsim.maps.xml_file import describe, text
 ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
 
 
+def merge_touching(slices: Sequence[Slice], crossings: Sequence[Crossing]) -> list[Crossing]:
+    """Give one name to junctions with no lane between them to wait on, and to their crossings."""
+    merged: dict[str, str] = {}
+
+    def name_of(junction: str) -> str:
+        while junction in merged:
+            junction = merged[junction]
+        return junction
+
+    strips = [strip for piece in slices for strip in piece.strips]
+    for before, after in ((strip, x) for strip in strips for x in strip.successors):
+        if before.junction is not None and after.junction is not None:
+            kept, lost = sorted(map(name_of, (before.junction, after.junction)))
+            if kept != lost:
+                merged[lost] = kept
+    for strip in strips:
+        strip.junction = strip.junction and name_of(strip.junction)
+    return [replace(crossing, junction=name_of(crossing.junction)) for crossing in crossings]
+
+
 def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
     """The spaces between the lanes of each junction, which the format leaves undescribed."""
     members: dict[str, list[Lane]] = {}
@@ -45,34 +65,34 @@ def junction_rules(
     left_hand: bool,
     notes: Notes,
 ) -> Rules:
+    lanes = network.lanes
     controls: dict[int, Control] = {}
     for sign, strip in signs:
         for lane in network.lanes_of.get(strip, ()):
             controls[lane] = _with(sign, controls.get(lane, Control()))
     ruled = {lane for lane, control in controls.items() if control.rank or control.stop}
     ruled |= {lane for pair in priorities for lane in pair}
-    for ways in junction_ways(network.lanes):
-        lanes = [network.lanes[i] for way in ways for i in way.via]
-        name = (
-            f"junction {lanes[0].junction!r}"
-            if lanes
-            else f"lane {network.lanes[ways[0].target].id!r}"
-        )
+    guessed: dict[int, tuple[str, str]] = {}  # for each lane into a junction with no rules
+    for ways in junction_ways(lanes):
+        via = [lanes[i].junction for way in ways for i in way.via]
+        name = f"junction {via[0]!r}" if via else f"lane {lanes[ways[0].target].id!r}"
         along = {lane for way in ways for lane in way.controlled_by}
-        lit = any(controls[lane].light for lane in along & controls.keys())
-        if lit:
+        major = major_lanes(lanes, ways) if along.isdisjoint(ruled) else set()
+        controls |= {x: replace(controls.get(x, Control()), rank=1) for x in major}
+        if any(controls[lane].light for lane in along if lane in controls):
             notes.derived.add("fixed-time signal programs", name)
-        if along.isdisjoint(ruled) and len({network.lanes[x.source].road for x in ways}) > 1:
-            major = major_lanes(network.lanes, ways)
-            controls |= {x: replace(controls.get(x, Control()), rank=1) for x in major}
+        elif along.isdisjoint(ruled):
             rule = (
                 "a major road" if major else f"priority to the {'left' if left_hand else 'right'}"
             )
-            if not lit:
-                notes.derived.add(f"junctions with no right of way, given {rule}", name)
-    return derive_rules(
-        network.lanes, controls, priorities=priorities, crossings=crossings, left_hand=left_hand
+            guessed |= {way.source: (rule, name) for way in ways}
+    rules = derive_rules(
+        lanes, controls, priorities=priorities, crossings=crossings, left_hand=left_hand
     )
+    waiting = (way.source for way in rules.connections if way.yields_to)
+    for rule, name in dict.fromkeys(guessed[lane] for lane in waiting if lane in guessed):
+        notes.derived.add(f"junctions with no right of way, given {rule}", name)
+    return rules
 
 
 def _with(sign: Sign, control: Control) -> Control:

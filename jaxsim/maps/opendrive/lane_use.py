@@ -18,8 +18,8 @@ RESERVED = {
     "tram": ("tram",),
     "rail": tuple(name for name in VEHICLE_CLASSES if name.startswith(("rail", "subway"))),
 }
-ROADSIDE = {"none", "shoulder", "border", "stop", "restricted", "parking", "median", "curb"}
-ROADSIDE |= {"sidewalk", "walking"}
+OFF_ROAD = {"border", "median", "curb", "sidewalk", "walking"}  # whatever an <access> allows
+ROADSIDE = OFF_ROAD | {"none", "shoulder", "stop", "restricted", "parking"}
 KNOWN_TYPES = ROADWAY | ROADSIDE | set(RESERVED)
 
 NARROW_CLASSES = ("bicycle", "scooter", "moped", "motorcycle")
@@ -77,7 +77,9 @@ def access(lane: Element, start: float, vehicle_class: str) -> Steps[bool]:
         return any(vehicle_class in RESTRICTIONS.get(name, ()) for name in names)
 
     def is_open(allow: list[str], deny: list[str]) -> bool:
-        return (names_class(allow) if allow else by_type) and not names_class(deny)
+        return (
+            names_class(allow) and kind not in OFF_ROAD if allow else by_type
+        ) and not names_class(deny)
 
     return Steps(by_type, [(s, is_open(**here)) for s, here in rules.items()])
 

@@ -11,6 +11,7 @@ from jaxsim.maps.opendrive.carriageways import Carriageway, carriageways
 from jaxsim.maps.opendrive.courses import HEIGHT, WIDTH, Budget, joined, thinned
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.strips import Slice, Strip
+from jaxsim.maps.opendrive.values import inside
 
 DEFAULT_SPEEDS = {"motorway": 120, "rural": 80, "townExpressway": 80, "lowSpeed": 30}  # km/h
 DEFAULT_SPEEDS |= {"townLocal": 30, "townPrivate": 30, "bicycle": 25}
@@ -83,9 +84,9 @@ class Network:
         for strip in strips:
             self.lanes_of.setdefault(strip, []).append(len(self.lanes))
         self._members.append(strips)
-        course = joined([strip.course for strip in strips])
-        self._budget.spend(len(course))
-        course = thinned(course)
+        course = thinned(joined([strip.course for strip in strips]))
+        with inside(strips[0].road.element):
+            self._budget.spend(len(course) + len(strips))
         return Lane(
             id=name,
             road=road,

@@ -8,7 +8,12 @@ from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.opendrive import lane_use, unread
 from jaxsim.maps.opendrive.courses import Budget
 from jaxsim.maps.opendrive.crosswalks import read_crosswalks
-from jaxsim.maps.opendrive.junctions import junction_rules, paved_areas, read_priorities
+from jaxsim.maps.opendrive.junctions import (
+    junction_rules,
+    merge_touching,
+    paved_areas,
+    read_priorities,
+)
 from jaxsim.maps.opendrive.links import Linker
 from jaxsim.maps.opendrive.network import Network
 from jaxsim.maps.opendrive.notes import Notes
@@ -48,6 +53,7 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
     every_slice = [piece for own in slices.values() for piece in own]
     _check_size(every_slice, vehicle_class)
     Linker(slices, junctions, notes).link_all()
+    crossings = merge_touching(every_slice, crossings)
     set_aside(every_slice, usable, notes)
     placed = place_signs(signs, slices, notes)
 

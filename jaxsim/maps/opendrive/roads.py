@@ -1,5 +1,6 @@
 """A road as the file gives it: a reference line, and sections of lanes beside it."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -105,7 +106,7 @@ class Road:
         return sections
 
     def section_at(self, s: float) -> Section:
-        return next((x for x in reversed(self.sections) if x.start <= s), self.sections[0])
+        return self.sections[max(bisect_right(self.sections, s, key=lambda x: x.start) - 1, 0)]
 
     def directions(self, lane: FileLane) -> tuple[int, ...]:
         """1 for traffic along the reference line, and -1 for traffic against it."""

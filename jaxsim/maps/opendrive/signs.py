@@ -1,6 +1,7 @@
 """A file's <signal> elements: traffic lights, signs of priority, and speed limits."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -24,6 +25,7 @@ MEANINGS: dict[str, Meaning] = {
     **dict.fromkeys(("274", "R2-1"), "speed limit"),
     **dict.fromkeys(("278", "282"), "end of limit"),
 }
+LIMITS = ("speed limit", "end of limit")
 CROSSWALK = "1000003"
 FOOT_AND_CYCLE_LIGHTS = ("1000002", "1000007", "1000013")
 # Signs that order or forbid a turn, or that close a road to some vehicles.
@@ -129,24 +131,23 @@ def place_signs(
     """Each light and sign of priority, with the strips that it controls."""
     placed = []
     for road, own in signs.items():
-        strips = [strip for piece in slices[road] for strip in piece.strips]
         for sign in own:
-            if sign.meaning not in ("speed limit", "end of limit"):
-                lines = (_line(sign, strip) for strip in _passing(sign, strips))
+            if sign.meaning not in LIMITS:
+                lines = (_line(sign, strip) for strip in _passing(sign, slices[road]))
                 placed += [(sign, strip) for strip in lines if strip is not None]
     used = {(sign.name, sign.meaning) for sign, _ in placed}
     for name, meaning in dict.fromkeys((x.name, x.meaning) for own in signs.values() for x in own):
-        if meaning not in ("speed limit", "end of limit") and (name, meaning) not in used:
+        if meaning not in LIMITS and (name, meaning) not in used:
             tally = notes.ignored if meaning == "priority" else notes.warnings
             tally.add(f"{meaning} signals that stand before no way onward, left out", name)
     return placed
 
 
-def _passing(sign: Sign, strips: list[Strip]) -> Iterator[Strip]:
+def _passing(sign: Sign, slices: list[Slice]) -> Iterator[Strip]:
     """The strips on which traffic comes up to a sign, or else starts beside it."""
-    beside = [
-        x for x in strips if x.start - AT_LINE <= sign.s <= x.end + AT_LINE and sign.is_for(x)
-    ]
+    first = bisect_left(slices, sign.s - AT_LINE, key=lambda piece: piece.end)
+    last = bisect_right(slices, sign.s + AT_LINE, key=lambda piece: piece.start)
+    beside = [x for piece in slices[first:last] for x in piece.strips if sign.is_for(x)]
     followers = {x for strip in beside for x in strip.successors if x is not strip}
     return (strip for strip in beside if strip not in followers)
 
@@ -154,7 +155,7 @@ def _passing(sign: Sign, strips: list[Strip]) -> Iterator[Strip]:
 def _line(sign: Sign, strip: Strip) -> Strip | None:
     """The strip at whose end a sign takes effect: at the next junction, or else beside it."""
     if strip.junction is not None:
-        return strip
+        return None if _has_left_junction(strip) else strip
     to_end = strip.end - sign.s if strip.direction > 0 else sign.s - strip.start
     ahead, last, seen = to_end, strip, {strip}
     while ahead <= REACH and last.successors:
@@ -173,3 +174,16 @@ def _line(sign: Sign, strip: Strip) -> Strip | None:
         strip = strip.predecessors[0]
     strip.ends_at_line = bool(strip.successors)
     return strip if strip.successors else None
+
+
+def _has_left_junction(strip: Strip) -> bool:
+    """Whether a strip is the part of a crosswalk that traffic reaches on its way out."""
+    if strip.road.junction is not None:
+        return False
+    seen = set()
+    while strip.junction is not None and strip.predecessors and strip not in seen:
+        seen.add(strip)
+        strip = strip.predecessors[0]
+        if strip.road.junction is not None:
+            return True
+    return False

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxsim.maps.opendrive.courses import (
     WIDTH,
@@ -20,6 +21,7 @@ from jaxsim.maps.opendrive.values import Values
 
 NO_WIDTH = 0.02  # metres
 SAME_CUT = 0.05  # metres; cuts and knots that are closer are one
+STRIP_COST = 20  # points that take as much memory as a strip
 INSIDE = 1e-7  # metres before a section's end, so that the next one's records are not read
 
 
@@ -66,6 +68,8 @@ class Slice:
 
     road: Road
     section: Section
+    start: float
+    end: float
     strips: list[Strip]  # from right to left
     widths: dict[int, float]  # of every lane, half way along
 
@@ -105,7 +109,7 @@ def _cut_section(
         if any(map(lane.is_open, [section.start, *lane.is_open.starts]))
     ]
     if not columns:
-        yield Slice(road, section, [], {})
+        yield Slice(road, section, section.start, section.end, [], {})
         return
     for lane in lanes:
         knots += lane.size.starts.tolist()
@@ -118,7 +122,7 @@ def _cut_section(
         cuts += _passing(s, sampled[..., WIDTH] - level)
 
     bounds = _spaced(cuts, *ends)
-    budget.spend(2 * len(bounds) * len(lanes))
+    budget.spend(STRIP_COST * (len(bounds) - 1) * len(lanes))
     at_bounds, middles = courses(bounds), (bounds[1:] + bounds[:-1]) / 2
     headings, headings_at_bounds = road.line(s)[1], road.line(bounds)[1]
     right, left = road.edges(section, middles)
@@ -144,7 +148,7 @@ def _cut_section(
             if lane.is_open(middle) and course[:, WIDTH].max() > NO_WIDTH
             for direction in road.directions(lane)
         ]
-        yield Slice(road, section, strips, widths)
+        yield Slice(road, section, start, end, strips, widths)
 
 
 def _spaced(places: list[float], start: float, end: float) -> Values:
@@ -156,7 +160,7 @@ def _spaced(places: list[float], start: float, end: float) -> Values:
     return np.array([*kept, end])
 
 
-def _passing(s: Values, excess: np.ndarray) -> list[float]:
+def _passing(s: Values, excess: Float[np.ndarray, "n lanes"]) -> list[float]:
     """Where a column of `excess` changes its sign."""
     row, column = np.nonzero((excess[1:] > 0) != (excess[:-1] > 0))
     before, after = excess[row, column], excess[row + 1, column]
