@@ -120,6 +120,7 @@ class Replaying(struct.PyTreeNode):
     track: Int[Array, " agents"]  # that it has taken over, counted across all maps; or -1
     displacement: Float[Array, " agents"]  # metres from that track, when it was last `on_record`
     on_record: Bool[Array, " agents"]  # its track is still going
+    to_go: Float[Array, " agents"]  # metres before its goal counts, since a track may loop past it
     aimless: Bool[Array, " agents"]  # its planning problem names no place
     shown: Int[Array, " others"]  # the track that is in each other row, or last was
     driven: Bool[Array, " others"]  # the rules drive it, not the recording

@@ -33,7 +33,7 @@ def bench(options: Namespace) -> Result:
     names = [options.workload] if options.workload else list(WORLDS)
     results = {}
     for name in (f"bench/{name}" if f"bench/{name}" in WORLDS else name for name in names):
-        env = make(name, **overrides(options))
+        env = make(name, **overrides(options) | ({"respawn": False} if options.tracks else {}))
         worlds = options.envs or WORLDS.get(name, OTHER_WORLDS)
         results[name] = measure(VecEnv(env, worlds, respawn=env.replay is None), options.seed)
     machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__}

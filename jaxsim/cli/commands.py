@@ -14,7 +14,7 @@ from jaxsim.cli.output import maps_named, training_progress
 from jaxsim.envs import make
 from jaxsim.envs.scenario import FILE_KEYS
 from jaxsim.errors import InputError
-from jaxsim.maps import read_recording
+from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.collection import is_folder, is_towns
 from jaxsim.maps.xml_file import as_path, root_tag
 from jaxsim.road import load_map
@@ -97,6 +97,8 @@ def describe_map(options: Namespace) -> Result:
         raise InputError(f"{options.file}: jaxsim map describes one map at a time")
     with warnings.catch_warnings(action="ignore"):  # the report has them
         road = load_map(options.file, vehicle_class=options.vehicle_class)
+        has_tracks = root_tag(as_path(options.file)) == "commonRoad"
+        recording = read_recording(options.file) if has_tracks else Recording(())
     (graph,) = road.graphs
     picture = options.out or f"{Path(options.file).name.partition('.')[0]}.png"
     save_map_picture(road, picture)
@@ -116,18 +118,12 @@ def describe_map(options: Namespace) -> Result:
         "speed_limits": [min(limits), max(limits)],
         "drives_on": "left" if graph.left_hand else "right",
         "has_heights": any(lane.heights is not None for lane in graph.lanes),
-        **_recorded(options.file),
+        "tracks": len(recording.tracks),
+        "planning_problems": len(recording.problems),
         "table_megabytes": sum(table.nbytes for table in jax.tree.leaves(road)) / 1e6,
         "picture": picture,
         "ignored": [*graph.ignored, *closed],
         "derived": list(graph.derived),
-        "warnings": list(graph.warnings),
+        "warnings": [*graph.warnings, *recording.warnings],
         "looks_wrong": faults(graph),
     }
-
-
-def _recorded(file: str) -> Result:
-    if root_tag(as_path(file)) != "commonRoad":
-        return {}
-    recording = read_recording(file)
-    return {"tracks": len(recording.tracks), "planning_problems": len(recording.problems)}

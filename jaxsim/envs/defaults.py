@@ -42,6 +42,8 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         given = own | given | {"map": str(cfg.net)}
     if "map" in given and (maps := each_map(given["map"])) != [given["map"]]:
         given["map"] = maps
+    if "map" in overrides and "tracks" not in overrides and _replays_its_map(values):
+        given["tracks"] = _own_tracks(given["map"])  # the old map's would make no sense here
     given = _replay_defaults(given) | given
     files = [x for x in listed(given.get("map")) if isinstance(x, str | Path)]
     has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
@@ -68,15 +70,22 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
 def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """A CommonRoad file brings its own tracks, unless the scenario sets a task of its own."""
     defaults: dict[str, Any] = {}
-    maps = listed(given.get("map"))
-    if not any(given.get(key) for key in (*NOT_WITH_TRACKS, "mission")) and all(
-        isinstance(one, str | Path) and root_tag(as_path(one)) == "commonRoad" for one in maps
-    ):
-        defaults["tracks"] = maps
+    if not any(given.get(key) for key in (*NOT_WITH_TRACKS, "mission")):
+        defaults["tracks"] = _own_tracks(given.get("map"))
     ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
     if isinstance(ids, list | tuple) and ids and not given.get("groups"):
         defaults["num_agents"] = len(ids)
     return defaults
+
+
+def _own_tracks(source: Any) -> list[Any]:
+    maps = list(listed(source))
+    files = all(isinstance(one, str | Path) for one in maps)
+    return maps if files and all(root_tag(as_path(x)) == "commonRoad" for x in maps) else []
+
+
+def _replays_its_map(values: Mapping[str, Any]) -> bool:
+    return bool(values.get("tracks")) and listed(values["tracks"]) == listed(values.get("map"))
 
 
 def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:

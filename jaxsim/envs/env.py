@@ -183,9 +183,11 @@ def conformed_start(env: Env, start: Any, shape: tuple[int, ...]) -> Start:
     chosen = start.get("track") if isinstance(start, dict) else getattr(start, "track", None)
     if chosen is not None and env.replay is None:
         raise InputError("start: this env replays no tracks; pass tracks= to jaxsim.make")
-    if isinstance(chosen, int | np.integer) and chosen >= (most := max(map(len, env.track_ids))):
-        raise InputError(f"start: there is no track {chosen}; env.track_ids has {most}")
-    return starts.conformed(start, shape, len(env.maps), vias)
+    start = starts.conformed(start, shape, len(env.maps), vias)
+    for track in params.known_values({} if chosen is None else {"": start.track}).values():
+        if track.max(initial=-1) >= (most := max(map(len, env.track_ids))):
+            raise InputError(f"start: there is no track {track.max()}; env.track_ids has {most}")
+    return start
 
 
 def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:

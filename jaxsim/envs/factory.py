@@ -58,9 +58,9 @@ def _build(scenario: Scenario) -> Env:
         departures is not None and departures.long_vehicles
     )
     traffic = scenario.num_traffic if departures or not scenario.demand else 0
-    if scenario.demand and not traffic and (scenario.handover.agents or not scenario.num_agents):
+    if replay is None and not traffic and (scenario.handover.agents or not scenario.num_agents):
         raise InputError(
-            "the demand has no departures between begin and end, so there is no traffic"
+            "the files have no departures or tracks between begin and end, so there is no traffic"
         )
     _check_zones(scenario, road)
     for mission in scenario.mission[len(scenario.missions) or len(scenario.mission) :]:
@@ -186,6 +186,8 @@ def _replay(
     if len(names) > 1 and not isinstance(settings.take_over, str):
         raise InputError("replay: with several maps, choose the tracks with Start(track=...)")
     recordings = [read_recording(source) for source in scenario.tracks]
+    if not any(x.tracks or x.problems for x in recordings):
+        return None, [begin] * len(names)
     begins = [x.first_time if scenario.begin is None else scenario.begin for x in recordings]
     reactive = np.inf if settings.reactive is True else float(settings.reactive)
     options = (scenario.dt, scenario.num_agents, settings.take_over, reactive)

@@ -27,7 +27,8 @@ from jaxsim.envs.starts import Start
 from jaxsim.road import moves, tracking
 from jaxsim.road.tables import Tables
 from jaxsim.traffic import motion, planning, population
-from jaxsim.traffic.replay_tables import FOR_EVER, WHEELBASE, Replay
+from jaxsim.traffic.replay_resampling import FOR_EVER, WHEELBASE
+from jaxsim.traffic.replay_tables import ALSO, Replay
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers, Replaying, State
 
@@ -36,14 +37,15 @@ if TYPE_CHECKING:
 
 TRACK_SALT = 5
 ALIGNED = 0.9  # the cosine of the angle to its lane, within which the rules can drive a vehicle
+SHORT_CUT = (0.2, 5.0)  # the share and the metres of a track that an agent may save
 ROOM_TO_ENTER = 1.0  # metres
 
 
 def on_track(replay: Replay, track: Indices, tick: Index) -> Vehicles:
     """Each track's vehicle at a tick. Before and after the track, it is at an end and absent."""
     own = take_each(replay.tracks, track := materialise(track))
-    point = materialise(own.first_point + jnp.clip(tick - own.first_tick, 0, own.points - 1))
-    now = {name: take(column, point) for name, column in replay.points.items()}
+    point = _point(replay, track, tick)
+    now = {name: take(x, point) for name, x in replay.points.items() if name not in ALSO}
     position = tracking.LanePosition(
         **{x: now.pop(x) for x in tracking.LanePosition.__annotations__}
     )
@@ -77,14 +79,15 @@ def cast(replay: Replay, map: Index, seed: Seed, start: Start) -> tuple[Replayin
         own = jnp.where(track >= 0, recorded[name], jnp.where(posed, problem[name], jnp.nan))
         filled[name] = starts.or_else(getattr(start, name), own)
     has_deadline = posed & starts.is_given(problem["deadline"])
-    ends = take(replay.frames, map) - 2
+    metres = take(replay.points["metres_left"], _point(replay, track, begin))
     shown = _scheduled(replay, map, begin, track)
     return Replaying(
         begin=begin,
-        until=jnp.where(has_deadline, problem["deadline"].astype(jnp.int32), ends),
+        until=jnp.where(has_deadline, problem["deadline"].astype(jnp.int32), take(replay.end, map)),
         track=track,
         displacement=jnp.zeros(track.shape, jnp.float32),
         on_record=track >= 0,
+        to_go=jnp.where(track >= 0, metres * (1 - SHORT_CUT[0]) - SHORT_CUT[1], 0),
         aimless=posed & ~starts.is_given(filled["goal_x"]),
         shown=shown,
         driven=jnp.zeros(shown.shape, bool),
@@ -114,11 +117,13 @@ def advanced(
     others, drivers = on_track(replay, track, tick), None
     is_new = (track >= 0) & (track != now.shown)
     if before.drivers is not None:
-        others, drivers, driven = _with_reactions(env, before, agents, others, track)
+        others, drivers, driven = _with_reactions(env, before, agents, others, track, is_new)
         now = now.replace(driven=driven)
     entered = is_new & others.active & ~old.active
     others = others.replace(id=jnp.where(entered, spawning.next_ids(old.id, roles), old.id))
-    others = where_each(others.active, others, old.replace(active=entered, present=entered))
+    others = where_each(
+        others.active, others, old.replace(active=others.active, present=others.active)
+    )
 
     own = on_track(replay, now.track, tick)
     away = jnp.sqrt((agents.x - own.x) ** 2 + (agents.y - own.y) ** 2 + 1e-12)
@@ -128,10 +133,16 @@ def advanced(
         drivers,
         now.replace(
             shown=jnp.where(entered, track, now.shown),
+            to_go=now.to_go - jnp.abs(agents.speed) * env.dt,
             displacement=jnp.where(measured, away, now.displacement),
             on_record=jnp.where(before.agents.active, measured, now.on_record),
         ),
     )
+
+
+def _point(replay: Replay, track: Indices, tick: Index) -> Indices:
+    own = take_each(replay.tracks, track)
+    return materialise(own.first_point + jnp.clip(tick - own.first_tick, 0, own.points - 1))
 
 
 def _scheduled(replay: Replay, map: Index, tick: Index, taken: Indices) -> Indices:
@@ -153,8 +164,7 @@ def _with_drawn_tracks(
     if len(track) < 2:
         return track, begin
     there = _scheduled(replay, map, begin, track)
-    offered = take_each(replay.tracks, there)
-    fits = (there >= 0) & offered.worth_taking & (offered.last_tick > begin)
+    fits = (there >= 0) & take(replay.points["worth_taking"], _point(replay, there, begin))
     row, found = smallest(unit_interval(mix(mix(seed, TRACK_SALT), there)), fits, len(track))
     place = jnp.cumsum(wants & ~leads, dtype=jnp.int32) - 1
     return jnp.where(wants & ~leads & found[place], take(there, row[place]), track), begin
@@ -168,7 +178,7 @@ def _drivers(env: "Env", vehicles: Vehicles, track: Indices) -> Drivers:
 
 
 def _with_reactions(
-    env: "Env", before: State, agents: Vehicles, recorded: Vehicles, track: Indices
+    env: "Env", before: State, agents: Vehicles, recorded: Vehicles, track: Indices, is_new: Flags
 ) -> tuple[Vehicles, Drivers, Flags]:
     """Also says which rows the rules will drive on the next tick."""
     before, agents = jax.lax.stop_gradient((before, agents))
@@ -178,7 +188,6 @@ def _with_reactions(
     old, own_plan = rows((before.vehicles, plan), first)
     moved, drivers, gone = motion.driven(env.road.tables, old, own_plan, env.dt)
     moved = moved.replace(destination=_onward(env.road.tables, moved))
-    is_new = (track >= 0) & (track != now.shown)
     driven = now.driven & ~gone & ~is_new  # it gives up its row when the next track is due
 
     # Those that follow the recording never meet, so only the others can be in the way.
@@ -196,7 +205,9 @@ def _with_reactions(
     can &= jnp.abs(recorded.offset) < recorded.lane_width
     switches = replayed & can & (near | (env.replay.reactive == jnp.inf))
 
-    drivers = where_each(driven, drivers, own_plan.drivers.replace(leaving=0 * track - 1))
+    drivers = where_each(
+        driven, drivers, own_plan.drivers.replace(leaving=jnp.full_like(track, -1))
+    )
     drivers = where_each(is_new, _drivers(env, recorded, track), drivers)
     others = where_each(driven, moved, recorded.replace(active=replayed, present=replayed))
     return others, joined(rows(plan.drivers, 0, first), drivers), driven | switches

@@ -44,6 +44,10 @@ FILE_KEYS = ("map", "demand", "additional", "tracks")
 Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
 
 
+def _sources(given: Any) -> Any:
+    return () if given is None or given is False else listed(given)
+
+
 class GroupSettings(Settings):
     """What is left out is as in the scenario."""
 
@@ -73,7 +77,7 @@ class Scenario(Settings):
     vehicle_class: str = "passenger"
     additional: Files = ()
     demand: Files = ()
-    tracks: Annotated[tuple[Any, ...], BeforeValidator(listed)] = ()  # one source for each map
+    tracks: Annotated[tuple[Any, ...], BeforeValidator(_sources)] = ()  # one for each map
     begin: float | None = Field(None, ge=0, le=1e10)  # the files' clock at a reset
     end: float | None = Field(None, ge=0)  # of the departures
     retime_signals: bool
@@ -160,7 +164,7 @@ class Scenario(Settings):
     def _replay_fits(self) -> Self:
         if not self.tracks and self.replay != ReplaySettings():
             raise ValueError("replay needs tracks: a CSV or CommonRoad file")
-        for key in NOT_WITH_TRACKS if self.tracks else ():
+        for key in (*NOT_WITH_TRACKS, "end", "traffic", "driver") if self.tracks else ():
             if getattr(self, key) != Scenario.model_fields[key].default:
                 raise ValueError(f"{key} cannot be combined with recorded tracks")
         ids = self.replay.take_over

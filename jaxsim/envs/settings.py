@@ -242,9 +242,9 @@ class ReplaySettings(Settings):
     @field_validator("take_over", mode="before")
     @classmethod
     def _ids(cls, given: Any) -> Any:
-        if given in ("auto", "any", "none"):
+        if isinstance(given, str) and given in ("auto", "any", "none"):
             return given
-        ids = tuple(map(str, listed(given)))
+        ids = tuple(map(str, listed(given.tolist() if hasattr(given, "tolist") else given)))
         if len(set(ids)) < len(ids):
             raise ValueError("a track can be taken over by only one agent")
         return ids

@@ -11,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxsim.arrays import Flags, Index, checked_key, materialise, where_each
-from jaxsim.envs import controls, handover, restarts, stepping
+from jaxsim.envs import controls, handover, imitation, restarts, stepping
 from jaxsim.envs.env import Env, conformed_start
 from jaxsim.envs.groups import ByGroup, Turn
 from jaxsim.envs.params import EnvParams, world_axes
@@ -103,7 +103,10 @@ class Staggered:
         return self.env.roster.sampled(key, *self._rows)
 
     def autopilot(self, state: StaggeredState) -> ByGroup:
-        return _autopilot(self, state)
+        return _driven(self, state, recorded=False)
+
+    def recorded_action(self, state: StaggeredState) -> ByGroup:
+        return _driven(self, state, recorded=True)
 
     @property
     def _agent_turns(self) -> int:
@@ -209,11 +212,12 @@ def _reported(wrapper: Staggered, state: StaggeredState) -> tuple[StaggeredState
     ), StaggeredStep(**vars(ts), world=world, agent=agent)
 
 
-@jax.jit
-def _autopilot(wrapper: Staggered, state: StaggeredState) -> ByGroup:
+@jax.jit(static_argnames="recorded")
+def _driven(wrapper: Staggered, state: StaggeredState, recorded: bool) -> ByGroup:
     deciding, worlds, agents = wrapper._turns(state.phase)
 
     def drive(env: Env, world: State) -> ByGroup:
-        return controls.actions_for(env, world, autopilot.drive(env.road, world), agents)
+        intents = imitation.intents(env, world) if recorded else autopilot.drive(env.road, world)
+        return controls.actions_for(env, world, intents, agents)
 
     return over_worlds(deciding, drive)(worlds.taken(state.worlds))

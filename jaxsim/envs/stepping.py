@@ -125,8 +125,15 @@ def _agents_routed(
     plans, reached, destination = before.missions, jnp.zeros_like(agents.active), agents.destination
     if plans is not None and env.itineraries is not None:
         agents = agents.replace(missed_turn=missions.missed_turn(tables, before.agents, agents))
+        due = agents.active if before.replay is None else agents.active & (before.replay.to_go <= 0)
         plans, reached = missions.advanced(
-            tables, env.itineraries, env.goals, plans, agents, before.tick, env.dt
+            tables,
+            env.itineraries,
+            env.goals,
+            plans,
+            agents.replace(active=due),
+            before.tick,
+            env.dt,
         )
         destination = missions.routed(tables, env.itineraries, plans, agents)
     if before.borrowed is not None and env.supply is not None:  # a borrowed car keeps its route

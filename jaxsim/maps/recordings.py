@@ -1,5 +1,7 @@
 """Turns a file into a recording."""
 
+import warnings
+
 from jaxsim.errors import InputError
 from jaxsim.maps.tracks import Recording
 from jaxsim.maps.xml_file import FileName, as_path, blaming, read_bytes, read_xml, root_tag
@@ -19,4 +21,7 @@ def read_recording(source: FileName | Recording) -> Recording:
             raise InputError(f"tracks come from CSV or CommonRoad, not from XML with a <{tag}>")
         from jaxsim.maps.commonroad import recording
 
-        return recording.read_recording(read_xml(path), str(source))
+        found = recording.read_recording(read_xml(path))
+    for warning in found.warnings:
+        warnings.warn(f"{source}: {warning}", stacklevel=2)
+    return found

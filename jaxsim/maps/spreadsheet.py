@@ -15,8 +15,7 @@ from jaxsim.errors import InputError
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50  # that may stand above the header
 _UNIT = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?")
-# What begins a comment, or a row that sums up the others.
-_ASIDE = re.compile(r"#|(grand )?(totals?|sum|average|mean):?$", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _TIDY = str.maketrans({"−": "-", "–": "-", "'": None, "’": None})
 _SPACED = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
@@ -44,7 +43,7 @@ def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
     rows = [
         (line, row + [""] * (len(header[1]) - len(row)))
         for line, row in _rows(text, delimiter)
-        if line > header[0] and any(row) and row != header[1] and not _ASIDE.match(row[0])
+        if line > header[0] and any(row) and row != header[1] and not _is_aside(row, len(places))
     ]
     for line, row in rows:
         if any(row[len(header[1]) :]):
@@ -60,6 +59,12 @@ def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
         numbers={key: _numbers(key, x, lines, mark) * scales[key] for key, x in figures.items()},
         units={key: unit for key, (_, unit) in places.items()},
     )
+
+
+def _is_aside(row: list[str], columns: int) -> bool:
+    """A row of totals, or a comment. A full row that starts with "#" is data, or a spoilt cell."""
+    is_comment = row[0].startswith("#") and sum(map(bool, row)) < columns - 2
+    return is_comment or _SUMMARY.fullmatch(row[0]) is not None
 
 
 def _factors(column: Column) -> Mapping[str, float] | None:
@@ -88,7 +93,12 @@ def _header(
         raise InputError("the file is empty")
     delimiter, header = max(options, key=lambda x: len({k for k, _, _ in _named(x[1][1], columns)}))
     places: dict[str, tuple[int, str]] = {}
-    for key, place, unit in _named(header[1], columns):
+    named = _named(header[1], columns)
+    # Beside "track_id", a plain "id" numbers the rows.
+    plain = [x for x in named if header[1][x[1]].lower() == "id"]
+    if sum(key == "id" for key, _, _ in named) == 2 and len(plain) == 1:
+        named.remove(plain[0])
+    for key, place, unit in named:
         if key in places:
             both = f"{header[1][places[key][0]]!r} and {header[1][place]!r}"
             raise InputError(f"line {header[0]}: the columns {both} both give the {key}")
@@ -128,14 +138,14 @@ def _decimal_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter:
     if len(proof) > 1:
         both = " and ".join(f"{cell!r} on line {line}" for line, cell in proof.values())
         raise InputError(f"the numbers use both decimal marks: {both}")
-    if proof or "," not in unsure:
+    if proof or not unsure:
         return next(iter(proof), ".")
-    if delimiter == ";" and "." not in unsure:
-        return ","
-    line, cell = unsure[","]
+    if list(unsure) == [usual := "," if delimiter == ";" else "."]:
+        return usual
+    line, cell = unsure["." if usual == "," else ","]
     raise InputError(
-        f"line {line}: the comma in {cell!r} may mark decimals or thousands; "
-        "save the file with no thousands separator and a decimal point"
+        f"line {line}: the mark in {cell!r} may be for decimals or thousands; "
+        "save the file with commas between cells, a decimal point and no thousands separator"
     )
 
 

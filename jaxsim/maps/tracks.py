@@ -75,6 +75,7 @@ class Recording:
     tracks: tuple[Track, ...]
     problems: tuple[Problem, ...] = ()
     begin: float | None = None  # when its world starts; by default, with the first track
+    warnings: tuple[str, ...] = ()  # what its source holds that is not supported
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tracks", tuple(self.tracks))

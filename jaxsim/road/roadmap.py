@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxsim.arrays import Index, Scalar, as_array, take
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
+from jaxsim.maps.collection import each_map
 from jaxsim.maps.retiming import self_running
 from jaxsim.maps.sources import MapSource
 from jaxsim.maps.xml_file import FileName
@@ -127,20 +128,20 @@ class RoadMap(struct.PyTreeNode):
 
 
 def load_map(
-    source: MapSource | Sequence[MapSource],
+    source: MapSource | Sequence[MapSource] | int,
     *,
     vehicle_class: str = "passenger",
     additional: Sequence[FileName] = (),
     other_classes: Sequence[str] = (),
     retime_signals: bool = False,
 ) -> RoadMap:
-    """Compiles a map file, a built-in name or a `LaneGraph`, or a list of them, for the device.
+    """Compiles a map file, a built-in name or a `LaneGraph` for the device. A list, a folder or a
+    number of towns gives one `RoadMap` that holds them all.
 
     `retime_signals` changes the programs that would leave a light red for over ten minutes. The
     other keywords are those of `jaxsim.maps.read_map`.
     """
-    sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
-    if not sources:
+    if not (sources := each_map(source)):
         raise InputError("the list of maps is empty")
     read = partial(
         read_map, vehicle_class=vehicle_class, additional=additional, other_classes=other_classes

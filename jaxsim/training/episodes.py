@@ -1,5 +1,8 @@
 """Keeps the score of each agent's episode."""
 
+import dataclasses
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -35,8 +38,8 @@ class Episodes(struct.PyTreeNode):
 
     @staticmethod
     def begun(shape: tuple[int, ...]) -> "Episodes":
-        zero, no = jnp.zeros(shape, jnp.float32), jnp.zeros(shape, bool)
-        return Episodes(zero, zero, zero, zero, zero, zero, zero, no, no, no, no, no, no, no)
+        kinds: dict[Any, Any] = {Values: jnp.float32, Flags: bool}
+        return Episodes(*(jnp.zeros(shape, kinds[x.type]) for x in dataclasses.fields(Episodes)))
 
     def after(self, acted: Flags, state: State, ts: TimeStep) -> "Episodes":
         fresh = jax.tree.map(jnp.zeros_like, self)

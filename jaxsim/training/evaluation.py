@@ -66,7 +66,7 @@ def record(env: Env, driver: Driver, seed: int = 0, most_steps: int = 600) -> St
 
 
 def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
-    """How the traffic of one world stands after `max_steps`, and how its demand has fared."""
+    """How the traffic of one world stands at the end, and how its demand has fared."""
     state = jax.device_get(_last_state(env, *_split(env, driver), jax.random.key(seed)))
     traffic = slice(env.num_agents, env.roles.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
@@ -152,4 +152,7 @@ def _last_state(env: Env, policy: Policy | None, name: str, key: PRNGKeyArray) -
         return env.step(now[0], _action(env, policy, name, *now))
 
     start = env.reset(jax.random.fold_in(key, jnp.int32(0)))
-    return jax.lax.fori_loop(0, env.max_steps, step, start)[0].replace(key=None)
+    steps: Any = env.max_steps
+    if env.replay is not None:
+        steps = jnp.minimum(steps, env.replay.end[start[0].map] // env.decision_period)
+    return jax.lax.fori_loop(0, steps, step, start)[0].replace(key=None)

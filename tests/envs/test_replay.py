@@ -136,6 +136,25 @@ def test_a_recorded_car_runs_into_a_braking_agent_and_a_reactive_one_does_not():
     assert np.abs(np.diff(x[:80])).max() < 1.5 and states.vehicles.speed[:, 2 + row].min() < 10
 
 
+def test_a_goal_does_not_count_until_most_of_the_track_is_driven():
+    env = make()
+    state = env.reset(KEY, jaxsim.Start(map=np.int32(0), track=np.int32([0, 1])))[0]
+    assert state.replay.to_go[1] == pytest.approx(0.8 * 114 - 5, abs=0.01)
+    state = env.place(state, 1, x=174.0, y=0.0, heading=0.0)
+    assert not env.step(state, np.zeros((2, 2), np.float32))[1].events.reached_goal[1]
+
+
+def test_a_problem_with_no_tracks_and_tracks_with_no_agent():
+    problem = Problem(time=0, x=20, y=0, heading=0, speed=10, goal=(90, 0))
+    alone = jaxsim.make("straight", tracks=Recording((), (problem,)), sensors=[])
+    state = alone.reset(KEY)[0]
+    assert state.vehicles.x[state.vehicles.active].tolist() == [20] and state.replay.until > 10**6
+    watched = jaxsim.make("straight", tracks=Recording([track("late")]), num_agents=0)
+    assert jax.eval_shape(watched.reset, KEY)[0].vehicles.x.shape == (1,)
+    with pytest.raises(jaxsim.InputError, match="no track 99"):
+        make().reset(KEY, {"track": [0, 99]})
+
+
 def test_a_start_in_a_junction_is_on_the_turn_that_leads_to_its_goal():
     env = jaxsim.make("intersection", num_traffic=0, sensors=[])
     (graph,) = env.road.graphs

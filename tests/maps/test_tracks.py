@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxsim
+from jaxsim.envs.scenario import load_scenario
 from jaxsim.maps import Lane, LaneGraph, read_recording
 from jaxsim.maps.collection import each_map
 from jaxsim.maps.faults import faults
@@ -28,6 +29,9 @@ SAVED_AS = {
     "grouped": PLAIN.replace("1234.5", '"1,234.5"').replace("1230", '"1,230"').encode(),
     "spaced": GERMAN.replace("1234,5", "1\u00a0234,5").replace("-", "−").encode(),
     "titles and blanks": ("Survey 3,,\n\n" + PLAIN.replace("\n", ",,\n,,,\n") + "\n").encode(),
+    "comments and row numbers": (
+        "id," + PLAIN.replace("id,", "track_id,").replace("\n", "\n1,")[:-2] + "# checked, twice"
+    ).encode(),
     "totals": (PLAIN.replace("7,0,", "7.0,0,") + "Total,1,2474.5,-4.25,0,21,6.1\n").encode(),
     "repeated": (PLAIN + PLAIN).encode(),
     "other names and units": (
@@ -70,6 +74,8 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, form):
         (PLAIN.replace("12,2.5", "0,2.5"), "each must be above 0"),
         ('id,t,x,y,yaw,length,width\n1,0,"1,234",0,0,4,2', "decimals or thousands"),
         ("id,t,x,y,yaw,length,width,type\n1,0,1,0,0,4,2,horse", "is a 'horse'"),
+        ("id;t (ms);x;y;yaw;length;width\n1;1.500;1;0;0;4;2", "decimals or thousands"),
+        ("x,id,t,y,yaw,length,width\n#N/A,1,0,0,0,4,2", "the x '#N/A' is not"),
         ("<net/>", "not from XML with a <net>"),
     ],
 )
@@ -125,6 +131,17 @@ def test_commonroad_obstacles_and_problems(tmp_path):
     with pytest.warns(UserWarning, match="1 phantom obstacles are left out"):
         text = SCENARIO.replace("</commonRoad>", "<phantomObstacle/></commonRoad>")
         read_recording(write(tmp_path, text, "more.xml"))
+    with pytest.warns(UserWarning, match="1 roadBoundary obstacles are left out"):
+        text = SCENARIO.replace("parkedVehicle", "roadBoundary")
+        assert len(read_recording(write(tmp_path, text, "edge.xml")).tracks) == 1
+
+
+def test_a_stored_scenario_takes_the_tracks_of_its_new_map(tmp_path):
+    old, new = (write(tmp_path, SCENARIO, name) for name in ("old.xml", "new.xml"))
+    stored = write(tmp_path, load_scenario(old, {}).as_toml(), "run.toml")
+    assert load_scenario(stored, {}).tracks == (str(old),)
+    assert load_scenario(stored, {"map": new}).tracks == (new,)
+    assert load_scenario(stored, {"map": "loop"}).tracks == ()
 
 
 def test_a_folder_or_a_number_stands_for_its_maps(tmp_path):
@@ -134,6 +151,7 @@ def test_a_folder_or_a_number_stands_for_its_maps(tmp_path):
         write(tmp_path, text, name)
     assert each_map([tmp_path, 2, "loop"]) == [*map(str, maps), "town:0", "town:1", "loop"]
     assert each_map("towns:2") == each_map(2)
+    assert len(jaxsim.load_map([tmp_path / "deep", "loop"]).graphs) == 2
     with pytest.raises(jaxsim.InputError, match=r"a\.net\.xml: not well-formed"):
         jaxsim.make(tmp_path)
     (tmp_path / "none").mkdir()

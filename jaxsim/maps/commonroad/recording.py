@@ -1,6 +1,6 @@
 """The obstacles and planning problems of a CommonRoad scenario."""
 
-import warnings
+from collections import Counter
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.polyline import Points, Vector, box_corners, direction, left_of
-from jaxsim.maps.tracks import Problem, Recording, Track, kind_named
+from jaxsim.maps.tracks import LONGEST, Problem, Recording, Track, kind_named
 from jaxsim.maps.xml_file import describe, number, text
 
 OBSTACLES = ("obstacle", "dynamicObstacle", "staticObstacle")
@@ -19,23 +19,34 @@ UNSUPPORTED = {
 }
 
 
-def read_recording(root: Element, name: str) -> Recording:
+def read_recording(root: Element) -> Recording:
     """An uncertain state counts as the middle of its interval or shape."""
     if not 0 < (step := number(root, "timeStepSize")) < np.inf:
         raise InputError(f"the timeStepSize must be above 0, not {step:g}")
-    for path, outcome in UNSUPPORTED.items():
-        if found := root.findall(path):
-            warnings.warn(f"{name}: {len(found)} {outcome}", stacklevel=2)
+    remarks = Counter({outcome: len(root.findall(path)) for path, outcome in UNSUPPORTED.items()})
     tracks, problems = [], []
     for element in root:
         try:
-            if element.tag in OBSTACLES:
-                tracks.append(_track(element, step))
-            elif element.tag == "planningProblem":
+            if element.tag == "planningProblem":
                 problems.append(_problem(root, element, step))
+            elif element.tag in OBSTACLES:
+                fits, remark = _fit(element)
+                remarks.update([remark] if remark else [])
+                tracks += [_track(element, step)] if fits else []
         except InputError as error:
             raise InputError(f"{describe(element)}: {error}") from None
-    return Recording(tuple(tracks), tuple(problems), begin=0.0)
+    lines = tuple(f"{count} {outcome}" for outcome, count in remarks.items() if count)
+    return Recording(tuple(tracks), tuple(problems), begin=0.0, warnings=lines)
+
+
+def _fit(obstacle: Element) -> tuple[bool, str | None]:
+    """Whether a vehicle's box can stand for it, and what is lost."""
+    kind, shape = obstacle.findtext("type", "").strip(), _child(obstacle, "shape")
+    if kind == "roadBoundary" or np.ptp(_outline(shape), axis=0).max() > LONGEST:
+        return False, f"{kind} obstacles are left out, as no vehicle's box fits them"
+    if shape.find("polygon") is not None or len(shape) > 1:
+        return True, "obstacles of another shape count as the box round them"
+    return True, None if kind_named(kind) else f"obstacles of the type {kind!r} count as cars"
 
 
 def _track(obstacle: Element, step: float) -> Track:
