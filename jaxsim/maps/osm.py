@@ -18,6 +18,7 @@ from jaxsim.maps.netconvert import convert
 from jaxsim.maps.sumo import read_sumo
 from jaxsim.maps.sumo.permissions import IGNORING, MOTOR_CLASSES
 
+LIGHT_REACH = 50.0  # metres from a light to the junction that it controls
 OPTIONS = (
     "--geometry.remove",  # one road from junction to junction
     "--junctions.join",  # one junction where dual carriageways meet
@@ -29,6 +30,8 @@ OPTIONS = (
     "--osm.turn-lanes",
     "--osm.lane-access",
     "--tls.guess-signals",  # lights are often mapped at the stop lines, not at the junction
+    f"--tls.guess-signals.dist={LIGHT_REACH:g}",
+    "--tls.guess-signals.slack=1",  # a side road may have none
     "--tls.discard-simple",
     "--tls.join",
     "--tls.default-type=static",
@@ -63,6 +66,7 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
     sources = net.iterfind("edge/lane/param[@key='origId']")
     driven = {name for source in sources for name in source.get("value", "").split()}
     _note_unread(streets, driven, elements, warned, report)
+    _note_lost_lights([way for way in streets if way.id in driven], elements, graph, report)
     report.derived["signal programs, by netconvert"] |= {signal.id for signal in graph.signals}
     side = f"traffic keeps {'left' if left_hand else 'right'}, {reason}"
     return replace(
@@ -136,3 +140,15 @@ def _note_unread(
             note_conditions(relation.id, relation.tags)
             if relation.id in dropped:
                 report.warnings["turn restrictions that netconvert dropped"].add(relation.id)
+
+
+def _note_lost_lights(
+    streets: Sequence[Way], elements: Elements, graph: LaneGraph, report: Report
+) -> None:
+    lit = [graph.lanes[way.source].centreline[-1] for way in graph.connections if way.signal >= 0]
+    stops = np.reshape(lit, (-1, 2))
+    for way in streets:
+        for node, point in zip(way.nodes, elements.points(way)[:, :2], strict=True):
+            is_light = elements.node_tags[node].get("highway") == "traffic_signals"
+            if is_light and not (np.hypot(*(stops - point).T) < LIGHT_REACH).any():
+                report.warnings["traffic lights away from any signal, left out"].add(node)

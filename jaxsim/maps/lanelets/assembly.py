@@ -9,7 +9,7 @@ from jaxsim.maps.graph import Junction, LaneGraph
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import cut
 from jaxsim.maps.lanelets.junctions import junction_of
-from jaxsim.maps.lanelets.lanelet import LEFT, RIGHT, Lanelet, outline
+from jaxsim.maps.lanelets.lanelet import LEFT, REVERSAL, RIGHT, Lanelet, outline
 from jaxsim.maps.lanelets.lanes import lay_out
 from jaxsim.maps.lanelets.priorities import junction_rules
 from jaxsim.maps.lanelets.report import Report, lines
@@ -19,7 +19,6 @@ from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.polyline import wrap
 from jaxsim.maps.rules import Crossing
 
-REVERSAL = np.radians(100)  # a link with a sharper kink turns back
 HEADING_OVER = 0.5  # metres from a lanelet's end at which its heading is trusted
 
 

@@ -1,17 +1,29 @@
 """Gathers the contested pieces of lanelets into junctions."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
 
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import Pieces
 from jaxsim.maps.lanelets.lanelet import Lanelet, groups, predecessors, rows
 
 # The metres of free lane that a junction swallows.
-WITHIN_ONE = 20.0  # between two of its own parts
+WITHIN_ONE = 20.0  # between two of its own parts, or two that several roads link one way
 AFTER_LINE = 25.0  # from a stop line or a crosswalk up to it
 BEFORE_CROSSWALK = 10.0
 BETWEEN_TWO = 1.0
+
+
+class _Gap(NamedTuple):
+    """A row of free pieces on the way from one junction to another."""
+
+    row: tuple[str, ...]
+    behind: str
+    ahead: str
+    leaves: str  # the last piece of the junction behind
+    metres: float
 
 
 def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]:
@@ -38,31 +50,47 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
             metres += lanelets[key].length
         return metres, [other for other in links[key] if other in inside]
 
+    road = {key: row[0] for row in abreast for key in row}
     while True:
         pairs = [pair for pair in (*contested, *touching) if inside.issuperset(pair)]
         junction = groups((key for key in lanelets if key in inside), pairs)
-        real = {junction[key] for pair in contested for key in pair if key in inside}
-        swallowed: set[str] = set()
-        for row in (row for row in abreast if row[0] not in inside):
-            gaps = [(key, *walk(key, before), *walk(key, after)) for key in row]
-            if any(pieces.past_lines.intersection(ahead) for *_, ahead in gaps):
-                continue
-            for key, back, behind, forth, ahead in gaps:
-                ends = [{junction[other] for other in side} for side in (behind, ahead)]
-                if back + lanelets[key].length + forth < _longest_gap(ends[0], ends[1], real):
-                    swallowed.update(x for x in row if before[x] and after[x])
-        if swallowed <= inside:
+        approaches: defaultdict[str, set[str]] = defaultdict(set)
+        for key, name in junction.items():
+            approaches[name].update(road[other] for other in before[key] if other not in inside)
+        # Lanes that only fan out past a stop line are still on their way to the junction proper.
+        preludes = {junction[key] for key in pieces.past_lines & inside}
+        proper = {junction[key] for pair in contested for key in pair if key in inside}
+        proper -= {name for name in preludes if len(approaches[name]) == 1}
+
+        gaps = []
+        for row in rows({key: x for key, x in lanelets.items() if key not in inside}):
+            walks = [(key, *walk(key, before), *walk(key, after)) for key in row]
+            if not any(pieces.past_lines.intersection(ahead) for *_, ahead in walks):
+                gaps += [
+                    _Gap(tuple(row), junction[a], junction[b], a, back + lanelets[key].length + on)
+                    for key, back, behind, on, ahead in walks
+                    for a, b in product(behind, ahead)
+                ]
+        swallowed = {key for row in _swallowed(gaps, proper, road) for key in row}
+        if not (swallowed := {key for key in swallowed if before[key] and after[key]}):
             return junction
         inside |= swallowed
-        abreast = rows({key: x for key, x in lanelets.items() if key not in inside})
 
 
-def _longest_gap(behind: set[str], ahead: set[str], real: set[str]) -> float:
-    """`real` are the junctions where lanes meet, unlike those of a stop line or a crosswalk."""
-    if not (behind and ahead):
-        return 0.0
-    if behind & ahead:
-        return WITHIN_ONE
-    if not behind & real:
-        return AFTER_LINE
-    return BETWEEN_TWO if ahead & real else BEFORE_CROSSWALK
+def _swallowed(
+    gaps: Sequence[_Gap], proper: set[str], road: Mapping[str, str]
+) -> Iterator[tuple[str, ...]]:
+    """`proper` are the junctions where lanes meet, unlike those of a stop line or a crosswalk."""
+    routes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for gap in gaps:
+        if gap.metres < WITHIN_ONE:
+            routes[gap.behind, gap.ahead].add(road[gap.leaves])
+    for gap in gaps:
+        if gap.behind not in proper:
+            longest = AFTER_LINE
+        elif gap.behind == gap.ahead or len(routes[gap.behind, gap.ahead]) > 1:
+            longest = WITHIN_ONE
+        else:
+            longest = BETWEEN_TWO if gap.ahead in proper else BEFORE_CROSSWALK
+        if gap.metres < longest:
+            yield gap.row

@@ -21,6 +21,9 @@ Key = TypeVar("Key")
 LEFT, CENTRE, RIGHT = range(3)
 TURNS: frozenset[Turn] = frozenset(("left", "straight", "right"))
 CLOSEST_RIBS = 0.02  # metres
+REVERSAL = np.radians(100)  # a sharper kink turns back
+SAMPLES = 33  # along a bound, to find the points abreast
+BY_LENGTH = 0.05  # the part that length keeps in that, so that no two points fall together
 URBAN, COUNTRY, MOTORWAY = 50 / 3.6, 100 / 3.6, 130 / 3.6  # where a file gives no limit
 
 
@@ -118,17 +121,14 @@ def outline(ribs: Ribs) -> Points:
 def ribs_between(
     name: str, left: Line, right: Line, centre: Line | None = None, *, paired: bool = False
 ) -> Ribs:
-    """Joins points at equal shares of the bounds' lengths, or if `paired`, of equal number."""
+    """Joins the points of two bounds that lie abreast, or if `paired`, that have one number."""
     lines = [left, right] if centre is None else [left, right, centre]
     if min(map(len, lines)) < 2:
         raise InputError(f"lanelet {name!r} has a bound with fewer than two points")
     if not np.ptp(np.concatenate(lines), axis=0).max() <= MAX_EXTENT:
         raise InputError(f"lanelet {name!r} is over {MAX_EXTENT / 1e3:g} km across")
     if not paired or len(left) != len(right):
-        along = [stations(line) for line in lines]
-        shares = [s / s[-1] if s[-1] else np.linspace(0, 1, len(s)) for s in along]
-        common = np.unique(np.concatenate(shares))
-        lines = [resampled(line, own, common) for line, own in zip(lines, shares, strict=True)]
+        lines = _abreast(lines)
     middle = (lines[0] + lines[1]) / 2 if centre is None else lines[2]
     s = stations(middle)
     if s[-1] < CLOSEST_RIBS / 10:
@@ -137,7 +137,44 @@ def ribs_between(
         raise InputError(f"lanelet {name!r} has no width")
     keep = (np.diff(s, prepend=0) > CLOSEST_RIBS / 10) & (s < s[-1] - CLOSEST_RIBS / 10)
     keep[[0, -1]] = True
-    return np.stack([lines[0], middle, lines[1]], axis=1)[keep]
+    return _without_backtracking(np.stack([lines[0], middle, lines[1]], axis=1)[keep])
+
+
+def _without_backtracking(ribs: Ribs) -> Ribs:
+    """Bounds that were drawn by hand sometimes take a small step back."""
+    while True:
+        steps = np.diff(ribs[:, CENTRE, :2] @ [1, 1j])
+        back = np.flatnonzero(abs(np.angle(steps[1:] * steps[:-1].conjugate())) > REVERSAL)
+        if not len(back):
+            return ribs
+        ribs = np.delete(ribs, back[0] + 1, axis=0)
+
+
+def _abreast(lines: list[Line]) -> list[Line]:
+    """The same lines, each with a point opposite every point of the others."""
+    import shapely
+
+    def shares(line: Line) -> Values:
+        s = stations(line)
+        return s / s[-1] if s[-1] else np.linspace(0, 1, len(s))
+
+    own = [shares(line) for line in lines]
+    fine = np.unique(np.concatenate([np.linspace(0, 1, SAMPLES), *own]))
+    dense = [resampled(line, at, fine) for line, at in zip(lines, own, strict=True)]
+    # Equal shares of length drift apart where one bound bulges, so go by a first centre line.
+    progress = [fine] * len(lines)
+    for _ in range(2):
+        left, right = (resampled(dense[i], progress[i], fine)[:, :2] for i in (0, 1))
+        guide = shapely.LineString((left + right) / 2)
+        if guide.is_closed or not guide.is_simple:
+            break
+        for i, line in enumerate(dense):
+            s = shapely.line_locate_point(guide, shapely.points(line[:, :2]), normalized=True)
+            s = np.maximum.accumulate(np.r_[0, s[1:-1], 1])
+            progress[i] = (1 - BY_LENGTH) * s + BY_LENGTH * fine
+    corners = [np.interp(at, fine, along) for at, along in zip(own, progress, strict=True)]
+    common = np.unique(np.concatenate(corners))
+    return [resampled(line, along, common) for line, along in zip(dense, progress, strict=True)]
 
 
 def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:

@@ -8,10 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from jaxsim.maps.graph import MAX_WIDTH, NO_LANE, Lane
-from jaxsim.maps.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet, predecessors, rows
+from jaxsim.maps.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet, Ribs, Values, predecessors, rows
 from jaxsim.maps.linking import link
 
 SAME_END = 0.5  # metres; the ends of linked lanelets that are this close count as one point
+NARROWEST = 0.01  # metres, where a lanelet comes to a point
 
 
 @dataclass
@@ -117,15 +118,20 @@ def _lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> 
         gap = np.hypot(*(later.centre[0] - earlier.centre[-1]))
         parts.append(later.ribs[1:] if gap < SAME_END else later.ribs)
     ribs = np.concatenate(parts)
-    centre = ribs[:, CENTRE, :2] @ [1, 1j]
-    # Ribs are often skewed, so the width is taken square to the direction of travel.
-    along = np.exp(1j * np.angle(np.gradient(centre)))
-    widths = abs((((ribs[:, LEFT] - ribs[:, RIGHT])[:, :2] @ [1, 1j]) / along).imag)
     return Lane(
         id=name,
         road=road,
         centreline=ribs[:, CENTRE, :2],
-        widths=widths.clip(0, MAX_WIDTH),
+        widths=_widths(ribs),
         speed_limit=min(piece.speed_limit for piece in chain),
         heights=ribs[:, CENTRE, 2] if has_heights else None,
     )
+
+
+def _widths(ribs: Ribs) -> Values:
+    """Twice the way to the nearer bound. Ribs are often skewed, and so longer than that."""
+    import shapely
+
+    bounds = shapely.MultiLineString([ribs[:, LEFT, :2], ribs[:, RIGHT, :2]])
+    to_bound = shapely.distance(shapely.points(ribs[:, CENTRE, :2]), bounds)
+    return (2 * to_bound).clip(NARROWEST, MAX_WIDTH)
