@@ -42,7 +42,7 @@ def lane_graph(
     junction = junction_of(pieces, crosswalks)
     layout = lay_out(pieces.lanelets, junction, left_hand)
     used = {piece.name for chain in layout.pieces for piece in chain}
-    kind = "lanelets in junctions that are paved, but on no shortest way across"
+    kind = "lanelets in junctions that are only paved, being dead ends or detours"
     report.warnings[kind] |= {lanelet.name for lanelet in lanelets} - used
 
     crossings = _crossings(pieces.lanelets, crosswalks, junction, report)

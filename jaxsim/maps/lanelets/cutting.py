@@ -8,8 +8,10 @@ import numpy as np
 
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.lanelet import Lanelet, predecessors, rows
-from jaxsim.maps.lanelets.overlaps import Span
+from jaxsim.maps.lanelets.overlaps import Overlap, Span
 from jaxsim.maps.lanelets.report import Report
+from jaxsim.maps.polyline import wrap
+from jaxsim.maps.right_of_way import ONCOMING
 
 # All in metres.
 MARK = 1.0  # of junction at a fork, a merge or a stop line where nothing overlaps
@@ -32,7 +34,9 @@ class Pieces:
 
 def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: Report) -> Pieces:
     before = predecessors(lanelets)
-    contested = _contested(lanelets, before, crosswalks)
+    found = list(overlaps.between_lanelets(lanelets))
+    contested = _contested(lanelets, before, found, crosswalks)
+    blocked = _ending_head_on(lanelets, found)
     lines, rule_at = _stop_lines(lanelets, before, report)
     past_ends = {
         after
@@ -51,7 +55,7 @@ def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: 
             lanelet = lanelets[key]
             ends = _at_own_line(shares * lanelet.length, inside, lines.get(key))
             spans = dict(enumerate(zip(pairwise(ends), inside, strict=True)))
-            _add_stubs(spans, not before[key], not lanelet.successors)
+            _add_stubs(spans, not before[key], not lanelet.successors and key not in blocked)
             slices[key] = {
                 number: f"{key}#{place}" if place else key
                 for place, number in enumerate(sorted(spans))
@@ -85,10 +89,13 @@ def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: 
 
 
 def _contested(
-    lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]], crosswalks: Sequence[Lanelet]
+    lanelets: Mapping[str, Lanelet],
+    before: Mapping[str, list[str]],
+    found: Sequence[Overlap],
+    crosswalks: Sequence[Lanelet],
 ) -> dict[str, list[Span]]:
     spans: dict[str, list[Span]] = {key: [] for key in lanelets}
-    for overlap in overlaps.between_lanelets(lanelets):
+    for overlap in found:
         spans[overlap.first].append(overlap.spans[0])
         spans[overlap.second].append(overlap.spans[1])
     for _, key, (start, end) in overlaps.under_crosswalks(lanelets, crosswalks):
@@ -101,6 +108,17 @@ def _contested(
         if any(len(before[other]) > 1 for other in lanelet.successors):
             spans[key].append((lanelet.length - MARK, lanelet.length))
     return spans
+
+
+def _ending_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -> set[str]:
+    """Those whose end lies on an oncoming lane, and so is no way out of a junction."""
+    blocked = set()
+    for overlap in found:
+        pair = list(zip((overlap.first, overlap.second), overlap.spans, strict=True))
+        a, b = (lanelets[key].heading_at(sum(span) / 2) for key, span in pair)
+        if abs(wrap(a - b)) > ONCOMING:
+            blocked |= {key for key, (_, end) in pair if end > lanelets[key].length - AT_END}
+    return blocked
 
 
 def _stop_lines(

@@ -8,7 +8,16 @@ from itertools import pairwise
 import numpy as np
 
 from jaxsim.maps.graph import MAX_WIDTH, NO_LANE, Lane
-from jaxsim.maps.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet, Ribs, Values, predecessors, rows
+from jaxsim.maps.lanelets.lanelet import (
+    CENTRE,
+    LEFT,
+    RIGHT,
+    Lanelet,
+    Ribs,
+    Values,
+    predecessors,
+    rows,
+)
 from jaxsim.maps.linking import link
 
 SAME_END = 0.5  # metres; the ends of linked lanelets that are this close count as one point
@@ -129,9 +138,12 @@ def _lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> 
 
 
 def _widths(ribs: Ribs) -> Values:
-    """Twice the way to the nearer bound. Ribs are often skewed, and so longer than that."""
+    """Ribs are often skewed, so this goes square to the centre, and no further than a bound."""
     import shapely
 
+    centre = ribs[:, CENTRE, :2]
+    along = np.exp(1j * np.angle(np.gradient(centre @ [1, 1j])))
+    square = abs(((ribs[:, LEFT] - ribs[:, RIGHT])[:, :2] @ [1, 1j] / along).imag)
     bounds = shapely.MultiLineString([ribs[:, LEFT, :2], ribs[:, RIGHT, :2]])
-    to_bound = shapely.distance(shapely.points(ribs[:, CENTRE, :2]), bounds)
-    return (2 * to_bound).clip(NARROWEST, MAX_WIDTH)
+    to_bound = shapely.distance(shapely.points(centre), bounds)
+    return np.minimum(square, 2 * to_bound).clip(NARROWEST, MAX_WIDTH)

@@ -1,5 +1,6 @@
 """Who goes first at each junction: by the file's rules, and where it has none, by the layout."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -42,10 +43,13 @@ def junction_rules(
     number = {(way.source, way.target): i for i, way in enumerate(rules.connections)}
     stated = {lane for pair in priorities for lane in pair}
     for junction in junctions:
-        if any(light and light.cycle for light in junction.lights):
+        if junction.is_timed:
             junction.time(rules, [number[x.source, x.target] for x in junction.ways], left_hand)
         elif not junction.has_rules(stated) and conflicts(junction.movements):
             report.derived["junctions with right of way from their layout"].add(junction.name)
+            for way in junction.ways if junction.holds_whole(ring) else ():
+                at = number[way.source, way.target]
+                rules.connections[at] = replace(rules.connections[at], yields_to=())
     return rules
 
 
@@ -69,19 +73,27 @@ class _Junction:
             for way, inside in zip(ways, self.inside, strict=True)
         ]
         self.lights = list(map(_light, self.rules, self.turns))
+        self.is_timed = any(light and light.cycle for light in self.lights)
+
+    def holds_whole(self, ring: set[str]) -> bool:
+        """A roundabout so small that nobody waits on it is entered in order of arrival."""
+        passes = any(piece.name in ring for inside in self.inside for piece in inside)
+        return passes and not any(self._comes_from(way, ring) for way in self.ways)
+
+    def _comes_from(self, way: Way, ring: set[str]) -> bool:
+        return self.layout.pieces[way.source][-1].name in ring
 
     def has_rules(self, stated: set[int]) -> bool:
         return any(self.rules) or any(stated.intersection(x.controlled_by) for x in self.ways)
 
     def controls(self, ring: set[str]) -> list[Control]:
-        timed = any(light and light.cycle for light in self.lights)
         # Under lights, a turn gives way by the phases, and the signs are for when they are off.
         ranks = [0] * len(self.ways) if any(self.lights) else self._ranks(ring)
         return [
             Control(
                 rank=rank,
                 stop=any(rule.stop for rule in rules),
-                light=light is not None and not timed,
+                light=light is not None and not self.is_timed,
             )
             for rank, rules, light in zip(ranks, self.rules, self.lights, strict=True)
         ]
@@ -89,17 +101,14 @@ class _Junction:
     def _ranks(self, ring: set[str]) -> list[int]:
         headings = np.array([movement.entry_heading for movement in self.movements])
         if np.ptp(wrap(headings - headings[0])) < STRAIGHT_ON:  # a merge: the wider road leads
-            roads = [movement.approach for movement in self.movements]
-            sources = list(
-                {x.source: road for x, road in zip(self.ways, roads, strict=True)}.values()
-            )
-            widest = max(map(sources.count, sources))
-            leads = [sources.count(road) == widest for road in roads]
+            lanes = self.layout.lanes
+            count = Counter(lanes[source].road for source in {way.source for way in self.ways})
+            leads = [count[x.approach] == max(count.values()) for x in self.movements]
         else:
             leads = [turn == "straight" for turn in self.turns]
         return [
             SIGNED * min((rule.rank for rule in rules if rule.rank), default=0)
-            + ON_RING * (self.layout.pieces[way.source][-1].name in ring)
+            + ON_RING * self._comes_from(way, ring)
             + lead
             for way, rules, lead in zip(self.ways, self.rules, leads, strict=True)
         ]
