@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 import shapely
+from scipy.sparse.csgraph import floyd_warshall
 
 import jaxsim
 from jaxsim.maps import Phase, town
@@ -43,6 +44,46 @@ def test_following_the_moves_is_as_fast_as_a_search():
                         spent + time(lane),
                     )
             assert spent == pytest.approx(search(source)[list(goal)].min(), abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_goal_of_a_tangled_network_is_reached_by_the_fastest_way(seed):
+    """It has chains and rings of junction lanes, parallel ways, dead ends and closed lanes."""
+    random, count = np.random.default_rng(seed), 60
+    lane, inside = np.arange(count), np.arange(count) >= 20
+    successors = np.array([random.choice(count, 3, replace=False) for _ in lane])
+    successors[
+        np.arange(3) >= np.where(inside, random.choice([1, 1, 1, 2], count), 3)[:, None]
+    ] = -1
+    successors[[0, 20, 21, 22, 23, 24]] = [[20, 21, 22], *([x, -1, -1] for x in (5, 5, 23, 22, -1))]
+    road, closed = np.where(inside, lane, lane & ~1), random.random(count) < 0.05
+    links = {
+        "successors": successors,
+        "reserved": closed,
+        "abreast": np.c_[road, np.where(inside, -1, road + 1)],
+        "left": np.where(~inside & (lane == road), lane + 1, -1),
+        "right": np.where(lane > road, road, -1),
+        "exit_road": road,
+    }
+    length, goals = random.uniform(5, 100, count), np.unique(road[~inside])
+    network = routing.Network(length, np.full(count, 10.0), links, successors >= 0, goals)
+    found = network.moves(network.times_to(goals))
+
+    step = np.full((count, count + 1), np.inf)  # the last column takes the -1s
+    step[lane[:, None], successors] = length[:, None] / 10
+    for side in (links["left"], links["right"]):
+        step[lane, side] = np.minimum(step[lane, side], routing.change_times(length))
+    step[closed], step[:, np.flatnonzero(closed)] = np.inf, np.inf
+    fastest = floyd_warshall(np.ascontiguousarray(step[:, :-1]))
+    for column, goal in enumerate(goals):
+        for source in lane[road != goal]:
+            at, spent, best = source, 0.0, fastest[source, road == goal].min()
+            assert (found[source, column] >= moves.LOST) == np.isinf(best)
+            while road[at] != goal and spent < best + 1 < np.inf:
+                move = int(found[at, column])
+                to = at + moves.side(move) if moves.side(move) else successors[at, move & 15]
+                at, spent = to, spent + step[at, to]
+            assert np.isinf(best) or spent == pytest.approx(best, abs=0.02)
 
 
 def test_the_route_tables_grow_slower_than_the_square():

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from jaxsim.road import moves
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.tables import Blocks, Destinations, Moves, table
 
-Costs = Float[np.ndarray, "lanes goals"]
+Costs = Float[np.ndarray, "nodes goals"]
 MoveBlock = UInt8[np.ndarray, "lanes goals"]
 Links = dict[str, np.ndarray]
 CHANGE_TIME = 2.0  # seconds that a lane change counts for, on a long lane
@@ -30,8 +30,8 @@ def route_tables(
     speed_limit: Float[np.ndarray, " lanes"],
 ) -> dict[str, Any]:
     count, road = len(speed_limit), links["abreast"][:, 0]
-    network = Network(lines.lane_length, speed_limit, links, can_take, links["reserved"])
     roads = np.unique(road[~lines.in_junction])
+    network = Network(lines.lane_length, speed_limit, links, can_take, roads)
     size = max(8, int(np.sqrt(len(roads))))
     groups = _neighbourhoods(roads, lines.start[lines.first_segment[roads]], size)
 
@@ -59,7 +59,11 @@ def change_times(length: Float[np.ndarray, " lanes"]) -> Float[np.ndarray, " lan
 
 
 class Network:
-    """The lanes that are not `closed`, with the time that each takes."""
+    """The lanes that are not reserved, with the time that each takes.
+
+    Most lanes lie in a junction and offer no choice. The search leaves them out, and adds their
+    time to the step that leads onto them. The other lanes are its nodes.
+    """
 
     def __init__(
         self,
@@ -67,54 +71,88 @@ class Network:
         speed_limit: Float[np.ndarray, " lanes"],
         links: Links,
         can_take: Bool[np.ndarray, "lanes most"],
-        closed: Bool[np.ndarray, " lanes"],
+        goals: Int[np.ndarray, " roads"],
     ) -> None:
-        self.links, self.closed = links, closed
-        self.time = length.astype(float) / np.maximum(speed_limit, 0.1) + 1e-3
-        self.change = change_times(length.astype(float))
-        self.successors = np.where(can_take, links["successors"], -1)[:, : moves.END]
+        closed, road = links["reserved"], links["abreast"][:, 0]
+        time = length.astype(float) / np.maximum(speed_limit, 0.1) + 1e-3
+        successors = np.where(can_take & ~closed[:, None], links["successors"], -1)[:, : moves.END]
+        sides = np.where(closed, -1, [links["left"], links["right"]])
+        no_choice = (successors[:, 0] >= 0) & (successors[:, 1:] < 0).all(axis=1)
+        no_choice &= (sides < 0).all(axis=0) & ~np.isin(road, goals)
+        no_choice[sides[sides >= 0]] = False
+        end, time_to_end = _chain_ends(no_choice, successors[:, 0], time)
 
-        # Edges run backwards. Each road has an extra node, which leads to all its lanes.
-        count = len(length)
-        onward = np.column_stack([self.successors, links["left"], links["right"]])
-        lane, place = np.nonzero((onward >= 0) & ~closed[:, None])
-        weight = np.where(place < self.successors.shape[1], self.time[lane], self.change[lane])
-        open_lanes = np.flatnonzero(~closed)
-        sources = np.concatenate([onward[lane, place], count + links["abreast"][open_lanes, 0]])
-        ends = (sources.astype(np.int32), np.concatenate([lane, open_lanes]).astype(np.int32))
-        weight = np.concatenate([weight, np.full(len(open_lanes), 1e-3)])
-        self._backwards = coo_array((weight, ends), shape=(2 * count,) * 2).tocsr()
+        self._lanes = lanes = np.flatnonzero(end == np.arange(len(end)))
+        self._node = np.searchsorted(lanes, end)  # for each lane, the first that it comes to
+        self._goals, self._widest = goals, links["abreast"].shape[1]
+        onward, node = successors[lanes], np.append(self._node, -1)
+        self._successors, self._onto = node[onward], links["exit_road"][onward].astype(np.int32)
+        self._time = time[lanes, None] + time_to_end[onward]
+        self._sides, self._change = node[sides[:, lanes]], change_times(length[lanes].astype(float))
+        self._backwards = self._search_graph(np.where(closed, -1, road)[lanes])
 
     def times_to(self, roads: Int[np.ndarray, " goals"]) -> Costs:
-        """From the start of each lane to the start of each road."""
-        count = len(self.time)
-        return np.ascontiguousarray(dijkstra(self._backwards, indices=count + roads)[:, :count].T)
+        """From the start of each node to the start of each road."""
+        count = len(self._lanes)
+        times = dijkstra(self._backwards, indices=count + np.searchsorted(self._goals, roads))
+        return np.ascontiguousarray(times[:, :count].T)
 
     def moves(self, times: Costs) -> MoveBlock:
-        """On a goal's own road, these lead round to it again."""
-        links = self.links
-        stay = np.full(times.shape, np.inf)
+        """For every lane. On a goal's own road, these lead round to it again."""
+        best = np.full(times.shape, np.inf)
         move = np.full(times.shape, moves.NO_BRANCH, np.uint8)
         onto = np.full(times.shape, -1, np.int32)
-        for place, successor in enumerate(self.successors.T):
-            lane = np.flatnonzero((successor >= 0) & ~self.closed)
-            cost = self.time[lane, None] + times[successor[lane]]
-            better = cost < stay[lane]
-            stay[lane] = np.where(better, cost, stay[lane])
-            move[lane] = np.where(better, place, move[lane])
-            onto[lane] = np.where(better, links["exit_road"][successor[lane], None], onto[lane])
+        for place, successor in enumerate(self._successors.T):
+            node = np.flatnonzero(successor >= 0)
+            cost = self._time[node, place, None] + times[successor[node]]
+            better = cost < (so_far := best[node])
+            best[node] = np.minimum(cost, so_far)
+            move[node] = np.where(better, place, move[node])
+            onto[node] = np.where(better, self._onto[node, place, None], onto[node])
 
-        best, best_onto, side = stay.copy(), onto.copy(), np.zeros(times.shape, np.uint8)
-        for _ in range(links["abreast"].shape[1] - 1):
-            for bit, other in ((moves.LEFT, links["left"]), (moves.RIGHT, links["right"])):
-                lane = np.flatnonzero((other >= 0) & ~self.closed)
-                cost = self.change[lane, None] + best[other[lane]]
-                better = cost < best[lane]
-                best[lane] = np.where(better, cost, best[lane])
-                best_onto[lane] = np.where(better, best_onto[other[lane]], best_onto[lane])
-                side[lane] = np.where(better, bit, side[lane])
+        best_onto, side = onto.copy(), np.zeros(times.shape, np.uint8)
+        for _ in range(self._widest - 1):
+            for bit, other in zip((moves.LEFT, moves.RIGHT), self._sides, strict=True):
+                node = np.flatnonzero(other >= 0)
+                cost = self._change[node, None] + best[other[node]]
+                better = cost < (so_far := best[node])
+                best[node] = np.minimum(cost, so_far)
+                best_onto[node] = np.where(better, best_onto[other[node]], best_onto[node])
+                side[node] = np.where(better, bit, side[node])
         move |= side | (best_onto != onto) * np.uint8(moves.BINDING)
-        return np.where(np.isinf(best), np.uint8(moves.LOST), move)
+        of_lanes = (np.isinf(times) * np.uint8(moves.LOST))[self._node]
+        of_lanes[self._lanes] = np.where(np.isinf(best), np.uint8(moves.LOST), move)
+        return of_lanes
+
+    def _search_graph(self, road: Int[np.ndarray, " nodes"]) -> csr_array:
+        """Edges run backwards. Each goal has an extra node, which leads to its open lanes."""
+        count, change = len(road), self._change
+        goal = np.where(np.isin(road, self._goals), count + np.searchsorted(self._goals, road), -1)
+        onward = np.column_stack([self._successors, *self._sides, goal])
+        time = np.column_stack([self._time, change, change, np.full(count, 1e-3)])
+        node, place = np.nonzero(onward >= 0)
+        # Two ways can join the same nodes, and `coo_array` would add their times up.
+        order = np.argsort(onward[node, place], kind="stable")
+        node, place, size = node[order], place[order], count + len(self._goals)
+        starts = np.searchsorted(onward[node, place], np.arange(size + 1))
+        edges = (time[node, place], node.astype(np.int32), starts.astype(np.int32))
+        return csr_array(edges, shape=(size, size))
+
+
+def _chain_ends(
+    passed: Bool[np.ndarray, " lanes"],
+    successor: Int[np.ndarray, " lanes"],
+    time: Float[np.ndarray, " lanes"],
+) -> tuple[Int[np.ndarray, " lanes"], Float[np.ndarray, " lanes"]]:
+    """From each lane, the first that is not `passed`, and the time to its start.
+
+    A lane from which there is none, since it leads into a ring, is its own end.
+    """
+    own = np.arange(len(passed))
+    end, spent = np.where(passed, successor, own), np.where(passed, time, 0)
+    for _ in range(len(own).bit_length()):  # each turn doubles the steps taken
+        end, spent = end[end], spent + spent[end]
+    return np.where(passed[end], own, end), np.where(passed[end], 0, spent)
 
 
 def compressed(
