@@ -1,11 +1,26 @@
 """What lies at a point, read from the lane grid."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxsim.arrays import Flag, Index, Scalar, cheapest, into_frame, materialise, take, take_each
-from jaxsim.road.tables import ANCHOR, CELL, ENDLESS, TILE, Nearest, Segments, Tables
+from jaxsim.road.tables import (
+    ANCHOR,
+    CELL,
+    ENDLESS,
+    ROW,
+    TILE,
+    Covering,
+    Nearest,
+    Segments,
+    Surface,
+    Tables,
+)
+
+Rows = Int[Array, "*rows"]  # of one list; a scalar where no list is longer than a row
 
 
 class Location(struct.PyTreeNode):
@@ -33,24 +48,50 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
     return take(tables.tiles.first_cell, tile) + ((row & TILE - 1) << shift) + (column & TILE - 1)
 
 
+def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
+    if not lists.more.shape[1]:
+        return first
+    return materialise(jnp.concatenate([first[None], take(lists.more, first)]))
+
+
+def listed(lists: Nearest | Covering | Surface, rows: Rows) -> Any:
+    """A read-only view of one list, with its rows end to end in each field."""
+    return _Listed(lists, rows)
+
+
+class _Listed:
+    def __init__(self, lists: Any, rows: Rows) -> None:
+        self._rows = take_each(lists, rows)
+
+    def __getattr__(self, name: str) -> Array:
+        return getattr(self._rows, name).reshape(-1)
+
+
+def listed_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index:
+    if rows.ndim:
+        rows, place = take(rows, place >> ROW.bit_length() - 1), place & ROW - 1
+    return take(lists.segment, (rows, place))
+
+
 def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
     """Starts from the cell's anchor, and changes side at each road edge on the way to (x, y)."""
-    edge = take_each(tables.surface, take(tables.cells.surface, cell_at(tables, x, y, map)))
+    first = take(tables.cells.surface, cell_at(tables, x, y, map))
+    edge = listed(tables.surface, rows_of(tables.surface, first))
     x0, y0, x1, y1 = edge.x0 - x, edge.y0 - y, edge.x1 - x, edge.y1 - y
     to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
     to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
     # Comparing products, not their difference, puts a shared vertex on one side for both edges.
     straddles = (x0 * to_anchor_y > y0 * to_anchor_x) != (x1 * to_anchor_y > y1 * to_anchor_x)
     crossed = straddles & (x0 * y1 < y0 * x1)
-    return edge.anchor_on_road ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
+    return take(tables.surface.anchor_on_road, first) ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
 
 
 def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
-    row = take(tables.cells.nearest, cell_at(tables, x, y, map))
-    options = take_each(tables.nearest, row)
+    rows = rows_of(tables.nearest, take(tables.cells.nearest, cell_at(tables, x, y, map)))
+    options = listed(tables.nearest, rows)
     _, ahead, left = _relative(options, x, y)
     choice, _ = cheapest(jnp.where(options.segment >= 0, ahead**2 + left**2, ENDLESS))
-    index = take(tables.nearest.segment, (row, choice))
+    index = listed_segment(tables.nearest, rows, choice)
     segment = take_each(tables.segments, index)
 
     along, ahead, left = _relative(segment, x, y)

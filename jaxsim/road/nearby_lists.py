@@ -8,12 +8,12 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.road.compiler.centrelines import Indices, expand, runs
-from jaxsim.road.compiler.tiling import VECTOR, away_from
+from jaxsim.road.compiler.tiling import away_from
 from jaxsim.road.nearby import Grids, Nearby, Outline
 from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
 from jaxsim.road.pieces import Pieces, all_pieces, edge_pieces, joined
 from jaxsim.road.roadmap import RoadMap
-from jaxsim.road.tables import table
+from jaxsim.road.tables import ROW, table
 
 ROUNDING = 0.02  # metres by which float32 can misplace a point across a cell's border
 TOLERANCE = 0.1  # metres by which a piece may stray from the curve that it stands for
@@ -37,7 +37,7 @@ def edges_in_range(road: RoadMap, reach: float) -> Nearby:
     x, y = np.where(is_end[:, None], end[pair], start[pair]).T
     most_edges = int(runs(cell[pair])[1].max()) - 1
     outline = table(Outline, x=x, y=y, continues=is_end == 0)
-    return pairs.lists(cell[pair], outline, -(-most_edges // VECTOR) * VECTOR + 1)
+    return pairs.lists(cell[pair], outline, -(-most_edges // ROW) * ROW + 1)
 
 
 def nearest_pieces(

@@ -8,8 +8,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from jaxsim.errors import InputError
+
 CELL = 1.0  # metres
 TILE = 16  # cells along the side of a tile
+ROW = 8  # items in a row of a cell's list: one SIMD vector
 BINS_PER_METRE = 4
 BIN_BITS = 8  # a bin is split into 2**8 steps, to place the vertex inside it
 CLOCK = 1e-4  # seconds in the unit of signal times
@@ -107,41 +110,46 @@ class Cells(struct.PyTreeNode):
 
 
 # The next three hold a ready block of each field for each list. Reading a block vectorises, and
-# costs a tenth of gathering the same numbers through a list of indices.
+# costs a tenth of gathering the same numbers through a list of indices. A list that is longer than
+# a row goes on in the rows that its `more` names, so no list is padded to the length of another.
+# -1 reads row 0, which is empty.
 
 
 class Nearest(struct.PyTreeNode):
     """Every segment that is the nearest one somewhere in the cell."""
 
-    x: Float[Array, "lists most"]
-    y: Float[Array, "lists most"]
-    dx: Float[Array, "lists most"]
-    dy: Float[Array, "lists most"]
-    length: Float[Array, "lists most"]
-    segment: Int[Array, "lists most"] = _points_to("segments")
+    x: Float[Array, "rows row"]
+    y: Float[Array, "rows row"]
+    dx: Float[Array, "rows row"]
+    dy: Float[Array, "rows row"]
+    length: Float[Array, "rows row"]
+    segment: Int[Array, "rows row"] = _points_to("segments")
+    more: Int[Array, "rows most"] = _points_to("nearest")
 
 
 class Covering(struct.PyTreeNode):
     """Each lane that covers the cell, or else the nearest, as if it were straight throughout."""
 
-    x: Float[Array, "lists most"]  # where that straight lane would start
-    y: Float[Array, "lists most"]
-    cos: Float[Array, "lists most"]
-    sin: Float[Array, "lists most"]
-    length: Float[Array, "lists most"]
-    width: Float[Array, "lists most"]  # negated in a junction, which saves reading another block
-    entry_road: Int[Array, "lists most"] = _points_to("lanes")
-    segment: Int[Array, "lists most"] = _points_to("segments")
+    x: Float[Array, "rows row"]  # where that straight lane would start
+    y: Float[Array, "rows row"]
+    cos: Float[Array, "rows row"]
+    sin: Float[Array, "rows row"]
+    length: Float[Array, "rows row"]
+    width: Float[Array, "rows row"]  # negated in a junction, which saves reading another block
+    entry_road: Int[Array, "rows row"] = _points_to("lanes")
+    segment: Int[Array, "rows row"] = _points_to("segments")
+    more: Int[Array, "rows most"] = _points_to("covering")
 
 
 class Surface(struct.PyTreeNode):
     """The road edges that pass through the cell, each with the cell's anchor on its left."""
 
-    anchor_on_road: Bool[Array, " lists"]
-    x0: Float[Array, "lists most"]  # padding is an edge of no length, which nothing crosses
-    y0: Float[Array, "lists most"]
-    x1: Float[Array, "lists most"]
-    y1: Float[Array, "lists most"]
+    anchor_on_road: Bool[Array, " rows"]
+    x0: Float[Array, "rows row"]  # padding is an edge of no length, which nothing crosses
+    y0: Float[Array, "rows row"]
+    x1: Float[Array, "rows row"]
+    y1: Float[Array, "rows row"]
+    more: Int[Array, "rows most"] = _points_to("surface")
 
 
 class Destinations(struct.PyTreeNode):
@@ -238,11 +246,13 @@ def table(kind: type, **columns: Any) -> Any:
     """One table from NumPy columns, narrowed to the types that devices use."""
     narrow = {"f": np.float32, "i": np.int32, "u": np.uint8, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
-    return kind(**{name: x.astype(narrow[x.dtype.kind], "C") for name, x in arrays.items()})
+    return kind(**{name: np.asarray(x, narrow[x.dtype.kind], "C") for name, x in arrays.items()})
 
 
 def concatenate(maps: Sequence[Tables]) -> Tables:
     """Several maps as one set of tables. Rows are appended, so memory is the sum of the maps."""
+    if len(maps) == 1:
+        return maps[0]
     first_row = {
         name: np.cumsum([0] + [len(jax.tree.leaves(getattr(one, name))[0]) for one in maps])
         for name in Tables.__dataclass_fields__
@@ -251,7 +261,12 @@ def concatenate(maps: Sequence[Tables]) -> Tables:
     def column(name: str, field: Any) -> np.ndarray:
         parts = [getattr(getattr(one, name), field.name) for one in maps]
         if target := field.metadata.get("points_to"):
-            offsets = first_row[target] << field.metadata["shift"]
+            if first_row[target][-1] << field.metadata["shift"] > 1 << 31:
+                raise InputError(
+                    f"the maps have {first_row[target][-1]} {target} in all; "
+                    f"the limit is {1 << 31 - field.metadata['shift']}"
+                )
+            offsets = (first_row[target] << field.metadata["shift"]).tolist()
             parts = [np.where(x < 0, x, x + offsets[i]) for i, x in enumerate(parts)]
         if parts[0].ndim == 2:
             width = max(x.shape[1] for x in parts)

@@ -25,7 +25,7 @@ from jaxsim.arrays import (
     where_each,
 )
 from jaxsim.road import paths
-from jaxsim.road.lookup import cell_at
+from jaxsim.road.lookup import Rows, cell_at, listed, listed_segment, rows_of
 from jaxsim.road.tables import ENDLESS, Covering, Segments, Tables
 
 PER_METRE_OFF_CENTRE = 0.5
@@ -199,20 +199,21 @@ def _turning(pose: Pose, lane: Covering | Segments) -> Options:
 
 def _costs_in_cell(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None
-) -> tuple[Index, Options, Options]:
-    """The cell's row of `Covering`, the cost of each lane in it, and the penalty's part of that."""
+) -> tuple[Rows, Options, Options]:
+    """The cell's rows of `Covering`, each lane's cost, and the penalty's part of that."""
     x, y, _, _ = pose
     row = materialise(take(tables.cells.covering, cell_at(tables, x, y, map)))
-    lane = take_each(tables.covering, row)
+    row = rows_of(tables.covering, row)
+    lane = listed(tables.covering, row)
     s, offset = into_frame(x - lane.x, y - lane.y, lane.cos, lane.sin)
     extra = jnp.zeros_like(s) if penalty is None else penalty(lane)
     cost = _misfit(s, offset, lane.length, jnp.abs(lane.width), lane.width < 0)
     return row, jnp.where(lane.entry_road >= 0, cost + _turning(pose, lane) + extra, ENDLESS), extra
 
 
-def _fit(tables: Tables, pose: Pose, row: Index, choice: Index) -> _Fit:
+def _fit(tables: Tables, pose: Pose, row: Rows, choice: Index) -> _Fit:
     x, y, cos, sin = pose
-    index = materialise(take(tables.covering.segment, (row, choice)))
+    index = materialise(listed_segment(tables.covering, row, choice))
     segment = take_each(tables.segments, index)
     ahead, offset = into_frame(x - segment.x, y - segment.y, segment.cos, segment.sin)
     lane, facing = jnp.where(index >= 0, segment.lane, -1), cos * segment.cos + sin * segment.sin

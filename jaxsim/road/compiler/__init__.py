@@ -1,5 +1,7 @@
 """Compiles a lane graph into tables, on the host. Imported only when the cache has no copy."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from jaxsim.maps import LaneGraph
@@ -24,21 +26,23 @@ EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is ex
 def compile_tables(graph: LaneGraph) -> Tables:
     """The tables of one map, from its graph in local coordinates."""
     lines = Centrelines(graph)
-    links, can_take = topology.links(graph, lines)
-    curve_speed = curves.curve_speeds(graph, lines)
-    entry_speed = curve_speed[lines.first_bin]
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
+    with ThreadPoolExecutor(1) as beside:  # shapely lets other threads run
+        paving = beside.submit(surface.drivable_area, graph, lines)
+        links, can_take = topology.links(graph, lines)
+        curve_speed = curves.curve_speeds(graph, lines)
+        entry_speed = curve_speed[lines.first_bin]
+        deck = decks.deck_of_bins(graph, lines)
+        aside = overlaps.keep_aside(graph, lines, deck)
+        rules = junctions.compile_rules(
+            graph, lines, links, np.minimum(entry_speed, speed_limit), aside
+        )
+    paved = paving.result()
 
     reach = EXACT_BEYOND_LANE + lines.width.max() / 2
-    paved = surface.drivable_area(graph, lines)
     tiling = Tiling(lines, paved, reach)
     nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
     surface_of_cell, surface_lists = surface.lists(tiling, paved)
-    deck = decks.deck_of_bins(graph, lines)
-    aside = overlaps.keep_aside(graph, lines, deck)
-    rules = junctions.compile_rules(
-        graph, lines, links, np.minimum(entry_speed, speed_limit), aside
-    )
     return Tables(
         lanes=table(
             Lanes,
@@ -75,7 +79,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
             first_crossing=[len(rules.passages.length) - 2 * len(graph.crossings)],
             crossings=[len(graph.crossings)],
         ),
-        tiles=table(Tiles, first_cell=tiling.first_cell_of_tiles()),
+        tiles=table(Tiles, first_cell=tiling.first_cell),
         cells=table(Cells, nearest=nearest[0], covering=covering[0], surface=surface_of_cell),
         nearest=nearest[1],
         covering=covering[1],

@@ -1,16 +1,42 @@
 """The segments that a lookup must consider in each cell."""
 
-import numpy as np
-from jaxtyping import Bool, Float
+from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Bool
+
+from jaxsim.road.compiler import cell_lists
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, runs
-from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Points, Tiling, away_from
-from jaxsim.road.tables import CELL, Covering, Nearest, table
+from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Pairs, Strips, Tiling
+from jaxsim.road.tables import CELL, ROW, Covering, Nearest, table
 
 TIE = 0.001  # metres; a segment that is never nearer than another by more than this is dropped
-SHORT_LIST = 8  # every lookup pays for the longest list, so only longer ones are refined
 REFINEMENTS = 3
-CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
+CORNERS = ((-1, -1), (1, -1), (-1, 1), (1, 1))
+
+
+class _Seen(NamedTuple):
+    """A point, from the start of a segment, with that segment."""
+
+    x: Values
+    y: Values
+    dx: Values
+    dy: Values
+    length: Values
+
+    def of(self, chosen: Indices) -> "_Seen":
+        return _Seen(*(field[chosen] for field in self))
+
+    def moved(self, east: float, north: float) -> "_Seen":
+        return self._replace(x=self.x + east, y=self.y + north)
+
+    def along(self) -> Values:
+        return self.x * self.dx + self.y * self.dy
+
+    def away(self) -> tuple[Values, Values]:
+        """The vector to the point from the nearest point of the segment."""
+        along = np.minimum(np.maximum(self.along(), 0), self.length)
+        return self.x - along * self.dx, self.y - along * self.dy
 
 
 def lists(
@@ -18,111 +44,141 @@ def lists(
 ) -> tuple[tuple[Indices, Nearest], tuple[Indices, Covering]]:
     """Each cell's row in the `Nearest` table with that table, and the same for `Covering`."""
     real = np.flatnonzero(~lines.is_seam[lines.lane])
-    nearest, covering = [], []
-    for cell, found in tiling.cells_near(lines.start[real], lines.end[real], reach + HALF_DIAGONAL):
-        segment = real[found]
-        centre = tiling.cell_corners(cell) + CELL / 2
-        distance = _norm(*_away(lines, segment, centre))
-        best = _first_minimum(cell, distance)
-
-        close = np.flatnonzero(distance <= distance[best] + 2 * HALF_DIAGONAL)
-        kept = close[_nearest_somewhere(lines, cell[close], segment[close], centre[close])]
-        nearest.append((cell[kept], segment[kept]))
-
-        # Segments are in lane order, so within a cell each lane's segments are together.
-        best_of_lane = _first_minimum(cell * len(lines.lane) + lines.lane[segment], distance)
-        of_lane = np.flatnonzero(best_of_lane == np.arange(len(cell)))
-        covers = _covers(lines, segment[of_lane], centre[of_lane], distance[of_lane])
-        kept = of_lane[covers | (of_lane == best[of_lane])]
-        covering.append((cell[kept], segment[kept]))
-
-    nearest_row, near = tiling.shared_lists(*map(np.concatenate, zip(*nearest, strict=True)))
-    covering_row, cover = tiling.shared_lists(*map(np.concatenate, zip(*covering, strict=True)))
+    strips = Strips(*(field[real] for field in _strips(lines, reach)))
+    nearest, covering = zip(
+        *(
+            _patches(lines, pairs._replace(strip=real[pairs.strip]), reach)
+            for pairs in tiling.cells_in(strips)
+        ),
+        strict=True,
+    )
+    nearest_row, near = cell_lists.shared(nearest, tiling.cell_count)
+    covering_row, cover = cell_lists.shared(covering, tiling.cell_count)
     return (nearest_row, _nearest(lines, near)), (covering_row, _covering(lines, cover, entry_road))
 
 
-def _nearest(lines: Centrelines, segment: Indices) -> Nearest:
-    (x, y), (dx, dy) = lines.start.T[:, segment], lines.direction.T[:, segment]
-    return table(Nearest, x=x, y=y, dx=dx, dy=dy, length=lines.length[segment], segment=segment)
+def _strips(lines: Centrelines, reach: float) -> Strips:
+    """For each segment, the centres of all the cells in which it can be its lane's nearest.
+
+    The nearest point of a lane is square across from a segment, or is an end of the lane, or is a
+    vertex, seen from the wedge outside the bend. That wedge goes to the segment before it.
+    """
+    heading = lines.direction @ [1, 1j]
+    turn = np.abs(np.angle(np.roll(heading, -1) / heading))
+    turn[lines.last_segment] = np.pi
+    behind = np.zeros(len(turn))
+    behind[lines.first_segment] = -reach
+    ahead = lines.length + reach * np.sin(np.minimum(turn, np.pi / 2))
+    slack = np.abs(lines.direction).sum(axis=1) * CELL / 2 + 1e-6  # a cell's extent along it
+    return Strips(lines.start, lines.direction, behind - slack, ahead + slack, reach + slack)
 
 
-def _covering(lines: Centrelines, segment: Indices, entry_road: Indices) -> Covering:
-    cos, sin, lane = np.cos(lines.heading), np.sin(lines.heading), lines.lane[segment]
-    return table(
-        Covering,
-        x=(lines.start[:, 0] - lines.s * cos)[segment],
-        y=(lines.start[:, 1] - lines.s * sin)[segment],
-        cos=cos[segment],
-        sin=sin[segment],
-        length=lines.lane_length[lane],
-        width=np.where(lines.in_junction[lane], -1, 1) * lines.width[segment],
-        entry_road=np.where(segment >= 0, entry_road[lane], -1),
-        segment=segment,
+def _patches(
+    lines: Centrelines, pairs: Pairs, reach: float
+) -> tuple[cell_lists.Patch, cell_lists.Patch]:
+    """The lists of `Nearest` and of `Covering`, for some cells."""
+    cell, segment, x, y = pairs
+    start, direction = (field.take(segment, axis=0).T for field in (lines.start, lines.direction))
+    seen = _Seen(x - start[0], y - start[1], direction[0], direction[1], lines.length[segment])
+    distance = _norm(*seen.away())
+    best = _first_minimum(cell, distance)
+    in_reach = distance <= reach + HALF_DIAGONAL
+
+    close = np.flatnonzero(in_reach & (distance <= distance[best] + 2 * HALF_DIAGONAL))
+    nearest = close[_nearest_somewhere(cell[close], seen.of(close))]
+
+    # Segments are in lane order, so within a cell each lane's segments are together.
+    lane = lines.lane[segment]
+    of_lane = _first_minimums(cell * len(lines.lane) + lane, distance)[0]
+    along = lines.s[segment[of_lane]] + seen.along()[of_lane]
+    covers = distance[of_lane] <= lines.width[segment[of_lane]] / 2 + HALF_DIAGONAL
+    covers &= np.maximum(-along, along - lines.lane_length[lane[of_lane]]) <= HALF_DIAGONAL
+    covering = of_lane[covers | (of_lane == best[of_lane]) & in_reach[of_lane]]
+    return (
+        cell_lists.patch(cell[nearest], segment[nearest]),
+        cell_lists.patch(cell[covering], segment[covering]),
     )
+
+
+def _nearest(lines: Centrelines, lists: cell_lists.Lists) -> Nearest:
+    segment, more = lists.in_rows()
+    (x, y), (dx, dy) = lines.start.T, lines.direction.T
+    blocks = _blocks(segment, x=x, y=y, dx=dx, dy=dy, length=lines.length)
+    return table(Nearest, **blocks, segment=segment, more=more)
+
+
+def _covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) -> Covering:
+    segment, more = lists.in_rows()
+    cos, sin = np.cos(lines.heading), np.sin(lines.heading)
+    blocks = _blocks(
+        segment,
+        x=lines.start[:, 0] - lines.s * cos,
+        y=lines.start[:, 1] - lines.s * sin,
+        cos=cos,
+        sin=sin,
+        length=lines.lane_length[lines.lane],
+        width=np.where(lines.in_junction[lines.lane], -1, 1) * lines.width,
+    )
+    entered_from = np.append(entry_road[lines.lane], -1).astype(np.int32)[segment]
+    return table(Covering, **blocks, entry_road=entered_from, segment=segment, more=more)
+
+
+def _blocks(segment: Indices, **columns: Values) -> dict[str, np.ndarray]:
+    return {name: column.astype(np.float32)[segment] for name, column in columns.items()}
 
 
 def _norm(x: Values, y: Values) -> Values:
     return np.sqrt(x * x + y * y)  # several times faster than np.hypot
 
 
-def _away(lines: Centrelines, segment: Indices, points: Points) -> tuple[Values, Values]:
-    start = lines.start.take(segment, axis=0)
-    return away_from(*(points - start).T, *(lines.end.take(segment, axis=0) - start).T)
+def _first_minimums(group: Indices, values: Values) -> tuple[Indices, Indices]:
+    """For each run of `group`, the position of its smallest value, and its length."""
+    starts, counts = runs(group)
+    run = np.repeat(np.arange(len(starts)), counts)
+    lowest = np.full(len(starts), np.inf)
+    np.minimum.at(lowest, run, values)  # for short runs, this is faster than `reduceat`
+    found = np.flatnonzero(values == lowest[run])
+    return found[runs(run[found])[0]], counts
 
 
 def _first_minimum(group: Indices, values: Values) -> Indices:
     """For each item, the position of the smallest value in its run of `group`."""
-    starts, counts = runs(group)
-    lowest = np.repeat(np.minimum.reduceat(values, starts), counts)
-    position = np.where(values == lowest, np.arange(len(values)), len(values))
-    return np.repeat(np.minimum.reduceat(position, starts), counts)
+    return np.repeat(*_first_minimums(group, values))
 
 
-def _covers(
-    lines: Centrelines, segment: Indices, centre: Points, distance: Values
-) -> Bool[np.ndarray, " n"]:
-    along = lines.s[segment] + ((centre - lines.start[segment]) * lines.direction[segment]).sum(1)
-    past_ends = np.maximum(-along, along - lines.lane_length[lines.lane[segment]])
-    return (distance <= lines.width[segment] / 2 + HALF_DIAGONAL) & (past_ends <= HALF_DIAGONAL)
-
-
-def _nearest_somewhere(
-    lines: Centrelines, cell: Indices, segment: Indices, centre: Points
-) -> Indices:
+def _nearest_somewhere(cell: Indices, centre: _Seen) -> Indices:
     """The pairs whose segment may be the nearest at some point of its cell."""
     half = CELL / 2
-    pair = np.flatnonzero(_may_win(lines, cell, segment, centre, half))
+    kept = _may_win(cell, centre, half)
+    pair = np.flatnonzero(kept)
     counts = runs(cell[pair])[1]
-    crowded = np.repeat(counts > SHORT_LIST, counts)
-    settled, pair = pair[~crowded], pair[crowded]
-    square, centre = cell[pair], centre[pair]
+    pair = pair[np.repeat(counts > ROW, counts)]  # a shorter list would be no cheaper to read
+    kept[pair] = False
+    square, centre = cell[pair], centre.of(pair)
     for _ in range(REFINEMENTS if len(pair) else 0):  # the test tightens as the squares shrink
         half /= 2
         square = np.concatenate([square * 4 + quarter for quarter in range(4)])
-        centre = np.concatenate([centre + half * corner for corner in CORNERS])
-        pair = np.tile(pair, 4)
-        alive = _may_win(lines, square, segment[pair], centre, half)
-        pair, square, centre = pair[alive], square[alive], centre[alive]
-    return np.union1d(settled, pair)
+        quarters = [centre.moved(half * east, half * north) for east, north in CORNERS]
+        centre = _Seen(*map(np.concatenate, zip(*quarters, strict=True)))
+        alive = np.flatnonzero(_may_win(square, centre, half))
+        pair, square, centre = np.tile(pair, 4)[alive], square[alive], centre.of(alive)
+    kept[pair] = True
+    return np.flatnonzero(kept)
 
 
-def _may_win(
-    lines: Centrelines, square: Indices, segment: Indices, centre: Points, half: float
-) -> Bool[np.ndarray, " n"]:
+def _may_win(square: Indices, centre: _Seen, half: float) -> Bool[np.ndarray, " n"]:
     """False where the segment nearest to a square's centre is as near all over the square.
 
     Distance to a segment is convex, so it never falls below its tangent plane. The winner's
     distance minus that plane is convex too, so it is largest at a corner.
     """
-    away: Float[np.ndarray, "2 n"] = np.array(_away(lines, segment, centre))
-    distance = _norm(*away)
-    slope = away / np.maximum(distance, 1e-12)
-    winner = _first_minimum(square, distance)
-    alive = winner == np.arange(len(segment))
-    rivals = np.flatnonzero(~alive)
-    distance, slope, centre = distance[rivals], slope[:, rivals], centre.take(rivals, axis=0)
-    against = segment[winner[rivals]]
-    for corner in half * CORNERS:
-        floor = distance + corner[0] * slope[0] + corner[1] * slope[1]
-        alive[rivals] |= floor < _norm(*_away(lines, against, centre + corner)) - TIE
+    away_x, away_y = centre.away()
+    distance = _norm(away_x, away_y)
+    slope_x, slope_y = (half * away / np.maximum(distance, 1e-12) for away in (away_x, away_y))
+    winners, counts = _first_minimums(square, distance)
+    alive, winner = np.zeros(len(square), bool), centre.of(winners)
+    alive[winners] = True
+    for east, north in CORNERS:
+        to_beat = _norm(*winner.moved(half * east, half * north).away()) - TIE
+        alive |= distance + east * slope_x + north * slope_y < np.repeat(to_beat, counts)
     return alive

@@ -5,7 +5,7 @@ one *site*. A bin stores `site << DECK_BITS | deck`, or 0 away from any overpass
 """
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
@@ -20,6 +20,7 @@ AT_GRADE = 40.0  # without heights, lanes that cross this close along the networ
 PARALLEL = np.sin(np.radians(10))
 MARGIN = 15.0  # a deck runs this far past the crossing, for the length of a vehicle
 ALONGSIDE = 8.0  # parallel lanes this close share a deck, whichever way they run
+SEARCHES_AT_ONCE = 500
 
 Pairs = Int[np.ndarray, "pairs 2"]
 
@@ -103,16 +104,23 @@ class _Nodes:
             return pairs[self.rise(pairs) >= HEADROOM]
         a, b = pairs.T
         pairs = pairs[~self.is_parallel(pairs) & (self.place[a] != self.place[b])]
-        apart = np.zeros(len(pairs), bool)
-        sources, row = np.unique(pairs[:, 0], return_inverse=True)
-        batch = max(1, 4_000_000 // len(self.xy))  # each source costs a row of distances
-        for start in range(0, len(sources), batch):
-            chosen = sources[start : start + batch]
-            metres = dijkstra(self.network, directed=False, indices=chosen, limit=AT_GRADE)
-            here = (row >= start) & (row < start + batch)
-            apart[here] = np.isinf(metres[row[here] - start, pairs[here, 1]])
-        return pairs[apart]
+        # A search gives a distance to every node, so each batch gets only the network around it.
+        network = (self.network + self.network.T).tocsr()
+        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+        cuts = np.unique(pairs[:, 0], return_index=True)[1][SEARCHES_AT_ONCE::SEARCHES_AT_ONCE]
+        return np.concatenate([some[_far_apart(network, some)] for some in np.split(pairs, cuts)])
 
     def _matrix(self, a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> csr_array:
         ends = (a.astype(np.int32), b.astype(np.int32))
         return coo_array((weight, ends), shape=(len(self.xy),) * 2).tocsr()
+
+
+def _far_apart(network: csr_array, pairs: Pairs) -> Bool[np.ndarray, " pairs"]:
+    if not len(pairs):
+        return np.zeros(0, bool)
+    sources, row = np.unique(pairs[:, 0], return_inverse=True)
+    around = np.isfinite(dijkstra(network, indices=sources, min_only=True, limit=AT_GRADE))
+    around[pairs[:, 1]] = True
+    nodes = np.flatnonzero(around)
+    metres = dijkstra(network[nodes][:, nodes], indices=nodes.searchsorted(sources), limit=AT_GRADE)
+    return np.isinf(metres[row, nodes.searchsorted(pairs[:, 1])])

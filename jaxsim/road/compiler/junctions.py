@@ -115,8 +115,9 @@ def compile_rules(
 def _tracks(graph: LaneGraph, lines: Centrelines, aside: np.ndarray) -> list[np.ndarray]:
     """The line that traffic takes along each lane, as complex points."""
     tracks = [lane.centreline @ [1, 1j] for lane in graph.lanes]
+    bounds = np.append(lines.first_bin, len(aside))
     for lane in np.unique(lines.bin_lane[aside != 0]):
-        bins = np.flatnonzero(lines.bin_lane == lane)
+        bins = slice(bounds[lane], bounds[lane + 1])
         place = (lines.bin_lane[bins], lines.bin_s[bins])
         left = 1j * np.exp(1j * lines.heading[lines.segment_at(*place)])
         tracks[lane] = lines.point_at(*place) @ [1, 1j] + aside[bins] * left

@@ -2,11 +2,13 @@
 
 import numpy as np
 import shapely
+from jaxtyping import Float, Shaped
 
 from jaxsim.maps import Lane, LaneGraph
-from jaxsim.maps.polyline import direction, left_of, segment_headings
-from jaxsim.road.compiler.centrelines import Centrelines, Indices
-from jaxsim.road.compiler.tiling import CELLS, HALF_DIAGONAL, Points, Tiling
+from jaxsim.maps.polyline import left_of, segment_headings, segment_lengths, wrap
+from jaxsim.road.compiler import cell_lists
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values
+from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Points, Strips, Tiling
 from jaxsim.road.tables import ANCHOR, CELL, Surface, table
 
 CRACK = 0.15  # metres; old SUMO nets leave 0.1 m between lanes, which is not off the road
@@ -14,32 +16,37 @@ POTHOLE = 5.0  # m²; a smaller hole, as between two lanes round a sharp corner,
 TOLERANCE = 0.003  # metres that simplifying may move the outline
 ROUNDING = 0.002  # metres by which float32 can misplace a point across a cell's border
 
+Bars = Float[np.ndarray, "n 2 2"]  # lines across a lane, from its right side to its left
+Shapes = Shaped[np.ndarray, " shapes"]
+
 
 def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
     """The union of the lanes and the junction areas."""
-    pieces = [_strip(lane) for lane in graph.lanes if lane.length > 0 and not lane.seam]
-    for junction in graph.junctions:
-        if len(junction.outline) >= 3:
-            outline = shapely.Polygon(junction.outline)
-            pieces.append(shapely.make_valid(outline, method="structure", keep_collapsed=False))
-    for index, lane in enumerate(
-        graph.lanes
-    ):  # the wedge that opens where two lanes meet at an angle
-        leaving = lines.heading[lines.last_segment[index]]
-        for successor in lane.successors:
-            arriving = lines.heading[lines.first_segment[successor]]
-            width = min(lane.widths[-1], graph.lanes[successor].widths[0])
-            if abs(np.sin((arriving - leaving) / 2)) * width > CRACK / 2:
-                pieces.append(_wedge(lane.centreline[-1], width, leaving, arriving))
+    outlines = [shapely.Polygon(x.outline) for x in graph.junctions if len(x.outline) >= 3]
+    pieces = [
+        *_strips(graph, lines),
+        *shapely.make_valid(outlines, method="structure", keep_collapsed=False),
+        *_joints(graph, lines),
+    ]
     exact = shapely.union_all(pieces)
     sharp = {"join_style": "mitre", "mitre_limit": 50}
     closed = exact.buffer(CRACK / 2, **sharp).buffer(-CRACK / 2, **sharp)
+    if not closed.is_valid:  # a mitre can cross itself
+        closed = shapely.make_valid(closed, method="structure", keep_collapsed=False)
     # Shrinking can cut a slit into the real surface where a crack narrows, so that is put back.
     areas = shapely.get_parts(shapely.union(exact, closed))
     paved = shapely.union_all([_without_potholes(area) for area in areas if area.area > 0])
-    paved = shapely.orient_polygons(paved.simplify(TOLERANCE))
+    paved = shapely.orient_polygons(_simplified(paved))
     shapely.prepare(paved)
     return paved
+
+
+def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
+    """Ring by ring, unless that makes two cross. All at once is quadratic in the holes."""
+    rings, part = shapely.get_rings(shapely.get_parts(paved), return_index=True)
+    parts = shapely.polygons(shapely.simplify(rings, TOLERANCE), indices=part)
+    whole = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
+    return whole if whole.is_valid else paved.simplify(TOLERANCE)
 
 
 def _without_potholes(area: shapely.Polygon) -> shapely.Polygon:
@@ -47,33 +54,72 @@ def _without_potholes(area: shapely.Polygon) -> shapely.Polygon:
     return shapely.Polygon(area.exterior, holes)
 
 
-def _strip(lane: Lane) -> shapely.Geometry:
-    if np.ptp(lane.widths) < TOLERANCE:
-        line = shapely.LineString(lane.centreline)
-        return line.buffer(lane.widths[0] / 2, cap_style="flat", quad_segs=12)
-    points, widths, headings = lane.centreline, lane.widths, segment_headings(lane.centreline)
-    parts = [
-        _hull(_across(points[i], widths[i], h), _across(points[i + 1], widths[i + 1], h))
-        for i, h in enumerate(headings)
-    ]
-    parts += [
-        _wedge(points[i], widths[i], *headings[i - 1 : i + 1]) for i in range(1, len(headings))
-    ]
-    return shapely.union_all([part for part in parts if part.area > 0])
+def _joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
+    """The wedges that open where two lanes meet at an angle."""
+    links = [(i, j) for i, lane in enumerate(graph.lanes) for j in lane.successors]
+    lane, successor = np.array(links, int).reshape(-1, 2).T
+    last, first = lines.last_segment[lane], lines.first_segment[successor]
+    width = np.array([min(graph.lanes[i].widths[-1], graph.lanes[j].widths[0]) for i, j in links])
+    leaving, arriving = lines.heading[last], lines.heading[first]
+    opens = np.abs(np.sin((arriving - leaving) / 2)) * width > CRACK / 2
+    return _hulls(*(_across(lines.end[last], width, h)[opens] for h in (leaving, arriving)))
 
 
-def _across(point: np.ndarray, width: float, heading: float) -> Points:
-    return point + np.outer([-0.5, 0.5], width * left_of(direction(heading)))
+def _strips(graph: LaneGraph, lines: Centrelines) -> Shapes:
+    real = np.flatnonzero((np.bincount(lines.lane, lines.length) > 0) & ~lines.is_seam)
+    even = np.array([np.ptp(graph.lanes[i].widths) < TOLERANCE for i in real])
+    half = [graph.lanes[i].widths[0] / 2 for i in real[even]]
+    strips = np.empty(len(real), object)
+    strips[even] = shapely.buffer(lines.shapes[real[even]], half, cap_style="flat", quad_segs=12)
+    strips[~even] = [_uneven_strip(graph.lanes[i]) for i in real[~even]]
+    return strips
 
 
-def _wedge(
-    point: np.ndarray, width: float, heading: float, next_heading: float
-) -> shapely.Geometry:
-    return _hull(_across(point, width, heading), _across(point, width, next_heading))
+def _uneven_strip(lane: Lane) -> shapely.Geometry:
+    points, widths = lane.centreline, lane.widths
+    headings = segment_headings(points)
+    starts, ends = (
+        _across(points[:-1], widths[:-1], headings),
+        _across(points[1:], widths[1:], headings),
+    )
+    if (whole := _smooth_strip(lane, starts, ends)) is not None:
+        return whole
+    parts = np.concatenate([_hulls(starts, ends), _hulls(ends[:-1], starts[1:])])
+    return shapely.union_all(parts[shapely.area(parts) > 0])
 
 
-def _hull(*points: Points) -> shapely.Geometry:
-    return shapely.multipoints(np.concatenate(points)).convex_hull
+def _smooth_strip(lane: Lane, starts: Bars, ends: Bars) -> shapely.Geometry | None:
+    """One outline round all the segments, unless the lane bends or tapers too sharply for that.
+
+    It is far cheaper than their union, on a lane of many points.
+    """
+    turn = wrap(np.diff(segment_headings(lane.centreline)))
+    length, half = segment_lengths(lane.centreline), lane.widths / 2
+    overlap = np.pad(half[1:-1] * np.abs(np.tan(turn)), 1)  # of two segments, inside their bend
+    overlap = overlap[:-1] + overlap[1:]
+    error = np.abs(np.diff(half)) * overlap / length
+    if (abs(turn) > np.pi / 4).any() or (overlap > length).any() or (error > TOLERANCE).any():
+        return None
+    # Inside a bend, both segments' corners move to where their sides cross.
+    vertex = lane.centreline[1:-1, None]
+    mitre = vertex + (ends[:-1] + starts[1:] - 2 * vertex) / (1 + np.cos(turn))[:, None, None]
+    inside = np.c_[turn <= 0, turn >= 0][..., None]
+    sides = np.stack([starts, ends], axis=1)
+    sides[:-1, 1], sides[1:, 0] = (
+        np.where(inside, mitre, bars) for bars in (ends[:-1], starts[1:])
+    )
+    right, left = sides.reshape(-1, 2, 2).transpose(1, 0, 2)
+    outline = shapely.Polygon(np.concatenate([right, left[::-1]]))
+    return outline if outline.is_valid else None
+
+
+def _across(points: Points, widths: Values, headings: Values) -> Bars:
+    to_left = (widths / 2)[:, None] * np.c_[-np.sin(headings), np.cos(headings)]
+    return np.stack([points - to_left, points + to_left], axis=1)
+
+
+def _hulls(first: Bars, second: Bars) -> Shapes:
+    return shapely.convex_hull(shapely.linestrings(np.concatenate([first, second], axis=1)))
 
 
 def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
@@ -84,27 +130,35 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
     follows = ring[1:] == ring[:-1]
     start, end = points[:-1][follows], points[1:][follows]
 
-    pairs = []
-    for cell, edge in tiling.cells_near(start, end, HALF_DIAGONAL + ROUNDING):
-        centre = tiling.cell_corners(cell) + CELL / 2
-        touches = _touches(start[edge] - centre, end[edge] - centre, CELL / 2 + ROUNDING)
-        pairs.append((cell[touches], edge[touches]))
-    cell, edge = map(np.concatenate, zip(*pairs, strict=True))
+    length = np.hypot(*(end - start).T)
+    along = (
+        np.where(length[:, None] > 0, end - start, [1, 0]) / np.where(length, length, 1)[:, None]
+    )
+    slack = np.full(len(start), HALF_DIAGONAL + 2 * ROUNDING)
 
-    outline = shapely.set_coordinates(shapely.from_wkb(paved.wkb), points)
-    shapely.prepare(outline)
-    anchor = tiling.cell_corners(np.arange(CELLS, tiling.cell_count)) + np.multiply(ANCHOR, CELL)
-    on_road = np.concatenate([np.zeros(CELLS, bool), shapely.contains_xy(outline, *anchor.T)])
+    patches = []
+    for cell, edge, x, y in tiling.cells_in(Strips(start, along, -slack, length + slack, slack)):
+        first, last = start[edge] - np.c_[x, y], end[edge] - np.c_[x, y]
+        # The device is told which side of each edge the anchor is on, by the edge's direction.
+        # Working it out in float32 could disagree with `on_road` and turn a whole cell inside out.
+        to_anchor = (np.array(ANCHOR) - 0.5) * CELL - first
+        on_right = (left_of(last - first) * to_anchor).sum(axis=1) < 0
+        touches = _touches(first, last, CELL / 2 + ROUNDING)
+        patches.append(cell_lists.patch(cell[touches], (edge + on_right * len(start))[touches]))
+    number, edges = cell_lists.shared(patches, tiling.cell_count)
 
-    # The device is told which side of each edge the anchor is on, by the edge's direction. Working
-    # it out in float32 could disagree with `on_road` and turn a whole cell inside out.
-    to_anchor = anchor[cell - CELLS] - start[edge]
-    on_right = (left_of((end - start)[edge]) * to_anchor).sum(axis=1) < 0
-    row, edges = tiling.shared_lists(cell, edge + on_right * len(start))
-    kinds, row = np.unique(row * 2 + on_road, return_inverse=True)
+    kind, used = (
+        2 * number + tiling.enclosed(start, end, ANCHOR),
+        np.zeros(2 * len(edges.counts), bool),
+    )
+    used[kind] = True
+    kinds = np.flatnonzero(used)
+    rows, more = edges[kinds // 2].in_rows()
+    on_road = np.pad(kinds % 2 == 1, (0, len(rows) - len(kinds)))
     both_ways = np.concatenate([np.c_[start, end], np.c_[end, start], np.zeros((1, 4))])
-    x0, y0, x1, y1 = both_ways.T[:, edges[kinds // 2]]
-    return row, table(Surface, anchor_on_road=kinds % 2 == 1, x0=x0, y0=y0, x1=x1, y1=y1)
+    x0, y0, x1, y1 = (column.astype(np.float32)[rows] for column in both_ways.T)
+    surface = table(Surface, anchor_on_road=on_road, x0=x0, y0=y0, x1=x1, y1=y1, more=more)
+    return (np.cumsum(used, dtype=np.int32) - 1)[kind], surface
 
 
 def _touches(start: Points, end: Points, half: float) -> np.ndarray:

@@ -19,8 +19,7 @@ class Sweep:
     """Discs along the path itself, and along the wider arc that each size's nose takes."""
 
     along: Float[np.ndarray, " discs"]  # metres from the stop line
-    path: Complex[np.ndarray, " points"]
-    centres: tuple[Complex[np.ndarray, " discs"], ...]
+    centres: Complex[np.ndarray, "3 discs"]  # the path, and then each nose
     radii: tuple[float, ...]
 
 
@@ -33,15 +32,15 @@ def driven(points: Complex[np.ndarray, " vertices"], line: float, length: float)
     def at(metres: np.ndarray) -> np.ndarray:
         return np.interp(metres + line, odometer, points)
 
-    centres = []
+    centres = [path := at(along)]
     for body, _ in SIZES:
         middle = along - body / 2
         facing = at(middle + 0.5) - at(middle - 2 * PIVOT - 0.5)
         known = (middle > 0.5 - line) & (np.abs(facing) > 0.5)
         nose = at(middle) + body / 2 * facing / np.maximum(np.abs(facing), 1e-9)
-        centres.append(np.concatenate([at(along), np.where(known, nose, at(along))]))
+        centres.append(np.where(known, nose, path))
     radii = tuple(width / 2 + CLEARANCE for _, width in SIZES)
-    return Sweep(np.tile(along, 2), at(along), tuple(centres), radii)
+    return Sweep(along, np.array(centres), radii)
 
 
 def walked(start: complex, end: complex, width: float) -> Sweep:
@@ -49,7 +48,7 @@ def walked(start: complex, end: complex, width: float) -> Sweep:
     length = abs(end - start)
     along = np.arange(-3, length + 3, STEP / 2)
     path = start + along * (end - start) / length
-    return Sweep(along, path, (path, path), (width / 4 + 0.5,) * 2)
+    return Sweep(along, np.array([path] * 3), (width / 4 + 0.5,) * 2)
 
 
 def zones(
@@ -58,27 +57,36 @@ def zones(
     """The (start, end) along a of its contact with b, as `[a, b, a's size, b's size]`; and which
     paths intersect. With no contact, the start is infinite.
     """
-    count = len(sweeps)
-    found = np.empty((2, count, count, 2, 2))
-    intersect = np.empty((count, count), bool)
-    firsts = np.cumsum([0, *(len(sweep.along) for sweep in sweeps)])[:-1]
-    path_firsts = np.cumsum([0, *(len(sweep.path) for sweep in sweeps)])[:-1]
-    paths = np.concatenate([sweep.path for sweep in sweeps])
-    centres = [np.concatenate([sweep.centres[size] for sweep in sweeps]) for size in (0, 1)]
+    counts = [len(sweep.along) for sweep in sweeps]
+    firsts, along = np.cumsum(counts) - counts, np.concatenate([sweep.along for sweep in sweeps])
+    centres = np.concatenate([sweep.centres for sweep in sweeps], axis=1) - sweeps[0].centres[0, 0]
+    x, y = centres.real.astype(np.float32), centres.imag.astype(np.float32)
+    # Squared, to the nearest disc of each sweep: `[disc, sweep, our track, their track]`.
+    nearest = np.stack(
+        [_nearest(x, y, slice(a, a + n)) for a, n in zip(firsts, counts, strict=True)]
+    )
+    nearest = nearest.transpose(3, 0, 2, 1)
+    intersect = np.minimum.reduceat(nearest[..., 0, 0], firsts) < INTERSECTING**2
+
+    nearest = np.minimum(nearest[:, :, :1], nearest[:, :, 1:])  # a size has the path and its nose
+    nearest = np.minimum(nearest[..., :1], nearest[..., 1:])
     radii = np.array([sweep.radii for sweep in sweeps])
-    for a, own in enumerate(sweeps):
-        nearest = _nearest(own.path, paths, path_firsts)
-        intersect[a] = nearest.min(axis=0) < INTERSECTING**2
-        for size, theirs in np.ndindex(2, 2):
-            nearest = _nearest(own.centres[size], centres[theirs], firsts)
-            touch = nearest < (own.radii[size] + radii[:, theirs]) ** 2
-            found[0, a, :, size, theirs] = np.where(touch, own.along[:, None], np.inf).min(axis=0)
-            found[1, a, :, size, theirs] = np.where(touch, own.along[:, None], -np.inf).max(axis=0)
-    return found, intersect
+    touch = nearest < (np.repeat(radii, counts, axis=0)[:, None, :, None] + radii[:, None]) ** 2
+    along = along[:, None, None, None]
+    start = np.minimum.reduceat(np.where(touch, along, np.inf), firsts)
+    end = np.maximum.reduceat(np.where(touch, along, -np.inf), firsts)
+    return np.array([start, end]), intersect
 
 
-def _nearest(own: np.ndarray, others: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """The squared distance from each of our points to the nearest of each other sweep's."""
-    own, others = ((points - own[0]).astype(np.complex64) for points in (own, others))
-    squared = (own.real[:, None] - others.real) ** 2 + (own.imag[:, None] - others.imag) ** 2
-    return np.minimum.reduceat(squared, firsts, axis=1)
+def _nearest(
+    x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice
+) -> Float[np.ndarray, "3 3 discs"]:
+    """The squared distance to the nearest of each of their tracks, from every disc."""
+    found = []
+    for their_x, their_y in zip(x[:, theirs], y[:, theirs], strict=True):
+        east, north = their_x[:, None] - x.ravel(), their_y[:, None] - y.ravel()
+        east *= east  # in place, which keeps it all in the CPU's cache
+        north *= north
+        east += north
+        found.append(east.min(axis=0).reshape(x.shape))
+    return np.array(found)

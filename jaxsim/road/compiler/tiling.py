@@ -1,22 +1,42 @@
-"""The sparse grid: which tiles are stored, and lists of things for their cells."""
+"""The sparse grid: which tiles are stored, and which cells lie in a shape."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import shapely
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from jaxsim.road.compiler.centrelines import Centrelines, Indices, expand, runs
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand, runs
 from jaxsim.road.tables import CELL, TILE
 
 SIDE = TILE * CELL
 CELLS = TILE * TILE
-WITHIN_TILE = CELL * np.c_[np.arange(CELLS) % TILE, np.arange(CELLS) // TILE]
+TILE_BITS = TILE.bit_length() - 1
 HALF_DIAGONAL = CELL / np.sqrt(2)
-VECTOR = 8  # lists are padded to whole SIMD vectors
-PAIRS_AT_ONCE = 2000  # (tile, segment) pairs; bounds the memory of a large map
+PAIRS_AT_ONCE = 50_000  # of a cell and a strip; about as many as stay in the CPU's cache
 
 Points = Float[np.ndarray, "n 2"]
+Flags = Bool[np.ndarray, " cells"]
+
+
+class Strips(NamedTuple):
+    """Rectangles, each from `behind` to `ahead` along a line and `aside` either side of it."""
+
+    start: Points
+    direction: Points  # unit vectors
+    behind: Values  # negative where it is before `start`
+    ahead: Values
+    aside: Values
+
+
+class Pairs(NamedTuple):
+    """Each cell's pairs are together, in the order of their strips."""
+
+    cell: Indices
+    strip: Indices
+    x: Values  # of the cell's centre
+    y: Values
 
 
 class Tiling:
@@ -28,81 +48,107 @@ class Tiling:
         # The outermost tiles stay blank, so a point beyond the rectangle can be clamped into it.
         self.corner = (np.floor((extremes.min(axis=0) - margin) / SIDE) - 1) * SIDE
         self.columns, self.rows = self._tile_of(extremes.max(axis=0) + margin) + 2
-        self.tiles = np.union1d(
-            self._near(lines.start, lines.end, margin)[0], self._paved_tiles(paved)
+        self._tiles = np.union1d(
+            self._near(lines.start, lines.end, margin), self._paved_tiles(paved)
         )
-        row, column = np.divmod(self.tiles, self.columns)
-        self._tile_corners = self.corner + SIDE * np.c_[column, row]
-        self.cell_count = CELLS * (len(self.tiles) + 1)
+        self.first_cell = np.zeros(self.columns * self.rows, np.int32)  # of each tile
+        self.first_cell[self._tiles] = CELLS * (np.arange(len(self._tiles)) + 1)
+        self.cell_count = CELLS * (len(self._tiles) + 1)
 
-    def first_cell_of_tiles(self) -> Indices:
-        first = np.zeros(self.columns * self.rows, np.int32)
-        first[self.tiles] = CELLS * (np.arange(len(self.tiles)) + 1)
-        return first
+    def cells_in(self, strips: Strips) -> Iterator[Pairs]:
+        """Each stored cell with each strip that holds its centre, a few rows of tiles at a time."""
+        start, (dx, dy), behind, ahead, aside = strips._replace(direction=strips.direction.T)
+        ends = start[:, 1] + np.array([behind, ahead]) * dy
+        low, high = self._centres_between(
+            ends.min(axis=0) - aside * abs(dx), ends.max(axis=0) + aside * abs(dx), axis=1
+        )
+        bands = np.maximum((high - 1 >> TILE_BITS) - (low >> TILE_BITS) + 1, 0)
+        strip, number = expand(bands)
+        band = (low >> TILE_BITS)[strip] + number
+        order = np.argsort(band, kind="stable")
+        strip, band = strip[order], band[order]
+        pairs = np.cumsum(((ahead - behind) * 2 * aside / CELL**2)[strip] / bands[strip])
+        cuts = np.unique(np.searchsorted(band, band[runs(pairs // PAIRS_AT_ONCE)[0]]))[1:]
+        for some, their_band in zip(np.split(strip, cuts), np.split(band, cuts), strict=True):
+            first = np.maximum(low[some], their_band * TILE)
+            which, number = expand(np.minimum(high[some], (their_band + 1) * TILE) - first)
+            yield self._along_rows(strips, some[which], first[which] + number)
 
-    def cell_corners(self, cell: Int[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch 2"]:
-        """The south-west corner of each stored cell."""
-        block, within = np.divmod(cell, CELLS)
-        return self._tile_corners.take(block - 1, axis=0) + WITHIN_TILE.take(within, axis=0)
+    def enclosed(self, start: Points, end: Points, within: tuple[float, float]) -> Flags:
+        """Whether the point at `within` each cell is inside the rings that these edges make.
 
-    def cells_near(
-        self, start: Points, end: Points, radius: float
-    ) -> Iterator[tuple[Indices, Indices]]:
-        """Chunks of (cell, segment) pairs, sorted, where the cell's centre is within `radius`."""
-        tile, segment = self._near(start, end, radius)
-        stored = np.isin(tile, self.tiles)
-        block, segment = np.searchsorted(self.tiles, tile[stored]) + 1, segment[stored]
-        x, y = WITHIN_TILE.T + CELL / 2
-        cuts = np.unique(np.searchsorted(block, block[::PAIRS_AT_ONCE]))[1:]
-        for blocks, segments in zip(np.split(block, cuts), np.split(segment, cuts), strict=True):
-            corner = self.cell_corners(blocks * CELLS) - start[segments]
-            step = (end - start)[segments]
-            away = away_from(corner[:, :1] + x, corner[:, 1:] + y, step[:, :1], step[:, 1:])
-            pair, within = np.nonzero(away[0] ** 2 + away[1] ** 2 <= radius**2)
-            cell = blocks[pair] * CELLS + within
-            order = np.argsort(cell, kind="stable")
-            yield cell[order], segments[pair][order]
+        It is if an odd number of edges cross its row to the west of it.
+        """
+        start, end = ((points - self.corner) / CELL - within for points in (start, end))
+        first, last = np.sort(np.ceil([start[:, 1], end[:, 1]]).astype(int), axis=0)
+        edge, number = expand(last - first)
+        row, (x, y), (dx, dy) = first[edge] + number, start[edge].T, (end - start)[edge].T
+        column = np.ceil(x + (row - y) / dy * dx).astype(int)
+        flips = np.zeros(self.cell_count, bool)
+        cell = self._cell(column, row)
+        np.logical_xor.at(flips, cell[cell >= CELLS], True)
 
-    def shared_lists(self, cell: Indices, item: Indices) -> tuple[Indices, np.ndarray]:
-        """Each cell's row in a table of distinct lists, padded with -1. Row 0 is the empty list."""
-        span = item.max(initial=0) + 1
-        cell, item = np.divmod(np.sort(cell * span + item), span)
-        starts, counts = runs(cell)
-        # Name each list by its growing prefix, which is exact and much faster than unique(axis=0).
-        name = np.zeros(len(starts), np.int64)
-        for column in range(counts.max(initial=0)):
-            longer = np.flatnonzero(counts > column)
-            prefix = name[longer] * span + item[starts[longer] + column]
-            name[longer] = name.max() + 1 + np.unique(prefix, return_inverse=True)[1]
-        _, example, row = np.unique(name, return_index=True, return_inverse=True)
-        lists = np.full((len(example) + 1, -(-counts.max(initial=1) // VECTOR) * VECTOR), -1)
-        which, place = expand(counts[example])
-        lists[which + 1, place] = item[starts[example][which] + place]
-        row_of_cell = np.zeros(self.cell_count, np.int32)
-        row_of_cell[cell[starts]] = row + 1
-        return row_of_cell, lists
+        # Each row of the grid has an even number, so those in earlier rows do not count.
+        width = self.columns * TILE
+        tile_row, tile_column = np.divmod(self._tiles, self.columns)
+        row_start = (TILE * tile_row[:, None] + np.arange(TILE)) * width + TILE * tile_column[
+            :, None
+        ]
+        before = np.searchsorted(np.sort(row * width + column), row_start.ravel())
+        flips[CELLS::TILE] ^= before % 2 == 1
+        return np.logical_xor.accumulate(flips.reshape(-1, TILE), axis=1).ravel()
+
+    def _along_rows(self, strips: Strips, strip: Indices, row: Indices) -> Pairs:
+        """The cells that each strip holds in one row of cells."""
+        (x, y), direction = strips.start[strip].T, strips.direction[strip].T
+        dx, dy = np.where(abs(direction) < 1e-12, 1e-12, direction)
+        north, aside = self.corner[1] + (row + 0.5) * CELL - y, strips.aside[strip]
+        along = (np.array([strips.behind[strip], strips.ahead[strip]]) - north * dy) / dx
+        across = (np.array([-aside, aside]) + north * dx) / dy
+        first, beyond = self._centres_between(
+            x + np.maximum(along.min(axis=0), across.min(axis=0)),
+            x + np.minimum(along.max(axis=0), across.max(axis=0)),
+            axis=0,
+        )
+        # Sorting one packed number is several times faster than an argsort.
+        strip_bits, column_bits = (
+            len(strips.start).bit_length(),
+            int(self.columns * TILE).bit_length(),
+        )
+        which, number = expand(np.maximum(beyond - first, 0))
+        packed = (row << column_bits | first) << strip_bits | strip
+        place, strip = _split_bits(np.sort(packed[which] + (number << strip_bits)), strip_bits)
+        row, column = _split_bits(place, column_bits)
+        cell = self._cell(column, row)
+        x, y = self.corner[0] + (column + 0.5) * CELL, self.corner[1] + (row + 0.5) * CELL
+        stored = cell >= CELLS
+        return Pairs(cell[stored], strip[stored], x[stored], y[stored])
+
+    def _centres_between(self, low: Values, high: Values, axis: int) -> tuple[Indices, Indices]:
+        """The first column or row whose centre is between these, and the one after the last."""
+        cells = TILE * (self.columns, self.rows)[axis]
+        low, high = ((metres - self.corner[axis]) / CELL - 0.5 for metres in (low, high))
+        first, beyond = np.clip([np.ceil(low), np.floor(high) + 1], 0, cells).astype(int)
+        return first, beyond
+
+    def _cell(self, column: Indices, row: Indices) -> Indices:
+        first = self.first_cell[(row >> TILE_BITS) * self.columns + (column >> TILE_BITS)]
+        return first + ((row & TILE - 1) << TILE_BITS) + (column & TILE - 1)
 
     def _tile_of(self, points: Float[np.ndarray, "*batch 2"]) -> Int[np.ndarray, "*batch 2"]:
         return np.floor((points - self.corner) / SIDE).astype(int)
 
-    def _near(self, start: Points, end: Points, radius: float) -> tuple[Indices, Indices]:
-        """Sorted (tile, segment) pairs that include all within `radius` of each other."""
+    def _near(self, start: Points, end: Points, radius: float) -> Indices:
+        """Tiles that include all within `radius` of a segment, some of them many times."""
         pieces = (np.hypot(*(end - start).T) / (SIDE / 2)).astype(int) + 1
         segment, number = expand(pieces)
         step = ((end - start) / pieces[:, None])[segment]
         a = start[segment] + number[:, None] * step
-        piece, tile = self._in_boxes(
-            np.minimum(a, a + step) - radius, np.maximum(a, a + step) + radius
-        )
-        return np.divmod(np.unique(tile * len(start) + segment[piece]), len(start))
-
-    def _in_boxes(self, low: Points, high: Points) -> tuple[Indices, Indices]:
-        """(box, tile) for every tile that a box touches."""
-        first = self._tile_of(low)
-        size = self._tile_of(high) - first + 1
+        first = self._tile_of(np.minimum(a, a + step) - radius)
+        size = self._tile_of(np.maximum(a, a + step) + radius) - first + 1
         box, number = expand(size.prod(axis=1))
         row, column = np.divmod(number, size[box, 0])
-        return box, (first[box, 1] + row) * self.columns + first[box, 0] + column
+        return (first[box, 1] + row) * self.columns + first[box, 0] + column
 
     def _paved_tiles(self, paved: shapely.Geometry) -> Indices:
         """Tiles on the surface, since a wide junction can reach far from every lane."""
@@ -116,6 +162,10 @@ class Tiling:
             low = self.corner + blocks * SIDE
             blocks = blocks[shapely.intersects(paved, shapely.box(*low.T, *(low + size * SIDE).T))]
         return blocks[:, 1] * self.columns + blocks[:, 0]
+
+
+def _split_bits(packed: Indices, bits: int) -> tuple[Indices, Indices]:
+    return packed >> bits, packed & (1 << bits) - 1
 
 
 def away_from(

@@ -1,0 +1,73 @@
+"""A list of things for each cell, with equal lists stored once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxsim.road.compiler.centrelines import Indices, expand, runs
+from jaxsim.road.tables import ROW
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Lists of whole numbers, laid end to end."""
+
+    counts: Int[np.ndarray, " lists"]
+    items: Int[np.ndarray, " items"]
+
+    def __getitem__(self, chosen: Indices) -> "Lists":
+        starts = np.cumsum(self.counts) - self.counts
+        which, place = expand(self.counts[chosen])
+        return Lists(self.counts[chosen], self.items[starts[chosen][which] + place])
+
+    def distinct(self) -> tuple[Indices, "Lists"]:
+        """Each list's place among the distinct ones, and those. An empty one comes first."""
+        starts, span = np.cumsum(self.counts) - self.counts, int(self.items.max(initial=0)) + 1
+        # Name each list by its growing prefix, which is exact and much faster than unique(axis=0).
+        name, names, longer = np.zeros(len(starts), np.int64), 1, np.arange(len(starts))
+        for column in range(self.counts.max(initial=0)):
+            longer = longer[self.counts[longer] > column]
+            prefix = name[longer] * span + self.items[starts[longer] + column]
+            found, number = np.unique(prefix, return_inverse=True)
+            name[longer], names = names + number, names + len(found)
+        example = np.full(names, -1)
+        example[name] = np.arange(len(name))
+        return (np.cumsum(example >= 0) - 1)[name], self[example[example >= 0]]
+
+    def in_rows(self) -> tuple[Int[np.ndarray, "rows row"], Int[np.ndarray, "rows most"]]:
+        """List n starts in row n. Also each row's `more`; see `tables`. Both are padded with -1."""
+        lists = len(self.counts)
+        owner, number = expand(np.maximum(self.counts - 1, 0) // ROW)
+        more = np.full((lists + len(owner), number.max(initial=-1) + 1), -1, np.int32)
+        more[owner, number] = lists + np.arange(len(owner))
+        row, place = expand(self.counts)
+        later = np.flatnonzero(place >= ROW)
+        row[later] = more[row[later], place[later] // ROW - 1]
+        rows = np.full((len(more), ROW), -1, np.int32)
+        rows[row, place % ROW] = self.items
+        return rows, more
+
+
+Patch = tuple[Indices, Indices, Lists]  # some cells, the list of each, and those lists
+
+
+def patch(cell: Indices, item: Indices) -> Patch:
+    """From pairs in which each cell's are together, and in a fixed order of their items."""
+    starts, counts = runs(cell)
+    number, lists = Lists(counts, item.astype(np.int32)).distinct()
+    return cell[starts].astype(np.int32), number.astype(np.int32), lists
+
+
+def shared(patches: Iterable[Patch], cells: int) -> tuple[Int[np.ndarray, " cells"], Lists]:
+    """Each cell's list, and the distinct lists. List 0 is empty. No cell is in two patches."""
+    of_cell = np.zeros(cells, np.int32)
+    counts, items, first = [np.zeros(1, int)], [np.zeros(0, np.int32)], 1
+    for cell, number, lists in patches:
+        of_cell[cell] = first + number
+        first += len(lists.counts)
+        counts.append(lists.counts)
+        items.append(lists.items)
+    number, lists = Lists(np.concatenate(counts), np.concatenate(items)).distinct()
+    return number.astype(np.int32)[of_cell], lists
