@@ -131,6 +131,11 @@ def test_heights_come_from_elevation_and_banking():
     assert any("laid flat" in line for line in graph.derived)
 
 
+def test_a_flat_map_has_no_heights():
+    flat = tag("elevationProfile", cubic("elevation"))
+    assert [x.heights for x in graph_of(road(inner=flat)).lanes] == [None, None]
+
+
 def test_no_lane_doubles_back_at_a_corner_in_the_reference_line():
     plan = geometry(length=50) + geometry(length=50, s=50, at=50 + 0j, heading=0.5)
     for found in graph_of(road(plan=plan)).lanes:
@@ -169,3 +174,15 @@ def test_links_join_lanes_that_touch_and_point_the_same_way(name):
             assert np.hypot(*(after.centreline[0] - before.centreline[-1])) < 0.03
             turn = segment_headings(after.centreline)[0] - segment_headings(before.centreline)[-1]
             assert abs(wrap(turn)) < pi / 4, (before.id, after.id)
+
+
+@needs_maps
+def test_a_motorway_never_gives_way_to_a_ramp_even_on_a_bend():
+    graph = shared("Town04")
+    abreast = [len(graph.roads[graph.lanes[way.source].road]) for way in graph.connections]
+    pairs = {
+        (abreast[number], abreast[other])
+        for number, way in enumerate(graph.connections)
+        for other in way.yields_to
+    }
+    assert {pair for pair in pairs if 4 in pair} == {(1, 4), (2, 4)}

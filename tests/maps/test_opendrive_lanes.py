@@ -195,6 +195,30 @@ def test_a_direct_junction_links_roads_and_the_ramp_gives_way():
     assert [graph.lanes[x.source].id for x in graph.connections if x.yields_to] == ["ramp_0"]
 
 
+def solid(inner="", **attributes):
+    return tag("objects", tag("object", inner, id="o", s=5, **attributes))
+
+
+BARRIER = tag("repeat", s=5, length=50, tStart=-5, tEnd=-1, heightStart=1, heightEnd=1)
+CORNERS = [(2, -9), (8, -9), (8, -1), (2, -1)]
+ISLAND = tag("outline", "".join(tag("cornerRoad", s=s, t=t, height=0.2) for s, t in CORNERS))
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        solid(t=-4.3, length=2, width=2, height=1),
+        solid(t=-1, height=1, zOffset=5),
+        solid(t=-1, length=2, width=2, height=0.02),
+        solid(BARRIER.replace('"-1"', '"-4"'), t=-5),
+    ],
+    ids=["at the kerb", "overhead", "flat", "alongside"],
+)
+def test_an_object_that_is_out_of_the_way_is_only_listed(item):
+    graph = graph_of(road(inner=item))
+    assert not graph.warnings and "objects" in graph.ignored[0]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -203,6 +227,12 @@ def test_a_direct_junction_links_roads_and_the_ramp_gives_way():
         (road(inner=signal("9", 10, dynamic="yes")), "unknown type '9'"),
         (road(inner=signal("1000001", 50, lanes=(0, 0))), "light signals.*left out"),
         (road(inner=tag("objects", tag("object", id="o", s=5, t=-1, height=1))), "object 'o'"),
+        (road(inner=solid(t=-5, length=2, width=6, height=1)), "object 'o'"),
+        (road(inner=solid(t=-5, radius=3, height=1)), "object 'o'"),
+        (road(inner=solid(BARRIER, t=-5)), "object 'o'"),
+        (road(inner=solid(ISLAND, t=-9)), "object 'o'"),
+        (road(inner=signal("206", 50) + signal("206", 99, lanes=(0, 0))), "stop signals.*: 1 "),
+        (road(inner=tag("signals", tag("signal", "<semantics/>", id="s"))), "semantics.*'s'"),
         (road(plan=geometry(length=50) + geometry(length=50, s=50, at=53 + 0j)), "jump"),
         (road() + tag("junction", id="V", type="virtual"), "'virtual'.*junction 'V'"),
         (road() + tag("include", file="more.xodr"), "more.xodr"),

@@ -49,9 +49,8 @@ def sample(
         chord = at[0] + thirds[1:3, None, None, None] * (at[3] - at[0])
         excess = 9 / 8 * np.linalg.norm((at[1:3] - chord) / TOLERANCE, axis=-1).max(axis=(0, 2))
         most = np.clip((end - start) // SHORTEST_STEP, 1, MOST_PARTS)
-        parts = np.where(excess > 1, np.minimum(np.ceil(np.sqrt(excess / AIM)), most), 1).astype(
-            int
-        )
+        needed = np.ceil(np.sqrt(excess / AIM))
+        parts = np.where(excess > 1, np.minimum(needed, most), 1).astype(int)
         start, end, parts = start[parts > 1], end[parts > 1], parts[parts > 1]
         budget.spend(int((parts - 1).sum()) * lanes)
         step = np.repeat((end - start) / parts, parts)

@@ -9,11 +9,12 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.maps.opendrive.links import END, START, junction_at
 from jaxsim.maps.opendrive.notes import Notes
+from jaxsim.maps.opendrive.objects import footprint, is_crosswalk
 from jaxsim.maps.opendrive.reference_line import Places
-from jaxsim.maps.opendrive.roads import FURTHEST_OFFSET, Road
+from jaxsim.maps.opendrive.roads import Road
 from jaxsim.maps.opendrive.signs import CROSSWALK
 from jaxsim.maps.opendrive.strips import Zone
-from jaxsim.maps.opendrive.values import Values, finite, length
+from jaxsim.maps.opendrive.values import finite
 from jaxsim.maps.rules import Crossing
 
 MAX_CROSSWALKS = 500  # on one road
@@ -27,13 +28,13 @@ def read_crosswalks(
     road: Road, paved: Collection[str], notes: Notes
 ) -> Iterator[tuple[Crossing, Zone]]:
     """Each crossing, and the part of the road that it takes. `paved` are the ordinary junctions."""
-    objects = [x for x in road.element.iterfind("objects/object") if x.get("type") == "crosswalk"]
+    objects = [x for x in road.element.iterfind("objects/object") if is_crosswalk(x)]
     marks = [x for x in road.element.iterfind("signals/signal") if x.get("type") == CROSSWALK]
     if (count := len(objects + marks)) > MAX_CROSSWALKS:
         raise InputError(f"it has {count} crosswalks; the limit is {MAX_CROSSWALKS}")
     for number, element in enumerate(objects + marks):
         s = min(max(finite(element, "s"), 0), road.length)
-        corners = _footprint(road, element, s) if element.tag == "object" else None
+        corners = footprint(road, element, s) if element.tag == "object" else None
         corners = _kerb_to_kerb(road, element, s) if corners is None else corners
         (origin,), (heading,) = road.line(np.array([s]))
         if corners is None or (axis := _axis(corners, heading)) is None:
@@ -44,24 +45,6 @@ def read_crosswalks(
         zone = _zone(road, along.min() - STOP_LINE_GAP, along.max() + STOP_LINE_GAP, name, paved)
         start, end = ((float(point.real), float(point.imag)) for point in axis[:2])
         yield Crossing(id=name, junction=zone.junction, start=start, end=end, width=axis[2]), zone
-
-
-def _footprint(road: Road, element: Element, s: float) -> Places | None:
-    """The corners of an object's outline or box, if it has either."""
-
-    def metres(corners: list[Element], name: str) -> Values:
-        return np.array([finite(corner, name, limit=FURTHEST_OFFSET) for corner in corners])
-
-    if on_road := element.findall(".//cornerRoad"):
-        return road.place(np.array([finite(x, "s") for x in on_road]), metres(on_road, "t"))
-    if local := element.findall(".//cornerLocal"):
-        corners = metres(local, "u") + 1j * metres(local, "v")
-    elif (along := length(element, "length", 0.0)) and (across := length(element, "width", 0.0)):
-        corners = (np.array([1, 1, -1, -1]) * along + np.array([1j, -1j, -1j, 1j]) * across) / 2
-    else:
-        return None
-    heading = road.line(np.array([s]))[1] + finite(element, "hdg", 0.0)
-    return road.place(np.array([s]), metres([element], "t")) + corners * np.exp(1j * heading)
 
 
 def _kerb_to_kerb(road: Road, element: Element, s: float) -> Places | None:

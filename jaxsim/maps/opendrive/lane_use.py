@@ -77,9 +77,8 @@ def access(lane: Element, start: float, vehicle_class: str) -> Steps[bool]:
         return any(vehicle_class in RESTRICTIONS.get(name, ()) for name in names)
 
     def is_open(allow: list[str], deny: list[str]) -> bool:
-        return (
-            names_class(allow) and kind not in OFF_ROAD if allow else by_type
-        ) and not names_class(deny)
+        allowed = (names_class(allow) and kind not in OFF_ROAD) if allow else by_type
+        return allowed and not names_class(deny)
 
     return Steps(by_type, [(s, is_open(**here)) for s, here in rules.items()])
 

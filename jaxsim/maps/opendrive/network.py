@@ -34,17 +34,18 @@ class Network:
         self._members: list[list[Strip]] = []
         self._names: Counter[str] = Counter()
         self._budget, self._notes = budget, notes
+        strips = [strip for piece in slices for strip in piece.strips]
+        self._has_heights = any(strip.course[:, HEIGHT].any() for strip in strips)
         for carriageway in carriageways(slices, notes):
             self._add_carriageway(carriageway, left_hand)
         outside = len(self.lanes)
-        strips = [strip for piece in slices for strip in piece.strips]
         for path in _paths([x for x in strips if x.junction is not None and not x.spare]):
             self._add_junction_lane(path)
         linked = len(self.lanes)
         for path in _paths([x for x in strips if x.spare]):
             # As a junction lane it has no neighbours, and traffic beside it need not move over.
             name = self._name(f":{path[0].road.id}_{path[0].lane.id}")
-            lane = self._lane(name, name, path, path[0].speed or DEFAULT_SPEED / 3.6)
+            lane = self._lane(name, name, path, path[0].speed or self._default_speed(path[0]))
             self.lanes.append(replace(lane, junction=name, closed_to=(vehicle_class,)))
         self._link(outside, linked)
 
@@ -92,7 +93,7 @@ class Network:
             road=road,
             centreline=course[:, :2],
             widths=course[:, WIDTH],
-            heights=course[:, HEIGHT],
+            heights=course[:, HEIGHT] if self._has_heights else None,
             speed_limit=speed,
         )
 

@@ -8,8 +8,8 @@ import numpy as np
 from jaxsim.maps.derived_rules import Way
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.right_of_way import ONCOMING, Movement
+from jaxsim.maps.signal_programs import STRAIGHT_ON
 
-STRAIGHT_ON = np.radians(35)
 LONGEST_RING = 400.0  # metres
 ROUNDNESS = 0.97  # a ring's area over that of a circle as long; a square with round corners has 0.9
 
@@ -18,7 +18,7 @@ def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
     """The lanes into a junction that go first. With none, all roads are equal.
 
     A roundabout's ring goes first, then a road that goes straight on, then the one with more
-    lanes, then the faster. The road that faces it shares its rank.
+    lanes, then the faster. The best of the roads that face it shares its rank.
     """
     approaches: dict[str, list[Way]] = {}
     for way in ways:
@@ -41,8 +41,10 @@ def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
     if merit[best][0]:
         major = {road for road in merit if merit[road][0]}
     else:
-        facing = min(heading, key=lambda road: np.cos(heading[road] - heading[best]))
-        major |= {facing} if np.cos(heading[facing] - heading[best]) < np.cos(ONCOMING) else set()
+        # On a bend, a ramp may face a road more squarely than its own other carriageway does.
+        against = {road: -np.cos(heading[road] - heading[best]) for road in heading}
+        if facing := [road for road in heading if against[road] > -np.cos(ONCOMING)]:
+            major.add(max(facing, key=lambda road: (merit[road], against[road])))
     if any(merit[road] == merit[best] for road in merit.keys() - major):
         return set()
     return {way.source for road in major for way in approaches[road]}

@@ -38,13 +38,17 @@ AT_LINE = 0.1
 class Sign:
     """A signal, at its own place or at one that refers to it."""
 
-    name: str
+    signal: Element  # its id may not be unique
     meaning: Meaning
     s: float
     directions: tuple[int, ...]
     lanes: tuple[tuple[int, int], ...]  # ranges of ids; with none it is for every lane
     speed: float | None
     controller: str | None
+
+    @property
+    def name(self) -> str:
+        return describe(self.signal)
 
     def is_for(self, strip: Strip) -> bool:
         listed = not self.lanes or any(low <= strip.lane.id <= high for low, high in self.lanes)
@@ -87,7 +91,7 @@ def _sign(
     if meaning == "speed limit" and "value" in signal.attrib:
         limit = speed(signal, "value", "mph" if signal.get("type") == "R2-1" else "km/h")
     return Sign(
-        name=describe(signal),
+        signal=signal,
         meaning=meaning,
         s=min(max(finite(place, "s"), 0), road.length),
         directions={"+": (1,), "-": (-1,), "none": (1, -1)}[facing],
@@ -107,6 +111,8 @@ def _note_unused(signal: Element, notes: Notes) -> None:
         notes.warnings.add(f"changing signals of unknown type {kind!r}, which cars ignore", name)
     elif RESTRICTING.fullmatch(kind):
         notes.warnings.add(f"signs of type {kind!r} that restrict traffic, which cars ignore", name)
+    elif any(signal.find(tag) is not None for tag in ("semantics", "staticBoard", "vmsBoard")):
+        notes.warnings.add("signs with <semantics> or boards, which cars ignore", name)
     else:
         notes.ignored.add(f"signs and markings of type {kind!r}", name)
 
@@ -135,11 +141,12 @@ def place_signs(
             if sign.meaning not in LIMITS:
                 lines = (_line(sign, strip) for strip in _passing(sign, slices[road]))
                 placed += [(sign, strip) for strip in lines if strip is not None]
-    used = {(sign.name, sign.meaning) for sign, _ in placed}
-    for name, meaning in dict.fromkeys((x.name, x.meaning) for own in signs.values() for x in own):
-        if meaning not in LIMITS and (name, meaning) not in used:
-            tally = notes.ignored if meaning == "priority" else notes.warnings
-            tally.add(f"{meaning} signals that stand before no way onward, left out", name)
+    used = {sign.signal for sign, _ in placed}
+    for sign in {x.signal: x for own in signs.values() for x in own}.values():
+        if sign.meaning not in LIMITS and sign.signal not in used:
+            tally = notes.ignored if sign.meaning == "priority" else notes.warnings
+            what = f"{sign.meaning} signals that stand before no way onward, left out"
+            tally.add(what, sign.name)
     return placed
 
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from jaxsim.maps.opendrive import lane_use
 from jaxsim.maps.opendrive.notes import Notes
+from jaxsim.maps.opendrive.objects import is_crosswalk, is_in_the_way
 from jaxsim.maps.opendrive.roads import Road
-from jaxsim.maps.opendrive.values import finite, inside
+from jaxsim.maps.opendrive.values import inside
 from jaxsim.maps.xml_file import describe
 
 BROKEN_LINE = 0.5  # metres by which a reference line may jump, or miss its road's length
 STEEP = np.radians(10)  # of banking; at this a lane 3.5 m wide is 5 cm narrower from above
-HEADROOM, KERB = 2.5, 0.15  # metres above the road, between which an object is in the way
-PAINTED = ("crosswalk", "roadMark", "parkingSpace", "patch", "roadSurface")
+IGNORED_IN_FILES = ["header/geoReference", "header/offset", "junctionGroup", "station"]
+IGNORED_IN_FILES += ["junction/boundary", "junction/elevationGrid"]
 IGNORED_ON_ROADS = {
     "lateralProfile/shape": "shapes of the cross-section",
     "lateralProfile/crossfall": "crossfall records",
@@ -37,7 +38,7 @@ UNSUPPORTED_ON_ROADS = {
 
 
 def note_file(root: Element, roads: Sequence[Road], notes: Notes) -> None:
-    for tag in ("header/geoReference", "header/offset", "junctionGroup", "station"):
+    for tag in IGNORED_IN_FILES:
         for element in root.iterfind(tag):
             notes.ignored.add(f"<{element.tag}> elements", describe(element))
     for element in root.iter("include"):
@@ -68,9 +69,9 @@ def note_road(road: Road, notes: Notes) -> None:
     _note_lanes(road, notes)
     for item in road.element.iterfind("objects/object"):
         with inside(item):
-            if _is_in_the_way(item, road):
+            if is_in_the_way(item, road):
                 notes.warnings.add("objects on a lane, which cars drive through", describe(item))
-            elif item.get("type") != "crosswalk":
+            elif not is_crosswalk(item):
                 notes.ignored.add("objects beside the lanes or painted on them", road.name)
 
 
@@ -89,15 +90,3 @@ def _note_lanes(road: Road, notes: Notes) -> None:
                 notes.ignored.add(f"lanes of type {lane.type!r}", road.name)
             else:
                 notes.ignored.add("lanes that are closed to the vehicle class", road.name)
-
-
-def _is_in_the_way(item: Element, road: Road) -> bool:
-    """Whether the middle of a solid object stands on a lane."""
-    base, height = finite(item, "zOffset", 0.0), finite(item, "height", 0.0)
-    if item.get("type") in PAINTED or base > HEADROOM or base + height < KERB:
-        return False
-    s, t = min(max(finite(item, "s"), 0), road.length), finite(item, "t")
-    section = road.section_at(s)
-    right, left = road.edges(section, np.array([s]))
-    edges = zip(section.lanes.values(), right[0], left[0], strict=True)
-    return any(lane.is_open(s) and low < t < high for lane, low, high in edges)
