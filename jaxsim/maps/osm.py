@@ -65,7 +65,7 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
 
     sources = net.iterfind("edge/lane/param[@key='origId']")
     driven = {name for source in sources for name in source.get("value", "").split()}
-    _note_unread(streets, driven, elements, warned, report)
+    _note_unread(streets, driven, elements, warned, vehicle_class, report)
     _note_lost_lights([way for way in streets if way.id in driven], elements, graph, report)
     report.derived["signal programs, by netconvert"] |= {signal.id for signal in graph.signals}
     side = f"traffic keeps {'left' if left_hand else 'right'}, {reason}"
@@ -115,6 +115,7 @@ def _note_unread(
     driven: set[str],
     elements: Elements,
     warned: Sequence[str],
+    vehicle_class: str,
     report: Report,
 ) -> None:
     def note_conditions(name: str, tags: Mapping[str, str]) -> None:
@@ -124,6 +125,9 @@ def _note_unread(
     for way in streets:
         if way.id not in driven:
             kind = way.tags.get("highway", "railway")
+            if kind == "raceway" and vehicle_class not in ("vip", IGNORING):
+                report.warnings["raceways left out, which need vehicle_class='vip'"].add(way.id)
+                continue
             report.ignored[f"{kind} ways closed to the class, or inside junctions"].add(way.id)
             continue
         note_conditions(way.id, way.tags)
@@ -131,8 +135,10 @@ def _note_unread(
             tags = elements.node_tags[node]
             if tags.get("barrier", "no") not in PASSABLE:
                 report.warnings["barriers across roads, which are driven through"].add(node)
-            if tags.get("highway") in ("crossing", "stop", "give_way"):
-                report.ignored[f"highway={tags['highway']} nodes"].add(node)
+            if (mark := tags.get("highway")) in ("stop", "give_way"):
+                report.warnings[f"highway={mark} signs, which are not obeyed"].add(node)
+            elif mark == "crossing":
+                report.ignored["highway=crossing nodes"].add(node)
     dropped = {name for line in warned if "restriction" in line for name in line.split("'")[1::2]}
     for relation in elements.relations.values():
         ways = {name for _, kind, name in relation.members if kind == "way"}

@@ -18,6 +18,7 @@ from jaxsim.maps.lanelets.lanelet import (
     predecessors,
     rows,
 )
+from jaxsim.maps.lanelets.overlaps import SLANT
 from jaxsim.maps.linking import link
 
 SAME_END = 0.5  # metres; the ends of linked lanelets that are this close count as one point
@@ -146,4 +147,10 @@ def _widths(ribs: Ribs) -> Values:
     square = abs(((ribs[:, LEFT] - ribs[:, RIGHT])[:, :2] @ [1, 1j] / along).imag)
     bounds = shapely.MultiLineString([ribs[:, LEFT, :2], ribs[:, RIGHT, :2]])
     to_bound = shapely.distance(shapely.points(centre), bounds)
+    for end, inner in ((0, 1), (-1, -2)):  # a skewed end leaves one bound short of the centre
+        tips, before = (ribs[i, [LEFT, RIGHT], :2] @ [1, 1j] for i in (end, inner))
+        onward = np.exp(1j * np.angle(tips - before))
+        to_lines = abs(((tips - centre[end] @ [1, 1j]) / onward).imag)
+        in_line = abs((onward / along[end]).imag) < SLANT
+        to_bound[end] = to_lines[in_line].min(initial=to_bound[end])
     return np.minimum(square, 2 * to_bound).clip(NARROWEST, MAX_WIDTH)
