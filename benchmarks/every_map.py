@@ -24,6 +24,7 @@ from benchmarks.map_truth import LanePolygons, Track, save_failures
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.road.survey import Survey
+from jaxsim.traffic.journeys import journeys
 from jaxsim.world import Stops
 
 NEEDED = 0.95
@@ -115,7 +116,7 @@ def route_lengths(survey: Survey, tracks: Track, goals: Any) -> Float[np.ndarray
     lanes, lane, s = survey.lanes, tracks.lane[:, 0], tracks.s[:, 0]
     to_goal = goals.fraction * lanes.length[goals.road]
     straight_ahead = (lanes.exit_road[lane] == goals.road) & (to_goal > s)
-    between = lanes.length[lane] + survey.route(lane, goals.road)[0]
+    between = lanes.length[lane] + journeys(survey, lane, goals.road).metres
     return to_goal - s + np.where(straight_ahead, 0, between)
 
 

@@ -86,12 +86,12 @@ def _build(scenario: Scenario) -> Env:
     drawn_traffic = 0 if departures else traffic
 
     missions = scenario.missions
-    choices, worth = None, None
+    choices, prospects = None, None
     if drawn_traffic or any(x.draws for x in missions):
         length = next((x for x in scenario.mission if x.draws), scenario.mission[0]).length
-        choices, worth = goals.goal_choices(survey, *length)
+        choices, prospects = goals.goal_choices(survey, *length)
     seconds = scenario.max_steps * scenario.decision_period * scenario.dt
-    plans, pools = itineraries(road, survey, missions, roles.agents, worth, seconds)
+    plans, pools = itineraries(road, survey, missions, roles.agents, prospects, seconds)
     slots = find_slots(road, survey, names, pools, drawn_traffic, size)
     where = (scenario.traffic.clearance, scenario.traffic.radius)
     has_signals = road.catalogue.has_signals

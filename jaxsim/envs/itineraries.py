@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.envs.settings import MissionSettings, Place
-from jaxsim.envs.slots import Pool
+from jaxsim.envs.slots import HOPELESS, Pool
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.survey import Survey
@@ -30,6 +30,8 @@ class Itineraries(struct.PyTreeNode):
     count: Int[Array, " agents"]  # as in `Missions`
     total: Int[Array, " agents"]
     endless: Bool[Array, " agents"]
+    # From which `s` to which a start on each lane can reach each of that lane's drawn goals.
+    windows: Float[Array, "lanes 2 choices"] | None
     renews: bool = struct.field(pytree_node=False)  # some agent is endless
     vias: int = struct.field(pytree_node=False)  # the most that an agent has
 
@@ -49,19 +51,19 @@ def itineraries(
     survey: Survey,
     missions: Sequence[MissionSettings],
     count: int,
-    worth: np.ndarray | None,
+    prospects: goals.Prospects | None,
     seconds: float,
 ) -> tuple[Itineraries | None, list[Pool]]:
     """For `count` agents, of which the first have `missions`.
 
-    `worth` comes from `goal_choices`, if goals are drawn.
+    `prospects` come from `goal_choices`, if goals are drawn.
     """
     plans = {mission: _stops(road, survey, mission) for mission in missions}
     pools = []
     for start in dict.fromkeys(mission.start for mission in missions):
         agents = tuple(i for i, mission in enumerate(missions) if mission.start == start)
         own = {missions[i]: plans[missions[i]] for i in agents}
-        pools.append(_pool(road, survey, agents, own, worth, seconds))
+        pools.append(_pool(road, survey, agents, own, prospects, seconds))
     if all(mission.goal == "none" for mission in missions):
         return None, pools
 
@@ -82,6 +84,9 @@ def itineraries(
     stops = np.array([len(plans[mission]) for mission in missions])
     endless = np.array([mission.endless for mission in missions])
     total = (stops - endless) * [mission.laps for mission in missions]
+    windows = None
+    if prospects is not None and (source[:, 0] == DRAWN).any():
+        windows = np.stack([prospects.earliest(survey, seconds), prospects.latest], axis=1)
     return Itineraries(
         given=jax.device_put(goals.stops_at(survey, lane, s)),
         options=jnp.asarray(options),
@@ -89,6 +94,7 @@ def itineraries(
         count=jnp.asarray(np.maximum(stops, 1), jnp.int32),
         total=jnp.asarray(total, jnp.int32),
         endless=jnp.asarray(endless),
+        windows=None if windows is None else jnp.asarray(windows, jnp.float32),
         renews=bool(endless.any()),
         vias=int((stops - endless).max()) - 1,
     ), pools
@@ -158,12 +164,32 @@ def _reaches(survey: Survey, lane: np.ndarray, s: np.ndarray, spot: _Spot) -> np
     return ahead | (survey.move(lane, road) < moves.LOST)
 
 
+def _merit_for_drawn(
+    survey: Survey,
+    prospects: goals.Prospects,
+    lane: np.ndarray,
+    s: np.ndarray,
+    length: tuple[float, float],
+    seconds: float,
+) -> np.ndarray:
+    """A start should give a route that is long enough, and that a car can drive in the time."""
+    lanes = survey.lanes
+    left = lanes.length[lane] - s
+    merit = np.minimum((left + prospects.worth[lane]) / length[0], 1)
+    cornered = (left < ROOM_TO_CHANGE) & ((lanes.left[lane] >= 0) | (lanes.right[lane] >= 0))
+    in_time = s[:, None] >= prospects.earliest(survey, seconds)[lane]
+    # Only a start far back on a long lane is to blame; otherwise the limit is meant to be short.
+    in_time |= (left <= length[1])[:, None]
+    possible = (in_time & (s[:, None] <= prospects.latest[lane])).any(axis=1)
+    return np.where(possible, np.minimum(merit, np.where(cornered, 0.9, 1)), HOPELESS)
+
+
 def _pool(
     road: RoadMap,
     survey: Survey,
     agents: tuple[int, ...],
     plans: dict[MissionSettings, list[list[_Spot] | int]],
-    worth: np.ndarray | None,
+    prospects: goals.Prospects | None,
     seconds: float,
 ) -> Pool:
     lanes, places = survey.lanes, next(iter(plans)).start
@@ -175,12 +201,8 @@ def _pool(
             ahead = (lanes.range[lane] - s) / np.maximum(lanes.speed_limit[lane], 1)
             return np.ones(len(lane)) if starts else ahead / seconds
         if stops[0] == DRAWN:
-            assert worth is not None
-            left = lanes.length[lane] - s
-            cornered = (left < ROOM_TO_CHANGE) & (
-                (lanes.left[lane] >= 0) | (lanes.right[lane] >= 0)
-            )
-            return np.minimum((left + worth[lane]) / mission.length[0], np.where(cornered, 0.9, 1))
+            assert prospects is not None
+            return _merit_for_drawn(survey, prospects, lane, s, mission.length, seconds)
         works = np.ones(len(lane), bool)
         for spot in stops[0] if isinstance(stops[0], list) else ():
             works &= _reaches(survey, lane, s, spot)

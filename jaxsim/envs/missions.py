@@ -17,8 +17,15 @@ TOLERANCE = 2.0  # metres to either side of a stop's line
 STOP_SALT = 64
 
 
-def drawn_goal(choices: Stops, lane: Indices, bits: Seed) -> Stops:
-    choice = (bits >> 8).astype(jnp.int32) % choices.road.shape[1]
+def drawn_goal(
+    choices: Stops, lane: Indices, bits: Seed, possible: Bool[Array, "n choices"] | None = None
+) -> Stops:
+    """A goal that is not `possible` gives way to the next that is, if there is one."""
+    count = choices.road.shape[1]
+    choice = (bits >> 8).astype(jnp.int32) % count
+    if possible is not None:
+        on = (jnp.arange(count, dtype=jnp.int32)[None] + (count - choice)[:, None]) % count
+        choice = materialise((choice + jnp.where(possible, on, count).min(axis=1)) % count)
     return jax.tree.map(lambda field: take(field, (lane, choice)), choices)
 
 
@@ -50,7 +57,7 @@ def begun(
         stop = jax.tree.map(lambda x, n=number, k=option: take(x[:, n], (index, k)), plans.given)
         stop = where_each(plans.source[:, number] == AT_START, start, stop)
         if choices is not None:
-            drawn = drawn_goal(choices, origin, bits)
+            drawn = drawn_goal(choices, origin, bits, None if number else _possible(plans, agents))
             stop = where_each(plans.source[:, number] == DRAWN, drawn, stop)
         for place, (has, given) in enumerate(chosen):
             here = (
@@ -132,6 +139,13 @@ def missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
     binding = (move & moves.BINDING > 0) & (move < moves.LOST)
     wrong_road = take(tables.lanes.exit_road, after.lane) == take(tables.lanes.exit_road, following)
     return jnp.where(binding, (following >= 0) & wrong_road, after.missed_turn)
+
+
+def _possible(plans: Itineraries, agents: Vehicles) -> Bool[Array, "agents choices"] | None:
+    if plans.windows is None:
+        return None
+    window, s = take(plans.windows, agents.lane), agents.s[:, None]
+    return (window[:, 0] <= s) & (s <= window[:, 1])
 
 
 def _stop(missions: Missions, later: int) -> Any:

@@ -19,6 +19,8 @@ GAP = 3.0  # metres between bumpers
 SPARE_LENGTH, SPARE_WIDTH = 2.5, 0.6  # by which a vehicle may outgrow the size planned for
 CORNER_SPEED = 4.0  # m/s; where a curve allows less, it is too late to turn in from straight wheels
 CHOICE = 4  # a map offers this many slots for each agent if it can, even near dead ends
+NEARLY_AS_GOOD = 0.1  # in merit
+HOPELESS = -100.0  # the merit of a place to use only if there is no other
 ALL = -1  # the pool of every slot, which traffic draws from
 
 Merit = Callable[[Int[np.ndarray, " n"], Float[np.ndarray, " n"]], Float[np.ndarray, " n"]]
@@ -114,7 +116,12 @@ def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.nda
     good = int((merit[usable] >= 1).sum())
     if pool.strict and good >= agents:
         return usable[:good]
-    return usable[: max(good, CHOICE * agents, 0 if pool.strict else len(usable) // 4)]
+    if not pool.strict:
+        return usable[: max(good, CHOICE * agents, len(usable) // 4)]
+    # A small map should offer every arm, and not just the longest.
+    nearly_best = int((merit[usable] >= merit[usable[0]] - NEARLY_AS_GOOD).sum())
+    hopeful = int((merit[usable] > HOPELESS).sum())
+    return usable[: max(agents, nearly_best, min(CHOICE * agents, hopeful))]
 
 
 def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]:

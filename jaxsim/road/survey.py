@@ -2,9 +2,8 @@
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from jaxsim.road import moves
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import BINS_PER_METRE, ENDLESS
 
@@ -71,32 +70,3 @@ class Survey:
         return self.tables.moves.move[
             self.tables.blocks.first_move[row] + goals.column[destination]
         ]
-
-    def route(
-        self, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, " n"]
-    ) -> tuple[Float[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
-        """Metres from the end of each lane to the start of each road, infinite if there is no way;
-        and whether the route passes a junction.
-        """
-        lanes, lane = self.lanes, lane.copy()
-        metres, junction = np.zeros(len(lane)), np.zeros(len(lane), bool)
-        going = np.arange(len(lane))
-        while len(going):
-            at = lane[going]
-            move = self.move(at, road[going])
-            lost, place = (
-                move >= moves.LOST,
-                np.minimum(move & moves.NO_BRANCH, lanes.successors.shape[1] - 1),
-            )
-            sides = [move & moves.LEFT > 0, move & moves.RIGHT > 0]
-            onward = ~lost & ~sides[0] & ~sides[1]
-            lane[going] = to = np.select(
-                sides, [lanes.left[at], lanes.right[at]], lanes.successors[at, place]
-            )
-            arrived = onward & (lanes.abreast[to, 0] == road[going])
-            junction[going] |= onward & (lanes.passages[at, place] >= 0)
-            metres[going] += np.where(
-                lost, np.inf, np.where(onward & ~arrived, lanes.length[to], 0)
-            )
-            going = going[~lost & ~arrived]
-        return metres, junction

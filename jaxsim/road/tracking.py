@@ -35,6 +35,7 @@ PER_RADIAN = 2.0
 TO_A_LINKED_LANE = 0.6  # a neighbour, or another branch of the same fork
 TO_ANY_OTHER_LANE = 2.0
 CORNER_SLACK = 0.5  # metres; outside a bend, a point is past one lane and before the next
+MERE_LINK = 2.0  # metres; a shorter road only joins one junction to the next
 
 FINALISTS = 4  # with no history, this many of the cheapest lanes are measured exactly
 STRAY = 2.5  # lane widths from its centreline, beyond which a vehicle has left its lane for good
@@ -166,14 +167,17 @@ def track(
         & (jnp.abs(offset) < STRAY * width)
         & (jnp.abs(s - length / 2) < length / 2 + width)
     )
-    switch = materialise(better & ((rival.facing > ALIGNED) | ~near))
+    onto = take_each(tables.lanes, rival.lane)
+    # Where two junctions touch, the branches of the second all fit. Its path picks one, on arrival.
+    early = rival.in_junction & (onto.entry_road == exit_road)
+    early &= take(tables.lanes.length, exit_road) < MERE_LINK
+    switch = materialise(better & ((rival.facing > ALIGNED) & ~early | ~near))
     chosen = where_each(switch, (rival.lane, rival.s, rival.offset), (lane, s, offset))
 
     facing, in_junction = where_each(
         better, (rival.facing, rival.in_junction), (facing, in_junction)
     )
     against = jnp.where(in_junction, facing < AGAINST_IN_JUNCTION, facing < 0)
-    onto = take_each(tables.lanes, rival.lane)
     changed_lanes = ~own.in_junction & (onto.entry_road == entry_road)
     lapses = Lapses(
         against_traffic=against & (better | (lane >= 0)),

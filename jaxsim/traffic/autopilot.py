@@ -6,11 +6,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.arrays import Index, Scalar, rows
 from jaxsim.road import RoadMap, comfort
-from jaxsim.traffic import following, planning, population
+from jaxsim.traffic import following, moving_over, planning, population
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.world import Drivers, State
 
 LONGEST_HOLD = 0.5  # seconds for which an action that names a rate may be held
+STEEPEST = 0.5  # metres sideways for each metre ahead, in a lane change that cannot wait
+MOST_SIDEWAYS = 2.5  # m/s
 
 
 class Intent(Control):
@@ -32,18 +34,27 @@ def drive(road: RoadMap, state: State) -> Intent:
 
     speed = following.safe_speed(style, plan.room, jnp.float32(0), lane_following.RESPONSE_TIME)
     speed = jnp.minimum(speed, jnp.minimum(behind(near.leader), behind(near.intruder)))
-    merging = plan.changes_lane | plan.beside.overlaps
+    pressed = jax.vmap(moving_over.cannot_wait)(agents, plan.path)
+    changes = plan.changes_lane | pressed & plan.beside.for_route & plan.could_change
+    merging = changes | plan.beside.overlaps
     speed = jnp.where(merging, jnp.minimum(speed, behind(near.side_leader)), speed)
-    change = jnp.where(plan.changes_lane, plan.beside.side, 0)
     on_a_lane, held = agents.lane >= 0, state.decision_time
+    adjoins = jax.vmap(moving_over.adjoins, (None, 0, 0, 0))(
+        road.tables, agents, plan.beside.lane, lane_following.look_ahead(agents, held)
+    )
+    change = jnp.where(changes & adjoins, plan.beside.side, 0)
+    slope = jax.vmap(moving_over.slope_needed, (None, 0, 0))(road.tables, agents, pressed)
+    speed = jnp.minimum(speed, in_time := moving_over.speed_for(slope))
+    slowing = jnp.maximum(lane_following.speed_up(agents, in_time, held), -1.5 * style.braking)
     # Braking ends at rest, also in a vehicle that can reverse.
-    push = jnp.where(on_a_lane, plan.acceleration, -style.braking)
+    push = jnp.where(on_a_lane, jnp.minimum(plan.acceleration, slowing), -style.braking)
+    steer = jax.vmap(steering, (None, 0, 0, None, 0))
     return Intent(
         acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / held, style.braking)),
-        steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, held),
+        steering=steer(road, agents, change, held, slope),
         speed=jnp.where(on_a_lane, jnp.minimum(speed, agents.speed_limit), 0),
         lane_change=change,
-        steady_steering=jax.vmap(steering, (None, 0, 0, None))(road, agents, change, LONGEST_HOLD),
+        steady_steering=steer(road, agents, change, LONGEST_HOLD, slope),
     )
 
 
@@ -56,12 +67,15 @@ def _guessed(road: RoadMap, state: State) -> Drivers:
     )
 
 
-def steering(road: RoadMap, vehicle: Vehicles, change: Index, dt: float) -> Scalar:
+def steering(
+    road: RoadMap, vehicle: Vehicles, change: Index, dt: float, least_slope: Scalar | float = 0.0
+) -> Scalar:
     """Aiming a little to the side moves the car over at a steady rate, with nothing to remember."""
     ahead = lane_following.look_ahead(vehicle, dt)
-    drift = (
-        comfort.LANE_CHANGE_SPEED * (ahead + vehicle.wheelbase / 2) / jnp.maximum(vehicle.speed, 3)
-    )
+    pace = jnp.maximum(vehicle.speed, 3)
+    steepest = jnp.minimum(STEEPEST, MOST_SIDEWAYS / pace)
+    slope = jnp.clip(least_slope, comfort.LANE_CHANGE_SPEED / pace, steepest)
+    drift = slope * (ahead + vehicle.wheelbase / 2)
     offset = vehicle.offset + jnp.where(
         change == 0, -jnp.clip(vehicle.offset, -drift, drift), change.astype(drift.dtype) * drift
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxsim.arrays import Flags, Indices, Values, cos_sin, cut, lowest, materialise, take
-from jaxsim.road import comfort, paths
+from jaxsim.road import comfort, moves, paths
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic.sight import Path
 from jaxsim.vehicles import Vehicles
@@ -99,7 +99,8 @@ def for_the_road(
     allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
     push = jnp.maximum((allowed - vehicles.speed) / max(RESPONSE_TIME, dt), -1.5 * style.braking)
     # The path's last lane may lead on, but nothing is known of what lies there.
-    end = jnp.where(
-        drives_off & (path[-1].next < 0), ENDLESS, path[-1].end - vehicles.length / 2 - 1
-    )
+    dead_end = path[-1].next < 0
+    # A route may lead to a stub of road that is shorter than the car.
+    short = jnp.where(dead_end & (path[0].move < moves.LOST), jnp.float32(SETTLED), 1)
+    end = jnp.where(drives_off & dead_end, ENDLESS, path[-1].end - vehicles.length / 2 - short)
     return materialise((push, end))

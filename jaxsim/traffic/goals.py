@@ -1,26 +1,40 @@
 """Goals to draw from, for a vehicle on each lane. They are found once, on the host."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxsim.road.survey import Survey
-from jaxsim.road.tables import table
+from jaxsim.road.tables import ENDLESS, table
+from jaxsim.traffic.journeys import SHORTEST_CHANGE, journeys, pace
 from jaxsim.world import Stops
 
 CHOICES, TRIES = 8, 24
 SHORT_OF_END = 15.0  # metres between a goal and the end of its road, where the road allows
 ROOMY = 35.0  # on a shorter road, a driver learns its next turn too late to plan for it
-NO_JUNCTION, NO_ROUTE = 150.0, 1e6  # what each counts for, in metres by which a route is too short
+# What each counts for, in metres by which a route is too short.
+NO_JUNCTION, NO_ROUTE = 150.0, 1e6
 AS_GOOD = 20.0
 
 
-def goal_choices(
-    survey: Survey, shortest: float, longest: float
-) -> tuple[Stops, Float[np.ndarray, " lanes"]]:
-    """`[lanes, CHOICES]` goals, whose routes from the lane's end are of about this length and pass
-    a junction. Also the metres that the worst choice has on its route, less `NO_JUNCTION`.
+class Prospects(NamedTuple):
+    """What each lane's goals ask of a car that starts on it."""
 
-    A lane from which no other road can be reached has a goal near its own end.
+    worth: Float[np.ndarray, " lanes"]  # metres of the worst route, less `NO_JUNCTION` for none
+    seconds: Float[np.ndarray, "lanes choices"]  # from the lane's end, at the limits
+    latest: Float[np.ndarray, "lanes choices"]  # `s` past the goal, or too late to change lanes
+
+    def earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:
+        """The `s` behind which each goal is more than `seconds` away."""
+        return survey.lanes.length[:, None] - (seconds - self.seconds) / pace(survey)[:, None]
+
+
+def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops, Prospects]:
+    """`[lanes, CHOICES]` goals, whose routes from the lane's end are of about this length and pass
+    a junction.
+
+    A lane from which a car can reach no other road has a goal near its own end.
     """
     lanes, random = survey.lanes, np.random.default_rng(0)
     origin = np.flatnonzero(~lanes.in_junction)
@@ -29,7 +43,8 @@ def goal_choices(
     road = lanes.exit_road[
         _wandered(survey, start, wanted * random.uniform(1, 1.8, len(start)), random)
     ]
-    metres, junction = survey.route(start, road)
+    way = journeys(survey, start, road)
+    metres, junction = np.where(way.cramped, np.inf, way.metres), way.junction
     length = lanes.length[road]
     last = np.maximum(length - SHORT_OF_END, length / 2)
     s = np.clip(wanted - metres, np.minimum(SHORT_OF_END, last), last)
@@ -42,6 +57,9 @@ def goal_choices(
     length = np.maximum(lanes.length[road], 1e-3)
     s = np.where(own, np.maximum(length - SHORT_OF_END, length / 2), s)
     worth = np.where(own, s - length, total) - NO_JUNCTION * (own | ~junction)
+    seconds = (s - own * length) * pace(survey)[road] + np.where(own, 0, way.seconds)
+    latest = lanes.length[start] * np.where(own, s / length, 1)
+    latest -= ~own * way.first_changes * SHORTEST_CHANGE
 
     fault = fault.reshape(-1, TRIES)
     good = fault <= fault.min(axis=1, keepdims=True) + AS_GOOD
@@ -50,7 +68,9 @@ def goal_choices(
     pick += TRIES * np.arange(len(origin))[:, None]
     # A junction lane has the goals of the lane that it leads to.
     pick = pick[np.minimum(np.searchsorted(origin, lanes.exit_lane), len(origin) - 1)]
-    return stops_at(survey, road[pick], s[pick]), worth[pick].min(axis=1)
+    latest = np.where(lanes.in_junction[:, None], ENDLESS, latest[pick])
+    prospects = Prospects(worth[pick].min(axis=1), seconds[pick], latest)
+    return stops_at(survey, road[pick], s[pick]), prospects
 
 
 def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:

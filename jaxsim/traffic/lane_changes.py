@@ -167,8 +167,8 @@ def changes(
     near: Around,
     cruise: Values,
     is_agent: Flags,
-) -> Flags:
-    """Whether each driver moves over to its `other` lane now."""
+) -> tuple[Flags, Flags]:
+    """Whether each driver moves over to its `other` lane now, and whether it safely could."""
     vehicles, style, here = state.vehicles, drivers.style, path[0]
     speed, ahead, follower = vehicles.speed, near.side_leader, near.side_follower
     own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
@@ -202,7 +202,8 @@ def changes(
     in_time = (here.end > 2 * speed + vehicles.length) | (here.move & moves.BINDING > 0) | under_way
     wanted = other.for_route & in_time | (by_choice | under_way) & leads_on
     in_turn = is_agent | (other.side == 1 - 2 * (state.tick & 1))
-    return materialise(wanted & safe & in_turn & (other.lane >= 0) & (drivers.leaving < 0))
+    could = safe & in_turn & (other.lane >= 0) & (drivers.leaving < 0)
+    return materialise(wanted & could), could
 
 
 def last_chance(

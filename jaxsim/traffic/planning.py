@@ -22,6 +22,7 @@ class Plan(NamedTuple):
     acceleration: Values
     room: Values  # metres in which it must be able to stop
     changes_lane: Flags
+    could_change: Flags
     beside: Beside
     around: Around
     path: sight.Path
@@ -39,10 +40,12 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     beside = lane_changes.beside(tables, state, drivers, path, is_agent)
     move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(beside.lane)
     around = lane_changes.around(tables, vehicles, path, beside, move)
-    changes = lane_changes.changes(
+    changes, could_change = lane_changes.changes(
         tables, state, drivers, path, beside, move, around, cruise, is_agent
     )
-    moving_over = changes | (drivers.leaving >= 0)
+    # An agent that has just crossed one line must get clear of it before it can cross the next.
+    between_changes = is_agent & beside.overlaps & (beside.side == -moves.side(path[0].move))
+    moving_over = changes | (drivers.leaving >= 0) | between_changes
     room, lane_end = lane_changes.last_chance(vehicles, drivers, path, moving_over, is_agent)
 
     leader = around.leader
@@ -67,7 +70,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     push = jnp.minimum(push, following.stopping(style, speed, room))
     push = jnp.clip(push, -vehicles.max_braking, vehicles.max_acceleration)
     drivers = _remembered(state, drivers, path, free, halted, is_agent)
-    return Plan(materialise(push), room, changes, beside, around, path, drivers)
+    return Plan(materialise(push), room, changes, could_change, beside, around, path, drivers)
 
 
 def _remembered(
