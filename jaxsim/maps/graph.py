@@ -173,9 +173,10 @@ class LaneGraph:
         )
         return moved, origin
 
-    def digest(self) -> str:
-        """A hash of everything that the graph holds."""
-        rules = (self.connections, self.signals, self.crossings, self.vehicle_class)
+    def digest(self, programs: bool = True) -> str:
+        """A hash of everything that the graph holds, or of all but the signals' `programs`."""
+        signals = self.signals if programs else len(self.signals)
+        rules = (self.connections, signals, self.crossings, self.vehicle_class)
         layout = (self.left_hand, self.origin, self.omitted_roads)
         content = hashlib.sha256(repr((layout, rules)).encode())
         items: tuple[Lane | Junction, ...] = (*self.lanes, *self.junctions)

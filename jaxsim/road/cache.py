@@ -6,7 +6,7 @@ import os
 import tempfile
 import typing
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import Tables
 
 Arrays = dict[str, np.ndarray]
+SIGNAL_TABLES = ("programs", "phases", "lights")
 
 
 def cache_folder() -> Path:
@@ -24,26 +25,46 @@ def cache_folder() -> Path:
 
 
 def compiled(graph: LaneGraph, digest: str) -> Tables:
-    """The tables of a graph in local coordinates, whose digest is given."""
+    """The tables of a graph in local coordinates, whose digest is given.
 
-    def build() -> Arrays:
+    Signal programs have an entry of their own, so a map that is retimed is not compiled again.
+    """
+
+    def everything() -> dict[str, typing.Any]:
         from jaxsim.road.compiler import compile_tables
 
+        return vars(compile_tables(graph))
+
+    def programs() -> dict[str, typing.Any]:
+        from jaxsim.road.compiler.signals import signal_tables
+
+        return signal_tables(graph)
+
+    layout = graph.digest(programs=False) if graph.signals else digest
+    tables = _tables(f"maps/{layout[:32]}", Tables.__dataclass_fields__, everything)
+    if graph.signals:
+        tables |= _tables(f"signals/{digest[:32]}", SIGNAL_TABLES, programs)
+    return Tables(**tables)
+
+
+def _tables(
+    entry: str, names: Iterable[str], build: Callable[[], dict[str, typing.Any]]
+) -> dict[str, typing.Any]:
+    def flat() -> Arrays:
         return {
             f"{name}.{column}": values
-            for name, table in vars(compile_tables(graph)).items()
+            for name, table in build().items()
             for column, values in vars(table).items()
         }
 
-    kinds = typing.get_type_hints(Tables)
+    hints = typing.get_type_hints(Tables)
+    kinds = {name: hints[name] for name in names}
     columns = [f"{name}.{x}" for name, kind in kinds.items() for x in kind.__dataclass_fields__]
-    arrays = stored(f"maps/{digest[:32]}-{source_version()}", columns, build)
-    return Tables(
-        **{
-            name: kind(**{x: arrays[f"{name}.{x}"] for x in kind.__dataclass_fields__})
-            for name, kind in kinds.items()
-        }
-    )
+    arrays = stored(f"{entry}-{source_version()}", columns, flat)
+    return {
+        name: kind(**{x: arrays[f"{name}.{x}"] for x in kind.__dataclass_fields__})
+        for name, kind in kinds.items()
+    }
 
 
 def stored(entry: str, names: list[str], build: Callable[[], Arrays]) -> Arrays:
