@@ -12,6 +12,8 @@ import pytest
 import shapely
 
 import jaxsim
+from jaxsim.road.catalogue import Catalogue
+from jaxsim.road.tables import concatenate
 
 SUMO = Path(__file__).resolve().parents[2] / "shared" / "maps" / "sumo"
 NETS = sorted(path.relative_to(SUMO).as_posix() for path in SUMO.glob("*/*.net.xml*"))
@@ -68,6 +70,25 @@ def road_of(name):
         return jaxsim.load_map(crossroads())
     source = name if name in BUILTIN else SUMO / name
     return jaxsim.load_map(source, vehicle_class=vehicle_class(name))
+
+
+def among(name, names=NETS):
+    """One RoadMap for all of `names`, so that a query compiles once for them; and this map's index
+    and first lane in it. A map that is not one of them stays alone."""
+    names = tuple(names) if name in names else (name,)
+    index = names.index(name)
+    return _joined(names), index, sum(len(road_of(x).lane_ids) for x in names[:index])
+
+
+@cache
+def _joined(names):
+    """As `load_map` joins maps, without reading them again."""
+    roads = [road_of(name) for name in names]
+    if len(roads) == 1:
+        return roads[0]
+    tables = concatenate([jax.device_get(road.tables) for road in roads])
+    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
+    return jaxsim.RoadMap(jax.device_put(tables), Catalogue(graphs, origins, str(names), tables))
 
 
 def crossroads(centre=(0.0, 0.0), left_hand=False, lanes=2):
@@ -147,6 +168,10 @@ def play(env, state, actions):
         env, state, actions if isinstance(actions, dict) else jnp.asarray(actions)
     )
     return jax.device_get((states.replace(key=None), steps))
+
+
+def random_actions(env, steps):
+    return jax.device_get(jax.vmap(env.sample_action)(jax.random.split(KEY, steps)))
 
 
 def repeat(action, steps, *batch):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from operator import itemgetter
 
 import jax
 import numpy as np
@@ -60,35 +61,35 @@ def test_traces_once_whatever_the_params_and_the_copy_of_the_map():
     assert len(traces) == 1
 
 
-@pytest.mark.parametrize("space", SPACES)
-def test_batched_equals_unbatched(space):
-    env = jaxsim.make(support.road_of("crossroads"), num_agents=12, action=space)
+def in_every_space(count):
+    return {space: {"count": count, "action": space} for space in SPACES}
+
+
+def test_batched_equals_unbatched():
+    env = jaxsim.make(support.road_of("crossroads"), groups=in_every_space(12))
     batch = jaxsim.VecEnv(env, 3)
-    actions = jax.vmap(batch.sample_action)(jax.random.split(KEY, 25))
+    actions = support.random_actions(batch, 25)
     state, _ = batch.reset(KEY)
     together = support.play(batch, state, actions)
     assert not together[0].done.any()
     reset = jax.jit(env.reset)
     for world, key in enumerate(jax.random.split(KEY, 3)):
-        alone = support.play(env, reset(key)[0], actions[:, world])
-        assert_trees_close(
-            alone, jax.tree.map(lambda x, world=world: x[:, world], together), atol=1e-3
-        )
+        own, expected = jax.tree.map(itemgetter(np.s_[:, world]), (actions, together))
+        assert_trees_close(support.play(env, reset(key)[0], own), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("space", SPACES)
-def test_runs_with_x64_and_old_style_keys(space):
-    env = jaxsim.make("figure-eight", num_agents=2, action=space)
+def test_runs_with_x64_and_old_style_keys():
+    specs = jaxsim.make("figure-eight", groups=in_every_space(2)).action_spec
     with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
-        batch = jaxsim.VecEnv(
-            jaxsim.make("figure-eight", num_agents=2, action=space), 2, space == "lane"
-        )
-        start = batch.reset(jax.random.PRNGKey(0), {"x": [20.0, np.nan], "y": -1.75})
+        batch = jaxsim.VecEnv(jaxsim.make("figure-eight", groups=in_every_space(2)), 2)
+        x = [20.0, np.nan, 28.0, np.nan, 36.0, np.nan]
+        start = batch.reset(jax.random.PRNGKey(0), {"x": x, "y": -1.75})
         action = jax.eval_shape(batch.autopilot, start[0])
-        after = jax.eval_shape(batch.step, start[0], action)
-        assert after == jax.eval_shape(lambda: start)
-        assert {x.dtype.itemsize for x in jax.tree.leaves(after)} == {1, 4}
-        assert action.dtype == env.action_spec.dtype
+        assert all(action[space].dtype == specs[space].dtype for space in SPACES)
+        for respawn in (False, True):
+            after = jax.eval_shape(batch.replace(respawn=respawn).step, start[0], action)
+            assert after == jax.eval_shape(lambda: start)
+            assert {x.dtype.itemsize for x in jax.tree.leaves(after)} == {1, 4}
 
 
 FINGERPRINT = """

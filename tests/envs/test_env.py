@@ -51,7 +51,7 @@ def test_a_start_can_fix_some_agents_and_draw_the_rest(env):
 
 
 def test_a_chosen_position_faces_along_its_lane():
-    env = jaxsim.make(support.road_of("crossroads"))
+    env = jaxsim.make(support.road_of("crossroads"), sensors=[])
     assert env.reset(KEY, {"x": 1.75, "y": 50})[0].vehicles.heading[0] == pytest.approx(np.pi / 2)
     for start, cause in (
         ({"x": 1}, "both x and y"),
@@ -90,13 +90,17 @@ def test_users_can_bring_a_reward_term():
         return jnp.abs(action[:, 0]) + after.agents.speed - before.agents.speed
 
     env = jaxsim.make(
-        "straight", action="continuous", reward_terms={"effort": effort}, reward={"effort": -2}
+        "straight",
+        action="continuous",
+        sensors=[],
+        reward_terms={"effort": effort},
+        reward={"effort": -2},
     )
     _, ts = env.step(env.reset(KEY)[0], np.float32([[0.5, 0]]))
     assert ts.reward_terms["effort"][0] == pytest.approx(-2 * (0.5 + 0.15), abs=1e-4)
-    env = jaxsim.make("straight", reward_terms={"odd": lambda *_: jnp.zeros(3)})
+    env = jaxsim.make("straight", sensors=[], reward_terms={"odd": lambda *_: jnp.zeros(3)})
     with pytest.raises(jaxsim.InputError, match=r"'odd' gave shape \(3,\)"):
-        env.step(env.reset(KEY)[0], env.sample_action(KEY))
+        jax.eval_shape(lambda: env.step(env.reset(KEY)[0], env.sample_action(KEY)))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ def env():
 
 
 def coast(env, **start):
+    start = {"heading": np.nan, "speed": np.nan} | start  # one structure, so one compiled reset
     return play(env, env.reset(KEY, start)[0], repeat(COAST, 80))
 
 
@@ -59,22 +60,29 @@ def test_not_moving_needs_the_whole_time(env):
     assert not coast(env, x=30, y=-1.75, speed=0.2)[1].events.not_moving.any()
 
 
-@pytest.mark.parametrize(
-    "event", ["collision", "off_road", "on_shoulder", "wrong_way", "not_moving"]
-)
-def test_each_event_ends_the_episode_only_if_set_to(event):
-    names = list(jaxsim.Events.__dataclass_fields__)
-    ends = {name: name == event for name in names}
-    env = jaxsim.make(
+def ending_on(event):
+    ends = {name: name == event for name in jaxsim.Events.__dataclass_fields__}
+    return jaxsim.make(
         "straight", num_agents=6, action="continuous", ends=ends, not_moving_time=0.1, sensors=[]
     )
+
+
+@pytest.fixture(scope="module")
+def one_of_each():
     start = jaxsim.Start(
         x=[10, 30, 50, 70, 90, 11],
         y=[0, 9, 5, 0, 0, 0],
         heading=[0, 0, 0, 3, 0, 0],
         speed=[1, 1, 1, 1, 0, 1],
     )
-    _, ts = env.step(env.reset(KEY, start)[0], np.zeros((6, 2)))
+    return ending_on("collision").reset(KEY, start)[0]
+
+
+@pytest.mark.parametrize(
+    "event", ["collision", "off_road", "on_shoulder", "wrong_way", "not_moving"]
+)
+def test_each_event_ends_the_episode_only_if_set_to(one_of_each, event):
+    _, ts = ending_on(event).step(one_of_each, np.zeros((6, 2)))
     assert np.diag(jax.tree.leaves(ts.events)[:5]).all()
     assert ts.terminated.tolist() == getattr(ts.events, event).tolist() == (~ts.active).tolist()
 
@@ -87,7 +95,7 @@ def test_slow_progress_is_smooth_across_the_end_of_a_lane(env):
 
 def test_reward_terms_have_their_stated_values_and_add_up(env):
     state, _ = env.reset(KEY, {"x": 30, "y": -1.25, "heading": 0, "speed": 20})
-    _, ts = env.step(state, np.float32([[-1, 0]]))
+    ts = jax.tree.map(lambda x: x[0], play(env, state, repeat([-1.0, 0.0], 80))[1])
     expected = dict.fromkeys(ts.reward_terms, 0) | {
         "progress": 1.96,
         "speeding": -2 * (19.2 - 13.89) * 0.1,

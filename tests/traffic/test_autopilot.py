@@ -1,3 +1,5 @@
+from functools import cache
+
 import jax
 import numpy as np
 import pytest
@@ -11,40 +13,63 @@ SPACES = ["continuous", "discrete", "lane"]
 
 @pytest.mark.parametrize("space", SPACES)
 def test_a_crowd_drives_the_loop_with_no_event(space):
-    vehicles, events = on_autopilot(jaxsim.make("loop", num_agents=24, action=space), 8, 400)
+    env = jaxsim.make("loop", num_agents=24, action=space, sensors=[])
+    vehicles, events = on_autopilot(env, 8, 400)
     assert not any(happened.any() for happened in jax.tree.leaves(events))
     assert (vehicles.speed / vehicles.speed_limit).mean() > 0.65
     assert (vehicles.speed < vehicles.speed_limit + 0.2).all()
 
 
+@cache
+def scenes():
+    """Each space has three agents, on roads of its own: one that comes up fast, one that is held
+    still ahead of it, and one in a lane that ends. They share a world, and so a compiled step."""
+    builder, poses = jaxsim.RoadBuilder(), []
+    for number, space in enumerate(SPACES):
+        y = 400 * number
+        builder.road(f"{space} single", (0, y), speed_limit=30).straight(2000)
+        builder.road(f"{space} wide", (0, y + 200), lanes=3).straight(250)
+        builder.road(f"{space} narrow", (250, y + 196.5)).straight(500)
+        builder.connect(f"{space} wide", f"{space} narrow")
+        poses += [(20, y, 30), (320, y, 0), (20, y + 203.5, 12)]
+    groups = {space: {"count": 3, "action": space} for space in SPACES}
+    env = jaxsim.make(builder.build(), groups=groups, sensors=[])
+    x, y, speed = np.transpose(poses)
+
+    @jax.jit
+    def rollout(env):
+        def step(state, _):
+            state, ts = env.step(state, env.autopilot(state))
+            for _, standing, _ in env.groups.values():
+                state = env.place(state, standing, x=320, speed=0)
+            return state, (state.vehicles, ts)
+
+        start, _ = env.reset(support.KEY, jaxsim.Start(x=x, y=y, speed=speed))
+        return jax.lax.scan(step, start, length=300)[1]
+
+    return env, *jax.device_get(rollout(env))
+
+
 @pytest.mark.parametrize("space", SPACES)
 def test_it_stops_behind_a_standing_car(space):
-    builder = jaxsim.RoadBuilder()
-    builder.road("single", speed_limit=30).straight(2000)
-    env = jaxsim.make(builder.build(), num_agents=2, action=space)
-    state, _ = env.reset(support.KEY, jaxsim.Start(x=[20, 320], y=0, speed=[30, 0]))
-    for _ in range(300):
-        state, ts = env.step(state, env.autopilot(state))
-        state = env.place(state, 1, x=320, speed=0)
-    assert ts.active.all() and state.vehicles.speed[0] < 0.1
-    assert 1 < 320 - state.vehicles.x[0] - 4.6 < 8
+    env, vehicles, ts = scenes()
+    follower, standing, _ = env.groups[space]
+    assert ts.active[-1, [follower, standing]].all() and vehicles.speed[-1, follower] < 0.1
+    assert 1 < 320 - vehicles.x[-1, follower] - 4.6 < 8
 
 
 @pytest.mark.parametrize("space", SPACES)
 def test_it_leaves_a_lane_that_ends(space):
-    builder = jaxsim.RoadBuilder()
-    builder.road("wide", lanes=3).straight(250)
-    builder.road("narrow", (250, -3.5)).straight(500)
-    builder.connect("wide", "narrow")
-    env = jaxsim.make(builder.build(), action=space)
-    vehicles, events = on_autopilot(env, 1, 300, jaxsim.Start(x=20, y=3.5, speed=12))
-    assert env.road.lane_ids[vehicles.lane[0, -1, 0]] == "narrow_0" and not events.on_shoulder.any()
+    env, vehicles, ts = scenes()
+    agent = env.groups[space][2]
+    assert env.road.lane_ids[vehicles.lane[-1, agent]] == f"{space} narrow_0"
+    assert not ts.events.on_shoulder[:, agent].any()
 
 
 @pytest.mark.parametrize("space", ["continuous", "lane"])
 def test_every_turn_of_a_junction_is_driven_with_no_event(space):
     road = road_of("crossroads")
-    vehicles, events = on_autopilot(jaxsim.make(road, action=space), 512, 200)
+    vehicles, events = on_autopilot(jaxsim.make(road, action=space, sensors=[]), 512, 200)
     assert not any(happened.any() for happened in jax.tree.leaves(events))
     in_junction = np.asarray(road.tables.lanes.in_junction)
     assert set(np.flatnonzero(in_junction)) <= set(vehicles.lane.ravel())
