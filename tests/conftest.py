@@ -5,14 +5,12 @@ import jax
 import pytest
 
 # Nearly all the suite's time is compiling, and on jax 0.10 these flags cut that to a third.
-# They are in the environment too, for the processes that tests start.
-QUICK = "jax_disable_most_optimizations"
-if jax.__version_info__ < (0, 11) and "XLA_FLAGS" not in os.environ:
-    os.environ["XLA_FLAGS"] = (
-        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version_info__ < (0, 11):
+    quick = (
+        "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 "
+        "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
     )
-    os.environ[QUICK.upper()] = "1"
-    jax.config.update(QUICK, True)
+    os.environ.setdefault("XLA_FLAGS", quick)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(200_000, 50, 100)  # traces are millions of objects, which each collection walks
 
@@ -63,12 +61,3 @@ def lax_promotion():
     """optax raises floats to integer powers, which strict promotion forbids."""
     with jax.numpy_dtype_promotion("standard"):
         yield
-
-
-@pytest.fixture
-def optimised():
-    """Compiles as a user's process does: twice as slowly, for a test whose time is in running."""
-    before = jax.config.read(QUICK)
-    jax.config.update(QUICK, False)
-    yield
-    jax.config.update(QUICK, before)

@@ -1,3 +1,4 @@
+import jax
 import pytest
 
 import jaxsim
@@ -9,7 +10,7 @@ from tests.support import KEY, write
 
 @pytest.mark.parametrize("name", sorted(config.shipped("envs")))
 def test_every_built_in_scenario_starts(name):
-    assert jaxsim.make(name).reset(KEY)[1].active.all()
+    assert jax.jit(lambda env: env.reset(KEY)[1].active)(jaxsim.make(name)).all()
 
 
 def test_the_loop_file_spells_out_the_real_defaults(tmp_path):

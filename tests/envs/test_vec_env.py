@@ -7,11 +7,7 @@ import shapely
 
 import jaxsim
 from tests import support
-from tests.support import KEY, assert_trees_close, play, repeat
-
-
-def random_actions(batch, steps):
-    return jax.vmap(batch.sample_action)(jax.random.split(KEY, steps))
+from tests.support import KEY, assert_trees_close, play, random_actions, repeat
 
 
 def closest_gap(shapes):
@@ -20,7 +16,7 @@ def closest_gap(shapes):
 
 
 def test_a_world_restarts_on_the_next_step_with_a_fresh_start():
-    batch = jaxsim.VecEnv(jaxsim.make("loop", num_agents=2, max_steps=3), 16)
+    batch = jaxsim.VecEnv(jaxsim.make("loop", num_agents=2, max_steps=3, sensors=[]), 16)
     states, ts = play(batch, batch.reset(KEY)[0], repeat([6, 6], 12, 16, 2))
     for flag, pattern in (
         (ts.truncated, [0, 0, 1, 0]),
@@ -34,7 +30,7 @@ def test_a_world_restarts_on_the_next_step_with_a_fresh_start():
 
 
 def test_without_respawn_an_agent_waits_for_its_world():
-    batch = jaxsim.VecEnv(jaxsim.make("straight", num_agents=2, max_steps=4), 1)
+    batch = jaxsim.VecEnv(jaxsim.make("straight", num_agents=2, max_steps=4, sensors=[]), 1)
     state, _ = batch.reset(KEY, {"x": [10, 50], "y": [20, 0]})
     _, ts = play(batch, state, repeat([3, 6], 5, 1, 2))
     assert ts.active[:, 0].tolist() == [[0, 1], [0, 1], [0, 1], [0, 0], [1, 1]]
@@ -42,7 +38,8 @@ def test_without_respawn_an_agent_waits_for_its_world():
 
 
 def test_respawn_restarts_agents_alone_at_once_and_only_where_there_is_room():
-    batch = jaxsim.VecEnv(jaxsim.make("loop", num_agents=24, max_steps=40), 8, respawn=True)
+    env = jaxsim.make("loop", num_agents=24, max_steps=40, sensors=[])
+    batch = jaxsim.VecEnv(env, 8, respawn=True)
     states, ts = play(batch, batch.reset(KEY)[0], random_actions(batch, 150))
     ended = ts.terminated | ts.truncated
     assert ended.sum() > 500 and ts.first[1:][ended[:-1]].mean() > 0.95
@@ -58,7 +55,7 @@ def test_respawn_restarts_agents_alone_at_once_and_only_where_there_is_room():
 def test_an_agent_waits_inactive_until_there_is_room():
     builder = jaxsim.RoadBuilder()
     builder.road("stub").straight(16)
-    batch = jaxsim.VecEnv(jaxsim.make(builder.build(), num_agents=2, respawn=True), 1)
+    batch = jaxsim.VecEnv(jaxsim.make(builder.build(), num_agents=2, respawn=True, sensors=[]), 1)
     state, _ = batch.reset(KEY, {"x": [8, 8], "y": [0, 30]})  # the first blocks both slots
     states, ts = play(
         batch, state, np.concatenate([repeat([3, 6], 5, 1, 2), repeat([6, 6], 20, 1, 2)])
@@ -78,16 +75,17 @@ def test_ten_thousand_dense_resets(name):
     cars = jax.device_get(state.vehicles)
     assert ts.active.all() and ts.first.all() and cars.speed.mean() > 3
 
-    poses, slot = np.unique(
-        np.c_[cars.x.ravel(), cars.y.ravel(), cars.heading.ravel()], axis=0, return_inverse=True
+    _, first, slot = np.unique(
+        (cars.x + 1j * cars.y).ravel(), return_index=True, return_inverse=True
     )
     assert np.diff(np.sort(slot.reshape(-1, agents))).all()
-    shapes = support.boxes(*poses.T, 4.6, 1.8)
+    assert (cars.heading.ravel() == cars.heading.flat[first][slot]).all()
+    shapes = support.boxes(*(x.flat[first] for x in (cars.x, cars.y, cars.heading)), 4.6, 1.8)
     assert closest_gap(shapes) > 0.5
     paved = shapely.union_all(support.exact_surface(road.graphs[0])).buffer(0.06)
     assert shapely.contains_xy(paved, shapely.get_coordinates(shapes)).all()
 
-    some = jax.tree.map(lambda x: x[:400], state)
+    some = jax.tree.map(lambda x: x[:400], jax.device_get(state))
     states, ts = play(jaxsim.VecEnv(env, 400), some, repeat([0, 0], 50, 400, agents))
     assert not ts.terminated.any() and not states.vehicles.speed[-1].any()
 
@@ -109,13 +107,15 @@ def test_reset_where_touches_only_the_chosen_worlds():
         state.vehicles.x[mask, 0].tolist() == [11, 14] and ts.first[:, 0].tolist() == mask.tolist()
     )
     assert not state.tick[mask].any() and not ts.reward[mask].any()
-    assert_trees_close(*(jax.tree.map(lambda x: x[1:3], pair) for pair in (after, before)))
+    assert_trees_close(
+        *(jax.tree.map(lambda x: x[1:3], jax.device_get(pair)) for pair in (after, before))
+    )
     with pytest.raises(jaxsim.InputError, match=r"bool\[4\]"):
         batch.reset_where(*before, mask[:2])
 
 
 def test_params_can_differ_between_worlds():
-    batch = jaxsim.VecEnv(jaxsim.make("straight"), 3)
+    batch = jaxsim.VecEnv(jaxsim.make("straight", sensors=[]), 3)
     lengths = np.array([[3, 3], [4, 5], [6, 6]])
     batch = batch.replace(
         params=batch.params.replace(reward={"progress": [0, 1, 2]}, vehicle={"length": lengths})

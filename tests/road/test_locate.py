@@ -27,7 +27,9 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
     )
     angle = random.uniform(0, 2 * np.pi, len(lane))
     xy = centre + radius[:, None] * np.c_[np.cos(angle), np.sin(angle)]
-    at, points = located(road, xy), shapely.points(xy)
+    several, map, first_lane = support.among(name)
+    at, points = located(several, xy, map), shapely.points(xy)
+    at = at.replace(lane=at.lane - first_lane)
 
     lines = support.centrelines(graph)
     real = shapely.STRtree(lines[[not x.seam for x in graph.lanes]])

@@ -1,6 +1,7 @@
 """Lane identity, for cars that are moved exactly along each connection of real maps."""
 
 from itertools import compress
+from math import ceil
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,11 @@ from jaxsim.road.levels import on_different_levels
 from tests import support
 from tests.support import KEY, NETS, needs_maps, road_of
 
-STEPS = 120
+STEPS, CARS_AT_ONCE = 120, 32
 
 
-@jax.jit
-def tracked(road, first_lane, first_s, poses):
+@jax.jit(static_argnames="hops")
+def _tracked(road, map, hops, first_lane, first_s, poses):
     def one(lane, s, poses):
         def step(carry, pose):
             position, last = carry
@@ -28,7 +29,7 @@ def tracked(road, first_lane, first_s, poses):
             )
             next_lane = paths.straight_on(road.tables)  # often not the way that the car goes
             position, lapses = tracking.track(
-                road.tables, position, moved, facing, 0, next_lane, road.hops(7)
+                road.tables, position, moved, facing, map, next_lane, hops
             )
             return (position, pose), (position, lapses.against_traffic)
 
@@ -36,6 +37,16 @@ def tracked(road, first_lane, first_s, poses):
         return jax.lax.scan(step, (start, poses[0]), poses)[1]
 
     return jax.vmap(one)(first_lane, first_s, poses)
+
+
+def tracked(name, lanes, s, poses):
+    """The maps share one RoadMap and one batch size, but each has its own bound on the hops."""
+    several, map, first_lane = support.among(name)
+    cars, hops = len(lanes), road_of(name).hops(7)
+    batches = np.resize(np.arange(cars), (ceil(cars / CARS_AT_ONCE), CARS_AT_ONCE))
+    found = [_tracked(several, map, hops, lanes[x] + first_lane, s[x], poses[x]) for x in batches]
+    at, against = jax.tree.map(lambda *parts: np.concatenate(parts)[:cars], *found)
+    return at.replace(lane=np.where(at.lane < 0, at.lane, at.lane - first_lane)), against
 
 
 def connections(graph):
@@ -69,9 +80,7 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
     possible = (np.abs(np.diff(np.unwrap(poses[..., 2]))) < 0.6 * metres).all(axis=1)
     assert possible.mean() > 0.6
     chains, poses, first_s = list(compress(chains, possible)), poses[possible], first_s[possible]
-    at, against = jax.device_get(
-        tracked(road, np.int32([x[0] for x in chains]), np.float32(first_s), poses)
-    )
+    at, against = tracked(name, np.int32([x[0] for x in chains]), first_s, poses)
 
     # An exit ramp can still overlap the main road at the end, and then either lane is right.
     assert (at.lane[:, -1] == [chain[-1] for chain in chains]).mean() > 0.99
@@ -85,18 +94,19 @@ def test_a_car_follows_every_connection_and_never_faces_the_wrong_way(name):
         assert np.isin(exit[lanes], branches).all(), [graph.lanes[i].id for i in chain]
 
 
-@pytest.mark.parametrize("height", [0, 6], ids=["inferred", "given"])
-def test_an_overpass_keeps_lanes_and_collisions_apart(height):
-    env = jaxsim.make(support.overpass(height), num_agents=4, action="continuous", max_steps=40)
+@pytest.mark.parametrize("map", [0, 1], ids=["height inferred", "height given"])
+def test_an_overpass_keeps_lanes_and_collisions_apart(map):
+    maps = [support.overpass(0), support.overpass(6)]
+    env = jaxsim.make(maps, num_agents=4, action="continuous", max_steps=40)
     slope = np.arctan2(3, 4)
     # 0 and 1 reach the crossing together. 2 and 3 meet head on beneath the bridge.
     start = jaxsim.Start(
         x=[-20, -16, -20, 20], y=[-1.75, -12, 5.25, 5.25], heading=[0, slope, 0, np.pi], speed=10
     )
-    state, _ = env.reset(KEY, start)
+    state, _ = env.reset(KEY, start.replace(map=map))
     states, ts = support.play(env, state, support.repeat([0.0, 0.0], 40, 4))
     for agent, lane in enumerate(["under_1", "over_0"]):
-        assert {env.road.lane_ids[i] for i in states.vehicles.lane[:, agent]} == {lane}
+        assert set(states.vehicles.lane[:, agent]) == {env.road.lane_index(lane, map)}
     shapes = support.boxes_of(states.vehicles)
     assert shapely.intersects(shapes[:, 0], shapes[:, 1]).any()
     assert ts.events.collision.any(axis=0).tolist() == [False, False, True, True]

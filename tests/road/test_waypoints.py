@@ -10,12 +10,12 @@ from tests.support import BUILTIN, NETS, road_of
 
 
 @jax.jit(static_argnames=("method", "count", "spacing"))
-def _paths(road, poses, route, method, count, spacing):
-    return jax.vmap(lambda p: getattr(road, method)(*p, count, spacing, route=route))(poses)
+def _paths(road, poses, map, route, method, count, spacing):
+    return jax.vmap(lambda p: getattr(road, method)(*p, count, spacing, map, route=route))(poses)
 
 
-def paths(road, poses, count=32, spacing=1.0, route=None, method="waypoints"):
-    return jax.device_get(_paths(road, np.float32(poses), route, method, count, spacing))
+def paths(road, poses, count=32, spacing=1.0, route=None, method="waypoints", map=0):
+    return jax.device_get(_paths(road, np.float32(poses), map, route, method, count, spacing))
 
 
 def names(road, lanes):
@@ -29,7 +29,11 @@ def test_every_waypoint_is_right_or_masked(name):
     (graph,) = road.graphs
     long_enough = [i for i, lane in enumerate(graph.lanes) if lane.length > 0.5 and not lane.seam]
     _, xy, heading = support.points_on_lanes(graph, 300, np.random.default_rng(2), long_enough)
-    found, lines = paths(road, np.c_[xy, heading]), support.centrelines(graph)
+    # Only beside maps on which a path crosses as many lanes, so that each keeps its own bound.
+    alike = [net for net in NETS if road_of(net).hops(31) == road.hops(31)]
+    several, index, first_lane = support.among(name, alike)
+    found, lines = paths(several, np.c_[xy, heading], map=index), support.centrelines(graph)
+    found = found.replace(lane=found.lane - first_lane)
     successors = np.asarray(road.tables.lanes.successors)
     assert found.valid[:, 0].all()
     assert np.quantile(np.hypot(found.x[:, 0] - xy[:, 0], found.y[:, 0] - xy[:, 1]), 0.99) < 0.01
