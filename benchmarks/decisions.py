@@ -77,8 +77,8 @@ def measure(map: str, with_policy: bool) -> None:
     mean = statistics.mean(phases)
     print(
         f"{'with' if with_policy else 'without'} a policy: every tick {tick['every'] * 1e3:.2f} ms;"
-        f" together {tick['together'] / tick['every']:.2f} of that;"
-        f" staggered {mean / tick['every']:.2f}, slowest phase {max(phases) / mean:.2f}× the mean"
+        f" together {tick['together'] / tick['every']:.3f} of that;"
+        f" staggered {mean / tick['every']:.3f}, slowest phase {max(phases) / mean:.2f}× the mean"
     )
 
 

@@ -59,7 +59,7 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     defaults |= {"num_traffic": DEMAND_SLOTS} if given.get("demand") else {}
     if isinstance(groups := given.get("groups"), Mapping) and groups:
         counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
-        members = sum(int(count) for count in counts if str(count).isdecimal()) or 1
+        members = sum(int(count) for count in map(str, counts) if count.isdecimal()) or 1
         defaults["num_agents"] = members
         if "groups" in overrides and "num_agents" not in overrides:
             given["num_agents"] = members

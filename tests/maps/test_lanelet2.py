@@ -31,9 +31,9 @@ class Map:
         return self.ways.setdefault(drawn, (len(self.ways) + 1, given))[0]
 
     def relation(self, name, members, **given):
+        kinds = {int: "way", str: "relation"}
         listed = "".join(
-            f'<member type="{"way" if isinstance(x, int) else "relation"}" ref="{x}" role="{role}"/>'
-            for role, x in members
+            f'<member type="{kinds[type(x)]}" ref="{x}" role="{role}"/>' for role, x in members
         )
         self.relations.append(f'<relation id="{name}">{listed}{tags(given)}</relation>')
 

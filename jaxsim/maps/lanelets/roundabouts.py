@@ -46,6 +46,6 @@ def _shortest_loop(start: str, lanelets: Mapping[str, Lanelet]) -> tuple[str, ..
         for after in lanelets[at].successors:
             heapq.heappush(queue, (metres + lanelets[at].length, (*steps, after)))
         for side in (lanelets[at].left, lanelets[at].right) if behind else ():
-            if side in lanelets:
+            if side is not None and side in lanelets:
                 heapq.heappush(queue, (metres + CHANGE, (*behind, side)))
     return ()
