@@ -101,6 +101,10 @@ def drive(env: jaxsim.Env, keys: PRNGKeyArray, map: Int[Array, ""]) -> tuple[Tra
     return jax.tree.map(jnp.transpose, tracks), goals
 
 
+def one_by_one(whole: Track) -> list[Track]:
+    return [jax.tree.map(itemgetter((n, acted)), whole) for n, acted in enumerate(whole.acted)]
+
+
 def ending(track: Track) -> str:
     ends = {
         "off road": track.off_road,
@@ -151,9 +155,7 @@ def main() -> None:
     for index, (file, graph) in enumerate(zip(files, env.road.graphs, strict=True)):
         keys = jax.random.split(jax.random.key(options.seed), options.episodes)
         whole, goals = jax.device_get(drive(env, keys, jnp.int32(index)))
-        tracks = [
-            jax.tree.map(itemgetter((n, acted)), whole) for n, acted in enumerate(whole.acted)
-        ]
+        tracks = one_by_one(whole)
         counts = counted(graph, tracks)
         rate, metres = counts["success"] / len(tracks), route_lengths(survey, whole, goals).mean()
         shown = {"success": f"{rate:.1%}", "route m": f"{metres:.0f}"}

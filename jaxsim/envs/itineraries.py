@@ -20,6 +20,7 @@ from jaxsim.world import Stops
 
 GIVEN, DRAWN, AT_START = range(3)
 ROOM_TO_CHANGE = 45.0  # metres of road that a start needs, in case its route wants another lane
+AT_FULL_PACE = 0.8  # of the time limit; the rest is for gathering speed and for waiting
 OFF_THE_MAP = 10.0  # metres from every lane
 
 
@@ -86,7 +87,9 @@ def itineraries(
     total = (stops - endless) * [mission.laps for mission in missions]
     windows = None
     if prospects is not None and (source[:, 0] == DRAWN).any():
-        windows = np.stack([prospects.earliest(survey, seconds), prospects.latest], axis=1)
+        windows = np.stack(
+            [prospects.earliest(survey, AT_FULL_PACE * seconds), prospects.latest], axis=1
+        )
     return Itineraries(
         given=jax.device_put(goals.stops_at(survey, lane, s)),
         options=jnp.asarray(options),
@@ -177,7 +180,7 @@ def _merit_for_drawn(
     left = lanes.length[lane] - s
     merit = np.minimum((left + prospects.worth[lane]) / length[0], 1)
     cornered = (left < ROOM_TO_CHANGE) & ((lanes.left[lane] >= 0) | (lanes.right[lane] >= 0))
-    in_time = s[:, None] >= prospects.earliest(survey, seconds)[lane]
+    in_time = s[:, None] >= prospects.earliest(survey, AT_FULL_PACE * seconds)[lane]
     # Only a start far back on a long lane is to blame; otherwise the limit is meant to be short.
     in_time |= (left <= length[1])[:, None]
     possible = (in_time & (s[:, None] <= prospects.latest[lane])).any(axis=1)

@@ -22,7 +22,7 @@ class Prospects(NamedTuple):
     """What each lane's goals ask of a car that starts on it."""
 
     worth: Float[np.ndarray, " lanes"]  # metres of the worst route, less `NO_JUNCTION` for none
-    seconds: Float[np.ndarray, "lanes choices"]  # from the lane's end, at the limits
+    seconds: Float[np.ndarray, "lanes choices"]  # from the lane's end
     latest: Float[np.ndarray, "lanes choices"]  # `s` past the goal, or too late to change lanes
 
     def earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:

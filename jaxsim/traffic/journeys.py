@@ -16,15 +16,18 @@ class Journeys(NamedTuple):
     """From the end of a lane to the start of a road. With no way there, `metres` is infinite."""
 
     metres: Float[np.ndarray, " n"]
-    seconds: Float[np.ndarray, " n"]  # at the limits, with nothing to wait for
+    seconds: Float[np.ndarray, " n"]  # with nothing to wait for
     junction: Bool[np.ndarray, " n"]  # it passes one
     cramped: Bool[np.ndarray, " n"]  # it must change lanes where a car has no room to
     first_changes: Int[np.ndarray, " n"]  # that must be made before the end of the first lane
 
 
 def pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
-    """Seconds for each metre, at the limit."""
-    return 1 / np.maximum(survey.lanes.speed_limit, SLOWEST)
+    """Mean seconds for each metre, at the limit or at what the curves allow."""
+    first, curve_speed = survey.lanes.first_bin, survey.tables.bins.curve_speed
+    bins = np.diff(first, append=len(curve_speed))
+    speed = np.minimum(curve_speed, np.repeat(survey.lanes.speed_limit, bins))
+    return np.add.reduceat(1 / np.maximum(speed, SLOWEST), first, dtype=float) / bins
 
 
 def journeys(survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, " n"]) -> Journeys:

@@ -282,6 +282,11 @@ def test_real_scenarios_keep_their_centres_links_and_lights(name):
 
     elements = {element.get("id"): element for element in root.findall("lanelet")}
     centres = {key: (bound(x, "left") + bound(x, "right")) / 2 for key, x in elements.items()}
+    if name == "USA_Peach":  # two lanelets end in the junction, facing oncoming ones
+        assert graph.warnings[0].endswith(
+            "only paved, being dead ends or detours: 2 (43620, 43634)"
+        )
+        del centres["43620"], centres["43634"]
     assert checks.distance_to_lanes(graph, np.concatenate(list(centres.values()))).max() < 0.01
 
     lines = shapely.STRtree([shapely.LineString(lane.centreline) for lane in graph.lanes])
@@ -291,7 +296,7 @@ def test_real_scenarios_keep_their_centres_links_and_lights(name):
         return set(lines.query(place, "dwithin", 0.01).tolist())
 
     for key, element in elements.items():
-        for successor in element.findall("successor"):
+        for successor in (x for x in element.findall("successor") if x.get("ref") in centres):
             here = lanes_at(key, -0.2)
             onward = here.union(*(graph.lanes[lane].successors for lane in here))
             assert onward & lanes_at(successor.get("ref"), 0.2), key

@@ -258,10 +258,15 @@ def test_real_maps(name, left_hand):
 
     nodes = {x.get("id"): [float(tag(x, f"local_{k}")) for k in "xy"] for x in root.iter("node")}
     lines = {x.get("id"): [nodes[n.get("ref")] for n in x.iter("nd")] for x in root.iter("way")}
+    centres = shapely.MultiLineString([lane.centreline for lane in graph.lanes])
     for road in root.iterfind("relation/tag[@v='road']/.."):
+        if road.get("id") == "34411":  # it turns into a one-way road, against the traffic
+            assert "only paved, being dead ends or detours: 1 (34411)" in graph.warnings[0]
+            continue
         left, right = (
             shapely.LineString(lines[road.find(f"member[@role='{role}']").get("ref")])
             for role in ("left", "right")
         )
         across = shapely.shortest_line(left.interpolate(0.5, normalized=True), right)
-        assert checks.distance_to_lanes(graph, across.centroid.coords) < 0.1, road.get("id")
+        ours = shapely.get_point(shapely.shortest_line(across.centroid, centres), 1)
+        assert abs(ours.distance(left) - ours.distance(right)) / 2 < 0.1, road.get("id")

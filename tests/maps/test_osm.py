@@ -1,11 +1,11 @@
 import re
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
 
 from jaxsim.errors import InputError
 from jaxsim.maps import netconvert, osm, read_map
+from jaxsim.maps.faults import faults
 from tests.maps.lanelet_checks import SHARED, needs_shared
 
 needs_netconvert = pytest.mark.skipif(not find_spec("sumo"), reason="eclipse-sumo is absent")
@@ -100,7 +100,4 @@ def test_bad_input_names_the_element(read, old, new, message):
 def test_real_extracts(name, vehicle_class, signals):
     graph = read_map(SHARED / "osm" / f"{name}.osm", vehicle_class=vehicle_class)
     assert (len(graph.signals), graph.left_hand) == (signals, False)
-    for lane in (lane for lane in graph.lanes if lane.length > 1):
-        for following in (graph.lanes[i] for i in lane.successors if graph.lanes[i].length > 1):
-            leaving, arriving = np.diff([lane.centreline[-2:], following.centreline[:2]], axis=1)
-            assert leaving[0] @ arriving[0] > 0, lane.id
+    assert not any("points the other way" in fault for fault in faults(graph))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxsim
+from benchmarks import every_map
 from tests import support
 from tests.support import needs_maps, on_autopilot, road_of
 
@@ -90,3 +91,22 @@ def test_real_maps_are_driven_with_no_event():
     vehicles, events = on_autopilot(env, 2000, 500, {"map": np.arange(2000) // 500})
     assert not events.off_road.any() and not events.wrong_way.any()
     assert ((vehicles.speed / vehicles.speed_limit).reshape(4, -1).mean(axis=1) > 0.6).all()
+
+
+@needs_maps
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_drawn_missions_are_completed_on_the_awkward_maps_of_each_format():
+    names = [
+        "sumo/spreewaldring/spreewaldring.net.xml",  # a long, winding lane under a high limit
+        "lanelet2/kashiwanoha.osm",  # tight corners
+        "commonroad/USA_Lanker-1_1_T-1.xml",  # little room to change lanes
+        "opendrive/od_merge_lane_offset.xodr",  # tapers
+    ]
+    env, files = every_map.shared_env([support.SUMO.parent / name for name in names], 0)
+    assert len(files) == len(names)
+    for index, graph in enumerate(env.road.graphs):
+        keys = jax.random.split(support.KEY, 200)
+        whole, _ = jax.device_get(every_map.drive(env, keys, np.int32(index)))
+        counts = every_map.counted(graph, every_map.one_by_one(whole))
+        assert counts["success"] >= 190, names[index]
+        assert not counts["off road"] and not counts["wrong way"], names[index]
