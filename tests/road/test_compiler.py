@@ -98,6 +98,17 @@ def test_a_surface_whose_cracks_close_into_a_crossed_outline_is_repaired():
     assert paved.is_valid and paved.symmetric_difference(exact).area < 0.002 * exact.area
 
 
+def test_a_town_paved_by_districts_is_the_town_paved_whole(monkeypatch):
+    graph, _ = read_map("town:3").recentred()
+    monkeypatch.setattr(surface, "DISTRICT", 10**9)
+    whole = surface.drivable_area(graph, Centrelines(graph))
+    monkeypatch.setattr(surface, "DISTRICT", 10)
+    parts = surface.drivable_area(graph, Centrelines(graph))
+    assert not parts.equals_exact(whole, 0)
+    assert parts.is_valid and len(parts.interiors) == len(whole.interiors)
+    assert whole.buffer(0.01).covers(parts) and parts.buffer(0.01).covers(whole)
+
+
 def test_overpasses_do_not_depend_on_how_the_searches_are_batched(monkeypatch):
     graph = read_map("figure-eight")
     bridges = graph_of([[(x, -60), (x + 30, 60)] for x in (-30, 40)]).lanes

@@ -1,5 +1,7 @@
 """The drivable surface: one exact outline, and the edges of it that pass through each cell."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import shapely
 from jaxtyping import Float, Shaped
@@ -15,6 +17,9 @@ CRACK = 0.15  # metres; old SUMO nets leave 0.1 m between lanes, which is not of
 POTHOLE = 5.0  # m²; a smaller hole, as between two lanes round a sharp corner, is no island
 TOLERANCE = 0.003  # metres that simplifying may move the outline
 ROUNDING = 0.002  # metres by which float32 can misplace a point across a cell's border
+DISTRICT, THREADS = 2000, 2  # pieces that are paved together, and districts at once
+CONTEXT, SEAM = 20.0, 0.5  # metres around a district that bear on it, and that it shares
+OUTWARDS = np.array([-1, -1, 1, 1])
 
 Bars = Float[np.ndarray, "n 2 2"]  # lines across a lane, from its right side to its left
 Shapes = Shaped[np.ndarray, " shapes"]
@@ -28,17 +33,44 @@ def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
         *shapely.make_valid(outlines, method="structure", keep_collapsed=False),
         *_joints(graph, lines),
     ]
+    shapes = np.array([piece for piece in pieces if not piece.is_empty], object)
+    districts = _districts(shapely.bounds(shapes), shapely.total_bounds(shapes))
+    if len(districts) == 1:
+        paved = _paved(shapes)
+    else:
+        tree = shapely.STRtree(shapes)
+
+        def district(bounds: Values) -> shapely.Geometry:
+            near, own = (shapely.box(*(bounds + margin * OUTWARDS)) for margin in (CONTEXT, SEAM))
+            return _paved(shapes[np.sort(tree.query(near))]) & own
+
+        with ThreadPoolExecutor(THREADS) as pool:  # shapely lets other threads run
+            paved = _without_potholes(shapely.union_all(list(pool.map(district, districts))))
+    paved = shapely.orient_polygons(_simplified(paved))
+    shapely.prepare(paved)
+    return paved
+
+
+def _districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
+    """Rectangles that are paved apart, since GEOS takes more than linear time over a whole city."""
+    size = bounds[2:] - bounds[:2]
+    axis = int(size.argmax())
+    if len(boxes) <= DISTRICT or size[axis] < 10 * CONTEXT:
+        return [bounds]
+    low, high = bounds.copy(), bounds.copy()
+    low[axis + 2] = high[axis] = middle = bounds[axis] + size[axis] / 2
+    before, after = boxes[boxes[:, axis] <= middle], boxes[boxes[:, axis + 2] >= middle]
+    return _districts(before, low) + _districts(after, high)
+
+
+def _paved(pieces: Shapes) -> shapely.Geometry:
     exact = shapely.union_all(pieces)
     sharp = {"join_style": "mitre", "mitre_limit": 50}
     closed = exact.buffer(CRACK / 2, **sharp).buffer(-CRACK / 2, **sharp)
     if not closed.is_valid:  # a mitre can cross itself
         closed = shapely.make_valid(closed, method="structure", keep_collapsed=False)
     # Shrinking can cut a slit into the real surface where a crack narrows, so that is put back.
-    areas = shapely.get_parts(shapely.union(exact, closed))
-    paved = shapely.union_all([_without_potholes(area) for area in areas if area.area > 0])
-    paved = shapely.orient_polygons(_simplified(paved))
-    shapely.prepare(paved)
-    return paved
+    return _without_potholes(shapely.union(exact, closed))
 
 
 def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
@@ -49,9 +81,12 @@ def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
     return whole if whole.is_valid else paved.simplify(TOLERANCE)
 
 
-def _without_potholes(area: shapely.Polygon) -> shapely.Polygon:
-    holes = [ring for ring in area.interiors if shapely.Polygon(ring).area > POTHOLE]
-    return shapely.Polygon(area.exterior, holes)
+def _without_potholes(paved: shapely.Geometry) -> shapely.Geometry:
+    def filled(area: shapely.Polygon) -> shapely.Polygon:
+        holes = [ring for ring in area.interiors if shapely.Polygon(ring).area > POTHOLE]
+        return shapely.Polygon(area.exterior, holes)
+
+    return shapely.union_all([filled(area) for area in shapely.get_parts(paved) if area.area > 0])
 
 
 def _joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
