@@ -14,7 +14,7 @@ import numpy as np
 import jaxsim
 from jaxsim import training
 from jaxsim.cli.bench import measure
-from jaxsim.training.ppo import PPO
+from jaxsim.training.learner import Loop
 
 SWEEP = {"bench/self-play": (128, 1024, 8192, 32768), "bench/lane-follow": (1024, 65536, 524288)}
 TOLERANCE = 0.01  # metres, radians or m/s
@@ -47,17 +47,17 @@ def against_cpu(action: str, where: dict[str, str]) -> dict[str, Any]:
 
 def training_speed(worlds: int, where: dict[str, str]) -> dict[str, Any]:
     """The quickstart recipe's network and PPO settings, on `bench/self-play`."""
-    recipe, updates = training.load_recipe("quickstart"), 10
-    batch = jaxsim.VecEnv(jaxsim.make("bench/self-play", **where), worlds)
-    ppo = PPO(recipe.ppo, recipe.network.hidden, 2 * updates)
-    learner, seconds = ppo.start(batch, jax.random.key(0)), []
+    recipe, updates = training.load_recipe("quickstart", num_envs=worlds), 10
+    env = jaxsim.make("bench/self-play", **where)
+    loop, hyper = Loop.of(recipe, env), recipe.hyperparameters(2 * updates, {})
+    learner, seconds = loop.start(env, jax.random.key(0)), []
     for _ in range(2):
         began = time.perf_counter()
-        learner, metrics = jax.block_until_ready(ppo.run(batch, learner, updates))
+        learner, metrics = jax.block_until_ready(loop.run(env, learner, hyper, updates))
         seconds.append(time.perf_counter() - began)
     return {
         "envs": worlds,
-        "agent_steps_per_second": sum(metrics["agent_steps"].tolist()) / seconds[1],
+        "agent_steps_per_second": int(metrics["agent_steps"]) / seconds[1],
         "compile_seconds": seconds[0] - seconds[1],
     }
 

@@ -19,7 +19,7 @@ import jaxsim
 from benchmarks.camera_truth import Error, Truth, camera_errors, grid_errors, road_users
 from jaxsim.sensors.camera import CameraSensor
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
-from jaxsim.training.evaluation import record
+from jaxsim.training.watching import record
 
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "camera.png"
 CAMERA, OCCUPANCY, DRIVABLE = CameraSensor(), OccupancySensor(), DrivableSensor()

@@ -17,14 +17,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxsim
 from benchmarks.map_truth import LanePolygons, Track, save_failures
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.road.survey import Survey
-from jaxsim.traffic.journeys import journeys
+from jaxsim.traffic.journeys import metres_to
 from jaxsim.world import Stops
 
 NEEDED = 0.95
@@ -115,15 +115,6 @@ def ending(track: Track) -> str:
     return next((name for name, event in ends.items() if event[-1]), "time limit")
 
 
-def route_lengths(survey: Survey, tracks: Track, goals: Any) -> Float[np.ndarray, " missions"]:
-    """Of the routes as they were drawn; infinite where the goal cannot be reached."""
-    lanes, lane, s = survey.lanes, tracks.lane[:, 0], tracks.s[:, 0]
-    to_goal = goals.fraction * lanes.length[goals.road]
-    straight_ahead = (lanes.exit_road[lane] == goals.road) & (to_goal > s)
-    between = lanes.length[lane] + journeys(survey, lane, goals.road).metres
-    return to_goal - s + np.where(straight_ahead, 0, between)
-
-
 def counted(graph: LaneGraph, tracks: list[Track]) -> Counter[str]:
     counts, polygons = Counter(map(ending, tracks)), LanePolygons(graph)
     for track in tracks:
@@ -157,7 +148,8 @@ def main() -> None:
         whole, goals = jax.device_get(drive(env, keys, jnp.int32(index)))
         tracks = one_by_one(whole)
         counts = counted(graph, tracks)
-        rate, metres = counts["success"] / len(tracks), route_lengths(survey, whole, goals).mean()
+        routes = metres_to(survey, whole.lane[:, 0], whole.s[:, 0], goals.road, goals.fraction)
+        rate, metres = counts["success"] / len(tracks), routes.mean()
         shown = {"success": f"{rate:.1%}", "route m": f"{metres:.0f}"}
         cells = (f"{shown.get(name, counts[name] or '.'):>{len(name)}}" for name in COLUMNS)
         good = rate >= NEEDED and not counts["false"] and not counts["false off road"]

@@ -12,7 +12,7 @@ from PIL import Image
 
 import jaxsim
 from jaxsim import viz
-from jaxsim.training.evaluation import record
+from jaxsim.training.watching import record
 
 PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 # The step to show, the centre (None follows the agent), pixels for each metre, and the height.

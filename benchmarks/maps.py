@@ -15,7 +15,7 @@ import numpy as np
 
 import jaxsim
 from jaxsim import viz
-from jaxsim.training.evaluation import record
+from jaxsim.training.watching import record
 
 POINTS = 4096
 

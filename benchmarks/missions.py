@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 import jaxsim
+from jaxsim.envs.episodes import Episodes
 from jaxsim.road import moves
 from jaxsim.traffic.autopilot import Intent, steering
 from jaxsim.training import evaluate
-from jaxsim.training.episodes import Episodes
 
 SCENARIOS = ("highway", "merge", "intersection", "signals", "roundabout", "platoon", "town")
 TASKS = ("merge", "intersection", "roundabout")
@@ -33,7 +33,7 @@ def blind_success(env: jaxsim.Env, keys: Array, speed: Float[Array, ""]) -> Floa
             env.road, agents, None, intent
         )
         state, ts = env.step(state, action)
-        return state, episodes.after(agents.active, state, ts)
+        return state, episodes.after(agents.active, state, ts, ts.first)
 
     state, ts = jax.vmap(env.reset)(keys)
     loop = (state, Episodes.begun(ts.active.shape))

@@ -22,6 +22,7 @@ LONGEST = [
     "traffic/test_with_agents",
     "traffic/test_demand",
     "training/test_training",
+    "training/test_runs",
     "test_docs",
     "envs/test_compilation",
     "traffic/test_autopilot",

@@ -77,6 +77,16 @@ class ActionSpec:
         drawn = jax.random.uniform(key, shape, jnp.float32, low, high + is_choice)
         return jnp.where(is_choice, jnp.minimum(jnp.floor(drawn), high), drawn)
 
+    def from_unit(self, unit: Float[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
+        """Spreads -1 to 1 over each part's range. The choices of a branch get equal shares."""
+        low, high, is_choice = (
+            np.broadcast_to(np.float32(x), unit.shape)
+            for x in (self.low, self.high, self._is_choice)
+        )
+        spread = low + (jnp.clip(unit, -1, 1) + 1) / 2 * (high + is_choice - low)
+        chosen = jnp.minimum(jnp.floor(spread), high)
+        return jnp.where(is_choice > 0, chosen, spread).astype(self.dtype)
+
     def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
         """`action` as an array, if it has the right shape and type."""
         if isinstance(action, np.ndarray) and action.dtype == np.int64:

@@ -25,8 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print("jaxsim: out of memory; try fewer --envs", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("jaxsim: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(", ".join(["jaxsim: interrupted", *map(str, interrupt.args)]), file=sys.stderr)
         return 130
     if options.json:
         print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))  # no NaN

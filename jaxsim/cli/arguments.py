@@ -94,21 +94,33 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--policy",
         default="autopilot",
-        help="autopilot (default), random, recording, or a run folder",
+        help="autopilot (default), random, recording, a run folder or a shipped policy",
     )
     run.add_argument("--out", help=clip)
 
     train = add("train", commands.train, *shared)
-    train.add_argument("recipe", help="a built-in name or a recipe .toml")
+    train.add_argument("recipe", help="a built-in name, a recipe .toml or a run folder")
     train.add_argument("--out", help="the run folder (default: runs/RECIPE)")
     train.add_argument("--steps", type=_whole_number(1), help="agent-steps to train for")
     train.add_argument(
         "--overwrite", action="store_true", help="replace a run that is in the folder"
     )
 
+    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    train.add_argument(
+        "--trainer", choices=("ppo", "cloning", "brax"), help="default: the recipe's"
+    )
+    train.add_argument("--devices", type=_whole_number(1), help="how many to use (default: all)")
+    hosts = train.add_argument_group("several hosts, which share the run folder")
+    hosts.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where host 0 listens")
+    hosts.add_argument("--hosts", type=_whole_number(1), help="how many there are")
+    hosts.add_argument("--host", type=_whole_number(0), help="this one's number, from 0")
+
     evaluate = add("eval", commands.evaluate, *shared, "--episodes", seed=0, episodes=1000)
-    evaluate.add_argument("policy", help="a run folder, a policy file, autopilot or random")
-    evaluate.add_argument("--scenario", help="default: the run's own, or else loop")
+    evaluate.add_argument(
+        "policy", help="a run folder, a policy file or its shipped name, autopilot or random"
+    )
+    evaluate.add_argument("--scenario", help="default: the policy's own, or else loop")
     evaluate.add_argument("--out", help=clip)
 
     timing = add("bench", bench.bench, *shared, seed=0)

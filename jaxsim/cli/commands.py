@@ -18,7 +18,9 @@ from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.collection import is_folder, is_towns
 from jaxsim.maps.xml_file import as_path, root_tag
 from jaxsim.road import load_map
-from jaxsim.training import evaluation, runs
+from jaxsim.training import run_folder, watching
+from jaxsim.training.drivers import BUILTIN_DRIVERS
+from jaxsim.training.policy import policy_file, shipped_policies
 
 Result = dict[str, Any]
 
@@ -36,18 +38,18 @@ def run(options: Namespace) -> Result:
 
         check_clip_path(options.out)
     driver = options.policy
-    if driver not in evaluation.BUILTIN_DRIVERS:
+    if driver not in BUILTIN_DRIVERS:
         driver = training.load_policy(driver)
-    env = make(options.scenario, **overrides(options))
+    env = make(options.scenario, **config.merged(_shipped_settings(options), overrides(options)))
     result: Result = {"policy": options.policy, "map": maps_named(env.maps)}
     if env.num_agents:
         result |= training.evaluate(
             env, driver, episodes=options.episodes, seed=options.seed, num_envs=options.envs
         )
     if not env.num_agents or (env.supply is not None and env.supply.timetable is not None):
-        result["traffic"] = evaluation.traffic_report(env, driver, options.seed)
+        result["traffic"] = watching.traffic_report(env, driver, options.seed)
     if options.out:
-        save_clip(env.road, evaluation.record(env, driver, options.seed), options.out)
+        save_clip(env.road, watching.record(env, driver, options.seed), options.out)
         result["clip"] = options.out
     return result
 
@@ -55,20 +57,42 @@ def run(options: Namespace) -> Result:
 def evaluate(options: Namespace) -> Result:
     """Score a policy, by default on the scenario that it was trained on."""
     if options.scenario is None:
-        path = Path(options.policy)
-        own = (path if path.is_dir() else path.parent) / runs.SCENARIO
-        stored = options.policy not in evaluation.BUILTIN_DRIVERS and own.is_file()
-        options.scenario = own if stored else "loop"
+        options.scenario = _trained_on(options.policy)
     return run(options)
 
 
+def _shipped_recipe(policy: str) -> training.Recipe | None:
+    is_shipped = (
+        policy not in BUILTIN_DRIVERS and policy_file(policy) in shipped_policies().values()
+    )
+    return training.load_recipe(policy_file(policy).with_suffix(".toml")) if is_shipped else None
+
+
+def _shipped_settings(options: Namespace) -> dict[str, Any]:
+    """A shipped policy's scenario is set up as in its recipe, but not on the maps it has seen."""
+    recipe = _shipped_recipe(options.policy)
+    if recipe is None or recipe.scenario != options.scenario:
+        return {}
+    return {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
+
+
+def _trained_on(policy: str) -> str | Path:
+    if recipe := _shipped_recipe(policy):
+        return recipe.scenario
+    stored = policy_file(policy).parent / run_folder.SCENARIO
+    return stored if policy not in BUILTIN_DRIVERS and stored.is_file() else "loop"
+
+
 def train(options: Namespace) -> Result:
-    """Train a policy with PPO, and write a run folder."""
-    changes = {"seed": options.seed, "num_envs": options.envs, "steps": options.steps}
-    given = {key: value for key, value in changes.items() if value is not None}
+    """Train a policy, and write a run folder."""
+    _join_hosts(options)
+    changes = {key: getattr(options, key) for key in ("seed", "steps", "trainer", "devices")}
+    given = {k: x for k, x in (changes | {"num_envs": options.envs}).items() if x is not None}
     recipe = training.load_recipe(options.recipe, **given)
     recipe = recipe.model_copy(update={"env": config.merged(recipe.env, overrides(options))})
-    folder = options.out or str(Path("runs") / Path(options.recipe).stem)
+    source = Path(options.recipe)
+    is_run = options.resume and (source / run_folder.RECIPE).is_file()
+    folder = options.out or str(source if is_run else Path("runs") / source.stem)
     last: Result = {}
     with training_progress() as report:
 
@@ -76,7 +100,9 @@ def train(options: Namespace) -> Result:
             last.update({key: value for key, value in row.items() if value is not None})
             report(row)
 
-        training.train(recipe, folder, overwrite=options.overwrite, progress=progress)
+        training.train(
+            recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=progress
+        )
     shown = (
         "agent_steps",
         "seconds",
@@ -86,6 +112,18 @@ def train(options: Namespace) -> Result:
         "off_road_rate",
     )
     return {"run": folder} | {key: last.get(key) for key in shown}
+
+
+def _join_hosts(options: Namespace) -> None:
+    given = (options.coordinator, options.hosts, options.host)
+    if given == (None, None, None):
+        return
+    if None in given or options.host >= options.hosts:
+        raise InputError("give --coordinator, --hosts and --host together, with --host from 0")
+    if not options.coordinator.rpartition(":")[2].isdecimal():
+        raise InputError(f"--coordinator is ADDRESS:PORT, not {options.coordinator!r}")
+    # By default it would listen on every interface.
+    jax.distributed.initialize(*given, coordinator_bind_address=options.coordinator)
 
 
 def describe_map(options: Namespace) -> Result:

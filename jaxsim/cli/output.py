@@ -1,5 +1,6 @@
 """Tables and the progress bar."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,14 +29,18 @@ def _rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]
         if isinstance(value, dict):
             yield indent + key, ""
             yield from _rows(value, indent + "  ")
-        else:
-            yield indent + key.replace("_", " "), _text(key, value)
+        elif not (key.endswith(("_low", "_high")) and key.rpartition("_")[0] in result):
+            ends = [_text(key, result[x]) for x in (f"{key}_low", f"{key}_high") if x in result]
+            interval = f"  ({' to '.join(ends)})" if ends and "-" not in ends else ""
+            yield indent + key.replace("_", " "), _text(key, value) + interval
 
 
 def _text(key: str, value: Any) -> str:
     if isinstance(value, list):
         between = "\n" if all(isinstance(item, str) for item in value) else ", "
         return between.join(_text(key, item) for item in value) or "-"
+    if isinstance(value, float) and math.isnan(value):
+        return "-"
     if isinstance(value, float) and key.endswith(("_rate", "_ratio")):
         return f"{value:.1%}"
     if isinstance(value, float):

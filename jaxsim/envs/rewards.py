@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxsim.arrays import cos_sin, into_frame
 from jaxsim.envs.events import Events
+from jaxsim.road import RoadMap, moves
 from jaxsim.vehicles import KinematicBicycle
 from jaxsim.world import State
 
@@ -55,6 +56,20 @@ def missed_turn(before: State, action: Actions, after: State, events: Events) ->
     return after.agents.missed_turn.astype(jnp.float32)
 
 
+def route_lane(road: RoadMap, before: State, after: State) -> Amount:
+    """Metres sideways towards the lane that the route needs. It needs the map, so it is no term.
+
+    `missed_turn` comes too long after the chance to move over for a policy to learn from it.
+    """
+    start, end = before.agents, after.agents
+    if before.missions is None:
+        return jnp.zeros_like(start.offset)
+    side = moves.side(moves.guide(road.tables, start.destination, start.turn_seed)(start.lane))
+    return jnp.where(
+        start.lane == end.lane, side.astype(jnp.float32) * (end.offset - start.offset), 0
+    )
+
+
 def _event(name: str) -> RewardTerm:
     return lambda before, action, after, events: getattr(events, name)
 
@@ -69,6 +84,7 @@ DEFAULT_WEIGHTS = {
     "lane_offset": -3.0,
     "discomfort": -0.2,
     "missed_turn": -30.0,
+    "route_lane": 0.0,
     "collision": -50.0,
     "off_road": -50.0,
     "on_shoulder": -0.5,

@@ -18,7 +18,7 @@ from jaxsim.envs import (
     timetabled_traffic,
 )
 from jaxsim.envs.groups import EVERYONE, ByGroup, Turn
-from jaxsim.envs.rewards import RewardTerm
+from jaxsim.envs.rewards import RewardTerm, route_lane
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
 from jaxsim.traffic import signals
@@ -83,14 +83,10 @@ def tick(
     active = vehicles.active.at[: len(acting)].set(acting & ~terminated & ~truncated)
     after = after.replace(vehicles=vehicles.replace(active=active))
 
-    terms = {
-        name: jnp.where(
-            acting,
-            env.params.reward[name] * _amount(name, term, before, command, after, happened),
-            0,
-        )
-        for name, term in env.reward_terms
-    }
+    amounts = {"route_lane": route_lane(env.road, before, after)}
+    for name, term in env.reward_terms:
+        amounts[name] = _amount(name, term, before, command, after, happened)
+    terms = {name: jnp.where(acting, env.params.reward[name] * x, 0) for name, x in amounts.items()}
     reward = sum(terms.values(), jnp.zeros(env.num_agents, jnp.float32))
     return after, Outcome(reward, terms, terminated, truncated, happened)
 

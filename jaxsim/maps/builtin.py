@@ -5,12 +5,19 @@ from collections.abc import Callable
 from math import cos, pi, radians, sin
 
 from jaxsim.errors import InputError
+from jaxsim.maps.back_roads import back_roads
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.old_towns import old_town
 from jaxsim.maps.towns import town
 
 SEEDED_TOWN = "town:"
+SEEDED: dict[str, Callable[..., LaneGraph]] = {
+    "town": town,
+    "old-town": old_town,
+    "back-roads": back_roads,
+}
 ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
 INWARDS = tuple(f"-{arm}" for arm in ARMS)
 
@@ -127,13 +134,15 @@ BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
     "signals": signals,
     "roundabout": roundabout,
     "platoon": platoon,
-    "town": town,
+    **SEEDED,
 }
 
 
 def is_builtin_map(name: object) -> bool:
     """Whether `name` is meant as a built-in map, and not as a file. Its seed may still be bad."""
-    return isinstance(name, str) and (name in BUILTIN_MAPS or name.startswith(SEEDED_TOWN))
+    return isinstance(name, str) and (
+        name in BUILTIN_MAPS or name.startswith(tuple(f"{x}:" for x in SEEDED))
+    )
 
 
 def builtin_map(name: str) -> LaneGraph | None:
@@ -142,9 +151,9 @@ def builtin_map(name: str) -> LaneGraph | None:
         return None
     if name in BUILTIN_MAPS:
         return BUILTIN_MAPS[name]()
-    seed = name.removeprefix(SEEDED_TOWN)
+    kind, _, seed = name.partition(":")
     if not re.fullmatch("[0-9]{1,40}", seed):
         raise InputError(
             f"map {name!r}: a town's seed is a whole number, 0 or more, as in 'town:7'"
         )
-    return town(int(seed))
+    return SEEDED[kind](int(seed))

@@ -19,9 +19,9 @@ from jaxsim.maps.town_grid import Arm, Grid, Node, Street, street_grid
 Kind = Control | Literal["roundabout"]
 
 SMALLEST, LARGEST = 3, 100  # nodes a side
-LANE_WIDTH = 3.5
-TURN_RADIUS = 11.0  # metres, of a kerb-side turn; a skewed junction tightens it, but not below 8
+LANE_WIDTHS, TURN_RADII = (2.5, 4.0), (4.0, 12.0)  # metres, between which the streets fit
 CROSSING_ROOM = 1.5  # metres added to every arm of a junction that has crossings
+CROSSING_RADIUS = 10.0  # metres; a tighter corner leaves no room for one
 JUNCTION_ROOM, ROUNDABOUT_ROOM = 28.0, RADIUS + FLARE  # the most that either takes of a street
 TWIST = np.radians(10)  # of a junction against the grid
 ROUNDABOUT_ARMS_APART = np.radians(76)
@@ -36,13 +36,27 @@ WEIGHTS: dict[Kind, float] = {
 SIGNAL_CROSSINGS, OTHER_CROSSINGS = 0.75, 0.25  # the share of such junctions that has crossings
 
 
-def town(seed: int = 0, *, columns: int = 4, rows: int = 4, left_hand: bool = False) -> LaneGraph:
+def town(
+    seed: int = 0,
+    *,
+    columns: int = 4,
+    rows: int = 4,
+    left_hand: bool = False,
+    lane_width: float = 3.5,
+    turn_radius: float = 11.0,
+) -> LaneGraph:
     """A closed town on a grid of `columns` by `rows` nodes, centred on (0, 0).
 
     Every road leads to every other without a U-turn. The junction at column 1, row 2 is "x1y2".
+    `turn_radius` is that of a kerb-side turn, which a skewed junction may tighten.
     """
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"a town's seed is a whole number, 0 or more, not {seed!r}")
+    check_seed(seed)
+    for name, metres, (low, high) in (
+        ("lane_width", lane_width, LANE_WIDTHS),
+        ("turn_radius", turn_radius, TURN_RADII),
+    ):
+        if not low <= metres <= high:
+            raise InputError(f"a town's {name} is from {low:g} to {high:g} m, not {metres!r}")
     if not all(isinstance(n, Integral) and SMALLEST <= n <= LARGEST for n in (columns, rows)):
         raise InputError(
             f"a town has {SMALLEST} to {LARGEST} columns and rows, not {columns!r} and {rows!r}"
@@ -72,7 +86,9 @@ def town(seed: int = 0, *, columns: int = 4, rows: int = 4, left_hand: bool = Fa
         else:
             crossed = _add_junction(rng, builder, arms, kinds[node])
             headings = {arm: courses[arm.street].outwards(arm.at_start) for arm in arms}
-            setbacks |= {arm: _setback(arm, headings, crossed) for arm in arms}
+            setbacks |= {
+                arm: _setback(arm, headings, crossed, lane_width, turn_radius) for arm in arms
+            }
     for street, course in courses.items():
         start, end = (setbacks[Arm(street, at_start)] for at_start in (True, False))
         heading, rooms = course.outwards(at_start=True), _rooms(street, kinds)
@@ -82,11 +98,16 @@ def town(seed: int = 0, *, columns: int = 4, rows: int = 4, left_hand: bool = Fa
             heading,
             lanes=street.lanes,
             opposite_lanes=street.lanes,
-            lane_width=LANE_WIDTH,
+            lane_width=lane_width,
             speed_limit=street.speed_limit,
         )
         course.draw(road, rooms[0] - start, rooms[1] - end)
     return builder.build()
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"a town's seed is a whole number, 0 or more, not {seed!r}")
 
 
 def _name(node: Node) -> str:
@@ -174,13 +195,15 @@ def _add_junction(
     return bool(crossed)
 
 
-def _setback(arm: Arm, headings: dict[Arm, float], crossed: bool) -> float:
-    """How far from its node an arm must end for the kerb-side turns to have `TURN_RADIUS`."""
-    needs = []
+def _setback(
+    arm: Arm, headings: dict[Arm, float], crossed: bool, lane_width: float, radius: float
+) -> float:
+    """How far from its node an arm must end for the kerb-side turns to have `radius`."""
+    needs, radius = [], max(radius, CROSSING_RADIUS * crossed)
     for other in headings:
         if other.axis != arm.axis:
             angle = abs(float(wrap(headings[other] - headings[arm])))
-            own, beside = (LANE_WIDTH * (one.street.lanes - 0.5) for one in (arm, other))
+            own, beside = (lane_width * (one.street.lanes - 0.5) for one in (arm, other))
             corner = (beside + own * np.cos(angle)) / np.sin(angle)  # where the kerb lanes meet
-            needs.append(corner + TURN_RADIUS / np.tan(angle / 2))
+            needs.append(corner + radius / np.tan(angle / 2))
     return min(max(needs) + CROSSING_ROOM * crossed, JUNCTION_ROOM)

@@ -26,6 +26,8 @@ from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
+LOOK_AHEAD = 5.0  # seconds
+NEAR = 6.0  # metres between centres, at which nearness is a half
 
 
 class _Nearby(Settings):
@@ -35,6 +37,7 @@ class _Nearby(Settings):
     radius: PositiveFloat = 100.0
     occlusion: bool = False
     nearest_first: bool = True  # if not, and all fit, they keep their own order, which is cheaper
+    approach: bool = False  # also give how each moves against the agent, and how near it will come
 
     def spec(self) -> dict[str, Feature]:
         shape, limit = (self.count,), self.radius * 1.001  # allows for rounding in the rotation
@@ -45,6 +48,7 @@ class _Nearby(Settings):
             "speed": Feature(shape),
             "length": Feature(shape, low=0),
             "width": Feature(shape, low=0),
+            **(_approach_spec(shape) if self.approach else {}),
             "valid": Feature(shape, np.bool_, 0, 1),
         }
 
@@ -70,6 +74,8 @@ class _Nearby(Settings):
             "length": other.length,
             "width": other.width,
         }
+        if self.approach:
+            features |= _approach(x, y, turn, other.speed, ego.speed)
         features = {name: jnp.where(valid, x, 0) for name, x in features.items()}
         return features | sight | {"valid": valid, "id": other.id}
 
@@ -91,6 +97,33 @@ class _Nearby(Settings):
             row = materialise(jnp.where(holds_ego & (row >= index), row + 1, row))
             return row, materialise(near(take_each(everyone, row), row)[1])
         return smallest(*near(everyone, jnp.arange(len(everyone.x), dtype=jnp.int32)), self.count)
+
+
+def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
+    unit, share = Feature(shape, low=-1.001, high=1.001), Feature(shape, low=0, high=1)
+    return {
+        **dict.fromkeys(("cos", "sin"), unit),
+        **dict.fromkeys(("vx", "vy"), Feature(shape)),
+        "nearness": share,
+        "meet_time": Feature(shape, low=0, high=LOOK_AHEAD),
+        **dict.fromkeys(("meet_x", "meet_y"), Feature(shape)),
+        "meet_nearness": share,
+    }
+
+
+def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -> dict[str, Array]:
+    """The two come nearest at `meet_time`, if both keep their velocities."""
+
+    def nearness(x: Array, y: Array) -> Array:
+        return 1 / (1 + (x * x + y * y) / NEAR**2)
+
+    cos, sin = cos_sin(turn)
+    vx, vy = materialise((speed * cos - own_speed, speed * sin))
+    time = jnp.clip(-(x * vx + y * vy) / jnp.maximum(vx * vx + vy * vy, 1e-6), 0, LOOK_AHEAD)
+    meet_x, meet_y = materialise((x + vx * time, y + vy * time))
+    now = {"cos": cos, "sin": sin, "vx": vx, "vy": vy, "nearness": nearness(x, y)}
+    then = {"time": time, "x": meet_x, "y": meet_y, "nearness": nearness(meet_x, meet_y)}
+    return now | {f"meet_{name}": value for name, value in then.items()}
 
 
 class NeighbourSensor(_Nearby):

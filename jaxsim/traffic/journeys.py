@@ -57,3 +57,18 @@ def journeys(survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, 
         seconds[going[entered]] += through[to[entered]]
         going = going[~lost & ~arrived]
     return Journeys(metres, seconds, junction, cramped, first_changes)
+
+
+def metres_to(
+    survey: Survey,
+    lane: Int[np.ndarray, " n"],
+    s: Float[np.ndarray, " n"],
+    road: Int[np.ndarray, " n"],
+    fraction: Float[np.ndarray, " n"],
+) -> Float[np.ndarray, " n"]:
+    """Along the route to a line across a road. It is infinite where there is no way."""
+    lanes, known = survey.lanes, (lane >= 0) & (road >= 0)
+    to_line, between = fraction * lanes.length[road], np.full(len(lane), np.inf)
+    between[known] = journeys(survey, lane[known], road[known]).metres
+    ahead = known & ~lanes.in_junction[lane] & (lanes.exit_road[lane] == road) & (to_line > s)
+    return to_line - s + np.where(ahead, 0, lanes.length[lane] + between)

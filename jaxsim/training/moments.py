@@ -5,6 +5,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.arrays import Scalar
+from jaxsim.training.devices import ONE_DEVICE, Devices
 
 SMALLEST_VARIANCE = 0.01  # keeps a feature that hardly varies from being blown up into noise
 
@@ -18,14 +19,22 @@ class Moments(struct.PyTreeNode):
     def initial(shape: tuple[int, ...]) -> "Moments":
         return Moments(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
 
-    def including(self, values: Float[Array, "n *features"], valid: Bool[Array, " n"]) -> "Moments":
-        """Adds the valid rows, by Chan's formula for merging two samples."""
-        valid = valid.reshape(-1, *(1,) * self.mean.ndim)
-        added = valid.sum(dtype=jnp.float32)
-        mean = jnp.where(valid, values, 0).sum(axis=0) / jnp.maximum(added, 1)
-        variance = jnp.where(valid, (values - mean[None]) ** 2, 0).sum(axis=0) / jnp.maximum(
-            added, 1
-        )
+    def including(
+        self, values: Float[Array, "..."], valid: Bool[Array, "*n"], devices: Devices = ONE_DEVICE
+    ) -> "Moments":
+        """Adds the valid rows of `[*n, *features]`, by Chan's formula for merging two samples."""
+        values = values.reshape(valid.size, *self.mean.shape)
+        valid = valid.reshape(valid.size, *(1,) * self.mean.ndim)
+        added = devices.total(valid.sum(dtype=jnp.float32))
+
+        def average(x: Array) -> Array:
+            return devices.total(jnp.where(valid, x, 0).sum(axis=0)) / jnp.maximum(added, 1)
+
+        # A second pass makes the mean of a constant exact. Otherwise Adam would
+        # take full steps on the rounding error, which depends on the order of the sum.
+        mean = average(values)
+        mean += average(values - mean[None])
+        variance = average((values - mean[None]) ** 2)
         share, shift = added / jnp.maximum(self.count + added, 1), mean - self.mean
         return Moments(
             count=self.count + added,

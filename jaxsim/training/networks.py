@@ -1,85 +1,106 @@
-"""The actor and the critic, and the distributions that the actor defines."""
+"""The actor and the critic. Both take rows, which hold one sequence of steps after another."""
 
-import math
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
-from jaxsim.actions import ActionSpec, MultiCategorical
+from jaxsim.actions import MultiCategorical
+from jaxsim.training.blueprint import Blueprint, Head
+from jaxsim.training.distributions import Distribution, Gaussian, Hybrid, Squashed
+from jaxsim.training.encoders import Encoded, Encoder, Memory
+from jaxsim.training.inputs import Inputs
 
-INITIAL_LOG_STD = -1.0
+INITIAL_LOG_STD = -1.0  # in halves of a float's range
+LEAST_SQUASHED_STD = 0.001  # as in brax
 FREE_SHARE = 0.3  # the free logits learn more slowly than the bells
+NEAR_ZERO = nn.initializers.variance_scaling(1e-4, "fan_in", "uniform")
+
+Logits = Float[Array, "n choices"]
 
 
-class Gaussian(struct.PyTreeNode):
-    """Independent normal parts. The env clips a sample to its range; `log_prob` does not."""
-
-    mean: Float[Array, "*batch parts"]
-    log_std: Float[Array, "*batch parts"]
-
-    def sample(self, key: PRNGKeyArray) -> Float[Array, "*batch parts"]:
-        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
-        return self.mean + jnp.exp(self.log_std) * noise
-
-    def mode(self) -> Float[Array, "*batch parts"]:
-        return self.mean
-
-    def log_prob(self, action: Float[Array, "*batch parts"]) -> Float[Array, "*batch"]:
-        z = (action - self.mean) * jnp.exp(-self.log_std)
-        return -(z**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(axis=-1)
-
-    def entropy(self) -> Float[Array, "*batch"]:
-        return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(axis=-1)
-
-
-class MLP(nn.Module):
-    hidden: tuple[int, ...]
-    outputs: int
-    output_scale: float = 1.0
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        batch, x = x.shape[:-1], x.reshape(-1, x.shape[-1])
-        for size in self.hidden:
-            x = nn.relu(nn.Dense(size)(x))
-        small = nn.initializers.variance_scaling(self.output_scale**2, "fan_in", "uniform")
-        return nn.Dense(self.outputs, kernel_init=small)(x).reshape(*batch, self.outputs)
-
-
-class Actor(nn.Module):
-    hidden: tuple[int, ...]
-    action_spec: ActionSpec
+class CriticNetwork(nn.Module):
+    blueprint: Blueprint
 
     @nn.compact
     def __call__(
-        self, inputs: Float[Array, "*batch inputs"], mask: Bool[Array, "*batch choices"] | None
-    ) -> MultiCategorical | Gaussian:
-        branches, (parts,) = self.action_spec.branches, self.action_spec.shape
-        size = sum(branches) + 2 * parts if branches else parts
-        outputs = MLP(self.hidden, size, output_scale=0.01)(inputs)
-        if branches:
-            return MultiCategorical(_ordered_logits(outputs, branches), branches, mask)
-        log_std = self.param("log_std", lambda _: jnp.full(parts, INITIAL_LOG_STD, jnp.float32))
-        return Gaussian(outputs, jnp.broadcast_to(log_std, outputs.shape))
+        self, inputs: Inputs, memory: Memory, first: Bool[Array, " n"]
+    ) -> tuple[Float[Array, " n"], Memory]:
+        encoded = Encoder(self.blueprint, sees_hidden=True, name="body")(inputs, memory, first)
+        return nn.Dense(1, name="out")(encoded.features)[:, 0], encoded.memory
 
 
-def _ordered_logits(
-    outputs: Float[Array, "*batch outputs"], branches: tuple[int, ...]
-) -> Float[Array, "*batch choices"]:
-    """A free logit for each choice, plus a bell over each branch with its own centre and width.
+class ActorNetwork(nn.Module):
+    blueprint: Blueprint
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: Inputs,
+        memory: Memory,
+        first: Bool[Array, " n"],
+        mask: Bool[Array, "n choices"] | None,
+    ) -> tuple[Distribution | Squashed, Memory]:
+        encoded = Encoder(self.blueprint, sees_hidden=False, name="body")(inputs, memory, first)
+        spec, heads = self.blueprint.action_spec, self.blueprint.heads
+        if self.blueprint.squashed:
+            outputs = nn.Dense(2 * len(spec.names), name="out")(encoded.features)
+            mean, spread = jnp.split(outputs, 2, axis=1)
+            log_std = jnp.log(jax.nn.softplus(spread) + LEAST_SQUASHED_STD)
+            return Squashed(Gaussian(mean, log_std), spec), encoded.memory
+
+        sizes = [0 if head.actors else head.choices + 2 for head in heads]
+        layer = nn.Dense(max(1, sum(sizes) + spec.floats), kernel_init=NEAR_ZERO, name="out")
+        *outputs, means = jnp.split(layer(encoded.features), np.cumsum(sizes, dtype=int), axis=1)
+        logits = [
+            EntityHead(head)(encoded) if head.actors else _ordered_logits(own)
+            for head, own in zip(heads, outputs, strict=True)
+        ]
+        dists: list[Any] = [self._floats(means)] if spec.floats else []
+        if logits:
+            joined = jnp.concatenate(logits, axis=1)
+            branches = (joined.shape[1],) if self.is_initializing() else spec.branches
+            dists.insert(0, MultiCategorical(joined, branches, mask))
+        return (Hybrid(*dists) if len(dists) > 1 else dists[0]), encoded.memory
+
+    def _floats(self, outputs: Float[Array, "n floats"]) -> Gaussian:
+        """It starts at the neutral action, and each float is measured against its own range."""
+        spec = self.blueprint.action_spec
+        neutral, half = (
+            x[None, -spec.floats :] for x in (spec.neutral, (spec.high - spec.low) / 2)
+        )
+        start = nn.initializers.constant(INITIAL_LOG_STD)
+        log_std = self.param("log_std", start, (1, spec.floats), jnp.float32) + np.log(half)
+        return Gaussian(neutral + half * outputs, jnp.broadcast_to(log_std, outputs.shape))
+
+
+class EntityHead(nn.Module):
+    """Logits for each actor in turn. An entity's comes from its embedding, not from its place."""
+
+    head: Head
+
+    @nn.compact
+    def __call__(self, encoded: Encoded) -> Logits:
+        actors = jnp.concatenate([encoded.entities[kind] for kind in self.head.actors], axis=1)
+        n, _, width = actors.shape
+        view = nn.relu(nn.Dense(width)(encoded.features)[:, None] + nn.Dense(width)(actors))
+        if not self.head.among:
+            return nn.Dense(self.head.choices, kernel_init=NEAR_ZERO)(view).reshape(n, -1)
+        among = jnp.concatenate([encoded.entities[kind] for kind in self.head.among], axis=1)
+        none, query = jnp.split(nn.Dense(1 + width, kernel_init=NEAR_ZERO)(view), [1], axis=2)
+        return jnp.concatenate([none, jnp.einsum("naw,npw->nap", query, among)], 2).reshape(n, -1)
+
+
+def _ordered_logits(outputs: Float[Array, "n choices+2"]) -> Logits:
+    """A free logit for each choice, plus a bell over the branch with its own centre and width.
 
     Bins are ordered. With free logits alone, long straights teach the policy never to try hard
     steering, and it then never finds it for a sharp corner. Moving a bell carries what it learned
     on gentle curves over to tight ones.
     """
-    free, bells = jnp.split(outputs, [sum(branches)], axis=-1)
-    parts = []
-    for branch, count in enumerate(branches):
-        centre, narrowness = bells[..., 2 * branch, None], bells[..., 2 * branch + 1, None]
-        position = jnp.linspace(-1, 1, count, dtype=jnp.float32)
-        position = jnp.broadcast_to(position, (*centre.shape[:-1], count))
-        parts.append(-2 * jnp.exp(narrowness) * (position - centre) ** 2)
-    return FREE_SHARE * free + jnp.concatenate(parts, axis=-1)
+    free, centre, narrowness = outputs[:, :-2], outputs[:, -2:-1], outputs[:, -1:]
+    position = np.linspace(-1, 1, free.shape[1], dtype=np.float32)[None]
+    return FREE_SHARE * free - 2 * jnp.exp(narrowness) * (position - centre) ** 2

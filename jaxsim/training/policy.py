@@ -1,131 +1,164 @@
 """A trained driver, and its file."""
 
-import json
-import os
-import zipfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import struct, traverse_util
-from jaxtyping import Array, Bool, Float, Num, PRNGKeyArray
+from flax import struct
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxsim import config
-from jaxsim.actions import ActionSpec, MultiCategorical
 from jaxsim.arrays import flatten
 from jaxsim.envs import Env, TimeStep
+from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError
+from jaxsim.training import array_file, inputs
+from jaxsim.training.blueprint import Blueprint, NetworkSettings
+from jaxsim.training.inputs import Inputs, Scaling, in_rows
 from jaxsim.training.moments import Moments
-from jaxsim.training.networks import Actor, Gaussian
+from jaxsim.training.networks import ActorNetwork
 
 VERSION = 1
 FILE_NAME = "policy.npz"
-INPUT_LIMIT = 16.0  # standard deviations
 
-Layout = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each observed feature
+Memories = tuple[Float[Array, "*batch members size"], ...]  # for each group
+
+
+class Actor(struct.PyTreeNode):
+    """One group's network, with the scaling of its inputs."""
+
+    weights: Any
+    scaling: Scaling
+    blueprint: Blueprint = struct.field(pytree_node=False)
+
+    @staticmethod
+    def untrained(blueprint: Blueprint, key: PRNGKeyArray) -> "Actor":
+        weights = ActorNetwork(blueprint).init(key, *one_row(blueprint), None)
+        return Actor(weights, inputs.no_scaling(blueprint), blueprint)
+
+    def distribution(
+        self, scaled: Inputs, memory: Array, first: Bool[Array, "*batch"], mask: Array | None
+    ) -> tuple[Any, Array]:
+        network = ActorNetwork(self.blueprint)
+        return applied(network, self.weights, scaled, memory, first, mask)
 
 
 class Policy(struct.PyTreeNode):
-    """An actor network with the scaling of its inputs. It is a pytree, so it passes into `jit`."""
+    """A network for each group of agents. It is a pytree, so it passes into `jit`."""
 
-    weights: Any
-    scaling: Moments
-    hidden: tuple[int, ...] = struct.field(pytree_node=False)
-    action_spec: ActionSpec = struct.field(pytree_node=False)
-    layout: Layout = struct.field(pytree_node=False)
+    actors: tuple[Actor, ...]
 
     @staticmethod
-    def untrained(env: Env, hidden: tuple[int, ...], key: PRNGKeyArray) -> "Policy":
-        check_trainable(env)
-        layout = _layout(env)
-        size = sum(int(np.prod(shape)) for _, shape in layout)
-        weights = Actor(hidden, env.action_spec).init(key, jnp.zeros(size, jnp.float32), None)
-        return Policy(weights, Moments.initial((size,)), hidden, env.action_spec, layout)
+    def untrained(env: Env, key: PRNGKeyArray, **network: Any) -> "Policy":
+        """Keywords are those of a recipe's `[network]`."""
+        blueprints = [Blueprint.of(group, NetworkSettings(**network)) for group in env.roster]
+        return Policy(
+            tuple(map(Actor.untrained, blueprints, jax.random.split(key, len(blueprints))))
+        )
 
-    def act(self, ts: TimeStep, key: PRNGKeyArray | None = None) -> Num[Array, "*batch parts"]:
+    def act(self, ts: TimeStep, key: PRNGKeyArray | None = None) -> ByGroup:
         """The most likely action for every agent, or with a key, a sampled one."""
-        dist = self.distribution(self.inputs(flatten(ts.obs)), flat_mask(ts))
-        return dist.mode() if key is None else dist.sample(key)
+        if any(actor.blueprint.network.recurrent for actor in self.actors):
+            raise InputError("a recurrent policy needs its memory: use initial_memory and step")
+        return self.step(ts, self.initial_memory(ts), key)[0]
 
-    def inputs(self, obs: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
-        """Standardised, with the tails drawn in: a sharp corner puts many features far out."""
-        z = jnp.clip(self.scaling.standardised(obs), -INPUT_LIMIT, INPUT_LIMIT)
-        return z * jax.lax.rsqrt(1 + jnp.abs(z))
+    def initial_memory(self, ts: TimeStep) -> Memories:
+        blueprints = [actor.blueprint for actor in self.actors]
+        shapes = [(*inputs.batch_shape(ts, x), x.network.recurrent) for x in blueprints]
+        return tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
 
-    def distribution(
-        self, inputs: Float[Array, "*batch features"], mask: Bool[Array, "*batch choices"] | None
-    ) -> MultiCategorical | Gaussian:
-        dist: Any = Actor(self.hidden, self.action_spec).apply(self.weights, inputs, mask)
-        return dist
+    def step(
+        self, ts: TimeStep, memory: Memories, key: PRNGKeyArray | None = None
+    ) -> tuple[ByGroup, Memories]:
+        """As `act`, for any policy. An agent's memory clears itself when its episode starts."""
+        keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
+        actions, memories = [], []
+        for (actor, own), before, key in zip(self.members(ts), memory, keys, strict=True):
+            scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.blueprint))
+            mask = flat_mask(ts, actor.blueprint)
+            dist, after = actor.distribution(scaled, before, ts.first[..., own], mask)
+            actions.append(dist.mode() if key is None else dist.sample(key))
+            memories.append(after)
+        return self.packed(actions), tuple(memories)
+
+    def members(self, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
+        """Each actor, and where its agents are on the `[agents]` axis."""
+        start = 0
+        for actor in self.actors:
+            yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.blueprint)[-1])
+
+    def packed(self, parts: Sequence[Any]) -> ByGroup:
+        names = [actor.blueprint.group for actor in self.actors]
+        return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
 
     def check_fits(self, env: Env) -> None:
-        check_trainable(env)
-        if env.action_spec != self.action_spec:
-            raise InputError(
-                f"the policy gives {self.action_spec}; the env takes {env.action_spec}"
-            )
-        if (theirs := _layout(env)) != self.layout:
-            differing = sorted({name for name, _ in set(theirs) ^ set(self.layout)})
-            cause = ", ".join(differing[:4]) or "the order of the sensors"
-            raise InputError(
-                f"the policy was trained on other observations; they differ in {cause}"
-            )
+        own = [name for actor in self.actors if (name := actor.blueprint.group) is not None]
+        if own != list(env.groups):
+            raise InputError(f"the policy has the groups {own}; the env has {list(env.groups)}")
+        for actor, group in zip(self.actors, env.roster, strict=True):
+            actor.blueprint.check_fits(group)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: array_file.FileName) -> None:
         """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
-        about = {
-            "version": VERSION,
-            "hidden": self.hidden,
-            "action_names": self.action_spec.names,
-            "branches": self.action_spec.branches,
-            "layout": self.layout,
-        }
-        tree = {"weights": self.weights, "scaling": vars(self.scaling)}
-        arrays = traverse_util.flatten_dict(jax.device_get(tree), sep="/")
-        draft = Path(f"{path}.part")
-        with draft.open("wb") as file:
-            np.savez(file, about=json.dumps(about), **arrays)
-        draft.replace(path)
-
-
-def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """From a run folder or a policy file. Nothing in the file is executed."""
-    path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            about = json.loads(str(stored["about"]))
-            config.check_version(about, VERSION)
-            arrays = {name: jnp.asarray(stored[name]) for name in stored.files if name != "about"}
-        tree = traverse_util.unflatten_dict(arrays, sep="/")
-        return Policy(
-            weights=tree["weights"],
-            scaling=Moments(**tree["scaling"]),
-            hidden=tuple(about["hidden"]),
-            action_spec=ActionSpec(tuple(about["action_names"]), tuple(about["branches"])),
-            layout=tuple((name, tuple(shape)) for name, shape in about["layout"]),
+        about = {"blueprints": [actor.blueprint.model_dump() for actor in self.actors]}
+        plain = jax.tree.map(
+            lambda x: vars(x) if isinstance(x, Moments) else x,
+            tuple({"weights": x.weights, "scaling": x.scaling} for x in self.actors),
+            is_leaf=lambda x: isinstance(x, Moments),
         )
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"{path}: damaged, or not a jaxsim policy") from None
+        array_file.save(path, "policy", VERSION, about, plain)
 
 
-def flat_mask(ts: TimeStep) -> Bool[Array, "*batch choices"] | None:
-    return flatten(ts.action_mask) if ts.action_mask else None
+def shipped_policies() -> dict[str, Path]:
+    """Each lies beside the recipe that made it."""
+    files = {name: path.with_suffix(".npz") for name, path in config.shipped("training").items()}
+    return {name: path for name, path in files.items() if path.is_file()}
 
 
-def check_trainable(env: Env) -> None:
-    if env.groups:
-        raise InputError("one policy drives every agent, so the scenario cannot have groups")
-    if env.action_spec.branches and env.action_spec.floats:
-        raise InputError("a policy gives choices or floats, so it cannot drive a hybrid space")
-    if env.action_spec.limits:
-        raise InputError("a policy gives floats from -1 to 1, and this space has other limits")
+def policy_file(source: array_file.FileName) -> Path:
+    """A run folder or a file comes before a shipped policy of the same name."""
+    path = Path(source).expanduser()
+    if (path / FILE_NAME).is_file() or path.is_file():
+        return path / FILE_NAME if path.is_dir() else path
+    return shipped_policies().get(str(source), path / FILE_NAME if path.is_dir() else path)
 
 
-def _layout(env: Env) -> Layout:
-    return tuple((name, tuple(feature.shape)) for name, feature in env.observation_spec.items())
+def load_policy(source: array_file.FileName) -> Policy:
+    """From a run folder, a policy file or a shipped policy's name. Nothing in it is executed."""
+    with array_file.loaded(policy_file(source), "policy", VERSION) as (about, stored):
+        actors = []
+        for described, arrays in zip(about["blueprints"], stored, strict=True):
+            blueprint, scaling = config.checked(Blueprint, described), arrays["scaling"]
+            by_type = {name: Moments(**x) for name, x in scaling["entities"].items()}
+            scaling = Scaling(vector=Moments(**scaling["vector"]), entities=by_type)
+            actor = Actor(arrays["weights"], scaling, blueprint)
+            blank = jax.eval_shape(lambda x=blueprint: Actor.untrained(x, jax.random.key(0)))
+            if not jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape, actor, blank)):
+                raise InputError("its weights do not fit the network that it describes")
+            actors.append(actor)
+    return jax.device_put(Policy(tuple(actors)))
+
+
+def one_row(blueprint: Blueprint) -> tuple[Inputs, Array, Array]:
+    memory = jnp.zeros((1, blueprint.network.recurrent), jnp.float32)
+    return inputs.blank(blueprint), memory, jnp.ones(1, bool)
+
+
+def applied(
+    network: Any, weights: Any, scaled: Inputs, memory: Array, first: Array, *more: Any
+) -> tuple[Any, Array]:
+    """Runs a network on any batch shape. An axis of `first` that `memory` lacks is time."""
+    scaled, flat_first, more = in_rows((scaled, first, more), first.shape)
+    with jax.numpy_rank_promotion("allow"):  # flax relies on it
+        result, after = network.apply(
+            weights, scaled, in_rows(memory, memory.shape[:-1]), flat_first, *more
+        )
+    shaped = jax.tree.map(lambda x: x.reshape(*first.shape, *x.shape[1:]), result)
+    return shaped, after.reshape(memory.shape)
+
+
+def flat_mask(ts: TimeStep, blueprint: Blueprint) -> Bool[Array, "*batch choices"] | None:
+    masks = inputs.of_group(ts.action_mask, blueprint)
+    return flatten(masks) if masks else None

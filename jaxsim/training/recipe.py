@@ -1,21 +1,23 @@
-"""A training recipe: a scenario, a network, and PPO's settings."""
+"""A training recipe: a scenario, a network, and how to train it."""
 
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+import jax.numpy as jnp
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxsim import config
+from jaxsim.arrays import Scalar, as_array
 from jaxsim.config import Settings
 from jaxsim.envs.scenario import FILE_KEYS, relative_to
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.training.blueprint import NetworkSettings
 
 VERSION = 1
-
-
-class NetworkSettings(Settings):
-    hidden: tuple[PositiveInt, ...] = (128, 128)  # for the actor, and again for the critic
+FILE_NAME = "recipe.toml"  # in a run folder
 
 
 class PPOSettings(Settings):
@@ -31,28 +33,66 @@ class PPOSettings(Settings):
     max_gradient_norm: PositiveFloat = 0.5
 
 
+class CloningSettings(Settings):
+    teacher: Literal["autopilot", "recording"] = "autopilot"
+    own_share: float = Field(default=0.5, ge=0, le=1)  # of steps, on which the pupil drives
+
+
+class BraxSettings(Settings):
+    reward_scaling: PositiveFloat = 0.1  # its critic does not scale returns itself
+
+
+class Hyperparameters(NamedTuple):
+    """The settings that are traced, so that changing one compiles nothing."""
+
+    updates: Scalar  # over which the learning rate falls to zero
+    learning_rate: Scalar
+    discount: Scalar
+    gae_lambda: Scalar
+    clip: Scalar
+    entropy_weight: Scalar
+    value_weight: Scalar
+    max_gradient_norm: Scalar
+    own_share: Scalar
+
+
 class Recipe(Settings):
     version: int = VERSION
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
+    trainer: Literal["ppo", "cloning", "brax"] = "ppo"
     seed: int = Field(default=0, ge=0, lt=1 << 31)
     steps: PositiveInt = 6_000_000  # agent-steps, rounded up to whole updates
-    num_envs: PositiveInt = 256
+    num_envs: PositiveInt = 256  # in all, over every device
+    devices: PositiveInt | None = None  # None for all
+    checkpoint_seconds: NonNegativeFloat = 60.0
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
+    cloning: CloningSettings = CloningSettings()
+    brax: BraxSettings = BraxSettings()
 
-    @model_validator(mode="after")
-    def _even_minibatches(self) -> Self:
-        if self.num_envs * self.ppo.rollout_steps % self.ppo.minibatches:
-            raise ValueError("ppo.minibatches must divide num_envs × ppo.rollout_steps")
-        return self
+    def steps_in_an_update(self, agents: int) -> int:
+        return self.num_envs * agents * self.ppo.rollout_steps
+
+    def updates(self, agents: int) -> int:
+        return math.ceil(self.steps / self.steps_in_an_update(agents))
+
+    def hyperparameters(self, updates: int, changes: Mapping[str, Any]) -> Hyperparameters:
+        names = Hyperparameters._fields[1:]
+        for name in sorted(changes.keys() - names):
+            raise unknown_name("hyperparameter", name, names)
+        values = {"updates": updates, **vars(self.ppo), **vars(self.cloning), **changes}
+        return Hyperparameters(
+            *(as_array(name, values[name], jnp.float32, ()) for name in Hyperparameters._fields)
+        )
 
 
 def load_recipe(source: str | os.PathLike[str], /, **overrides: Any) -> Recipe:
-    """From a built-in name or a `.toml` file. Keywords override its keys."""
-    path = Path(source).expanduser()
-    if config.is_bare_name(source):
-        builtin = config.shipped("training")
+    """From a built-in name, a `.toml` file or a run folder. Keywords override its keys."""
+    path, builtin = Path(source).expanduser(), config.shipped("training")
+    if source not in builtin and (path / FILE_NAME).is_file():
+        path /= FILE_NAME
+    elif config.is_bare_name(source):
         if source not in builtin:
             raise unknown_name("recipe", source, builtin)
         path = builtin[str(source)]

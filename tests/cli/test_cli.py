@@ -33,6 +33,9 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
         "scenario.toml",
         "metrics.jsonl",
         "policy.npz",
+        "checkpoints",
+        "tensorboard",
+        "curves.png",
     }
     rows = [json.loads(row) for row in (run / "metrics.jsonl").read_text().splitlines()]
     assert len(rows) == 4 and rows[-1]["agent_steps"] == trained["agent_steps"] > 900
@@ -112,3 +115,9 @@ def test_the_real_process_prints_no_traceback():
     )
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "jaxsim: absent.xml: cannot be read (No such file or directory)\n"
+
+
+def test_a_shipped_policy_drives_a_town_that_it_has_not_seen(command):
+    scores = command("eval town --map town:3 --episodes 128 --seed 5")
+    assert scores["success_rate_low"] < scores["success_rate"] and scores["success_rate"] >= 0.9
+    assert scores["map"] == "town:3" and 0.7 < scores["driving_score"] < 1

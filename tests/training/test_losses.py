@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from jaxsim import MultiCategorical
-from jaxsim.training.losses import Samples, advantages, ppo_loss
+from jaxsim.training import Recipe, SampleBatch
+from jaxsim.training.distributions import Gaussian, Hybrid
 from jaxsim.training.moments import Moments
-from jaxsim.training.networks import Gaussian
-from jaxsim.training.recipe import PPOSettings
+from jaxsim.training.ppo import advantages, losses
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
@@ -25,21 +25,21 @@ def test_only_truncation_bootstraps_and_nothing_leaks_across_a_restart(ending):
     np.testing.assert_allclose(found, [1 + 18 - 10 + 0.45 * last, last, 0, 3 + 45 - 40], rtol=1e-6)
 
 
-def test_the_loss_clips_and_ignores_inactive_agents():
-    samples = Samples(
-        inputs=None,
-        mask=None,
-        action=jnp.array([[0], [0], [9]]),
-        log_prob=jnp.log(jnp.array([0.25, 0.25, 1e-30])),
-        advantage=jnp.array([1.0, -1.0, 1e9]),
-        target=jnp.array([1.0, 3.0, 1e9]),
-        valid=jnp.array([True, True, False]),
+def test_the_loss_clips_and_stays_finite_for_inactive_agents():
+    samples = SampleBatch(
+        {
+            "actions": jnp.array([[0], [0], [9]]),
+            "action_logp": jnp.log(jnp.array([0.25, 0.25, 1e-30])),
+            "advantages": jnp.array([1.0, -1.0, 1e9]),
+            "value_targets": jnp.array([1.0, 3.0, 1e9]),
+            "loss_mask": jnp.array([True, True, False]),
+        }
     )
+    hyper = Recipe(scenario="loop").hyperparameters(1, {"entropy_weight": 0.1})
 
     def loss(logits):
-        return ppo_loss(
-            MultiCategorical(logits, (2,)), jnp.zeros(3), samples, PPOSettings(entropy_weight=0.1)
-        )[0]
+        each = losses(MultiCategorical(logits, (2,)), jnp.zeros(3), samples, hyper)["loss"]
+        return each.mean(where=samples["loss_mask"])
 
     value, slope = jax.value_and_grad(loss)(jnp.zeros((3, 2)))
     assert value == pytest.approx((-1.2 + 2) / 2 + 0.5 * 5 - 0.1 * np.log(2))
@@ -53,6 +53,9 @@ def test_gaussian_matches_scipy():
     )
     assert dist.log_prob(jnp.array([1.0, 0])) == pytest.approx(theirs.logpdf([1, 0]).sum())
     assert dist.entropy() == pytest.approx(theirs.entropy().sum())
+    both = Hybrid(MultiCategorical(jnp.log(jnp.array([0.2, 0.8])), (2,)), dist)
+    wanted = np.log(0.8) + theirs.logpdf([1, 0]).sum()
+    assert both.log_prob(jnp.array([1.0, 1, 0])) == pytest.approx(wanted)
 
 
 def test_moments_match_numpy():

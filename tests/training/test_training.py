@@ -1,12 +1,17 @@
+import runpy
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim import training
-from jaxsim.training.ppo import PPO
-from tests.support import KEY, assert_trees_close
+from benchmarks import learning
+from jaxsim import config, training
+from jaxsim.maps import Recording, Track
+from jaxsim.training.learner import Loop
+from tests.support import KEY
 
 pytestmark = pytest.mark.usefixtures("lax_promotion")
 
@@ -22,50 +27,75 @@ def test_ppo_learns_to_drive_the_loop(space):
     assert learned["success_rate"] >= 0.98 and random["success_rate"] == 0
 
 
+def test_a_recurrent_policy_remembers_a_cue():
+    recipe = learning.remembering(16)
+    env, policy = jaxsim.make(recipe.scenario, **recipe.env), training.train(recipe)
+    # With no memory, the best is the first step and half of the other nine: 0.55.
+    assert training.evaluate(env, policy, episodes=100, seed=7)["mean_return"] > 0.95
+
+
+def test_a_policy_learns_to_select_an_entity_by_its_features():
+    _, first, last, _ = learning.curve_ends(learning.selecting())
+    assert first < 0.4 and last > 0.85
+
+
+def test_cloning_learns_what_a_recording_does():
+    time = np.arange(0, 8, 0.25)
+    braking = Track(
+        id="7",
+        time=time,
+        x=20 + 20 * time - time**2,
+        y=0 * time,
+        heading=0 * time,
+        length=4.5,
+        width=1.8,
+    )
+    task = {"tracks": Recording([braking]), "action": "continuous", "sensors": ["ego"]}
+    recipe = training.load_recipe(
+        "cloning", scenario="straight", steps=60_000, num_envs=16, cloning={"teacher": "recording"}
+    ).model_copy(update={"env": task})
+    scores = training.evaluate(jaxsim.make("straight", **task), training.train(recipe), episodes=1)
+    assert scores["mean_displacement"] < 1  # coasting would be 20 m off, on average
+
+
+def test_runs_map_over_seeds_and_hyperparameters_with_a_policy_for_each_group():
+    camera = {"camera": {"size": 16, "stack": 2}}
+    groups = {
+        "hybrid": {"count": 2, "action": "lane-speed", "sensors": ["ego"]},
+        "pixels": {"count": 1, "action": "pedals", "sensors": camera},
+    }
+    env = {"groups": groups, "decision_period": 2, "max_steps": 5, "respawn": True}
+    ppo = {"rollout_steps": 8, "minibatches": 2, "epochs": 1}
+    recipe = training.Recipe(
+        scenario="loop", env=env, steps=192, num_envs=4, ppo=ppo, network={"hidden": [8]}
+    )
+    train = training.make_train(recipe)
+    keys, rates = jax.random.split(KEY)[np.array([0, 0, 1])], jnp.array([0, 0.01, 0.01])
+    policies, curves = jax.jit(jax.vmap(lambda k, x: train(k, learning_rate=x)))(keys, rates)
+    assert curves["pixels/loss"].shape == (3, 2) and np.isfinite(jax.tree.leaves(curves)).all()
+    for actor in policies.actors:
+        still, moved, other = np.asarray(actor.weights["params"]["out"]["bias"])
+        assert not still.any() and moved.any() and (moved != other).any()
+    with pytest.raises(jaxsim.InputError, match="did you mean 'discount'"):
+        train(KEY, discont=0.9)
+
+
 def test_a_whole_chunk_of_training_is_one_program_with_no_callback():
-    recipe = training.load_recipe("quickstart")
-    batch = jaxsim.VecEnv(jaxsim.make("loop", num_agents=3, action="lane"), 8, respawn=True)
-    ppo = PPO(recipe.ppo, (8,), 10)
-    text = PPO.run.lower(ppo, batch, jax.eval_shape(ppo.start, batch, KEY), 10).as_text()
+    recipe = training.load_recipe("quickstart", num_envs=8)
+    env = jaxsim.make("loop", num_agents=3, action="lane", respawn=True)
+    loop, hyper = Loop.of(recipe, env), recipe.hyperparameters(10, {})
+    text = Loop.run.lower(loop, env, jax.eval_shape(loop.start, env, KEY), hyper, 10).as_text()
     assert "stablehlo.while" in text and "dot_general" in text and "_callback" not in text
 
 
-def test_a_loss_that_is_not_finite_stops_the_run():
-    broken = {"reward_terms": {"broken": lambda *_: jnp.nan}, "sensors": ["ego"]}
-    with pytest.raises(jaxsim.InputError, match="not finite"):
-        training.train(training.load_recipe("quickstart", steps=1, num_envs=8, env=broken))
+def test_every_scenario_has_a_recipe():
+    recipes = [training.load_recipe(name) for name in config.shipped("training")]
+    scenarios = {name for name in config.shipped("envs") if "/" not in name}
+    assert {recipe.scenario for recipe in recipes} == scenarios
 
 
-def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
-    env = jaxsim.make("loop")
-    policy = training.Policy.untrained(env, (8,), KEY)
-    policy.save(tmp_path / "policy.npz")
-    assert_trees_close(training.load_policy(tmp_path), policy)
-    for changes, cause in (
-        ({"action": "lane"}, "the env takes"),
-        ({"sensors": ["ego"]}, "neighbours"),
-    ):
-        with pytest.raises(jaxsim.InputError, match=cause):
-            training.evaluate(jaxsim.make("loop", **changes), policy)
-    np.savez(tmp_path / "policy.npz", about=np.array([print], object))
-    with pytest.raises(jaxsim.InputError, match="not a jaxsim policy"):
-        training.load_policy(tmp_path)
-
-
-def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
-    env = jaxsim.make("straight", action="continuous", max_steps=100, start={"speed": 0.1})
-    slow = env.replace(params=env.params.replace(vehicle={"max_speed": 3.0}))
-    scores = training.evaluate(slow, "autopilot", episodes=10)
-    expected = {
-        "success_rate": 0,
-        "off_road_rate": 0,
-        "speed_ratio": 0.1,
-        "mean_steps": 100,
-        "mean_metres": 30,
-    }
-    assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
-    mixed = env.replace(
-        params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}, start_speed=0.3)
-    )
-    whole, parts = (training.evaluate(mixed, "autopilot", episodes=10, num_envs=n) for n in (10, 4))
-    assert 0 < whole["success_rate"] < 1 and parts == pytest.approx(whole, rel=1e-4)
+def test_the_single_file_loop_learns():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "training" / "train_loop.py"))
+    with jax.numpy_rank_promotion("allow"):
+        _, rewards = script["train"](jaxsim.VecEnv(jaxsim.make("loop"), 128), KEY, updates=100)
+    assert rewards[0] < 0 and rewards[-1] > 0.5

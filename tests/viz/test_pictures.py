@@ -3,7 +3,7 @@ from PIL import Image
 
 import jaxsim
 from jaxsim import viz
-from jaxsim.training.evaluation import record
+from jaxsim.training.watching import record
 from jaxsim.viz import pictures, scenery
 
 

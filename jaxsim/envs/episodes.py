@@ -9,12 +9,16 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.arrays import where_each
-from jaxsim.envs import TimeStep
+from jaxsim.envs.timestep import Outcome
 from jaxsim.world import State
 
 Values = Float[Array, "*agents"]
 Flags = Bool[Array, "*agents"]
 SLOWEST_SUCCESS = 0.5  # mean speed, as a fraction of the limit
+SCORES = (
+    *("success_rate", "collision_rate", "off_road_rate", "red_light_rate"),
+    *("speed_ratio", "mean_return", "mean_steps", "mean_metres"),
+)
 DISPLACEMENTS = ("mean_displacement", "final_displacement")
 
 
@@ -41,7 +45,7 @@ class Episodes(struct.PyTreeNode):
         kinds: dict[Any, Any] = {Values: jnp.float32, Flags: bool}
         return Episodes(*(jnp.zeros(shape, kinds[x.type]) for x in dataclasses.fields(Episodes)))
 
-    def after(self, acted: Flags, state: State, ts: TimeStep) -> "Episodes":
+    def after(self, acted: Flags, state: State, ts: Outcome, first: Flags) -> "Episodes":
         fresh = jax.tree.map(jnp.zeros_like, self)
         so_far = where_each(self.ended, fresh.replace(renewed=self.ended), self)
         agents, events = state.agents, ts.events
@@ -67,23 +71,16 @@ class Episodes(struct.PyTreeNode):
             ended=ts.terminated | events.reached_goal | ts.truncated & ~so_far.renewed,
         )
         idle = self.replace(ended=fresh.ended)
-        return where_each(ts.first, fresh, where_each(acted, added, idle))
+        return where_each(first, fresh, where_each(acted, added, idle))
 
     def scores(self) -> dict[str, Values]:
         """What each episode adds to the reported means, if it ends now."""
         speed_ratio = self.speed_ratio / jnp.maximum(self.steps, 1)
         clean = self.finished & ~self.collided & ~self.left_road
-        scores = {
-            "success_rate": clean & (self.has_goal | (speed_ratio >= SLOWEST_SUCCESS)),
-            "collision_rate": self.collided,
-            "off_road_rate": self.left_road,
-            "red_light_rate": self.ran_red,
-            "speed_ratio": speed_ratio,
-            "mean_return": self.reward,
-            "mean_steps": self.steps,
-            "mean_metres": self.metres,
-        }
-        return {name: score.astype(jnp.float32) for name, score in scores.items()}
+        success = clean & (self.has_goal | (speed_ratio >= SLOWEST_SUCCESS))
+        events = (success, self.collided, self.left_road, self.ran_red)
+        scores = (*events, speed_ratio, self.reward, self.steps, self.metres)
+        return {name: x.astype(jnp.float32) for name, x in zip(SCORES, scores, strict=True)}
 
     def totals(self) -> dict[str, Values]:
         """The scores of those that have just ended, and as "episodes", which they are."""

@@ -1,0 +1,128 @@
+"""A single-agent scenario as a `brax.envs.Env`."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import flatten, materialise, where_each
+from jaxsim.envs import Env, TimeStep, restarts
+from jaxsim.envs.episodes import Episodes
+from jaxsim.envs.starts import Start
+from jaxsim.envs.stepping import advance, report
+from jaxsim.errors import InputError
+from jaxsim.world import State
+
+try:
+    with redirect_stdout(io.StringIO()):  # it reports on optional physics engines
+        from brax import envs as brax_envs
+except ModuleNotFoundError as error:
+    raise InputError(
+        f"{error.name} is missing; install it with: pip install 'jaxsim-drive[brax]'"
+    ) from None
+
+__all__ = ["BraxEnv", "fresh_starts", "removed_names"]
+
+
+class BraxEnv(brax_envs.Env):
+    """Observations are one flat vector, and each part of an action runs from -1 to 1.
+
+    As brax's trainers expect, the step that ends an episode also starts the next. Its start is
+    freshly drawn, as long as they get `wrap_env_fn=fresh_starts`.
+    """
+
+    def __init__(self, env: Env) -> None:
+        if env.num_agents != 1 or env.groups or env.roles.handover:
+            raise InputError(
+                "brax takes one agent, with no group and no hand-over zone; "
+                f"this scenario has {env.num_agents}"
+            )
+        self.env = env
+
+    def reset(self, rng: Array) -> Any:
+        is_raw = jnp.issubdtype(rng.dtype, jnp.integer)
+        state, ts = self.env.reset(jax.random.wrap_key_data(rng) if is_raw else rng)
+        return _packed(state, ts, Episodes.begun((1,)))
+
+    def step(self, state: Any, action: Float[Array, " parts"]) -> Any:
+        world, episodes = state.pipeline_state
+        chosen = self.env.action_spec.from_unit(action[None])
+        world, outcome, _ = advance(self.env, world, chosen)
+        done = materialise(world.done)
+        episodes = where_each(state.done[None] > 0, Episodes.begun((1,)), episodes)
+        episodes = episodes.after(jnp.ones(1, bool), world, outcome, jnp.zeros(1, bool))
+        world = restarts.restart_world(self.env, world, done, Start())
+        after = _packed(*report(self.env, world, outcome, done[None]), episodes)
+        # Wrappers keep their own entries in these.
+        return after.replace(metrics=state.metrics | after.metrics, info=state.info | after.info)
+
+    @property
+    def observation_size(self) -> int:
+        return sum(int(np.prod(x.shape)) for x in self.env.observation_spec.values())
+
+    @property
+    def action_size(self) -> int:
+        return len(self.env.action_spec.names)
+
+    @property
+    def backend(self) -> str:
+        return "jaxsim"
+
+
+def fresh_starts(
+    env: Any, episode_length: int, action_repeat: int = 1, randomization_fn: Any = None
+) -> Any:
+    """Stands in for brax's wrappers, which would replay each world's first start for ever."""
+    if action_repeat != 1 or randomization_fn is not None:
+        raise InputError("use the scenario's decision_period and its parameter ranges instead")
+    if episode_length != (own := env.unwrapped.env.max_steps):
+        raise InputError(f"episode_length must be the scenario's max_steps, {own}")
+    return brax_envs.training.VmapWrapper(env)
+
+
+@contextmanager
+def removed_names() -> Iterator[None]:
+    """Lends jax the `device_put_replicated` that brax's trainers call, and jax 0.10 removed."""
+    missing = not hasattr(jax, "device_put_replicated")
+    if missing:
+        vars(jax)["device_put_replicated"] = _replicated
+    try:
+        yield
+    finally:
+        if missing:
+            del vars(jax)["device_put_replicated"]
+
+
+def _replicated(tree: Any, devices: Sequence[Any]) -> Any:
+    axis = "i"  # as brax names that of its `pmap`
+    sharding = NamedSharding(Mesh(np.array(devices), (axis,)), PartitionSpec(axis))
+    return jax.tree.map(lambda x: jax.device_put(jnp.stack([x] * len(devices)), sharding), tree)
+
+
+def _packed(state: State, ts: TimeStep, episodes: Episodes) -> Any:
+    def number(x: Array) -> Array:
+        return x[0].astype(jnp.float32)
+
+    truncation = number(ts.truncated & ~ts.terminated)
+    totals = {"length": episodes.steps, "sum_reward": episodes.reward}
+    info = {
+        "truncation": truncation,
+        "time_out": truncation,
+        "steps": number(episodes.steps),
+        "episode_done": number(episodes.ended),
+        "episode_metrics": jax.tree.map(number, episodes.scores() | totals),
+    }
+    return brax_envs.State(
+        pipeline_state=(state, episodes),
+        obs=flatten(ts.obs)[0].astype(jnp.float32),
+        reward=ts.reward[0],
+        done=number(ts.terminated | ts.truncated),
+        metrics={name: number(x) for name, x in vars(ts.events).items()},
+        info=info,
+    )

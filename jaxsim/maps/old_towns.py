@@ -1,0 +1,93 @@
+"""Crooked towns, so that a policy meets in training what it will meet on real maps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from jaxsim.maps.graph import Lane, LaneGraph
+from jaxsim.maps.polyline import Points, left_of, segment_headings, segment_lengths
+from jaxsim.maps.towns import check_seed, town
+
+Warp = Callable[[Points], Points]
+
+LANE_WIDTHS, TURN_RADII = (2.9, 3.8), (5.0, 9.0)  # metres
+LEFT_HAND_SHARE = 0.25
+SPEEDS = np.array([20, 30, 30, 40, 50, 50, 50, 50, 60, 70, 100]) / 3.6
+WAVES, WAVELENGTHS, STRAIN = 6, (70.0, 220.0), (0.03, 0.11)  # each wave shears by this much
+COARSENESS = (0.03, 0.25)  # metres by which a lane's few points may miss its curve
+STEP = 1.0  # metres
+
+
+def old_town(seed: int = 0) -> LaneGraph:
+    """A town with its own lane width, tight corners, bent and coarsely drawn streets, and limits
+    from 20 to 100 km/h."""
+    check_seed(seed)
+    rng = np.random.default_rng([seed, 1])
+    neat = town(
+        seed,
+        left_hand=rng.random() < LEFT_HAND_SHARE,
+        lane_width=rng.uniform(*LANE_WIDTHS),
+        turn_radius=rng.uniform(*TURN_RADII),
+    )
+    warp, coarseness, limits = _warp(rng), rng.uniform(*COARSENESS), _limits(rng, neat)
+    lanes = [
+        replace(_bent(lane, warp, coarseness), speed_limit=limit)
+        for lane, limit in zip(neat.lanes, limits, strict=True)
+    ]
+    rings = [np.concatenate([area.outline, area.outline[:1]]) for area in neat.junctions]
+    areas = [replace(x, outline=warp(_fine(y))) for x, y in zip(neat.junctions, rings, strict=True)]
+    crossings = []
+    for crossing in neat.crossings:
+        start, end = map(tuple, warp(np.array([crossing.start, crossing.end])).tolist())
+        crossings.append(replace(crossing, start=start, end=end))
+    return replace(neat, lanes=tuple(lanes), junctions=tuple(areas), crossings=tuple(crossings))
+
+
+def _warp(rng: np.random.Generator) -> Warp:
+    """Waves that move the ground across their own direction, which keeps areas nearly the same."""
+    angle, phase = rng.uniform(0, 2 * np.pi, (2, WAVES))
+    along, number = (
+        np.c_[np.cos(angle), np.sin(angle)],
+        2 * np.pi / rng.uniform(*WAVELENGTHS, WAVES),
+    )
+    swing = left_of(along) * (rng.uniform(*STRAIN) / number)[:, None]
+    return lambda points: points + np.sin(points @ along.T * number + phase) @ swing
+
+
+def _limits(rng: np.random.Generator, graph: LaneGraph) -> list[float]:
+    """One for each street. A junction lane takes the lower of the two that it joins."""
+    streets = sorted(
+        {x.road.lstrip("-") for x in graph.lanes if x.road.lstrip("-").startswith("street")}
+    )
+    drawn = dict(zip(streets, rng.choice(SPEEDS, len(streets)).tolist(), strict=True))
+    own = [drawn.get(lane.road.lstrip("-"), lane.speed_limit) for lane in graph.lanes]
+    return [
+        own[i]
+        if x.junction is None
+        else min(own[j] for j in (*graph.predecessors[i], *x.successors))
+        for i, x in enumerate(graph.lanes)
+    ]
+
+
+def _bent(lane: Lane, warp: Warp, coarseness: float) -> Lane:
+    import shapely
+
+    if lane.length < STEP:
+        return replace(lane, centreline=warp(lane.centreline))
+    straight = _fine(lane.centreline)
+    centre = warp(straight)
+    along = np.gradient(straight, axis=0)
+    across = left_of(along / np.hypot(*along.T)[:, None]) * lane.widths.max() / 2
+    span, heading = warp(straight + across) - warp(straight - across), segment_headings(centre)
+    widths = abs((span @ [1, 1j] * np.exp(-1j * np.r_[heading, heading[-1]])).imag)
+    # The widths ride along as heights. The margin keeps neighbours from drifting apart.
+    line = shapely.LineString(np.c_[centre, widths + 2 * coarseness]).simplify(coarseness)
+    kept = shapely.get_coordinates(line, include_z=True)
+    return replace(lane, centreline=kept[:, :2], widths=kept[:, 2], heights=None)
+
+
+def _fine(points: Points) -> Points:
+    s = np.r_[0, np.cumsum(segment_lengths(points))]
+    at = np.linspace(0, s[-1], int(s[-1] / STEP) + 2)
+    return np.c_[np.interp(at, s, points[:, 0]), np.interp(at, s, points[:, 1])]

@@ -1,0 +1,86 @@
+"""Shares worlds out between devices and hosts. With one device, all of this does nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.errors import InputError
+
+Tree = TypeVar("Tree")
+AXIS = "worlds"
+SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
+
+
+@dataclass(frozen=True)
+class Devices:
+    mesh: Mesh | None = None
+
+    @staticmethod
+    def first(count: int | None) -> "Devices":
+        """All of them, on every host, if `count` is None."""
+        found = jax.devices()
+        if count is not None and count > len(found):
+            raise InputError(f"the recipe asks for {count} devices, and there are {len(found)}")
+        if count not in (None, len(found)) and jax.process_count() > 1:
+            raise InputError("a run over several hosts uses all their devices; leave devices out")
+        chosen = found[:count]
+        return Devices(Mesh(np.array(chosen), (AXIS,)) if len(chosen) > 1 else None)
+
+    @property
+    def count(self) -> int:
+        return 1 if self.mesh is None else self.mesh.size
+
+    def each(self, function: Callable[..., Any], given: Any, made: Any) -> Callable[..., Any]:
+        """Runs `function` on each device's share. `given` and `made` say what is `SPLIT`."""
+        if self.mesh is None:
+            return function
+        # The check would also sum the gradients of shared weights, on top of `total`.
+        return jax.shard_map(
+            function, mesh=self.mesh, in_specs=given, out_specs=made, check_vma=False
+        )
+
+    def sharding(self, spec: PartitionSpec) -> jax.sharding.Sharding:
+        if self.mesh is None:
+            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        return NamedSharding(self.mesh, spec)
+
+    def copied_to_all(self, tree: Tree) -> Tree:
+        if self.mesh is None:
+            return tree
+        return jax.device_put(jax.device_get(tree), self.sharding(WHOLE))
+
+    # The rest are for use inside `each`.
+
+    def own_rows(self, count: int) -> Int[Array, " count"]:
+        """The numbers of this device's `count` worlds, among all."""
+        device = 0 if self.mesh is None else jax.lax.axis_index(AXIS)
+        return device * count + jnp.arange(count, dtype=jnp.int32)
+
+    def total(self, tree: Tree) -> Tree:
+        return tree if self.mesh is None else jax.lax.psum(tree, AXIS)
+
+    def mean(self, values: Float[Array, "*n"], valid: Bool[Array, "*n"]) -> Float[Array, ""]:
+        total, count = self.total((jnp.where(valid, values, 0).sum(), valid.sum(dtype=jnp.float32)))
+        return total / jnp.maximum(count, 1)
+
+
+ONE_DEVICE = Devices()
+
+
+def on_any_host(*flags: bool) -> list[bool]:
+    """So that all hosts save and stop together."""
+    if jax.process_count() == 1:
+        return list(flags)
+    from jax.experimental import multihost_utils
+
+    return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+
+
+def wait_for_all_hosts() -> None:
+    on_any_host(False)

@@ -1,0 +1,54 @@
+"""Whoever drives the agents in an evaluation: a policy, or one of the built-in drivers."""
+
+from typing import Literal, NamedTuple
+
+import jax
+from flax import struct
+from jaxtyping import PRNGKeyArray
+
+from jaxsim.envs import Env, TimeStep
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.training.policy import Memories, Policy
+from jaxsim.world import State
+
+Driver = Policy | Literal["autopilot", "random", "recording"]
+BUILTIN_DRIVERS = ("autopilot", "random", "recording")
+
+
+class Moment(NamedTuple):
+    state: State
+    ts: TimeStep
+    memory: Memories
+
+
+class Chauffeur(struct.PyTreeNode):
+    """Steps one world with any driver."""
+
+    env: Env
+    policy: Policy | None
+    name: str = struct.field(pytree_node=False)
+
+    @staticmethod
+    def of(env: Env, driver: Driver) -> "Chauffeur":
+        if isinstance(driver, Policy):
+            driver.check_fits(env)
+            return Chauffeur(env, driver, "policy")
+        if driver == "recording" and env.replay is None:
+            raise InputError("the driver 'recording' needs a scenario with tracks")
+        if driver not in BUILTIN_DRIVERS:
+            raise unknown_name("driver", driver, BUILTIN_DRIVERS)
+        return Chauffeur(env, None, driver)
+
+    def start(self, key: PRNGKeyArray, world: jax.Array | int = 0) -> Moment:
+        state, ts = self.env.reset(jax.random.fold_in(key, world))
+        return Moment(state, ts, () if self.policy is None else self.policy.initial_memory(ts))
+
+    def step(self, now: Moment) -> Moment:
+        env, (state, ts, memory) = self.env, now
+        if self.policy is not None:
+            action, memory = self.policy.step(ts, memory)
+        elif self.name == "random":
+            action = env.sample_action(jax.random.fold_in(state.key, state.tick))
+        else:
+            action = (env.recorded_action if self.name == "recording" else env.autopilot)(state)
+        return Moment(*env.step(state, action), memory)

@@ -1,0 +1,126 @@
+"""The body of a network: images, entities and a vector in; features and a memory out."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Shaped
+
+from jaxsim.arrays import EntitySet, materialise
+from jaxsim.training.blueprint import Blueprint, Observed
+from jaxsim.training.inputs import Inputs
+
+Features = Float[Array, "n features"]
+Memory = Float[Array, "sequences size"]  # of size 0 with no recurrent core
+Embedded = Float[Array, "n places width"]
+PATCH = 4  # pixels; the first convolution does not overlap, which spares it most of the work
+
+
+class Encoded(NamedTuple):
+    features: Features
+    entities: dict[str, Embedded]  # zero in an empty place
+    memory: Memory
+
+
+class Convolutions(nn.Module):
+    image: Observed
+    channels: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, pixels: Shaped[Array, "n *image"]) -> Features:
+        frames = pixels if self.image.stacked else pixels[:, None]
+        x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
+        x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
+        for layer, channels in enumerate(self.channels):
+            size, stride = (3, 2) if layer else (PATCH, PATCH)
+            x = nn.relu(nn.Dense(channels)(_windows(x, size, stride)))
+        return x.reshape(len(x), -1)
+
+
+def _windows(
+    x: Float[Array, "n h w c"], size: int, stride: int
+) -> Float[Array, "n rows columns m"]:
+    """Each window's pixels, side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
+    n, height, width, _ = x.shape
+    rows, columns = -(-height // stride), -(-width // stride)
+    spare = [(count - 1) * stride + size - had for count, had in ((rows, height), (columns, width))]
+    x = jnp.pad(x, [(0, 0), *((more // 2, more - more // 2) for more in spare), (0, 0)])
+    if size == stride:
+        return x.reshape(n, rows, size, columns, -1).swapaxes(2, 3).reshape(n, rows, columns, -1)
+    shifted = [x[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]
+    return materialise(jnp.concatenate(shifted, axis=-1))
+
+
+class Attention(nn.Module):
+    """Each head asks one question of all the entities, so the cost is linear in their number.
+
+    Keys and values are the embeddings themselves: a projection of either can be folded into the
+    query, or into the layer that follows.
+    """
+
+    heads: int
+
+    @nn.compact
+    def __call__(
+        self, context: Features, keys: Embedded, mask: Bool[Array, "n places"]
+    ) -> Features:
+        n, _, width = keys.shape
+        queries = nn.Dense(self.heads * width)(context).reshape(n, self.heads, width)
+        scores = jnp.einsum("nhw,npw->nhp", queries, keys) / width**0.5
+        weights = jax.nn.softmax(scores, where=mask[:, None])
+        return jnp.einsum("nhp,npw->nhw", weights, keys).reshape(n, -1)
+
+
+class Recurrent(nn.Module):
+    """A GRU over rows that hold one sequence after another. It forgets where an episode starts."""
+
+    @nn.compact
+    def __call__(
+        self, x: Features, memory: Memory, first: Bool[Array, " n"]
+    ) -> tuple[Memory, Array]:
+        def step(cell: nn.GRUCell, memory: Memory, now: tuple[Array, Array]) -> tuple[Array, Array]:
+            return cell(jnp.where(now[1][:, None], 0, memory), now[0])
+
+        over_time = nn.scan(
+            step, variable_broadcast="params", split_rngs={"params": False}, in_axes=1, out_axes=1
+        )
+        sequences, size = memory.shape
+        steps = (x.reshape(sequences, -1, x.shape[1]), first.reshape(sequences, -1))
+        memory, outputs = over_time(nn.GRUCell(size, name="gru"), memory, steps)
+        return memory, outputs.reshape(len(x), size)
+
+
+class Encoder(nn.Module):
+    blueprint: Blueprint
+    sees_hidden: bool  # entities that a vehicle hides
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, memory: Memory, first: Bool[Array, " n"]) -> Encoded:
+        settings, types = self.blueprint.network, self.blueprint.entities
+        parts = [inputs["vector"]]
+        for image in self.blueprint.images:
+            parts.append(Convolutions(image, settings.channels)(inputs["images"][image.name]))
+
+        sets = inputs["entities"]
+        masks = {name: x.mask if self.sees_hidden else x.visible for name, x in sets.items()}
+        embedded = {x.name: self._embedded(x.name, sets[x.name], masks[x.name]) for x in types}
+        parts += [embedded[x.name].max(axis=1) for x in types]
+        if crowds := [x.name for x in types if not x.single]:
+            keys, mask = (jnp.concatenate([of[x] for x in crowds], 1) for of in (embedded, masks))
+            parts.append(Attention(settings.attention_heads)(jnp.concatenate(parts, 1), keys, mask))
+
+        x = jnp.concatenate(parts, axis=1)
+        for layer, size in enumerate(settings.hidden):
+            x = nn.relu(nn.Dense(size, name=f"hidden_{layer}")(x))
+        if settings.recurrent:
+            memory, recalled = Recurrent()(x, memory, first)
+            x = jnp.concatenate([x, recalled], axis=1)
+        return Encoded(x, embedded, memory)
+
+    def _embedded(self, name: str, entities: EntitySet, mask: Bool[Array, "n places"]) -> Embedded:
+        x = entities.features
+        for layer in range(2):
+            x = nn.relu(nn.Dense(self.blueprint.network.entity_width, name=f"{name}.{layer}")(x))
+        return jnp.where(mask[..., None], x, 0)

@@ -1,0 +1,114 @@
+"""Lets the agents drive, and keeps what they saw and did."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jaxsim.arrays import Scalar, materialise, where_each
+from jaxsim.envs import Env, TimeStep, VecEnv
+from jaxsim.envs.episodes import Episodes
+from jaxsim.envs.groups import ByGroup
+from jaxsim.envs.vec_env import over_worlds
+from jaxsim.training import inputs
+from jaxsim.training.policy import Policy, flat_mask
+from jaxsim.training.pupil import Pupil
+from jaxsim.world import State
+
+Columns = dict[str, Any]  # each `[time, envs, members, ...]`, named as in a `SampleBatch`
+Metrics = dict[str, Scalar]
+Teacher = Callable[[VecEnv, State], tuple[ByGroup, Bool[Array, "envs agents"]]]
+
+
+class Worlds(struct.PyTreeNode):
+    """Every array starts with an `[envs]` axis, along which it is split between devices.
+
+    Each world has its own key, so what happens in it does not depend on the split.
+    """
+
+    key: PRNGKeyArray
+    state: State
+    ts: TimeStep
+    episodes: Episodes
+    memory: tuple[dict[str, Array], ...]  # of each group's "actor" and "critic"
+
+    @staticmethod
+    def begun(batch: VecEnv, policy: Policy, keys: PRNGKeyArray) -> "Worlds":
+        keys, reset_keys = split_each(keys, 2)
+        state, ts = over_worlds(batch, Env.reset)(reset_keys)
+        memory = tuple({"actor": x, "critic": x} for x in policy.initial_memory(ts))
+        return Worlds(keys, state, ts, Episodes.begun(ts.active.shape), memory)
+
+
+def split_each(keys: PRNGKeyArray, count: int) -> PRNGKeyArray:
+    """`[count, envs]`."""
+    return jax.vmap(lambda key: jax.random.split(key, count), out_axes=1)(keys)
+
+
+def collect(
+    batch: VecEnv,
+    pupils: Sequence[Pupil],
+    worlds: Worlds,
+    keys: PRNGKeyArray,
+    teacher: Teacher | None,
+    own_share: Scalar,
+) -> tuple[Worlds, list[Columns], Metrics]:
+    """A step for each row of `keys`. Gives each group's columns, and the episodes' summed scores.
+
+    With a teacher, "actions" holds its action, and an agent takes its own on `own_share` of steps.
+    """
+    policy = Policy(tuple(pupil.actor for pupil in pupils))
+
+    def step(worlds: Worlds, keys: PRNGKeyArray) -> tuple[Worlds, Any]:
+        before, places = worlds.ts, [own for _, own in policy.members(worlds.ts)]
+        *group_keys, turn_keys = split_each(keys, len(pupils) + 1)
+        decided = map(_decide, pupils, [before] * len(pupils), places, worlds.memory, group_keys)
+        rows, memory = zip(*decided, strict=True)
+        actions = [row["actions"] for row in rows]
+        if teacher is not None:
+            taught, knows = teacher(batch, worlds.state)
+            chance = jax.vmap(lambda key: jax.random.uniform(key, knows.shape[1:]))(turn_keys)
+            alone = (chance < own_share) | ~knows
+            for number, (group, row, own) in enumerate(
+                zip(batch.env.roster, rows, places, strict=True)
+            ):
+                row["actions"] = group.part(taught)
+                row["loss_mask"] &= knows[:, own]
+                actions[number] = where_each(alone[:, own], actions[number], row["actions"])
+
+        state, ts = batch.step(worlds.state, policy.packed(actions))
+        outcome = {"rewards": ts.reward, "terminateds": ts.terminated, "truncateds": ts.truncated}
+        for row, own in zip(rows, places, strict=True):
+            row |= {name: x[:, own] for name, x in outcome.items()}
+        episodes = worlds.episodes.after(before.active, state, ts, ts.first)
+        scores = episodes.totals() | {"agent_steps": before.active.astype(jnp.int32)}
+        worlds = worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory)
+        return worlds, (list(rows), {name: x.sum(dtype=x.dtype) for name, x in scores.items()})
+
+    worlds, (columns, scores) = jax.lax.scan(step, worlds, keys)
+    return worlds, columns, {name: x.sum(dtype=x.dtype) for name, x in scores.items()}
+
+
+def _decide(
+    pupil: Pupil, ts: TimeStep, own: slice, memory: dict[str, Array], keys: PRNGKeyArray
+) -> tuple[Columns, dict[str, Array]]:
+    actor, first = pupil.actor, ts.first[:, own]
+    seen, mask = inputs.observed(ts, actor.blueprint), flat_mask(ts, actor.blueprint)
+    scaled = inputs.scaled(actor.scaling, seen)
+    dist, remembered = actor.distribution(scaled, memory["actor"], first, mask)
+    action = materialise(jax.vmap(lambda dist, key: dist.sample(key))(dist, keys))
+    row = {
+        "obs": seen,
+        "action_mask": mask,
+        "first": first,
+        "actions": action,
+        "loss_mask": ts.active[:, own],
+    }
+    memory = memory | {"actor": remembered}
+    if pupil.critic is not None:
+        value, memory["critic"] = pupil.standard_value(scaled, memory["critic"], first)
+        row |= {"action_logp": dist.log_prob(action), "vf_preds": pupil.returns.restored(value)}
+    return row, memory

@@ -1,0 +1,236 @@
+"""Columns of experience, named as in RLlib."""
+
+from collections.abc import Callable, KeysView, Mapping, Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jaxsim.arrays import where_each
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.training import array_file
+
+VERSION = 1
+ENDINGS = ("terminateds", "truncateds")
+IDS = ("eps_id", "env_id", "agent_index")
+
+
+class _Rows(NamedTuple):
+    kind: Literal["agent step", "env step", "sequence"]
+    agent_steps: int  # in each row
+    agents: int  # in each world
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class SampleBatch:
+    """Each column is an array, or a dict of them to any depth, with the rows on the first axis.
+
+    A row is one agent's step. With `agents`, it is one world's, and the second axis is the agents.
+    The arrays are held as they are given; only their shapes are read.
+    """
+
+    def __init__(self, columns: Mapping[str, Any], *, agents: int | None = None) -> None:
+        if agents is not None:
+            _check_count("agents", agents)
+        self._columns = dict(columns)
+        self._rows = _Rows("env step", agents, agents) if agents else _Rows("agent step", 1, 1)
+        _check_even(self._columns, () if agents is None else (agents,))
+
+    @staticmethod
+    def from_rollout(columns: Mapping[str, Any]) -> "SampleBatch":
+        """From `[time, envs, agents, ...]`, as a `scan` over `VecEnv.step` gives.
+
+        Each world's steps come together, and the column `env_id` is added.
+        """
+        shapes = {x.shape[:3] for x in jax.tree.leaves(SampleBatch(columns))}
+        if len(shapes) != 1 or len(shape := next(iter(shapes))) != 3:
+            raise InputError(f"a rollout's columns start [time, envs, agents], not {shapes}")
+        time, envs, agents = shape
+        ids = np.broadcast_to(np.arange(envs, dtype=np.int32)[:, None], shape)
+        rows = jax.tree.map(
+            lambda x: x.swapaxes(0, 1).reshape(envs * time, *x.shape[2:]),
+            {"env_id": ids, **columns},
+        )
+        return SampleBatch(rows, agents=agents)
+
+    def __len__(self) -> int:
+        return _first_array(self._columns).shape[0]
+
+    def agent_steps(self) -> int:
+        """From the shape alone, so those that are false in `loss_mask` count too."""
+        return len(self) * self._rows.agent_steps
+
+    def env_steps(self) -> int:
+        return self.agent_steps() // self._rows.agents
+
+    def keys(self) -> KeysView[str]:
+        return self._columns.keys()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __getitem__(self, which: Any) -> Any:
+        """A column by its name, or the rows that a slice or a one-dimensional array picks."""
+        if isinstance(which, str):
+            if which not in self._columns:
+                raise unknown_name("column", which, self._columns)
+            return self._columns[which]
+        if not isinstance(which, slice):
+            which = which if isinstance(which, jax.Array) else np.asarray(which)
+            if which.ndim != 1:
+                raise InputError("pick rows with a slice or a one-dimensional array")
+        traced = isinstance(which, jax.core.Tracer)
+        return self._mapped(lambda x: (jnp.asarray(x) if traced else x)[which])
+
+    def with_columns(self, **columns: Any) -> "SampleBatch":
+        """A batch with these columns added or replaced."""
+        merged = self._columns | columns
+        _check_even(merged, (self._rows.agents,) if self._rows.kind == "env step" else ())
+        return self._of(merged, self._rows)
+
+    @staticmethod
+    def concat(batches: Sequence["SampleBatch"]) -> "SampleBatch":
+        if not batches:
+            raise InputError("there are no batches to join")
+        first, *others = ({k: _row_types(x) for k, x in b._columns.items()} for b in batches)
+        for batch, types in zip(batches[1:], others, strict=True):
+            if batch._rows != batches[0]._rows:
+                raise InputError("the batches differ in their agents, or in what a row is")
+            for name in sorted(first.keys() | types.keys()):
+                if first.get(name) != types.get(name):
+                    raise InputError(f"the batches differ in the column {name!r}")
+        on_host = all(isinstance(x, np.ndarray) for x in jax.tree.leaves(batches))
+        join: Any = np.concatenate if on_host else jnp.concatenate
+        return jax.tree.map(lambda *parts: join(parts), *batches)
+
+    def shuffle(self, key: PRNGKeyArray) -> "SampleBatch":
+        return self[jax.random.permutation(key, len(self))]
+
+    def minibatches(self, count: int) -> "SampleBatch":
+        """`count` equal parts on a new first axis, to `jax.lax.scan` over."""
+        _check_count("count", count)
+        if len(self) % count:
+            raise InputError(f"{len(self)} rows do not split evenly into {count} minibatches")
+        return self._mapped(lambda x: x.reshape(count, len(self) // count, *x.shape[1:]))
+
+    def by_agent(self) -> "SampleBatch":
+        """With a row for each agent's step, one agent after another, and `agent_index`."""
+        if self._rows.kind != "env step":
+            return self
+        rows, agents = len(self), self._rows.agents
+        index = np.broadcast_to(np.arange(agents, dtype=np.int32), (rows, agents))
+        columns = jax.tree.map(
+            lambda x: x.swapaxes(0, 1).reshape(rows * agents, *x.shape[2:]),
+            {"agent_index": index, **self._columns},
+        )
+        return self._of(columns, _Rows("agent step", 1, agents))
+
+    def split_by_episode(self) -> list["SampleBatch"]:
+        """On the host. Steps that are false in `loss_mask` belong to no episode."""
+        steps = jax.device_get(self.by_agent())
+        kept, starts = map(np.asarray, steps._episode_starts())
+        edges = pairwise([*np.flatnonzero(starts), len(steps)])
+        alone = self._of(steps._columns, _Rows("agent step", 1, 1))
+        return [alone[start:end] for start, end in edges if kept[start]]
+
+    def sequences(self, length: int, count: int | None = None) -> "SampleBatch":
+        """Cuts each episode into `[count, length, ...]`, padded with zeros, for a recurrent net.
+
+        `seq_lens` and `loss_mask` say what is real. `count` defaults to the most that could be
+        needed. Too few is an error; under `jit`, it shows as a low sum of `seq_lens`.
+        """
+        steps = self.by_agent()
+        count = len(steps) if count is None else count
+        _check_count("length", length)
+        _check_count("count", count)
+        kept, starts = steps._episode_starts()
+        row = jnp.arange(len(steps), dtype=jnp.int32)
+        place = (row - jax.lax.cummax(jnp.where(starts, row, 0))) % length
+        begun = jnp.cumsum(kept & (place == 0), dtype=jnp.int32)
+        if not isinstance(begun, jax.core.Tracer) and begun[-1] > count:
+            raise InputError(f"the episodes need {begun[-1]} sequences, not {count}")
+        source = jnp.full((count, length), -1, jnp.int32)
+        source = source.at[jnp.where(kept, begun - 1, count), place].set(row, mode="drop")
+        real = source >= 0
+        picked = jax.tree.map(lambda x: jnp.asarray(x)[source], steps._columns)
+        columns = where_each(real, picked, jax.tree.map(jnp.zeros_like, picked))
+        columns |= {"loss_mask": real, "seq_lens": real.sum(axis=1, dtype=jnp.int32)}
+        return self._of(columns, _Rows("sequence", length, self._rows.agents))
+
+    def save(self, path: array_file.FileName) -> None:
+        array_file.save(path, "batch", VERSION, {"rows": self._rows._asdict()}, self._columns)
+
+    @staticmethod
+    def load(path: array_file.FileName) -> "SampleBatch":
+        """With NumPy arrays. Nothing in the file is executed."""
+        with array_file.loaded(path, "batch", VERSION) as (about, columns):
+            return SampleBatch._of(columns, _Rows(**about["rows"])).with_columns()
+
+    def __repr__(self) -> str:
+        return f"SampleBatch({len(self)} {self._rows.kind}s: {', '.join(self._columns)})"
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        names = tuple(sorted(self._columns))
+        return [(jax.tree_util.DictKey(x), self._columns[x]) for x in names], (names, self._rows)
+
+    @classmethod
+    def tree_unflatten(cls, layout: Any, columns: Any) -> "SampleBatch":
+        return cls._of(dict(zip(layout[0], columns, strict=True)), layout[1])
+
+    @staticmethod
+    def _of(columns: dict[str, Any], rows: _Rows) -> "SampleBatch":
+        batch = object.__new__(SampleBatch)
+        batch._columns, batch._rows = columns, rows
+        return batch
+
+    def _mapped(self, function: Callable[[Any], Any]) -> "SampleBatch":
+        return jax.tree.map(function, self)
+
+    def _episode_starts(self) -> tuple[Bool[Array, " rows"], Bool[Array, " rows"]]:
+        """Which rows count, and where a run of rows starts that is one episode or no episode."""
+        if self._rows.kind == "sequence":
+            raise InputError("this batch is already cut into sequences")
+        if not any(name in self for name in (*ENDINGS, "eps_id")):
+            raise InputError("to find episodes, a batch needs terminateds, truncateds or eps_id")
+        kept = jnp.asarray(self._columns.get("loss_mask", np.ones(len(self))), bool)
+        cuts = kept[1:] != kept[:-1]
+        for name in self.keys() & ENDINGS:
+            cuts |= jnp.asarray(self[name][:-1], bool)
+        for name in self.keys() & IDS:
+            cuts |= self[name][1:] != self[name][:-1]
+        return kept, jnp.pad(cuts, (1, 0), constant_values=True)[: len(self)]
+
+
+def _first_array(column: Any) -> Any:
+    if not isinstance(column, Mapping):
+        return next(iter(jax.tree.leaves(column)), None)
+    return next((x for x in map(_first_array, column.values()) if x is not None), None)
+
+
+def _row_types(column: Any) -> tuple[Any, list[Any]]:
+    arrays, structure = jax.tree.flatten(column)
+    return structure, [(x.shape[1:], x.dtype) for x in arrays]
+
+
+def _check_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} must be a whole number above 0, not {value!r}")
+
+
+def _check_even(columns: dict[str, Any], agents: tuple[int, ...]) -> None:
+    arrays = jax.tree.leaves_with_path(columns, is_leaf=lambda x: isinstance(x, list))
+    if not arrays:
+        raise InputError("a batch needs at least one column")
+    names = [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in arrays]
+    for name, (_, array) in zip(names, arrays, strict=True):
+        if not (shape := getattr(array, "shape", ())):
+            what = "single value" if hasattr(array, "shape") else type(array).__name__
+            raise InputError(f"the column {name!r} is a {what}, not an array of rows")
+        if shape[0] != (rows := arrays[0][1].shape[0]):
+            raise InputError(f"the column {name!r} has {shape[0]} rows; {names[0]!r} has {rows}")
+        if shape[1 : 1 + len(agents)] != agents:
+            raise InputError(f"the column {name!r} has shape {shape}, for {agents[0]} agents")

@@ -1,0 +1,85 @@
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxsim
+from jaxsim import training
+from jaxsim.actions import ContinuousActions
+from jaxsim.training import intervals
+
+
+def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
+    env = jaxsim.make("straight", action="continuous", max_steps=100, start={"speed": 0.1})
+    slow = env.replace(params=env.params.replace(vehicle={"max_speed": 3.0}))
+    scores = training.evaluate(slow, "autopilot", episodes=10)
+    expected = {
+        "success_rate": 0,
+        "off_road_rate": 0,
+        "speed_ratio": 0.1,
+        "mean_steps": 100,
+        "mean_metres": 30,
+        "comfort_ratio": 1,
+        "km_between_incidents_low": 0.3 / -np.log(0.025),
+    }
+    assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
+    assert "driving_score" not in scores
+    mixed = env.replace(
+        params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}, start_speed=0.3)
+    )
+    whole, parts = (training.evaluate(mixed, "autopilot", episodes=10, num_envs=n) for n in (10, 4))
+    assert 0 < whole["success_rate"] < 1 and parts == pytest.approx(whole, rel=1e-4, abs=1e-6)
+
+
+@dataclass(frozen=True)
+class FlatOut(ContinuousActions):
+    def from_control(self, road, vehicle, memory, intent):
+        return jnp.array([1.0, 0.0], jnp.float32)
+
+
+@pytest.mark.parametrize("push", [1.0, 3.0])
+def test_the_costs_of_a_car_that_only_accelerates_have_closed_forms(push):
+    builder = jaxsim.RoadBuilder()
+    builder.road("a", (0, 0), speed_limit=10).straight(100)
+    builder.road("b", (100, 0), speed_limit=10).straight(200)
+    builder.connect("a", "b")
+    mission = {"start": {"road": "a", "at": 20}, "goal": {"road": "b", "at": 120}}
+    task = {"mission": mission, "start": {"speed": 1.0}, "vehicle": {"max_acceleration": push}}
+    env = jaxsim.make(builder.build(), action=FlatOut(), sensors=[], max_steps=100, **task)
+    scores = training.evaluate(env, "autopilot", episodes=2)
+
+    time = np.arange(1, 101) / 10
+    time = time[: (10 * time + push * time**2 / 2 < 198).sum() + 1]
+    arrives = push == 3
+    wanted = {
+        "route_cost": 0 if arrives else 50 / 200,
+        "time_cost": len(time) / 100,
+        "humanness_cost": 0.5 * arrives * (time[-1] + 2.9) / (time[-1] + 3),
+        "rules_cost": (np.minimum(push * time / 5, 1) ** 2).mean() / 2,
+    }
+    wanted["driving_score"] = 1 - sum(wanted.values()) / 4
+    wanted |= {
+        "success_rate": int(arrives),
+        "mean_acceleration": push,
+        "comfort_ratio": 1 - arrives,
+    }
+    assert {key: scores[key] for key in wanted} == pytest.approx(wanted, abs=2e-3)
+
+
+def test_intervals_agree_with_scipy():
+    hits, values = np.arange(40) < 37, np.random.default_rng(0).normal(size=40)
+    wilson = stats.binomtest(37, 40).proportion_ci(method="wilson")
+    assert intervals.rate(hits * 1.0, np.ones(40))[1:] == pytest.approx(tuple(wilson))
+    student = stats.ttest_1samp(values, 0).confidence_interval()
+    assert intervals.mean(values, np.ones(40))[1:] == pytest.approx(tuple(student))
+    _, low, high = intervals.between(100.0, 4)
+    tails = stats.poisson.cdf(4, 100 / low), stats.poisson.sf(3, 100 / high)
+    assert tails == pytest.approx((0.025, 0.025))
+
+
+def test_agents_that_fail_together_count_as_one():
+    hits = (np.arange(40) < 30) * 1.0
+    crowded, alone = intervals.rate(32 * hits, np.full(40, 32.0)), intervals.rate(hits, np.ones(40))
+    assert crowded == pytest.approx(alone, abs=0.003)
