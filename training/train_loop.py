@@ -16,7 +16,7 @@ import jaxsim
 from jaxsim.training import SampleBatch
 
 WORLDS, ROLLOUT, EPOCHS, MINIBATCHES = 256, 32, 2, 8
-DISCOUNT, LAMBDA, CLIP, ENTROPY, RATE = 0.98, 0.9, 0.2, 0.01, 3e-3
+DISCOUNT, LAMBDA, CLIP, ENTROPY, RATE = 0.98, 0.9, 0.2, 0.01, 2e-3
 REWARD_SCALE = 0.05  # brings returns to about 1, for the critic
 
 
@@ -28,9 +28,8 @@ class ActorCritic(nn.Module):
         def body(x: Array) -> Array:
             return nn.relu(nn.Dense(64)(nn.relu(nn.Dense(64)(x))))
 
-        x = jnp.arcsinh(obs)  # metres and radians, on one scale
-        logits = nn.Dense(self.choices, kernel_init=nn.initializers.zeros)(body(x))
-        return logits, nn.Dense(1)(body(x))[..., 0]
+        logits = nn.Dense(self.choices, kernel_init=nn.initializers.zeros)(body(obs))
+        return logits, nn.Dense(1)(body(obs))[..., 0]
 
 
 @partial(jax.jit, static_argnames="updates")
@@ -41,13 +40,22 @@ def train(batch: jaxsim.VecEnv, key: PRNGKeyArray, updates: int) -> tuple[Any, A
     rate = optax.linear_schedule(RATE, 0, updates * EPOCHS * MINIBATCHES)
     optimiser = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(rate))
 
+    reset_key, weights_key, key = jax.random.split(key, 3)
+    now = batch.reset(reset_key)
+    first = jaxsim.flatten(now[1].obs)
+    centre, spread = first.mean(axis=0, keepdims=True), first.std(axis=0, keepdims=True) + 0.1
+
+    def seen(ts: jaxsim.TimeStep) -> Array:
+        """Metres and radians on one scale, which is that of the starts."""
+        return jnp.arcsinh((jaxsim.flatten(ts.obs) - centre) / spread)
+
     def decide(weights: Any, obs: Array, mask: Array) -> tuple[jaxsim.MultiCategorical, Array]:
         logits, value = network.apply(weights, obs)
         return jaxsim.MultiCategorical(logits, branches, mask), value
 
     def drive(weights: Any, now: Any, key: PRNGKeyArray) -> tuple[Any, dict[str, Array]]:
         state, before = now
-        obs, mask = jaxsim.flatten(before.obs), jaxsim.flatten(before.action_mask)
+        obs, mask = seen(before), jaxsim.flatten(before.action_mask)
         dist, value = decide(weights, obs, mask)
         action = dist.sample(key)
         state, ts = batch.step(state, action)
@@ -88,7 +96,7 @@ def train(batch: jaxsim.VecEnv, key: PRNGKeyArray, updates: int) -> tuple[Any, A
     def update(carry: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
         (learnt, now), keys = carry, jax.random.split(key, ROLLOUT + EPOCHS)
         now, rollout = jax.lax.scan(partial(drive, learnt[0]), now, keys[:ROLLOUT])
-        last_value = network.apply(learnt[0], jaxsim.flatten(now[1].obs))[1]
+        last_value = network.apply(learnt[0], seen(now[1]))[1]
         end = (jnp.zeros_like(last_value), last_value)
         rollout["advantages"] = jax.lax.scan(look_back, end, rollout, reverse=True)[1]
         samples = SampleBatch.from_rollout(rollout).by_agent()
@@ -96,9 +104,7 @@ def train(batch: jaxsim.VecEnv, key: PRNGKeyArray, updates: int) -> tuple[Any, A
             learnt, _ = jax.lax.scan(descend, learnt, samples.shuffle(key).minibatches(MINIBATCHES))
         return (learnt, now), rollout["rewards"].mean(where=rollout["loss_mask"]) / REWARD_SCALE
 
-    reset_key, weights_key, key = jax.random.split(key, 3)
-    now = batch.reset(reset_key)
-    weights = network.init(weights_key, jaxsim.flatten(now[1].obs))
+    weights = network.init(weights_key, first)
     start = ((weights, optimiser.init(weights)), now)
     ((weights, _), _), rewards = jax.lax.scan(update, start, jax.random.split(key, updates))
     return weights, rewards

@@ -79,7 +79,15 @@ def test_resuming_after_a_kill_gives_the_unbroken_run(tmp_path, unbroken):
     assert_same_run(run, unbroken)
 
 
-def test_ctrl_c_saves_and_only_the_same_run_can_go_on(tmp_path, unbroken):
+@pytest.fixture
+def keyboard():
+    """A job that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_saves_and_only_the_same_run_can_go_on(tmp_path, unbroken, keyboard):
     def interrupt(row):
         if row["updates"] == 3:
             signal.raise_signal(signal.SIGINT)

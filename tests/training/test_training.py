@@ -97,5 +97,5 @@ def test_every_scenario_has_a_recipe():
 def test_the_single_file_loop_learns():
     script = runpy.run_path(str(Path(__file__).parents[2] / "training" / "train_loop.py"))
     with jax.numpy_rank_promotion("allow"):
-        _, rewards = script["train"](jaxsim.VecEnv(jaxsim.make("loop"), 128), KEY, updates=100)
+        _, rewards = script["train"](jaxsim.VecEnv(jaxsim.make("loop"), 128), KEY, updates=60)
     assert rewards[0] < 0 and rewards[-1] > 0.5
