@@ -24,5 +24,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
 	touch $@ .venv/.installed

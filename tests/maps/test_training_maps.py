@@ -17,7 +17,7 @@ def test_links_meet_and_a_seed_gives_one_map(name):
 
 
 def test_old_towns_differ_where_plain_ones_do_not():
-    graphs = [read_map(f"old-town:{seed}") for seed in range(8)]
+    graphs = [read_map(f"old-town:{seed}") for seed in range(10)]
     assert {graph.left_hand for graph in graphs} == {False, True}
     assert np.ptp([np.median(graph.lanes[0].widths) for graph in graphs]) > 0.4
     assert len({lane.speed_limit for lane in graphs[0].lanes}) > 4
