@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.maps.graph import Lane, LaneGraph
-from jaxsim.maps.polyline import Points, left_of, segment_headings, segment_lengths
+from jaxsim.maps.lanelets.lanelet import resampled, stations
+from jaxsim.maps.polyline import Points, left_of, segment_headings
 from jaxsim.maps.towns import check_seed, town
 
 Warp = Callable[[Points], Points]
@@ -88,6 +89,5 @@ def _bent(lane: Lane, warp: Warp, coarseness: float) -> Lane:
 
 
 def _fine(points: Points) -> Points:
-    s = np.r_[0, np.cumsum(segment_lengths(points))]
-    at = np.linspace(0, s[-1], int(s[-1] / STEP) + 2)
-    return np.c_[np.interp(at, s, points[:, 0]), np.interp(at, s, points[:, 1])]
+    s = stations(points)
+    return resampled(points, s, np.linspace(0, s[-1], int(s[-1] / STEP) + 2))

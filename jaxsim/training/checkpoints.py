@@ -1,6 +1,5 @@
 """Saves a learner through orbax, which writes plain arrays and renames a checkpoint when whole."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -47,7 +46,7 @@ class Checkpoints:
             return self._restored(fresh, updates)
         except InputError as error:
             raise InputError(f"{self._folder / str(updates)}: {error}") from None
-        except (OSError, ValueError, LookupError, json.JSONDecodeError) as error:
+        except (OSError, ValueError, LookupError) as error:
             raise InputError(
                 f"{self._folder / str(updates)} is damaged ({str(error)[:200]}); "
                 "delete it to go on from the checkpoint before it"
