@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/.installed
 	$(BIN)/jaxsim train quickstart --out runs/demo --overwrite
-	$(BIN)/jaxsim eval runs/demo --seed 1 --out runs/demo/drive.gif
+	$(BIN)/jaxsim eval runs/demo --seed 1 --out runs/demo/drive.html
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile

@@ -19,7 +19,7 @@ import jaxsim
 from benchmarks.camera_truth import Error, Truth, camera_errors, grid_errors, road_users
 from jaxsim.sensors.camera import CameraSensor
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
-from jaxsim.training.watching import record
+from jaxsim.training import record
 
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "camera.png"
 CAMERA, OCCUPANCY, DRIVABLE = CameraSensor(), OccupancySensor(), DrivableSensor()
@@ -107,7 +107,7 @@ def draw_picture() -> None:
     """Five moments of a drive through `signals`, by the camera, and by the other views of it."""
     views = SENSORS | {"gray": CameraSensor(grayscale=True)}
     env = jaxsim.make("signals", sensors=views | SENSORS_ONLY)
-    states = record(env, "autopilot")
+    states = record(env, "autopilot").states
     from_centre = np.hypot(states.vehicles.x[:, 0], states.vehicles.y[:, 0])
     approach = from_centre[: from_centre.argmin() + 1]
     steps = [np.abs(approach - metres).argmin() for metres in (45, 28, 21, 0)]

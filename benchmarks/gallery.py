@@ -1,18 +1,18 @@
-"""Draws the pictures of docs/scenarios.md, and with --clips, a clip of each scenario.
+"""Draws the pictures of the scenarios and the README, and with --clips, a clip of each scenario.
 
 python -m benchmarks.gallery [SCENARIO ...] [--clips FOLDER]
 """
 
 import argparse
-from operator import itemgetter
+import tempfile
 from pathlib import Path
 
-import jax
 from PIL import Image
 
 import jaxsim
+from benchmarks.browser import chromium, opened
 from jaxsim import viz
-from jaxsim.training.watching import record
+from jaxsim.training import record
 
 PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 # The step to show, the centre (None follows the agent), pixels for each metre, and the height.
@@ -27,21 +27,35 @@ VIEWS: dict[str, tuple[int, tuple[float, float] | None, float, int]] = {
 }
 
 
+def draw_page() -> None:
+    env = jaxsim.make("town", num_traffic=100, sensors=[])
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        viz.save_replay(record(env, "autopilot", seed=3), file := Path(folder) / "town.html")
+        page, _ = opened(browser, file, (1000, 520))
+        page.wait_for_selector("body[data-episode]")
+        page.locator("#scrub").fill("150")
+        page.click("#zoom-out")
+        page.locator("#zoom-out").blur()
+        page.screenshot(path=PICTURES / "page.png")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=list(VIEWS))
+    parser.add_argument("scenarios", nargs="*", default=[*VIEWS, "page"])
     parser.add_argument("--clips", type=Path)
     options = parser.parse_args()
-    for name in options.scenarios:
+    if "page" in options.scenarios:
+        draw_page()
+    for name in (x for x in options.scenarios if x != "page"):
         env, (step, centre, scale, height) = jaxsim.make(name, sensors=[]), VIEWS[name]
-        states, path = record(env, "autopilot"), PICTURES / f"{name}.png"
-        state = jax.tree.map(itemgetter(step), states)
-        viz.save_state_picture(
-            env.road, state, path, centre=centre, size=(560, height), scale=scale
+        rollout = record(env, "autopilot")
+        view = viz.render(
+            env.road, rollout.state(step), centre=centre, size=(560, height), scale=scale
         )
-        Image.open(path).quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+        picture = Image.fromarray(view).quantize(128, Image.Quantize.FASTOCTREE)
+        picture.save(PICTURES / f"{name}.png", optimize=True)
         if options.clips:
-            viz.save_clip(env.road, states, options.clips / f"{name}.gif")
+            viz.save_replay(rollout, options.clips / f"{name}.gif")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.maps.polyline import box_corners, segment_headings
 from jaxsim.road import RoadMap
 from jaxsim.viz.canvas import Canvas
-from jaxsim.viz.pictures import AGENT, FINISHED, GOAL, INK
+from jaxsim.viz.scene import AGENT, FINISHED, GOAL, INK
 from jaxsim.viz.scenery import GROUND, Scenery
 
 ROUNDING = 0.01  # metres from an edge within which either answer is right

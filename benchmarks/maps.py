@@ -1,4 +1,4 @@
-"""Measures compiling, `locate` and clip rendering on each map, with an empty cache.
+"""Measures compiling and `locate` on each map, with an empty cache.
 
 python benchmarks/maps.py loop FILE...
 """
@@ -14,8 +14,6 @@ import jax
 import numpy as np
 
 import jaxsim
-from jaxsim import viz
-from jaxsim.training.watching import record
 
 POINTS = 4096
 
@@ -34,15 +32,6 @@ def locate_nanoseconds(road: jaxsim.RoadMap) -> float:
     return float(np.median(timer.repeat(repeat=9, number=50))) / 50 / POINTS * 1e9
 
 
-def clip_speed(road: jaxsim.RoadMap, folder: Path) -> float:
-    """Seconds of clip for each second of rendering."""
-    env = jaxsim.make(road, num_agents=16)
-    states = record(env, "autopilot")
-    began = time.perf_counter()
-    viz.save_clip(road, states, folder / "clip.gif")
-    return len(states.tick) * env.dt / (time.perf_counter() - began)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", nargs="+")
@@ -57,8 +46,7 @@ def main() -> None:
             print(
                 f"{Path(name).name}: compile {seconds[0]:.1f} s, cached {seconds[1]:.1f} s, "
                 f"{sum(x.nbytes for x in jax.tree.leaves(road)) / 1e6:.0f} MB, "
-                f"locate {locate_nanoseconds(road):.0f} ns, "
-                f"clip {clip_speed(road, Path(folder)):.1f}× real time"
+                f"locate {locate_nanoseconds(road):.0f} ns"
             )
 
 

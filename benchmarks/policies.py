@@ -29,11 +29,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # `jaxsim map` shows what the readers have to say
     for name in options.names or sorted(shipped_policies()):
-        recipe = training.load_recipe(name)
-        unseen = {key: x for key, x in recipe.env.items() if key != "map"}
-        env = jaxsim.make(
-            recipe.scenario, **unseen | ({"map": options.maps} if options.maps else {})
-        )
+        env = training.load_env(name, **({"map": options.maps} if options.maps else {}))
         for kind in options.drivers:
             driver = training.load_policy(options.policy or name) if kind == "policy" else kind
             for place, map in enumerate(options.maps or [name]):

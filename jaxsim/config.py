@@ -16,7 +16,9 @@ Model = TypeVar("Model", bound=pydantic.BaseModel)
 class Settings(pydantic.BaseModel):
     """A table of settings: fixed once made, hashable if its values are, and with no stray keys."""
 
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+    )
 
     def __init__(self, **values: Any) -> None:
         try:

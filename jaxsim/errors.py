@@ -1,7 +1,8 @@
 """The one exception that bad input raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -16,3 +17,14 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     listed = ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")
     return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Goes round the imports of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is missing; install it with: pip install 'jaxsim-drive[{extra}]'"
+        ) from None

@@ -12,6 +12,7 @@ if jax.__version_info__ < (0, 11):
     )
     os.environ.setdefault("XLA_FLAGS", quick)
 jax.config.update("jax_traceback_in_locations_limit", 0)
+os.environ["MPLBACKEND"] = "agg"
 gc.set_threshold(200_000, 50, 100)  # traces are millions of objects, which each collection walks
 
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -1,10 +1,15 @@
 """Runs the Python in the README and the docs, each page from top to bottom."""
 
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 
 import jax
 import pytest
+
+import jaxsim
+from jaxsim.envs.scenario import Scenario
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -17,7 +22,8 @@ def code_of(page):
 
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, lax_promotion):
+def test_the_examples_run(page, lax_promotion, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     names = {}
     with jax.numpy_rank_promotion("allow"):
         exec(compile(code_of(page), page.name, "exec"), names)
@@ -28,3 +34,18 @@ def test_the_examples_run(page, lax_promotion):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def named_in(page):
+    return set(re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text(encoding="utf-8")))
+
+
+def test_every_scenario_key_is_described():
+    assert set(Scenario.model_fields) - named_in("scenarios.md") == set()
+
+
+def test_every_public_name_is_listed():
+    names = [f"jaxsim.{x.name}" for x in pkgutil.iter_modules(jaxsim.__path__) if x.ispkg]
+    names += [f"jaxsim.adapters.{x}" for x in ("brax", "gymnasium", "pettingzoo")]
+    modules = [jaxsim, *(importlib.import_module(x) for x in names if x != "jaxsim.arrays")]
+    assert {name for module in modules for name in module.__all__} - named_in("api.md") == set()

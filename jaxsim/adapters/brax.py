@@ -16,16 +16,11 @@ from jaxsim.envs import Env, TimeStep, restarts
 from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.starts import Start
 from jaxsim.envs.stepping import advance, report
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, needing_extra
 from jaxsim.world import State
 
-try:
-    with redirect_stdout(io.StringIO()):  # it reports on optional physics engines
-        from brax import envs as brax_envs
-except ModuleNotFoundError as error:
-    raise InputError(
-        f"{error.name} is missing; install it with: pip install 'jaxsim-drive[brax]'"
-    ) from None
+with needing_extra("brax"), redirect_stdout(io.StringIO()):  # it reports on physics engines
+    from brax import envs as brax_envs
 
 __all__ = ["BraxEnv", "fresh_starts", "removed_names"]
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import jax
 
+from jaxsim.cli import bench
 from jaxsim.cli.arguments import parser
 from jaxsim.cli.output import show
+from jaxsim.cli.program_cache import keep_programs
 from jaxsim.errors import InputError
 
 __all__ = ["main"]
@@ -16,6 +18,9 @@ __all__ = ["main"]
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args(arguments)
+        # Only in a process of our own, and not where compiling is to be timed.
+        if arguments is None and options.command is not bench.bench:
+            keep_programs()
         result = options.command(options)
     except (InputError, OSError) as error:
         print(f"jaxsim: {' '.join(str(error).splitlines())}", file=sys.stderr)

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, Num
 
-from jaxsim.cli.commands import Result, overrides
-from jaxsim.cli.output import maps_named
+from jaxsim.cli.flags import overrides
+from jaxsim.cli.output import Result, maps_named
 from jaxsim.envs import TimeStep, VecEnv, make
 from jaxsim.world import State
 

@@ -10,6 +10,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+Result = dict[str, Any]  # what a command gives to be printed
+
 
 def show(result: dict[str, Any]) -> None:
     table = Table(box=None, show_header=False)

@@ -1,7 +1,7 @@
 """Builds an `Env` from a scenario."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import floor
 from typing import Any
 
@@ -41,6 +41,15 @@ def make(source: Any, /, **overrides: Any) -> Env:
     graphs, a folder, or a number of generated towns.
     """
     return build(load_scenario(source, overrides))
+
+
+def as_env(source: Any, overrides: Mapping[str, Any]) -> Env:
+    """As `make`, but an `Env` passes through."""
+    if not isinstance(source, Env):
+        return make(source, **overrides)
+    for key in overrides:
+        raise InputError(f"this env is made already; give {key} to jaxsim.make")
+    return source
 
 
 def build(scenario: Scenario) -> Env:

@@ -41,6 +41,11 @@ def spec(sensors: Sensors) -> dict[str, Feature]:
     }
 
 
+def images(sensors: Sensors) -> list[str]:
+    """The features that are images, or stacks of them."""
+    return [f"{name}.{key}" for name, one in sensors for key, x in one.spec().items() if x.is_image]
+
+
 def entity_type(sensor: Sensor) -> str | None:
     return getattr(sensor, "entity", None)
 

@@ -3,8 +3,9 @@
 import warnings
 
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
 from jaxsim.maps.tracks import Recording
-from jaxsim.maps.xml_file import FileName, as_path, blaming, read_bytes, read_xml, root_tag
+from jaxsim.maps.xml_file import as_path, blaming, read_bytes, read_xml, root_tag
 
 
 def read_recording(source: FileName | Recording) -> Recording:

@@ -7,10 +7,11 @@ from importlib import import_module
 from pathlib import Path
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.files import FileName
 from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.sumo import is_sumocfg, read_sumo, read_sumocfg
-from jaxsim.maps.xml_file import FileName, as_path, as_paths, blaming, read_xml
+from jaxsim.maps.xml_file import as_path, as_paths, blaming, read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
 

@@ -10,12 +10,11 @@ from typing import Any
 from xml.etree import ElementTree
 
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
 
 MAX_BYTES = 1 << 30  # after unzipping
 HEAD_BYTES = 1 << 16  # enough for the comments before a root element
 GZIP_MAGIC = b"\x1f\x8b"
-
-FileName = str | os.PathLike[str]
 
 
 class FileError(InputError):

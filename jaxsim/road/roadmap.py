@@ -14,11 +14,11 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import Index, Scalar, as_array, take
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.collection import each_map
 from jaxsim.maps.retiming import self_running
 from jaxsim.maps.sources import MapSource
-from jaxsim.maps.xml_file import FileName
 from jaxsim.road import cache, lookup, paths, routes, tracking
 from jaxsim.road.catalogue import Catalogue
 from jaxsim.road.tables import Covering, Tables, concatenate

@@ -13,6 +13,7 @@ from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
 HALF_TURN = float(np.float32(pi))  # float32 rounds π up
+SMALLEST_IMAGE = 16  # pixels each way
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Feature:
     dtype: Any = np.float32
     low: float = -inf
     high: float = inf
+
+    @property
+    def is_image(self) -> bool:
+        """Of one frame: bytes or flags, as `[height, width]` or `[height, width, channels]`."""
+        flat = len(self.shape) not in (2, 3) or min(self.shape[:2]) < SMALLEST_IMAGE
+        return not flat and np.dtype(self.dtype) in (np.uint8, np.bool_)
 
 
 @runtime_checkable

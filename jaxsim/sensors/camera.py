@@ -83,7 +83,8 @@ class CameraSensor(TopDown):
     def _route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
         # Long enough to reach a corner of the image by one right-angled turn.
         pieces = ceil(sum(self.size) / 2 / ROUTE_PIECE)
-        x, y = route_line(road.tables, state, index, ego, pieces + 1, ROUTE_PIECE * self.scale)
+        spacing = ROUTE_PIECE * self.scale
+        x, y = route_line(road.tables, state.missions, index, ego, pieces + 1, spacing)
         width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
         line = raster.strokes(*self._pixels(x, y, ego), width)
         return raster.drawn(line, jnp.full(pieces, ego.lane >= 0), self.size, PIECES_AT_ONCE)

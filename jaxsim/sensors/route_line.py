@@ -10,7 +10,7 @@ from jaxsim.arrays import Flag, Index, Scalar, materialise, take, take_each
 from jaxsim.road import moves, paths
 from jaxsim.road.tables import Tables
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
+from jaxsim.world import Missions
 
 LEAST_STEP = 1e-3  # metres; ends the walk even round a ring of lanes with no length
 
@@ -26,7 +26,12 @@ class _Walk(NamedTuple):
 
 
 def route_line(
-    tables: Tables, state: State, index: Index, ego: Vehicles, count: int, spacing: float
+    tables: Tables,
+    missions: Missions | None,
+    index: Index,
+    ego: Vehicles,
+    count: int,
+    spacing: float,
 ) -> tuple[Float[Array, " count"], Float[Array, " count"]]:
     """Centreline points from beside the agent on. Where the route ends, its last point repeats.
 
@@ -36,7 +41,7 @@ def route_line(
     ahead = jnp.arange(count, dtype=jnp.float32) * spacing
     move_on = moves.guide(tables, ego.destination, ego.turn_seed)
     destination = moves.NOWHERE if ego.destination is None else ego.destination
-    stop_road, stop_fraction, at_stop = _next_stop(state, index)
+    stop_road, stop_fraction, at_stop = _next_stop(missions, index)
 
     def step(walk: _Walk) -> _Walk:
         lane, move = take_each(tables.lanes, walk.lane), move_on(walk.lane)
@@ -82,11 +87,11 @@ def route_line(
     return materialise((x, y))
 
 
-def _next_stop(state: State, index: Index) -> tuple[Index, Scalar, Flag]:
+def _next_stop(missions: Missions | None, index: Index) -> tuple[Index, Scalar, Flag]:
     """Its road or -1, how far along that it is, and whether the agent is just leaving it."""
-    if state.missions is None:
+    if missions is None:
         return jnp.int32(-1), jnp.float32(0), jnp.bool_(False)
-    mission, stops = take_each(state.missions, index), state.missions.stops
+    mission, stops = take_each(missions, index), missions.stops
     place = (index, mission.passed % jnp.maximum(mission.count, 1))
     road = jnp.where(mission.passed < mission.total, take(stops.road, place), -1)
     return materialise((road, take(stops.fraction, place), mission.at_stop))

@@ -1,44 +1,27 @@
 """Nested arrays in a `.npz` file, with JSON for the rest. Loading one executes nothing."""
 
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from jaxsim import config
 from jaxsim.arrays import EntitySet, NamedArrays
 from jaxsim.errors import InputError
+from jaxsim.files import FileName, replacing
 
-FileName = str | os.PathLike[str]
 DAMAGE = (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
-
-
-@contextmanager
-def replacing(path: FileName) -> Iterator[IO[bytes]]:
-    """A reader sees the whole new file or the one before it."""
-    draft = Path(f"{path}.part")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror})") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: Any) -> None:
     arrays: dict[str, Any] = {}
     about = {"kind": kind, "version": version, "tree": _outline(tree, "", arrays)} | about
-    with replacing(path) as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, about=json.dumps(about), **arrays)
 
 

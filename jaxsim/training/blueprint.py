@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, Self
 
-import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from jaxsim.actions import ActionSpec
@@ -13,8 +12,6 @@ from jaxsim.envs import observing
 from jaxsim.envs.groups import Group
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.sensors import Feature
-
-SMALLEST_IMAGE = 16  # pixels each way
 
 
 class NetworkSettings(Settings):
@@ -86,7 +83,7 @@ class Blueprint(Settings):
                 entities.append(_set_of(name, shown))
                 continue
             for (key, feature), frame in zip(whole.items(), sensor.spec().values(), strict=True):
-                kind = images if _is_image(frame) and not squashed else vector
+                kind = images if frame.is_image and not squashed else vector
                 stacked = len(feature.shape) > len(frame.shape)
                 if key in shown:
                     kind.append(Observed(name=key, shape=feature.shape, stacked=stacked))
@@ -139,11 +136,6 @@ def _set_of(name: str, features: dict[str, Feature]) -> EntityType:
         )
     names = tuple(key for key in features if key != f"{name}.valid")
     return EntityType(name=name, features=names, single=False, from_obs=True)
-
-
-def _is_image(feature: Feature) -> bool:
-    flat = len(feature.shape) not in (2, 3) or min(feature.shape[:2]) < SMALLEST_IMAGE
-    return not flat and np.dtype(feature.dtype) in (np.uint8, np.bool_)
 
 
 def _settings(name: str, sensor: Any) -> list[tuple[str, str]]:

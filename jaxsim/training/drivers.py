@@ -7,6 +7,7 @@ from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from jaxsim.envs import Env, TimeStep
+from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.training.policy import Memories, Policy
 from jaxsim.world import State
@@ -43,12 +44,14 @@ class Chauffeur(struct.PyTreeNode):
         state, ts = self.env.reset(jax.random.fold_in(key, world))
         return Moment(state, ts, () if self.policy is None else self.policy.initial_memory(ts))
 
-    def step(self, now: Moment) -> Moment:
+    def decided(self, now: Moment) -> tuple[ByGroup, Memories]:
         env, (state, ts, memory) = self.env, now
         if self.policy is not None:
-            action, memory = self.policy.step(ts, memory)
-        elif self.name == "random":
-            action = env.sample_action(jax.random.fold_in(state.key, state.tick))
-        else:
-            action = (env.recorded_action if self.name == "recording" else env.autopilot)(state)
-        return Moment(*env.step(state, action), memory)
+            return self.policy.step(ts, memory)
+        if self.name == "random":
+            return env.sample_action(jax.random.fold_in(state.key, state.tick)), memory
+        return (env.recorded_action if self.name == "recording" else env.autopilot)(state), memory
+
+    def step(self, now: Moment) -> Moment:
+        action, memory = self.decided(now)
+        return Moment(*self.env.step(now.state, action), memory)

@@ -34,9 +34,19 @@ class Convolutions(nn.Module):
         x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
         x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
         for layer, channels in enumerate(self.channels):
-            size, stride = (3, 2) if layer else (PATCH, PATCH)
-            x = nn.relu(nn.Dense(channels)(_windows(x, size, stride)))
+            x = nn.relu(nn.Dense(channels)(_windows(x, *window(layer))))
         return x.reshape(len(x), -1)
+
+
+def window(layer: int) -> tuple[int, int]:
+    """The size and stride of a convolution."""
+    return (3, 2) if layer else (PATCH, PATCH)
+
+
+def padding(side: int, size: int, stride: int) -> tuple[int, int]:
+    """Before and after, so that the windows cover every pixel."""
+    spare = (side - 1) // stride * stride + size - side
+    return spare // 2, spare - spare // 2
 
 
 def _windows(
@@ -45,8 +55,7 @@ def _windows(
     """Each window's pixels, side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
     n, height, width, _ = x.shape
     rows, columns = -(-height // stride), -(-width // stride)
-    spare = [(count - 1) * stride + size - had for count, had in ((rows, height), (columns, width))]
-    x = jnp.pad(x, [(0, 0), *((more // 2, more - more // 2) for more in spare), (0, 0)])
+    x = jnp.pad(x, [(0, 0), padding(height, size, stride), padding(width, size, stride), (0, 0)])
     if size == stride:
         return x.reshape(n, rows, size, columns, -1).swapaxes(2, 3).reshape(n, rows, columns, -1)
     shifted = [x[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]

@@ -1,5 +1,6 @@
 """The training loop as pure functions. Rollouts, targets and updates compile into one program."""
 
+import json
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from jaxsim.errors import InputError
 from jaxsim.training import cloning, descent, inputs, ppo
 from jaxsim.training.blueprint import Blueprint, NetworkSettings
 from jaxsim.training.devices import SPLIT, WHOLE, Devices
-from jaxsim.training.policy import Policy
+from jaxsim.training.policy import Policy, load_policy
 from jaxsim.training.pupil import Pupil
 from jaxsim.training.recipe import Hyperparameters, Recipe
 from jaxsim.training.rollouts import Columns, Metrics, Worlds, collect, split_each
@@ -72,8 +73,8 @@ class Loop:
         return loop
 
     @partial(jax.jit, static_argnums=0)
-    def start(self, env: Env, key: PRNGKeyArray) -> Learner:
-        return self.devices.each(self._start, WHOLE, LAYOUT)(env, key)
+    def start(self, env: Env, key: PRNGKeyArray, initial: Policy | None = None) -> Learner:
+        return self.devices.each(self._start, WHOLE, LAYOUT)(env, key, initial)
 
     def update(self, env: Env, learner: Learner, hyper: Hyperparameters) -> tuple[Learner, Metrics]:
         """One rollout, and the epochs over it. Episode scores are sums over "episodes"."""
@@ -105,7 +106,7 @@ class Loop:
     def _batch(self, env: Env) -> VecEnv:
         return VecEnv(env, self.num_envs // self.devices.count)
 
-    def _start(self, env: Env, key: PRNGKeyArray) -> Learner:
+    def _start(self, env: Env, key: PRNGKeyArray, initial: Policy | None) -> Learner:
         batch, (world_key, *keys) = (
             self._batch(env),
             jax.random.split(key, 1 + len(env.roster.groups)),
@@ -114,6 +115,9 @@ class Loop:
             Pupil.untrained(Blueprint.of(group, self.network), key, has_critic=not self.teacher)
             for group, key in zip(env.roster, keys, strict=True)
         ]
+        for number, actor in enumerate(initial.actors if initial else ()):
+            learnt = actor.replace(blueprint=pupils[number].actor.blueprint)
+            pupils[number] = pupils[number].replace(actor=learnt)
         policy = Policy(tuple(pupil.actor for pupil in pupils))
         numbers = self.devices.own_rows(batch.num_envs)
         worlds = Worlds.begun(
@@ -180,6 +184,20 @@ class Loop:
     def _rescaled(self, pupil: Pupil, seen: inputs.Inputs, valid: Array) -> Pupil:
         scaling = inputs.including(pupil.actor.scaling, seen, valid, self.devices)
         return pupil.replace(actor=pupil.actor.replace(scaling=scaling))
+
+
+def initial_policy(recipe: Recipe, env: Env) -> Policy | None:
+    if recipe.initial_policy is None:
+        return None
+    policy = load_policy(recipe.initial_policy)
+    policy.check_fits(env)
+    theirs = policy.actors[0].blueprint
+    if theirs.squashed:
+        raise InputError(f"{recipe.initial_policy} was trained by brax, whose network is another")
+    for key, value in theirs.network:
+        if value != getattr(recipe.network, key):
+            raise InputError(f"{recipe.initial_policy} needs network.{key} = {json.dumps(value)}")
+    return policy
 
 
 def _named(group: str | None, metric: str) -> str:

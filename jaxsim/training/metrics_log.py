@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxsim.errors import InputError
-from jaxsim.training.array_file import replacing
+from jaxsim.files import replacing
 
 LINES, BOARD, PICTURE = "metrics.jsonl", "tensorboard", "curves.png"
 DRAWN = ("mean_return", "success_rate", "collision_rate", "off_road_rate", "speed_ratio", "loss")
@@ -19,8 +19,8 @@ class MetricsLog:
         from tensorboardX import SummaryWriter
 
         self._folder, self._rows = folder, list(rows)
-        with replacing(folder / LINES) as file:
-            file.write("".join(f"{json.dumps(row)}\n" for row in rows).encode())
+        with replacing(folder / LINES) as draft:
+            draft.write_bytes("".join(f"{json.dumps(row)}\n" for row in rows).encode())
         for events in (folder / BOARD).glob("events.out.tfevents.*"):
             events.unlink()
         self._board = SummaryWriter(str(folder / BOARD), flush_secs=5)
@@ -36,8 +36,8 @@ class MetricsLog:
     def draw(self) -> None:
         from jaxsim.viz.curves import save_curves
 
-        with replacing(self._folder / PICTURE) as file:
-            save_curves(self._rows, "agent_steps", DRAWN, file)
+        with replacing(self._folder / PICTURE) as draft:
+            save_curves(self._rows, "agent_steps", DRAWN, draft)
 
     def close(self) -> None:
         self._board.close()

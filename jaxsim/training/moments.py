@@ -43,12 +43,12 @@ class Moments(struct.PyTreeNode):
         )
 
     def standardised(self, values: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        mean, scale = (jnp.broadcast_to(x, values.shape) for x in (self.mean, 1 / self._deviation))
+        mean, scale = (jnp.broadcast_to(x, values.shape) for x in (self.mean, 1 / self.deviation))
         return (values - mean) * scale
 
     def restored(self, standard: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        return standard * self._deviation + self.mean
+        return standard * self.deviation + self.mean
 
     @property
-    def _deviation(self) -> Float[Array, "*features"]:
+    def deviation(self) -> Float[Array, "*features"]:
         return jnp.sqrt(self.variance + SMALLEST_VARIANCE)

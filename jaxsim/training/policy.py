@@ -14,6 +14,7 @@ from jaxsim.arrays import flatten
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
 from jaxsim.training import array_file, inputs
 from jaxsim.training.blueprint import Blueprint, NetworkSettings
 from jaxsim.training.inputs import Inputs, Scaling, in_rows
@@ -100,7 +101,7 @@ class Policy(struct.PyTreeNode):
         for actor, group in zip(self.actors, env.roster, strict=True):
             actor.blueprint.check_fits(group)
 
-    def save(self, path: array_file.FileName) -> None:
+    def save(self, path: FileName) -> None:
         """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
         about = {"blueprints": [actor.blueprint.model_dump() for actor in self.actors]}
         plain = jax.tree.map(
@@ -117,7 +118,7 @@ def shipped_policies() -> dict[str, Path]:
     return {name: path for name, path in files.items() if path.is_file()}
 
 
-def policy_file(source: array_file.FileName) -> Path:
+def policy_file(source: FileName) -> Path:
     """A run folder or a file comes before a shipped policy of the same name."""
     path = Path(source).expanduser()
     if (path / FILE_NAME).is_file() or path.is_file():
@@ -125,7 +126,7 @@ def policy_file(source: array_file.FileName) -> Path:
     return shipped_policies().get(str(source), path / FILE_NAME if path.is_dir() else path)
 
 
-def load_policy(source: array_file.FileName) -> Policy:
+def load_policy(source: FileName) -> Policy:
     """From a run folder, a policy file or a shipped policy's name. Nothing in it is executed."""
     with array_file.loaded(policy_file(source), "policy", VERSION) as (about, stored):
         actors = []

@@ -11,7 +11,7 @@ from jaxsim.arrays import checked_key
 from jaxsim.envs import Env, make
 from jaxsim.envs.episodes import SCORES
 from jaxsim.errors import InputError
-from jaxsim.training.learner import Loop
+from jaxsim.training.learner import Loop, initial_policy
 from jaxsim.training.policy import Policy
 from jaxsim.training.recipe import Recipe
 
@@ -27,6 +27,7 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
         raise InputError("brax's loop runs on the host, so it is no pure function; use train")
     own = make(recipe.scenario, **recipe.env)
     Loop.of(recipe, own)  # so that a fault shows here, and not in a trace
+    initial = initial_policy(recipe, own)
 
     def train(key: PRNGKeyArray, env: Env | None = None, **changes: Any) -> tuple[Policy, Curves]:
         env = own if env is None else env
@@ -34,7 +35,7 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
         hyper = recipe.hyperparameters(updates, changes)
         learner, metrics = jax.lax.scan(
             lambda learner, _: loop.update(env, learner, hyper),
-            loop.start(env, checked_key(key)),
+            loop.start(env, checked_key(key), initial),
             length=updates,
         )
         ended = jnp.where(metrics["episodes"] > 0, metrics["episodes"], jnp.nan)

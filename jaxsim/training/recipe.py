@@ -61,6 +61,7 @@ class Recipe(Settings):
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     trainer: Literal["ppo", "cloning", "brax"] = "ppo"
+    initial_policy: str | None = None  # to go on from: a run, a file or a shipped name
     seed: int = Field(default=0, ge=0, lt=1 << 31)
     steps: PositiveInt = 6_000_000  # agent-steps, rounded up to whole updates
     num_envs: PositiveInt = 256  # in all, over every device
@@ -100,6 +101,8 @@ def load_recipe(source: str | os.PathLike[str], /, **overrides: Any) -> Recipe:
     scenario, env = values.get("scenario"), values.get("env")
     if isinstance(scenario, str) and Path(scenario).suffix:
         values["scenario"] = str((path.parent / Path(scenario).expanduser()).resolve())
+    if isinstance(initial := values.get("initial_policy"), str):
+        values["initial_policy"] = relative_to(path.parent, initial)
     if isinstance(env, dict):
         env |= {key: relative_to(path.parent, env[key]) for key in FILE_KEYS if key in env}
     try:

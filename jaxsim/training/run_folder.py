@@ -12,8 +12,8 @@ import tomli_w
 
 from jaxsim.envs.scenario import Scenario, load_scenario
 from jaxsim.errors import InputError
+from jaxsim.files import replacing
 from jaxsim.training import metrics_log
-from jaxsim.training.array_file import replacing
 from jaxsim.training.checkpoints import Checkpoints, has_checkpoint
 from jaxsim.training.devices import wait_for_all_hosts
 from jaxsim.training.learner import Learner
@@ -92,8 +92,8 @@ class RunFolder:
                 shutil.rmtree(self.path / CHECKPOINTS)
             (self.path / POLICY).unlink(missing_ok=True)
         for name, text in self._texts.items():
-            with replacing(self.path / name) as file:
-                file.write(text.encode())
+            with replacing(self.path / name) as draft:
+                draft.write_bytes(text.encode())
         self._log = MetricsLog(self.path, self.rows)
 
     def _opened_checkpoints(self) -> Checkpoints:

@@ -18,7 +18,7 @@ from jaxsim.envs.factory import build
 from jaxsim.envs.scenario import load_scenario
 from jaxsim.errors import InputError
 from jaxsim.training.devices import on_any_host
-from jaxsim.training.learner import Loop
+from jaxsim.training.learner import Loop, initial_policy
 from jaxsim.training.metrics_log import Row
 from jaxsim.training.policy import Policy
 from jaxsim.training.recipe import Recipe
@@ -46,6 +46,8 @@ def train(
         raise InputError("resume needs a run folder, and does not go with overwrite")
     if resume and recipe.trainer == "brax":
         raise InputError("brax's loop does not give up its state, so it cannot be resumed")
+    if recipe.initial_policy and recipe.trainer == "brax":
+        raise InputError("brax's loop cannot go on from an initial_policy")
     scenario = load_scenario(recipe.scenario, recipe.env)
     folder = None if out is None else RunFolder(out, recipe, scenario, overwrite, resume)
     env, run = build(scenario), _Run(recipe, folder, progress)
@@ -65,8 +67,10 @@ class _Run:
         recipe, folder, loop = self._recipe, self._folder, Loop.of(self._recipe, env)
         updates, size = recipe.updates(env.num_agents), recipe.steps_in_an_update(env.num_agents)
         chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
-        env, hyper = loop.devices.copied_to_all((env, recipe.hyperparameters(updates, {})))
-        learner = loop.start(env, jax.random.key(recipe.seed))
+        initial = None if folder and folder.resumes else initial_policy(recipe, env)
+        given = (env, recipe.hyperparameters(updates, {}), initial)
+        env, hyper, initial = loop.devices.copied_to_all(given)
+        learner = loop.start(env, jax.random.key(recipe.seed), initial)
         if folder and folder.resumes:
             learner = folder.restored(learner)
             folder.save(learner.policy)  # a kill may have come between the two

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsim.arrays import where_each
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.files import FileName
 from jaxsim.training import array_file
 
 VERSION = 1
@@ -161,11 +162,11 @@ class SampleBatch:
         columns |= {"loss_mask": real, "seq_lens": real.sum(axis=1, dtype=jnp.int32)}
         return self._of(columns, _Rows("sequence", length, self._rows.agents))
 
-    def save(self, path: array_file.FileName) -> None:
+    def save(self, path: FileName) -> None:
         array_file.save(path, "batch", VERSION, {"rows": self._rows._asdict()}, self._columns)
 
     @staticmethod
-    def load(path: array_file.FileName) -> "SampleBatch":
+    def load(path: FileName) -> "SampleBatch":
         """With NumPy arrays. Nothing in the file is executed."""
         with array_file.loaded(path, "batch", VERSION) as (about, columns):
             return SampleBatch._of(columns, _Rows(**about["rows"])).with_columns()

@@ -1,63 +1,103 @@
-"""Follows one world: its states for a clip, or how its traffic fares."""
+"""Records episodes to replay: the first world of an evaluation, or those that failed."""
 
 import math
+from itertools import groupby
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+import numpy as np
 
 from jaxsim.envs import Env
-from jaxsim.training.drivers import Chauffeur, Driver, Moment
-from jaxsim.world import State
+from jaxsim.errors import InputError
+from jaxsim.training.drivers import Driver
+from jaxsim.training.trials import Frames, Trial
+from jaxsim.viz import Rollout
+
+SECONDS, MOST_FAILURES = 60.0, 10
 
 
-def record(env: Env, driver: Driver, seed: int = 0, most_steps: int = 600) -> State:
-    """The states, stacked, of the first world that `evaluate` runs, until its agents are done."""
-    steps = min(most_steps, env.max_steps)
-    states = jax.device_get(_record(Chauffeur.of(env, driver), jax.random.key(seed), steps))
-    shown = int((~states.done).sum()) + 1
-    return jax.tree.map(lambda field: field[:shown], states)
+def record(env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS) -> Rollout:
+    """The first world that `evaluate` runs, until its agents are done or `seconds` have passed."""
+    return first_world(Trial(env, driver, 1, seed, watched=1), seconds)
 
 
-def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
-    """How the traffic of one world stands at the end, and how its demand has fared."""
-    state = jax.device_get(_last_state(Chauffeur.of(env, driver), jax.random.key(seed)))
-    traffic = slice(env.num_agents, env.roles.wheeled)
-    speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
-    report = {
-        "seconds": round(int(state.tick) * env.dt, 6),
-        "on_the_road": len(speeds),
-        "mean_speed": _mean(speeds.sum(), len(speeds)),
-    }
-    if (demand := state.demand) is None:
-        return report
-    return report | {
-        "departed": int(demand.departed),
-        "waiting_to_depart": int(demand.waiting),
-        "mean_wait_seconds": _mean(demand.wait_time, demand.departed),
-        "arrived": int(demand.arrived),
-        "mean_travel_seconds": _mean(demand.travel_time, demand.arrived),
-    }
+def record_failures(
+    env: Env,
+    driver: Driver,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    most: int = MOST_FAILURES,
+    seconds: float = SECONDS,
+) -> list[Rollout]:
+    """The first `most` agents to fail in `evaluate`, each for its episode's last `seconds`."""
+    if most < 1:
+        raise InputError(f"most must be at least 1, not {most}")
+    return failures_in(Trial(env, driver, episodes, seed, watched=most), most, seconds)
 
 
-def _mean(total: Any, count: Any) -> float:
-    return float(total) / int(count) if count else math.nan
+def first_world(trial: Trial, seconds: float) -> Rollout:
+    last, kept = min(_steps(trial.env, seconds), trial.env.max_steps), []
+    for frames in trial.frames([0]):
+        kept.append(frames)
+        if frames[0].done[-1, 0] or frames[0].tick[-1, 0] >= last * trial.env.decision_period:
+            break
+    frames = _joined(kept)
+    return _rollout(trial.env, frames, 0, slice(min(last, int((~frames[0].done[:, 0]).sum())) + 1))
 
 
-@jax.jit(static_argnames="steps")
-def _record(chauffeur: Chauffeur, key: PRNGKeyArray, steps: int) -> Any:
-    def step(now: Moment, _: None) -> tuple[Moment, State]:
-        return chauffeur.step(now), now.state.replace(key=None, drivers=None, frames=None)
+def failures_in(trial: Trial, most: int, seconds: float) -> list[Rollout]:
+    env, results, longest = trial.env, jax.device_get(trial.results), _steps(trial.env, seconds)
+    failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
+    for _, of_round in groupby(failed, lambda row: row // env.num_agents // trial.at_once):
+        rows = list(of_round)
+        worlds = sorted({row // env.num_agents for row in rows})
+        ends = np.asarray(results.failed_at)[rows]
+        begins = ends - np.minimum(results.failed_for[rows], longest)
+        steps, frames = _covering(trial, worlds, begins, ends)
+        for row, begin, end in zip(rows, begins, ends, strict=True):
+            world, agent = divmod(row, env.num_agents)
+            during = (steps >= begin) & (steps <= end)
+            rollout = _rollout(env, frames, worlds.index(world), during, agent)
+            whose = f"world {world}" + f", agent {agent}" * (env.num_agents > 1)
+            rollout.title = f"{whose}: {_cause(rollout, agent)}"
+            found.append(rollout)
+    return found
 
-    return jax.lax.scan(step, chauffeur.start(key), length=steps + 1)[1]
+
+def _steps(env: Env, seconds: float) -> int:
+    if not 0 < seconds < math.inf:
+        raise InputError(f"seconds must be above 0, not {seconds}")
+    return max(1, round(seconds / (env.dt * env.decision_period)))
 
 
-@jax.jit
-def _last_state(chauffeur: Chauffeur, key: PRNGKeyArray) -> State:
-    env, start = chauffeur.env, chauffeur.start(key)
-    steps: Any = env.max_steps
-    if env.replay is not None:
-        steps = jnp.minimum(steps, env.replay.end[start.state.map] // env.decision_period)
-    end = jax.lax.fori_loop(0, steps, lambda _, now: chauffeur.step(now), start)
-    return end.state.replace(key=None)
+def _covering(
+    trial: Trial, worlds: list[int], begins: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, Frames]:
+    """The chunks that hold any step of those spans, and the number of each step in them."""
+    kept, chunks, last = [], trial.frames(worlds), -1
+    while last < ends.max():
+        frames = next(chunks)
+        steps = last + 1 + np.arange(len(frames[0].tick))
+        if ((begins <= (last := steps[-1])) & (ends >= steps[0])).any():
+            kept.append((steps, frames))
+    return _joined(kept)
+
+
+def _joined(chunks: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+
+
+def _rollout(env: Env, frames: Frames, place: int, steps: Any, agent: int | None = None) -> Rollout:
+    return Rollout(env, *jax.tree.map(lambda x: x[:, place][steps], frames), follow=agent)
+
+
+def _cause(rollout: Rollout, agent: int) -> str:
+    events, plans = rollout.steps.events, rollout.states.missions
+    ending = [x for x in rollout.env.endings if getattr(events, x)[-1, agent]]
+    ending += [x for x in ("collision", "off_road") if getattr(events, x)[1:, agent].any()]
+    for name in (x for x in ending if x != "reached_goal"):
+        return name.replace("_", " ")
+    if events.reached_goal[-1, agent]:
+        return "an incident on the way"
+    return "out of time" if plans is not None and plans.total[-1, agent] else "too slow"

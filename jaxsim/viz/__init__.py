@@ -1,5 +1,8 @@
-"""Pictures of maps, and clips of episodes."""
+"""Plots of maps and states, and replays of episodes: a page, a GIF or an MP4."""
 
-from jaxsim.viz.pictures import save_clip, save_map_picture, save_state_picture
+from jaxsim.viz.frames import render
+from jaxsim.viz.plots import plot_grid, plot_map, plot_state
+from jaxsim.viz.replays import save_replay, show_replay
+from jaxsim.viz.rollout import Rollout
 
-__all__ = ["save_clip", "save_map_picture", "save_state_picture"]
+__all__ = ["Rollout", "plot_grid", "plot_map", "plot_state", "render", "save_replay", "show_replay"]

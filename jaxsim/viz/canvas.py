@@ -1,12 +1,26 @@
 """Draws in metres on an image."""
 
+from functools import cache
+from typing import Any, Protocol
+
 import numpy as np
 from jaxtyping import Float
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
 Points = Float[np.ndarray, "points 2"]
 OVERSAMPLING = 2  # Pillow does not smooth edges, so draw large and shrink
+
+
+class Surface(Protocol):
+    """Something to draw on: a `Canvas`, or a plot."""
+
+    bounds: tuple[float, float, float, float]  # left, bottom, right, top
+    scale: float  # pixels for each metre
+
+    def polygon(self, points: Points, fill: Colour) -> None: ...
+
+    def line(self, points: Points, colour: Colour, metres: float) -> None: ...
 
 
 class Canvas:
@@ -18,7 +32,7 @@ class Canvas:
         self._image = Image.new("RGB", (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), ground)
         self._draw = ImageDraw.Draw(self._image)
         half = np.array(size) / scale / 2
-        self.bounds = (*(centre - half), *(centre + half))
+        self.bounds: tuple[float, float, float, float] = (*(centre - half), *(centre + half))
 
     def polygon(self, points: Points, fill: Colour) -> None:
         self._draw.polygon(self._pixels(points), fill=fill)
@@ -30,7 +44,11 @@ class Canvas:
     def label(self, text: str, colour: Colour, bar_metres: float = 0.0) -> None:
         """Text in the bottom left corner, under a scale bar if it has a length."""
         left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
-        self._draw.text((left, bottom), text, colour, anchor="lb", font_size=14 * OVERSAMPLING)
+        halo: Any = {
+            "stroke_width": OVERSAMPLING,
+            "stroke_fill": "white",
+        }  # to be read on a road too
+        self._draw.text((left, bottom), text, colour, _font(), anchor="lb", **halo)
         if bar_metres:
             right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
             self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
@@ -41,3 +59,8 @@ class Canvas:
     def _pixels(self, points: Points) -> list[float]:
         from_top_left = (points - [self.bounds[0], self.bounds[3]]) * [1, -1]
         return (from_top_left * self.scale * OVERSAMPLING).ravel().tolist()
+
+
+@cache
+def _font() -> Any:
+    return ImageFont.load_default(14 * OVERSAMPLING)

@@ -1,13 +1,14 @@
 """Learning curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 COLUMNS = 3
 
 
 def save_curves(
-    rows: Sequence[Mapping[str, Any]], along: str, names: Sequence[str], file: IO[bytes]
+    rows: Sequence[Mapping[str, Any]], along: str, names: Sequence[str], file: Path
 ) -> None:
     """A panel for each name, with a line for each key that is that name or `group/name`."""
     from matplotlib.figure import Figure

@@ -1,6 +1,7 @@
 """A map as shapes to draw: the surface that `on_road` tests, and its markings."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
@@ -10,7 +11,7 @@ from jaxsim.maps import Lane, LaneGraph
 from jaxsim.road import markings
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
-from jaxsim.viz.canvas import Canvas, Colour
+from jaxsim.viz.canvas import Colour, Surface
 
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
 PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
@@ -25,40 +26,49 @@ LAMP_COLOURS: dict[str, Colour] = {
     "g": YIELDING_GREEN,
     "O": (150, 150, 150),
 }
+_KEPT: "WeakKeyDictionary[LaneGraph, Scenery]" = WeakKeyDictionary()
 
 
 class Scenery:
     def __init__(self, graph: LaneGraph) -> None:
-        self._areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
+        areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
         # An island inside another area's hole must be painted after it.
-        self._areas = self._areas[np.argsort(-shapely.area(shapely.envelope(self._areas)))]
+        self.areas = areas[np.argsort(-shapely.area(shapely.envelope(areas)))]
         dashes, dividers = markings.lane_lines(graph)
-        self._marks = [mark for lane in graph.lanes for mark in _directions(lane)]
-        self._marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
-        self._index = shapely.STRtree([line for line, _ in self._marks])
-        stripes = [stripe for crossing in graph.crossings for stripe in markings.zebra(crossing)]
-        self._paint = shapely.STRtree(stripes + markings.stop_lines(graph, GIVE_WAY_DASHES))
-        self._signals, self._lamps = graph.signals, markings.lamps(graph)
-        self._lamp_index = shapely.STRtree([lamp.shape for lamp in self._lamps])
+        self.marks = [mark for lane in graph.lanes for mark in _directions(lane)]
+        self.marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
+        self.stripes = [x for crossing in graph.crossings for x in markings.zebra(crossing)]
+        self.stripes += markings.stop_lines(graph, GIVE_WAY_DASHES)
+        self._signals, self.lamps = graph.signals, markings.lamps(graph)
+        self._index = shapely.STRtree([line for line, _ in self.marks])
+        self._paint = shapely.STRtree(self.stripes)
+        self._lamp_index = shapely.STRtree([lamp.shape for lamp in self.lamps])
 
-    def draw(self, canvas: Canvas) -> None:
-        for area in self._areas:
+    @staticmethod
+    def of(graph: LaneGraph) -> "Scenery":
+        """Made once, and kept for as long as the graph is."""
+        if graph not in _KEPT:
+            _KEPT[graph] = Scenery(graph)
+        return _KEPT[graph]
+
+    def draw(self, canvas: Surface) -> None:
+        for area in self.areas:
             for part in shapely.get_parts(shapely.clip_by_rect(area, *canvas.bounds)):
                 for ring, shape in enumerate(shapely.get_rings(part)):
                     canvas.polygon(shapely.get_coordinates(shape), GROUND if ring else ASPHALT)
         if canvas.scale >= DETAIL:
             for index in np.sort(self._index.query(shapely.box(*canvas.bounds))):
-                line, colour = self._marks[index]
+                line, colour = self.marks[index]
                 canvas.line(shapely.get_coordinates(line), colour, 0.15)
             for index in self._paint.query(shapely.box(*canvas.bounds)):
                 canvas.polygon(shapely.get_coordinates(self._paint.geometries[index]), PAINT)
 
-    def draw_signals(self, canvas: Canvas, letters: Sequence[str]) -> None:
+    def draw_signals(self, canvas: Surface, letters: Sequence[str]) -> None:
         """Light the signals. `letters` has the current `Phase.state` of each of the graph's."""
         if len(letters) != len(self._signals):
             raise InputError(f"the map has {len(self._signals)} signals, not {len(letters)}")
         for index in np.sort(self._lamp_index.query(shapely.box(*canvas.bounds))):
-            lamp = self._lamps[index]
+            lamp = self.lamps[index]
             colour = LAMP_COLOURS[letters[lamp.signal][lamp.link]]
             canvas.polygon(shapely.get_coordinates(lamp.shape), colour)
 

@@ -49,13 +49,27 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
     scores = command("eval a --episodes 8 --out a/clip.gif")
     assert scores["map"] == str(tmp_path / "tiny.net.xml") and scores["mean_steps"] <= 20
     assert (run / "clip.gif").read_bytes().startswith(b"GIF")
+    assert command("export a")["files"] == ["a/policy.onnx"] and (run / "policy.onnx").is_file()
     assert command("train a/recipe.toml --out b")["mean_return"] == trained["mean_return"]
 
 
-def test_run_reports_rates(command):
-    good, bad = (command(f"run loop --episodes 20 --policy {x}") for x in ("autopilot", "random"))
+def test_run_reports_rates_and_saves_only_failures(command, tmp_path):
+    line = "run loop --episodes 20 --failures 3 --policy {0} --out {0}.html"
+    good, bad = (command(line.format(x)) for x in ("autopilot", "random"))
     assert (good["success_rate"], good["collision_rate"], good["off_road_rate"]) == (1, 0, 0)
     assert bad["success_rate"] == 0 and bad["off_road_rate"] > 0.5
+    assert (good["failures"], good["replay"]) == ([], None)
+    assert [title.partition(":")[0] for title in bad["failures"]] == [
+        f"world {n}" for n in range(3)
+    ]
+    assert [path.name for path in tmp_path.glob("*.html")] == ["random.html"]
+
+
+def test_list_names_what_the_other_commands_take(command):
+    found = command("list")
+    assert {"loop", "town", "bench/wide"} <= set(found["scenarios"])
+    assert set(found["policies"]) == {"intersection", "merge", "roundabout", "town"}
+    assert set(found["policies"]) < set(found["recipes"]) and "quickstart" in found["recipes"]
 
 
 def test_map_summarises_and_draws(command, tmp_path, capsys):
@@ -88,7 +102,10 @@ def test_the_benchmark_loop_computes_the_observation_on_every_step():
         ("run absent.net.xml", "absent.net.xml: cannot be read"),
         ("run loop --set num_agent=3", "did you mean 'num_agents'"),
         ("run loop --episodes 0", "--episodes"),
-        ("run loop --out clip.mp4", "clip.mp4"),
+        ("run loop --out clip.avi", "clip.avi: a replay is written as .html, .gif, .mp4"),
+        ("run loop --failures", "--failures needs --out"),
+        ("export merge --out model.pt", "ends in .onnx"),
+        ("export merge --scenario loop", "other observations"),
         ("map broken.xml", "broken.xml: not well-formed"),
         ("map loop --out picture.xyz", "picture.xyz: cannot be written"),
         ("train quikstart", "did you mean 'quickstart'"),

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,12 +10,15 @@ import jaxsim
 from jaxsim import training
 from jaxsim.actions import ContinuousActions
 from jaxsim.training import intervals
+from jaxsim.training.evaluation import scores
+from jaxsim.training.trials import Trial
+from jaxsim.training.watching import failures_in
 
 
 def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
     env = jaxsim.make("straight", action="continuous", max_steps=100, start={"speed": 0.1})
     slow = env.replace(params=env.params.replace(vehicle={"max_speed": 3.0}))
-    scores = training.evaluate(slow, "autopilot", episodes=10)
+    found = training.evaluate(slow, "autopilot", episodes=10)
     expected = {
         "success_rate": 0,
         "off_road_rate": 0,
@@ -24,8 +28,8 @@ def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
         "comfort_ratio": 1,
         "km_between_incidents_low": 0.3 / -np.log(0.025),
     }
-    assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
-    assert "driving_score" not in scores
+    assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-3)
+    assert "driving_score" not in found
     mixed = env.replace(
         params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}, start_speed=0.3)
     )
@@ -48,7 +52,7 @@ def test_the_costs_of_a_car_that_only_accelerates_have_closed_forms(push):
     mission = {"start": {"road": "a", "at": 20}, "goal": {"road": "b", "at": 120}}
     task = {"mission": mission, "start": {"speed": 1.0}, "vehicle": {"max_acceleration": push}}
     env = jaxsim.make(builder.build(), action=FlatOut(), sensors=[], max_steps=100, **task)
-    scores = training.evaluate(env, "autopilot", episodes=2)
+    found = training.evaluate(env, "autopilot", episodes=2)
 
     time = np.arange(1, 101) / 10
     time = time[: (10 * time + push * time**2 / 2 < 198).sum() + 1]
@@ -65,7 +69,7 @@ def test_the_costs_of_a_car_that_only_accelerates_have_closed_forms(push):
         "mean_acceleration": push,
         "comfort_ratio": 1 - arrives,
     }
-    assert {key: scores[key] for key in wanted} == pytest.approx(wanted, abs=2e-3)
+    assert {key: found[key] for key in wanted} == pytest.approx(wanted, abs=2e-3)
 
 
 def test_intervals_agree_with_scipy():
@@ -83,3 +87,20 @@ def test_agents_that_fail_together_count_as_one():
     hits = (np.arange(40) < 30) * 1.0
     crowded, alone = intervals.rate(32 * hits, np.full(40, 32.0)), intervals.rate(hits, np.ones(40))
     assert crowded == pytest.approx(alone, abs=0.003)
+
+
+def test_the_recorded_failures_are_exactly_those_that_were_scored():
+    vehicle = {"max_speed": [3.0, 30.0]}
+    env = jaxsim.make("straight", action=FlatOut(), max_steps=100, sensors=[], vehicle=vehicle)
+    trial = Trial(env, "autopilot", 12, 0, num_envs=6, watched=12)
+    failed = failures_in(trial, 12, seconds=2.5)
+    assert 0 < len(failed) == round(12 * (1 - scores(trial)["success_rate"])) < 12
+    worlds = [int(x.title.split()[1][:-1]) for x in failed]
+    assert min(worlds) < 6 <= max(worlds)  # from both rounds
+    for world, rollout in zip(worlds, failed, strict=True):
+        first, _ = env.reset(jax.random.fold_in(jax.random.key(0), world))
+        assert rollout.states.vehicles.max_speed[0, 0] == first.vehicles.max_speed[0]
+        ticks, events = rollout.states.tick, rollout.steps.events
+        assert (np.diff(ticks) == 1).all() and len(ticks) == min(ticks[-1], 25) + 1
+        assert rollout.steps.terminated[-1, 0] or ticks[-1] == 100
+        assert rollout.title.endswith("off road" if events.off_road[-1, 0] else "too slow")

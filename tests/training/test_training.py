@@ -99,3 +99,20 @@ def test_the_single_file_loop_learns():
     with jax.numpy_rank_promotion("allow"):
         _, rewards = script["train"](jaxsim.VecEnv(jaxsim.make("loop"), 128), KEY, updates=60)
     assert rewards[0] < 0 and rewards[-1] > 0.5
+
+
+def test_training_goes_on_from_an_initial_policy(tmp_path):
+    recipe = training.load_recipe("quickstart", steps=1, num_envs=8, env={"max_steps": 20})
+    env = jaxsim.make(recipe.scenario, **recipe.env)
+    initial = training.Policy.untrained(env, jax.random.key(5), hidden=[64, 64])
+    initial.save(tmp_path / "first.npz")
+    (tmp_path / "recipe.toml").write_text('scenario = "loop"\ninitial_policy = "first.npz"')
+    with pytest.raises(jaxsim.InputError, match=r"first.npz needs network.hidden = \[64, 64\]"):
+        training.train(training.load_recipe(tmp_path / "recipe.toml"))
+
+    recipe = recipe.model_copy(update={"initial_policy": str(tmp_path / "first.npz")})
+    before, after = (
+        jax.tree.leaves(x.actors[0].weights) for x in (initial, training.train(recipe))
+    )
+    moved = max(np.abs(a - b).max() for a, b in zip(before, after, strict=True))
+    assert 0 < moved < 2 * 16 * recipe.ppo.learning_rate  # 16 steps of Adam

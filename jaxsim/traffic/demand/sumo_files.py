@@ -11,9 +11,10 @@ from random import Random
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.sumo.additional import read_elements
-from jaxsim.maps.xml_file import FileName, as_paths, describe
+from jaxsim.maps.xml_file import as_paths, describe
 from jaxsim.traffic.demand.records import Departure
 from jaxsim.traffic.demand.sumo_catalogue import located
 from jaxsim.traffic.demand.sumo_placing import PLACING, Placer, Placing, read_placing

@@ -13,7 +13,6 @@ from jaxsim.road import RoadMap, comfort, conflicts
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import table
 from jaxsim.traffic import population
-from jaxsim.traffic.demand.legs import with_routes
 from jaxsim.traffic.demand.records import Departure, VehicleType
 from jaxsim.vehicles import KINDS
 from jaxsim.world import Style
@@ -55,6 +54,8 @@ def timetable(
     road: RoadMap, survey: Survey, departures: Sequence[Departure], begin: float, dt: float
 ) -> tuple[RoadMap, Timetable]:
     """Also gives the map with the departures' routes in it."""
+    from jaxsim.traffic.demand.legs import with_routes  # it brings in scipy, which is slow
+
     (graph,) = road.graphs
     types = {kind: n for n, kind in enumerate(dict.fromkeys(x.type for x in departures))}
     routes = list(dict.fromkeys((x.route, x.type.vehicle_class) for x in departures))

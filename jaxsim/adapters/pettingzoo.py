@@ -1,0 +1,189 @@
+"""PettingZoo's parallel API."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxsim.errors import InputError, needing_extra, unknown_name
+
+with needing_extra("pettingzoo"):
+    from gymnasium import spaces
+    from gymnasium.utils import EzPickle, seeding
+    from pettingzoo import ParallelEnv
+
+from jaxsim.adapters import reports
+from jaxsim.adapters.reports import ACTIVE, TERMINATED, TRUNCATED, Report
+from jaxsim.adapters.spaces import WIDEST, Spaces
+from jaxsim.envs import Env, Start, TimeStep, controls
+from jaxsim.envs.env import conformed_start
+from jaxsim.envs.episodes import Episodes
+from jaxsim.envs.factory import as_env
+from jaxsim.envs.groups import ByGroup
+from jaxsim.world import State
+
+__all__ = ["ParallelDriving", "parallel_env"]
+
+ByAgent = dict[str, Any]
+World = tuple[State, Episodes]
+STATE_FIELDS = ("x", "y", "heading", "speed", "length", "width", "present")
+
+
+def parallel_env(source: Any, **overrides: Any) -> "ParallelDriving":
+    """Takes what `jaxsim.make` does, or an `Env`; and `render_mode` and `flat`."""
+    return ParallelDriving(source, **overrides)
+
+
+class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
+    """Each agent has one episode between resets. Those of a hand-over zone join later."""
+
+    metadata: dict[str, Any] = {  # noqa: RUF012
+        "name": "jaxsim_v0",
+        "render_modes": reports.RENDER_MODES,
+        "is_parallelizable": True,
+    }
+
+    def __init__(
+        self, source: Any, *, render_mode: str | None = None, flat: bool = True, **overrides: Any
+    ) -> None:
+        EzPickle.__init__(self, source, render_mode=render_mode, flat=flat, **overrides)
+        self.render_mode, self._flat = reports.checked_render_mode(render_mode), flat
+        self.scenario = env = as_env(source, overrides)
+        if not env.num_agents:
+            raise InputError("PettingZoo needs agents, and this scenario has none")
+        self.metadata = self.metadata | {"render_fps": 1 / (env.dt * env.decision_period)}
+        self._spaces = [Spaces(group, flat) for group in env.roster]
+        self._places = {
+            f"{group.name or 'agent'}_{member}": (number, member)
+            for number, group in enumerate(env.roster)
+            for member in range(len(group.rows))
+        }
+        self.possible_agents, self.agents = list(self._places), list[str]()
+        own = {agent: self._spaces[number] for agent, (number, _) in self._places.items()}
+        self.observation_spaces = {agent: x.observation_space() for agent, x in own.items()}
+        self.action_spaces = {agent: x.action_space() for agent, x in own.items()}
+        self.state_space = spaces.Box(-WIDEST, WIDEST, (env.roles.total, len(STATE_FIELDS)))
+        self._random, _ = seeding.np_random()
+        self._world: World | None = None
+        self._finished: set[str] = set()
+
+    @property
+    def world(self) -> State:
+        if self._world is None:
+            raise InputError("call reset first")
+        return self._world[0]
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
+        """`options` may hold a `start`, as `Env.reset` takes."""
+        env = self.scenario
+        if seed is not None:
+            self._random, _ = seeding.np_random(seed)
+        start = conformed_start(env, (options or {}).get("start"), (env.num_agents,))
+        self._world, told = _reset(env, reports.drawn_key(self._random), start, self._flat)
+        self.agents, self._finished = [], set()
+        obs, *_, infos = self._told(told)
+        return obs, infos
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not isinstance(actions, Mapping):
+            raise InputError(f"actions are a dict by agent, not a {type(actions).__name__}")
+        for agent in sorted(actions.keys() - self._places.keys(), key=str):
+            raise unknown_name("agent", agent, self._places)
+        for agent in (x for x in self.agents if x not in actions):
+            raise InputError(f"{agent} has no action")
+        if self._world is None:
+            raise InputError("call reset first")
+        return self._told(self._stepped(actions)) if self.agents else ({}, {}, {}, {}, {})
+
+    def state(self) -> Float[np.ndarray, "vehicles fields"]:
+        """For a critic: `STATE_FIELDS` of every vehicle, or zeros where none is present."""
+        vehicles = self.world.vehicles
+        table = np.stack([np.asarray(getattr(vehicles, x), np.float32) for x in STATE_FIELDS], 1)
+        return table * table[:, -1:]
+
+    def render(self) -> Any:
+        from jaxsim.viz import render
+
+        return render(self.scenario.road, self.world) if self.render_mode else None
+
+    def _stepped(self, actions: ByAgent) -> list[Report]:
+        env = self.scenario
+        parts = [np.tile(g.actions.spec.neutral, (len(g.rows), 1)) for g in env.roster]
+        for agent in self.agents:
+            number, member = self._places[agent]
+            try:
+                parts[number][member] = self._spaces[number].action(actions[agent])
+            except InputError as error:
+                raise InputError(f"{agent}: {error}") from None
+        finished = np.array([agent in self._finished for agent in self._places])
+        self._world, told = _step(env, self._world, env.roster.packed(parts), finished, self._flat)
+        return told
+
+    def _told(self, told: list[Report]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """With nobody to act, the world runs on by itself until a zone hands over a car."""
+        rows = self._rows(told)
+        while not self.agents and self._awaits_a_car():
+            rows |= self._rows(self._stepped({}))
+        env, spaces_of = self.scenario, {x: self._spaces[self._places[x][0]] for x in rows}
+        return (
+            {agent: x.obs for agent, x in rows.items()},
+            {agent: float(x.rewards[0]) for agent, x in rows.items()},
+            {agent: bool(x.flags[TERMINATED]) for agent, x in rows.items()},
+            {agent: bool(x.flags[TRUNCATED]) for agent, x in rows.items()},
+            {agent: x.info(env, spaces_of[agent]) for agent, x in rows.items()},
+        )
+
+    def _rows(self, told: list[Report]) -> dict[str, Report]:
+        """Of those that have just acted or joined. It brings `agents` up to date."""
+        told, acted = reports.writable(told), set(self.agents)
+        rows = {
+            agent: told[number].row(member)
+            for agent, (number, member) in self._places.items()
+            if agent in acted
+            or (told[number].flags[member, ACTIVE] and agent not in self._finished)
+        }
+        self._finished |= {agent for agent, x in rows.items() if x.flags[:ACTIVE].any()}
+        self.agents = [agent for agent in rows if agent not in self._finished]
+        return rows
+
+    def _awaits_a_car(self) -> bool:
+        env = self.scenario
+        if env.roles.starters or len(self._finished) == env.num_agents:
+            return False
+        return int(self.world.tick) < env.max_steps * env.decision_period
+
+
+@partial(jax.jit, static_argnames="flat")
+def _reset(env: Env, key: PRNGKeyArray, start: Start, flat: bool) -> tuple[World, list[Report]]:
+    return _reported(env, *env.reset(key, start), Episodes.begun((env.num_agents,)), flat)
+
+
+@partial(jax.jit, static_argnames="flat")
+def _step(
+    env: Env, world: World, action: ByGroup, finished: Bool[Array, " agents"], flat: bool
+) -> tuple[World, list[Report]]:
+    before, episodes = world
+    if env.roles.handover:  # a zone goes on handing cars to an agent that has had its episode
+        action = controls.where_by_group(env, jnp.asarray(finished), env.autopilot(before), action)
+    state, ts = env.step(before, action)
+    return _reported(
+        env, state, ts, episodes.after(before.agents.active, state, ts, ts.first), flat
+    )
+
+
+def _reported(
+    env: Env, state: State, ts: TimeStep, episodes: Episodes, flat: bool
+) -> tuple[World, list[Report]]:
+    return (state, episodes), [Report.of(Spaces(g, flat), ts, episodes) for g in env.roster]

@@ -1,0 +1,70 @@
+"""What a step tells the agents, in a few arrays, since each copy to the host has a cost."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxsim.adapters.spaces import Spaces
+from jaxsim.envs import Env, Events, TimeStep
+from jaxsim.envs.episodes import Episodes
+from jaxsim.errors import unknown_name
+
+FLAGS = ("terminated", "truncated", "active", "is_success", *Events.__dataclass_fields__)
+TERMINATED, TRUNCATED, ACTIVE, SUCCESS, FIRST_EVENT = range(5)
+RENDER_MODES = ["rgb_array"]
+
+
+class Report(NamedTuple):
+    """Of the members of one group."""
+
+    obs: Any
+    rewards: Float[Array, "*members terms"]  # the total, and then each term
+    flags: Bool[Array, "*members flags"]  # as in `FLAGS`
+    allowed: Bool[Array, "*members choices"]
+
+    @staticmethod
+    def of(spaces: Spaces, ts: TimeStep, episodes: Episodes) -> "Report":
+        success = episodes.ended & (episodes.scores()["success_rate"] > 0)
+        flags = [ts.terminated, ts.truncated, ts.active, success]
+        flags += [getattr(ts.events, name) for name in FLAGS[FIRST_EVENT:]]
+        rewards = [ts.reward, *(ts.reward_terms[name] for name in sorted(ts.reward_terms))]
+        numbers, marks = spaces.group.of((jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1)))
+        return Report(spaces.observation(ts), numbers, marks, spaces.allowed(ts))
+
+    def row(self, member: int) -> "Report":
+        return jax.tree.map(lambda field: field[member], self)
+
+    def info(self, env: Env, spaces: Spaces) -> dict[str, Any]:
+        """Of one agent, on the host."""
+        flags = self.flags.tolist()
+        info: dict[str, Any] = {
+            "events": dict(zip(FLAGS[FIRST_EVENT:], flags[FIRST_EVENT:], strict=True)),
+            "reward_terms": dict(zip(term_names(env), self.rewards[1:].tolist(), strict=True)),
+        }
+        if (mask := spaces.mask(np.asarray(self.allowed))) is not None:
+            info["action_mask"] = mask
+        if flags[TERMINATED] or flags[TRUNCATED]:
+            info["is_success"] = flags[SUCCESS]
+        return info
+
+
+def term_names(env: Env) -> list[str]:
+    return sorted(env.params.reward)
+
+
+def writable(tree: Any) -> Any:
+    """NumPy arrays that belong to the caller. A view of a device's array would be read-only."""
+    return jax.tree.map(np.array, tree)
+
+
+def drawn_key(random: np.random.Generator) -> PRNGKeyArray:
+    return jax.random.key(random.integers(1 << 32, dtype=np.uint32))
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    if mode is not None and mode not in RENDER_MODES:
+        raise unknown_name("render mode", mode, RENDER_MODES)
+    return mode

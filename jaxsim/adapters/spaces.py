@@ -1,0 +1,136 @@
+"""One group's observations and actions, as Gymnasium's spaces have them."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, Bool, Num
+
+from jaxsim.actions import ActionSpec
+from jaxsim.envs import TimeStep, observing
+from jaxsim.envs.groups import Group
+from jaxsim.errors import InputError
+from jaxsim.sensors import Feature
+
+VECTOR = "vector"
+WIDEST = float(np.finfo(np.float32).max)  # Gymnasium's checker frowns on infinite bounds
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """With `flat`, the features that are not images are one vector, and a lone array is no dict."""
+
+    group: Group
+    flat: bool
+
+    def observation_space(self) -> spaces.Space[Any]:
+        boxes = {key: _box(x) for key, x in self._features.items()}
+        parts = {name: boxes[keys[0]] for name, keys in self._layout.items()}
+        if self.flat and VECTOR in parts:
+            joined = [boxes[key] for key in self._layout[VECTOR]]
+            low = np.concatenate([x.low.ravel() for x in joined], dtype=np.float32)
+            high = np.concatenate([x.high.ravel() for x in joined], dtype=np.float32)
+            parts[VECTOR] = spaces.Box(low, high)
+        return parts.popitem()[1] if self._is_lone else spaces.Dict(list(parts.items()))
+
+    def observation(self, ts: TimeStep) -> Any:
+        """Of one world, with a leading `[members]` axis."""
+        obs, members, parts = self.group.part(ts.obs), len(self.group.rows), {}
+        for name, keys in self._layout.items():
+            if self.flat and name == VECTOR:
+                rows = [obs[key].reshape(members, prod(obs[key].shape[1:])) for key in keys]
+                parts[name] = jnp.concatenate([x.astype(jnp.float32) for x in rows], axis=1)
+            else:
+                box = _box(self._features[keys[0]])
+                parts[name] = obs[keys[0]].reshape(members, *box.shape).astype(box.dtype)
+        return parts.popitem()[1] if self._is_lone else parts
+
+    def action_space(self) -> spaces.Space[Any]:
+        spec, parts = self._spec, list[spaces.Space[Any]]()
+        if (count := len(spec.branches)) == 1:
+            parts.append(spaces.Discrete(spec.branches[0]))
+        elif count:
+            parts.append(spaces.MultiDiscrete(list(spec.branches)))
+        if spec.floats:
+            parts.append(spaces.Box(spec.low[count:], spec.high[count:]))
+        return parts[0] if len(parts) == 1 else spaces.Tuple(parts)
+
+    def action(self, given: Any, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
+        """From an element of the action space, or a batch of them."""
+        spec = self._spec
+        if spec.branches and spec.floats:
+            if not isinstance(given, tuple | list) or len(given) != 2:
+                raise InputError("the action must be a pair: (choices, floats)")
+            choices, floats = (_with_parts(x, batch) for x in given)
+            if choices.shape != (*batch, len(spec.branches)) or floats.shape[:-1] != batch:
+                raise InputError(
+                    f"the action has the shapes {choices.shape} and {floats.shape}, "
+                    f"not {(*batch, len(spec.branches))} and {(*batch, spec.floats)}"
+                )
+            xp: Any = np if isinstance(floats, np.ndarray) else jnp
+            given = xp.concatenate([x.astype(np.float32) for x in (choices, floats)], axis=-1)
+        return spec.checked(_with_parts(given, batch), batch)
+
+    def allowed(self, ts: TimeStep) -> Bool[Array, "members choices"]:
+        masks = list(self.group.part(ts.action_mask).values())
+        unmasked = sum(self._spec.branches[len(masks) :])
+        return jnp.concatenate([*masks, jnp.ones((len(self.group.rows), unmasked), bool)], axis=1)
+
+    def mask(self, allowed: Bool[np.ndarray, " choices"]) -> Any:
+        """In the form that the action space's `sample` takes."""
+        spec = self._spec
+        if not spec.branches:
+            return None
+        parts = np.split(allowed.astype(np.int8), np.cumsum(spec.branches)[:-1])
+        mask = parts[0] if len(parts) == 1 else tuple(parts)
+        return (mask, None) if spec.floats else mask
+
+    @property
+    def _spec(self) -> ActionSpec:
+        return self.group.actions.spec
+
+    @property
+    def _features(self) -> dict[str, Feature]:
+        if not self.group.sensors:
+            raise InputError("the agents have no sensors, so there is no observation space")
+        return observing.spec(self.group.sensors)
+
+    @property
+    def _layout(self) -> dict[str, list[str]]:
+        """The features in each array. Names have no dot, which PyTorch's modules refuse."""
+        images, layout = observing.images(self.group.sensors), dict[str, list[str]]()
+        for key in self._features:
+            name = VECTOR if self.flat and key not in images else key.replace(".", "_")
+            layout.setdefault(name, []).append(key)
+        return layout
+
+    @property
+    def _is_lone(self) -> bool:
+        return self.flat and len(self._layout) == 1
+
+
+def _box(feature: Feature) -> spaces.Box:
+    dtype: Any = np.dtype(np.int8 if np.dtype(feature.dtype) == bool else feature.dtype).type
+    ends = (-WIDEST, WIDEST) if dtype == np.float32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = (dtype(np.clip(float(x), *ends)) for x in (feature.low, feature.high))
+    return spaces.Box(low, high, feature.shape or (1,), dtype)
+
+
+def _with_parts(action: Any, batch: tuple[int, ...]) -> Any:
+    """An array whose last axis is the parts, which a `Discrete` action lacks."""
+    if not isinstance(action, np.ndarray | np.generic | Array) and hasattr(action, "__dlpack__"):
+        # A copy, since its owner may write to it while the step is still to run.
+        action = jnp.from_dlpack(action.detach() if hasattr(action, "detach") else action).copy()
+        action.block_until_ready()
+    elif not isinstance(action, Array):
+        try:
+            array = np.asarray(action)
+        except ValueError:
+            array = None
+        if array is None or array.dtype.kind not in "biuf":
+            raise InputError(f"an action must be numbers, not {action!r:.60}")
+        action = array
+    return action[..., None] if action.shape == batch else action

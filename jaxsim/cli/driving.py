@@ -1,0 +1,68 @@
+"""`run`, `eval` and `export`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from jaxsim import config, training, viz
+from jaxsim.cli.flags import overrides
+from jaxsim.cli.output import Result, maps_named
+from jaxsim.envs import Env, make
+from jaxsim.errors import InputError
+from jaxsim.training import evaluation, watching
+from jaxsim.training.drivers import BUILTIN_DRIVERS
+from jaxsim.training.policy import policy_file, shipped_policies
+from jaxsim.training.policy_envs import home_of
+from jaxsim.training.traffic_report import traffic_report
+from jaxsim.training.trials import Trial
+from jaxsim.viz.replays import check_replay_path
+
+
+def run(options: Namespace) -> Result:
+    """Drive a scenario, and report how it went."""
+    if options.failures and not options.out:
+        raise InputError("--failures needs --out, such as --out failures.html")
+    if options.out:
+        check_replay_path(options.out)
+    driver = options.policy
+    if driver not in BUILTIN_DRIVERS:
+        driver = training.load_policy(driver)
+    env = _env(options)
+    watched = options.failures or int(bool(options.out))
+    trial = Trial(env, driver, options.episodes, options.seed, options.envs, watched)
+    result: Result = {"policy": options.policy, "map": maps_named(env.maps)}
+    if env.num_agents:
+        result |= evaluation.scores(trial)
+    if not env.num_agents or (env.supply is not None and env.supply.timetable is not None):
+        result["traffic"] = traffic_report(env, driver, options.seed)
+    if options.failures:
+        rollouts = watching.failures_in(trial, options.failures, options.seconds)
+        result["failures"] = [rollout.title for rollout in rollouts]
+    else:
+        rollouts = [watching.first_world(trial, options.seconds)] if options.out else []
+    if rollouts:
+        viz.save_replay(rollouts, options.out)
+    return result | ({"replay": options.out if rollouts else None} if options.out else {})
+
+
+def evaluate(options: Namespace) -> Result:
+    """Score a policy, by default on the scenario that it was trained on."""
+    return run(options)
+
+
+def export(options: Namespace) -> Result:
+    """Write a policy as an ONNX model."""
+    policy, file = training.load_policy(options.policy), policy_file(options.policy)
+    beside = Path(file.name) if file in shipped_policies().values() else file
+    files = training.export_onnx(policy, _env(options), options.out or beside.with_suffix(".onnx"))
+    return {"policy": options.policy, "files": list(map(str, files))}
+
+
+def _env(options: Namespace) -> Env:
+    home: tuple[Any, dict[str, Any]] = (None, {})
+    if options.policy not in BUILTIN_DRIVERS:
+        home = home_of(options.policy)
+    scenario = options.scenario or home[0] or "loop"
+    return make(
+        scenario, **config.merged(home[1] if scenario == home[0] else {}, overrides(options))
+    )

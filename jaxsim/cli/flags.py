@@ -1,0 +1,86 @@
+"""The flags that several commands share."""
+
+import argparse
+import tomllib
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from jaxsim import config
+from jaxsim.envs.scenario import FILE_KEYS
+from jaxsim.training import watching
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            number = float(text)  # so that 5e6 works
+        except ValueError:
+            number = -1.0
+        if not (number.is_integer() and least <= number < 2**53):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+        return int(number)
+
+    return parse
+
+
+def _setting(text: str) -> dict[str, Any]:
+    key, equals, value = text.partition("=")
+    for line in (text, f"{key}='{value}'") if equals else ():  # text needs no quotes
+        try:
+            return tomllib.loads(line)
+        except tomllib.TOMLDecodeError:
+            continue
+    raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+
+
+FLAGS: dict[str, dict[str, Any]] = {
+    "--map": {"help": "a map file, a folder, a built-in map or towns:N, for the scenario"},
+    "--demand": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "a SUMO route or trip file; repeat for more",
+    },
+    "--additional": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "a SUMO additional file, with signal programs or types",
+    },
+    "--set": {
+        "type": _setting,
+        "action": "append",
+        "default": [],
+        "metavar": "KEY=VALUE",
+        "help": "override a key of the scenario, as in num_agents=8 or reward.collision=-20",
+    },
+    "--seed": {"type": whole_number(0), "help": "the random seed"},
+    "--tracks": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "recorded vehicles to replay: CSV or CommonRoad",
+    },
+    "--envs": {"type": whole_number(1), "help": "how many worlds to run at once"},
+    "--episodes": {
+        "type": whole_number(1),
+        "help": "agent episodes to score (default: %(default)s)",
+    },
+    "--failures": {
+        "type": whole_number(1),
+        "nargs": "?",
+        "const": watching.MOST_FAILURES,
+        "metavar": "N",
+        "help": "replay the first N failed episodes instead (default: %(const)s)",
+    },
+    "--seconds": {
+        "type": whole_number(1),
+        "default": watching.SECONDS,
+        "help": "the longest replay of an episode (default: %(default)g)",
+    },
+    "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
+}
+
+
+def overrides(options: argparse.Namespace) -> dict[str, Any]:
+    """The scenario keys that `--set`, `--map`, `--demand` and the other file flags give."""
+    given: dict[str, Any] = reduce(config.merged, options.set, {})
+    return given | {key: value for key in FILE_KEYS if (value := getattr(options, key))}

@@ -1,0 +1,16 @@
+"""`list`."""
+
+from argparse import Namespace
+
+from jaxsim import config
+from jaxsim.cli.output import Result
+from jaxsim.training.policy import shipped_policies
+
+
+def list_builtins(options: Namespace) -> Result:
+    """Name the built-in scenarios, recipes and policies."""
+    return {
+        "scenarios": sorted(config.shipped("envs"), key=lambda name: ("/" in name, name)),
+        "recipes": sorted(config.shipped("training")),
+        "policies": sorted(shipped_policies()),
+    }

@@ -1,0 +1,56 @@
+"""`map`."""
+
+import warnings
+from argparse import Namespace
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxsim.cli.output import Result
+from jaxsim.errors import InputError
+from jaxsim.maps import Recording, read_recording
+from jaxsim.maps.collection import is_folder, is_towns
+from jaxsim.maps.xml_file import as_path, root_tag
+from jaxsim.road import load_map
+from jaxsim.viz.frames import save_map_picture
+
+
+def describe_map(options: Namespace) -> Result:
+    """Summarise a map, and draw it."""
+    from jaxsim.maps.faults import faults
+
+    if is_folder(options.file) or is_towns(options.file):
+        raise InputError(f"{options.file}: jaxsim map describes one map at a time")
+    with warnings.catch_warnings(action="ignore"):  # the report has them
+        road = load_map(options.file, vehicle_class=options.vehicle_class)
+        has_tracks = root_tag(as_path(options.file)) == "commonRoad"
+        recording = read_recording(options.file) if has_tracks else Recording(())
+    (graph,) = road.graphs
+    picture = options.out or f"{Path(options.file).name.partition('.')[0]}.png"
+    save_map_picture(graph, picture)
+    limits = [lane.speed_limit for lane in graph.lanes]
+    closed = [f"{len(x)} roads closed to {graph.vehicle_class}" for x in [graph.omitted_roads] if x]
+    return {
+        "map": options.file,
+        "lanes": len(graph.lanes),
+        "junction_lanes": sum(lane.junction is not None for lane in graph.lanes),
+        "junctions": len({lane.junction for lane in graph.lanes if not lane.seam} - {None}),
+        "signals": len(graph.signals),
+        "crossings": len(graph.crossings),
+        "dead_ends": sum(not lane.successors for lane in graph.lanes),
+        "lane_km": sum(lane.length for lane in graph.lanes) / 1000,
+        "extent_metres": np.ptp(graph.bounds, axis=0).tolist(),
+        "origin": road.origin.tolist(),
+        "speed_limits": [min(limits), max(limits)],
+        "drives_on": "left" if graph.left_hand else "right",
+        "has_heights": any(lane.heights is not None for lane in graph.lanes),
+        "tracks": len(recording.tracks),
+        "planning_problems": len(recording.problems),
+        "table_megabytes": sum(table.nbytes for table in jax.tree.leaves(road)) / 1e6,
+        "picture": picture,
+        "ignored": [*graph.ignored, *closed],
+        "derived": list(graph.derived),
+        "warnings": [*graph.warnings, *recording.warnings],
+        "looks_wrong": faults(graph),
+    }

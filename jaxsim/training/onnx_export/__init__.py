@@ -1,0 +1,38 @@
+"""Writes a policy as ONNX, with the tensor names of Unity's ML-Agents."""
+
+import json
+import re
+from pathlib import Path
+
+from jaxsim.envs import Env
+from jaxsim.errors import InputError, needing_extra
+from jaxsim.files import FileName, replacing
+from jaxsim.training.policy import Policy
+
+
+def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
+    """The files written: `path`, or with groups, `NAME.GROUP.onnx` for each.
+
+    `env` gives the order of the features in `obs_0`.
+    """
+    if (path := Path(path)).suffix.lower() != ".onnx":
+        raise InputError(f"{path}: the name of a model ends in .onnx")
+    with needing_extra("onnx"):
+        from jaxsim.training.onnx_export.graph import Graph
+    from jaxsim.training.onnx_export import body, heads, observations
+
+    policy.check_fits(env)
+    models = {}
+    for actor, group in zip(policy.actors, env.roster, strict=True):
+        graph = Graph(actor.weights["params"])
+        seen = observations.declared(graph, actor, group)
+        heads.add_actions(graph, actor.blueprint, body.features(graph, actor.blueprint, seen))
+        about = {"observations": seen.layout, "actions": actor.blueprint.parts}
+        ending = "" if group.name is None else "." + re.sub(r"[^\w-]", "_", group.name)
+        if (target := path.with_stem(path.stem + ending)) in models:
+            raise InputError(f"two groups would both be written to {target}")
+        models[target] = graph.serialised({key: json.dumps(x) for key, x in about.items()})
+    for target, model in models.items():
+        with replacing(target) as draft:
+            draft.write_bytes(model)
+    return list(models)

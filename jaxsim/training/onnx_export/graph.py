@@ -1,0 +1,67 @@
+"""Builds an ONNX graph, one operator at a time."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+OPSET, IR_VERSION = 13, 7  # old enough for the runtimes in game engines
+BATCH = "batch"
+FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
+
+Tensor = str  # its name in the graph
+
+
+class Graph:
+    def __init__(self, weights: Mapping[str, Any]) -> None:
+        self._weights, self._graph = weights, onnx.GraphProto(name="policy")
+
+    def input(self, name: str, *shape: int) -> Tensor:
+        self._graph.input.append(helper.make_tensor_value_info(name, FLOAT, [BATCH, *shape]))
+        return name
+
+    def output(self, name: str, value: Any, shape: Sequence[int | str], kind: int = FLOAT) -> None:
+        self._graph.node.append(helper.make_node("Identity", [self._named(value)], [name]))
+        self._graph.output.append(helper.make_tensor_value_info(name, kind, shape))
+
+    def op(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
+        """An input that is not a tensor becomes a constant."""
+        names, result = list(map(self._named, inputs)), f"{operator}_{len(self._graph.node)}"
+        self._graph.node.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def weights(self, path: Sequence[str]) -> Any:
+        """A part of the network's, by the names of its flax modules."""
+        return reduce(lambda within, name: within[name], path, self._weights)
+
+    def dense(self, x: Tensor, *path: str) -> Tensor:
+        layer = self.weights(path)
+        x = self.op("MatMul", x, layer["kernel"])
+        return self.op("Add", x, layer["bias"]) if "bias" in layer else x
+
+    def columns(self, x: Tensor, first: int, count: int) -> Tensor:
+        return self.op("Slice", x, [first], [first + count], [1])
+
+    def joined(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
+        return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
+
+    def serialised(self, metadata: dict[str, str]) -> bytes:
+        versions: Any = {
+            "opset_imports": [helper.make_opsetid("", OPSET)],
+            "ir_version": IR_VERSION,
+        }
+        model = helper.make_model(self._graph, producer_name="jaxsim", **versions)
+        helper.set_model_props(model, metadata)
+        onnx.checker.check_model(model, full_check=True)
+        return bytes(model.SerializeToString())
+
+    def _named(self, value: Any) -> Tensor:
+        if isinstance(value, str):
+            return value
+        array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name

@@ -1,0 +1,168 @@
+"""Plays the first episode of many agents, keeps their scores, and can play any of them again."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from jaxsim.arrays import Flags, Indices, Values, where_each
+from jaxsim.envs import Env
+from jaxsim.envs.episodes import Episodes
+from jaxsim.errors import InputError
+from jaxsim.training.conduct import Conduct
+from jaxsim.training.drivers import Chauffeur, Driver, Moment
+from jaxsim.training.route_cost import Whereabouts
+from jaxsim.viz.rollout import outcome_of, to_show
+
+AGENTS_AT_ONCE = 4096
+CHUNK = 20  # steps in one call
+
+Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
+
+
+class Results(NamedTuple):
+    """Each is `[agents]`."""
+
+    totals: dict[str, Values]
+    start: Whereabouts  # of its last episode
+    end: Whereabouts  # where it was last on a lane
+    failed_at: Indices  # the step that ended its first failed episode, or 0
+    failed_for: Indices  # the steps of that episode
+
+
+class _Run(NamedTuple):
+    now: Moment
+    episodes: Episodes
+    conduct: Conduct
+    over: Flags  # each agent's first episode is
+    results: Results
+
+
+class Trial:
+    """`watched` worlds can be recorded at a time. That is done by the program that scored them, in
+    the same batch, since any other could round differently and then drive another way.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        driver: Driver,
+        episodes: int,
+        seed: int,
+        num_envs: int | None = None,
+        watched: int = 0,
+    ) -> None:
+        self._chauffeur, self._key = Chauffeur.of(env, driver), jax.random.key(seed)
+        if episodes < 1 or (num_envs is not None and num_envs < 1):
+            raise InputError("episodes and num_envs must be at least 1")
+        worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
+        rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
+        self.at_once = math.ceil(worlds / rounds)
+        self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
+        self._rounds = range(0, worlds, self.at_once)
+
+    @cached_property
+    def results(self) -> Results:
+        if not self.env.num_agents:
+            raise InputError("there are no agents to score")
+        found = [jax.device_get(self._finished(first).results) for first in self._rounds]
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[: self.episodes],
+            *found,
+        )
+
+    def frames(self, worlds: Sequence[int]) -> Iterator[Frames]:
+        """From the reset on, in chunks, for ever. The worlds must be of one round."""
+        first = worlds[0] - worlds[0] % self.at_once
+        for _, frames in self._chunks(first, np.array(worlds) - first):
+            yield jax.device_get(frames)
+
+    def _finished(self, first: int) -> _Run:
+        return next(x for x, _ in self._chunks(first, np.zeros(1)) if np.asarray(x.over).all())
+
+    def _chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
+        numbers = first + np.arange(self.at_once, dtype=np.int32)
+        watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
+        run, frames = _begun(self._chauffeur, self._key, numbers, watched)
+        while True:
+            yield run, frames
+            run, frames = _driven(self._chauffeur, run, watched)
+
+
+@jax.jit
+def _begun(
+    chauffeur: Chauffeur, key: PRNGKeyArray, numbers: Int[Array, " worlds"], watched: Array | None
+) -> tuple[_Run, Frames]:
+    env = chauffeur.env
+
+    def begin(number: Array) -> tuple[_Run, Any]:
+        now, episodes = chauffeur.start(key, number), Episodes.begun((env.num_agents,))
+        here, never = Whereabouts.of(now.state), jnp.zeros(env.num_agents, jnp.int32)
+        results = Results({}, here, here, never, never)
+        run = _Run(now, episodes, Conduct.begun(env.num_agents), episodes.ended, results)
+        no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(chauffeur.decided, now)[0])
+        return run._replace(results=results._replace(totals=_added(env, run))), no_action
+
+    run, action = jax.vmap(begin)(numbers)
+    return run, jax.tree.map(lambda x: x[None], _frame(run.now, action, watched))
+
+
+@jax.jit
+def _driven(chauffeur: Chauffeur, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
+    def one(run: _Run) -> tuple[_Run, Any]:
+        action, memory = chauffeur.decided(run.now)
+        now = Moment(*chauffeur.env.step(run.now.state, action), memory)
+        return _scored(chauffeur.env, run, now), action
+
+    def step(run: _Run, _: None) -> tuple[_Run, Frames]:
+        run, action = jax.vmap(one)(run)
+        return run, _frame(run.now, action, watched)
+
+    return jax.lax.scan(step, run, length=CHUNK)
+
+
+def _frame(now: Moment, action: Any, watched: Array | None) -> Frames:
+    parts = None if watched is None else (to_show(now.state), outcome_of(now.ts), action)
+    return jax.tree.map(lambda field: field[watched], parts)
+
+
+def _scored(env: Env, run: _Run, now: Moment) -> _Run:
+    (before, last, _), (state, ts, _), old = run.now, now, run.results
+    episodes = run.episodes.after(last.active, state, ts, ts.first)
+    begins, counts = episodes.steps <= 1, last.active & ~run.over
+    conduct = run.conduct.after(begins, before, state, ts)
+    added = _added(env, run._replace(now=now, episodes=episodes, conduct=conduct))
+    fails = counts & (added["episodes"] > added["success_rate"]) & (old.failed_at == 0)
+    step = state.tick // env.decision_period
+    results = Results(
+        totals={name: old.totals[name] + jnp.where(run.over, 0, x) for name, x in added.items()},
+        start=where_each(counts & begins, Whereabouts.of(before), old.start),
+        end=where_each(counts & (state.agents.lane >= 0), Whereabouts.of(state), old.end),
+        failed_at=jnp.where(fails, step, old.failed_at),
+        failed_for=jnp.where(fails, episodes.steps.astype(jnp.int32), old.failed_for),
+    )
+    waits = (jnp.arange(env.num_agents) >= env.roles.starters) & (step < env.max_steps)
+    over = run.over | ts.terminated | ts.truncated | ~ts.active & ~waits
+    return _Run(now, episodes, conduct, over, results)
+
+
+def _added(env: Env, run: _Run) -> dict[str, Values]:
+    episodes, state = run.episodes, run.now.state
+    ended, has_goal = episodes.ended, episodes.has_goal
+    flags = {
+        "incidents": ended & (episodes.collided | episodes.left_road),
+        "with_goal": ended & has_goal,
+        "missed_goal": ended & has_goal & ~episodes.finished,
+    }
+    return (
+        episodes.totals()
+        | episodes.displacements()
+        | run.conduct.totals(episodes, state.decision_time, env.max_steps)
+        | {name: x.astype(jnp.float32) for name, x in flags.items()}
+        | {"driven": jnp.where(ended | run.now.ts.truncated, episodes.metres, 0)}
+    )

@@ -1,0 +1,57 @@
+"""Pixels: a frame of one state, and a picture of a whole map."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from jaxsim.errors import InputError
+from jaxsim.files import FileName, replacing
+from jaxsim.maps import LaneGraph
+from jaxsim.road import RoadMap
+from jaxsim.viz.canvas import Canvas
+from jaxsim.viz.scene import INK, Scene
+from jaxsim.viz.scenery import GROUND, Scenery
+from jaxsim.world import State
+
+PICTURE_SIDE, LARGEST_SIDE = 1400, 8192  # pixels
+FRAME_SIZE, FRAME_SCALE = (560, 420), 6.0
+
+
+def render(
+    road: RoadMap,
+    state: State,
+    *,
+    follow: int | None = None,
+    centre: tuple[float, float] | None = None,
+    size: tuple[int, int] = FRAME_SIZE,
+    scale: float = FRAME_SCALE,
+    title: str = "",
+) -> UInt8[np.ndarray, "height width 3"]:
+    """One world from above, north up, around its first agent unless told whom or where.
+
+    `size` is (width, height), and `scale` is in pixels for each metre.
+    """
+    if not (min(size) >= 1 and max(size) <= LARGEST_SIDE and 0 < scale < np.inf):
+        raise InputError(f"a frame needs sides of 1 to {LARGEST_SIDE} pixels, and a scale above 0")
+    scene = Scene(road, state, follow)
+    canvas = Canvas(scene.centre if centre is None else np.array(centre), size, scale, GROUND)
+    scene.draw(canvas)
+    canvas.label(f"{scene.caption}   {title}".strip(), INK)
+    return np.array(canvas.finished())
+
+
+def save_map_picture(graph: LaneGraph, path: FileName) -> None:
+    """The file's ending picks the format."""
+    if Image.registered_extensions().get(Path(path).suffix.lower()) not in Image.SAVE:
+        raise InputError(f"{path}: cannot be written; end it in .png, or as another kind of image")
+    extent = np.ptp(graph.bounds, axis=0) + 30
+    scale = (PICTURE_SIDE - 60) / extent.max()
+    width, height = (extent * scale + 60).astype(int).tolist()
+    canvas = Canvas(graph.bounds.mean(axis=0), (max(width, 400), max(height, 200)), scale, GROUND)
+    Scenery.of(graph).draw(canvas)
+    bar = 10 ** np.floor(np.log10(extent.max() / 5))
+    canvas.label(f"{bar:g} m", INK, bar)
+    with replacing(path) as draft:
+        canvas.finished().save(draft)

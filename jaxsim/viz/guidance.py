@@ -1,0 +1,95 @@
+"""The routes and waypoints of a rollout, worked out again from its states."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import shapely
+from jaxtyping import Float, Int
+
+from jaxsim.road import RoadMap
+from jaxsim.road.tables import Tables
+from jaxsim.sensors import WaypointSensor
+from jaxsim.sensors.route_line import route_line
+from jaxsim.vehicles import Vehicles
+from jaxsim.viz.rollout import Rollout
+from jaxsim.world import Missions, Stops
+
+ROUTE_POINTS, ROUTE_SPACING = 200, 3.0
+AT_ONCE = 1024  # queries; one size, so that rollouts of any length share a compiled program
+REDRAWN_EVERY = 100.0  # metres along one lane
+
+Line = Float[np.ndarray, "points 2"]
+
+
+def routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps vehicles"]]:
+    """Lines to the next stop or the destination, and which one each vehicle is on, or -1."""
+    cars, tables = rollout.states.vehicles, rollout.env.road.tables
+    if cars.destination is None:
+        return [], np.full(cars.x.shape, -1)
+    stops = _next_stops(rollout)
+    routed = cars.present & (cars.lane >= 0) & (stops.road >= 0)
+    marks = [cars.id, cars.lane, cars.s // REDRAWN_EVERY, cars.destination, stops.road, routed]
+    fresh = routed & (np.diff(np.stack(marks), axis=1, prepend=-2) != 0).any(axis=0)
+    if not fresh.any():
+        return [], np.full(cars.x.shape, -1)
+    points = _in_batches(partial(_lines, tables), jax.tree.map(lambda x: x[fresh], (cars, stops)))
+    lines = shapely.simplify(shapely.linestrings(np.stack(points, axis=-1)), 0.05)
+    number = np.where(fresh, np.cumsum(fresh).reshape(fresh.shape) - 1, -1)
+    latest = np.where(routed, np.maximum.accumulate(number, axis=0), -1)
+    return [shapely.get_coordinates(line) for line in lines], latest
+
+
+def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 2"]]:
+    """For each group, as its sensor has them without noise, or else as the default one would.
+
+    They are in each agent's frame, and zero where they are not valid.
+    """
+    found = []
+    for group in (group for group in rollout.env.roster if group.rows):
+        own = [sensor for _, sensor in group.sensors if isinstance(sensor, WaypointSensor)]
+        observed = partial(_waypoints, rollout.env.road, own[0] if own else WaypointSensor())
+        members = jax.tree.map(lambda x, g=group: x[:, g.rows].ravel(), rollout.states.vehicles)
+        points = np.stack(_in_batches(observed, (members,)), axis=-1)
+        found.append(points.reshape(len(rollout), len(group.rows), -1, 2))
+    return found
+
+
+def _next_stops(rollout: Rollout) -> Stops:
+    """`[steps, vehicles]`. For all but an agent with a mission, the end of its destination."""
+    cars, plans = rollout.states.vehicles, rollout.states.missions
+    roads: Any = np.asarray(rollout.env.road.tables.destinations.road)[cars.destination]
+    roads, fractions = np.where(cars.destination < 0, -1, roads), np.ones_like(cars.x)
+    if plans is not None:
+        agents, on_its_way = rollout.env.num_agents, plans.passed < plans.total
+        place = (plans.passed % np.maximum(plans.count, 1))[..., None]
+        for field, stops in ((roads, plans.stops.road), (fractions, plans.stops.fraction)):
+            own = np.take_along_axis(stops, place, -1)[..., 0]
+            field[:, :agents] = np.where(on_its_way, own, field[:, :agents])
+    return Stops(roads, fractions, cars.x, cars.y)
+
+
+def _in_batches(function: Any, arguments: tuple[Any, ...]) -> list[np.ndarray]:
+    count, results = len(jax.tree.leaves(arguments)[0]), []
+    for first in range(0, count, AT_ONCE):
+        rows = np.minimum(np.arange(first, first + AT_ONCE), count - 1)
+        results.append(function(*jax.tree.map(lambda x, rows=rows: x[rows], arguments)))
+    return [np.concatenate(parts)[:count] for parts in zip(*results, strict=True)]
+
+
+@jax.jit
+def _lines(tables: Tables, cars: Vehicles, stops: Stops) -> tuple[jax.Array, jax.Array]:
+    def one(car: Vehicles, stop: Stops) -> tuple[jax.Array, jax.Array]:
+        zero: Any = np.zeros(1, np.int32)
+        only = jax.tree.map(lambda x: x[None, None], stop)
+        mission = Missions(only, passed=zero, count=zero + 1, total=zero + 1, at_stop=zero > 0)
+        return route_line(tables, mission, zero[0], car, ROUTE_POINTS, ROUTE_SPACING)
+
+    return jax.vmap(one)(cars, stops)
+
+
+@partial(jax.jit, static_argnames="sensor")
+def _waypoints(road: RoadMap, sensor: Any, cars: Vehicles) -> tuple[jax.Array, jax.Array]:
+    seen = jax.vmap(lambda car: sensor.observe(road, None, None, car))(cars)
+    return seen["x"], seen["y"]

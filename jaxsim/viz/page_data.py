@@ -1,0 +1,164 @@
+"""What the replay page is told about rollouts and their maps."""
+
+import base64
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import shapely
+
+from jaxsim.envs import Events
+from jaxsim.maps import LaneGraph
+from jaxsim.vehicles import KINDS
+from jaxsim.viz import guidance, scene, scenery
+from jaxsim.viz.rollout import Rollout
+from jaxsim.viz.scenery import Scenery
+
+Json = dict[str, Any]
+CENTIMETRE = 0.01
+TILE = 128.0  # metres; the page draws only the tiles in view
+SEAM = 1.0  # metres by which tiles overlap, so that no line shows between them
+EVENTS = (*Events.__dataclass_fields__, "time_limit")
+UNITS = {"x": CENTIMETRE, "y": CENTIMETRE, "heading": 1e-3, "speed": 0.01, "acceleration": 0.01}
+UNITS |= {"steering": 1e-3, "length": CENTIMETRE, "width": CENTIMETRE}
+UNITS |= dict.fromkeys(("id", "kind", "active", "present"), 1)
+
+
+def described(rollouts: Sequence[Rollout]) -> Json:
+    maps: dict[LaneGraph, Json] = {}
+    episodes = []
+    for rollout in rollouts:
+        graphs = rollout.env.road.graphs
+        for index in np.unique(rollout.states.map):
+            if graphs[index] not in maps:
+                maps[graphs[index]] = _map(graphs[index], PurePath(rollout.env.maps[index]).name)
+        shown = list(maps)
+        on_page = np.array([shown.index(x) if x in maps else -1 for x in graphs])
+        episodes.append(_episode(rollout) | {"map": packed(on_page[rollout.states.map])})
+    colours = {name.lower(): getattr(scene, name) for name in _SCENE_COLOURS}
+    colours |= {name.lower(): getattr(scenery, name) for name in _MAP_COLOURS}
+    return {
+        "maps": list(maps.values()),
+        "episodes": episodes,
+        "events": EVENTS,
+        "kinds": KINDS,
+        "colours": colours | scene.KIND_COLOURS,
+        "lamps": scenery.LAMP_COLOURS,
+    }
+
+
+_SCENE_COLOURS = ("AGENT", "FINISHED", "GLASS", "GOAL", "VIA", "INK")
+_MAP_COLOURS = ("GROUND", "ASPHALT", "PAINT", "DIVIDER", "TURN")
+
+
+def packed(values: Any, unit: float | None = 1) -> Json:
+    """Whole multiples of `unit`, or with None, float32's bits; as deflated changes along axis 0."""
+    values = np.asarray(values)
+    if unit is None:
+        numbers = values.astype(np.float32).view(np.int32)
+    else:
+        numbers = np.nan_to_num(np.round(values / unit)).clip(-(2**31), 2**31 - 1).astype(np.int32)
+    changes = np.concatenate([numbers[:1], np.diff(numbers, axis=0)]).astype("<i4")
+    planes = changes.reshape(-1).view(np.uint8).reshape(-1, 4).T  # the high bytes hardly vary
+    text = base64.b64encode(zlib.compress(planes.tobytes())).decode()
+    return {"packed": text, "shape": values.shape, "unit": unit}
+
+
+def _lines(lines: Iterable[np.ndarray]) -> Json:
+    listed = list(lines)
+    return {
+        "points": packed(np.concatenate([np.zeros((0, 2)), *listed]), CENTIMETRE),
+        "ends": packed(np.cumsum([len(x) for x in listed], dtype=int)),
+    }
+
+
+def _map(graph: LaneGraph, name: str) -> Json:
+    shapes = Scenery.of(graph)
+    layers: dict[str, list[list[np.ndarray]]] = {"asphalt": _tiled(shapes.areas)}
+    for colour in ("PAINT", "DIVIDER", "TURN"):
+        own = [line for line, shade in shapes.marks if shade == getattr(scenery, colour)]
+        layers[colour.lower()] = _by_tile(own)
+    layers["stripes"] = _by_tile(shapes.stripes)
+    return {
+        "name": name,
+        "bounds": graph.bounds.ravel().tolist(),
+        "lanes": [lane.id for lane in graph.lanes],
+        "layers": {
+            layer: _lines(x for tile in tiles for x in tile)
+            | {"tiles": np.cumsum([len(tile) for tile in tiles], dtype=int).tolist()}
+            for layer, tiles in layers.items()
+        },
+        "signals": [[phase.state for phase in signal.phases] for signal in graph.signals],
+        "lamps": _lines(shapely.get_coordinates(lamp.shape) for lamp in shapes.lamps)
+        | {"links": [(lamp.signal, lamp.link) for lamp in shapes.lamps]},
+    }
+
+
+def _tiled(areas: np.ndarray) -> list[list[np.ndarray]]:
+    """The rings of the surface in each tile. Cutting strips first keeps a large map quick."""
+    whole, tiles = shapely.simplify(shapely.multipolygons(areas), 2 * CENTIMETRE), []
+    left, bottom, right, top = whole.bounds
+    for x in np.arange(left, right, TILE):
+        strip = shapely.clip_by_rect(whole, x - SEAM, bottom - SEAM, x + TILE + SEAM, top + SEAM)
+        for y in np.arange(bottom, top, TILE):
+            part = shapely.clip_by_rect(strip, left - SEAM, y - SEAM, right + SEAM, y + TILE + SEAM)
+            if len(rings := shapely.get_rings(shapely.get_parts(part))):
+                tiles.append([shapely.get_coordinates(ring) for ring in rings])
+    return tiles
+
+
+def _by_tile(shapes: Sequence[Any]) -> list[list[np.ndarray]]:
+    tiles: dict[tuple[float, ...], list[np.ndarray]] = {}
+    for shape in shapes:
+        if len(points := shapely.get_coordinates(shapely.simplify(shape, 2 * CENTIMETRE))):
+            tiles.setdefault(tuple(points[0] // TILE), []).append(points)
+    return list(tiles.values())
+
+
+def _episode(rollout: Rollout) -> Json:
+    env, states = rollout.env, rollout.states
+    cars, (lines, on_line) = states.vehicles, guidance.routes(rollout)
+    first_lane = np.asarray(env.road.tables.maps.first_lane)[states.map]
+    groups = [group for group in env.roster if group.rows]
+    return {
+        "title": rollout.title,
+        "follow": rollout.follow,
+        "agents": env.num_agents,
+        "period": states.decision_time,
+        "time": packed(states.tick * states.dt, None),
+        "vehicles": {name: packed(getattr(cars, name), unit) for name, unit in UNITS.items()}
+        | {"lane": packed(np.where(cars.lane < 0, -1, cars.lane - first_lane[:, None]))},
+        "phases": states.signals and packed(states.signals.phase),
+        "routes": _lines(lines) | {"of": packed(on_line)},
+        "missions": states.missions and _missions(states.missions),
+        "outcomes": rollout.steps and _outcomes(rollout.steps),
+        "groups": [
+            {
+                "name": group.name,
+                "first": group.rows.start,
+                "parts": group.actions.spec.names,
+                "branches": group.actions.spec.branches,
+                "labels": [list(map(str, labels)) for labels in group.actions.spec.labels],
+                "actions": None if chosen is None else packed(chosen, None),
+                "waypoints": packed(points, 5 * CENTIMETRE),
+            }
+            for group, points in zip(groups, guidance.waypoints(rollout), strict=True)
+            for chosen in [group.part(rollout.actions)]
+        ],
+    }
+
+
+def _missions(plans: Any) -> Json:
+    counts = {name: packed(getattr(plans, name)) for name in ("passed", "count", "total")}
+    return counts | {name: packed(getattr(plans.stops, name), CENTIMETRE) for name in "xy"}
+
+
+def _outcomes(steps: Any) -> Json:
+    flags = [*(getattr(steps.events, name) for name in EVENTS[:-1]), steps.truncated]
+    return {
+        "events": packed(sum(x.astype(np.int32) << bit for bit, x in enumerate(flags))),
+        "reward": packed(steps.reward, None),
+        "terms": [(name, packed(x, 1e-3)) for name, x in steps.reward_terms.items() if x.any()],
+    }

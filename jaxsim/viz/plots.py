@@ -1,0 +1,146 @@
+"""Matplotlib plots of a map, its lane grid and a state. Each returns its axes, in local metres."""
+
+from itertools import groupby
+from typing import Any
+
+import jax
+import numpy as np
+import shapely
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+from jaxsim.road import RoadMap, lookup
+from jaxsim.road.tables import CELL, Tables
+from jaxsim.viz.canvas import Colour, Points
+from jaxsim.viz.scene import Scene, graph_of
+from jaxsim.viz.scenery import GROUND, Scenery
+from jaxsim.world import State
+
+Axes = Any  # matplotlib's, which is slow to import
+Point = tuple[float, float]
+Bounds = tuple[float, float, float, float]
+MARGIN = 15.0  # metres around a whole map
+MOST_CELLS = 2000  # across a plot; a wider one shows every nth cell
+
+
+def plot_map(
+    road: RoadMap,
+    ax: Axes = None,
+    *,
+    map: int = 0,
+    centre: Point | None = None,
+    radius: float | None = None,
+    names: bool = False,
+) -> Axes:
+    """The whole map, or `radius` metres around `centre`. `names` writes each road's on it."""
+    graph = graph_of(road, map)
+    plot = _Plot(ax, _bounds(graph.bounds, centre, radius))
+    Scenery.of(graph).draw(plot)
+    for name, lanes in graph.roads.items() if names else ():
+        lane = graph.lanes[lanes[0]]
+        x, y = shapely.LineString(lane.centreline).interpolate(0.3, normalized=True).coords[0]
+        if lane.junction is None and shapely.intersects_xy(shapely.box(*plot.bounds), x, y):
+            card = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+            plot.ax.text(x, y, name, size=7, ha="center", va="center", bbox=card, parse_math=False)
+    return plot.finished()
+
+
+def plot_state(
+    road: RoadMap,
+    state: State,
+    ax: Axes = None,
+    *,
+    follow: int | None = None,
+    centre: Point | None = None,
+    radius: float | None = 50.0,
+) -> Axes:
+    """One world around its first agent, unless told whom or where. A radius of None shows all."""
+    scene, extent = Scene(road, state, follow), graph_of(road, int(state.map)).bounds
+    plot = _Plot(ax, _bounds(extent, scene.centre if centre is None else centre, radius))
+    scene.draw(plot)
+    plot.ax.set_title(scene.caption)
+    return plot.finished()
+
+
+def plot_grid(
+    road: RoadMap,
+    ax: Axes = None,
+    *,
+    map: int = 0,
+    centre: Point | None = None,
+    radius: float | None = None,
+) -> Axes:
+    """How many segments `locate` compares in each cell. Where the grid has none, it is blank."""
+    from matplotlib.ticker import MaxNLocator
+
+    graph = graph_of(road, map)
+    plot = _Plot(ax, _bounds(graph.bounds, centre, radius))
+    low, high = np.floor(np.array(plot.bounds).reshape(2, 2) / CELL)
+    stride = int(np.ceil((high - low + 1).max() / MOST_CELLS))
+    x, y = ((np.arange(a, b + 1, stride) + 0.5) * CELL for a, b in zip(low, high, strict=True))
+    rows = np.asarray(_lists_at(road.tables, *np.array(np.meshgrid(x, y), np.float32), map))
+    lists = jax.device_get(road.tables.nearest)
+    in_row = np.append((lists.segment >= 0).sum(axis=1), 0)  # -1 reads that last one
+    counts = np.append(in_row[:-1] + in_row[lists.more].sum(axis=1), 0)[rows]
+    half = stride * CELL / 2
+    extent = (x[0] - half, x[-1] + half, y[0] - half, y[-1] + half)
+    style = {"origin": "lower", "extent": extent, "interpolation": "nearest", "vmin": 1}
+    image = plot.ax.imshow(np.ma.masked_equal(counts, 0), **style)
+    ticks = MaxNLocator(integer=True)
+    plot.ax.figure.colorbar(image, ax=plot.ax, label="segments in the cell", ticks=ticks)
+    for lane in graph.lanes:
+        plot.line(lane.centreline, (255, 255, 255), 0.1)
+    return plot.finished()
+
+
+@jax.jit
+def _lists_at(tables: Tables, x: jax.Array, y: jax.Array, map: jax.Array) -> jax.Array:
+    cell_at = jax.vmap(lookup.cell_at, (None, 0, 0, None))
+    return tables.cells.nearest[cell_at(tables, x.ravel(), y.ravel(), map)].reshape(x.shape)
+
+
+def _bounds(extent: Float[np.ndarray, "2 2"], centre: Any, radius: float | None) -> Bounds:
+    if radius is None:
+        return (*(extent[0] - MARGIN), *(extent[1] + MARGIN))
+    if not 0 < radius < np.inf:
+        raise InputError(f"the radius must be above 0, not {radius}")
+    x, y = extent.mean(axis=0) if centre is None else centre
+    return x - radius, y - radius, x + radius, y + radius
+
+
+class _Plot:
+    """A `Surface` on matplotlib's axes. It gathers shapes, as an artist for each is slow."""
+
+    def __init__(self, ax: Axes, bounds: Bounds) -> None:
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(7, 6), layout="constrained")[1]
+        self.ax, self.bounds = ax, bounds
+        box = ax.get_window_extent()
+        self.scale = min(box.width / (bounds[2] - bounds[0]), box.height / (bounds[3] - bounds[1]))
+        self._shapes: list[tuple[Points, Colour, float | None]] = []
+
+    def polygon(self, points: Points, fill: Colour) -> None:
+        self._shapes.append((points, fill, None))
+
+    def line(self, points: Points, colour: Colour, metres: float) -> None:
+        self._shapes.append((points, colour, metres))
+
+    def finished(self) -> Axes:
+        from matplotlib.collections import LineCollection, PolyCollection
+
+        points_in_a_metre = self.scale * 72 / self.ax.figure.dpi
+        for is_area, run in groupby(self._shapes, lambda shape: shape[2] is None):
+            points, colours, metres = zip(*run, strict=True)
+            shades: Any = np.array(colours) / 255
+            if is_area:
+                shapes: Any = PolyCollection(points, facecolors=shades, linewidths=0)
+            else:
+                widths = np.maximum(np.array(metres) * points_in_a_metre, 0.3)
+                shapes = LineCollection(points, colors=shades, linewidths=widths)
+            shapes.set_zorder(0.5)  # under whatever the user adds
+            self.ax.add_collection(shapes)
+        self.ax.set(xlim=self.bounds[::2], ylim=self.bounds[1::2], aspect="equal")
+        self.ax.set(facecolor=np.array(GROUND) / 255, xlabel="x (m)", ylabel="y (m)")
+        return self.ax

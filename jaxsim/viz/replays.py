@@ -1,0 +1,61 @@
+"""Saves or shows rollouts."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jaxsim.errors import InputError
+from jaxsim.files import FileName, replacing
+from jaxsim.viz import clips
+from jaxsim.viz.page import page
+from jaxsim.viz.rollout import Rollout
+
+
+def _write_page(rollouts: Sequence[Rollout], path: Path) -> None:
+    path.write_text(page(rollouts), encoding="utf-8", newline="\n")  # the script is hashed as it is
+
+
+WRITERS = {".html": _write_page, ".gif": clips.write_gif, ".mp4": clips.write_mp4}
+
+
+@dataclass(frozen=True)
+class Inline:
+    """A notebook shows this as the page, in a frame that cannot reach the notebook."""
+
+    page: str = field(repr=False)
+    height: int
+
+    def _repr_html_(self) -> str:
+        style = f"width: 100%; height: {self.height}px; border: 1px solid #ccc"
+        source = html.escape(self.page)
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{source}"></iframe>'
+
+
+def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
+    """As an `.html` page, a `.gif` or an `.mp4`. A clip plays several one after another."""
+    check_replay_path(path)
+    with replacing(path) as draft:
+        WRITERS[draft.suffix.lower()](_listed(rollouts), draft)
+
+
+def show_replay(rollouts: Rollout | Sequence[Rollout], height: int = 560) -> Inline:
+    """The page, for a notebook: end a cell with it. `height` is in pixels."""
+    return Inline(page(_listed(rollouts)), int(height))
+
+
+def check_replay_path(path: FileName) -> None:
+    """So that a long run can fail before it starts."""
+    if (ending := Path(path).suffix.lower()) not in WRITERS:
+        raise InputError(f"{path}: a replay is written as {', '.join(WRITERS)}")
+    if ending == ".mp4":
+        clips.video_library()
+
+
+def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
+    listed = list(rollouts) if isinstance(rollouts, Sequence) else [rollouts]
+    if not listed:
+        raise InputError("there are no rollouts to replay")
+    for one in (x for x in listed if not isinstance(x, Rollout)):
+        raise InputError(f"a replay is made of viz.Rollout, not of a {type(one).__name__}")
+    return listed

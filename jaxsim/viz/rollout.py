@@ -1,0 +1,100 @@
+"""One world over time, on the host."""
+
+import dataclasses
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.envs import Env, VecEnv
+from jaxsim.envs.groups import ByGroup
+from jaxsim.envs.timestep import Outcome
+from jaxsim.errors import InputError
+from jaxsim.world import State
+
+
+class Rollout:
+    """What a `scan` over `step` stacks: its states, and if wanted, its time steps and the actions
+    that led to them. Lists of them do as well. Of a batch, `world` picks one.
+
+    A replay of it is headed by `title`, and follows the vehicle `follow`.
+    """
+
+    def __init__(
+        self,
+        env: Env | VecEnv,
+        states: State | list[State],
+        steps: Outcome | list[Outcome] | None = None,
+        actions: ByGroup = None,
+        *,
+        world: int = 0,
+        follow: int | None = None,
+        title: str = "",
+    ) -> None:
+        self.env, self.follow, self.title = (
+            env.env if isinstance(env, VecEnv) else env,
+            follow,
+            title,
+        )
+        if not isinstance(self.env, Env):
+            raise InputError(f"a rollout needs its Env or VecEnv, not a {type(env).__name__}")
+        self.states: Any = _stacked(states, to_show)
+        if not isinstance(self.states, State) or self.states.tick.ndim not in (1, 2):
+            raise InputError("a rollout needs states that are stacked over time, or a list of them")
+        self.steps: Any = _stacked(steps, outcome_of)
+        self.actions: ByGroup = _stacked(actions, lambda x: x)
+        self._check_shapes()
+        if self.states.tick.ndim == 2:
+            if not 0 <= world < (worlds := self.states.tick.shape[1]):
+                raise InputError(f"there is no world {world}; the batch has {worlds}")
+            parts = (self.states, self.steps, self.actions)
+            self.states, self.steps, self.actions = jax.tree.map(lambda x: x[:, world], parts)
+        self.states, self.steps, self.actions = jax.device_get(
+            (self.states, self.steps, self.actions)
+        )
+
+    def __len__(self) -> int:
+        return len(self.states.tick)
+
+    def __repr__(self) -> str:
+        return f"Rollout({self.title!r}, {len(self)} steps)"
+
+    def state(self, step: int) -> State:
+        return jax.tree.map(itemgetter(step), self.states)
+
+    def _check_shapes(self) -> None:
+        shape, roles = self.states.tick.shape, self.env.roles
+        if not shape[0]:
+            raise InputError("a rollout needs at least one state")
+        if self.states.roles != roles or np.max(self.states.map) >= len(self.env.maps):
+            raise InputError("these states come from another env")
+        if self.steps is not None and self.steps.reward.shape != (*shape, roles.agents):
+            raise InputError(
+                f"the time steps have shape {self.steps.reward.shape[:-1]}; the states have {shape}"
+            )
+        if self.actions is not None:
+            self.env.roster.checked(self.actions, shape)
+        if self.follow is not None and not 0 <= self.follow < roles.total:
+            raise InputError(f"there is no vehicle {self.follow} to follow")
+
+
+def to_show(state: State) -> State:
+    """Without the parts that no picture needs."""
+    if not isinstance(state, State):
+        raise InputError(f"a rollout is made of states, not of a {type(state).__name__}")
+    return state.replace(key=None, drivers=None, frames=None)
+
+
+def outcome_of(ts: Outcome) -> Outcome:
+    if not isinstance(ts, Outcome):
+        raise InputError(f"a rollout's steps are time steps, not a {type(ts).__name__}")
+    return Outcome(**{x.name: getattr(ts, x.name) for x in dataclasses.fields(Outcome)})
+
+
+def _stacked(given: Any, trimmed: Any) -> Any:
+    if not isinstance(given, list | tuple):
+        return None if given is None else trimmed(given)
+    if not given:
+        raise InputError("a rollout needs at least one step")
+    return jax.tree.map(lambda *fields: np.stack(fields), *map(trimmed, given))

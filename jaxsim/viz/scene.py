@@ -1,0 +1,97 @@
+"""Draws one state: the map, its signals, the stops of a mission, and every road user."""
+
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+from jaxsim.maps import LaneGraph
+from jaxsim.maps.polyline import box_corners
+from jaxsim.road import RoadMap
+from jaxsim.vehicles import KINDS
+from jaxsim.viz.canvas import Surface
+from jaxsim.viz.scenery import Scenery
+from jaxsim.world import State
+
+INK, AGENT, FINISHED, GLASS = (30, 30, 30), (255, 140, 40), (230, 50, 50), (35, 40, 50)
+GOAL, VIA = (60, 220, 120), (250, 250, 160)
+KIND_COLOURS = {
+    "car": (90, 180, 250),
+    "truck": (175, 150, 245),
+    "bus": (70, 205, 195),
+    "motorcycle": (250, 160, 215),
+    "bicycle": (200, 240, 110),
+    "pedestrian": (215, 40, 160),
+}
+SMALLEST = 0.8  # metres; a pedestrian is drawn larger than life, or it would be a speck
+
+
+def graph_of(road: RoadMap, map: int) -> LaneGraph:
+    if not isinstance(road, RoadMap):
+        raise InputError(f"this takes a RoadMap, such as env.road, not a {type(road).__name__}")
+    if not 0 <= map < len(road.graphs):
+        raise InputError(f"there is no map {map}; this RoadMap holds {len(road.graphs)}")
+    return road.graphs[map]
+
+
+class Scene:
+    """`follow` is a vehicle. While it is absent, the first agent on the road stands in for it."""
+
+    def __init__(self, road: RoadMap, state: State, follow: int | None) -> None:
+        if np.ndim(state.tick):
+            raise InputError("this is a batch; take one world: jax.tree.map(lambda x: x[0], state)")
+        if follow is not None and not 0 <= follow < state.roles.total:
+            raise InputError(f"there is no vehicle {follow} to follow")
+        self._state: Any = jax.device_get(state.replace(key=None))
+        self._graph = graph_of(road, int(state.map))
+        present = self._state.vehicles.present
+        others = np.flatnonzero(present[: state.roles.agents]).tolist()
+        self._followed = follow if follow is not None and present[follow] else [*others, None][0]
+
+    @property
+    def centre(self) -> Float[np.ndarray, "2"]:
+        if (index := self._followed) is None:
+            return self._graph.bounds.mean(axis=0)
+        return np.array([self._state.vehicles.x[index], self._state.vehicles.y[index]])
+
+    @property
+    def caption(self) -> str:
+        state, index = self._state, self._followed
+        speed = "" if index is None else f"   {state.vehicles.speed[index] * 3.6:.0f} km/h"
+        return f"{state.tick * state.dt:.1f} s{speed}"
+
+    def draw(self, surface: Surface) -> None:
+        state, scenery = self._state, Scenery.of(self._graph)
+        scenery.draw(surface)
+        if self._graph.signals:
+            phases = zip(self._graph.signals, state.signals.phase, strict=False)
+            scenery.draw_signals(surface, [signal.phases[n].state for signal, n in phases])
+        is_agent = self._followed is not None and self._followed < state.roles.agents
+        if is_agent and state.missions is not None:
+            _draw_stops(surface, jax.tree.map(itemgetter(self._followed), state.missions))
+        self._draw_vehicles(surface)
+
+    def _draw_vehicles(self, surface: Surface) -> None:
+        cars, (left, bottom, right, top) = self._state.vehicles, surface.bounds
+        length, width = np.maximum(cars.length, SMALLEST), np.maximum(cars.width, SMALLEST)
+        boxes = box_corners(cars.x, cars.y, cars.heading, length, width)
+        outside = np.maximum.reduce([left - cars.x, cars.x - right, bottom - cars.y, cars.y - top])
+        for index in np.flatnonzero((cars.present | cars.active) & (outside < length)):
+            colour = KIND_COLOURS[KINDS[cars.kind[index]]]
+            if index < self._state.roles.agents:
+                colour = AGENT if cars.active[index] else FINISHED
+            surface.polygon(box := boxes[index], colour)
+            if length[index] > 1:
+                part = min(0.32, 1.5 / length[index])
+                surface.line((1 - part) * box[[0, 3]] + part * box[[1, 2]], GLASS, 0.5)
+
+
+def _draw_stops(surface: Surface, mission: Any) -> None:
+    ring = 2 * np.exp(1j * np.linspace(0, 2 * np.pi, 21))
+    for number in range(max(mission.passed, mission.total - mission.count), mission.total):
+        stop = number % mission.count
+        points = np.c_[mission.stops.x[stop] + ring.real, mission.stops.y[stop] + ring.imag]
+        surface.line(points, GOAL if number == mission.total - 1 else VIA, 0.5)

@@ -1,0 +1,82 @@
+import av
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxsim
+from jaxsim import training, viz
+from jaxsim.viz import scene, scenery
+from tests.support import KEY, assert_trees_close
+
+
+@pytest.fixture(scope="module")
+def rollout():
+    return training.record(jaxsim.make("loop", max_steps=12), "random")
+
+
+def assert_shows_the_car(pixels, colour):
+    pixels = np.asarray(pixels, int)
+    assert np.abs(pixels[210, 280] - colour).max() < 20
+    assert (np.abs(pixels - scenery.ASPHALT).max(axis=2) < 20).mean() > 0.05
+
+
+def test_a_gif_follows_the_car_to_the_end_of_its_episode(rollout, tmp_path):
+    viz.save_replay(rollout, tmp_path / "new" / "clip.GIF")
+    with Image.open(tmp_path / "new" / "clip.GIF") as clip:
+        assert clip.n_frames == 13 and clip.info["duration"] == 100
+        for frame, colour in ((5, scene.AGENT), (12, scene.FINISHED)):
+            clip.seek(frame)
+            assert_shows_the_car(clip.convert("RGB"), colour)
+
+
+def test_an_mp4_plays_episodes_in_turn_and_in_real_time(rollout, tmp_path):
+    viz.save_replay([rollout, rollout], tmp_path / "clip.mp4")
+    with av.open(str(tmp_path / "clip.mp4")) as clip:
+        assert clip.duration / 1e6 == pytest.approx(2 * (1.3 + 1))
+        frames = [frame.to_ndarray(format="rgb24") for frame in clip.decode(video=0)]
+    for frame, colour in ((5, scene.AGENT), (22, scene.FINISHED), (23, scene.AGENT)):
+        assert_shows_the_car(frames[frame], colour)
+
+
+def test_a_gif_of_short_ticks_still_plays_in_real_time(rollout, tmp_path):
+    quick = viz.Rollout(rollout.env, rollout.states.replace(dt=0.0125, decision_time=0.0125))
+    viz.save_replay(quick, tmp_path / "clip.gif")
+    with Image.open(tmp_path / "clip.gif") as clip:
+        durations = [clip.seek(n) or clip.info["duration"] for n in range(clip.n_frames)]
+    assert min(durations) >= 20 and sum(durations) == pytest.approx(14 * 12.5, abs=5)
+
+
+def test_a_rollout_is_made_from_lists_or_from_a_batch(rollout):
+    env, (state, _) = rollout.env, rollout.env.reset(jax.random.fold_in(KEY, 0))
+    states, steps = [], []
+    for action in rollout.actions[1:]:  # each recorded action leads to its own step's state
+        state, ts = env.step(state, action)
+        states.append(state)
+        steps.append(ts)
+    by_hand = viz.Rollout(env, states, steps, list(rollout.actions[1:]))
+    expected = jax.tree.map(lambda x: x[1:], (rollout.states, rollout.steps))
+    assert_trees_close((by_hand.states, by_hand.steps), expected, atol=1e-3)
+
+    batch = jax.tree.map(lambda x: np.stack([np.zeros_like(x), x], axis=1), rollout.states)
+    assert_trees_close(viz.Rollout(jaxsim.VecEnv(env, 2), batch, world=1).states, rollout.states)
+
+
+def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
+    env, states, path = rollout.env, rollout.states, tmp_path / "old.html"
+    path.write_text("kept")
+    for mistake, cause in (
+        (lambda: viz.Rollout(env, rollout.state(0)), "stacked over time"),
+        (lambda: viz.Rollout(env, [(rollout.state(0), None)]), "not of a tuple"),
+        (lambda: viz.Rollout(env, states, actions=rollout.actions[1:]), "the action has shape"),
+        (lambda: viz.Rollout(env, states, follow=1), "no vehicle 1"),
+        (lambda: viz.Rollout(jaxsim.make("loop", num_agents=2), states), "another env"),
+        (lambda: viz.save_replay(states, path), "made of viz.Rollout"),
+        (lambda: viz.save_replay([], path), "no rollouts"),
+        (lambda: viz.save_replay(rollout, path / "x.gif"), "cannot be written"),
+        (lambda: viz.render(env.road, states), "this is a batch"),
+        (lambda: viz.plot_map(env), "such as env.road"),
+    ):
+        with pytest.raises(jaxsim.InputError, match=cause):
+            mistake()
+    assert path.read_text() == "kept" and list(tmp_path.iterdir()) == [path]
