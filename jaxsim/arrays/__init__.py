@@ -19,6 +19,7 @@ from jaxsim.arrays.select import (
     where_each,
 )
 from jaxsim.arrays.sparse import where_needed
+from jaxsim.arrays.stages import stage
 from jaxsim.arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "places",
     "rows",
     "smallest",
+    "stage",
     "take",
     "take_each",
     "towards_zero",

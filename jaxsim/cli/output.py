@@ -68,7 +68,8 @@ def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
         def report(row: dict[str, Any]) -> None:
             nonlocal tenths
             scores = (f"{name} {_text(key, row[key])}" for name, key in _HEADLINES)
-            text = f"{row['agent_steps']:,} steps, {', '.join(scores)}"
+            ended = f"{', '.join(scores)} of {row['episodes']:,} episodes"
+            text = f"{row['agent_steps']:,} steps, {ended if row['episodes'] else 'none ended'}"
             bar.update(task, completed=row["progress"], description=text)
             if not console.is_terminal and int(row["progress"] * 10) > tenths:
                 tenths = int(row["progress"] * 10)

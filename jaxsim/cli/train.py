@@ -11,6 +11,9 @@ from jaxsim.cli.output import Result, training_progress
 from jaxsim.errors import InputError
 from jaxsim.training import run_folder
 
+TOTALS = ("agent_steps", "seconds")
+SCORES = ("episodes", "mean_return", "success_rate", "collision_rate", "off_road_rate")
+
 
 def train(options: Namespace) -> Result:
     """Train a policy, and write a run folder."""
@@ -27,21 +30,15 @@ def train(options: Namespace) -> Result:
     with training_progress() as report:
 
         def progress(row: Result) -> None:
-            last.update({key: value for key, value in row.items() if value is not None})
+            last.update(row if row["episodes"] else {key: row[key] for key in TOTALS})
             report(row)
 
         training.train(
             recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=progress
         )
-    shown = (
-        "agent_steps",
-        "seconds",
-        "mean_return",
-        "success_rate",
-        "collision_rate",
-        "off_road_rate",
-    )
-    return {"run": folder} | {key: last.get(key) for key in shown}
+    result = {"run": folder} | {key: last.get(key) for key in (*TOTALS, *SCORES)}
+    note = f"The scores are of the last episodes, with sampled actions. Next: jaxsim eval {folder}"
+    return result | ({} if options.json else {"note": note})
 
 
 def _join_hosts(options: Namespace) -> None:

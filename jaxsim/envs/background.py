@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Index, Seed, joined, mix, rows, take, where_each
+from jaxsim.arrays import Flags, Index, Seed, joined, mix, rows, stage, take, where_each
 from jaxsim.envs import drawn_traffic, spawning, timetabled_traffic
 from jaxsim.traffic import entering, motion, pedestrians, planning, population
 from jaxsim.vehicles import KINDS, Vehicles
@@ -44,6 +44,7 @@ def at_reset(
     return *joined(*parts), demand
 
 
+@stage("traffic")
 def advanced(
     env: "Env", before: State, agents: Vehicles
 ) -> tuple[Vehicles, Drivers, Demand | None]:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim.actions.entity_translation import Translation
-from jaxsim.arrays import Flags, NamedArrays, joined, where_each
+from jaxsim.arrays import Flags, NamedArrays, joined, stage, where_each
 from jaxsim.envs import observing, spawning
 from jaxsim.envs.groups import EVERYONE, ByGroup, Group, Turn
 from jaxsim.traffic import Intent
@@ -51,6 +51,7 @@ def where_by_group(env: "Env", condition: Flags, chosen: ByGroup, otherwise: ByG
     return env.roster.packed(parts)
 
 
+@stage("control")
 def decided(
     env: "Env", state: State, action: ByGroup, turn: Turn = EVERYONE
 ) -> tuple[ByGroup, ByGroup]:
@@ -142,13 +143,14 @@ def _group_moved(env: "Env", before: State, group: Group, command: Any) -> tuple
     old = (agents, memory, group.part(before.chassis))
 
     def advance(vehicle: Vehicles, memory: Any, chassis: Any, command: Any) -> tuple[Any, ...]:
-        if isinstance(actions, Translation):
-            control, memory = actions.space.control(
-                env.road, before, vehicle, memory, command, env.dt
-            )
-        else:
-            control, memory = actions.to_control(env.road, vehicle, memory, command, env.dt)
-        vehicle, chassis = group.dynamics.advance(vehicle, chassis, control, env.dt)
+        with stage("control"):
+            if isinstance(actions, Translation):
+                steer = partial(actions.space.control, env.road, before)
+            else:
+                steer = partial(actions.to_control, env.road)
+            control, memory = steer(vehicle, memory, command, env.dt)
+        with stage("dynamics"):
+            vehicle, chassis = group.dynamics.advance(vehicle, chassis, control, env.dt)
         followed = None if memory is None else group.action_space.lane_followed(memory)
         return vehicle, memory, chassis, followed
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool
 
-from jaxsim.arrays import Flags, cos_sin, into_frame, materialise
+from jaxsim.arrays import Flags, cos_sin, into_frame, materialise, stage
 from jaxsim.envs import missions
 from jaxsim.maps.rules import RED
 from jaxsim.road import RoadMap, lookup
@@ -36,6 +36,7 @@ class Events(struct.PyTreeNode):
         return cls(*(jnp.zeros(agents, bool) for _ in cls.__dataclass_fields__))
 
 
+@stage("events")
 def detect(road: RoadMap, before: State, after: State, reached: Flags, patience: int) -> Events:
     """`patience` is the number of steps that an agent may stand still."""
     agents = after.agents

@@ -17,6 +17,7 @@ from jaxsim.arrays import (
     mix,
     rows,
     smallest,
+    stage,
     take,
     take_each,
     unit_interval,
@@ -106,6 +107,7 @@ def at_reset(
     return vehicles, _drivers(env, vehicles, track) if env.replay.reactive else None
 
 
+@stage("traffic")
 def advanced(
     env: "Env", before: State, agents: Vehicles
 ) -> tuple[Vehicles, Drivers | None, Replaying]:

@@ -14,6 +14,7 @@ from jaxsim.arrays import (
     materialise,
     mix,
     rows,
+    stage,
     take,
     unit_interval,
     where_each,
@@ -82,6 +83,7 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
     )
 
 
+@stage("reset")
 def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> State:
     """A new world if `restart`. The key moves on either way, so the two share one draw.
 
@@ -93,6 +95,7 @@ def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> Stat
     return where_each(restart, *both).replace(key=fresh.key, frames=state.frames)
 
 
+@stage("reset")
 def respawn(
     env: "Env", state: State, waiting: Bool[Array, " agents"]
 ) -> tuple[State, Bool[Array, " agents"]]:

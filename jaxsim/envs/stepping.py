@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, take
+from jaxsim.arrays import Flags, stage, take
 from jaxsim.envs import (
     background,
     controls,
@@ -91,6 +91,7 @@ def tick(
     return after, Outcome(reward, terms, terminated, truncated, happened)
 
 
+@stage("sensors")
 def report(
     env: "Env", state: State, outcome: Outcome, first: Flags, turn: Turn = EVERYONE
 ) -> tuple[State, TimeStep]:
@@ -113,6 +114,7 @@ def report(
     )
 
 
+@stage("lookup")
 def _agents_routed(
     env: "Env", before: State, agents: Vehicles
 ) -> tuple[Vehicles, Missions | None, Flags]:

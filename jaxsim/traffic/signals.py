@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxsim.arrays import Flags, Index, Indices, Values, materialise, take, take_each
+from jaxsim.arrays import Flags, Index, Indices, Values, materialise, stage, take, take_each
 from jaxsim.maps.rules import LETTERS
 from jaxsim.road import RoadMap
 from jaxsim.road.tables import CLOCK, ENDLESS, Tables
@@ -45,6 +45,7 @@ def started(tables: Tables, map: Index, position: Int[Array, " signals"]) -> Sig
     return Signals(phase, take(tables.phases.duration, program.first_phase + phase) - elapsed)
 
 
+@stage("traffic")
 def advanced(tables: Tables, map: Index, signals: Signals, dt: float) -> Signals:
     first = take(tables.programs.first_phase, _programs(tables, map, len(signals.phase)))
     remaining = jnp.where(signals.remaining == HOLD, HOLD, signals.remaining - round(dt / CLOCK))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.arrays import cos_sin, into_frame, materialise, take
+from jaxsim.arrays import cos_sin, into_frame, materialise, stage, take
 from jaxsim.road.levels import on_different_levels
 from jaxsim.vehicles.state import Vehicles
 
@@ -22,6 +22,7 @@ class _Boxes(struct.PyTreeNode):
     half_width: Values
 
 
+@stage("collisions")
 def collisions(before: Vehicles, after: Vehicles, first: int | None = None) -> Flags:
     """Which vehicles, or which of the `first` few, hit another while moving to `after`.
 

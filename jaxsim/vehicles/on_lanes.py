@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flag, Index, Scalar, take_each
+from jaxsim.arrays import Flag, Index, Scalar, stage, take_each
 from jaxsim.road import RoadMap, tracking
 from jaxsim.vehicles.state import Vehicles, next_lanes, pose_of
 
@@ -12,6 +12,7 @@ FASTEST = 70.0  # m/s; bounds how many lane ends one step can cross before the g
 Followed = tuple[Index, Scalar] | None  # the lane that a controller steers along, and `s` on it
 
 
+@stage("lookup")
 def with_lanes(
     road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, followed: Followed, dt: float
 ) -> Vehicles:

@@ -60,7 +60,7 @@ class Scene:
     @property
     def caption(self) -> str:
         state, index = self._state, self._followed
-        speed = "" if index is None else f"   {state.vehicles.speed[index] * 3.6:.0f} km/h"
+        speed = "" if index is None else f"   {state.vehicles.speed[index]:z.1f} m/s"
         return f"{state.tick * state.dt:.1f} s{speed}"
 
     def draw(self, surface: Surface) -> None:

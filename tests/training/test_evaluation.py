@@ -22,6 +22,7 @@ def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
     expected = {
         "success_rate": 0,
         "off_road_rate": 0,
+        "other_failure_rate": 1,
         "speed_ratio": 0.1,
         "mean_steps": 100,
         "mean_metres": 30,

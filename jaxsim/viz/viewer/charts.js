@@ -11,6 +11,7 @@ function seriesOf(episode, row) {
   if (group?.actions) {
     group.parts.slice(0, MOST_PARTS).forEach((name, part) => series.push({
       name: `action: ${name}`,
+      labels: group.labels[part],
       led: true,  // it led to this step, so a vehicle's first has none
       at: (step) => group.actions.at(step, row - group.first, part),
       text: (value) => part >= group.branches.length ? value.toFixed(2)
@@ -63,8 +64,11 @@ class Chart {
     context.fillText(spoken(this.series.name), 0, 12);
     context.fillText(now, width - context.measureText(now).width, 12);
     Object.assign(context, { fillStyle: "#777", font: "10px system-ui, sans-serif" });
-    context.fillText(`${+this.high.toPrecision(3)}`, 3, 26);
-    context.fillText(`${+this.low.toPrecision(3)}`, 3, height - 4);
+    for (const [end, place] of [[this.high, 26], [this.low, height - 4]]) {
+      const text = this.series.labels?.[end] ?? `${+end.toPrecision(3)}`;
+      context.clearRect(0, place - 10, context.measureText(text).width + 4, 13);
+      context.fillText(text, 2, place);
+    }
     this.canvas.setAttribute("aria-label", `${this.series.name} ${now}`);
   }
 }
