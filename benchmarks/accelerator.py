@@ -1,11 +1,14 @@
-"""Checks an accelerator against the CPU, then measures simulation and training on it.
+"""Checks an accelerator against the CPU, then sweeps, profiles and trains on it.
 
-python benchmarks/accelerator.py [--map FILE]
+python benchmarks/accelerator.py [--map FILE] [--small]
+
+It starts no further part after eight minutes. `--small` tries the script itself, on a CPU.
 """
 
 import argparse
 import json
 import time
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,10 +16,19 @@ import numpy as np
 
 import jaxsim
 from jaxsim import training
-from jaxsim.cli.bench import measure
+from jaxsim.cli.bench import machine
+from jaxsim.cli.bench.profiling import stage_costs
+from jaxsim.cli.bench.timing import Run, measure
 from jaxsim.training.learner import Loop
 
-SWEEP = {"bench/self-play": (128, 1024, 8192, 32768), "bench/lane-follow": (1024, 65536, 524288)}
+SWEEP = {
+    "bench/self-play": (128, 1024, 8192, 65536),
+    "bench/lane-follow": (1, 65536),
+    "bench/traffic": (8192,),
+    "bench/wide": (8192,),
+    "bench/camera": (1024,),
+}
+LAST_START = 8 * 60  # seconds
 TOLERANCE = 0.01  # metres, radians or m/s
 MOST_DIFFERING = 1e-3  # of agent-steps; a tie between two lanes or neighbours can round either way
 
@@ -69,24 +81,34 @@ def quickstart(where: dict[str, str]) -> dict[str, Any]:
     return {"seconds": seconds} | training.evaluate(jaxsim.make("loop", **where), policy, seed=1)
 
 
+def step_speed(name: str, worlds: int, where: dict[str, str]) -> dict[str, Any]:
+    env = jaxsim.make(name, **({} if name == "bench/lane-follow" else where))
+    result = measure(run := Run(jaxsim.VecEnv(env, worlds), devices=1))
+    try:
+        return result | stage_costs(run)
+    except jaxsim.InputError as error:
+        return result | {"profile": str(error)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--map", help="a map file for everything but bench/lane-follow")
+    parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
-    where = {"map": options.map} if options.map else {}
-
-    def report(name: str, result: dict[str, Any]) -> None:
-        print(name, json.dumps(result), flush=True)
-
-    report("device", {"kind": jax.devices()[0].device_kind, "jax": jax.__version__})
-    for action in ("continuous", "discrete", "lane"):
-        report(f"against the CPU, {action}", against_cpu(action, where))
-    for name, sizes in SWEEP.items():
-        env = jaxsim.make(name, **(where if name == "bench/self-play" else {}))
-        for worlds in sizes:
-            report(name, measure(jaxsim.VecEnv(env, worlds)))
-    report("PPO", training_speed(2048, where))
-    report("quickstart", quickstart(where))
+    where, began = {"map": options.map} if options.map else {}, time.monotonic()
+    sweep = {"bench/self-play": (8,)} if options.small else SWEEP
+    steps = [(name, partial(step_speed, name, n)) for name, sizes in sweep.items() for n in sizes]
+    parts: list[tuple[str, Any]] = [
+        ("against the CPU, discrete", partial(against_cpu, "discrete")),
+        ("PPO", partial(training_speed, 8 if options.small else 2048)),
+        *steps,
+        ("against the CPU, lane", partial(against_cpu, "lane")),
+        ("quickstart", quickstart),
+    ]
+    print("device", json.dumps(machine()))
+    for name, part in parts:
+        is_late = time.monotonic() - began > LAST_START
+        print(name, "left out, for time" if is_late else json.dumps(part(where)), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from PIL import Image
 
 import jaxsim
 from benchmarks import lidar_truth as truth
-from jaxsim.cli.bench import OTHER_WORLDS, measure
+from jaxsim.cli.bench import OTHER_WORLDS
+from jaxsim.cli.bench.timing import Run, measure
 from jaxsim.road.nearby_lists import TOLERANCE
 from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
 from jaxsim.sensors.lidar import LidarSensor
@@ -75,7 +76,7 @@ def report_speed(name: str) -> None:
     for label, sensor in choices.items():
         sensors = {"waypoints": False, "neighbours": False, label: sensor}
         env = jaxsim.make("bench/self-play", map=name, sensors=sensors)
-        rate = measure(jaxsim.VecEnv(env, OTHER_WORLDS))["agent_steps_per_cpu_second"]
+        rate = measure(Run(jaxsim.VecEnv(env, OTHER_WORLDS)))["agent_steps_per_cpu_second"]
         print(f"  step with {label}: {rate:,.0f} agent-steps for each CPU-second")
 
 

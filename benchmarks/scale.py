@@ -18,7 +18,8 @@ from typing import Any
 import jax
 
 import jaxsim
-from jaxsim.cli import bench
+from jaxsim.cli.bench import WORLDS
+from jaxsim.cli.bench.timing import Run, measure
 
 CITIES = ((15, 15), (47, 47))  # columns and rows: about 100 and 1,000 km of lanes between junctions
 TOWNS = 64
@@ -80,11 +81,11 @@ def towns() -> None:
 
     for workload, count in WORKLOADS.items():
         batches = [
-            jaxsim.VecEnv(jaxsim.make(workload, map=map), bench.WORLDS[workload], respawn=True)
+            Run(jaxsim.VecEnv(jaxsim.make(workload, map=map), WORLDS[workload], respawn=True))
             for map in (names[0], road)
         ]
         # In turns, so that a change in the machine's load falls on both.
-        rounds = [[bench.measure(batch) for batch in batches] for _ in range(ROUNDS)]
+        rounds = [[measure(batch) for batch in batches] for _ in range(ROUNDS)]
         for rate in (f"{count}_per_second", f"{count}_per_cpu_second"):
             if rounds[0][0][rate] is not None:
                 one, many = (statistics.median(x[side][rate] for x in rounds) for side in (0, 1))

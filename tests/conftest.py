@@ -25,11 +25,15 @@ LONGEST = [
     "training/test_training",
     "training/test_runs",
     "test_docs",
+    "test_notebooks",
     "envs/test_compilation",
     "traffic/test_autopilot",
     "envs/test_decisions",
     "cli/test_cli",
+    "adapters/test_brax",
+    "envs/test_budgets",
     "envs/test_handover",
+    "envs/test_crowds",
     "sensors/test_camera",
     "envs/test_vec_env",
     "envs/test_env",
@@ -56,6 +60,9 @@ def _private_map_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["JAXSIM_CACHE_DIR"] = str(shared / "cache")
+    # Many tests, and the processes that they start, compile the same programs.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = programs = str(shared / "programs")
+    jax.config.update("jax_compilation_cache_dir", programs)
 
 
 @pytest.fixture

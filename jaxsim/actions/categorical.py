@@ -1,6 +1,7 @@
 """Independent categorical choices, from one flat array of logits."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import as_array, materialise
+from jaxsim.arrays import as_array, cut, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
@@ -42,10 +43,15 @@ class MultiCategorical:
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
         """Compares one uniform number for each branch against the cumulative sum."""
         shape = (len(self.branches), *self.logits.shape[:-1])
-        uniforms = jax.random.uniform(key, shape, self.logits.dtype)
-        choices = []
-        for uniform, logits in zip(uniforms, self._branches(), strict=True):
-            weights = list(materialise(jnp.exp(_below_highest(logits))))
+        uniforms = cut(jax.random.uniform(key, shape, self.logits.dtype))
+        most, choices = jnp.finfo(self.logits.dtype).max, []
+        spans = pairwise(accumulate(self.branches, initial=0))
+        for uniform, (start, end) in zip(uniforms, spans, strict=True):
+            # Column by column, so that each branch is one pass that vectorises over the batch.
+            columns = [self.logits[..., column] for column in range(start, end)]
+            highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
+            highest = cut(jnp.clip(highest, -most, most))
+            weights = [jnp.exp(jnp.minimum(x, most) - highest) for x in columns]
             sums = list(accumulate(weights))
             threshold = uniform * sums[-1]
             # The last possible choice that starts below the threshold. However the sums round, and
@@ -54,7 +60,7 @@ class MultiCategorical:
             for index in range(1, len(weights)):
                 reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
                 choice = jnp.where(reached, index, choice)
-            choices.append(choice)
+            choices.append(cut(choice))
         return jnp.stack(choices, axis=-1)
 
     def mode(self) -> Int[Array, "*batch branches"]:

@@ -53,7 +53,8 @@ class BraxEnv(brax_envs.Env):
         episodes = where_each(state.done[None] > 0, Episodes.begun((1,)), episodes)
         episodes = episodes.after(jnp.ones(1, bool), world, outcome, jnp.zeros(1, bool))
         world = restarts.restart_world(self.env, world, done, Start())
-        after = _packed(*report(self.env, world, outcome, done[None]), episodes)
+        world, ts = report(self.env, world, outcome, done[None])
+        after = _packed(world, ts, episodes)
         # Wrappers keep their own entries in these.
         return after.replace(metrics=state.metrics | after.metrics, info=state.info | after.info)
 

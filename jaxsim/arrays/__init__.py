@@ -2,7 +2,8 @@
 
 from jaxsim.arrays.checks import as_array, checked_key
 from jaxsim.arrays.entities import EntitySet, EntitySpec
-from jaxsim.arrays.fusion import cut, materialise
+from jaxsim.arrays.fusion import cut, materialise, rolled
+from jaxsim.arrays.gather import take, take_each
 from jaxsim.arrays.hashing import mix, unit_interval
 from jaxsim.arrays.named import NamedArrays, flatten
 from jaxsim.arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
@@ -11,11 +12,11 @@ from jaxsim.arrays.select import (
     each,
     joined,
     lowest,
+    minimum,
+    none_of,
     places,
     rows,
     smallest,
-    take,
-    take_each,
     where_each,
 )
 from jaxsim.arrays.sparse import where_needed
@@ -44,8 +45,11 @@ __all__ = [
     "joined",
     "lowest",
     "materialise",
+    "minimum",
     "mix",
+    "none_of",
     "places",
+    "rolled",
     "rows",
     "smallest",
     "stage",

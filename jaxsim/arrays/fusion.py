@@ -1,12 +1,14 @@
 """The one place where the code differs by platform.
 
-XLA's CPU compiler copies a chain of cheap operations into every kernel that uses its result, and
-leaves a kernel unvectorised if it holds a gather. Together these can cost ten times the useful
-work. An `optimization_barrier` stops that from jax 0.11.2 on. Older versions remove the barrier
-before fusion; but XLA never copies an integer division, and LLVM then deletes a division by one.
+Each function here returns its argument, and steers XLA's CPU compiler. Elsewhere it does nothing.
+
+That compiler copies a chain of cheap operations into every kernel that uses its result, and leaves
+a kernel unvectorised if it holds a gather, or if its innermost loop is short. Together these can
+cost ten times the useful work.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -17,47 +19,94 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
 Tree = TypeVar("Tree")
+SHORT_LOOP = range(8, 65)  # LLVM unrolls one of these lengths in full, into scalar code
+WORTH_STEERING = 2048  # elements; for fewer, it would only add to the time to compile
 
 
 def materialise(tree: Tree) -> Tree:
-    """Returns its argument, and makes the CPU compute each array in it just once."""
+    """Each array is computed just once, however many kernels read it."""
     return jax.tree.map(_materialise.bind, tree)
 
 
 def cut(tree: Tree) -> Tree:
-    """As `materialise`, but it also holds for an array with only one use, at the cost of a copy.
+    """As `materialise`, but it also holds for an array with only one use.
 
-    It is for large arrays on either side of a gather.
+    It is for arrays on either side of a gather.
     """
     return jax.tree.map(_cut.bind, tree)
 
 
-def _through_a_branch(x: Array) -> Array:
-    always = lax.optimization_barrier((x, jnp.bool_(True)))
-    return lax.cond(always[1], lambda x: x, jnp.zeros_like, always[0])
+def rolled(tree: Tree) -> Tree:
+    """The kernel that computes each array keeps its short last axis as a loop, which vectorises."""
+    return jax.tree.map(_rolled.bind, tree)
 
 
-def _divide_by_one(x: Array) -> Array:
-    if x.dtype != jnp.bool_ and x.dtype.itemsize != 4:
+def by_columns(matrix: Array) -> Array:
+    """As `cut`, but stored so that reductions over the last axis run side by side."""
+    return _by_columns.bind(matrix)
+
+
+def _held(x: Array, always: bool) -> Array:
+    """An `optimization_barrier` stops fusion from jax 0.11.2 on. Older versions remove it first.
+
+    But XLA never copies an integer division, nor fuses one into a broadcast; and LLVM then deletes
+    a division by one.
+    """
+    if jax.__version_info__ >= (0, 11, 2):
+        return lax.optimization_barrier(x)
+    is_float = jnp.issubdtype(x.dtype, jnp.floating)
+    if is_float and x.dtype.itemsize != 4:
         return x
-    bits = x.astype(jnp.int32) if x.dtype == jnp.bool_ else lax.bitcast_convert_type(x, jnp.int32)
+    bits = lax.bitcast_convert_type(x, jnp.int32) if is_float else x
+    bits = bits.astype(jnp.int32) if x.dtype == jnp.bool_ else bits
     # The barrier hides the one until just before fusion. It takes `bits` as well, or it would be
     # hoisted out of loops, and the division would really run.
-    bits = lax.div(*lax.optimization_barrier((bits, jnp.int32(1))))
+    bits = lax.div(*lax.optimization_barrier((bits, jnp.ones((), bits.dtype))))
+    if always:
+        bits = lax.index_in_dim(lax.optimization_barrier(lax.broadcast(bits, (2,))), 0, 0, False)
     return bits != 0 if x.dtype == jnp.bool_ else lax.bitcast_convert_type(bits, x.dtype)
 
 
-def _identity(name: str, on_old_cpu: Callable[[Array], Array]) -> Primitive:
+def _stored(x: Array, always: bool) -> Array:
+    has_features = sum(side > 1 for side in x.shape) > 2  # beyond worlds and vehicles
+    return _held(_ballasted(x) if has_features else x, always)
+
+
+def _ballasted(x: Array) -> Array:
+    """Adds steps that make the loop look too long to unroll.
+
+    They shift every bit out, so they come to zero. LLVM finds that out, and deletes them, only
+    after it has chosen not to unroll.
+    """
+    if x.size < WORTH_STEERING or x.dtype.itemsize != 4:
+        return x
+    if (last := [side for side in x.shape if side > 1][-1]) not in SHORT_LOOP:
+        return x
+    bits = zero = lax.bitcast_convert_type(x, jnp.int32)
+    shift = 2 if last < 16 else 4
+    for _ in range(32 // shift):
+        zero = zero << shift & bits
+    return lax.bitcast_convert_type(bits ^ zero, x.dtype)
+
+
+def _transposed(x: Array) -> Array:
+    if x.ndim < 2 or x.shape[-2] < 32:
+        return _stored(x, always=True)
+    return _stored(x.mT, always=True).mT
+
+
+def _identity(name: str, on_cpu: Callable[[Array], Array]) -> Primitive:
     primitive = Primitive(name)
     primitive.def_impl(lambda x: x)
     primitive.def_abstract_eval(lambda x: x)
     ad.deflinear2(primitive, lambda cotangent, _: [cotangent])
     batching.defvectorized(primitive)
     mlir.register_lowering(primitive, lambda _, x: [x])
-    on_cpu = lax.optimization_barrier if jax.__version_info__ >= (0, 11, 2) else on_old_cpu
     mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, False), platform="cpu")
     return primitive
 
 
-_materialise = _identity("materialise", _divide_by_one)
-_cut = _identity("cut", _through_a_branch)
+_materialise = _identity("materialise", partial(_stored, always=False))
+_cut = _identity("cut", partial(_stored, always=True))
+_rolled = _identity("rolled", _ballasted)
+_by_columns = _identity("by_columns", _transposed)

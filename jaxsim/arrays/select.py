@@ -1,45 +1,20 @@
-"""Gathers, choices and minimums, in the forms that XLA runs fastest."""
+"""Choices and minimums, in the forms that XLA runs fastest."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays.fusion import materialise
-from jaxsim.arrays.types import Index, Scalar
+from jaxsim.arrays.fusion import by_columns, cut, materialise, rolled
+from jaxsim.arrays.types import Index, Indices, Scalar
 
 Tree = TypeVar("Tree")
-LARGEST = jnp.iinfo(jnp.int32).max
-
-
-def take(table: Shaped[Array, "rows *row"], index: Any) -> Shaped[Array, "..."]:
-    """`table[index]` or `table[row, column]`, clamped, so "no entry" (-1) is harmless to read."""
-    if isinstance(index, tuple):
-        table, index = table.reshape(-1), index[0] * table.shape[1] + index[1]
-    index = jnp.asarray(index)
-    row_axes = tuple(range(index.ndim, index.ndim + table.ndim - 1))
-    axes = lax.GatherDimensionNumbers(row_axes, collapsed_slice_dims=(0,), start_index_map=(0,))
-    return lax.gather(table, index[..., None], axes, (1, *table.shape[1:]), mode="clip")
-
-
-class _Rows:
-    """Gathers each field when it is first read, which keeps unused fields out of the trace."""
-
-    def __init__(self, table: Any, index: Any) -> None:
-        self._table, self._index = table, index
-
-    def __getattr__(self, name: str) -> Array:
-        setattr(self, name, value := take(getattr(self._table, name), self._index))
-        return value
-
-
-def take_each(table: Tree, index: Any) -> Tree:
-    """A read-only view of the same rows of every field of `table`. It is not a pytree."""
-    view: Any = _Rows(table, index)
-    return view
+LONGEST_FUSED = 32
+LARGEST = np.int32(2**31 - 1)
 
 
 def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) -> Tree:
@@ -54,10 +29,36 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
     return jax.tree.map(select, chosen, otherwise)
 
 
-def cheapest(cost: Float[Array, " options"]) -> tuple[Index, Scalar]:
-    """The position of the lowest non-negative cost, and that cost but for its last bits."""
-    best = _ranked(cost).min()
-    return best & _position_bits(len(cost)), lax.bitcast_convert_type(best, jnp.float32)
+def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*batch"]:
+    """`keys.min(axis)`, which XLA's CPU does ten times faster this way.
+
+    A long reduction to one result has its input written out, and is then done in scalars.
+    """
+    axis %= keys.ndim
+    keys = rolled(keys) if axis == keys.ndim - 1 else keys
+    if keys.shape[axis] <= LONGEST_FUSED:
+        return keys.min(axis)
+    signed, unsigned = lax.reduce(
+        [keys, lax.bitcast_convert_type(keys, jnp.uint32)],
+        [LARGEST, np.uint32(2**32 - 1)],
+        lambda these, those: list(map(jnp.minimum, these, those)),
+        (axis,),
+    )
+    return jnp.minimum(signed, lax.bitcast_convert_type(unsigned, jnp.int32))
+
+
+def none_of(flags: Bool[Array, "*batch n"], axis: int = -1) -> Bool[Array, "*batch"]:
+    return minimum(-flags.astype(jnp.int32), axis) == 0
+
+
+def cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:
+    """The flat position of the lowest non-negative cost, and that cost but for its last bits."""
+    position = jnp.arange(cost.shape[-1], dtype=jnp.int32)
+    if cost.ndim > 1:  # a loop over each row vectorises, and one over them all would not
+        position = position[None] + len(position) * jnp.arange(len(cost), dtype=jnp.int32)[:, None]
+    best = minimum(ranked(cost, position, cost.size))
+    best = cut(best).min() if best.ndim else best
+    return best & position_bits(cost.size), lax.bitcast_convert_type(best, jnp.float32)
 
 
 def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Array, "*batch"]:
@@ -65,7 +66,7 @@ def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Arra
 
     Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
     """
-    bits = lax.bitcast_convert_type(lax.stop_gradient(values), jnp.int32).min(axis=axis)
+    bits = minimum(lax.bitcast_convert_type(lax.stop_gradient(values), jnp.int32), axis)
     return lax.bitcast_convert_type(jnp.maximum(bits, 0), jnp.float32)
 
 
@@ -87,9 +88,10 @@ def each(function: Callable[..., Tree], *lists: Sequence[Any]) -> list[Tree]:
 
 def places(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:
     """How many true flags of its group come before each true one; -1 for a false one."""
+    if group is None:
+        return cut(jnp.where(flags, jnp.cumsum(flags, dtype=jnp.int32) - 1, -1))
     index = jnp.arange(len(flags), dtype=jnp.int32)
-    earlier = flags[None] & (index[None] < index[:, None])
-    earlier = earlier if group is None else earlier & (group[None] == group[:, None])
+    earlier = flags[None] & (index[None] < index[:, None]) & (group[None] == group[:, None])
     return jnp.where(flags, earlier.sum(axis=1, dtype=jnp.int32), -1)
 
 
@@ -97,24 +99,35 @@ def smallest(
     cost: Float[Array, " options"], allowed: Bool[Array, " options"], count: int
 ) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
     """The positions of the `count` lowest allowed costs in order, and which of them exist."""
-    ranked = materialise(jnp.where(allowed, _ranked(cost), LARGEST))
+    keys = jnp.where(allowed, ranked(cost), LARGEST)
+    if len(keys) <= LONGEST_FUSED:
+        found = least(by_columns(keys), count, jnp.min)
+    else:
+        found = least(cut(keys), count)
+    return found & position_bits(len(cost)), found < LARGEST
+
+
+def least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minimum) -> Indices:
+    """The lowest distinct keys in order, padded with `LARGEST`. None may be negative."""
     slot = jnp.arange(count, dtype=jnp.int32)
     found, last = jnp.full(count, LARGEST, jnp.int32), jnp.int32(-1)
-    for place in range(min(count, len(cost))):
-        last = jnp.where(ranked > last, ranked, LARGEST).min()
+    for place in range(min(count, len(keys))):
+        last = minimum(jnp.where(keys > last, keys, LARGEST))
         found = jnp.where(slot == place, last, found)
-    found = materialise(found)
-    return found & _position_bits(len(cost)), found < LARGEST
+    return materialise(found)
 
 
-def _ranked(cost: Float[Array, " options"]) -> Int[Array, " options"]:
-    """Integers that sort as the costs do, with each one's position in the low bits.
+def ranked(
+    cost: Float[Array, " n"], position: Int[Array, " n"] | None = None, options: int | None = None
+) -> Int[Array, " n"]:
+    """Integers that sort as the costs do, with each one's position among `options` in the low bits.
 
     A plain minimum then finds the position too, many times faster than `argmin` or `top_k`.
     """
     bits = lax.bitcast_convert_type(lax.stop_gradient(cost).astype(jnp.float32), jnp.int32)
-    return bits & ~_position_bits(len(cost)) | jnp.arange(len(cost), dtype=jnp.int32)
+    position = jnp.arange(len(cost), dtype=jnp.int32) if position is None else position
+    return bits & ~position_bits(options or cost.shape[-1]) | position
 
 
-def _position_bits(options: int) -> int:
+def position_bits(options: int) -> int:
     return (1 << (options - 1).bit_length()) - 1

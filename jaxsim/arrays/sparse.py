@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxsim.arrays.fusion import cut
-from jaxsim.arrays.select import take, where_each
+from jaxsim.arrays.gather import take
+from jaxsim.arrays.select import places, where_each
 from jaxsim.arrays.types import Index
 
 Tree = TypeVar("Tree")
@@ -25,7 +26,7 @@ def where_needed(
 
     The loop ends when no needed row is left, so choose `at_once` to make one turn usual.
     """
-    rank = cut(jnp.where(needed, jnp.cumsum(needed, dtype=jnp.int32) - 1, -1))
+    rank = places(needed)
     index = jnp.arange(len(needed), dtype=jnp.int32)
 
     def turn(loop: tuple[Index, Tree]) -> tuple[Index, Tree]:

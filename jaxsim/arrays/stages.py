@@ -1,14 +1,24 @@
 """Names the parts of a step, so that a profile can say what each costs."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 import jax
 
 STAGES = ("control", "dynamics", "lookup", "traffic", "collisions", "events", "sensors", "reset")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def stage(name: str) -> Any:
+class Stage(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *fault: Any) -> Any: ...
+
+
+def stage(name: str) -> Stage:
     """A decorator, or a context. Of stages within each other, the innermost counts."""
     assert name in STAGES
     return jax.named_scope(f"stage:{name}")

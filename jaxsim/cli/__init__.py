@@ -18,9 +18,8 @@ __all__ = ["main"]
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args(arguments)
-        # Only in a process of our own, and not where compiling is to be timed.
-        if arguments is None and options.command is not bench.bench:
-            keep_programs()
+        if arguments is None:  # in a process of our own; and `bench` times compiling too
+            (bench.use_every_core if options.command is bench.bench else keep_programs)()
         result = options.command(options)
     except (InputError, OSError) as error:
         print(f"jaxsim: {' '.join(str(error).splitlines())}", file=sys.stderr)

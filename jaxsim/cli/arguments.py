@@ -79,6 +79,18 @@ def parser() -> argparse.ArgumentParser:
     timing.add_argument(
         "workload", nargs="?", help="a workload or any scenario (default: every workload)"
     )
+    timing.add_argument(
+        "--sweep",
+        choices=("worlds", "vehicles"),
+        action="append",
+        default=[],
+        help="also vary their number: 1 to 65,536 worlds, or 32 to 1,024 vehicles in each",
+    )
+    timing.add_argument(
+        "--profile", action="store_true", help="give each stage's share of the time"
+    )
+    timing.add_argument("--trace", metavar="FOLDER", help="also keep the profile's JAX trace")
+    timing.add_argument("--devices", type=whole_number(1), help="the most to use (default: all)")
 
     look = add("map", survey.describe_map)
     look.add_argument("file", help="a map file or a built-in map")

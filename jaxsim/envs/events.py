@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool
 
-from jaxsim.arrays import Flags, cos_sin, into_frame, materialise, stage
+from jaxsim.arrays import Flags, cos_sin, cut, into_frame, materialise, stage
 from jaxsim.envs import missions
 from jaxsim.maps.rules import RED
 from jaxsim.road import RoadMap, lookup
@@ -43,10 +43,9 @@ def detect(road: RoadMap, before: State, after: State, reached: Flags, patience:
     if not after.roles.agents:
         return Events.none(0)
     xs, ys = zip((agents.x, agents.y), *corners(agents), strict=True)
-    on_road = jax.vmap(jax.vmap(lambda x, y: lookup.on_road(road.tables, x, y, after.map)))(
-        *materialise((jnp.stack(xs), jnp.stack(ys)))
-    )
-    centre, *wheels = materialise(on_road)
+    points = cut((jnp.stack(xs, axis=0).ravel(), jnp.stack(ys, axis=0).ravel()))
+    on_road = jax.vmap(lambda x, y: lookup.on_road(road.tables, x, y, after.map))(*points)
+    centre, *wheels = cut(on_road).reshape(len(xs), -1)
     events = Events(
         collision=collisions(before.vehicles, after.vehicles, len(agents.x)),
         off_road=~centre,

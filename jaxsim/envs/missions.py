@@ -6,7 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.arrays import Flags, Index, Indices, Seed, materialise, mix, take, take_each, where_each
+from jaxsim.arrays import (
+    Flags,
+    Index,
+    Indices,
+    Seed,
+    cut,
+    materialise,
+    mix,
+    take,
+    take_each,
+    where_each,
+)
 from jaxsim.envs.itineraries import AT_START, DRAWN, Itineraries
 from jaxsim.road import lookup, moves
 from jaxsim.road.tables import Tables
@@ -144,8 +155,8 @@ def missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
 def _possible(plans: Itineraries, agents: Vehicles) -> Bool[Array, "agents choices"] | None:
     if plans.windows is None:
         return None
-    window, s = take(plans.windows, agents.lane), agents.s[:, None]
-    return (window[:, 0] <= s) & (s <= window[:, 1])
+    low, high = cut([take(plans.windows[:, end], agents.lane) for end in (0, 1)])
+    return (low <= agents.s[:, None]) & (agents.s[:, None] <= high)
 
 
 def _stop(missions: Missions, later: int) -> Any:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsim.actions.entity_heads import ROAD_USERS
-from jaxsim.arrays import EntitySet, EntitySpec, Flags, NamedArrays, where_each
+from jaxsim.arrays import EntitySet, EntitySpec, Flags, NamedArrays, rolled, where_each
 from jaxsim.envs import noise
 from jaxsim.envs.groups import EVERYONE, Group, Roster, Turn
 from jaxsim.errors import InputError, unknown_name
@@ -105,7 +105,7 @@ def observe(
             full, value = f"{name}.{key}", read[key]
             if "visible" in read and value.shape == read["visible"].shape:
                 value = jnp.where(read["visible"], value, jnp.zeros_like(value))
-            value = where_each(present, value, jnp.zeros_like(value))
+            value = rolled(where_each(present, value, jnp.zeros_like(value)))
             if _depth(sensor) > 1:
                 earlier = turn.taken(group.part(state.frames)[full])
                 frames[full] = value = _stacked(earlier, value, present, first)

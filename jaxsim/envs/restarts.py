@@ -84,15 +84,18 @@ def new_world(env: "Env", key: PRNGKeyArray, start: Start) -> State:
 
 
 @stage("reset")
-def restart_world(env: "Env", state: State, restart: Flag, start: Start) -> State:
+def restart_world(
+    env: "Env", state: State, restart: Flag, start: Start, fresh: State | None = None
+) -> State:
     """A new world if `restart`. The key moves on either way, so the two share one draw.
 
-    Stacks of frames are left for the next observation to clear, which touches them anyway.
+    `fresh` is that world, if it has been made already. Stacks of frames are left for the next
+    observation to clear, which touches them anyway.
     """
-    fresh = new_world(env, state.key, start)
+    fresh = new_world(env, state.key, start) if fresh is None else fresh
     vehicles = fresh.vehicles.replace(id=spawning.next_ids(state.vehicles.id, env.roles))
     both = (x.replace(key=None, frames=None) for x in (fresh.replace(vehicles=vehicles), state))
-    return where_each(restart, *both).replace(key=fresh.key, frames=state.frames)
+    return where_each(restart, *both).replace(key=_draw_seed(state.key)[0], frames=state.frames)
 
 
 @stage("reset")
@@ -113,8 +116,8 @@ def respawn(
     new, plans = _with_missions(env, state.map, _drawn(env, slot, seed), Start())
     new = new.replace(id=spawning.next_ids(state.agents.id, roles))
     agents = _pinned(where_each(started, new, state.agents))
-    speed = spawning.slowed_for_those_ahead(agents, with_first_rows(state.vehicles, agents))
-    agents = agents.replace(speed=jnp.where(started, speed, agents.speed))
+    everyone = with_first_rows(state.vehicles, agents)
+    agents = agents.replace(speed=spawning.slowed_for_those_ahead(agents, everyone, started))
     drivers = state.drivers
     if drivers is not None:
         own = where_each(
@@ -133,7 +136,9 @@ def respawn(
 
 def with_first_rows(tree: Any, first: Any) -> Any:
     def replaced(field: Array, head: Array) -> Array:
-        return head if len(head) == len(field) else jnp.concatenate([head, field[len(head) :]])
+        if len(head) == len(field):
+            return head
+        return jax.lax.dynamic_update_slice_in_dim(field, head, 0, axis=0)  # in place
 
     return jax.tree.map(replaced, tree, first)
 

@@ -15,14 +15,17 @@ from jaxsim.arrays import (
     Seed,
     Values,
     cos_sin,
+    cut,
     into_frame,
     lowest,
     materialise,
     mix,
+    none_of,
     places,
     take,
     take_each,
     unit_interval,
+    where_needed,
 )
 from jaxsim.arrays.entities import LARGEST_ID
 from jaxsim.envs.slots import Slots
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
     from jaxsim.envs.env import Env
 
 BRAKING = 3.0  # m/s² that is enough for any vehicle to stop in time after a start
-MARGIN = 0.6  # metres
+MARGIN, OPEN = 0.6, 1e6  # metres
 # Primes. Stepping through n slots by a prime that does not divide n never repeats a slot.
 STRIDES = np.array(
     [n for n in range(1009, 3000) if all(n % k for k in range(2, 55))][:256], np.int32
@@ -71,9 +74,9 @@ def free_slots_for_agents(
     candidates = jnp.concatenate(
         [distinct_slots(slots, map, n, seed, x) for n, x in enumerate(counts)]
     )
-    free = has_room(slots, candidates, others)
     if len(counts) == 1:
-        return handed_out(candidates, free, wanted)
+        return handed_out(candidates, _enough_room(slots, candidates, others, wanted), wanted)
+    free = has_room(slots, candidates, others)
     pools = np.arange(len(counts), dtype=np.int32)
     of_agent = np.repeat(pools, [len(pool) for pool in slots.pools])[
         np.argsort(np.concatenate(slots.pools))
@@ -81,6 +84,28 @@ def free_slots_for_agents(
     return handed_out(
         candidates, free, wanted, jnp.asarray(np.repeat(pools, counts)), jnp.asarray(of_agent)
     )
+
+
+def _enough_room(slots: Slots, candidates: Indices, others: Vehicles, wanted: Flags) -> Flags:
+    """As `has_room`, but false from where enough have been found. Most steps need few, or none."""
+    at_once, others = _at_once(len(candidates)), jax.lax.stop_gradient(others)
+    number, needed = jnp.arange(len(candidates), dtype=jnp.int32), wanted.sum(dtype=jnp.int32)
+
+    def is_short(search: tuple[Index, Flags]) -> Array:
+        return (search[0] < len(candidates)) & (search[1].sum(dtype=jnp.int32) < needed)
+
+    def tried(search: tuple[Index, Flags]) -> tuple[Index, Flags]:
+        done, free = search
+        room = has_room(slots, take(candidates, done + number[:at_once]), others)
+        is_new = (number >= done) & (number < done + at_once)
+        return done + at_once, jnp.where(is_new, take(room, number - done), free)
+
+    return jax.lax.while_loop(is_short, tried, (jnp.int32(0), jnp.zeros(len(number), bool)))[1]
+
+
+def _at_once(count: int) -> int:
+    """How many of so many agents start on one step, at most, as a rule."""
+    return min(count, 6 + count // 24)
 
 
 def has_room(slots: Slots, candidates: Indices, others: Vehicles) -> Flags:
@@ -107,7 +132,7 @@ def has_room(slots: Slots, candidates: Indices, others: Vehicles) -> Flags:
         & (-ahead < rear[None])
         & (jnp.abs(left) < side[None] + jnp.abs(ahead) / 4)
     )
-    return materialise((taken & others.active[None]).astype(jnp.int32).max(axis=1) == 0)
+    return cut(none_of(taken & others.active[None]))
 
 
 def handed_out(
@@ -119,10 +144,13 @@ def handed_out(
 ) -> tuple[Indices, Flags]:
     """Gives the free candidates, in order, to the vehicles of their pool that want one."""
     queue, offer = materialise((places(wanted, pool), places(free, offered_to)))
-    matches = queue[:, None] == offer[None]
     if pool is not None and offered_to is not None:
-        matches &= pool[:, None] == offered_to[None]
-    slot = jnp.where(matches, candidates[None], -1).max(axis=1)
+        matches = (queue[:, None] == offer[None]) & (pool[:, None] == offered_to[None])
+        slot = jnp.where(matches, candidates[None], -1).max(axis=1)
+    else:
+        in_order = jnp.full(len(wanted), -1, jnp.int32)
+        in_order = in_order.at[jnp.where(free, offer, len(wanted))].set(candidates, mode="drop")
+        slot = take(in_order, queue)
     return slot, materialise(wanted & (slot >= 0))
 
 
@@ -191,20 +219,31 @@ def new_agents(env: "Env", slot: Indices, seed: Seed) -> Vehicles:
     return agents.replace(speed=jnp.minimum(speed, most))
 
 
-def slowed_for_those_ahead(new: Vehicles, others: Vehicles) -> Values:
-    """The speed of each new vehicle, lowered until it could stop short of everyone in front."""
+def slowed_for_those_ahead(new: Vehicles, others: Vehicles, which: Flags | None = None) -> Values:
+    """The speed of each new vehicle, lowered until it could stop short of everyone in front.
+
+    With `which`, it is worked out only for those, and the rest keep their speeds.
+    """
     if len(others.x) == 1:
         return new.speed
-    x, y, active = materialise((others.x, others.y, others.active))
-    ahead, left = into_frame(
-        x[None] - new.x[:, None],
-        y[None] - new.y[:, None],
-        *(v[:, None] for v in cos_sin(new.heading)),
+    x, y, active, length = cut(
+        jax.lax.stop_gradient((others.x, others.y, others.active, others.length))
     )
-    in_front = active[None] & (ahead > 0.01) & (jnp.abs(left) < new.width[:, None] + ahead / 2)
-    gap = jnp.sqrt(ahead**2 + left**2) - others.length[None] / 2
-    room = lowest(jnp.where(in_front, gap, 1e6)) - new.length / 2 - MARGIN
-    return jnp.minimum(new.speed, jnp.sqrt(2 * _braking(new) * jnp.maximum(room, 1e-12)))
+
+    def gap_ahead(own: tuple[Values, ...]) -> Values:
+        own_x, own_y, width, cos, sin = (field[:, None] for field in own)
+        ahead, left = into_frame(x[None] - own_x, y[None] - own_y, cos, sin)
+        in_front = active[None] & (ahead > 0.01) & (jnp.abs(left) < width + ahead / 2)
+        return lowest(jnp.where(in_front, jnp.sqrt(ahead**2 + left**2) - length[None] / 2, OPEN))
+
+    own = jax.lax.stop_gradient((new.x, new.y, new.width, *cos_sin(new.heading)))
+    if which is None or len(which) == _at_once(len(which)):
+        gap = gap_ahead(own)
+    else:
+        gap = where_needed(which, gap_ahead, own, jnp.full_like(own[0], OPEN), _at_once(len(which)))
+    room = gap - new.length / 2 - MARGIN
+    speed = jnp.minimum(new.speed, jnp.sqrt(2 * _braking(new) * jnp.maximum(room, 1e-12)))
+    return speed if which is None else jnp.where(which, speed, new.speed)
 
 
 def _braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Flag, checked_key, materialise, where_each
+from jaxsim.arrays import Flag, checked_key, materialise, stage, where_each, where_needed
 from jaxsim.envs import params, restarts
 from jaxsim.envs.env import STATIC, Env, conformed_start, phase_arrays
 from jaxsim.envs.groups import ByGroup
@@ -20,6 +20,9 @@ from jaxsim.envs.stepping import advance, report
 from jaxsim.envs.timestep import Outcome, TimeStep
 from jaxsim.errors import InputError
 from jaxsim.world import State
+
+RESTARTING = 16  # as a rule, fewer than one world in this many restarts on a step
+WORTH_SKIPPING = 512  # vehicles in a batch; for fewer, it is quicker to draw every world afresh
 
 
 @jax.tree_util.register_dataclass
@@ -129,7 +132,9 @@ def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeS
 
 @jax.jit
 def _step(batch: VecEnv, state: State, actions: ByGroup) -> tuple[State, TimeStep]:
-    def step(env: Env, before: State, action: ByGroup) -> tuple[State, TimeStep]:
+    def step(
+        env: Env, before: State, action: ByGroup, fresh: State | None
+    ) -> tuple[State, TimeStep]:
         # The outcome is all zero for the agents that restart.
         state, outcome, handed = advance(env, before, action)
         if batch.respawns:
@@ -142,11 +147,39 @@ def _step(batch: VecEnv, state: State, actions: ByGroup) -> tuple[State, TimeSte
                     truncated=before.agents.active
                 )
                 outcome = where_each(done, cut_short, outcome)
-            state = restarts.restart_world(env, state, done, Start())
+            state = restarts.restart_world(env, state, done, Start(), fresh)
             first = jnp.where(done, state.agents.active, handed)
         return report(env, state, outcome, first)
 
-    return over_worlds(batch, step)(state, actions)
+    is_large = batch.num_envs * batch.env.roles.total >= WORTH_SKIPPING
+    fresh = _new_worlds(batch, state.key, state.done) if is_large and not batch.respawns else None
+    return over_worlds(batch, step)(state, actions, fresh)
+
+
+def _every_new_world(batch: VecEnv, keys: Array, needed: Bool[Array, " envs"]) -> State:
+    worlds = over_worlds(batch, partial(restarts.new_world, start=Start()))(keys)
+    return worlds.replace(key=None, frames=None)
+
+
+@jax.custom_jvp
+@stage("reset")
+def _new_worlds(batch: VecEnv, keys: Array, needed: Bool[Array, " envs"]) -> State:
+    """Only those that are needed. Under `vmap` a branch would save nothing, so it is a loop."""
+    axes = params.world_axes(batch.params, batch.num_envs)
+
+    def some(rows: Array) -> State:
+        own = jax.tree.map(lambda x, axis: x if axis is None else x[rows], batch.params, axes)
+        few = VecEnv(dataclasses.replace(batch.env, params=own), len(rows))
+        return _every_new_world(few, keys[rows], needed)
+
+    number, at_once = jnp.arange(batch.num_envs, dtype=jnp.int32), -(-batch.num_envs // RESTARTING)
+    shapes = jax.eval_shape(some, number[:at_once])
+    blank = jax.tree.map(lambda x: jnp.zeros((len(number), *x.shape[1:]), x.dtype), shapes)
+    return where_needed(needed, some, number, blank, at_once)
+
+
+# The loop has no reverse mode, and a start depends on the params.
+_new_worlds.defjvp(partial(jax.jvp, _every_new_world))
 
 
 @jax.jit

@@ -87,7 +87,7 @@ def codes_around(
     place = (tile << TILE_BITS | row & TILE_SIDE - 1) << TILE_BITS | column & TILE_SIDE - 1
     place = cut(place.astype(jnp.uint32))
     first = take(first_texel, place >> 2 * TILE_BITS)
-    return take(ground.texels, first + (place & TILE_SIDE**2 - 1))
+    return cut(take(ground.texels, first + (place & TILE_SIDE**2 - 1)).astype(jnp.uint32))
 
 
 def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " across"], Scalar]:

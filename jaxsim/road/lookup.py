@@ -1,12 +1,20 @@
 """What lies at a point, read from the lane grid."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxsim.arrays import Flag, Index, Scalar, cheapest, into_frame, materialise, take, take_each
+from jaxsim.arrays import (
+    Flag,
+    Index,
+    Scalar,
+    cheapest,
+    cut,
+    into_frame,
+    rolled,
+    take,
+    take_each,
+)
 from jaxsim.road.tables import (
     ANCHOR,
     CELL,
@@ -42,29 +50,18 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
         inside = (cell > 0) & (cell < (tiles * TILE).astype(cell.dtype))  # false for NaN too
         return jnp.where(inside, cell, 0).astype(jnp.int32)
 
-    column, row = materialise((steps(x, area.x, area.columns), steps(y, area.y, area.rows)))
+    column, row = steps(x, area.x, area.columns), steps(y, area.y, area.rows)
     shift = TILE.bit_length() - 1
     tile = area.first_tile + (row >> shift) * area.columns + (column >> shift)
-    return take(tables.tiles.first_cell, tile) + ((row & TILE - 1) << shift) + (column & TILE - 1)
+    tile, within = cut((tile.astype(jnp.uint32), ((row & TILE - 1) << shift) + (column & TILE - 1)))
+    return (take(tables.tiles.first_cell, tile) + within).astype(jnp.uint32)
 
 
 def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
     if not lists.more.shape[1]:
         return first
-    return materialise(jnp.concatenate([first[None], take(lists.more, first)]))
-
-
-def listed(lists: Nearest | Covering | Surface, rows: Rows) -> Any:
-    """A read-only view of one list, with its rows end to end in each field."""
-    return _Listed(lists, rows)
-
-
-class _Listed:
-    def __init__(self, lists: Any, rows: Rows) -> None:
-        self._rows = take_each(lists, rows)
-
-    def __getattr__(self, name: str) -> Array:
-        return getattr(self._rows, name).reshape(-1)
+    first = cut(first)
+    return cut(jnp.concatenate([first[None], cut(take(lists.more, first))]))
 
 
 def listed_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index:
@@ -75,23 +72,25 @@ def listed_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index
 
 def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
     """Starts from the cell's anchor, and changes side at each road edge on the way to (x, y)."""
-    first = take(tables.cells.surface, cell_at(tables, x, y, map))
-    edge = listed(tables.surface, rows_of(tables.surface, first))
-    x0, y0, x1, y1 = edge.x0 - x, edge.y0 - y, edge.x1 - x, edge.y1 - y
+    first = cut(take(tables.cells.surface, cell_at(tables, x, y, map)))
+    edge = take_each(tables.surface, rows_of(tables.surface, first))
+    x0, y0, x1, y1 = rolled(edge.x0 - x), edge.y0 - y, edge.x1 - x, edge.y1 - y
     to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
     to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
     # Comparing products, not their difference, puts a shared vertex on one side for both edges.
     straddles = (x0 * to_anchor_y > y0 * to_anchor_x) != (x1 * to_anchor_y > y1 * to_anchor_x)
     crossed = straddles & (x0 * y1 < y0 * x1)
-    return take(tables.surface.anchor_on_road, first) ^ (crossed.sum(dtype=jnp.int32) & 1 == 1)
+    return take(tables.surface.anchor_on_road, first) ^ (
+        crossed.sum(axis=-1, dtype=jnp.int32).sum() & 1 == 1
+    )
 
 
 def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
-    rows = rows_of(tables.nearest, take(tables.cells.nearest, cell_at(tables, x, y, map)))
-    options = listed(tables.nearest, rows)
+    rows = rows_of(tables.nearest, cut(take(tables.cells.nearest, cell_at(tables, x, y, map))))
+    options = take_each(tables.nearest, rows)
     _, ahead, left = _relative(options, x, y)
     choice, _ = cheapest(jnp.where(options.segment >= 0, ahead**2 + left**2, ENDLESS))
-    index = listed_segment(tables.nearest, rows, choice)
+    index = cut(listed_segment(tables.nearest, rows, cut(choice)))
     segment = take_each(tables.segments, index)
 
     along, ahead, left = _relative(segment, x, y)

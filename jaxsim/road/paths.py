@@ -1,6 +1,8 @@
 """Moves along lanes: across their ends, through forks, and over to their neighbours."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,11 @@ from jaxsim.arrays import (
     Index,
     Scalar,
     Seed,
+    cut,
     into_frame,
     materialise,
     mix,
+    rolled,
     take,
     take_each,
     where_each,
@@ -21,7 +25,7 @@ from jaxsim.arrays import (
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
 
 NextLane = Callable[[Index], Index]  # the lane to take at the end of a lane, or -1
-MOST_UNROLLED_HOPS = 32
+MOST_UNROLLED_HOPS, MOST_HOPS_FOR_A_POINT = 32, 3
 
 
 class Waypoints(struct.PyTreeNode):
@@ -34,6 +38,12 @@ class Waypoints(struct.PyTreeNode):
     width: Float[Array, "*paths count"]
     speed_limit: Float[Array, "*paths count"]
     valid: Bool[Array, "*paths count"]
+
+
+class _Leg(NamedTuple):
+    lane: Int[Array, "*n"]
+    start: Float[Array, "*n"]  # metres along the path
+    length: Float[Array, "*n"]
 
 
 def straight_on(tables: Tables) -> NextLane:
@@ -54,8 +64,13 @@ def bin_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int
 
 def segment_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
     """For `s` from 0 to the lane's length."""
-    within = (s * (BINS_PER_METRE << BIN_BITS)).astype(jnp.int32) & (1 << BIN_BITS) - 1
-    return materialise((take(tables.bins.segment, bin_at(tables, lane, s)) + within) >> BIN_BITS)
+    return _segment_in(tables, take(tables.lanes.first_bin, lane), s)
+
+
+def _segment_in(tables: Tables, first_bin: Int[Array, "*n"], s: Float[Array, "*n"]) -> Array:
+    steps = cut((s * (BINS_PER_METRE << BIN_BITS)).astype(jnp.int32))
+    found = take(tables.bins.segment, first_bin + (steps >> BIN_BITS))
+    return materialise((found + (steps & (1 << BIN_BITS) - 1)) >> BIN_BITS)
 
 
 def point_on(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
@@ -83,51 +98,50 @@ def beside(tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: S
 
 def travel(
     tables: Tables, lane: Index, s: Float[Array, "*n"], next_lane: NextLane, hops: int | None
-) -> tuple[Int[Array, "*n"], Float[Array, "*n"]]:
-    """Turns distances from the start of `lane` into lanes, and distances along those.
+) -> tuple[Int[Array, "*n"], Float[Array, "*n"], Float[Array, "*n"]]:
+    """Turns distances from the start of `lane` into lanes, distances along them, and lengths.
 
     Past a dead end, the lane is the last one and the distance exceeds its length. `hops` bounds
     how many lane ends can be crossed (see `RoadMap.hops`); with None the loop finds out.
     """
+    wanted = jax.lax.stop_gradient(s)
 
-    def end_of(lane: Index, start: Scalar) -> tuple[Index, Scalar]:
-        following = next_lane(lane)
-        end = jnp.where(following >= 0, start + take(tables.lanes.length, lane), ENDLESS)
-        return materialise((following, jnp.maximum(start, end)))
+    def leg(lane: Index, start: Scalar) -> _Leg:
+        return materialise(_Leg(lane, start, take(tables.lanes.length, lane)))
 
-    def hop(walk: tuple[Array, ...]) -> tuple[Array, ...]:
-        lane, start, lanes, starts = walk
-        passed = s > start
-        return (
-            *end_of(lane, start),
-            jnp.where(passed, lane, lanes),
-            jnp.where(passed, start, starts),
-        )
+    def after(last: _Leg) -> _Leg:
+        following = next_lane(last.lane)
+        end = jnp.where(following >= 0, last.start + last.length, ENDLESS)
+        return leg(following, jnp.maximum(last.start, end))
 
-    walk: tuple[Array, ...] = (
-        *end_of(lane, jnp.zeros((), s.dtype)),
-        jnp.broadcast_to(lane, s.shape),
-        jnp.zeros_like(s),
-    )
-    if hops is not None and hops <= MOST_UNROLLED_HOPS:
+    def hop(walk: tuple[_Leg, _Leg]) -> tuple[_Leg, _Leg]:
+        ahead, reached = walk
+        return after(ahead), jax.tree.map(partial(jnp.where, wanted > ahead.start), ahead, reached)
+
+    first = leg(lane, jnp.zeros((), s.dtype))
+    walk = (after(first), jax.tree.map(lambda x: jnp.broadcast_to(x, s.shape), first))
+    # One point seldom needs all the hops that the shortest lanes could ask for.
+    if hops is not None and hops <= (MOST_UNROLLED_HOPS if s.ndim else MOST_HOPS_FOR_A_POINT):
         for _ in range(hops):
             walk = hop(walk)
     else:
-        walk = jax.lax.while_loop(lambda walk: walk[1] < jnp.minimum(s.max(), ENDLESS), hop, walk)
-    return materialise((walk[2], s - walk[3]))
+        farthest = jnp.minimum(wanted.max(), ENDLESS)
+        walk = jax.lax.while_loop(lambda walk: walk[0].start < farthest, hop, walk)
+    return materialise((walk[1].lane, s - walk[1].start, walk[1].length))
 
 
 def waypoints(
     tables: Tables, lane: Index, s: Float[Array, " count"], next_lane: NextLane, hops: int | None
 ) -> Waypoints:
     """The centreline at each distance `s` from the start of `lane`."""
-    lanes, s = travel(tables, lane, s, next_lane, hops)
-    length = materialise(take(tables.lanes.length, lanes))
-    valid = (lane >= 0) & (s <= length + 1e-3)
-    segment = take_each(tables.segments, segment_at(tables, lanes, jnp.minimum(s, length)))
-    x, y = materialise(point_on(segment, s))
-    heading, width = materialise((segment.heading, segment.width))
-    found = Waypoints(x, y, heading, lanes, width, take(tables.lanes.speed_limit, lanes), valid)
+    lanes, s, length = travel(tables, lane, s, next_lane, hops)
+    valid = (lane >= 0) & (rolled(s) <= length + 1e-3)
+    lane_of = take_each(tables.lanes, lanes.astype(jnp.uint32))  # unsigned, it clamps faster
+    first_bin, limit = cut((lane_of.first_bin, lane_of.speed_limit))
+    rows = _segment_in(tables, first_bin, jnp.minimum(s, length))
+    segment = take_each(tables.segments, rows.astype(jnp.uint32))
+    x, y, heading, width = cut((*point_on(segment, s), segment.heading, segment.width))
+    found = Waypoints(x, y, heading, lanes, width, limit, valid)
     return where_each(valid, found, jax.tree.map(jnp.zeros_like, found))
 
 

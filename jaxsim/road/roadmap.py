@@ -181,7 +181,7 @@ def _waypoints(
 
         def penalty(options: Covering) -> Array:
             lanes = take(tables.segments.lane, options.segment)
-            off_route = ~routes.includes(tables, route, lanes)
+            off_route = ~routes.includes(tables, route, lanes.ravel()).reshape(lanes.shape)
             return tracking.TO_A_LINKED_LANE * off_route.astype(jnp.float32)
 
     at = tracking.best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)

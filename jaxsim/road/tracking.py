@@ -25,7 +25,7 @@ from jaxsim.arrays import (
     where_each,
 )
 from jaxsim.road import paths
-from jaxsim.road.lookup import Rows, cell_at, listed, listed_segment, rows_of
+from jaxsim.road.lookup import Rows, cell_at, listed_segment, rows_of
 from jaxsim.road.tables import ENDLESS, Covering, Segments, Tables
 
 PER_METRE_OFF_CENTRE = 0.5
@@ -88,6 +88,7 @@ def best_fit(
 ) -> LanePosition:
     """The lane that best fits a position and heading, with no history."""
     row, costs, extra = _costs_in_cell(tables, pose, map, penalty)
+    costs, extra = costs.ravel(), extra.ravel()
     choices, found = smallest(costs, costs < ENDLESS, FINALISTS)
 
     def exactly(choice: Index) -> tuple[Index, Scalar, Scalar, Scalar]:
@@ -115,7 +116,7 @@ def follow(
     hops: int | None,
 ) -> tuple[Index, Scalar, Scalar, Segments]:
     """The lane, `s`, offset and segment of (x, y), about `s` metres on from `lane`'s start."""
-    lane, s = paths.travel(tables, lane, s, next_lane, hops)
+    lane, s, _ = paths.travel(tables, lane, s, next_lane, hops)
     return lane, *paths.project(tables, lane, s, x, y)
 
 
@@ -208,7 +209,7 @@ def _costs_in_cell(
     x, y, _, _ = pose
     row = materialise(take(tables.cells.covering, cell_at(tables, x, y, map)))
     row = rows_of(tables.covering, row)
-    lane = listed(tables.covering, row)
+    lane = take_each(tables.covering, row)
     s, offset = into_frame(x - lane.x, y - lane.y, lane.cos, lane.sin)
     extra = jnp.zeros_like(s) if penalty is None else penalty(lane)
     cost = _misfit(s, offset, lane.length, jnp.abs(lane.width), lane.width < 0)

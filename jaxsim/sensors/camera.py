@@ -72,7 +72,7 @@ class CameraSensor(TopDown):
         }
         # A colour is one word until the end, since a write to each channel would be strided.
         codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
-        image = cut(take(_palette(road, tiles, state, packed), codes.astype(jnp.uint32)))
+        image = cut(take(_palette(road, tiles, state, packed), codes))
         route = raster.unpacked(self._route(road, state, index, ego), self.size)
         image = jnp.where(route & (image < IS_LAMP), packed["route"], image)
         for name, bits in self._road_users(state, index, ego).items():

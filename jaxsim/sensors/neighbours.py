@@ -1,7 +1,9 @@
 """The nearest vehicles and pedestrians."""
 
+from functools import partial
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -10,13 +12,18 @@ from pydantic import Field, PositiveFloat
 from jaxsim.arrays import (
     Flags,
     Index,
+    blocks,
     cos_sin,
+    cut,
     into_frame,
     materialise,
+    rolled,
     smallest,
+    take,
     take_each,
     wrap_angle,
 )
+from jaxsim.arrays.select import LARGEST, position_bits, ranked
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
@@ -26,6 +33,7 @@ from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
+SEEN = ("x", "y", "heading", "speed", "length", "width")
 LOOK_AHEAD = 5.0  # seconds
 NEAR = 6.0  # metres between centres, at which nearness is a half
 
@@ -63,24 +71,35 @@ class _Nearby(Settings):
                 row, valid, visible = row[order], valid[order], visible[order]
             sight = {"visible": visible}
 
-        other = take_each(state.vehicles, row)
-        dx, dy, turn = materialise((other.x - ego.x, other.y - ego.y, other.heading - ego.heading))
-        x, y = into_frame(dx, dy, *cos_sin(ego.heading))
-        features = {
-            "x": x,
-            "y": y,
-            "heading": wrap_angle(turn),
-            "speed": other.speed,
-            "length": other.length,
-            "width": other.width,
-        }
+        fields = {name: getattr(state.vehicles, name) for name in (*SEEN, "id")}
+        if self._all_fit(state.roles):
+            seen = {name: self._all_but(state.roles, index, x) for name, x in fields.items()}
+        else:  # apart from the masks, which would otherwise become a branch around each read
+            seen = cut({name: take(x, row) for name, x in fields.items()})
+        ids = seen.pop("id")
+        x, y = into_frame(seen["x"] - ego.x, seen["y"] - ego.y, *cos_sin(ego.heading))
+        turn = seen["heading"] - ego.heading
+        features = seen | {"x": x, "y": y, "heading": wrap_angle(turn)}
         if self.approach:
-            features |= _approach(x, y, turn, other.speed, ego.speed)
+            features |= _approach(x, y, turn, seen["speed"], ego.speed)
         features = {name: jnp.where(valid, x, 0) for name, x in features.items()}
-        return features | sight | {"valid": valid, "id": other.id}
+        return features | sight | {"valid": valid, "id": ids}
 
     def _rows(self, roles: Roles) -> range:
         raise NotImplementedError
+
+    def _all_fit(self, roles: Roles) -> bool:
+        rows = self._rows(roles)
+        return not rows or (not self.nearest_first and len(rows) - (rows.start == 0) <= self.count)
+
+    def _all_but(self, roles: Roles, index: Index, field: Array) -> Array:
+        """Of each row in order, less the agent's own. Slices vectorise; a gather does not."""
+        first = self._rows(roles).start
+        field = jnp.pad(field[first:], (0, max(self.count + 1 + first - len(field), 0)))
+        if first:
+            return field[: self.count]
+        is_before = jnp.arange(self.count, dtype=jnp.int32) < index
+        return jnp.where(is_before, field[: self.count], field[1 : self.count + 1])
 
     def _places(self, state: State, index: Index, ego: Vehicles) -> Places:
         rows, everyone = self._rows(state.roles), state.vehicles
@@ -91,12 +110,30 @@ class _Nearby(Settings):
             seen &= (squared <= self.radius**2) & ~on_different_levels(ego.deck, other.deck)
             return squared, seen
 
-        holds_ego = rows.start == 0
-        if not rows or (not self.nearest_first and len(rows) - holds_ego <= self.count):
+        if self._all_fit(state.roles):
             row = rows.start + jnp.arange(self.count, dtype=jnp.int32)
-            row = materialise(jnp.where(holds_ego & (row >= index), row + 1, row))
-            return row, materialise(near(take_each(everyone, row), row)[1])
-        return smallest(*near(everyone, jnp.arange(len(everyone.x), dtype=jnp.int32)), self.count)
+            row = jnp.where((rows.start == 0) & (row >= index), row + 1, row)
+            others = jax.tree.map(partial(self._all_but, state.roles, index), everyone)
+            squared, seen = near(others, row)
+            return row, rolled(jnp.where(seen, squared, -1)) >= 0
+        total = len(everyone.x)
+        if not blocks.is_crowd(total, state.roles.agents):
+            return smallest(*near(everyone, jnp.arange(total, dtype=jnp.int32)), self.count)
+
+        grid = blocks.Blocks.of(everyone.x, everyone.y, everyone.present)
+        arranged, low_bits = grid.arranged(jax.lax.stop_gradient(everyone)), position_bits(total)
+
+        def keys_in(block: Index) -> Array:
+            row = take(grid.rows, block)
+            squared, seen = near(take_each(arranged, block), row)
+            return jnp.where(seen, ranked(squared, row, total), LARGEST)
+
+        def reach(found: Array) -> Array:
+            farthest = jax.lax.bitcast_convert_type(found[-1] | low_bits, jnp.float32)
+            return jnp.where(found[-1] < LARGEST, farthest, self.radius**2)
+
+        found = grid.lowest_keys(ego.x, ego.y, keys_in, self.count, reach)
+        return found & low_bits, found < LARGEST
 
 
 def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxsim.arrays import Index, cut, materialise, take
+from jaxsim.arrays import Index, cut, materialise, places, take
 
 WORD = 32
 VECTOR = 8  # rows are padded to whole SIMD vectors
@@ -49,7 +49,7 @@ def drawn(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size, at_once: int =
     """The pixels whose centre is in a shown box. The loop runs until all in view are drawn."""
     shown = materialise(shown & _in_view(boxes, size))
     count, at_once = len(shown), min(at_once, len(shown))
-    rank = cut(jnp.where(shown, jnp.cumsum(shown, dtype=jnp.int32) - 1, -1))
+    rank = places(shown)
     edges = cut(jnp.pad(_edges(boxes), [(0, 1), (0, 0)]))  # the last row covers nothing
     index, place = (jnp.arange(n, dtype=jnp.int32) for n in (count, at_once))
 

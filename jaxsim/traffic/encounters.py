@@ -1,5 +1,6 @@
 """Compares each driver's passage with everyone else's in the same junction."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +9,22 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsim.arrays import Flags, Indices, Values, cut, take, take_each, where_needed
+from jaxsim.arrays import (
+    Flags,
+    Indices,
+    Values,
+    cut,
+    joined,
+    minimum,
+    take,
+    take_each,
+    where_needed,
+)
+from jaxsim.arrays.ordering import ordered, spans
 from jaxsim.road import conflicts
 from jaxsim.road.conflicts import AFTER, APART, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic import lane_index
 from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, time_to_cover
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers
@@ -21,6 +34,7 @@ from jaxsim.world import Drivers
 SQUEEZE_PAST = 150.0
 NOT_YET = NO_TICKET + 1  # in place of a ticket: it has still to be let into an earlier passage
 MOST_AT_ONCE = 128
+WINDOW = 32  # claims that a driver in a crowded world meets at a time
 GIVES_WAY, HELD_UP = 1, 2
 TYPICAL_CROSSING = 15.0  # metres, over which a driver's pace through a junction is worked out
 
@@ -63,6 +77,14 @@ class _Self(NamedTuple):
     patience: Array  # 1 at first, and 0 when it will force its way in
     needs_exit: Array  # metres that it needs free beyond the junction, or -ENDLESS
     squeezes: Array
+
+
+class _Others(NamedTuple):
+    row: Array
+    speed: Array
+    pace: Array  # seconds for each metre
+    half: Array
+    free: Array
 
 
 class _Pair(NamedTuple):
@@ -114,13 +136,18 @@ def verdicts(
     own, ticket = jax.tree.map(lambda *fields: jnp.stack(fields), *zip(ahead, tickets, strict=True))
     selves = jax.vmap(partial(_prepared, tables, vehicles, drivers))(own, ticket)
     speed = jnp.maximum(vehicles.speed, 0)
-    others = cut((speed, 1 / jnp.maximum(speed, 5), vehicles.length / 2, drivers.free))
+    row, pace = jnp.arange(len(speed), dtype=jnp.int32), 1 / jnp.maximum(speed, 5)
+    others = _Others(row, *cut((speed, pace, vehicles.length / 2, drivers.free)))
+    if len(speed) > lane_index.CROWD:
+        judged = _by_junction(tables, claims, others)
+    else:
+        judged = partial(_judged, tables, *jax.tree.map(lambda x: x[None], (claims, others)))
     found = where_needed(
         jnp.concatenate(needed),
-        partial(_judged, tables, claims, *others),
+        judged,
         jax.tree.map(jnp.ravel, selves),
         otherwise=jnp.full(ticket.size, _packed(jnp.float32(ENDLESS), jnp.int32(0))),
-        at_once=min(len(speed), MOST_AT_ONCE),
+        at_once=min(len(speed), max(MOST_AT_ONCE, len(speed) // 4)),
     )
     return [
         Verdict(
@@ -135,24 +162,54 @@ def _packed(room: Array, objection: Array) -> Array:
     return lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | objection
 
 
-def _judged(
-    tables: Tables,
-    claims: list[Claim],
-    speed: Values,
-    their_pace: Values,
-    half: Values,
-    free: Values,
-    selves: _Self,
-) -> Indices:
+def _by_junction(
+    tables: Tables, claims: list[Claim], others: _Others
+) -> Callable[[_Self], Indices]:
+    """As `_judged` against everyone, but each driver meets only the claims on its own junction."""
+    junctions, counted = len(tables.passages.junction), []
+    for number, one in enumerate(claims):  # of a vehicle's claims on one junction, the first counts
+        junction = one.junction
+        for earlier in claims[:number]:
+            junction = jnp.where(one.junction == earlier.junction, -2, junction)
+        counted.append((one._replace(junction=junction), others))
+    every = joined(*counted)
+    key = jnp.where(every[0].junction >= 0, every[0].junction, junctions)
+    order = ordered(key, bits=junctions.bit_length())
+    first, end = spans(take(key, order), junctions)
+    in_rows = jnp.pad(order, (0, -len(order) % WINDOW), mode="edge").reshape(-1, WINDOW)
+    every = cut(jax.tree.map(lambda field: take(field, in_rows), every))
+
+    def judged(selves: _Self) -> Indices:
+        start, stop = (take(x, selves.junction) for x in (first, end))
+
+        def meet_more(loop: tuple[Indices, Indices]) -> tuple[Indices, Indices]:
+            row, so_far = loop
+            claim, them = jax.tree.map(lambda field: take(field, row), every)
+            return row + 1, _worst(jnp.stack([so_far, _judged(tables, [claim], them, selves)], 1))
+
+        clear = jnp.full_like(start, _packed(jnp.float32(ENDLESS), jnp.int32(0)))
+        loop = (start // WINDOW, clear)
+        return lax.while_loop(lambda loop: (loop[0] * WINDOW < stop).any(), meet_more, loop)[1]
+
+    return judged
+
+
+def _worst(both: Array) -> Indices:
+    """The least room and the strongest objection in each row."""
+    return minimum(both) & ~3 | ~minimum(~(both & 3))
+
+
+def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: _Self) -> Indices:
+    """The claims and the others are `[drivers, others]`, or `[1, others]`."""
     me = _Self(*(field[:, None] for field in selves))
 
     def claimed(field: str, otherwise: float) -> Array:
         found = jnp.asarray(otherwise, getattr(claims[0], field).dtype)
         for one in reversed(claims):
-            found = jnp.where(me.junction == one.junction[None], getattr(one, field)[None], found)
+            found = jnp.where(me.junction == one.junction, getattr(one, field), found)
         return found
 
-    index, column = jnp.arange(len(speed), dtype=jnp.int32)[None], claimed("column", -1)
+    index, column = them.row, claimed("column", -1)
     # Entry 0 of the table is a pair that never meets.
     entry = jnp.where((column >= 0) & (me.vehicle != index), me.first_conflict + column, 0)
     meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), me.unit)
@@ -162,20 +219,19 @@ def _judged(
         meet=meet,
         their_at=their_at,
         their_ticket=their_ticket,
-        their_speed=speed[None],
-        their_half=half[None],
+        their_speed=them.speed,
+        their_half=them.half,
         lead=their_at - me.at + jnp.where(meet.kind == QUEUE, 0, meet.end - meet.their_end),
         earlier=(their_ticket < NO_TICKET) & (their_ticket - tie < me.ticket),
         to_zone=meet.start - me.at - me.half,
-        their_to_zone=meet.their_start - their_at - half[None],
-        their_way_out=meet.their_end - their_at + half[None],
+        their_to_zone=meet.their_start - their_at - them.half,
+        their_way_out=meet.their_end - their_at + them.half,
     )
     live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
     room = jnp.where(live & _goes_first(me, pair), jnp.maximum(_room_behind(me, pair), 0), ENDLESS)
-    gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), their_pace[None])
-    objection = jnp.where(_holds_up(me, pair, free[None]), HELD_UP, gives_way.astype(jnp.int32))
-    both = cut(_packed(room, jnp.where(live, objection, 0)))
-    return both.min(axis=1) & ~3 | (both & 3).max(axis=1)
+    gives_way = _has_priority(me, pair, claimed("arrival", ENDLESS), them.pace)
+    objection = jnp.where(_holds_up(me, pair, them.free), HELD_UP, gives_way.astype(jnp.int32))
+    return _worst(cut(_packed(room, jnp.where(live, objection, 0))))
 
 
 def _prepared(

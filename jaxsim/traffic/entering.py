@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import cheapest, cos_sin, into_frame, materialise, take
+from jaxsim.arrays import cheapest, cos_sin, cut, into_frame, materialise, none_of, take
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS
 from jaxsim.traffic import following, sight
@@ -47,7 +47,8 @@ def fit(state: State, plan: Plan, offer: Vehicles, style: Style, clearance: Arra
     own_speed = materialise(jnp.minimum(offer.speed, safe))
 
     theirs = plan.drivers.style
-    to_offer = sight.distances_to(plan.path, offer.lane, offer.s).T
+    paths = jax.tree.map(lambda field: field[None], plan.path)
+    to_offer = sight.distance_to(paths, offer.lane[:, None], offer.s[:, None])
     to_offer = jnp.where(same_lane & (ahead <= 0), -ahead, to_offer)
     needs = theirs.min_gap + speed * (theirs.headway + state.dt)
     slowing = (
@@ -60,7 +61,7 @@ def fit(state: State, plan: Plan, offer: Vehicles, style: Style, clearance: Arra
     blocked |= (jnp.abs(ahead) < halves + 1) & (jnp.abs(left) < across + SIDE_BY_SIDE)
     watched = jnp.arange(len(speed), dtype=jnp.int32) < state.roles.starters
     blocked |= watched[None] & (dx**2 + dy**2 < clearance**2)
-    fits = (there & blocked).astype(jnp.int32).max(axis=1) == 0
+    fits = cut(none_of(there & blocked))
     return Fit(materialise(fits & (gap > style.min_gap)), own_speed, leader)
 
 

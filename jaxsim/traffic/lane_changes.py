@@ -1,21 +1,18 @@
-"""Who is around each driver, and whether it changes lanes.
+"""Whether each driver changes lanes.
 
 A change must be safe, and must serve the route or pass MOBIL's test (Kesting, Treiber and Helbing,
 2007). The gain of the follower that it leaves behind is not counted.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from jaxsim.arrays import (
     Flags,
     Indices,
     Values,
-    cheapest,
     cos_sin,
+    cut,
     materialise,
     take,
     take_each,
@@ -23,43 +20,24 @@ from jaxsim.arrays import (
 )
 from jaxsim.road import moves, paths
 from jaxsim.road.tables import ENDLESS, Tables
-from jaxsim.traffic import sight
 from jaxsim.traffic.approach import MARGIN
 from jaxsim.traffic.following import Other, braking_needed, idm
 from jaxsim.traffic.sight import Path
+from jaxsim.traffic.surroundings import Around, Beside
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Drivers, State, Style
 
 WORTH_IT = 0.3  # m/s² that a change must gain
 KERB_BIAS = 0.4  # m/s² added for a change towards the kerb
 FORESIGHT = 1.7  # lanes are compared at this many headways, so a driver leaves in good time
-CLOSE = 18.0  # metres within which a bend can make the straight-line distance the one that counts
 LEAST_GAP = 0.4  # metres between bumpers
 CRAWL = 2.0  # m/s
-
-
-class Beside(NamedTuple):
-    """The one other lane that matters to a vehicle now: it overlaps it, or is looking at it."""
-
-    lane: Indices
-    s: Values
-    side: Indices  # 1 left, -1 right
-    overlaps: Flags
-    for_route: Flags
-    asks: Flags  # for a gap, because its lane is running out
-
-
-class Around(NamedTuple):
-    leader: Other
-    intruder: Other  # ahead, and partly in our lane
-    asker: Other  # ahead, and asking to be let in
-    side_leader: Other
-    side_follower: Other
 
 
 def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent: Flags) -> Beside:
     vehicles, here = state.vehicles, path[0]
     own = take_each(tables.lanes, vehicles.lane)
+    left, right = cut((own.left, own.right))
     advice = moves.side(here.move)
     for_route = (advice != 0) & (here.end < 200 + 10 * vehicles.speed) & ~drivers.gave_up
     asking_range = jnp.where(here.move & moves.BINDING > 0, 60 + 6 * vehicles.speed, 40)
@@ -67,24 +45,26 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     # Traffic looks left and right on alternate ticks, so no two cars enter a lane from both sides.
     # The autopilot has no memory to hold a change by, so it only overtakes, and on one side.
     turn = 1 - 2 * (state.tick & 1)
-    side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(own.left >= 0, 1, -1), turn))
+    side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(left >= 0, 1, -1), turn))
     cos, sin = cos_sin(vehicles.heading - vehicles.lane_heading)
     reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
     straddles = jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2
-    aside = take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s))
+    aside = cut(take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s)))
     straddles &= jnp.where(
         is_agent, jnp.abs(vehicles.offset) > 0.4, jnp.abs(vehicles.offset - aside) > 0.9
     )
-    straddles &= jnp.where(vehicles.offset > 0, own.left, own.right) >= 0
+    straddles &= jnp.where(vehicles.offset > 0, left, right) >= 0
     side = materialise(jnp.where(straddles, jnp.where(vehicles.offset > 0, 1, -1), side))
 
     leaving = drivers.leaving >= 0
-    lane = jnp.where(leaving, drivers.leaving, jnp.where(side > 0, own.left, own.right))
+    lane = jnp.where(leaving, drivers.leaving, jnp.where(side > 0, left, right))
     lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), lane, -1))
     other = take_each(tables.lanes, lane)
     segment = paths.segment_at(tables, vehicles.lane, vehicles.s)
-    s = vehicles.s + take(tables.segments.shift, (segment, other.number))
-    same_road = ~own.in_junction & (other.entry_road == own.entry_road)
+    shift = take(tables.segments.shift, (segment, other.number))
+    s, same_road = cut(
+        (vehicles.s + shift, ~own.in_junction & (other.entry_road == own.entry_road))
+    )
     for_route &= (side == advice) & ~leaving
     return materialise(
         Beside(
@@ -95,47 +75,6 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
             for_route=for_route,
             asks=for_route & (here.end < asking_range) & (lane >= 0),
         )
-    )
-
-
-def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: Indices) -> Around:
-    """`move` is the one on the other lane."""
-    index = jnp.arange(len(vehicles.x), dtype=jnp.int32)
-    lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), vehicles.lane, -2))
-    someone_else = index[:, None] != index[None]
-    ahead = jnp.where(someone_else, sight.distances_to(path, lane, vehicles.s), ENDLESS)
-    to_side = sight.distances_to(path, other.lane, other.s)
-    to_side = materialise(jnp.where(someone_else & vehicles.active[:, None], to_side, ENDLESS))
-
-    onward = moves.branch(tables.lanes.successors, other.lane, move)
-    rest, turn = take(tables.lanes.length, other.lane) - other.s, take_each(tables.lanes, onward)
-    beyond = jnp.where(onward >= 0, turn.exit_lane, -1)
-    onward, rest, beyond, further = materialise((onward, rest, beyond, rest + turn.length))
-    shared = other.overlaps[None] & (other.lane[:, None] == other.lane[None]) & someone_else
-    along = jnp.where(shared, other.s[None] - other.s[:, None], ENDLESS)
-    side_ahead = along
-    for there, start in ((beyond, further), (onward, rest), (other.lane, -other.s)):
-        side_ahead = jnp.where(
-            there[:, None] == lane[None], start[:, None] + vehicles.s[None], side_ahead
-        )
-    cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
-    speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
-
-    def nearest(distances: Float[Array, "vehicles vehicles"], in_line: bool = False) -> Other:
-        found, distance = materialise(jax.vmap(cheapest)(distances))
-        them = take_each(vehicles, found)
-        if in_line:
-            direct = jnp.sqrt((them.x - vehicles.x) ** 2 + (them.y - vehicles.y) ** 2 + 1e-6)
-            distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct), distance)
-        gap = distance - (vehicles.length + them.length) / 2
-        return materialise(Other(found, gap, take(speed, found)))
-
-    return Around(
-        leader=nearest(ahead, in_line=True),
-        intruder=nearest(jnp.where(other.overlaps[None], to_side, ENDLESS)),
-        asker=nearest(jnp.where(other.asks[None], to_side, ENDLESS)),
-        side_leader=nearest(jnp.where(side_ahead >= 0, side_ahead, ENDLESS)),
-        side_follower=nearest(jnp.where(shared & (along < 0), -along, to_side.T)),
     )
 
 
@@ -172,7 +111,9 @@ def changes(
     vehicles, style, here = state.vehicles, drivers.style, path[0]
     speed, ahead, follower = vehicles.speed, near.side_leader, near.side_follower
     own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
-    theirs = idm(take_each(style, follower.row), follower.speed, follower.gap, speed)
+    to_kerb, reserved = cut((target.number < own.number, target.reserved))
+    their_style = cut(jax.tree.map(lambda field: take(field, follower.row), style))
+    theirs = idm(their_style, follower.speed, follower.gap, speed)
     ours = idm(style, speed, ahead.gap, ahead.speed)
     # IDM would have a crawling car brake for a gap under its minimum, though it need only stand.
     theirs, ours = (
@@ -182,7 +123,9 @@ def changes(
     turned = wrap_angle(vehicles.heading - vehicles.lane_heading)
     under_way = is_agent & (vehicles.offset * other.side.astype(jnp.float32) > 0.4)
     under_way &= (turned * vehicles.offset > 0.01) & (other.for_route | (vehicles.s > 20))
-    bearable = style.imposed_braking * jnp.where(under_way, 2.5, jnp.where(other.asks, 1.4, 1.0))
+    bearable = style.imposed_braking * jnp.where(
+        under_way, 2.5, jnp.where(other.asks, 1.4, jnp.float32(1))
+    )
     safe = (jnp.minimum(ahead.gap, follower.gap) > LEAST_GAP) & (
         jnp.minimum(ours, theirs) > -bearable
     )
@@ -192,11 +135,11 @@ def changes(
 
     gain = comfort_behind(ahead) - comfort_behind(near.leader)
     gain += style.politeness * jnp.minimum(theirs, 0)
-    gain += jnp.where((target.number < own.number) & ~is_agent, KERB_BIAS, 0)
+    gain += jnp.where(to_kerb & ~is_agent, KERB_BIAS, jnp.float32(0))
     # It needs road to finish in, a way round its leader, and a route that goes on from there.
     has_room = here.end > 3.5 * speed + 2 * vehicles.length + 6
     has_room &= near.leader.gap + 3 * near.leader.speed > 1.5 * vehicles.length + 1
-    leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~target.reserved, True)
+    leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~reserved, True)
     leads_on &= (moves.side(move) != -other.side) | (here.end > 350 + 10 * speed)
     by_choice = (gain > WORTH_IT) & has_room & (drivers.rest <= 0) & ~other.overlaps
     in_time = (here.end > 2 * speed + vehicles.length) | (here.move & moves.BINDING > 0) | under_way

@@ -5,11 +5,19 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Values, materialise, take
+from jaxsim.arrays import Flags, Values, cut, materialise, take
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.tables import ENDLESS
-from jaxsim.traffic import following, lane_changes, obstacles, pedestrians, right_of_way, sight
-from jaxsim.traffic.lane_changes import Around, Beside
+from jaxsim.traffic import (
+    following,
+    lane_changes,
+    obstacles,
+    pedestrians,
+    right_of_way,
+    sight,
+    surroundings,
+)
+from jaxsim.traffic.surroundings import Around, Beside
 from jaxsim.world import Drivers, State
 
 SIGHT = 120.0  # metres
@@ -39,7 +47,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     path = sight.path_ahead(road, vehicles, SIGHT)
     beside = lane_changes.beside(tables, state, drivers, path, is_agent)
     move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(beside.lane)
-    around = lane_changes.around(tables, vehicles, path, beside, move)
+    around = surroundings.around(tables, vehicles, path, beside, move)
     changes, could_change = lane_changes.changes(
         tables, state, drivers, path, beside, move, around, cruise, is_agent
     )
@@ -49,7 +57,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers) -> Plan:
     room, lane_end = lane_changes.last_chance(vehicles, drivers, path, moving_over, is_agent)
 
     leader = around.leader
-    free = jnp.maximum(leader.gap - style.min_gap, 0) + take(drivers.free, leader.row)
+    free = jnp.maximum(leader.gap - style.min_gap, 0) + cut(take(drivers.free, leader.row))
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
     halted = jnp.zeros_like(is_agent)
     if count := len(drivers.passages):
@@ -77,7 +85,7 @@ def _remembered(
     state: State, drivers: Drivers, path: sight.Path, free: Values, halted: Flags, is_agent: Flags
 ) -> Drivers:
     speed = jnp.abs(state.vehicles.speed)
-    waited = drivers.waited + jnp.where((speed < 0.5) & ~halted, state.dt, 0)
+    waited = drivers.waited + jnp.where((speed < 0.5) & ~halted, state.dt, jnp.float32(0))
     own_pace = jnp.minimum(state.vehicles.max_speed, state.vehicles.speed_limit)
     waited = jnp.where(speed > jnp.minimum(UNDER_WAY, own_pace / 2), 0, waited)
     # A car that has just been let in will move off. Any other slow one may stay as it is.
@@ -86,7 +94,7 @@ def _remembered(
         moving_off = (drivers.tickets[0] <= state.tick + 1) & (waited < right_of_way.STALLED)
     free = jnp.where(moving_off | (speed > 4), free, jnp.minimum(free, LOOK_ON * speed))
     # An agent has a mission to lose, so it holds out for longer.
-    stuck = waited > drivers.style.patience * jnp.where(is_agent, 3, 0.5)
+    stuck = waited > drivers.style.patience * jnp.where(is_agent, 3, jnp.float32(0.5))
     gave_up = (path[0].move & moves.BINDING > 0) & (path[0].next >= 0)
     return drivers.replace(
         free=jnp.maximum(free, 0),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxsim.arrays import Flags, Indices, Values, materialise, take, take_each
 from jaxsim.road import RoadMap, moves
@@ -75,12 +75,11 @@ def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, 
     return materialise((lane, distance - start))
 
 
-def distances_to(path: Path, lane: Indices, s: Values) -> Float[Array, "vehicles places"]:
-    """How far along each path each place is: endless if it is behind, elsewhere, or on lane -1."""
-    lane = jnp.where(lane >= 0, lane, -2)
-    found = jnp.full((len(path[0].lane), len(lane)), ENDLESS, jnp.float32)
+def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pairs"]) -> Array:
+    """How far along a path a place is: endless if it is behind, elsewhere, or on lane -1."""
+    lane, found = jnp.where(lane >= 0, lane, -2), jnp.float32(ENDLESS)
     for number, stretch in reversed(list(enumerate(path))):
-        distance, there = stretch.start[:, None] + s[None], stretch.lane[:, None] == lane[None]
+        distance, there = stretch.start + s, stretch.lane == lane
         found = jnp.where(there if number else there & (distance > 0), distance, found)
     return found
 

@@ -31,8 +31,8 @@ def steer_towards(
     """
     tables = road.tables
     next_lane = next_lanes(tables, vehicle)
-    lane, s = paths.travel(tables, lane, s, next_lane, road.hops(FOLLOWED))
-    inside = jnp.minimum(s, take(tables.lanes.length, lane))
+    lane, s, length = paths.travel(tables, lane, s, next_lane, road.hops(FOLLOWED))
+    inside = jnp.minimum(s, length)
     segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
     x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
     x, y = x - offset * segment.sin - vehicle.x, y + offset * segment.cos - vehicle.y

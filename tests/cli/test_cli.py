@@ -1,12 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import pytest
 
 import jaxsim
-from jaxsim.cli import bench, main
+from jaxsim.cli import main
+from jaxsim.cli.bench import timing
 from tests.support import KEY, write
 
 
@@ -80,7 +82,11 @@ def test_map_summarises_and_draws(command, tmp_path, capsys):
 
 
 def test_bench_counts_only_agents_that_act(command):
-    result = command("bench lane-follow --envs 4 --set max_steps=4")
+    result = command("bench lane-follow --envs 4 --set max_steps=4 --trace trace")
+    shares = result["stages"]
+    assert sum(shares.values()) == pytest.approx(1) and shares["traffic_ratio"] == 0
+    assert min(shares[f"{x}_ratio"] for x in ("control", "lookup", "sensors", "reset")) > 0
+    assert result["bytes_per_world"] > 3 * 33 * 5 * 4 and list(Path("trace").rglob("*.xplane.pb"))
     assert result["agent_steps"] == 4 * 40 and result["agent_steps_per_second"] > 0
 
 
@@ -88,7 +94,7 @@ def test_the_benchmark_loop_computes_the_observation_on_every_step():
     def inside_loop(sensors):
         batch = jaxsim.VecEnv(jaxsim.make("loop", sensors=sensors), 2)
         actions = jax.vmap(batch.sample_action)(jax.random.split(KEY, 5))
-        program = jax.jit(bench.rollout).lower(batch, jax.eval_shape(batch.reset, KEY), actions)
+        program = jax.jit(timing.rollout).lower(batch, jax.eval_shape(batch.reset, KEY), actions)
         body, _, _ = program.compile().as_text().partition("\nENTRY")
         return body.count("f32[2,1,77]")
 

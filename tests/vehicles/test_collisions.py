@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 import jaxsim
+from jaxsim.arrays import blocks
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.collisions import collisions
 from tests.support import KEY, boxes
@@ -35,10 +36,12 @@ def ever_overlap(start, end, length, width, moments):
     return found
 
 
-def test_a_crowd_at_rest_matches_shapely():
+@pytest.mark.parametrize(("shape", "reach"), [((50, 70), 35), ((3, blocks.CROWD + 50), 90)])
+def test_a_crowd_at_rest_matches_shapely(shape, reach):
     random = np.random.default_rng(0)
-    pose = random.uniform(-1, 1, (50, 70, 3)) * [35, 35, np.pi]
-    length, width = random.uniform(1, 12, (50, 70)), random.uniform(0.5, 2.5, (50, 70))
+    pose = random.uniform(-1, 1, (*shape, 3)) * [reach, reach, np.pi]
+    pose[0, :, :2] *= 0.05  # a pile-up
+    length, width = random.uniform(1, 12, shape), random.uniform(0.5, 2.5, shape)
     expected = ever_overlap(pose, pose, length, width, 1)
     assert 0.2 < expected.mean() < 0.8
     np.testing.assert_array_equal(hits(pose, pose, length, width), expected)

@@ -28,7 +28,8 @@ def rollout():
     graph = replace(graph, lanes=tuple(replace(x, id=MARKUP + x.id) for x in graph.lanes))
     groups = {MARKUP: {"count": 2}}
     env = jaxsim.make(graph, groups=groups, action="continuous", mission={"goal": "random"})
-    start = jaxsim.Start(x=5.25, y=[-60, -45], heading=pi / 2, speed=[10, 4])
+    goal = {"goal_x": 5.25, "goal_y": 100}
+    start = jaxsim.Start(**goal, x=5.25, y=[-60, -45], heading=pi / 2, speed=[10, 4])
     (state, ts), action = env.reset(KEY, start), {MARKUP: np.float32([[0, 0], [0.25, 0]])}
     states, steps = [state], [ts]
     while not state.done:

@@ -1,0 +1,35 @@
+"""Sorts by way of single integers, which XLA's CPU sorts twenty times faster than pairs."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Num
+
+from jaxsim.arrays.gather import take
+from jaxsim.arrays.types import Indices
+
+
+def ordered(
+    keys: Num[Array, " n"], within: Indices | None = None, *, bits: int = 32, roughly: bool = False
+) -> Indices:
+    """The positions that sort `keys`. Equal keys keep the order of `within`, or else their own.
+
+    Keys are floats, or whole numbers below `2**bits`. `roughly` ignores their last bits.
+    """
+    place, place_bits = jnp.arange(len(keys), dtype=jnp.int32), (len(keys) - 1).bit_length()
+    if jnp.issubdtype(keys.dtype, jnp.floating):
+        whole = lax.bitcast_convert_type(lax.stop_gradient(keys), jnp.int32)
+        keys = whole ^ (whole >> 31 | jnp.int32(-(2**31)))  # unsigned, it sorts as the float does
+    order, digit_bits = place if within is None else within, 31 - place_bits
+    for shift in [max(bits - digit_bits, 0)] if roughly else range(0, bits, digit_bits):
+        digit = lax.shift_right_logical(take(keys, order), jnp.int32(shift)) & (1 << digit_bits) - 1
+        packed = lax.sort(digit << place_bits | place, is_stable=False)
+        order = take(order, packed & (1 << place_bits) - 1)
+    return order
+
+
+def spans(in_order: Indices, kinds: int) -> tuple[Indices, Indices]:
+    """Where each number below `kinds` starts and ends in a sorted array; 0 and 0 if absent."""
+    place, nowhere = jnp.arange(len(in_order), dtype=jnp.int32), jnp.zeros(kinds, jnp.int32)
+    starts = jnp.diff(in_order, prepend=jnp.int32(-1)) != 0
+    first = nowhere.at[jnp.where(starts, in_order, kinds)].set(place, mode="drop")
+    return first, nowhere.at[in_order].max(place + 1, mode="drop")

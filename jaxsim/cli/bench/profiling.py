@@ -1,0 +1,67 @@
+"""What each stage of a step costs, from a JAX trace of the very program that is timed."""
+
+import re
+import statistics
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import jax
+
+from jaxsim.arrays.stages import STAGES, stage_of
+from jaxsim.cli.bench.timing import Run
+from jaxsim.cli.output import Result
+from jaxsim.errors import InputError
+
+RUNS = 3
+OTHER = "other"  # rewards, endings, and the copies that the loop makes
+CONTAINERS = ("while", "conditional", "call")  # their time is that of the kernels inside them
+
+_COMPUTATION = re.compile(r"^%?([\w.\-]+) \(.*?\{\n(.*?)^\}", re.S | re.M)
+_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%([\w.\-]+) = (?:\(.*?\)|\S+) ([\w\-]+)\((.*)$", re.M)
+
+
+def stage_costs(run: Run, keep: str | None = None) -> Result:
+    """Each stage's share of the kernels' time. `keep` is a folder for the trace.
+
+    A kernel that XLA has fused from two stages counts for the one with most of its operations.
+    """
+    stages, seconds = _stages(run.compiled.as_text() or ""), Counter[str]()
+    with tempfile.TemporaryDirectory() as scratch:
+        for kernel, times in _traced(run, Path(keep or scratch)).items():
+            if kernel in stages:
+                seconds[stages[kernel]] += int(statistics.median(times) * len(times))
+    if not (total := seconds.total()):
+        raise InputError("this device's trace does not name its kernels; open it with --trace")
+    return {f"{name}_ratio": seconds[name] / total for name in (*STAGES, OTHER)}
+
+
+def _traced(run: Run, folder: Path) -> dict[str, list[float]]:
+    options, runs = jax.profiler.ProfileOptions(), [run.prepared() for _ in range(RUNS)]
+    options.python_tracer_level = 0
+    folder.mkdir(parents=True, exist_ok=True)
+    with jax.profiler.trace(folder, profiler_options=options):
+        for one in runs:
+            one()
+    newest = max(folder.rglob("*.xplane.pb"), key=lambda path: path.stat().st_mtime)
+    planes, times = list(jax.profiler.ProfileData.from_file(str(newest)).planes), defaultdict(list)
+    on_devices = [plane for plane in planes if plane.name.startswith("/device:")]
+    for line in (line for plane in on_devices or planes for line in plane.lines):
+        for event in line.events:
+            # A GPU's kernel has the instruction's name, with no dots or dashes.
+            times[_plain(event.name)].append(event.duration_ns)
+    return times
+
+
+def _stages(program: str) -> dict[str, str]:
+    bodies, found = dict(_COMPUTATION.findall(program)), {}
+    for name, operation, rest in _INSTRUCTION.findall(program):
+        if operation not in CONTAINERS:
+            text = rest + "".join(bodies.get(x, "") for x in re.findall(r"calls=%([\w.\-]+)", rest))
+            votes = Counter(stage_of(x) or OTHER for x in re.findall(r'op_name="([^"]*)"', text))
+            found[_plain(name)] = max(votes, key=votes.__getitem__, default=OTHER)
+    return found
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "_", name)

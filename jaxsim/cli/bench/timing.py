@@ -1,0 +1,151 @@
+"""Times the whole step, with every output kept alive."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import PartitionSpec
+from jaxtyping import Array, Int, Num
+
+from jaxsim.cli.output import Result, maps_named
+from jaxsim.envs import TimeStep, VecEnv
+from jaxsim.training.devices import AXIS, SPLIT, WHOLE, Devices
+from jaxsim.world import State
+
+STEPS = 50
+REPEATS, PATIENCE = 9, 5.0  # runs, unless they take over so many seconds in all
+COPIES_HELD = 6  # of a batch's state and time step: the start, a run's, and its working space
+
+Carry = tuple[State, TimeStep]
+Counts = Int[Array, " steps"]
+
+
+def rollout(
+    batch: VecEnv, start: Carry, actions: Num[Array, "steps envs agents parts"]
+) -> tuple[Carry, tuple[Counts, Counts]]:
+    """Also counts the agents that act, and the vehicles that move.
+
+    Each time step is carried, so XLA can drop no part of it.
+    """
+
+    def step(now: Carry, action: Array) -> tuple[Carry, tuple[Array, Array]]:
+        agents, vehicles = (x.active.sum(dtype=jnp.int32) for x in (now[1], now[0].vehicles))
+        return jax.lax.optimization_barrier(batch.step(now[0], action)), (agents, vehicles)
+
+    return jax.lax.scan(step, start, actions)
+
+
+class Run:
+    """`STEPS` steps from a reset, with random actions, on devices that share the worlds evenly."""
+
+    def __init__(self, batch: VecEnv, seed: int = 0, devices: int | None = None) -> None:
+        most = Devices.first(devices).count
+        shared = Devices.first(max(n for n in range(1, most + 1) if batch.num_envs % n == 0))
+        reset_key, action_key = jax.random.split(jax.random.key(seed))
+        actions = jax.vmap(batch.sample_action)(jax.random.split(action_key, STEPS))
+        given = (
+            batch.replace(num_envs=batch.num_envs // shared.count),
+            batch.reset(reset_key),
+            actions,
+        )
+        specs = (WHOLE, SPLIT, PartitionSpec(None, AXIS))
+        self.batch, self.devices = batch, shared.count
+        self._own, self.start, self._actions = jax.block_until_ready(
+            jax.device_put(given, tuple(map(shared.sharding, specs)))
+        )
+        began = time.perf_counter()
+        program = jax.jit(shared.each(rollout, specs, SPLIT), donate_argnums=1)
+        self.compiled = program.lower(self._own, self.start, self._actions).compile()
+        self.compile_seconds = time.perf_counter() - began
+        self.agent_steps, self.vehicle_steps = (sum(x.tolist()) for x in self.prepared()()[1])
+
+    def prepared(self) -> Callable[[], Any]:
+        """One run, with its own copy of the start to use up."""
+        start = jax.block_until_ready(_copied(self.start))
+        return lambda: jax.block_until_ready(self.compiled(self._own, start, self._actions))
+
+
+def seconds_taken(prepared: Callable[[], Callable[[], Any]]) -> tuple[float, float]:
+    """The median time on the clock, and on the CPU over all threads."""
+    wall, cpu = list[float](), list[float]()
+    while len(wall) < REPEATS and sum(wall) < PATIENCE:
+        run = prepared()
+        began, spent = time.perf_counter(), time.process_time()
+        run()
+        wall.append(time.perf_counter() - began)
+        cpu.append(time.process_time() - spent)
+    return statistics.median(wall), statistics.median(cpu)
+
+
+def measure(run: Run) -> Result:
+    """`times_the_floor` compares a step with only copying the state and time step that it gives."""
+    env, (wall, cpu) = run.batch.env, seconds_taken(run.prepared)
+    on_cpu = jax.default_backend() == "cpu"
+    counts = {"agent_steps": run.agent_steps}
+    if env.num_traffic:
+        counts["vehicle_steps"] = run.vehicle_steps
+    result: Result = {
+        "map": maps_named(env.maps),
+        "envs": run.batch.num_envs,
+        "agents": env.num_agents,
+        "devices": run.devices,
+    }
+    for name, count in counts.items():
+        result[name] = count
+        result[f"{name}_per_second"] = count / wall
+        result[f"{name}_per_cpu_second"] = count / cpu if on_cpu else None
+    written, memory = _bytes(run.start), run.compiled.memory_analysis()
+    working = 0 if memory is None else memory.temp_size_in_bytes * run.devices
+    bandwidth = _copy_bandwidth(written)
+    return result | {
+        "compile_seconds": run.compile_seconds,
+        "bytes_per_world": written // run.batch.num_envs,
+        "working_bytes_per_world": working // run.batch.num_envs,
+        "copy_gigabytes_a_second": bandwidth / 1e9,
+        "times_the_floor": (cpu if on_cpu else wall * run.devices) / (STEPS * written / bandwidth),
+    }
+
+
+def fits(batch: VecEnv) -> bool:
+    stats = jax.devices()[0].memory_stats() or {}
+    if "bytes_limit" not in stats and not hasattr(os, "sysconf"):
+        return True
+    limit = stats.get("bytes_limit") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    key = jax.random.key(0)
+    start, action = (jax.eval_shape(x, key) for x in (batch.reset, batch.sample_action))
+    return bool(COPIES_HELD * _bytes(start) + 4 * STEPS * _bytes(action) < 0.7 * limit)
+
+
+def _bytes(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
+def _copy_bandwidth(size: int) -> float:
+    """Bytes a second for one core or device, on a block of the same size, so in the same cache."""
+    if jax.default_backend() == "cpu":
+        source, target = np.ones((2, size), np.uint8)
+        copies = max(1, min(1000, 2**27 // size))
+        return size * copies / seconds_taken(lambda: partial(_copy, source, target, copies))[0]
+    block = jnp.zeros(size // 4, jnp.int32)
+    return size * STEPS / seconds_taken(lambda: lambda: _rewritten(block).block_until_ready())[0]
+
+
+def _copy(source: np.ndarray, target: np.ndarray, times: int) -> None:
+    for _ in range(times):
+        np.copyto(target, source)
+
+
+@jax.jit
+def _rewritten(block: Array) -> Array:
+    return jax.lax.fori_loop(0, STEPS, lambda _, x: jax.lax.optimization_barrier(x + 1), block)
+
+
+@jax.jit
+def _copied(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)

@@ -1,0 +1,178 @@
+"""Who is around each driver."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import (
+    Flags,
+    Indices,
+    Values,
+    cos_sin,
+    cut,
+    materialise,
+    minimum,
+    take,
+    take_each,
+)
+from jaxsim.arrays.ordering import ordered
+from jaxsim.arrays.select import position_bits, ranked
+from jaxsim.road import moves
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic import lane_index, sight
+from jaxsim.traffic.following import Other
+from jaxsim.traffic.lane_index import LaneIndex, Rows, approaching
+from jaxsim.traffic.sight import Path
+from jaxsim.vehicles import Vehicles
+
+CLOSE = 18.0  # metres within which a bend can make the straight-line distance the one that counts
+
+Distances = Float[Array, "vehicles candidates"]
+
+
+class Beside(NamedTuple):
+    """The one other lane that matters to a vehicle now: it overlaps it, or is looking at it."""
+
+    lane: Indices
+    s: Values
+    side: Indices  # 1 left, -1 right
+    overlaps: Flags
+    for_route: Flags
+    asks: Flags  # for a gap, because its lane is running out
+
+
+class Around(NamedTuple):
+    leader: Other
+    intruder: Other  # ahead, and partly in our lane
+    asker: Other  # ahead, and asking to be let in
+    side_leader: Other
+    side_follower: Other
+
+
+class _Party(NamedTuple):
+    """One side of each pair: `[vehicles, 1]` for the driver, `[…, candidates]` for the others."""
+
+    row: Indices
+    active: Flags
+    lane: Indices  # -2 for none
+    s: Values
+    beside: Beside
+    path: Path
+
+
+Measure = Callable[[_Party, _Party], Distances]
+
+
+class _SideAhead(NamedTuple):
+    """The two lanes that follow the other lane, and the metres to the start of each."""
+
+    onward: Indices
+    rest: Values
+    beyond: Indices
+    further: Values
+
+
+def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: Indices) -> Around:
+    """`move` is the one on the other lane."""
+    count = len(vehicles.x)
+    lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), vehicles.lane, -2))
+    row = jnp.arange(count, dtype=jnp.int32)
+    everyone = _Party(row, vehicles.active, lane, vehicles.s, other, path)
+
+    onward = moves.branch(tables.lanes.successors, other.lane, move)
+    rest, turn = take(tables.lanes.length, other.lane) - other.s, take_each(tables.lanes, onward)
+    beyond = jnp.where(onward >= 0, turn.exit_lane, -1)
+    side = materialise(_SideAhead(onward, rest, beyond, rest + turn.length))
+    cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
+    speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
+
+    offered: dict[str, Rows] = {}
+    if count > lane_index.CROWD:
+        offered = _candidates(everyone, side, len(tables.lanes.length))
+    me, side = jax.tree.map(lambda field: field[:, None], (everyone, side))
+
+    def nearest(name: str, measure: Measure) -> Other:
+        rows = offered.get(name)
+        them = jax.tree.map(lambda x: x[None] if rows is None else cut(take(x, rows)), everyone)
+        best = materialise(minimum(ranked(measure(me, them), them.row, count)))
+        found, distance = best & position_bits(count), lax.bitcast_convert_type(best, jnp.float32)
+        found = jnp.where(distance < ENDLESS / 2, found, 0)
+        x, y, length = (take(x, found) for x in (vehicles.x, vehicles.y, vehicles.length))
+        if name == "leader":
+            direct = jnp.sqrt((x - vehicles.x) ** 2 + (y - vehicles.y) ** 2 + 1e-6)
+            distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct), distance)
+        distance = jnp.where(distance < ENDLESS / 2, distance, ENDLESS)
+        return materialise(
+            Other(found, distance - (vehicles.length + length) / 2, take(speed, found))
+        )
+
+    to_side: Measure = _to_side_of
+    from_them: Measure = _from_side_of
+    if not offered:  # one table serves three searches
+        table = materialise(_to_side_of(me, jax.tree.map(lambda field: field[None], everyone)))
+        to_side, from_them = (lambda me, them: table), (lambda me, them: table.T)
+    measures = (
+        _to_leader,
+        lambda me, them: jnp.where(them.beside.overlaps, to_side(me, them), ENDLESS),
+        lambda me, them: jnp.where(them.beside.asks, to_side(me, them), ENDLESS),
+        partial(_to_side_leader, side),
+        lambda me, them: jnp.where((x := _sharing(me, them)) < 0, -x, from_them(me, them)),
+    )
+    return Around(*map(nearest, Around._fields, measures))
+
+
+def _to_leader(me: _Party, them: _Party) -> Distances:
+    return jnp.where(me.row != them.row, sight.distance_to(me.path, them.lane, them.s), ENDLESS)
+
+
+def _to_side_of(one: _Party, other: _Party) -> Distances:
+    """Along one's path, to the other's place on its second lane."""
+    distance = sight.distance_to(one.path, other.beside.lane, other.beside.s)
+    return jnp.where((one.row != other.row) & one.active, distance, ENDLESS)
+
+
+def _from_side_of(me: _Party, them: _Party) -> Distances:
+    return _to_side_of(them, me)
+
+
+def _sharing(me: _Party, them: _Party) -> Distances:
+    """How far ahead one is that overlaps the same second lane."""
+    shared = them.beside.overlaps & (me.beside.lane == them.beside.lane) & (me.row != them.row)
+    return jnp.where(shared, them.beside.s - me.beside.s, ENDLESS)
+
+
+def _to_side_leader(side: _SideAhead, me: _Party, them: _Party) -> Distances:
+    distance = _sharing(me, them)
+    for lane, start in (side[2:], side[:2], (me.beside.lane, -me.beside.s)):
+        distance = jnp.where(lane == them.lane, start + them.s, distance)
+    return jnp.where(distance >= 0, distance, ENDLESS)
+
+
+def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> dict[str, Rows]:
+    other, path = everyone.beside, everyone.path
+    on_lanes = LaneIndex.of(everyone.lane, everyone.s, lanes, ordered(everyone.s))
+    by_s = ordered(other.s)
+    overlapping, asking = (
+        LaneIndex.of(jnp.where(flags, other.lane, -1), other.s, lanes, by_s)
+        for flags in (other.overlaps, other.asks)
+    )
+    alongside = on_lanes.around(other.lane, other.s, before=2, after=1)
+    sharing = overlapping.around(other.lane, other.s, before=1, after=2)
+    ahead = [alongside[:, 2:], sharing[:, 1:], *map(on_lanes.heads, (side.onward, side.beyond))]
+    behind = [
+        alongside[:, :2],
+        sharing[:, :1],
+        approaching(path, everyone.active, other.lane, lanes),
+    ]
+    return {
+        "leader": on_lanes.along(path),
+        "intruder": overlapping.along(path),
+        "asker": asking.along(path),
+        "side_leader": jnp.concatenate(ahead, axis=1),
+        "side_follower": jnp.concatenate(behind, axis=1),
+    }
