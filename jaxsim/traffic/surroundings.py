@@ -116,7 +116,7 @@ def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: 
     if not offered:  # one table serves three searches
         table = materialise(_to_side_of(me, jax.tree.map(lambda field: field[None], everyone)))
         to_side, from_them = (lambda me, them: table), (lambda me, them: table.T)
-    measures = (
+    measures: tuple[Measure, ...] = (
         _to_leader,
         lambda me, them: jnp.where(them.beside.overlaps, to_side(me, them), ENDLESS),
         lambda me, them: jnp.where(them.beside.asks, to_side(me, them), ENDLESS),
