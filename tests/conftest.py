@@ -4,6 +4,8 @@ import os
 import jax
 import pytest
 
+from jaxsim.arrays import fusion
+
 # Nearly all the suite's time is compiling, and on jax 0.10 these flags cut that to a third.
 if jax.__version_info__ < (0, 11):
     quick = (
@@ -30,7 +32,6 @@ LONGEST = [
     "traffic/test_autopilot",
     "envs/test_decisions",
     "cli/test_cli",
-    "adapters/test_brax",
     "envs/test_budgets",
     "envs/test_handover",
     "envs/test_crowds",
@@ -60,9 +61,6 @@ def _private_map_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["JAXSIM_CACHE_DIR"] = str(shared / "cache")
-    # Many tests, and the processes that they start, compile the same programs.
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = programs = str(shared / "programs")
-    jax.config.update("jax_compilation_cache_dir", programs)
 
 
 @pytest.fixture
@@ -70,3 +68,10 @@ def lax_promotion():
     """optax raises floats to integer powers, which strict promotion forbids."""
     with jax.numpy_dtype_promotion("standard"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_ballast(request, monkeypatch):
+    """With LLVM's optimiser off, the padding that it would delete is run, at great cost."""
+    if not request.node.get_closest_marker("as_shipped"):
+        monkeypatch.setattr(fusion, "WORTH_STEERING", 2**62)

@@ -15,7 +15,6 @@ HEAVY = {"scipy", "shapely", "matplotlib", "PIL", "orbax", "optax", "brax", "pyp
 
 def python(code, folder, **variables):
     command, environment = [sys.executable, "-c", code], os.environ | variables
-    del environment["JAX_COMPILATION_CACHE_DIR"]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 

@@ -8,6 +8,8 @@ import pytest
 from jaxsim.arrays import cut, fusion, materialise, minimum, rolled, take
 from jaxsim.arrays.ordering import ordered, spans
 
+pytestmark = pytest.mark.as_shipped
+
 RANDOM = np.random.default_rng(0)
 
 

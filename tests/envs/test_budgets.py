@@ -10,6 +10,8 @@ from jaxsim.cli.bench import WORLDS
 from jaxsim.cli.bench.timing import rollout
 from tests.support import KEY
 
+pytestmark = pytest.mark.as_shipped
+
 # Kernels, and bytes of working memory for each vehicle, about a tenth over what they take.
 BUDGETS = {
     "lane-follow": (300, 1800),

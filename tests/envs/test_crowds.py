@@ -14,6 +14,8 @@ from jaxsim.traffic import lane_index
 from jaxsim.world import Roles
 from tests.support import KEY, assert_trees_close
 
+pytestmark = pytest.mark.as_shipped
+
 
 @pytest.mark.parametrize("spread", [0.01, 30, 500], ids=["pile-up", "dense", "sparse"])
 def test_neighbours_are_those_of_all_pairs(spread, monkeypatch):

@@ -155,7 +155,7 @@ def test_tensorboard_gets_what_the_lines_hold(unbroken):
     assert (unbroken / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("hosts", [1, 2])
+@pytest.mark.parametrize("hosts", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_four_devices_learn_what_one_does(tmp_path, unbroken, hosts):
     train = ["-m", "jaxsim", "train", "small.toml", "--out", "run"]
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -16,7 +16,7 @@ from tests.support import KEY
 pytestmark = pytest.mark.usefixtures("lax_promotion")
 
 
-@pytest.mark.parametrize("space", ["discrete", "continuous"])
+@pytest.mark.parametrize("space", ["discrete", pytest.param("continuous", marks=pytest.mark.slow)])
 def test_ppo_learns_to_drive_the_loop(space):
     policy = training.train(
         training.load_recipe("quickstart", steps=600_000, env={"action": space})
@@ -34,6 +34,7 @@ def test_a_recurrent_policy_remembers_a_cue():
     assert training.evaluate(env, policy, episodes=100, seed=7)["mean_return"] > 0.95
 
 
+@pytest.mark.slow
 def test_a_policy_learns_to_select_an_entity_by_its_features():
     _, first, last, _ = learning.curve_ends(learning.selecting())
     assert first < 0.4 and last > 0.85
