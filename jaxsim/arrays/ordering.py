@@ -1,4 +1,4 @@
-"""Sorts by way of single integers, which XLA's CPU sorts twenty times faster than pairs."""
+"""Sorts by way of single integers, which XLA's CPU sorts far faster than pairs."""
 
 import jax.numpy as jnp
 from jax import lax
