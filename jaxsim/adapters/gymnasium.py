@@ -35,10 +35,8 @@ class _Worlds:
 
     def __init__(self, source: Any, overrides: Info, count: int, flat: bool) -> None:
         self.env = as_env(source, overrides)
-        self.batch, self.spaces = (
-            VecEnv(self.env, count, False),
-            first_agent.spaces_of(self.env, flat),
-        )
+        self.batch = VecEnv(self.env, count, False)
+        self.spaces = first_agent.spaces_of(self.env, flat)
         self.frames_a_second = 1 / (self.env.dt * self.env.decision_period)
         self._now: tuple[first_agent.Worlds, Report] | None = None
 

@@ -29,7 +29,8 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command, **defaults)
         return sub
 
-    shared = ("--map", "--demand", "--additional", "--tracks", "--set", "--seed", "--envs")
+    scenario = ("--map", "--demand", "--additional", "--tracks", "--set")
+    shared = (*scenario, "--seed", "--envs")
     scoring = (*shared, "--episodes", "--failures", "--seconds")
     replay = "write a replay of the first world to this .html, .gif or .mp4"
 
@@ -70,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--scenario", help="default: the policy's own, or else loop")
     evaluate.add_argument("--out", help=replay)
 
-    export = add("export", driving.export, *shared[:5])
+    export = add("export", driving.export, *scenario)
     export.add_argument("policy", help="a run folder, a policy file or its shipped name")
     export.add_argument("--scenario", help="default: the policy's own, or else loop")
     export.add_argument("--out", help="the .onnx file to write (default: beside the policy)")

@@ -11,6 +11,7 @@ from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.timestep import Outcome
 from jaxsim.errors import InputError
+from jaxsim.viz.scene import check_follow
 from jaxsim.world import State
 
 
@@ -32,11 +33,8 @@ class Rollout:
         follow: int | None = None,
         title: str = "",
     ) -> None:
-        self.env, self.follow, self.title = (
-            env.env if isinstance(env, VecEnv) else env,
-            follow,
-            title,
-        )
+        self.env = env.env if isinstance(env, VecEnv) else env
+        self.follow, self.title = follow, title
         if not isinstance(self.env, Env):
             raise InputError(f"a rollout needs its Env or VecEnv, not a {type(env).__name__}")
         self.states: Any = _stacked(states, to_show)
@@ -75,8 +73,7 @@ class Rollout:
             )
         if self.actions is not None:
             self.env.roster.checked(self.actions, shape)
-        if self.follow is not None and not 0 <= self.follow < roles.total:
-            raise InputError(f"there is no vehicle {self.follow} to follow")
+        check_follow(self.follow, self.states)
 
 
 def to_show(state: State) -> State:

@@ -37,14 +37,18 @@ def graph_of(road: RoadMap, map: int) -> LaneGraph:
     return road.graphs[map]
 
 
+def check_follow(follow: int | None, state: State) -> None:
+    if follow is not None and not 0 <= follow < state.roles.total:
+        raise InputError(f"there is no vehicle {follow} to follow")
+
+
 class Scene:
     """`follow` is a vehicle. While it is absent, the first agent on the road stands in for it."""
 
     def __init__(self, road: RoadMap, state: State, follow: int | None) -> None:
         if np.ndim(state.tick):
             raise InputError("this is a batch; take one world: jax.tree.map(lambda x: x[0], state)")
-        if follow is not None and not 0 <= follow < state.roles.total:
-            raise InputError(f"there is no vehicle {follow} to follow")
+        check_follow(follow, state)
         self._state: Any = jax.device_get(state.replace(key=None))
         self._graph = graph_of(road, int(state.map))
         present = self._state.vehicles.present
