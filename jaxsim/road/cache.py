@@ -2,10 +2,9 @@
 
 import contextlib
 import hashlib
+import io
 import os
-import tempfile
 import typing
-import zipfile
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -13,11 +12,14 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from jaxsim.errors import InputError
+from jaxsim.files import replacing
 from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import Tables
 
 Arrays = dict[str, np.ndarray]
 SIGNAL_TABLES = ("programs", "phases", "lights")
+SEAL_BYTES = 32  # an entry is its seal, and then an .npz file
 
 
 def cache_folder() -> Path:
@@ -59,45 +61,35 @@ def _tables(
 
     hints = typing.get_type_hints(Tables)
     kinds = {name: hints[name] for name in names}
-    columns = [f"{name}.{x}" for name, kind in kinds.items() for x in kind.__dataclass_fields__]
-    arrays = stored(f"{entry}-{source_version()}", columns, flat)
+    arrays = stored(entry, flat)
     return {
         name: kind(**{x: arrays[f"{name}.{x}"] for x in kind.__dataclass_fields__})
         for name, kind in kinds.items()
     }
 
 
-def stored(entry: str, names: list[str], build: Callable[[], Arrays]) -> Arrays:
-    """The named arrays from the cache's `entry`, or else from `build`, to be kept there."""
-    path = cache_folder() / f"{entry}.npz"
-    with (
-        contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-        path.open("rb") as file,
-        np.load(file, allow_pickle=False) as found,  # checks its CRCs
-    ):
-        return {name: found[name] for name in names}
-    arrays = build()
+def stored(entry: str, build: Callable[[], Arrays]) -> Arrays:
+    """The arrays of the cache's `entry`, or else those from `build`, to be kept there."""
+    path = cache_folder() / f"{entry}-{source_version()}"
     with contextlib.suppress(OSError):
-        _write(path, arrays)
+        seal, content = (found := path.read_bytes())[:SEAL_BYTES], found[SEAL_BYTES:]
+        if seal == _seal(path, content):
+            return dict(np.load(io.BytesIO(content), allow_pickle=False))
+    arrays: dict[str, typing.Any] = build()
+    np.savez(packed := io.BytesIO(), **arrays)
+    with contextlib.suppress(InputError), replacing(path) as draft:
+        draft.write_bytes(_seal(path, content := packed.getvalue()) + content)
     return arrays
 
 
 @cache
-def source_version(*more: str) -> str:
-    """A hash of the source that makes the tables, so that a change can never meet a stale copy.
-
-    A layer gives the further modules of `road` that make it.
-    """
-    package = Path(__file__).parent
-    names = ("tables", "comfort", "levels", "moves", "conflicts", *more)
-    sources = [package / f"{name}.py" for name in names]
-    sources += [package.parent / "maps" / "polyline.py", *sorted(package.glob("compiler/*.py"))]
+def source_version() -> str:
+    """A hash of the source that makes the tables, so that a change can never meet a stale copy."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("road/**/*.py"), *package.glob("maps/*.py")])
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
-def _write(path: Path, arrays: dict[str, typing.Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # others see all of it or none
-        draft = Path(scratch) / path.name
-        np.savez(draft, **arrays)
-        draft.replace(path)
+def _seal(path: Path, content: bytes) -> bytes:
+    """A zip's own checksums leave out its index, and cannot tell whose entry it is."""
+    return hashlib.sha256(path.name.encode() + content).digest()

@@ -112,6 +112,4 @@ def _painted(graph: LaneGraph, scale: float, links: int | None) -> cache.Arrays:
 
         return paint(graph, scale, links)
 
-    version = cache.source_version("ground", "painting", "markings")
-    entry = f"ground/{graph.digest()[:32]}-{scale!r}-{links}-{version}"
-    return cache.stored(entry, ["corner", "first_texel", "texels"], build)
+    return cache.stored(f"ground/{graph.digest()[:32]}-{scale!r}-{links}", build)
