@@ -5,11 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxsim.arrays import Flags, Indices, Values, cos_sin, cut, lowest, materialise, take
-from jaxsim.road import comfort, moves, paths
+from jaxsim.road import moves
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic.sight import Path
-from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.lane_following import RESPONSE_TIME
+from jaxsim.vehicles import Vehicles, lane_following
 from jaxsim.world import State, Style
 
 WAVER_PERIOD = 24.0  # seconds
@@ -77,15 +76,11 @@ def for_the_road(
 ) -> tuple[Values, Values]:
     """The acceleration for the curves and limits ahead, and the distance to where the path ends.
 
-    At the edge of the map it does not end, for a vehicle that `drives_off`.
+    At the edge of the map it does not end, for a vehicle that `drives_off`. Unlike the lane
+    controller's `comfortable_speed`, it reads the path that the plan has, and the driver's style.
     """
-    lead = jnp.maximum(vehicles.speed, 0) * RESPONSE_TIME
-    length = path[0].end - path[0].start
-    here, soon = (
-        take(tables.bins.curve_speed, paths.bin_at(tables, vehicles.lane, jnp.clip(s, 0, length)))
-        for s in (vehicles.s, vehicles.s + lead)
-    )
-    squared = cut(jnp.minimum(here, soon) ** 2)
+    lead, length = lane_following.response_distance(vehicles), path[0].end - path[0].start
+    squared = cut(lane_following.curve_speed(tables, vehicles.lane, vehicles.s, lead, length) ** 2)
     if len(path) > 1:
         lanes, starts = (
             jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start")
@@ -94,10 +89,11 @@ def for_the_road(
             (take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes))
         )
         entry = jnp.minimum(curve, limit * (style.speed_factor / style.cornering)[None])
-        reach = entry**2 + 2 * comfort.BRAKING * jnp.maximum(starts - lead[None], 0)
+        reach = lane_following.squared_speed_before(entry, starts - lead[None])
         squared = jnp.minimum(squared, lowest(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))
     allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
-    push = jnp.maximum((allowed - vehicles.speed) / max(RESPONSE_TIME, dt), -1.5 * style.braking)
+    push = (allowed - vehicles.speed) / max(lane_following.RESPONSE_TIME, dt)
+    push = jnp.maximum(push, -1.5 * style.braking)
     # The path's last lane may lead on, but nothing is known of what lies there.
     dead_end = path[-1].next < 0
     # A route may lead to a stub of road that is shorter than the car.

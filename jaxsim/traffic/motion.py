@@ -13,7 +13,6 @@ from jaxsim.arrays import (
     Values,
     cos_sin,
     cut,
-    into_frame,
     materialise,
     take,
     take_each,
@@ -26,7 +25,7 @@ from jaxsim.road.comfort import PIVOT
 from jaxsim.road.tables import Tables
 from jaxsim.traffic import sight
 from jaxsim.traffic.planning import Plan
-from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles import Vehicles, lane_following
 from jaxsim.world import Drivers
 
 AIM, AIM_TIME = 1.5, 0.3  # metres ahead, or seconds if that is more
@@ -108,7 +107,5 @@ def _slip(
     lane_cos, lane_sin = cos_sin(vehicles.lane_heading)
     x, y = x - offset * lane_sin - vehicles.x, y + offset * lane_cos - vehicles.y
     x, y, path_cos, path_sin = cut((x, y, segment.cos, segment.sin))
-    # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
-    onward = jnp.maximum(0.6 * aim - jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin), 0)
-    ahead, left = into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
+    ahead, left = lane_following.aim_point((x, y), (path_cos, path_sin), (cos, sin), aim)
     return cut(jnp.clip(left / jnp.maximum(ahead, 1e-3), -STEEPEST, STEEPEST))

@@ -1,19 +1,32 @@
-"""Steers along a lane, and picks a speed for the curves and limits ahead. One vehicle at a time."""
+"""Steers along a lane, and picks a speed for the curves and limits ahead."""
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Index, Scalar, cos_sin, into_frame, materialise, take, take_each
+from jaxsim.arrays import (
+    Index,
+    Indices,
+    Scalar,
+    Values,
+    cos_sin,
+    into_frame,
+    materialise,
+    take,
+    take_each,
+)
 from jaxsim.road import RoadMap, comfort, paths
-from jaxsim.road.tables import ENDLESS
+from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.vehicles.state import Vehicles, next_lanes
 
 LOOK_AHEAD_TIME = 0.6  # seconds
 LOOK_AHEAD = (3.6, 50.0)  # least and most metres; with less it turns into a sharp corner too late
 TYRE_LAG = 0.025  # seconds for each m/s; tyres answer later at speed, so it aims further ahead
 FOLLOWED = 24.0  # metres; an aim beyond this may lie on the straight line on from a short lane
+LEAST_GAINED = 0.6  # the part of the way to an aim point that must be progress
 RESPONSE_TIME = 0.5  # seconds in which a speed error would close at the first acceleration
 LANES_AHEAD = 4  # further on, the speed allows for every turn, not only the one on the path
 STOP_SHORT = 1.0  # metres from the bumper to a dead end
+
+Pair = tuple[Values, Values]
 
 
 def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
@@ -37,15 +50,42 @@ def steer_towards(
     x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
     x, y = x - offset * segment.sin - vehicle.x, y + offset * segment.cos - vehicle.y
     x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
-    cos, sin = cos_sin(vehicle.heading)
-    # Where junctions overlap, a path doubles back and the point lands beside the car. Move it on.
-    gained = jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin)
-    onward = jnp.maximum(0.6 * LOOK_AHEAD[0] - gained, 0)
-    ahead, left = into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
+    ahead, left = aim_point((x, y), (path_cos, path_sin), cos_sin(vehicle.heading), LOOK_AHEAD[0])
     ahead += vehicle.wheelbase / 2
     curvature = 2 * left / jnp.maximum(ahead**2 + left**2, 1e-6)
     turn_round = jnp.copysign(vehicle.max_steering, left)
     return jnp.where(ahead > 0, jnp.arctan(vehicle.wheelbase * curvature), turn_round)
+
+
+def aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -> Pair:
+    """How far ahead and to the left to aim, for a `point` that is `distance` metres along the path.
+
+    `point` is from the vehicle's centre, and `path` and `facing` are unit vectors. Where junctions
+    overlap, a path doubles back and the point lands beside the car, so it is moved on.
+    """
+    (x, y), (path_cos, path_sin), (cos, sin) = point, path, facing
+    gained = jnp.maximum(x * cos + y * sin, x * path_cos + y * path_sin)
+    onward = jnp.maximum(LEAST_GAINED * distance - gained, 0)
+    return into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
+
+
+def response_distance(vehicle: Vehicles) -> Values:
+    """Metres by which a driver looks further on, to make up for the lag of `speed_up`."""
+    return jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME
+
+
+def curve_speed(tables: Tables, lane: Indices, s: Values, lead: Values, length: Values) -> Values:
+    """What the bends of a lane of this `length` allow, both at `s` and `lead` metres on."""
+    here, soon = (
+        take(tables.bins.curve_speed, paths.bin_at(tables, lane, jnp.clip(at, 0, length)))
+        for at in (s, s + lead)
+    )
+    return jnp.minimum(here, soon)
+
+
+def squared_speed_before(entry: Values, metres: Values) -> Values:
+    """v² = u² + 2 b d: of the speed from which gentle braking comes down to `entry` in time."""
+    return entry**2 + 2 * comfort.BRAKING * jnp.maximum(metres, 0)
 
 
 def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
@@ -53,11 +93,8 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
     tables = road.tables
     next_lane = next_lanes(tables, vehicle)
     length = take(tables.lanes.length, lane)
-    lead = jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME  # makes up for the lag of `speed_up`
-    here, soon = (paths.bin_at(tables, lane, jnp.clip(at, 0, length)) for at in (s, s + lead))
-    squared = (
-        jnp.minimum(take(tables.bins.curve_speed, here), take(tables.bins.curve_speed, soon)) ** 2
-    )
+    lead = response_distance(vehicle)
+    squared = curve_speed(tables, lane, s, lead, length) ** 2
 
     distance = length - s - lead
     for hop in range(1, LANES_AHEAD + 1):
@@ -66,7 +103,7 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
         entry = row.safe_entry_speed if hop == LANES_AHEAD else row.entry_speed
         entry = jnp.where(lane >= 0, jnp.minimum(entry, row.speed_limit), 0)
         room = jnp.where(lane >= 0, distance, distance - vehicle.length / 2 - STOP_SHORT)
-        squared = jnp.minimum(squared, entry**2 + 2 * comfort.BRAKING * jnp.maximum(room, 0))
+        squared = jnp.minimum(squared, squared_speed_before(entry, room))
         squared, distance = materialise(
             (squared, jnp.where(lane >= 0, distance + row.length, ENDLESS))
         )
