@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxsim.arrays import (
     Flags,
+    Index,
     Indices,
     Values,
     cos_sin,
@@ -42,9 +43,8 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     for_route = (advice != 0) & (here.end < 200 + 10 * vehicles.speed) & ~drivers.gave_up
     asking_range = jnp.where(here.move & moves.BINDING > 0, 60 + 6 * vehicles.speed, 40)
 
-    # Traffic looks left and right on alternate ticks, so no two cars enter a lane from both sides.
     # The autopilot has no memory to hold a change by, so it only overtakes, and on one side.
-    turn = 1 - 2 * (state.tick & 1)
+    turn = _side_in_turn(state)
     side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(left >= 0, 1, -1), turn))
     cos, sin = cos_sin(vehicles.heading - vehicles.lane_heading)
     reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
@@ -76,6 +76,11 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
             asks=for_route & (here.end < asking_range) & (lane >= 0),
         )
     )
+
+
+def _side_in_turn(state: State) -> Index:
+    """Traffic looks left and right on alternate ticks, so no two enter a lane from both sides."""
+    return 1 - 2 * (state.tick & 1)
 
 
 def keeping_distance(style: Style, speed: Values, other: Beside, near: Around) -> Values:
@@ -144,7 +149,7 @@ def changes(
     by_choice = (gain > WORTH_IT) & has_room & (drivers.rest <= 0) & ~other.overlaps
     in_time = (here.end > 2 * speed + vehicles.length) | (here.move & moves.BINDING > 0) | under_way
     wanted = other.for_route & in_time | (by_choice | under_way) & leads_on
-    in_turn = is_agent | (other.side == 1 - 2 * (state.tick & 1))
+    in_turn = is_agent | (other.side == _side_in_turn(state))
     could = safe & in_turn & (other.lane >= 0) & (drivers.leaving < 0)
     return materialise(wanted & could), could
 

@@ -19,6 +19,10 @@ CROWD = 160  # vehicles; with fewer, it is quicker to compare every pair
 Rows = Int[Array, "vehicles candidates"]
 
 
+def is_worth_building(vehicles: int) -> bool:
+    return vehicles > CROWD
+
+
 class LaneIndex(NamedTuple):
     rows: Indices
     s: Values

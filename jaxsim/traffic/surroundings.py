@@ -54,6 +54,16 @@ class Around(NamedTuple):
     side_follower: Other
 
 
+class _Candidates(NamedTuple):
+    """Whom to measure for each field of `Around`. None is everyone."""
+
+    leader: Rows | None = None
+    intruder: Rows | None = None
+    asker: Rows | None = None
+    side_leader: Rows | None = None
+    side_follower: Rows | None = None
+
+
 class _Party(NamedTuple):
     """One side of each pair: `[vehicles, 1]` for the driver, `[…, candidates]` for the others."""
 
@@ -91,19 +101,18 @@ def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: 
     cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
     speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
 
-    offered: dict[str, Rows] = {}
-    if count > lane_index.CROWD:
+    indexed, offered = lane_index.is_worth_building(count), _Candidates()
+    if indexed:
         offered = _candidates(everyone, side, len(tables.lanes.length))
     me, side = jax.tree.map(lambda field: field[:, None], (everyone, side))
 
-    def nearest(name: str, measure: Measure) -> Other:
-        rows = offered.get(name)
+    def nearest(rows: Rows | None, measure: Measure, cuts_bends: bool = False) -> Other:
         them = jax.tree.map(lambda x: x[None] if rows is None else cut(take(x, rows)), everyone)
         best = materialise(minimum(ranked(measure(me, them), them.row, count)))
         found, distance = best & position_bits(count), lax.bitcast_convert_type(best, jnp.float32)
         found = jnp.where(distance < ENDLESS / 2, found, 0)
         x, y, length = (take(x, found) for x in (vehicles.x, vehicles.y, vehicles.length))
-        if name == "leader":
+        if cuts_bends:
             direct = jnp.sqrt((x - vehicles.x) ** 2 + (y - vehicles.y) ** 2 + 1e-6)
             distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct), distance)
         distance = jnp.where(distance < ENDLESS / 2, distance, ENDLESS)
@@ -113,17 +122,27 @@ def around(tables: Tables, vehicles: Vehicles, path: Path, other: Beside, move: 
 
     to_side: Measure = _to_side_of
     from_them: Measure = _from_side_of
-    if not offered:  # one table serves three searches
+    if not indexed:  # one table serves three searches
         table = materialise(_to_side_of(me, jax.tree.map(lambda field: field[None], everyone)))
         to_side, from_them = (lambda me, them: table), (lambda me, them: table.T)
-    measures: tuple[Measure, ...] = (
-        _to_leader,
-        lambda me, them: jnp.where(them.beside.overlaps, to_side(me, them), ENDLESS),
-        lambda me, them: jnp.where(them.beside.asks, to_side(me, them), ENDLESS),
-        partial(_to_side_leader, side),
-        lambda me, them: jnp.where((x := _sharing(me, them)) < 0, -x, from_them(me, them)),
+
+    def to_intruder(me: _Party, them: _Party) -> Distances:
+        return jnp.where(them.beside.overlaps, to_side(me, them), ENDLESS)
+
+    def to_asker(me: _Party, them: _Party) -> Distances:
+        return jnp.where(them.beside.asks, to_side(me, them), ENDLESS)
+
+    def to_side_follower(me: _Party, them: _Party) -> Distances:
+        ahead = _sharing(me, them)
+        return jnp.where(ahead < 0, -ahead, from_them(me, them))
+
+    return Around(
+        leader=nearest(offered.leader, _to_leader, cuts_bends=True),
+        intruder=nearest(offered.intruder, to_intruder),
+        asker=nearest(offered.asker, to_asker),
+        side_leader=nearest(offered.side_leader, partial(_to_side_leader, side)),
+        side_follower=nearest(offered.side_follower, to_side_follower),
     )
-    return Around(*map(nearest, Around._fields, measures))
 
 
 def _to_leader(me: _Party, them: _Party) -> Distances:
@@ -148,12 +167,13 @@ def _sharing(me: _Party, them: _Party) -> Distances:
 
 def _to_side_leader(side: _SideAhead, me: _Party, them: _Party) -> Distances:
     distance = _sharing(me, them)
-    for lane, start in (side[2:], side[:2], (me.beside.lane, -me.beside.s)):
+    ahead = [(side.beyond, side.further), (side.onward, side.rest), (me.beside.lane, -me.beside.s)]
+    for lane, start in ahead:
         distance = jnp.where(lane == them.lane, start + them.s, distance)
     return jnp.where(distance >= 0, distance, ENDLESS)
 
 
-def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> dict[str, Rows]:
+def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
     other, path = everyone.beside, everyone.path
     on_lanes = LaneIndex.of(everyone.lane, everyone.s, lanes, ordered(everyone.s))
     by_s = ordered(other.s)
@@ -169,10 +189,10 @@ def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> dict[str, Row
         sharing[:, :1],
         approaching(path, everyone.active, other.lane, lanes),
     ]
-    return {
-        "leader": on_lanes.along(path),
-        "intruder": overlapping.along(path),
-        "asker": asking.along(path),
-        "side_leader": jnp.concatenate(ahead, axis=1),
-        "side_follower": jnp.concatenate(behind, axis=1),
-    }
+    return _Candidates(
+        leader=on_lanes.along(path),
+        intruder=overlapping.along(path),
+        asker=asking.along(path),
+        side_leader=jnp.concatenate(ahead, axis=1),
+        side_follower=jnp.concatenate(behind, axis=1),
+    )
