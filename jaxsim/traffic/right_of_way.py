@@ -17,6 +17,7 @@ from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic import encounters
 from jaxsim.traffic.approach import MARGIN, NO_TICKET, Approach, approach
 from jaxsim.traffic.following import Other, braking_needed
+from jaxsim.traffic.precedence import NOT_YET
 from jaxsim.traffic.sight import Line
 from jaxsim.world import Drivers, State
 
@@ -125,7 +126,7 @@ def _claims(
         ticket = materialise(jnp.where(own.inside & (own.ticket == NO_TICKET), forced, own.ticket))
         holds = ticket < NO_TICKET
         coming &= ~own.halted
-        shown = jnp.where(holds | next_up, ticket, encounters.NOT_YET)
+        shown = jnp.where(holds | next_up, ticket, NOT_YET)
         arrival = jnp.where(coming | holds, own.arrival, ENDLESS)
         claims.append((own.passage, own.past_line, shown, arrival))
         tickets.append(ticket)
