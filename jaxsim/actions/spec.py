@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray
 
 from jaxsim.arrays import as_array
 from jaxsim.errors import InputError
+from jaxsim.vehicles.limits import clamp
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,7 @@ class ActionSpec:
             for x in (self.low, self.high, self.neutral, self._is_choice)
         )
         action = jnp.where(jnp.isnan(action), neutral, action)
-        # Not `clip`, which halves the gradient of an action that is exactly at its limit.
-        clipped = jnp.where(action < low, low, jnp.where(action > high, high, action))
+        clipped = clamp(action, low, high)
         if not self.branches:
             return clipped
         return jnp.where(is_choice & (jnp.floor(clipped) != action), neutral, clipped)

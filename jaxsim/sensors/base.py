@@ -32,6 +32,10 @@ class Feature:
         return not flat and np.dtype(self.dtype) in (np.uint8, np.bool_)
 
 
+def flags(shape: tuple[int, ...] = ()) -> Feature:
+    return Feature(shape, np.bool_, 0, 1)
+
+
 @runtime_checkable
 class Sensor(Protocol):
     """A sensor is part of the compiled program, so make it hashable: a frozen dataclass will do.

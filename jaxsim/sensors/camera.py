@@ -15,7 +15,8 @@ from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster
 from jaxsim.sensors.base import Feature
 from jaxsim.sensors.route_line import route_line
-from jaxsim.sensors.top_down import SMALLEST_BOX, TopDown, others_on_its_level
+from jaxsim.sensors.top_down import SMALLEST_BOX, TopDown
+from jaxsim.sensors.visibility import others_on_its_level
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 

@@ -8,7 +8,7 @@ from jaxtyping import Array
 from jaxsim.arrays import Index, take_each, wrap_angle
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.sensors.base import HALF_TURN, Feature
+from jaxsim.sensors.base import HALF_TURN, Feature, flags
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -19,7 +19,7 @@ class EgoSensor(Settings):
     entity: ClassVar[str] = "ego"
 
     def spec(self) -> dict[str, Feature]:
-        size, flag = Feature(low=0), Feature(dtype=np.bool_, low=0, high=1)
+        size, flag = Feature(low=0), flags()
         return {
             "speed": Feature(),
             "acceleration": Feature(),

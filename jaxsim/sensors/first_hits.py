@@ -18,7 +18,7 @@ from jaxsim.road.nearby import Outline
 from jaxsim.road.tables import ENDLESS
 from jaxsim.vehicles import Vehicles
 
-QUARTER_TURN, HALF_TURN = 1 << 30, np.int32(-(1 << 31))  # as bearings
+NORTH, WEST = 1 << 30, np.int32(-(1 << 31))  # as bearings
 END_ON = 2e-5  # radians; across an edge that looks thinner, rounding would decide the distance
 TINY = 1e-9
 
@@ -45,8 +45,8 @@ class _Edges(NamedTuple):
 
 def sighted(x: Values, y: Values) -> Sighted:
     x, y = materialise((x, y))
-    part = lax.stop_gradient(y / (abs(x) + abs(y) + TINY) * QUARTER_TURN).astype(jnp.int32)
-    return Sighted(x, y, materialise(jnp.where(x < 0, HALF_TURN - part, part)))
+    part = lax.stop_gradient(y / (abs(x) + abs(y) + TINY) * NORTH).astype(jnp.int32)
+    return Sighted(x, y, materialise(jnp.where(x < 0, WEST - part, part)))
 
 
 def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 from jaxtyping import Array
 
 from jaxsim.arrays import Index
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster
-from jaxsim.sensors.base import Feature
-from jaxsim.sensors.top_down import TopDown, others_on_its_level
+from jaxsim.sensors.base import Feature, flags
+from jaxsim.sensors.top_down import TopDown
+from jaxsim.sensors.visibility import others_on_its_level
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -20,7 +20,7 @@ class OccupancySensor(TopDown):
     """True where another vehicle or a pedestrian is, on the agent's level."""
 
     def spec(self) -> dict[str, Feature]:
-        return {"grid": Feature(self.size, np.bool_, 0, 1)}
+        return {"grid": flags(self.size)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         everyone, ego = jax.lax.stop_gradient((state.vehicles, ego))
@@ -33,7 +33,7 @@ class DrivableSensor(TopDown):
     """True on the surface that `on_road` tests."""
 
     def spec(self) -> dict[str, Feature]:
-        return {"grid": Feature(self.size, np.bool_, 0, 1)}
+        return {"grid": flags(self.size)}
 
     def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
         return dict([self._ground_layer(marked=False)])

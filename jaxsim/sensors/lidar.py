@@ -13,10 +13,10 @@ from pydantic import Field, PositiveInt, field_validator
 from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.road.levels import on_different_levels
 from jaxsim.road.nearby import Nearby, Outline
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, flags
 from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
+from jaxsim.sensors.visibility import others_on_its_level
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -58,7 +58,7 @@ class LidarSensor(Settings):
 
     def spec(self) -> dict[str, Feature]:
         distance = Feature((self.rays,), low=0, high=float(np.float32(self.range)))
-        flag = Feature((self.rays,), np.bool_, 0, 1)
+        flag = flags((self.rays,))
         return {"distance": distance} | dict.fromkeys(self.targets, flag)
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
@@ -76,8 +76,7 @@ class LidarSensor(Settings):
         fan = (ego.x, ego.y, sighted(*into_frame(ahead, left, cos, -sin)))
 
         everyone, wheeled = state.vehicles, state.roles.wheeled
-        seen = everyone.present & (jnp.arange(len(everyone.x), dtype=jnp.int32) != index)
-        seen &= ~on_different_levels(ego.deck, everyone.deck)
+        seen = others_on_its_level(everyone, index, ego)
         found = {
             "vehicle": to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
             "pedestrian": to_vehicles(*fan, *rows((everyone, seen), wheeled)),

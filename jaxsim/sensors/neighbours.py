@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Int
 from pydantic import Field, PositiveFloat
 
@@ -27,14 +26,14 @@ from jaxsim.arrays.select import LARGEST, position_bits, ranked
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
-from jaxsim.sensors.base import HALF_TURN, Feature
-from jaxsim.sensors.occlusion import in_sight
+from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.sensors.visibility import in_sight
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
 SEEN = ("x", "y", "heading", "speed", "length", "width")
-LOOK_AHEAD = 5.0  # seconds
+HORIZON = 5.0  # seconds ahead in which the nearest approach is sought
 NEAR = 6.0  # metres between centres, at which nearness is a half
 
 
@@ -57,7 +56,7 @@ class _Nearby(Settings):
             "length": Feature(shape, low=0),
             "width": Feature(shape, low=0),
             **(_approach_spec(shape) if self.approach else {}),
-            "valid": Feature(shape, np.bool_, 0, 1),
+            "valid": flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
@@ -142,7 +141,7 @@ def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
         **dict.fromkeys(("cos", "sin"), unit),
         **dict.fromkeys(("vx", "vy"), Feature(shape)),
         "nearness": share,
-        "meet_time": Feature(shape, low=0, high=LOOK_AHEAD),
+        "meet_time": Feature(shape, low=0, high=HORIZON),
         **dict.fromkeys(("meet_x", "meet_y"), Feature(shape)),
         "meet_nearness": share,
     }
@@ -156,7 +155,7 @@ def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -
 
     cos, sin = cos_sin(turn)
     vx, vy = materialise((speed * cos - own_speed, speed * sin))
-    time = jnp.clip(-(x * vx + y * vy) / jnp.maximum(vx * vx + vy * vy, 1e-6), 0, LOOK_AHEAD)
+    time = jnp.clip(-(x * vx + y * vy) / jnp.maximum(vx * vx + vy * vy, 1e-6), 0, HORIZON)
     meet_x, meet_y = materialise((x + vx * time, y + vy * time))
     now = {"cos": cos, "sin": sin, "vx": vx, "vy": vy, "nearness": nearness(x, y)}
     then = {"time": time, "x": meet_x, "y": meet_y, "nearness": nearness(meet_x, meet_y)}

@@ -4,13 +4,12 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from jaxsim.arrays import Index, cos_sin, into_frame, take
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, moves
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, flags
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -21,7 +20,7 @@ class RouteSensor(Settings):
     entity: ClassVar[str] = "goal"
 
     def spec(self) -> dict[str, Feature]:
-        flag = Feature(dtype=np.bool_, low=0, high=1)
+        flag = flags()
         return {
             "goal_x": Feature(),
             "goal_y": Feature(),

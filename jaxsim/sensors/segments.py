@@ -14,7 +14,7 @@ from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby
 from jaxsim.road.packed_pieces import DIRECTION, ROAD_EDGE, SPEED, STEPS, WIDTH, high_half, low_half
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, flags
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -49,7 +49,7 @@ class SegmentSensor(Settings):
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
             "kind": Feature(shape, np.int32, 0, ROAD_EDGE),
-            "valid": Feature(shape, np.bool_, 0, 1),
+            "valid": flags(shape),
         }
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 from pydantic import PositiveFloat
 
@@ -11,7 +10,7 @@ from jaxsim.arrays import Index
 from jaxsim.config import Settings
 from jaxsim.maps.rules import AMBER, RED
 from jaxsim.road import RoadMap
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, flags
 from jaxsim.traffic import sight, signals
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
@@ -26,8 +25,8 @@ class SignalSensor(Settings):
     range: PositiveFloat = 100.0
 
     def spec(self) -> dict[str, Feature]:
-        flags = dict.fromkeys((*LIGHTS, "valid"), Feature(dtype=np.bool_, low=0, high=1))
-        return {"distance": Feature(low=0, high=self.range)} | flags
+        lights = dict.fromkeys((*LIGHTS, "valid"), flags())
+        return {"distance": Feature(low=0, high=self.range)} | lights
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         if state.signals is None:

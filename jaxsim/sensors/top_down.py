@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt, field_validator
 
-from jaxsim.arrays import Flags, Index, cos_sin, into_frame
+from jaxsim.arrays import cos_sin, into_frame
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, ground
-from jaxsim.road.levels import on_different_levels
 from jaxsim.sensors.raster import Boxes
 from jaxsim.vehicles import Vehicles
 
@@ -54,8 +53,3 @@ class TopDown(Settings):
             for metres in (vehicles.length, vehicles.width)
         )
         return Boxes(*self._pixels(vehicles.x, vehicles.y, ego), -cos, -sin, length, width)
-
-
-def others_on_its_level(everyone: Vehicles, index: Index, ego: Vehicles) -> Flags:
-    others = jnp.arange(len(everyone.x), dtype=jnp.int32) != index
-    return others & everyone.present & ~on_different_levels(ego.deck, everyone.deck)

@@ -3,14 +3,13 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 from pydantic import PositiveFloat, PositiveInt
 
 from jaxsim.arrays import Index, cos_sin, into_frame, wrap_angle
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, paths
-from jaxsim.sensors.base import HALF_TURN, Feature
+from jaxsim.sensors.base import HALF_TURN, Feature, flags
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import next_lanes
 from jaxsim.world import State
@@ -32,7 +31,7 @@ class WaypointSensor(Settings):
             "heading": Feature(shape, low=-HALF_TURN, high=HALF_TURN),
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
-            "valid": Feature(shape, np.bool_, 0, 1),
+            "valid": flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:

@@ -44,10 +44,7 @@ class Canvas:
     def label(self, text: str, colour: Colour, bar_metres: float = 0.0) -> None:
         """Text in the bottom left corner, under a scale bar if it has a length."""
         left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
-        halo: Any = {
-            "stroke_width": OVERSAMPLING,
-            "stroke_fill": "white",
-        }  # to be read on a road too
+        halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
         self._draw.text((left, bottom), text, colour, _font(), anchor="lb", **halo)
         if bar_metres:
             right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
