@@ -31,7 +31,8 @@ def write_gif(rollouts: Sequence[Rollout], path: Path) -> None:
 def write_mp4(rollouts: Sequence[Rollout], path: Path) -> None:
     av = video_library()
     rate = 1 / Fraction(rollouts[0].states.decision_time).limit_denominator(1000)
-    with av.open(str(path), "w") as file:
+    # FFmpeg reads what comes before a colon in a relative name as a protocol.
+    with av.open(str(path.absolute()), "w") as file:
         stream = file.add_stream("h264", rate=rate, options={"preset": "veryfast", "crf": "20"})
         stream.width, stream.height, stream.pix_fmt = *FRAME_SIZE, "yuv420p"
         written, clock = 0, 0.0

@@ -80,3 +80,10 @@ def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
         with pytest.raises(jaxsim.InputError, match=cause):
             mistake()
     assert path.read_text() == "kept" and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_mp4_may_have_a_time_of_day_in_its_name(rollout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    viz.save_replay(viz.Rollout(rollout.env, [rollout.state(0)] * 2), "12:30.MP4")
+    with av.open(str(tmp_path / "12:30.MP4")) as clip:
+        assert len(list(clip.decode(video=0))) == 2
