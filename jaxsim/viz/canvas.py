@@ -45,7 +45,8 @@ class Canvas:
         """Text in the bottom left corner, under a scale bar if it has a length."""
         left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
         halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
-        self._draw.text((left, bottom), text, colour, _font(), anchor="lb", **halo)
+        one_line = " ".join(text.splitlines())
+        self._draw.text((left, bottom), one_line, colour, _font(), anchor="lb", **halo)
         if bar_metres:
             right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
             self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
@@ -60,4 +61,7 @@ class Canvas:
 
 @cache
 def _font() -> Any:
-    return ImageFont.load_default(14 * OVERSAMPLING)
+    """Pillow's own has no accented letters."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13 * OVERSAMPLING)

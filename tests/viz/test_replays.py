@@ -87,3 +87,11 @@ def test_an_mp4_may_have_a_time_of_day_in_its_name(rollout, tmp_path, monkeypatc
     viz.save_replay(viz.Rollout(rollout.env, [rollout.state(0)] * 2), "12:30.MP4")
     with av.open(str(tmp_path / "12:30.MP4")) as clip:
         assert len(list(clip.decode(video=0))) == 2
+
+
+def test_a_frames_title_keeps_its_accents_and_is_one_line(rollout):
+    def frame(title):
+        return viz.render(rollout.env.road, rollout.state(0), title=title).tobytes()
+
+    assert len({frame(letter) for letter in "eéüß"}) == 4
+    assert frame("two\nlines") == frame("two lines")
