@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsim.arrays import as_array
 from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.timestep import Outcome
@@ -41,7 +42,7 @@ class Rollout:
         if not isinstance(self.states, State) or self.states.tick.ndim not in (1, 2):
             raise InputError("a rollout needs states that are stacked over time, or a list of them")
         self.steps: Any = _stacked(steps, outcome_of)
-        self.actions: ByGroup = _stacked(actions, lambda x: x)
+        self.actions: ByGroup = _stacked(actions, _as_arrays)
         self._check_shapes()
         if self.states.tick.ndim == 2:
             if not 0 <= world < (worlds := self.states.tick.shape[1]):
@@ -87,6 +88,15 @@ def outcome_of(ts: Outcome) -> Outcome:
     if not isinstance(ts, Outcome):
         raise InputError(f"a rollout's steps are time steps, not a {type(ts).__name__}")
     return Outcome(**{x.name: getattr(ts, x.name) for x in dataclasses.fields(Outcome)})
+
+
+def _as_arrays(action: ByGroup) -> ByGroup:
+    """As `step` does, it takes nested lists."""
+    return jax.tree.map(
+        lambda x: x if isinstance(x, np.ndarray) else as_array("an action", x),
+        action,
+        is_leaf=lambda x: isinstance(x, list | tuple),
+    )
 
 
 def _stacked(given: Any, trimmed: Any) -> Any:

@@ -95,3 +95,9 @@ def test_a_frames_title_keeps_its_accents_and_is_one_line(rollout):
 
     assert len({frame(letter) for letter in "eéüß"}) == 4
     assert frame("two\nlines") == frame("two lines")
+
+
+def test_actions_may_be_the_nested_lists_that_step_takes(rollout):
+    actions = [[[1, 2]], [[3, 4]]]
+    made = viz.Rollout(rollout.env, [rollout.state(0), rollout.state(1)], actions=actions)
+    assert made.actions.tolist() == actions
