@@ -86,12 +86,14 @@ class ActionSpec:
         )
         spread = low + (jnp.clip(unit, -1, 1) + 1) / 2 * (high + is_choice - low)
         chosen = jnp.minimum(jnp.floor(spread), high)
-        return jnp.where(is_choice > 0, chosen, spread).astype(self.dtype)
+        action = jnp.where(is_choice > 0, chosen, spread)
+        # As an integer, NaN would be choice 0, which is not the neutral one.
+        return (action if self.floats else jnp.nan_to_num(action, nan=-1)).astype(self.dtype)
 
     def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
         """`action` as an array, if it has the right shape and type."""
-        if isinstance(action, np.ndarray) and action.dtype == np.int64:
-            action = action.clip(*_INT32)  # JAX would wrap it round, into range
+        if isinstance(action, np.ndarray) and action.dtype in (np.int64, np.uint64):
+            action = action.astype(np.int64).clip(*_INT32)  # JAX would wrap it round, into range
         action = (
             action if isinstance(action, jax.Array | np.ndarray) else as_array("an action", action)
         )

@@ -107,6 +107,7 @@ def test_braking_at_rest_is_masked(envs):
         ("continuous", [np.inf, -1e30], [1.0, -1.0]),
         ("discrete", [7, -1], [3, 6]),
         ("discrete", [2**32, 2**32 + 1], [3, 6]),
+        ("discrete", np.uint64([2**32, 2**32 + 1]), [3, 6]),
         ("lane", [99, 99], [KEEP, HOLD]),
     ],
 )
@@ -144,3 +145,8 @@ def test_a_change_that_runs_into_a_junction_keeps_to_one_connection():
     for lanes in states.vehicles.lane[..., 0].T:
         # It may be on the old lane's successor for the one step on which it enters.
         assert len(set(lanes[in_junction[lanes]][1:])) == 1
+
+
+def test_nan_from_a_trainer_of_floats_is_the_neutral_choice():
+    spec = direct.DiscreteActions().spec
+    assert spec.from_unit(np.float32([[np.nan, 1], [0, np.nan]])).tolist() == [[-1, 12], [3, -1]]
