@@ -13,6 +13,7 @@ from jaxsim.arrays import as_array, cut, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
+WIDEST_UNROLLED = 256  # choices; the time to compile a draw by columns grows with their number
 
 
 @jax.tree_util.register_pytree_node_class
@@ -44,23 +45,13 @@ class MultiCategorical:
         """Compares one uniform number for each branch against the cumulative sum."""
         shape = (len(self.branches), *self.logits.shape[:-1])
         uniforms = cut(jax.random.uniform(key, shape, self.logits.dtype))
-        most, choices = jnp.finfo(self.logits.dtype).max, []
-        spans = pairwise(accumulate(self.branches, initial=0))
+        choices, spans = [], pairwise(accumulate(self.branches, initial=0))
         for uniform, (start, end) in zip(uniforms, spans, strict=True):
-            # Column by column, so that each branch is one pass that vectorises over the batch.
-            columns = [self.logits[..., column] for column in range(start, end)]
-            highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
-            highest = cut(jnp.clip(highest, -most, most))
-            weights = [jnp.exp(jnp.minimum(x, most) - highest) for x in columns]
-            sums = list(accumulate(weights))
-            threshold = uniform * sums[-1]
-            # The last possible choice that starts below the threshold. However the sums round, and
-            # even if they are NaN, it cannot be a masked one.
-            choice = jnp.zeros(shape[1:], jnp.int32)
-            for index in range(1, len(weights)):
-                reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
-                choice = jnp.where(reached, index, choice)
-            choices.append(cut(choice))
+            if end - start > WIDEST_UNROLLED:
+                choices.append(_drawn_at_once(self.logits[..., start:end], uniform))
+            else:
+                columns = [self.logits[..., column] for column in range(start, end)]
+                choices.append(_drawn_by_columns(columns, uniform))
         return jnp.stack(choices, axis=-1)
 
     def mode(self) -> Int[Array, "*batch branches"]:
@@ -100,6 +91,33 @@ class MultiCategorical:
         dist = object.__new__(cls)
         dist.branches, (dist.logits,) = branches, leaves
         return dist
+
+
+def _drawn_by_columns(
+    columns: list[Float[Array, "*batch"]], uniform: Float[Array, "*batch"]
+) -> Int[Array, "*batch"]:
+    """The last possible choice that starts below the threshold. However the sums round, and even
+    if they are NaN, it cannot be a masked one. It is one pass, which vectorises over the batch.
+    """
+    most = jnp.finfo(uniform.dtype).max
+    highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
+    highest = cut(jnp.clip(highest, -most, most))
+    weights = [jnp.exp(jnp.minimum(x, most) - highest) for x in columns]
+    sums = list(accumulate(weights))
+    threshold = uniform * sums[-1]
+    choice = jnp.zeros(uniform.shape, jnp.int32)
+    for index in range(1, len(weights)):
+        reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
+        choice = jnp.where(reached, index, choice)
+    return cut(choice)
+
+
+def _drawn_at_once(logits: Logits, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
+    """By the same rule as `_drawn_by_columns`."""
+    weights = jnp.exp(_below_highest(jnp.moveaxis(logits, -1, 0)))
+    sums = jnp.cumsum(weights, axis=0)
+    reached = ~(sums[:-1] > (uniform * sums[-1])[None]) & (weights[1:] != 0)
+    return jnp.where(reached, jax.lax.broadcasted_iota(jnp.int32, reached.shape, 0) + 1, 0).max(0)
 
 
 def _joined(mask: Any, branches: tuple[int, ...]) -> Any:

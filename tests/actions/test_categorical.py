@@ -100,3 +100,14 @@ def test_shapes_are_checked():
 def test_a_nan_logit_draws_nothing_masked_and_shows_in_log_prob():
     dist = MultiCategorical(jnp.array([0, jnp.nan, 0, 0]), (4,), np.array([0, 1, 1, 0], bool))
     assert dist.sample(KEY)[0] in (1, 2) and np.isnan(dist.log_prob(jnp.array([2])))
+
+
+def test_a_wide_branch_draws_as_a_narrow_one_does_in_as_few_operations():
+    def drawn(logits):
+        return MultiCategorical(logits, logits.shape[-1:]).sample(KEY)
+
+    narrow = np.float32(np.random.default_rng(0).normal(size=(500, 4)))
+    narrow[::3, 0], narrow[::5, 1], narrow[::7, 2] = -np.inf, -np.inf, np.nan
+    wide = np.pad(narrow, [(0, 0), (0, 2000)], constant_values=-np.inf)
+    np.testing.assert_array_equal(jax.jit(drawn)(wide), jax.jit(drawn)(narrow))
+    assert len(jax.make_jaxpr(drawn)(wide).eqns) < 100
