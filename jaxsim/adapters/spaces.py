@@ -105,6 +105,8 @@ class Spaces:
         for key in self._features:
             name = VECTOR if self.flat and key not in images else key.replace(".", "_")
             layout.setdefault(name, []).append(key)
+            if len(layout[name]) > 1 and not (self.flat and name == VECTOR):
+                raise InputError(f"{' and '.join(layout[name])} would both be {name}; rename one")
         return layout
 
     @property
@@ -113,7 +115,9 @@ class Spaces:
 
 
 def _box(feature: Feature) -> spaces.Box:
-    dtype: Any = np.dtype(np.int8 if np.dtype(feature.dtype) == bool else feature.dtype).type
+    narrow = {"b": np.int8, "f": np.float32, "i": np.int32, "u": np.uint32}
+    own = np.dtype(feature.dtype)
+    dtype: Any = narrow[own.kind] if own.kind in "bf" or own.itemsize > 4 else own.type
     ends = (-WIDEST, WIDEST) if dtype == np.float32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     low, high = (dtype(np.clip(float(x), *ends)) for x in (feature.low, feature.high))
     return spaces.Box(low, high, feature.shape or (1,), dtype)

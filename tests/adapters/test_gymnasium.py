@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from dataclasses import dataclass
 
 import gymnasium
 import jax
@@ -12,6 +13,7 @@ import jaxsim
 from jaxsim import config
 from jaxsim.adapters.gymnasium import GymEnv
 from jaxsim.adapters.spaces import Spaces
+from jaxsim.sensors import Feature
 from jaxsim.viz import scene
 
 LOOP = "jaxsim.adapters.gymnasium:jaxsim/loop-v0"
@@ -126,6 +128,27 @@ def test_images_stay_images(flat):
     }
     assert space["camera_image"] == gymnasium.spaces.Box(0, 255, (16, 16, 3), np.uint8)
     assert space["vector"].shape == (12,) if flat else len(space) == 13
+
+
+@dataclass(frozen=True)
+class Gauge:
+    dtype: type
+
+    def spec(self):
+        return {"offset": Feature(dtype=self.dtype)}
+
+    def observe(self, road, state, index, ego):
+        return {"offset": ego.offset}
+
+
+def test_a_users_feature_of_any_type_has_a_space_and_a_name_of_its_own():
+    kinds = {"half": np.float16, "double": float, "long": int, "byte": np.uint8}
+    sensors = {name: Gauge(dtype) for name, dtype in kinds.items()}
+    space = GymEnv("loop", flat=False, sensors=sensors).observation_space
+    found = [space[f"{name}_offset"].dtype for name in kinds]
+    assert found == [np.float32, np.float32, np.int32, np.uint8]
+    with pytest.raises(jaxsim.InputError, match="would both be ego_lane_offset"):
+        GymEnv("loop", flat=False, sensors={"ego_lane": Gauge(float)})
 
 
 def test_mistakes_are_named():
