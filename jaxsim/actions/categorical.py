@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import as_array, cut, materialise
+from jaxsim.actions.spec import checked_branches
+from jaxsim.arrays import as_array, checked_key, cut, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
@@ -31,9 +32,10 @@ class MultiCategorical:
         branches: Sequence[int],
         mask: Bool[Array, "*#batch choices"] | Mapping[str, Array] | None = None,
     ) -> None:
-        self.branches = tuple(int(count) for count in branches)
-        logits = jnp.asarray(logits)
-        if min(self.branches, default=0) < 1 or logits.shape[-1:] != (sum(self.branches),):
+        self.branches, logits = checked_branches(branches), as_array("the logits", logits)
+        if jnp.iscomplexobj(logits):
+            raise InputError(f"the logits must be real numbers, not {logits.dtype}")
+        if not self.branches or logits.shape[-1:] != (sum(self.branches),):
             raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
         logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
         if mask is not None:
@@ -44,7 +46,7 @@ class MultiCategorical:
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
         """Compares one uniform number for each branch against the cumulative sum."""
         shape = (len(self.branches), *self.logits.shape[:-1])
-        uniforms = cut(jax.random.uniform(key, shape, self.logits.dtype))
+        uniforms = cut(jax.random.uniform(checked_key(key), shape, self.logits.dtype))
         choices, spans = [], pairwise(accumulate(self.branches, initial=0))
         for uniform, (start, end) in zip(uniforms, spans, strict=True):
             if end - start > WIDEST_UNROLLED:
@@ -60,9 +62,12 @@ class MultiCategorical:
 
     def log_prob(self, action: Int[Array, "*batch branches"]) -> Float[Array, "*batch"]:
         """Summed over the branches; -inf for a choice that is masked or out of range."""
-        action = jnp.asarray(action)
-        if action.shape[-1:] != (len(self.branches),):
-            raise InputError(f"an action of shape {action.shape} does not fit {self.branches}")
+        action, batch = as_array("an action", action, jnp.int32), self.logits.shape[:-1]
+        sizes = zip(action.shape[-2::-1], batch[::-1], strict=False)
+        broadcasts = all(ours == theirs or 1 in (ours, theirs) for ours, theirs in sizes)
+        if action.shape[-1:] != (len(self.branches),) or not broadcasts:
+            wanted = (*batch, len(self.branches))
+            raise InputError(f"an action of shape {action.shape} does not fit {wanted}")
         parts = []
         for branch, logits in enumerate(self._branches()):
             log_p, allowed = (jnp.moveaxis(x, 0, -1) for x in _log_softmax(logits))

@@ -3,7 +3,7 @@
 Each actor's place is one branch of a plain `ActionSpec`, so `MultiCategorical` samples any head.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +25,7 @@ from jaxsim.actions.entity_heads import (
     Select,
     Which,
 )
-from jaxsim.actions.spec import ActionSpec
+from jaxsim.actions.spec import ActionSpec, check_choices
 from jaxsim.arrays import EntitySpec, as_array, take
 from jaxsim.errors import InputError, unknown_name
 
@@ -69,7 +69,10 @@ class Translation:
     @staticmethod
     def of(space: EntityActions, types: Mapping[str, EntitySpec]) -> "Translation":
         layouts: list[_Layout] = []
-        for name, head in space.heads(types).items():
+        heads = space.heads(types)
+        if not isinstance(heads, Mapping) or not all(isinstance(name, str) for name in heads):
+            raise InputError(f"{type(space).__name__}.heads must give a dict from names to heads")
+        for name, head in heads.items():
             try:
                 first = layouts[-1].columns.stop if layouts else 0
                 layouts.append(_laid_out(name, head, first, types))
@@ -172,10 +175,8 @@ class Translation:
 def _laid_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]) -> _Layout:
     if not isinstance(head, Global | Categorical | Select):
         raise InputError(f"it must be a Global, a Categorical or a Select, not {head!r:.60}")
-    if not isinstance(head, Select) and (
-        isinstance(head.labels, str) or not 0 < len(set(head.labels)) == len(head.labels)
-    ):
-        raise InputError(f"its labels must be a list with no repeats, not {head.labels!r}")
+    if not isinstance(head, Select):
+        _check_labels(head.labels)
 
     def places(which: Which) -> tuple[Place, ...]:
         named = {kind for kind, _ in _items(which, types)}
@@ -184,9 +185,19 @@ def _laid_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]
         return tuple((k, n) for k, spec in types.items() if k in named for n in range(spec.count))
 
     actors = () if isinstance(head, Global) else places(head.actors)
-    return _Layout(
-        name, head, first, actors, places(head.among) if isinstance(head, Select) else ()
-    )
+    among = places(head.among) if isinstance(head, Select) else ()
+    layout = _Layout(name, head, first, actors, among)
+    check_choices(len(layout.columns) * len(layout.labels))
+    return layout
+
+
+def _check_labels(labels: Any) -> None:
+    listed = isinstance(labels, Collection) and not isinstance(labels, str)
+    if listed:
+        check_choices(len(labels))
+        listed = all(isinstance(label, Hashable) for label in labels)
+    if not listed or not 0 < len(set(labels)) == len(labels):
+        raise InputError(f"its labels must be a list of names with no repeats, not {labels!r:.60}")
 
 
 def _check_allowed(layout: _Layout, now: Any) -> None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace, is_allowed
 from jaxsim.actions.spec import ActionSpec
@@ -109,7 +109,7 @@ class LaneActions(LaneController):
 class LaneSpeedActions(Settings, LaneController):
     """(keep, left, right), and a target speed in m/s."""
 
-    max_speed: PositiveFloat = 50.0
+    max_speed: float = Field(default=50.0, gt=0, le=1000)
 
     @property
     def spec(self) -> ActionSpec:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
-from pydantic import NonNegativeFloat
+from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.spec import ActionSpec
@@ -19,8 +19,8 @@ from jaxsim.vehicles.single_track import GRAVITY
 class PedalActions(Settings, ActionSpace):
     """Each pedal runs from 0 to 1. With neither, the vehicle coasts to rest. It has no reverse."""
 
-    rolling_resistance: NonNegativeFloat = 0.012  # of the weight
-    drag: NonNegativeFloat = 2.6e-4  # m/s² for each (m/s)²: ρ C A / 2m
+    rolling_resistance: float = Field(default=0.012, ge=0, le=1)  # of the weight
+    drag: float = Field(default=2.6e-4, ge=0, le=1)  # m/s² for each (m/s)²: ρ C A / 2m
 
     @property
     def spec(self) -> ActionSpec:

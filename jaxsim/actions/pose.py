@@ -1,10 +1,10 @@
 """Name a pose to be at; a controller drives there."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import jax.numpy as jnp
 from flax import struct
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.spec import ActionSpec
@@ -15,6 +15,7 @@ from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, aiming
 
 FURTHEST = 1e6  # metres from the origin
+Reach = Annotated[float, Field(gt=0, le=FURTHEST)]
 
 
 class Anchor(struct.PyTreeNode):
@@ -48,7 +49,7 @@ class PoseActions(Settings, ActionSpace):
 
     relative: bool = False  # in the vehicle's frame at the decision, not the map's
     horizon: float = Field(default=1.0, ge=0.5, le=60)
-    reach: PositiveFloat = 100.0  # the limit of a relative x and y
+    reach: Reach = 100.0  # the limit of a relative x and y
 
     @property
     def spec(self) -> ActionSpec:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.direct import acceleration_of, fractions_of
@@ -43,8 +43,8 @@ class SteeringRateActions(ActionSpace):
 class JerkActions(Settings, ActionSpace):
     """The rates of change of the acceleration ahead and to the left, from -1 to 1 of their most."""
 
-    max_jerk: PositiveFloat = 10.0  # m/s³
-    max_lateral_jerk: PositiveFloat = 10.0
+    max_jerk: float = Field(default=10.0, gt=0, le=10_000)  # m/s³
+    max_lateral_jerk: float = Field(default=10.0, gt=0, le=10_000)
 
     @property
     def spec(self) -> ActionSpec:

@@ -1,16 +1,46 @@
 """The shape of an action."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Num, PRNGKeyArray
+from pydantic import Field, NonNegativeInt
 
-from jaxsim.arrays import as_array
+from jaxsim.arrays import as_array, checked_key
+from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.vehicles.limits import clamp
+
+MOST_CHOICES = 1 << 20  # in all the branches of an action together
+Limit = Annotated[float, Field(ge=-1e30, le=1e30)]  # so that a range fits a float32
+_INT32 = (np.iinfo(np.int32).min, np.iinfo(np.int32).max)
+
+
+class _Fields(Settings):
+    """The types of the arguments. Lists become tuples, so that a spec is hashable."""
+
+    names: tuple[str, ...] = ()
+    branches: tuple[int, ...] = ()
+    limits: tuple[tuple[Limit, Limit], ...] = ()
+    labels: tuple[tuple[Hashable, ...], ...] = ()
+    batch: tuple[NonNegativeInt, ...] = ()
+
+
+def checked_branches(given: Any) -> tuple[int, ...]:
+    branches = _Fields(branches=given).branches
+    if min(branches, default=1) < 1:
+        raise InputError(f"each branch needs at least one choice, not {branches}")
+    check_choices(sum(branches))
+    return branches
+
+
+def check_choices(count: int) -> None:
+    if count > MOST_CHOICES:
+        raise InputError(f"an action has up to {MOST_CHOICES:,} choices in all, not {count:,}")
 
 
 @dataclass(frozen=True)
@@ -26,19 +56,20 @@ class ActionSpec:
     labels: tuple[tuple[str, ...], ...] = field(default=(), compare=False)  # of each choice
 
     def __post_init__(self) -> None:
+        typed = _Fields(names=self.names, limits=self.limits, labels=self.labels)
+        for name in ("names", "limits", "labels"):
+            object.__setattr__(self, name, getattr(typed, name))
+        object.__setattr__(self, "branches", checked_branches(self.branches))
         if len(set(self.names)) < max(1, len(self.names), len(self.branches)):
             raise InputError(f"an action needs a name of its own for each part, not {self.names}")
-        if min(self.branches, default=1) < 1:
-            raise InputError(f"each branch needs at least one choice, not {self.branches}")
         if self.limits and (
-            len(self.limits) != self.floats
-            or not all(-np.inf < low < high < np.inf for low, high in self.limits)
+            len(self.limits) != self.floats or not all(low < high for low, high in self.limits)
         ):
             raise InputError(
                 f"the action's {self.floats} floats each need a finite (low, high), "
                 f"not {self.limits}"
             )
-        if self.labels and tuple(map(len, self.labels)) != tuple(self.branches):
+        if self.labels and tuple(map(len, self.labels)) != self.branches:
             raise InputError(f"the labels {self.labels} do not fit the branches {self.branches}")
 
     @property
@@ -69,7 +100,7 @@ class ActionSpec:
         return np.where(self._is_choice, -1, np.clip(0, self.low, self.high)).astype(self.dtype)
 
     def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
-        shape = batch + self.shape
+        key, shape = checked_key(key), _Fields(batch=batch).batch + self.shape
         low, high, is_choice = (
             np.broadcast_to(x, shape) for x in (self.low, self.high, self._is_choice)
         )
@@ -80,6 +111,9 @@ class ActionSpec:
 
     def from_unit(self, unit: Float[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
         """Spreads -1 to 1 over each part's range. The choices of a branch get equal shares."""
+        unit = as_array("an action", unit)
+        if unit.shape[-1:] != self.shape:
+            raise InputError(f"the action has shape {unit.shape}, not {self.shape} at its end")
         low, high, is_choice = (
             np.broadcast_to(np.float32(x), unit.shape)
             for x in (self.low, self.high, self._is_choice)
@@ -94,9 +128,10 @@ class ActionSpec:
         """`action` as an array, if it has the right shape and type."""
         if isinstance(action, np.ndarray) and action.dtype in (np.int64, np.uint64):
             action = action.astype(np.int64).clip(*_INT32)  # JAX would wrap it round, into range
-        action = (
-            action if isinstance(action, jax.Array | np.ndarray) else as_array("an action", action)
-        )
+        if not isinstance(action, jax.Array | np.ndarray):
+            action = as_array("an action", action)
+        if not any(jnp.issubdtype(action.dtype, x) for x in (jnp.floating, jnp.integer, bool)):
+            raise InputError(f"an action must be numbers, not {action.dtype}")
         if action.shape != batch + self.shape:
             names = self.names if len(self.names) < 9 else (*self.names[:6], "…", self.names[-1])
             raise InputError(
@@ -132,6 +167,3 @@ class ActionSpec:
     @property
     def _is_choice(self) -> np.ndarray:
         return np.arange(len(self.names)) < len(self.branches)
-
-
-_INT32 = (np.iinfo(np.int32).min, np.iinfo(np.int32).max)

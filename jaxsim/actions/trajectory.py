@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace
-from jaxsim.actions.pose import Anchor
+from jaxsim.actions.pose import Anchor, Reach
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.arrays import Scalar, cos_sin, into_frame, materialise
 from jaxsim.config import Settings
@@ -35,7 +35,7 @@ class TrajectoryActions(Settings, ActionSpace):
 
     points: int = Field(default=4, ge=2, le=64)
     interval: float = Field(default=0.5, ge=0.05, le=60)  # seconds
-    reach: PositiveFloat = 100.0  # the limit of each x and y
+    reach: Reach = 100.0  # the limit of each x and y
 
     @property
     def spec(self) -> ActionSpec:

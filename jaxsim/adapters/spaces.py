@@ -115,9 +115,10 @@ class Spaces:
 
 
 def _box(feature: Feature) -> spaces.Box:
-    narrow = {"b": np.int8, "f": np.float32, "i": np.int32, "u": np.uint32}
     own = np.dtype(feature.dtype)
-    dtype: Any = narrow[own.kind] if own.kind in "bf" or own.itemsize > 4 else own.type
+    dtype: Any = {"b": np.int8, "i": np.int32, "u": np.uint32}.get(own.kind, np.float32)
+    if own.kind in "iu" and own.itemsize < 4:
+        dtype = own.type
     ends = (-WIDEST, WIDEST) if dtype == np.float32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     low, high = (dtype(np.clip(float(x), *ends)) for x in (feature.low, feature.high))
     return spaces.Box(low, high, feature.shape or (1,), dtype)

@@ -1,19 +1,31 @@
 """The interface of a sensor."""
 
 from dataclasses import dataclass
-from math import inf, pi
-from typing import Any, Protocol, runtime_checkable
+from math import inf, pi, prod
+from typing import Annotated, Any, Protocol, runtime_checkable
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from pydantic import Field, NonNegativeInt
 
 from jaxsim.arrays import Index
+from jaxsim.config import Settings
+from jaxsim.errors import InputError
 from jaxsim.road import RoadMap
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
 HALF_TURN = float(np.float32(pi))  # float32 rounds π up
 SMALLEST_IMAGE = 16  # pixels each way
+MOST_VALUES = 1 << 30  # in one feature of one agent
+Stack = Annotated[int, Field(gt=0, le=256)]  # decisions
+
+
+class _FeatureFields(Settings):
+    shape: tuple[NonNegativeInt, ...]
+    low: float = Field(allow_inf_nan=True)
+    high: float = Field(allow_inf_nan=True)
 
 
 @dataclass(frozen=True)
@@ -25,11 +37,28 @@ class Feature:
     low: float = -inf
     high: float = inf
 
+    def __post_init__(self) -> None:
+        shape = _FeatureFields(shape=self.shape, low=self.low, high=self.high).shape
+        object.__setattr__(self, "shape", shape)
+        if prod(shape) > MOST_VALUES:
+            raise InputError(f"a feature holds up to {MOST_VALUES:,} values, so not {shape}")
+        if not float(self.low) <= float(self.high):
+            raise InputError(f"a feature needs low ≤ high, not {self.low} and {self.high}")
+        if not _is_number_type(self.dtype):
+            raise InputError(f"a feature's dtype is a bool, integer or float, not {self.dtype!r}")
+
     @property
     def is_image(self) -> bool:
         """Of one frame: bytes or flags, as `[height, width]` or `[height, width, channels]`."""
         flat = len(self.shape) not in (2, 3) or min(self.shape[:2]) < SMALLEST_IMAGE
         return not flat and np.dtype(self.dtype) in (np.uint8, np.bool_)
+
+
+def _is_number_type(dtype: Any) -> bool:
+    try:
+        return any(jnp.issubdtype(dtype, kind) for kind in (bool, jnp.integer, jnp.floating))
+    except TypeError:
+        return False
 
 
 def flags(shape: tuple[int, ...] = ()) -> Feature:

@@ -8,13 +8,13 @@ from typing import Literal
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, field_validator
 
 from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby, Outline
-from jaxsim.sensors.base import Feature, flags
+from jaxsim.sensors.base import Feature, Stack, flags
 from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
 from jaxsim.sensors.visibility import others_on_its_level
 from jaxsim.vehicles import Vehicles
@@ -27,13 +27,13 @@ ROUNDED = 0.01  # radians by which a typed 2π may be out
 class LidarSensor(Settings):
     """Level rays from the agent's centre, from right to left. Each stops at the first target."""
 
-    rays: PositiveInt = 64
+    rays: int = Field(default=64, gt=0, le=1 << 14)
     range: float = Field(default=50.0, gt=0, le=1000)
     field_of_view: float = tau  # radians, centred on straight ahead
     targets: tuple[Target, ...] = Field(
         default=("vehicle", "pedestrian", "road_edge"), min_length=1
     )
-    stack: PositiveInt = 1
+    stack: Stack = 1
 
     @field_validator("field_of_view")
     @classmethod

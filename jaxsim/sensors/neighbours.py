@@ -1,12 +1,12 @@
 """The nearest vehicles and pedestrians."""
 
 from functools import partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from jaxsim.arrays import (
     Flags,
@@ -32,6 +32,8 @@ from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
+Count = Annotated[int, Field(ge=1, le=1 << 14)]
+Radius = Annotated[float, Field(gt=0, le=1e6)]
 SEEN = ("x", "y", "heading", "speed", "length", "width")
 HORIZON = 5.0  # seconds ahead in which the nearest approach is sought
 NEAR = 6.0  # metres between centres, at which nearness is a half
@@ -40,8 +42,8 @@ NEAR = 6.0  # metres between centres, at which nearness is a half
 class _Nearby(Settings):
     """Others on the agent's level, in its frame: x ahead, y to the left."""
 
-    count: int = Field(default=8, ge=1, le=1 << 14)
-    radius: PositiveFloat = 100.0
+    count: Count = 8
+    radius: Radius = 100.0
     occlusion: bool = False
     nearest_first: bool = True  # if not, and all fit, they keep their own order, which is cheaper
     approach: bool = False  # also give how each moves against the agent, and how near it will come
@@ -176,8 +178,8 @@ class PedestrianSensor(_Nearby):
     """The nearest pedestrians."""
 
     entity: ClassVar[str] = "pedestrian"
-    count: int = Field(default=4, ge=1, le=1 << 14)
-    radius: PositiveFloat = 50.0
+    count: Count = 4
+    radius: Radius = 50.0
 
     def _rows(self, roles: Roles) -> range:
         return range(roles.wheeled, roles.total)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from jaxsim.arrays import Index
 from jaxsim.config import Settings
@@ -22,7 +22,7 @@ class SignalSensor(Settings):
     """The light for the agent's own way through the next signalled junction on its path."""
 
     entity: ClassVar[str] = "signal"
-    range: PositiveFloat = 100.0
+    range: float = Field(default=100.0, gt=0, le=10_000)
 
     def spec(self) -> dict[str, Feature]:
         lights = dict.fromkeys((*LIGHTS, "valid"), flags())

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field
 
 from jaxsim.arrays import Index, cos_sin, into_frame, wrap_angle
 from jaxsim.config import Settings
@@ -19,9 +19,10 @@ class WaypointSensor(Settings):
     """Centreline points along the agent's path, in its frame: x ahead, y to the left."""
 
     entity: ClassVar[str] = "waypoint"
-    count: PositiveInt = 16
-    spacing: PositiveFloat = 2.0
-    paths: PositiveInt | None = None  # if set, one path for each of this many lanes of the road
+    count: int = Field(default=16, gt=0, le=4096)
+    spacing: float = Field(default=2.0, gt=0, le=1000)
+    # If set, one path for each of this many lanes of the road.
+    paths: int | None = Field(default=None, gt=0, le=64)
 
     def spec(self) -> dict[str, Feature]:
         shape = (self.count,) if self.paths is None else (self.paths, self.count)
