@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import flatten, materialise, where_each
+from jaxsim.arrays import as_array, checked_key, flatten, materialise, where_each
 from jaxsim.envs import Env, TimeStep, restarts
 from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.starts import Start
@@ -33,6 +33,8 @@ class BraxEnv(brax_envs.Env):
     """
 
     def __init__(self, env: Env) -> None:
+        if not isinstance(env, Env):
+            raise InputError(f"BraxEnv takes what jaxsim.make gives, not a {type(env).__name__}")
         if env.num_agents != 1 or env.groups or env.roles.handover:
             raise InputError(
                 "brax takes one agent, with no group and no hand-over zone; "
@@ -41,11 +43,15 @@ class BraxEnv(brax_envs.Env):
         self.env = env
 
     def reset(self, rng: Array) -> Any:
-        is_raw = jnp.issubdtype(rng.dtype, jnp.integer)
+        is_raw = checked_key(rng).dtype == jnp.uint32
         state, ts = self.env.reset(jax.random.wrap_key_data(rng) if is_raw else rng)
         return _packed(state, ts, Episodes.begun((1,)))
 
     def step(self, state: Any, action: Float[Array, " parts"]) -> Any:
+        if not isinstance(state, brax_envs.State):
+            raise InputError("step takes the state that this env's reset or step gave")
+        if (action := as_array("an action", action)).shape != (self.action_size,):
+            raise InputError(f"the action has shape {action.shape}, not ({self.action_size},)")
         world, episodes = state.pipeline_state
         chosen = self.env.action_spec.from_unit(action[None])
         world, outcome, _ = advance(self.env, world, chosen)
@@ -75,6 +81,8 @@ def fresh_starts(
     env: Any, episode_length: int, action_repeat: int = 1, randomization_fn: Any = None
 ) -> Any:
     """Stands in for brax's wrappers, which would replay each world's first start for ever."""
+    if not isinstance(getattr(env, "unwrapped", None), BraxEnv):
+        raise InputError(f"fresh_starts wraps a BraxEnv, not a {type(env).__name__}")
     if action_repeat != 1 or randomization_fn is not None:
         raise InputError("use the scenario's decision_period and its parameter ranges instead")
     if episode_length != (own := env.unwrapped.env.max_steps):

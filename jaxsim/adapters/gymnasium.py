@@ -17,8 +17,9 @@ with needing_extra("gymnasium"):
     from gymnasium.vector import AutoresetMode, VectorEnv
     from gymnasium.vector.utils import batch_space
 
-from jaxsim.adapters import first_agent, reports
+from jaxsim.adapters import arguments, first_agent, reports
 from jaxsim.adapters.reports import FIRST_EVENT, FLAGS, SUCCESS, TERMINATED, TRUNCATED, Report
+from jaxsim.arrays import as_array
 from jaxsim.envs import VecEnv
 from jaxsim.envs.env import conformed_start
 from jaxsim.envs.factory import as_env
@@ -48,9 +49,9 @@ class _Worlds:
 
     def reset(self, random: np.random.Generator, start: Any, mask: Any = None) -> Report:
         start = conformed_start(self.env, start, (self.batch.num_envs, self.env.num_agents))
-        fresh = first_agent.reset(self.batch, reports.drawn_key(random), start, self.spaces.flat)
+        fresh = first_agent.reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
         if mask is not None:
-            mask = np.asarray(mask)
+            mask = as_array("reset_mask", mask)
             if mask.shape != (self.batch.num_envs,) or mask.dtype != bool:
                 raise InputError(f"reset_mask must be bool[{self.batch.num_envs}]")
             fresh = first_agent.chosen(mask, fresh, self.now)
@@ -75,13 +76,13 @@ class GymEnv(gymnasium.Env[Any, Any], EzPickle):
     `source` and the keywords are those of `jaxsim.make`, or `source` is an `Env`.
     """
 
-    metadata: Info = {"render_modes": reports.RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+    metadata: Info = {"render_modes": arguments.RENDER_MODES, "render_fps": 10}  # noqa: RUF012
 
     def __init__(
         self, source: Any, *, render_mode: str | None = None, flat: bool = True, **overrides: Any
     ) -> None:
         EzPickle.__init__(self, source, render_mode=render_mode, flat=flat, **overrides)
-        self.render_mode = reports.checked_render_mode(render_mode)
+        self.render_mode = arguments.checked_render_mode(render_mode)
         self._worlds = worlds = _Worlds(source, overrides, 1, flat)
         self.scenario = worlds.env
         self.metadata = self.metadata | {"render_fps": worlds.frames_a_second}
@@ -96,7 +97,8 @@ class GymEnv(gymnasium.Env[Any, Any], EzPickle):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """`options` may hold a `start`, as `Env.reset` takes."""
         super().reset(seed=seed)
-        report = self._worlds.reset(self.np_random, (options or {}).get("start"))
+        (start,) = arguments.reset_options(options, "start")
+        report = self._worlds.reset(self.np_random, start)
         report, self._over = reports.writable(report).row(0), False
         return report.obs, report.info(self.scenario, self._worlds.spaces)
 
@@ -137,7 +139,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         max_episode_steps: int | None = None,
         **overrides: Any,
     ) -> None:
-        self.render_mode = reports.checked_render_mode(render_mode)
+        self.render_mode = arguments.checked_render_mode(render_mode)
         self._handed = _handing(arrays)
         overrides |= {} if max_episode_steps is None else {"max_steps": max_episode_steps}
         self._worlds = worlds = _Worlds(source, overrides, num_envs, flat)
@@ -157,7 +159,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         if isinstance(seed, list | tuple):
             raise InputError("one seed serves all the worlds, so give a number")
         super().reset(seed=seed)
-        start, mask = ((options or {}).get(key) for key in ("start", "reset_mask"))
+        start, mask = arguments.reset_options(options, "start", "reset_mask")
         obs, *_, info = self._told(self._worlds.reset(self.np_random, start, mask))
         return obs, info
 

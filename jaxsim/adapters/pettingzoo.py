@@ -16,7 +16,7 @@ with needing_extra("pettingzoo"):
     from gymnasium.utils import EzPickle, seeding
     from pettingzoo import ParallelEnv
 
-from jaxsim.adapters import reports
+from jaxsim.adapters import arguments, reports
 from jaxsim.adapters.reports import ACTIVE, TERMINATED, TRUNCATED, Report
 from jaxsim.adapters.spaces import WIDEST, Spaces
 from jaxsim.envs import Env, Start, TimeStep, controls
@@ -26,7 +26,7 @@ from jaxsim.envs.factory import as_env
 from jaxsim.envs.groups import ByGroup
 from jaxsim.world import State
 
-__all__ = ["ParallelDriving", "parallel_env"]
+__all__ = ["parallel_env"]
 
 ByAgent = dict[str, Any]
 World = tuple[State, Episodes]
@@ -43,7 +43,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
     metadata: dict[str, Any] = {  # noqa: RUF012
         "name": "jaxsim_v0",
-        "render_modes": reports.RENDER_MODES,
+        "render_modes": arguments.RENDER_MODES,
         "is_parallelizable": True,
     }
 
@@ -51,7 +51,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         self, source: Any, *, render_mode: str | None = None, flat: bool = True, **overrides: Any
     ) -> None:
         EzPickle.__init__(self, source, render_mode=render_mode, flat=flat, **overrides)
-        self.render_mode, self._flat = reports.checked_render_mode(render_mode), flat
+        self.render_mode, self._flat = arguments.checked_render_mode(render_mode), flat
         self.scenario = env = as_env(source, overrides)
         if not env.num_agents:
             raise InputError("PettingZoo needs agents, and this scenario has none")
@@ -78,20 +78,20 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         return self._world[0]
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
+        return self.observation_spaces[self._known(agent)]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
+        return self.action_spaces[self._known(agent)]
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """`options` may hold a `start`, as `Env.reset` takes."""
-        env = self.scenario
+        env, (start,) = self.scenario, arguments.reset_options(options, "start")
         if seed is not None:
             self._random, _ = seeding.np_random(seed)
-        start = conformed_start(env, (options or {}).get("start"), (env.num_agents,))
-        self._world, told = _reset(env, reports.drawn_key(self._random), start, self._flat)
+        start = conformed_start(env, start, (env.num_agents,))
+        self._world, told = _reset(env, arguments.drawn_key(self._random), start, self._flat)
         self.agents, self._finished = [], set()
         obs, *_, infos = self._told(told)
         return obs, infos
@@ -99,12 +99,11 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not isinstance(actions, Mapping):
             raise InputError(f"actions are a dict by agent, not a {type(actions).__name__}")
-        for agent in sorted(actions.keys() - self._places.keys(), key=str):
-            raise unknown_name("agent", agent, self._places)
-        for agent in (x for x in self.agents if x not in actions):
-            raise InputError(f"{agent} has no action")
         if self._world is None:
             raise InputError("call reset first")
+        given = set(map(self._known, actions))
+        for agent in (x for x in self.agents if x not in given):
+            raise InputError(f"{agent} has no action")
         return self._told(self._stepped(actions)) if self.agents else ({}, {}, {}, {}, {})
 
     def state(self) -> Float[np.ndarray, "vehicles fields"]:
@@ -117,6 +116,11 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         from jaxsim.viz import render
 
         return render(self.scenario.road, self.world) if self.render_mode else None
+
+    def _known(self, agent: Any) -> str:
+        if not isinstance(agent, str) or agent not in self._places:
+            raise unknown_name("agent", agent, self._places)
+        return agent
 
     def _stepped(self, actions: ByAgent) -> list[Report]:
         env = self.scenario

@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from jaxsim.adapters.spaces import Spaces
 from jaxsim.envs import Env, Events, TimeStep
 from jaxsim.envs.episodes import Episodes
-from jaxsim.errors import unknown_name
 
 FLAGS = ("terminated", "truncated", "active", "is_success", *Events.__dataclass_fields__)
 TERMINATED, TRUNCATED, ACTIVE, SUCCESS, FIRST_EVENT = range(5)
-RENDER_MODES = ["rgb_array"]
 
 
 class Report(NamedTuple):
@@ -58,13 +56,3 @@ def term_names(env: Env) -> list[str]:
 def writable(tree: Any) -> Any:
     """NumPy arrays that belong to the caller. A view of a device's array would be read-only."""
     return jax.tree.map(np.array, tree)
-
-
-def drawn_key(random: np.random.Generator) -> PRNGKeyArray:
-    return jax.random.key(random.integers(1 << 32, dtype=np.uint32))
-
-
-def checked_render_mode(mode: str | None) -> str | None:
-    if mode is not None and mode not in RENDER_MODES:
-        raise unknown_name("render mode", mode, RENDER_MODES)
-    return mode

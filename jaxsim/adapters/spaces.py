@@ -26,6 +26,10 @@ class Spaces:
     group: Group
     flat: bool
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.flat, bool | np.bool_):
+            raise InputError(f"flat must be True or False, not {self.flat!r:.60}")
+
     def observation_space(self) -> spaces.Space[Any]:
         boxes = {key: _box(x) for key, x in self._features.items()}
         parts = {name: boxes[keys[0]] for name, keys in self._layout.items()}

@@ -31,8 +31,16 @@ def test_it_steps_as_the_env_does_and_every_start_is_new():
         world, ts = env.step(world, jnp.array([[6, 6]]))
         assert state.reward[0] == pytest.approx(float(ts.reward[0]), abs=1e-5)
         assert state.done[0] or np.allclose(state.obs, jaxsim.flatten(ts.obs), atol=1e-5)
-    with pytest.raises(jaxsim.InputError, match="this scenario has 2"):
-        BraxEnv(jaxsim.make("loop", num_agents=2))
+    for mistake, cause in (
+        (lambda: BraxEnv(jaxsim.make("loop", num_agents=2)), "this scenario has 2"),
+        (lambda: BraxEnv("loop"), "what jaxsim.make gives"),
+        (lambda: BraxEnv(env).reset(0), "PRNG key"),
+        (lambda: BraxEnv(env).step(world, jnp.zeros(2)), "reset or step gave"),
+        (lambda: adapted.step(state, jnp.zeros((1, 3))), r"shape \(3,\), not \(2,\)"),
+        (lambda: fresh_starts(env, 3), "wraps a BraxEnv"),
+    ):
+        with pytest.raises(jaxsim.InputError, match=cause):
+            mistake()
 
 
 @pytest.mark.slow

@@ -35,6 +35,8 @@ def test_each_agent_gets_its_own_action_and_leaves_when_it_is_done():
         env.step({"cars_0": [0.0, 0.0]})
     with pytest.raises(jaxsim.InputError, match="vans_0: the action must hold whole-number"):
         env.step(actions | {"vans_0": [0.5, 0]})
+    with pytest.raises(jaxsim.InputError, match="did you mean 'vans_0'"):
+        env.action_space("van_0")
 
     ends = {}
     for step in range(1, 13):
