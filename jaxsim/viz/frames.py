@@ -10,12 +10,13 @@ from jaxsim.errors import InputError
 from jaxsim.files import FileName, replacing
 from jaxsim.maps import LaneGraph
 from jaxsim.road import RoadMap
+from jaxsim.viz.arguments import Arguments
 from jaxsim.viz.canvas import Canvas
 from jaxsim.viz.scene import INK, Scene
 from jaxsim.viz.scenery import GROUND, Scenery
 from jaxsim.world import State
 
-PICTURE_SIDE, LARGEST_SIDE = 1400, 8192  # pixels
+PICTURE_SIDE = 1400  # pixels
 FRAME_SIZE, FRAME_SCALE = (560, 420), 6.0
 
 
@@ -33,12 +34,12 @@ def render(
 
     `size` is (width, height), and `scale` is in pixels for each metre.
     """
-    if not (min(size) >= 1 and max(size) <= LARGEST_SIDE and 0 < scale < np.inf):
-        raise InputError(f"a frame needs sides of 1 to {LARGEST_SIDE} pixels, and a scale above 0")
     scene = Scene(road, state, follow)
-    canvas = Canvas(scene.centre if centre is None else np.array(centre), size, scale, GROUND)
+    given = Arguments(centre=centre, size=size, scale=scale, title=title)
+    middle = scene.centre if given.centre is None else np.array(given.centre)
+    canvas = Canvas(middle, given.size, given.scale, GROUND)
     scene.draw(canvas)
-    canvas.label(f"{scene.caption}   {title}".strip(), INK)
+    canvas.label(f"{scene.caption}   {given.title}".strip(), INK)
     return np.array(canvas.finished())
 
 

@@ -11,8 +11,9 @@ from jaxtyping import Float
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, lookup
 from jaxsim.road.tables import CELL, Tables
+from jaxsim.viz.arguments import Arguments, graph_of
 from jaxsim.viz.canvas import Colour, Points
-from jaxsim.viz.scene import Scene, graph_of
+from jaxsim.viz.scene import Scene
 from jaxsim.viz.scenery import GROUND, Scenery
 from jaxsim.world import State
 
@@ -55,8 +56,10 @@ def plot_state(
     radius: float | None = 50.0,
 ) -> Axes:
     """One world around its first agent, unless told whom or where. A radius of None shows all."""
-    scene, extent = Scene(road, state, follow), graph_of(road, int(state.map)).bounds
-    plot = _Plot(ax, _bounds(extent, scene.centre if centre is None else centre, radius))
+    scene = Scene(road, state, follow)
+    plot = _Plot(
+        ax, _bounds(scene.graph.bounds, scene.centre if centre is None else centre, radius)
+    )
     scene.draw(plot)
     plot.ax.set_title(scene.caption)
     return plot.finished()
@@ -78,7 +81,7 @@ def plot_grid(
     low, high = np.floor(np.array(plot.bounds).reshape(2, 2) / CELL)
     stride = int(np.ceil((high - low + 1).max() / MOST_CELLS))
     x, y = ((np.arange(a, b + 1, stride) + 0.5) * CELL for a, b in zip(low, high, strict=True))
-    rows = np.asarray(_lists_at(road.tables, *np.array(np.meshgrid(x, y), np.float32), map))
+    rows = np.asarray(_lists_at(road.tables, *np.array(np.meshgrid(x, y), np.float32), int(map)))
     lists = jax.device_get(road.tables.nearest)
     in_row = np.append((lists.segment >= 0).sum(axis=1), 0)  # -1 reads that last one
     counts = np.append(in_row[:-1] + in_row[lists.more].sum(axis=1), 0)[rows]
@@ -100,11 +103,10 @@ def _lists_at(tables: Tables, x: jax.Array, y: jax.Array, map: jax.Array) -> jax
 
 
 def _bounds(extent: Float[np.ndarray, "2 2"], centre: Any, radius: float | None) -> Bounds:
-    if radius is None:
+    given = Arguments(centre=centre, radius=radius)
+    if (radius := given.radius) is None:
         return (*(extent[0] - MARGIN), *(extent[1] + MARGIN))
-    if not 0 < radius < np.inf:
-        raise InputError(f"the radius must be above 0, not {radius}")
-    x, y = extent.mean(axis=0) if centre is None else centre
+    x, y = given.centre or extent.mean(axis=0)
     return x - radius, y - radius, x + radius, y + radius
 
 
@@ -116,6 +118,8 @@ class _Plot:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=(7, 6), layout="constrained")[1]
+        elif not hasattr(ax, "add_collection"):
+            raise InputError(f"ax must be matplotlib axes, not a {type(ax).__name__}")
         self.ax, self.bounds = ax, bounds
         box = ax.get_window_extent()
         self.scale = min(box.width / (bounds[2] - bounds[0]), box.height / (bounds[3] - bounds[1]))

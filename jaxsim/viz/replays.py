@@ -1,6 +1,7 @@
 """Saves or shows rollouts."""
 
 import html
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from jaxsim.errors import InputError
 from jaxsim.files import FileName, replacing
 from jaxsim.viz import clips
+from jaxsim.viz.arguments import Arguments
 from jaxsim.viz.page import page
 from jaxsim.viz.rollout import Rollout
 
@@ -35,17 +37,20 @@ class Inline:
 def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
     """As an `.html` page, a `.gif` or an `.mp4`. A clip plays several one after another."""
     check_replay_path(path)
+    listed = _listed(rollouts)
     with replacing(path) as draft:
-        WRITERS[draft.suffix.lower()](_listed(rollouts), draft)
+        WRITERS[draft.suffix.lower()](listed, draft)
 
 
 def show_replay(rollouts: Rollout | Sequence[Rollout], height: int = 560) -> Inline:
     """The page, for a notebook: end a cell with it. `height` is in pixels."""
-    return Inline(page(_listed(rollouts)), int(height))
+    return Inline(height=Arguments(height=height).height, page=page(_listed(rollouts)))
 
 
 def check_replay_path(path: FileName) -> None:
     """So that a long run can fail before it starts."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"a replay needs the name of a file, not {path!r:.60}")
     if (ending := Path(path).suffix.lower()) not in WRITERS:
         raise InputError(f"{path}: a replay is written as {', '.join(WRITERS)}")
     if ending == ".mp4":

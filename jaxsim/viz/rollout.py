@@ -1,6 +1,7 @@
 """One world over time, on the host."""
 
 import dataclasses
+import math
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +13,7 @@ from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.timestep import Outcome
 from jaxsim.errors import InputError
-from jaxsim.viz.scene import check_follow
+from jaxsim.viz.arguments import Arguments, checked_follow
 from jaxsim.world import State
 
 
@@ -35,7 +36,7 @@ class Rollout:
         title: str = "",
     ) -> None:
         self.env = env.env if isinstance(env, VecEnv) else env
-        self.follow, self.title = follow, title
+        self.title, world = Arguments(title=title).title, Arguments(world=world).world
         if not isinstance(self.env, Env):
             raise InputError(f"a rollout needs its Env or VecEnv, not a {type(env).__name__}")
         self.states: Any = _stacked(states, to_show)
@@ -44,9 +45,11 @@ class Rollout:
         self.steps: Any = _stacked(steps, outcome_of)
         self.actions: ByGroup = _stacked(actions, _as_arrays)
         self._check_shapes()
+        self.follow = checked_follow(follow, self.states)
+        worlds = math.prod(self.states.tick.shape[1:])
+        if not 0 <= world < worlds:
+            raise InputError(f"there is no world {world}; these states hold {worlds}")
         if self.states.tick.ndim == 2:
-            if not 0 <= world < (worlds := self.states.tick.shape[1]):
-                raise InputError(f"there is no world {world}; the batch has {worlds}")
             parts = (self.states, self.steps, self.actions)
             self.states, self.steps, self.actions = jax.tree.map(lambda x: x[:, world], parts)
         self.states, self.steps, self.actions = jax.device_get(
@@ -60,6 +63,8 @@ class Rollout:
         return f"Rollout({self.title!r}, {len(self)} steps)"
 
     def state(self, step: int) -> State:
+        if not -len(self) <= (step := Arguments(step=step).step) < len(self):
+            raise InputError(f"there is no step {step}; the rollout has {len(self)}")
         return jax.tree.map(itemgetter(step), self.states)
 
     def _check_shapes(self) -> None:
@@ -74,7 +79,6 @@ class Rollout:
             )
         if self.actions is not None:
             self.env.roster.checked(self.actions, shape)
-        check_follow(self.follow, self.states)
 
 
 def to_show(state: State) -> State:
@@ -104,4 +108,10 @@ def _stacked(given: Any, trimmed: Any) -> Any:
         return None if given is None else trimmed(given)
     if not given:
         raise InputError("a rollout needs at least one step")
-    return jax.tree.map(lambda *fields: np.stack(fields), *map(trimmed, given))
+    items = list(map(trimmed, given))
+    try:
+        return jax.tree.map(lambda *fields: np.stack(fields), *items)
+    except ValueError:
+        raise InputError(
+            "each item in a rollout's list must have the same shapes and env"
+        ) from None

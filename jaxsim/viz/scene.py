@@ -12,6 +12,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.maps.polyline import box_corners
 from jaxsim.road import RoadMap
 from jaxsim.vehicles import KINDS
+from jaxsim.viz.arguments import checked_follow, graph_of
 from jaxsim.viz.canvas import Surface
 from jaxsim.viz.scenery import Scenery
 from jaxsim.world import State
@@ -29,28 +30,19 @@ KIND_COLOURS = {
 SMALLEST = 0.8  # metres; a pedestrian is drawn larger than life, or it would be a speck
 
 
-def graph_of(road: RoadMap, map: int) -> LaneGraph:
-    if not isinstance(road, RoadMap):
-        raise InputError(f"this takes a RoadMap, such as env.road, not a {type(road).__name__}")
-    if not 0 <= map < len(road.graphs):
-        raise InputError(f"there is no map {map}; this RoadMap holds {len(road.graphs)}")
-    return road.graphs[map]
-
-
-def check_follow(follow: int | None, state: State) -> None:
-    if follow is not None and not 0 <= follow < state.roles.total:
-        raise InputError(f"there is no vehicle {follow} to follow")
-
-
 class Scene:
     """`follow` is a vehicle. While it is absent, the first agent on the road stands in for it."""
 
     def __init__(self, road: RoadMap, state: State, follow: int | None) -> None:
+        if not isinstance(state, State):
+            raise InputError(f"this takes a State, not a {type(state).__name__}")
         if np.ndim(state.tick):
             raise InputError("this is a batch; take one world: jax.tree.map(lambda x: x[0], state)")
-        check_follow(follow, state)
+        follow = checked_follow(follow, state)
         self._state: Any = jax.device_get(state.replace(key=None))
-        self._graph = graph_of(road, int(state.map))
+        self.graph = graph_of(road, int(state.map))
+        if not _signals_fit(self._state, self.graph):
+            raise InputError("this state comes from another map")
         present = self._state.vehicles.present
         others = np.flatnonzero(present[: state.roles.agents]).tolist()
         self._followed = follow if follow is not None and present[follow] else [*others, None][0]
@@ -58,7 +50,7 @@ class Scene:
     @property
     def centre(self) -> Float[np.ndarray, "2"]:
         if (index := self._followed) is None:
-            return self._graph.bounds.mean(axis=0)
+            return self.graph.bounds.mean(axis=0)
         return np.array([self._state.vehicles.x[index], self._state.vehicles.y[index]])
 
     @property
@@ -68,10 +60,10 @@ class Scene:
         return f"{state.tick * state.dt:.1f} s{speed}"
 
     def draw(self, surface: Surface) -> None:
-        state, scenery = self._state, Scenery.of(self._graph)
+        state, scenery = self._state, Scenery.of(self.graph)
         scenery.draw(surface)
-        if self._graph.signals:
-            phases = zip(self._graph.signals, state.signals.phase, strict=False)
+        if self.graph.signals:
+            phases = zip(self.graph.signals, state.signals.phase, strict=False)
             scenery.draw_signals(surface, [signal.phases[n].state for signal, n in phases])
         is_agent = self._followed is not None and self._followed < state.roles.agents
         if is_agent and state.missions is not None:
@@ -91,6 +83,12 @@ class Scene:
             if length[index] > 1:
                 part = min(0.32, 1.5 / length[index])
                 surface.line((1 - part) * box[[0, 3]] + part * box[[1, 2]], GLASS, 0.5)
+
+
+def _signals_fit(state: State, graph: LaneGraph) -> bool:
+    phases = () if state.signals is None else state.signals.phase
+    known = all(n < len(signal.phases) for signal, n in zip(graph.signals, phases, strict=False))
+    return known and len(phases) >= len(graph.signals)
 
 
 def _draw_stops(surface: Surface, mission: Any) -> None:

@@ -17,7 +17,7 @@ from tests.support import KEY
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
-MARKUP = '</script><!--<img src="x" onerror="document.title=1">${x}$data '
+MARKUP = '</script><!--<img src="x" onerror="document.title=1">${x}$data Straße é '
 SCALE = 6  # pixels for each metre, as the page opens
 
 

@@ -64,6 +64,7 @@ def test_a_rollout_is_made_from_lists_or_from_a_batch(rollout):
 
 def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
     env, states, path = rollout.env, rollout.states, tmp_path / "old.html"
+    first = rollout.state(0)
     path.write_text("kept")
     for mistake, cause in (
         (lambda: viz.Rollout(env, rollout.state(0)), "stacked over time"),
@@ -76,6 +77,20 @@ def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
         (lambda: viz.save_replay(rollout, path / "x.gif"), "cannot be written"),
         (lambda: viz.render(env.road, states), "this is a batch"),
         (lambda: viz.plot_map(env), "such as env.road"),
+        (lambda: viz.Rollout(env, states, follow=0.5), "follow: .*integer"),
+        (lambda: viz.Rollout(env, states, world=3), "no world 3"),
+        (lambda: viz.Rollout(env, [first, first.replace(dt=1.0)]), "same shapes and env"),
+        (lambda: rollout.state(13), "no step 13"),
+        (lambda: viz.save_replay(rollout, None), "name of a file"),
+        (lambda: viz.show_replay(rollout, -1), "height: "),
+        (lambda: viz.render(env.road, rollout), "takes a State"),
+        (lambda: viz.render(jaxsim.load_map("signals"), first), "another map"),
+        (lambda: viz.render(env.road, first, size=(10**6, 10**6)), "size: .*8192"),
+        (lambda: viz.render(env.road, first, centre=(np.nan, 0)), "centre: "),
+        (lambda: viz.render(env.road, first, scale=1e300), "scale: "),
+        (lambda: viz.plot_grid(env.road, radius=1e300), "radius: "),
+        (lambda: viz.plot_map(env.road, map=0.5), "map: .*integer"),
+        (lambda: viz.plot_map(env.road, "map.png"), "matplotlib axes"),
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
             mistake()
@@ -101,3 +116,8 @@ def test_actions_may_be_the_nested_lists_that_step_takes(rollout):
     actions = [[[1, 2]], [[3, 4]]]
     made = viz.Rollout(rollout.env, [rollout.state(0), rollout.state(1)], actions=actions)
     assert made.actions.tolist() == actions
+
+
+def test_the_followed_vehicle_may_come_from_numpy(rollout):
+    nearest = viz.Rollout(rollout.env, rollout.states, follow=np.argmin([0.0]))
+    assert '"follow":0,' in viz.show_replay(nearest).page
