@@ -4,7 +4,9 @@ import pytest
 
 import jaxsim
 from jaxsim.actions import direct
+from jaxsim.envs.parts import ACTION_SPACES
 from tests import support
+from tests.actions.test_controllers import SPACES
 from tests.support import KEY, play, repeat
 
 KEEP, LEFT, RIGHT, HOLD = 0, 1, 2, -1
@@ -34,9 +36,10 @@ def test_bins_are_symmetric_and_finer_near_zero():
     assert (np.diff(direct.STEERING_BINS[6:], 2) > 0).all()
 
 
-@pytest.mark.parametrize("space", ["continuous", "discrete", "lane"])
+@pytest.mark.parametrize("space", [x for x in ACTION_SPACES if x not in SPACES])
 def test_speed_matches_displacement(envs, space):
-    env = envs[space]
+    """In every space that test_controllers.py does not check."""
+    env = envs.get(space) or jaxsim.make("straight", action=space, sensors=["ego", "neighbours"])
     actions = jax.vmap(env.sample_action)(jax.random.split(KEY, 100))
     vehicles = play(env, begin(env, 15)[0], actions)[0].vehicles
     covered = np.hypot(np.diff(vehicles.x[:, 0]), np.diff(vehicles.y[:, 0]))

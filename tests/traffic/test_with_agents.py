@@ -190,9 +190,26 @@ def test_worlds_start_at_different_times_in_the_cycle():
     assert len(set(started("signals").signals.remaining[:, 0].tolist())) == WORLDS
 
 
+@cache
+def on_autopilot(map):
+    vehicles, _, ts = rolled(started(map, seed=1), by_rule=True, times=5)
+    return vehicles, ts.replace(obs=None)
+
+
+def test_a_cars_lane_never_jumps_on_its_way_through_a_roundabout():
+    road, map = batch().env.road, MAPS.index("roundabout")
+    lanes, vehicles = road.graphs[map].lanes, on_autopilot("roundabout")[0]
+    lane = vehicles.lane - road.lane_index(lanes[0].id, map)
+    moves = (vehicles.id[1:] == vehicles.id[:-1]) & (lane[1:] != lane[:-1])
+    moves &= vehicles.active[1:] & vehicles.active[:-1]
+    assert (moves[..., 0].sum(axis=0) >= 4).all()  # each agent goes in and out
+    for before, after in zip(lane[:-1][moves], lane[1:][moves], strict=True):
+        assert after in lanes[before].successors, (lanes[before].id, lanes[after].id)
+
+
 @pytest.mark.parametrize("map", MAPS[1:])
 def test_the_autopilot_reaches_drawn_goals_by_the_rules(map):
-    vehicles, _, ts = rolled(started(map, seed=1), by_rule=True, times=5)
+    vehicles, ts = on_autopilot(map)
     events = jax.tree.map(lambda happened: happened.any(axis=0), ts.events)
     assert events.reached_goal.all() and (ts.terminated == ts.events.reached_goal).all()
     assert not (events.collision | events.off_road | events.red_light | events.off_route).any()
