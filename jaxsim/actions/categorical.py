@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.arrays import as_array, cut, materialise
+from jaxsim.actions.spec import checked_branches
+from jaxsim.arrays import as_array, checked_key, cut, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]
+WIDEST_UNROLLED = 256  # choices; the time to compile a draw by columns grows with their number
 
 
 @jax.tree_util.register_pytree_node_class
@@ -30,9 +32,10 @@ class MultiCategorical:
         branches: Sequence[int],
         mask: Bool[Array, "*#batch choices"] | Mapping[str, Array] | None = None,
     ) -> None:
-        self.branches = tuple(int(count) for count in branches)
-        logits = jnp.asarray(logits)
-        if min(self.branches, default=0) < 1 or logits.shape[-1:] != (sum(self.branches),):
+        self.branches, logits = checked_branches(branches), as_array("the logits", logits)
+        if jnp.iscomplexobj(logits):
+            raise InputError(f"the logits must be real numbers, not {logits.dtype}")
+        if not self.branches or logits.shape[-1:] != (sum(self.branches),):
             raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
         logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
         if mask is not None:
@@ -43,24 +46,14 @@ class MultiCategorical:
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
         """Compares one uniform number for each branch against the cumulative sum."""
         shape = (len(self.branches), *self.logits.shape[:-1])
-        uniforms = cut(jax.random.uniform(key, shape, self.logits.dtype))
-        most, choices = jnp.finfo(self.logits.dtype).max, []
-        spans = pairwise(accumulate(self.branches, initial=0))
+        uniforms = cut(jax.random.uniform(checked_key(key), shape, self.logits.dtype))
+        choices, spans = [], pairwise(accumulate(self.branches, initial=0))
         for uniform, (start, end) in zip(uniforms, spans, strict=True):
-            # Column by column, so that each branch is one pass that vectorises over the batch.
-            columns = [self.logits[..., column] for column in range(start, end)]
-            highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
-            highest = cut(jnp.clip(highest, -most, most))
-            weights = [jnp.exp(jnp.minimum(x, most) - highest) for x in columns]
-            sums = list(accumulate(weights))
-            threshold = uniform * sums[-1]
-            # The last possible choice that starts below the threshold. However the sums round, and
-            # even if they are NaN, it cannot be a masked one.
-            choice = jnp.zeros(shape[1:], jnp.int32)
-            for index in range(1, len(weights)):
-                reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
-                choice = jnp.where(reached, index, choice)
-            choices.append(cut(choice))
+            if end - start > WIDEST_UNROLLED:
+                choices.append(_drawn_at_once(self.logits[..., start:end], uniform))
+            else:
+                columns = [self.logits[..., column] for column in range(start, end)]
+                choices.append(_drawn_by_columns(columns, uniform))
         return jnp.stack(choices, axis=-1)
 
     def mode(self) -> Int[Array, "*batch branches"]:
@@ -69,9 +62,12 @@ class MultiCategorical:
 
     def log_prob(self, action: Int[Array, "*batch branches"]) -> Float[Array, "*batch"]:
         """Summed over the branches; -inf for a choice that is masked or out of range."""
-        action = jnp.asarray(action)
-        if action.shape[-1:] != (len(self.branches),):
-            raise InputError(f"an action of shape {action.shape} does not fit {self.branches}")
+        action, batch = as_array("an action", action, jnp.int32), self.logits.shape[:-1]
+        sizes = zip(action.shape[-2::-1], batch[::-1], strict=False)
+        broadcasts = all(ours == theirs or 1 in (ours, theirs) for ours, theirs in sizes)
+        if action.shape[-1:] != (len(self.branches),) or not broadcasts:
+            wanted = (*batch, len(self.branches))
+            raise InputError(f"an action of shape {action.shape} does not fit {wanted}")
         parts = []
         for branch, logits in enumerate(self._branches()):
             log_p, allowed = (jnp.moveaxis(x, 0, -1) for x in _log_softmax(logits))
@@ -100,6 +96,33 @@ class MultiCategorical:
         dist = object.__new__(cls)
         dist.branches, (dist.logits,) = branches, leaves
         return dist
+
+
+def _drawn_by_columns(
+    columns: list[Float[Array, "*batch"]], uniform: Float[Array, "*batch"]
+) -> Int[Array, "*batch"]:
+    """The last possible choice that starts below the threshold. However the sums round, and even
+    if they are NaN, it cannot be a masked one. It is one pass, which vectorises over the batch.
+    """
+    most = jnp.finfo(uniform.dtype).max
+    highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
+    highest = cut(jnp.clip(highest, -most, most))
+    weights = [jnp.exp(jnp.minimum(x, most) - highest) for x in columns]
+    sums = list(accumulate(weights))
+    threshold = uniform * sums[-1]
+    choice = jnp.zeros(uniform.shape, jnp.int32)
+    for index in range(1, len(weights)):
+        reached = ~(sums[index - 1] > threshold) & (weights[index] != 0)
+        choice = jnp.where(reached, index, choice)
+    return cut(choice)
+
+
+def _drawn_at_once(logits: Logits, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
+    """By the same rule as `_drawn_by_columns`."""
+    weights = jnp.exp(_below_highest(jnp.moveaxis(logits, -1, 0)))
+    sums = jnp.cumsum(weights, axis=0)
+    reached = ~(sums[:-1] > (uniform * sums[-1])[None]) & (weights[1:] != 0)
+    return jnp.where(reached, jax.lax.broadcasted_iota(jnp.int32, reached.shape, 0) + 1, 0).max(0)
 
 
 def _joined(mask: Any, branches: tuple[int, ...]) -> Any:

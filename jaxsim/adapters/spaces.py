@@ -26,6 +26,10 @@ class Spaces:
     group: Group
     flat: bool
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.flat, bool | np.bool_):
+            raise InputError(f"flat must be True or False, not {self.flat!r:.60}")
+
     def observation_space(self) -> spaces.Space[Any]:
         boxes = {key: _box(x) for key, x in self._features.items()}
         parts = {name: boxes[keys[0]] for name, keys in self._layout.items()}
@@ -105,6 +109,8 @@ class Spaces:
         for key in self._features:
             name = VECTOR if self.flat and key not in images else key.replace(".", "_")
             layout.setdefault(name, []).append(key)
+            if len(layout[name]) > 1 and not (self.flat and name == VECTOR):
+                raise InputError(f"{' and '.join(layout[name])} would both be {name}; rename one")
         return layout
 
     @property
@@ -113,7 +119,10 @@ class Spaces:
 
 
 def _box(feature: Feature) -> spaces.Box:
-    dtype: Any = np.dtype(np.int8 if np.dtype(feature.dtype) == bool else feature.dtype).type
+    own = np.dtype(feature.dtype)
+    dtype: Any = {"b": np.int8, "i": np.int32, "u": np.uint32}.get(own.kind, np.float32)
+    if own.kind in "iu" and own.itemsize < 4:
+        dtype = own.type
     ends = (-WIDEST, WIDEST) if dtype == np.float32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     low, high = (dtype(np.clip(float(x), *ends)) for x in (feature.low, feature.high))
     return spaces.Box(low, high, feature.shape or (1,), dtype)

@@ -8,15 +8,15 @@ from typing import Literal
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, field_validator
 
 from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
-from jaxsim.road.levels import on_different_levels
 from jaxsim.road.nearby import Nearby, Outline
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, Stack, flags
 from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
+from jaxsim.sensors.visibility import others_on_its_level
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
 
@@ -27,13 +27,13 @@ ROUNDED = 0.01  # radians by which a typed 2π may be out
 class LidarSensor(Settings):
     """Level rays from the agent's centre, from right to left. Each stops at the first target."""
 
-    rays: PositiveInt = 64
+    rays: int = Field(default=64, gt=0, le=1 << 14)
     range: float = Field(default=50.0, gt=0, le=1000)
     field_of_view: float = tau  # radians, centred on straight ahead
     targets: tuple[Target, ...] = Field(
         default=("vehicle", "pedestrian", "road_edge"), min_length=1
     )
-    stack: PositiveInt = 1
+    stack: Stack = 1
 
     @field_validator("field_of_view")
     @classmethod
@@ -58,7 +58,7 @@ class LidarSensor(Settings):
 
     def spec(self) -> dict[str, Feature]:
         distance = Feature((self.rays,), low=0, high=float(np.float32(self.range)))
-        flag = Feature((self.rays,), np.bool_, 0, 1)
+        flag = flags((self.rays,))
         return {"distance": distance} | dict.fromkeys(self.targets, flag)
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
@@ -76,8 +76,7 @@ class LidarSensor(Settings):
         fan = (ego.x, ego.y, sighted(*into_frame(ahead, left, cos, -sin)))
 
         everyone, wheeled = state.vehicles, state.roles.wheeled
-        seen = everyone.present & (jnp.arange(len(everyone.x), dtype=jnp.int32) != index)
-        seen &= ~on_different_levels(ego.deck, everyone.deck)
+        seen = others_on_its_level(everyone, index, ego)
         found = {
             "vehicle": to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
             "pedestrian": to_vehicles(*fan, *rows((everyone, seen), wheeled)),

@@ -1,13 +1,12 @@
 """The nearest vehicles and pedestrians."""
 
 from functools import partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Int
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from jaxsim.arrays import (
     Flags,
@@ -27,22 +26,24 @@ from jaxsim.arrays.select import LARGEST, position_bits, ranked
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
-from jaxsim.sensors.base import HALF_TURN, Feature
-from jaxsim.sensors.occlusion import in_sight
+from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.sensors.visibility import in_sight
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Roles, State
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
+Count = Annotated[int, Field(ge=1, le=1 << 14)]
+Radius = Annotated[float, Field(gt=0, le=1e6)]
 SEEN = ("x", "y", "heading", "speed", "length", "width")
-LOOK_AHEAD = 5.0  # seconds
+HORIZON = 5.0  # seconds ahead in which the nearest approach is sought
 NEAR = 6.0  # metres between centres, at which nearness is a half
 
 
 class _Nearby(Settings):
     """Others on the agent's level, in its frame: x ahead, y to the left."""
 
-    count: int = Field(default=8, ge=1, le=1 << 14)
-    radius: PositiveFloat = 100.0
+    count: Count = 8
+    radius: Radius = 100.0
     occlusion: bool = False
     nearest_first: bool = True  # if not, and all fit, they keep their own order, which is cheaper
     approach: bool = False  # also give how each moves against the agent, and how near it will come
@@ -57,7 +58,7 @@ class _Nearby(Settings):
             "length": Feature(shape, low=0),
             "width": Feature(shape, low=0),
             **(_approach_spec(shape) if self.approach else {}),
-            "valid": Feature(shape, np.bool_, 0, 1),
+            "valid": flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
@@ -142,7 +143,7 @@ def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
         **dict.fromkeys(("cos", "sin"), unit),
         **dict.fromkeys(("vx", "vy"), Feature(shape)),
         "nearness": share,
-        "meet_time": Feature(shape, low=0, high=LOOK_AHEAD),
+        "meet_time": Feature(shape, low=0, high=HORIZON),
         **dict.fromkeys(("meet_x", "meet_y"), Feature(shape)),
         "meet_nearness": share,
     }
@@ -156,7 +157,7 @@ def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -
 
     cos, sin = cos_sin(turn)
     vx, vy = materialise((speed * cos - own_speed, speed * sin))
-    time = jnp.clip(-(x * vx + y * vy) / jnp.maximum(vx * vx + vy * vy, 1e-6), 0, LOOK_AHEAD)
+    time = jnp.clip(-(x * vx + y * vy) / jnp.maximum(vx * vx + vy * vy, 1e-6), 0, HORIZON)
     meet_x, meet_y = materialise((x + vx * time, y + vy * time))
     now = {"cos": cos, "sin": sin, "vx": vx, "vy": vy, "nearness": nearness(x, y)}
     then = {"time": time, "x": meet_x, "y": meet_y, "nearness": nearness(meet_x, meet_y)}
@@ -177,8 +178,8 @@ class PedestrianSensor(_Nearby):
     """The nearest pedestrians."""
 
     entity: ClassVar[str] = "pedestrian"
-    count: int = Field(default=4, ge=1, le=1 << 14)
-    radius: PositiveFloat = 50.0
+    count: Count = 4
+    radius: Radius = 50.0
 
     def _rows(self, roles: Roles) -> range:
         return range(roles.wheeled, roles.total)

@@ -3,15 +3,14 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from jaxsim.arrays import Index
 from jaxsim.config import Settings
 from jaxsim.maps.rules import AMBER, RED
 from jaxsim.road import RoadMap
-from jaxsim.sensors.base import Feature
+from jaxsim.sensors.base import Feature, flags
 from jaxsim.traffic import sight, signals
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import State
@@ -23,11 +22,11 @@ class SignalSensor(Settings):
     """The light for the agent's own way through the next signalled junction on its path."""
 
     entity: ClassVar[str] = "signal"
-    range: PositiveFloat = 100.0
+    range: float = Field(default=100.0, gt=0, le=10_000)
 
     def spec(self) -> dict[str, Feature]:
-        flags = dict.fromkeys((*LIGHTS, "valid"), Feature(dtype=np.bool_, low=0, high=1))
-        return {"distance": Feature(low=0, high=self.range)} | flags
+        lights = dict.fromkeys((*LIGHTS, "valid"), flags())
+        return {"distance": Feature(low=0, high=self.range)} | lights
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         if state.signals is None:

@@ -3,14 +3,13 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field
 
 from jaxsim.arrays import Index, cos_sin, into_frame, wrap_angle
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, paths
-from jaxsim.sensors.base import HALF_TURN, Feature
+from jaxsim.sensors.base import HALF_TURN, Feature, flags
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import next_lanes
 from jaxsim.world import State
@@ -20,9 +19,10 @@ class WaypointSensor(Settings):
     """Centreline points along the agent's path, in its frame: x ahead, y to the left."""
 
     entity: ClassVar[str] = "waypoint"
-    count: PositiveInt = 16
-    spacing: PositiveFloat = 2.0
-    paths: PositiveInt | None = None  # if set, one path for each of this many lanes of the road
+    count: int = Field(default=16, gt=0, le=4096)
+    spacing: float = Field(default=2.0, gt=0, le=1000)
+    # If set, one path for each of this many lanes of the road.
+    paths: int | None = Field(default=None, gt=0, le=64)
 
     def spec(self) -> dict[str, Feature]:
         shape = (self.count,) if self.paths is None else (self.paths, self.count)
@@ -32,7 +32,7 @@ class WaypointSensor(Settings):
             "heading": Feature(shape, low=-HALF_TURN, high=HALF_TURN),
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
-            "valid": Feature(shape, np.bool_, 0, 1),
+            "valid": flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:

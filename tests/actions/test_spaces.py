@@ -4,7 +4,9 @@ import pytest
 
 import jaxsim
 from jaxsim.actions import direct
+from jaxsim.envs.parts import ACTION_SPACES
 from tests import support
+from tests.actions.test_controllers import SPACES
 from tests.support import KEY, play, repeat
 
 KEEP, LEFT, RIGHT, HOLD = 0, 1, 2, -1
@@ -34,9 +36,10 @@ def test_bins_are_symmetric_and_finer_near_zero():
     assert (np.diff(direct.STEERING_BINS[6:], 2) > 0).all()
 
 
-@pytest.mark.parametrize("space", ["continuous", "discrete", "lane"])
+@pytest.mark.parametrize("space", [x for x in ACTION_SPACES if x not in SPACES])
 def test_speed_matches_displacement(envs, space):
-    env = envs[space]
+    """In every space that test_controllers.py does not check."""
+    env = envs.get(space) or jaxsim.make("straight", action=space, sensors=["ego", "neighbours"])
     actions = jax.vmap(env.sample_action)(jax.random.split(KEY, 100))
     vehicles = play(env, begin(env, 15)[0], actions)[0].vehicles
     covered = np.hypot(np.diff(vehicles.x[:, 0]), np.diff(vehicles.y[:, 0]))
@@ -107,6 +110,7 @@ def test_braking_at_rest_is_masked(envs):
         ("continuous", [np.inf, -1e30], [1.0, -1.0]),
         ("discrete", [7, -1], [3, 6]),
         ("discrete", [2**32, 2**32 + 1], [3, 6]),
+        ("discrete", np.uint64([2**32, 2**32 + 1]), [3, 6]),
         ("lane", [99, 99], [KEEP, HOLD]),
     ],
 )
@@ -144,3 +148,8 @@ def test_a_change_that_runs_into_a_junction_keeps_to_one_connection():
     for lanes in states.vehicles.lane[..., 0].T:
         # It may be on the old lane's successor for the one step on which it enters.
         assert len(set(lanes[in_junction[lanes]][1:])) == 1
+
+
+def test_nan_from_a_trainer_of_floats_is_the_neutral_choice():
+    spec = direct.DiscreteActions().spec
+    assert spec.from_unit(np.float32([[np.nan, 1], [0, np.nan]])).tolist() == [[-1, 12], [3, -1]]

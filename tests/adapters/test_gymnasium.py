@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from dataclasses import dataclass
 
 import gymnasium
 import jax
@@ -12,6 +13,7 @@ import jaxsim
 from jaxsim import config
 from jaxsim.adapters.gymnasium import GymEnv
 from jaxsim.adapters.spaces import Spaces
+from jaxsim.sensors import Feature
 from jaxsim.viz import scene
 
 LOOP = "jaxsim.adapters.gymnasium:jaxsim/loop-v0"
@@ -128,6 +130,27 @@ def test_images_stay_images(flat):
     assert space["vector"].shape == (12,) if flat else len(space) == 13
 
 
+@dataclass(frozen=True)
+class Gauge:
+    dtype: type
+
+    def spec(self):
+        return {"offset": Feature(dtype=self.dtype)}
+
+    def observe(self, road, state, index, ego):
+        return {"offset": ego.offset}
+
+
+def test_a_users_feature_of_any_type_has_a_space_and_a_name_of_its_own():
+    kinds = {"half": np.float16, "double": float, "long": int, "byte": np.uint8}
+    sensors = {name: Gauge(dtype) for name, dtype in kinds.items()}
+    space = GymEnv("loop", flat=False, sensors=sensors).observation_space
+    found = [space[f"{name}_offset"].dtype for name in kinds]
+    assert found == [np.float32, np.float32, np.int32, np.uint8]
+    with pytest.raises(jaxsim.InputError, match="would both be ego_lane_offset"):
+        GymEnv("loop", flat=False, sensors={"ego_lane": Gauge(float)})
+
+
 def test_mistakes_are_named():
     env = GymEnv("loop", max_steps=5)
     env.reset()
@@ -135,6 +158,9 @@ def test_mistakes_are_named():
         (lambda: env.step([1, 2, 3]), "has shape"),
         (lambda: env.step([0.5, 1]), "whole-number"),
         (lambda: env.step("left"), "must be numbers"),
+        (lambda: env.reset(options={"strat": {}}), "did you mean 'start'"),
+        (lambda: env.reset(options=[1]), "must be a dict"),
+        (lambda: GymEnv("loop", flat="no"), "True or False"),
         (lambda: GymEnv("loop", render_mode="human"), "rgb_array"),
         (lambda: GymEnv("loop", sensors=[]), "no sensors"),
         (lambda: GymEnv(env.scenario, max_steps=3), "give max_steps to jaxsim.make"),

@@ -64,6 +64,7 @@ def test_a_rollout_is_made_from_lists_or_from_a_batch(rollout):
 
 def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
     env, states, path = rollout.env, rollout.states, tmp_path / "old.html"
+    first = rollout.state(0)
     path.write_text("kept")
     for mistake, cause in (
         (lambda: viz.Rollout(env, rollout.state(0)), "stacked over time"),
@@ -76,7 +77,47 @@ def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
         (lambda: viz.save_replay(rollout, path / "x.gif"), "cannot be written"),
         (lambda: viz.render(env.road, states), "this is a batch"),
         (lambda: viz.plot_map(env), "such as env.road"),
+        (lambda: viz.Rollout(env, states, follow=0.5), "follow: .*integer"),
+        (lambda: viz.Rollout(env, states, world=3), "no world 3"),
+        (lambda: viz.Rollout(env, [first, first.replace(dt=1.0)]), "same shapes and env"),
+        (lambda: rollout.state(13), "no step 13"),
+        (lambda: viz.save_replay(rollout, None), "name of a file"),
+        (lambda: viz.show_replay(rollout, -1), "height: "),
+        (lambda: viz.render(env.road, rollout), "takes a State"),
+        (lambda: viz.render(jaxsim.load_map("signals"), first), "another map"),
+        (lambda: viz.render(env.road, first, size=(10**6, 10**6)), "size: .*8192"),
+        (lambda: viz.render(env.road, first, centre=(np.nan, 0)), "centre: "),
+        (lambda: viz.render(env.road, first, scale=1e300), "scale: "),
+        (lambda: viz.plot_grid(env.road, radius=1e300), "radius: "),
+        (lambda: viz.plot_map(env.road, map=0.5), "map: .*integer"),
+        (lambda: viz.plot_map(env.road, "map.png"), "matplotlib axes"),
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
             mistake()
     assert path.read_text() == "kept" and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_mp4_may_have_a_time_of_day_in_its_name(rollout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    viz.save_replay(viz.Rollout(rollout.env, [rollout.state(0)] * 2), "12:30.MP4")
+    with av.open(str(tmp_path / "12:30.MP4")) as clip:
+        assert len(list(clip.decode(video=0))) == 2
+
+
+def test_a_frames_title_keeps_its_accents_and_is_one_line(rollout):
+    def frame(title):
+        return viz.render(rollout.env.road, rollout.state(0), title=title).tobytes()
+
+    assert len({frame(letter) for letter in "eéüß"}) == 4
+    assert frame("two\nlines") == frame("two lines")
+
+
+def test_actions_may_be_the_nested_lists_that_step_takes(rollout):
+    actions = [[[1, 2]], [[3, 4]]]
+    made = viz.Rollout(rollout.env, [rollout.state(0), rollout.state(1)], actions=actions)
+    assert made.actions.tolist() == actions
+
+
+def test_the_followed_vehicle_may_come_from_numpy(rollout):
+    nearest = viz.Rollout(rollout.env, rollout.states, follow=np.argmin([0.0]))
+    assert '"follow":0,' in viz.show_replay(nearest).page
