@@ -1,6 +1,8 @@
 """Reads and checks TOML settings, and finds the files that ship with the package."""
 
+import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +13,10 @@ import pydantic
 from jaxsim.errors import InputError, unknown_name
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
+
+MAX_TOML_BYTES = 4 << 20
+# tomllib's time and memory grow with the square of the parts in a dotted key.
+ENDLESS_KEY = re.compile(r"""(\.[ \t]*+([\w-]++|"([^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 class Settings(pydantic.BaseModel):
@@ -54,12 +60,13 @@ def _named(error: pydantic.ValidationError) -> InputError:
     elif fault["type"] == "missing":
         cause = "this key is required"
     else:
-        cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+        cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r:.80}"
     return InputError(f"{key}: {cause}" if key else cause)
 
 
 def check_version(values: Mapping[str, Any], newest: int) -> None:
-    if (version := values.get("version", newest)) not in range(1, newest + 1):
+    """A file that states no version is of the first."""
+    if type(version := values.get("version", 1)) is not int or not 1 <= version <= newest:
         raise InputError(
             f"format version {version!r} is unknown; this release reads up to {newest}"
         )
@@ -67,13 +74,31 @@ def check_version(values: Mapping[str, Any], newest: int) -> None:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if path.exists() and not path.is_file():  # a pipe would wait for ever
+            raise InputError("it is not a file")
+        with path.open("rb") as file:
+            return parse_toml(file.read(MAX_TOML_BYTES + 1))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: a TOML file must be saved as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML ({error})") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_toml(content: bytes) -> dict[str, Any]:
+    if len(content) > MAX_TOML_BYTES:
+        raise InputError(f"a TOML file can hold at most {MAX_TOML_BYTES >> 20} MB")
+    try:
+        text = content.decode(json.detect_encoding(content))  # UTF-8, or as a byte-order mark says
+        if ENDLESS_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8; save a TOML file as UTF-8") from None
+    except RecursionError:
+        raise InputError("its keys or lists are nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"not valid TOML ({error})") from None
 
 
 def is_toml(source: object) -> bool:
@@ -82,7 +107,7 @@ def is_toml(source: object) -> bool:
 
 def is_bare_name(source: object) -> bool:
     """True for text that reads as the name of something built in, not as a file."""
-    return isinstance(source, str) and not Path(source).suffix and not Path(source).is_file()
+    return isinstance(source, str) and not Path(source).suffix and not os.path.isfile(source)  # noqa: PTH113 (it never raises)
 
 
 def shipped(folder: str) -> dict[str, Path]:

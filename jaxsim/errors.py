@@ -4,9 +4,15 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+LONGEST_MESSAGE = 800  # characters; a message may quote a value of any size
+
 
 class InputError(ValueError):
     """A file, name, setting or argument cannot be used. The message is one line with the cause."""
+
+    def __init__(self, message: str = "") -> None:
+        line, half = " ".join(map(str.strip, str(message).splitlines())), LONGEST_MESSAGE // 2
+        super().__init__(line if len(line) <= 2 * half else f"{line[:half]} … {line[-half:]}")
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:

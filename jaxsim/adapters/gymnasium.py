@@ -21,7 +21,7 @@ from jaxsim.adapters import arguments, first_agent, reports
 from jaxsim.adapters.reports import FIRST_EVENT, FLAGS, SUCCESS, TERMINATED, TRUNCATED, Report
 from jaxsim.arrays import as_array
 from jaxsim.envs import VecEnv
-from jaxsim.envs.env import conformed_start
+from jaxsim.envs.arguments import checked_start
 from jaxsim.envs.factory import as_env
 from jaxsim.world import State
 
@@ -48,7 +48,7 @@ class _Worlds:
         return self._now
 
     def reset(self, random: np.random.Generator, start: Any, mask: Any = None) -> Report:
-        start = conformed_start(self.env, start, (self.batch.num_envs, self.env.num_agents))
+        start = checked_start(self.env, start, (self.batch.num_envs,))
         fresh = first_agent.reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
         if mask is not None:
             mask = as_array("reset_mask", mask)

@@ -20,7 +20,7 @@ from jaxsim.adapters import arguments, reports
 from jaxsim.adapters.reports import ACTIVE, TERMINATED, TRUNCATED, Report
 from jaxsim.adapters.spaces import WIDEST, Spaces
 from jaxsim.envs import Env, Start, TimeStep, controls
-from jaxsim.envs.env import conformed_start
+from jaxsim.envs.arguments import checked_start
 from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.factory import as_env
 from jaxsim.envs.groups import ByGroup
@@ -90,7 +90,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         env, (start,) = self.scenario, arguments.reset_options(options, "start")
         if seed is not None:
             self._random, _ = seeding.np_random(seed)
-        start = conformed_start(env, start, (env.num_agents,))
+        start = checked_start(env, start)
         self._world, told = _reset(env, arguments.drawn_key(self._random), start, self._flat)
         self.agents, self._finished = [], set()
         obs, *_, infos = self._told(told)

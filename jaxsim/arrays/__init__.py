@@ -1,6 +1,6 @@
 """Array types and helpers shared by the device code. Internal."""
 
-from jaxsim.arrays.checks import as_array, checked_key
+from jaxsim.arrays.checks import as_array, checked_key, seeded_key, whole_number
 from jaxsim.arrays.entities import EntitySet, EntitySpec
 from jaxsim.arrays.fusion import cut, materialise, rolled
 from jaxsim.arrays.gather import take, take_each
@@ -10,6 +10,7 @@ from jaxsim.arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
 from jaxsim.arrays.select import (
     cheapest,
     each,
+    first_true,
     joined,
     lowest,
     minimum,
@@ -40,6 +41,7 @@ __all__ = [
     "cos_sin",
     "cut",
     "each",
+    "first_true",
     "flatten",
     "into_frame",
     "joined",
@@ -51,6 +53,7 @@ __all__ = [
     "places",
     "rolled",
     "rows",
+    "seeded_key",
     "smallest",
     "stage",
     "take",
@@ -59,5 +62,6 @@ __all__ = [
     "unit_interval",
     "where_each",
     "where_needed",
+    "whole_number",
     "wrap_angle",
 ]

@@ -1,5 +1,6 @@
 """Turns what users pass into arrays, or says why it cannot."""
 
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -17,6 +18,8 @@ def as_array(
         array = jnp.asarray(value)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers, not {value!r:.60}") from None
+    if jnp.issubdtype(array.dtype, jnp.complexfloating):
+        raise InputError(f"{name} must be real numbers, not {array.dtype}")
     if dtype is not None:
         if jnp.issubdtype(dtype, jnp.integer) and not jnp.issubdtype(array.dtype, jnp.integer):
             raise InputError(f"{name} must be whole numbers, not {array.dtype}")
@@ -33,6 +36,21 @@ def as_array(
 def checked_key(key: Any) -> PRNGKeyArray:
     dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
     is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-    if not (shape == () if is_typed else dtype == jnp.uint32 and len(shape or ()) == 1):
+    if not (shape == () if is_typed else dtype == jnp.uint32 and shape in ((2,), (4,))):
         raise InputError("the key must be one PRNG key, such as jax.random.key(0)")
     return key
+
+
+def seeded_key(seed: Any) -> PRNGKeyArray:
+    """JAX would take a larger seed modulo 2³², and so repeat another's run."""
+    return jax.random.key(whole_number("seed", seed, 0, 2**32 - 1))
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not least <= int(value) <= most
+    ):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)

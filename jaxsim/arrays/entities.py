@@ -1,6 +1,6 @@
 """The entities of one type, in a fixed number of places."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxsim.arrays.memory import check_fits
 from jaxsim.errors import InputError, unknown_name
 
 NO_ID = -1
@@ -47,6 +48,10 @@ class EntitySet(struct.PyTreeNode):
         """From a row of features for each entity, padded to `count` places. Ids count from 0."""
         if isinstance(names, str) or len(set(names)) < len(names):
             raise InputError(f"the feature names must be a list with no repeats, not {names!r}")
+        if not isinstance(features, Sized):
+            raise InputError(
+                f"give a list with a row of features for each entity, not {features!r}"
+            )
         given = len(features)
         ids = (
             ids.tolist()
@@ -60,6 +65,7 @@ class EntitySet(struct.PyTreeNode):
                 raise InputError(f"there are {len(values)} {kind} for {given} entities")
         if not isinstance(count, Integral) or count < given:
             raise InputError(f"{given} entities do not fit in {count!r} places")
+        check_fits(f"a set of {count:,} places", 4 * count * (len(names) + 1), "use fewer")
         _check_ids(ids)
         table = np.zeros((count, len(names)), np.float32)
         for place, row in enumerate(features):

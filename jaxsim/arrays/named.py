@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Shaped
 
+from jaxsim.arrays.checks import as_array
 from jaxsim.arrays.entities import EntitySet
 from jaxsim.errors import InputError
 
@@ -66,8 +67,10 @@ def _plain(arrays: Mapping[str, Any]) -> NamedArrays:
 
 
 def _joined(arrays: NamedArrays) -> Shaped[Array, "*batch features"]:
-    batch = min(jnp.ndim(value) - arrays.ranks.get(name, 0) for name, value in arrays.items())
-    values = [jnp.asarray(value) for value in arrays.values()]
+    values = [as_array(name, value) for name, value in arrays.items()]
+    batch = min(x.ndim - arrays.ranks.get(name, 0) for name, x in zip(arrays, values, strict=True))
+    if len(shapes := {x.shape[:batch] for x in values}) > 1:
+        raise InputError(f"these arrays have different batch axes: {sorted(shapes)}")
     dtype = jnp.bool_ if all(x.dtype == jnp.bool_ for x in values) else jnp.float32
     flat = [x.reshape(*x.shape[:batch], prod(x.shape[batch:])).astype(dtype) for x in values]
     return jnp.concatenate(flat, axis=-1)

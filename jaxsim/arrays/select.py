@@ -30,7 +30,7 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
 
 
 def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*batch"]:
-    """`keys.min(axis)`, which XLA's CPU does ten times faster this way.
+    """`keys.min(axis)`, in a form that XLA's CPU vectorises.
 
     A long reduction to one result has its input written out, and is then done in scalars.
     """
@@ -49,6 +49,11 @@ def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*
 
 def none_of(flags: Bool[Array, "*batch n"], axis: int = -1) -> Bool[Array, "*batch"]:
     return minimum(-flags.astype(jnp.int32), axis) == 0
+
+
+def first_true(flags: Bool[Array, " n"]) -> Index:
+    """Its position, or the length if there is none."""
+    return jnp.where(flags, jnp.arange(len(flags), dtype=jnp.int32), len(flags)).min()
 
 
 def cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:

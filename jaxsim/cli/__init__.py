@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             (bench.use_every_core if options.command is bench.bench else keep_programs)()
         result = options.command(options)
     except (InputError, OSError) as error:
-        print(f"jaxsim: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"jaxsim: {error}", file=sys.stderr)
         return 2
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
         if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():

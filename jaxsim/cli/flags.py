@@ -1,13 +1,13 @@
 """The flags that several commands share."""
 
 import argparse
-import tomllib
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from jaxsim import config
 from jaxsim.envs.scenario import FILE_KEYS
+from jaxsim.errors import InputError
 from jaxsim.training import watching
 
 
@@ -28,8 +28,8 @@ def _setting(text: str) -> dict[str, Any]:
     key, equals, value = text.partition("=")
     for line in (text, f"{key}='{value}'") if equals else ():  # text needs no quotes
         try:
-            return tomllib.loads(line)
-        except tomllib.TOMLDecodeError:
+            return config.parse_toml(line.encode(errors="surrogateescape"))
+        except InputError:
             continue
     raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Index, Seed, joined, mix, rows, stage, take, where_each
+from jaxsim.arrays import Flags, Index, Seed, first_true, joined, mix, rows, stage, take, where_each
 from jaxsim.envs import drawn_traffic, spawning, timetabled_traffic
-from jaxsim.traffic import entering, motion, pedestrians, planning, population
+from jaxsim.traffic import motion, pedestrians, planning, population
 from jaxsim.vehicles import KINDS, Vehicles
 from jaxsim.world import Demand, Drivers, State
 
@@ -94,9 +94,7 @@ def _traffic(
 
     stays = old.active & ~gone
     traffic = where_each(old.active, traffic, old).replace(active=stays, present=stays)
-    entered = new.active & (
-        jnp.arange(roles.traffic, dtype=jnp.int32) == entering.first_true(vacant)
-    )
+    entered = new.active & (jnp.arange(roles.traffic, dtype=jnp.int32) == first_true(vacant))
     if timetable is not None:
         demand = timetabled_traffic.counted(timetable, before, arrivals, entered, queue)
     new_driver = population.new_drivers(style, len(drivers.passages))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxsim.actions import ActionSpec
-from jaxsim.arrays import EntitySet
+from jaxsim.arrays import EntitySet, seeded_key, whole_number
 from jaxsim.errors import InputError
 from jaxsim.sensors import Feature
 
@@ -27,9 +27,7 @@ def check_env(env: Any, *, steps: int = 20, seed: int = 0) -> None:
     """
     for name in (name for name in NEEDED if not hasattr(env, name)):
         raise InputError(f"a {type(env).__name__} is not an env: it has no {name}")
-    if steps < 1:
-        raise InputError(f"steps must be at least 1, not {steps}")
-    reset_key, *keys = jax.random.split(jax.random.key(seed), steps + 1)
+    reset_key, *keys = jax.random.split(seeded_key(seed), whole_number("steps", steps) + 1)
     now = _Compared(env, "reset")(reset_key)
     _check_time_step("after reset", env, now[1])
     step = _Compared(env, "step")

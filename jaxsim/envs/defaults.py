@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
+
 from jaxsim import config
 from jaxsim.envs.parts import by_name, is_over_entities
-from jaxsim.envs.settings import GOAL_WORDS, listed
+from jaxsim.envs.settings import is_goal_word, listed
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import each_map
 from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
@@ -28,7 +31,7 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         given["action"] = action  # another space's settings do not carry over
     if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
         own, changes = dict(values["mission"]), overrides["mission"]
-        if own.get("goal") in GOAL_WORDS and (implied := _implied_goal(changes)):
+        if is_goal_word(own.get("goal")) and (implied := _implied_goal(changes)):
             own["goal"] = implied
         given["mission"] = own | dict(changes)  # a place is replaced whole
     if is_sumocfg(given.get("map")):
@@ -90,7 +93,16 @@ def _replays_its_map(values: Mapping[str, Any]) -> bool:
 
 def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
     """With one spelling of each noisy feature, so that an override finds it."""
-    return {key: config.dotted(x) if key == "noise" else x for key, x in values.items()}
+    return {k: config.dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Arrays as the lists that a file would hold."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
 
 
 def _with_goal(mission: Any, has_task: bool) -> Any:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Index, Indices, Seed, materialise, mix, take, take_each
+from jaxsim.arrays import Flags, Index, Indices, Seed, first_true, materialise, mix, take, take_each
 from jaxsim.envs import missions, spawning
 from jaxsim.envs.slots import ALL
 from jaxsim.road import moves
@@ -84,7 +84,7 @@ def newcomer(
     # Crawling in behind the last car would start a jam at every entrance.
     brisk = fit.speed >= jnp.minimum(0.8 * vehicles.speed, fit.leader.speed)
     active = fit.fits & brisk & (slot >= 0)
-    choice = entering.first_true(active)
+    choice = first_true(active)
     chosen = (vehicles.replace(speed=fit.speed, active=active, present=active), style)
     return jax.tree.map(lambda field: take(field, choice), chosen)
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxsim.arrays import Index, as_array, checked_key, rows, where_each
 from jaxsim.envs import controls, imitation, missions, observing, params, restarts, starts
+from jaxsim.envs.arguments import check_memory, checked_start, checked_state, phase_arrays
 from jaxsim.envs.groups import ByGroup, Roster
 from jaxsim.envs.itineraries import Itineraries
 from jaxsim.envs.params import EnvParams
@@ -123,15 +124,15 @@ class Env:
         return dataclasses.replace(self, params=new)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
-        return _reset(self, checked_key(key), conformed_start(self, start, (self.num_agents,)))
+        return _reset(self, checked_key(key), checked_start(self, start))
 
     def step(self, state: State, action: ByGroup) -> tuple[State, TimeStep]:
         """One decision for every active agent. It never restarts anything; `VecEnv` does."""
-        return _step(self, state, self.roster.checked(action))
+        return _step(self, checked_state(self, state), self.roster.checked(action))
 
     def observe(self, state: State, only: str | Iterable[str] | None = None) -> ByGroup:
         """`only` names sensors or single features; nothing else is computed."""
-        return _observe(self, state, observing.selected(self.roster, only))
+        return _observe(self, checked_state(self, state), observing.selected(self.roster, only))
 
     def place(
         self,
@@ -151,7 +152,8 @@ class Env:
             raise InputError(f"there is no vehicle {index}; this env has {self.roles.wheeled}")
         pose = {"x": x, "y": y, "heading": heading, "speed": speed}
         given = {k: as_array(k, v, jnp.float32, ()) for k, v in pose.items() if v is not None}
-        return _place(self, state, as_array("index", index, jnp.int32, ()), Start(**given))
+        index = as_array("index", index, jnp.int32, ())
+        return _place(self, checked_state(self, state), index, Start(**given))
 
     def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
         """Starts a phase at each signal: `[signals]`, or one for all. -1 leaves a signal as it is.
@@ -159,6 +161,7 @@ class Env:
         It lasts for `seconds`, by default its own duration, and then the program goes on from
         there. With `inf` it stays until it is changed.
         """
+        state = checked_state(self, state)
         return _set_phase(self, state, *phase_arrays(state, phase, seconds))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
@@ -167,42 +170,24 @@ class Env:
 
     def autopilot(self, state: State) -> ByGroup:
         """The built-in driver's action for every agent."""
-        return _autopilot(self, state)
+        return _autopilot(self, checked_state(self, state))
 
     def recorded(self, state: State) -> Vehicles:
         """Each agent's track as the recording has it now; not `present` if there is none."""
-        return _recorded(self, state)
+        return _recorded(self, checked_state(self, state))
 
     def recorded_action(self, state: State) -> ByGroup:
         """The action that keeps each agent on its track, or brings it back there."""
-        return _recorded_action(self, state)
-
-
-def conformed_start(env: Env, start: Any, shape: tuple[int, ...]) -> Start:
-    vias = None if env.itineraries is None else env.itineraries.vias
-    chosen = start.get("track") if isinstance(start, dict) else getattr(start, "track", None)
-    if chosen is not None and env.replay is None:
-        raise InputError("start: this env replays no tracks; pass tracks= to jaxsim.make")
-    start = starts.conformed(start, shape, len(env.maps), vias)
-    for track in params.known_values({} if chosen is None else {"": start.track}).values():
-        if track.max(initial=-1) >= (most := max(map(len, env.track_ids))):
-            raise InputError(f"start: there is no track {track.max()}; env.track_ids has {most}")
-    return start
-
-
-def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:
-    if state.signals is None:
-        raise InputError("this map has no signals")
-    shape = state.signals.phase.shape
-    seconds = None if seconds is None else as_array("seconds", seconds, jnp.float32, shape)
-    return as_array("phase", phase, jnp.int32, shape), seconds
+        return _recorded_action(self, checked_state(self, state))
 
 
 @jax.jit
 def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
     params.world_axes(env.params, None)
     state = restarts.new_world(env, key, start)
-    return report(env, state, Outcome.nothing(env), first=state.agents.active)
+    state, ts = report(env, state, Outcome.nothing(env), first=state.agents.active)
+    check_memory(state, ts)
+    return state, ts
 
 
 @jax.jit

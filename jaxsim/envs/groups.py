@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,8 @@ from jaxtyping import Array, Int
 
 from jaxsim.actions import ActionSpace, EntityActions
 from jaxsim.actions.entity_translation import Translation
-from jaxsim.arrays import Index, take
+from jaxsim.arrays import Index, checked_key, take
+from jaxsim.arrays.memory import check_fits
 from jaxsim.errors import InputError
 from jaxsim.sensors import Sensor
 from jaxsim.vehicles import Dynamics
@@ -102,6 +104,9 @@ class Roster:
         return self.packed(parts)
 
     def sampled(self, key: Array, batch: tuple[int, ...] = (), turns: int = 1) -> ByGroup:
+        values = prod(batch) * sum(len(g.rows) * len(g.actions.spec.names) for g in self) // turns
+        check_fits("this batch's action", 4 * values, "use fewer worlds")
+        key = checked_key(key)
         keys = jax.random.split(key, len(self.groups)) if self.named else [key]
         parts = [
             group.actions.spec.sample(key, (*batch, len(group.rows) // turns))

@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxsim.actions import ActionSpace, entity_labels
 from jaxsim.actions.entity_labels import Part
-from jaxsim.arrays import EntitySet
+from jaxsim.arrays import EntitySet, seeded_key
 from jaxsim.envs.env import Env
 from jaxsim.envs.groups import ByGroup, Group
 from jaxsim.envs.observing import entity_type
@@ -67,7 +67,7 @@ class HostEnv:
     def reset(
         self, seed: int | PRNGKeyArray = 0, start: Start | dict | None = None
     ) -> dict[int, Observation]:
-        key = jax.random.key(seed) if isinstance(seed, int | np.integer) else seed
+        key = seeded_key(seed) if isinstance(seed, int | np.integer) else seed
         return self._shown(*self.env.reset(key, start))
 
     def step(self, actions: Mapping[int, Mapping[str, Any]]) -> dict[int, Observation]:

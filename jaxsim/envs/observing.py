@@ -69,7 +69,8 @@ def selected(roster: Roster, only: str | Iterable[str] | None) -> frozenset[str]
     """The features that `only` names, directly or by their sensor."""
     if only is None:
         return None
-    wanted = {only} if isinstance(only, str) else set(only)
+    is_one = isinstance(only, str) or not isinstance(only, Iterable)
+    wanted = {str(only)} if is_one else set(map(str, only))
     features = {key for group in roster for key in spec(group.sensors)}
     known = {*features, *(name for group in roster for name, _ in group.sensors)}
     for name in sorted(wanted - known):
@@ -131,8 +132,6 @@ def _read(
     env: "Env", state: State, group: Group, name: str, sensor: Sensor, turn: Turn
 ) -> dict[str, Array]:
     """What one sensor gives for each agent of the turn, in the types of its spec, with noise."""
-    if state.tick.ndim:
-        raise InputError("this state is a batch of worlds; VecEnv.observe takes one")
     index, agents = group.rows.start + turn.rows(len(group.rows)), group.of(state.vehicles)
     read = jax.vmap(sensor.observe, (None, None, 0, 0))(env.road, state, index, turn.taken(agents))
     _check(name, sensor, read)

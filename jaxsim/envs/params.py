@@ -19,6 +19,7 @@ from jaxsim.envs.settings import (
 )
 from jaxsim.errors import InputError, unknown_name
 
+LARGEST = 1e12  # so that no product or sum overflows a float32
 Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly between them
 
 
@@ -97,7 +98,8 @@ def known_values(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
 def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
     """The lowest and highest value of each range over all worlds, unless it is being traced."""
     known = known_values(ranges)
-    return {k: (float(x[..., 0].min()), float(x[..., 1].max())) for k, x in known.items()}
+    # By way of text, since as a float32, a limit such as 0.01 lies just beyond itself.
+    return {k: (float(str(x[..., 0].min())), float(str(x[..., 1].max()))) for k, x in known.items()}
 
 
 def world_axes(params: EnvParams, num_envs: int | None) -> Any:
@@ -138,8 +140,8 @@ def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     if shape not in (array.shape, array.shape[1:]):
         raise InputError(f"params: {name} has shape {array.shape}, not {shape} or (envs, *{shape})")
     if not isinstance(array, jax.core.Tracer):
-        if not np.isfinite(array).all():
-            raise InputError(f"params: {name} must be finite")
+        if not (np.abs(np.asarray(array)) <= LARGEST).all():
+            raise InputError(f"params: {name} must be finite, and at most {LARGEST:g} in size")
         if shape and name != "map_weights" and (np.diff(np.asarray(array)) < 0).any():
             raise InputError(f"params: {name}: a range is [lowest, highest]")
     return array

@@ -94,7 +94,7 @@ def _built(kind: str, name: Any, settings: Any) -> Any:
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if settings:
-        raise InputError(f"{name} has no settings, so not {', '.join(settings)}")
+        raise InputError(f"{name} has no settings, so not {', '.join(map(str, settings))}")
     return known[name]()
 
 

@@ -22,7 +22,6 @@ from jaxsim.arrays import (
 )
 from jaxsim.envs import background, controls, missions, observing, replaying, spawning, starts
 from jaxsim.envs.starts import Start
-from jaxsim.road.tables import CLOCK
 from jaxsim.traffic import signals
 from jaxsim.vehicles import Vehicles
 from jaxsim.world import Missions, Replaying, Signals, State
@@ -211,7 +210,7 @@ def _first_signals(env: "Env", map: Index, seed: Seed, replay: Replaying | None)
         return None
     position = take(env.cycle_positions, map)
     if replay is not None:
-        position += replay.begin * round(env.dt / CLOCK)
+        position += signals.clock_after(replay.begin, env.dt)
     if env.random_signals:  # one shift for all, which keeps a green wave
         position += (mix(seed, CLOCK_SALT) >> 6).astype(jnp.int32)
     return signals.started(env.road.tables, map, position)

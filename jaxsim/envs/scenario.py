@@ -9,7 +9,6 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
-    PositiveFloat,
     field_validator,
     model_validator,
 )
@@ -71,7 +70,7 @@ class GroupSettings(Settings):
 
 
 class Scenario(Settings):
-    version: int = VERSION
+    version: int = Field(VERSION, ge=1, le=VERSION)
     map: Any
     map_weights: tuple[NonNegativeFloat, ...] | None = None
     vehicle_class: str = "passenger"
@@ -87,12 +86,12 @@ class Scenario(Settings):
     groups: dict[str, GroupSettings] = Field(default_factory=dict)
     action: ActionChoice = Field("discrete", validate_default=True)
     dynamics: DynamicsChoice = Field("kinematic", validate_default=True)
-    dt: float = Field(0.1, gt=0, le=1)
+    dt: float = Field(0.1, ge=0.001, le=1)
     decision_period: int = Field(1, ge=1, le=1000)
     between_decisions: Literal["repeat", "lapse"] = "repeat"
     max_steps: int = Field(500, ge=1, lt=1 << 31)
     respawn: bool = False
-    not_moving_time: PositiveFloat = 20.0
+    not_moving_time: float = Field(20.0, gt=0, le=1e6)
     sensors: SensorTable
     entities: bool = False
     noise: dict[str, NonNegativeFloat] = Field(default_factory=dict)

@@ -39,11 +39,12 @@ def listed(value: Any) -> Any:
 
 
 _AsRange = (BeforeValidator(_pair), AfterValidator(_ordered))
-_Positive = Annotated[float, Field(gt=0, le=1000)]
+_Positive = Annotated[float, Field(ge=0.01, le=1000)]  # the step divides by these
 _NonNegative = Annotated[float, Field(ge=0, le=1000)]
 _Fraction = Annotated[float, Field(ge=0, le=1)]
-_Lock = Annotated[float, Field(gt=0, le=1.4)]
+_Lock = Annotated[float, Field(ge=0.01, le=1.4)]
 _Metres = Annotated[float, Field(gt=0, le=100_000)]
+_Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
 Span = Annotated[tuple[float, float], BeforeValidator(_pair)]
 PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
 NonNegativeRange = Annotated[tuple[_NonNegative, _NonNegative], *_AsRange]
@@ -127,7 +128,8 @@ class Mix(Settings):
 class TrafficSettings(Settings):
     density: _Fraction = 1.0  # the part of `num_traffic` that is kept on the road
     clearance: _NonNegative = 60.0  # metres from every agent within which no car appears
-    radius: _Metres | None = None  # if set, traffic is kept within this many metres of the agents
+    # If set, traffic is kept within this many metres of the agents.
+    radius: float | None = Field(default=None, ge=20, le=100_000)
     mix: Mix = Mix()
 
     @model_validator(mode="after")
@@ -140,12 +142,12 @@ class TrafficSettings(Settings):
 
 
 class Place(Settings):
-    """A road or lane, by its id, or a point in local coordinates."""
+    """A road or lane by its id, with a negative `at` from its end; or a local point."""
 
     road: str | None = None
-    at: Span | None = None  # metres along it; negative from its end
-    x: float | None = None
-    y: float | None = None
+    at: Annotated[tuple[_Coordinate, _Coordinate], BeforeValidator(_pair)] | None = None  # metres
+    x: _Coordinate | None = None
+    y: _Coordinate | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -165,12 +167,15 @@ class Place(Settings):
 
 
 Places = Annotated[tuple[Place, ...], BeforeValidator(listed)]
-GOAL_WORDS = ("none", "random", "start")
+
+
+def is_goal_word(goal: Any) -> bool:
+    return isinstance(goal, str) and goal in ("none", "random", "start")
 
 
 class MissionSettings(Settings):
     start: Places = ()  # one is drawn; with none, anywhere
-    via: Places = ()  # in order
+    via: Places = Field(default=(), max_length=256)  # in order
     random_via: int = Field(default=0, ge=0, le=16)  # more of them, drawn
     goal: Literal["none", "random", "start"] | Places = "none"
     laps: int = Field(default=1, ge=1, le=1_000_000)
@@ -186,7 +191,7 @@ class MissionSettings(Settings):
     def _goal_places(cls, given: Any) -> Any:
         """Checks them here, since a fault inside a union is reported against its first member."""
         goal = given.get("goal") if isinstance(given, dict) else None
-        if goal is None or goal in GOAL_WORDS:
+        if goal is None or is_goal_word(goal):
             return given
         return given | {"goal": tuple(checked(Place, one) for one in listed(goal))}
 
@@ -206,13 +211,11 @@ class MissionSettings(Settings):
 class Zone(Settings):
     """A circle, or a box, that stays where it is or moves with a vehicle."""
 
-    centre: tuple[float, float] = (
-        0.0,
-        0.0,
-    )  # when it follows a vehicle: ahead of it and to its left
+    # When it follows a vehicle: ahead of it and to its left.
+    centre: tuple[_Coordinate, _Coordinate] = (0.0, 0.0)
     radius: _Metres | None = None
     size: tuple[_Metres, _Metres] | None = None
-    heading: float = 0.0  # of the box
+    heading: float = Field(default=0.0, ge=-7, le=7)  # of the box, in radians
     follow: int | None = Field(default=None, ge=0)  # a row of `state.vehicles`
 
     @model_validator(mode="after")

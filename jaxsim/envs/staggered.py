@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxsim.arrays import Flags, Index, checked_key, materialise, where_each
 from jaxsim.envs import controls, handover, imitation, restarts, stepping
-from jaxsim.envs.env import Env, conformed_start
+from jaxsim.envs.arguments import check_memory, checked_start, checked_state
+from jaxsim.envs.env import Env
 from jaxsim.envs.groups import ByGroup, Turn
 from jaxsim.envs.params import EnvParams, world_axes
 from jaxsim.envs.starts import Start
@@ -90,23 +91,27 @@ class Staggered:
     def reset(
         self, key: PRNGKeyArray, start: Start | dict | None = None
     ) -> tuple[StaggeredState, StaggeredStep]:
-        shape = (self.batch.num_envs, self.env.num_agents)
-        return _reset(self, checked_key(key), conformed_start(self.env, start, shape))
+        start = checked_start(self.env, start, (self.batch.num_envs,))
+        return _reset(self, checked_key(key), start)
 
     def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
         """`actions` has a row for each row of the last time step."""
-        if not isinstance(state, StaggeredState):
-            raise InputError("the state must come from this wrapper's own reset or step")
-        return _step(self, state, self.env.roster.checked(actions, *self._rows))
+        return _step(self, self._state(state), self.env.roster.checked(actions, *self._rows))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
         return self.env.roster.sampled(key, *self._rows)
 
     def autopilot(self, state: StaggeredState) -> ByGroup:
-        return _driven(self, state, recorded=False)
+        return _driven(self, self._state(state), recorded=False)
 
     def recorded_action(self, state: StaggeredState) -> ByGroup:
-        return _driven(self, state, recorded=True)
+        return _driven(self, self._state(state), recorded=True)
+
+    def _state(self, state: Any) -> StaggeredState:
+        if not isinstance(state, StaggeredState):
+            raise InputError("the state must come from this wrapper's own reset or step")
+        checked_state(self.env, state.worlds, (self.batch.num_envs,))
+        return state
 
     @property
     def _agent_turns(self) -> int:
@@ -143,7 +148,9 @@ def _reset(wrapper: Staggered, key: PRNGKeyArray, start: Start) -> Any:
 
     keys = jax.random.split(key, wrapper.batch.num_envs)
     worlds, *kept = over_worlds(wrapper.batch, begin)(keys, start)
-    return _reported(wrapper, StaggeredState(worlds, jnp.int32(0), *kept))
+    state, ts = _reported(wrapper, StaggeredState(worlds, jnp.int32(0), *kept))
+    check_memory(state, ts, wrapper.batch.num_envs)
+    return state, ts
 
 
 @jax.jit

@@ -62,8 +62,9 @@ def conformed(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -
         raise InputError(
             'start: this env has no via points; make it with mission={"random_via": 1}'
         )
-    if isinstance(start.map, int | np.integer) and not 0 <= start.map < maps:
-        raise InputError(f"start: there is no map {start.map}; this env has {maps}")
+    if isinstance(start.map, int | np.integer | np.ndarray):  # one on the device is clipped
+        for absent in np.setdiff1d(start.map, np.arange(maps)):
+            raise InputError(f"start: there is no map {absent}; this env has {maps}")
 
     def array(name: str, value: Any) -> Array | None:
         wanted, dtype = (shape[:-1], jnp.int32) if name == "map" else (shape, jnp.float32)

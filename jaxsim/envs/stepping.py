@@ -70,7 +70,7 @@ def tick(
         steps=jnp.where(acting & opens, before.steps + 1, before.steps),
         still=jnp.where(acting, still, before.still),
         signals=before.signals
-        and signals.advanced(env.road.tables, before.map, before.signals, env.dt),
+        and signals.advanced(env.road.tables, before.map, before.signals, before.tick, env.dt),
         drivers=drivers,
         missions=plans,
         demand=demand,

@@ -3,22 +3,31 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Flag, checked_key, materialise, stage, where_each, where_needed
+from jaxsim.arrays import (
+    Flag,
+    as_array,
+    checked_key,
+    materialise,
+    stage,
+    where_each,
+    where_needed,
+    whole_number,
+)
 from jaxsim.envs import params, restarts
-from jaxsim.envs.env import STATIC, Env, conformed_start, phase_arrays
+from jaxsim.envs.arguments import check_memory, checked_start, checked_state, phase_arrays
+from jaxsim.envs.env import STATIC, Env
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.params import EnvParams
 from jaxsim.envs.starts import Start
 from jaxsim.envs.stepping import advance, report
 from jaxsim.envs.timestep import Outcome, TimeStep
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, unknown_name
 from jaxsim.world import State
 
 RESTARTING = 16  # as a rule, fewer than one world in this many restarts on a step
@@ -40,14 +49,14 @@ class VecEnv:
     respawn: bool | None = dataclasses.field(default=None, metadata=STATIC)
 
     def __post_init__(self) -> None:
-        if isinstance(self.env, str):
-            raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({self.env!r}), ...)")
-        if self.respawn and getattr(self.env, "replay", None) is not None:
+        if not isinstance(self.env, Env):
+            name = repr(self.env) if isinstance(self.env, str) else "..."
+            raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({name}), num_envs)")
+        if self.respawn not in (None, True, False):
+            raise InputError(f"respawn must be True, False or None, not {self.respawn!r}")
+        if self.respawn and self.env.replay is not None:
             raise InputError("a recording restarts with its whole world, so there is no respawn")
-        if not isinstance(self.num_envs, Integral) or not 1 <= self.num_envs < 2**31:
-            raise InputError(
-                f"num_envs must be a whole number from 1 to 2³¹, not {self.num_envs!r}"
-            )
+        whole_number("num_envs", self.num_envs)
 
     @property
     def observation_spec(self) -> ByGroup:
@@ -71,6 +80,8 @@ class VecEnv:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another `env`, `params`, `num_envs` or `respawn`."""
+        for name in sorted(changes.keys() - (known := {"params", *self.__dataclass_fields__})):
+            raise unknown_name("field", name, known)
         if "params" in changes:
             changes["env"] = changes.get("env", self.env).replace(params=changes.pop("params"))
         return dataclasses.replace(self, **changes)
@@ -79,13 +90,15 @@ class VecEnv:
         return _reset(self, checked_key(key), self._start(start))
 
     def step(self, state: State, actions: ByGroup) -> tuple[State, TimeStep]:
-        return _step(self, state, self.env.roster.checked(actions, (self.num_envs,)))
+        return _step(self, self._state(state), self.env.roster.checked(actions, (self.num_envs,)))
 
     def reset_where(
         self, state: State, ts: TimeStep, mask: ArrayLike, start: Start | dict | None = None
     ) -> tuple[State, TimeStep]:
         """Restarts the worlds where `mask`, of shape `[envs]`, is true, and leaves the others."""
-        mask = jnp.asarray(mask)
+        state, mask = self._state(state), as_array("the mask", mask)
+        if not isinstance(ts, TimeStep) or ts.reward.shape != state.steps.shape:
+            raise InputError("ts must be the time step that came with this state")
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise InputError(
                 f"the mask must be bool[{self.num_envs}], not {mask.dtype}{list(mask.shape)}"
@@ -93,23 +106,27 @@ class VecEnv:
         return _reset_where(self, state, ts, mask, self._start(start))
 
     def observe(self, state: State, only: str | Iterable[str] | None = None) -> ByGroup:
-        return over_worlds(self, partial(Env.observe, only=only))(state)
+        return over_worlds(self, partial(Env.observe, only=only))(self._state(state))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
         return self.env.roster.sampled(key, (self.num_envs,))
 
     def autopilot(self, state: State) -> ByGroup:
-        return over_worlds(self, Env.autopilot)(state)
+        return over_worlds(self, Env.autopilot)(self._state(state))
 
     def recorded_action(self, state: State) -> ByGroup:
-        return over_worlds(self, Env.recorded_action)(state)
+        return over_worlds(self, Env.recorded_action)(self._state(state))
 
     def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
         """As `Env.set_phase`, with `[envs, signals]` arrays."""
+        state = self._state(state)
         return over_worlds(self, Env.set_phase)(state, *phase_arrays(state, phase, seconds))
 
     def _start(self, start: Any) -> Start:
-        return conformed_start(self.env, start, (self.num_envs, self.env.num_agents))
+        return checked_start(self.env, start, (self.num_envs,))
+
+    def _state(self, state: Any) -> State:
+        return checked_state(self.env, state, (self.num_envs,))
 
 
 def over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,7 +144,9 @@ def over_worlds(batch: VecEnv, function: Callable[..., Any]) -> Callable[..., An
 
 @jax.jit
 def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
-    return over_worlds(batch, Env.reset)(jax.random.split(key, batch.num_envs), start)
+    state, ts = over_worlds(batch, Env.reset)(jax.random.split(key, batch.num_envs), start)
+    check_memory(state, ts, batch.num_envs)
+    return state, ts
 
 
 @jax.jit

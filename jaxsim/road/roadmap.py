@@ -12,7 +12,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import Index, Scalar, as_array, take
+from jaxsim.arrays import Index, Scalar, as_array, take, whole_number
+from jaxsim.arrays.memory import check_fits
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map
@@ -22,6 +23,8 @@ from jaxsim.maps.sources import MapSource
 from jaxsim.road import cache, lookup, paths, routes, tracking
 from jaxsim.road.catalogue import Catalogue
 from jaxsim.road.tables import Covering, Tables, concatenate
+
+LONGEST_PATH = 10_000_000  # metres; the walk round a circuit must end
 
 
 class RoadMap(struct.PyTreeNode):
@@ -53,12 +56,16 @@ class RoadMap(struct.PyTreeNode):
 
     def lane_index(self, lane_id: str, map: int = 0) -> int:
         """The inverse of `lane_ids`, for building a route."""
+        if not isinstance(lane_id, str) or not isinstance(map, Integral):
+            raise InputError(
+                f"give a lane's id as text and a map's number, not {lane_id!r}, {map!r}"
+            )
         return self.catalogue.lane_index(lane_id, self._checked(map))
 
     def locate(self, x: ArrayLike, y: ArrayLike, map: ArrayLike = 0) -> lookup.Location:
         """The nearest lane centreline, and whether the point is on a drivable surface."""
         x, y = _scalars(x=x, y=y)
-        return _locate(self.tables, x, y, jnp.asarray(self._checked(map), jnp.int32))
+        return _locate(self.tables, x, y, as_array("map", self._checked(map), jnp.int32, ()))
 
     def waypoints(
         self,
@@ -95,9 +102,7 @@ class RoadMap(struct.PyTreeNode):
         `paths` defaults to the lanes of the widest road. With fewer, the nearest lanes are given.
         """
         paths = self.tables.lanes.abreast.shape[1] if paths is None else paths
-        if not isinstance(paths, Integral) or paths < 1:
-            raise InputError(f"paths must be a whole number above 0, not {paths!r}")
-        return self._paths(x, y, heading, count, spacing, map, route, paths)
+        return self._paths(x, y, heading, count, spacing, map, route, whole_number("paths", paths))
 
     def hops(self, distance: float) -> int | None:
         """The most lane ends that a path of this length can cross, or None if that is very many."""
@@ -106,20 +111,21 @@ class RoadMap(struct.PyTreeNode):
 
     def _paths(self, *query: Any) -> paths.Waypoints:
         x, y, heading, count, spacing, map, route, abreast = query
-        if not isinstance(count, Integral) or int(count) < 1:
-            raise InputError(f"count must be a whole number above 0, not {count!r}")
-        hops = None
+        count, hops = whole_number("count", count), None
+        check_fits("that many waypoints", 16 * count * (abreast or 1), "ask for fewer")
         if isinstance(spacing, Real):
-            if not 0 < float(spacing) < np.inf:
-                raise InputError(f"spacing must be above 0, not {spacing}")
-            hops = self.hops((int(count) - 1) * float(spacing))
+            if not 0 < (length := count * float(spacing)) <= LONGEST_PATH:
+                raise InputError(
+                    f"count × spacing must be above 0, up to {LONGEST_PATH:,} m, not {length:g}"
+                )
+            hops = self.hops((count - 1) * float(spacing))
         if route is not None:
             route = as_array("route (see RoadMap.lane_index)", route, jnp.int32)
             if route.ndim != 1:
                 raise InputError(f"a route is one list of lane indices, not shape {route.shape}")
         values = _scalars(x=x, y=y, heading=heading, spacing=spacing)
-        map = jnp.asarray(self._checked(map), jnp.int32)
-        return _waypoints(self.tables, *values, map, route, int(count), hops, abreast)
+        map = as_array("map", self._checked(map), jnp.int32, ())
+        return _waypoints(self.tables, *values, map, route, count, hops, abreast)
 
     def _checked(self, map: Any) -> Any:
         if isinstance(map, Integral) and not 0 <= int(map) < len(self.graphs):
@@ -186,4 +192,7 @@ def _waypoints(
 
     at = tracking.best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)
     ahead = jnp.arange(count, dtype=jnp.float32) * spacing
-    return paths.from_position(tables, at.lane, at.s, x, y, ahead, next_lane, hops, abreast)
+    # A traced spacing cannot be refused, so one that is out of range gives no valid point.
+    usable = (spacing >= 0) & (count * spacing <= LONGEST_PATH)
+    lane, ahead = jnp.where(usable, at.lane, -1), jnp.where(usable, ahead, 0)
+    return paths.from_position(tables, lane, at.s, x, y, ahead, next_lane, hops, abreast)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jaxsim.arrays import cheapest, cos_sin, cut, into_frame, materialise, none_of, take
 from jaxsim.road.levels import on_different_levels
@@ -63,8 +63,3 @@ def fit(state: State, plan: Plan, offer: Vehicles, style: Style, clearance: Arra
     blocked |= watched[None] & (dx**2 + dy**2 < clearance**2)
     fits = cut(none_of(there & blocked))
     return Fit(materialise(fits & (gap > style.min_gap)), own_speed, leader)
-
-
-def first_true(flags: Bool[Array, " n"]) -> Int[Array, ""]:
-    """Its position, or the length if there is none."""
-    return jnp.where(flags, jnp.arange(len(flags), dtype=jnp.int32), len(flags)).min()

@@ -14,13 +14,13 @@ from jaxsim.arrays.ordering import ordered, spans
 from jaxsim.arrays.select import LARGEST, position_bits, ranked
 from jaxsim.traffic.sight import Path
 
-CROWD = 160  # vehicles; with fewer, it is quicker to compare every pair
+MOST_UNINDEXED = 160  # vehicles; with fewer, it is quicker to compare every pair
 
 Rows = Int[Array, "vehicles candidates"]
 
 
 def is_worth_building(vehicles: int) -> bool:
-    return vehicles > CROWD
+    return vehicles > MOST_UNINDEXED
 
 
 class LaneIndex(NamedTuple):

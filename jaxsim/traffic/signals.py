@@ -1,6 +1,7 @@
 """Runs the signal programs, and tells what a passage's signal shows."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jaxsim.road.tables import CLOCK, ENDLESS, Tables
 from jaxsim.world import Signals, State
 
 UNSIGNALLED = len(LETTERS)
+LARGEST_DENOMINATOR = 40_000  # its square fits an int32
 HOLD = np.iinfo(np.int32).max  # a phase with this much time remaining stays until it is changed
 
 
@@ -45,10 +47,19 @@ def started(tables: Tables, map: Index, position: Int[Array, " signals"]) -> Sig
     return Signals(phase, take(tables.phases.duration, program.first_phase + phase) - elapsed)
 
 
+def clock_after(ticks: Index, dt: float) -> Index:
+    """In `CLOCK`. A tick such as 1/30 s is no whole number of those, so the parts are carried."""
+    step = Fraction(dt / CLOCK).limit_denominator(LARGEST_DENOMINATOR)
+    whole, part = divmod(step.numerator, parts := step.denominator)
+    return ticks * whole + (ticks // parts * part + ticks % parts * part // parts if part else 0)
+
+
 @stage("traffic")
-def advanced(tables: Tables, map: Index, signals: Signals, dt: float) -> Signals:
+def advanced(tables: Tables, map: Index, signals: Signals, tick: Index, dt: float) -> Signals:
+    """At the end of this tick."""
+    passed = clock_after(tick + 1, dt) - clock_after(tick, dt)  # right even where they overflow
     first = take(tables.programs.first_phase, _programs(tables, map, len(signals.phase)))
-    remaining = jnp.where(signals.remaining == HOLD, HOLD, signals.remaining - round(dt / CLOCK))
+    remaining = jnp.where(signals.remaining == HOLD, HOLD, signals.remaining - passed)
     following = materialise(take(tables.phases.next, first + signals.phase))
     over = remaining <= 0
     return Signals(

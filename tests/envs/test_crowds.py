@@ -41,7 +41,9 @@ def test_neighbours_are_those_of_all_pairs(spread, monkeypatch):
 
 
 def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
-    env = jaxsim.make("town", num_agents=0, num_traffic=lane_index.CROWD + 40, num_pedestrians=8)
+    env = jaxsim.make(
+        "town", num_agents=0, num_traffic=lane_index.MOST_UNINDEXED + 40, num_pedestrians=8
+    )
 
     def driven(state):
         def step(state, _):
@@ -52,7 +54,7 @@ def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
 
     state, _ = env.reset(KEY)
     by_index = driven(state)
-    monkeypatch.setattr(lane_index, "CROWD", 10**6)
+    monkeypatch.setattr(lane_index, "MOST_UNINDEXED", 10**6)
     assert (by_index[2] >= 0).any(axis=0).sum() > 10 and (by_index[1] < 0.1).mean() > 0.05
     assert_trees_close(by_index, driven(state), atol=1e-3)
 

@@ -96,7 +96,7 @@ def test_signals_from_an_additional_file_agree_with_libsumo_at_every_second():
 
     def second(now, _):
         return jax.lax.fori_loop(
-            0, 10, lambda _, x: signals.advanced(tables, 0, x, 0.1), now
+            0, 10, lambda n, x: signals.advanced(tables, 0, x, n, 0.1), now
         ), now.phase
 
     phases = jax.lax.scan(second, signals.started(tables, 0, env.cycle_positions[0]), length=250)[1]

@@ -38,7 +38,9 @@ def bench(options: Namespace) -> Result:
     for name in (f"bench/{name}" if f"bench/{name}" in WORLDS else name for name in names):
         settings = overrides(options) | ({"respawn": False} if options.tracks else {})
         env, worlds = make(name, **settings), options.envs or WORLDS.get(name, OTHER_WORLDS)
-        run = Run(_batch(env, worlds), options.seed, options.devices)
+        if not fits(batch := _batch(env, worlds)):
+            raise InputError(f"{name}: {worlds:,} worlds would not fit in memory; try fewer --envs")
+        run = Run(batch, options.seed, options.devices)
         results[name] = result = measure(run)
         if options.profile or options.trace:
             result["stages"] = stage_costs(run, options.trace)

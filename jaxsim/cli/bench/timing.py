@@ -1,6 +1,5 @@
 """Times the whole step, with every output kept alive."""
 
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -13,6 +12,8 @@ import numpy as np
 from jax.sharding import PartitionSpec
 from jaxtyping import Array, Int, Num
 
+from jaxsim.arrays import seeded_key
+from jaxsim.arrays.memory import bytes_of, memory_limit
 from jaxsim.cli.output import Result, maps_named
 from jaxsim.envs import TimeStep, VecEnv
 from jaxsim.training.devices import AXIS, SPLIT, WHOLE, Devices
@@ -47,7 +48,7 @@ class Run:
     def __init__(self, batch: VecEnv, seed: int = 0, devices: int | None = None) -> None:
         most = Devices.first(devices).count
         shared = Devices.first(max(n for n in range(1, most + 1) if batch.num_envs % n == 0))
-        reset_key, action_key = jax.random.split(jax.random.key(seed))
+        reset_key, action_key = jax.random.split(seeded_key(seed))
         actions = jax.vmap(batch.sample_action)(jax.random.split(action_key, STEPS))
         given = (
             batch.replace(num_envs=batch.num_envs // shared.count),
@@ -100,7 +101,7 @@ def measure(run: Run) -> Result:
         result[name] = count
         result[f"{name}_per_second"] = count / wall
         result[f"{name}_per_cpu_second"] = count / cpu if on_cpu else None
-    written, memory = _bytes(run.start), run.compiled.memory_analysis()
+    written, memory = bytes_of(run.start), run.compiled.memory_analysis()
     working = 0 if memory is None else memory.temp_size_in_bytes * run.devices
     bandwidth = _copy_bandwidth(written)
     return result | {
@@ -113,17 +114,10 @@ def measure(run: Run) -> Result:
 
 
 def fits(batch: VecEnv) -> bool:
-    stats = jax.devices()[0].memory_stats() or {}
-    if "bytes_limit" not in stats and not hasattr(os, "sysconf"):
-        return True
-    limit = stats.get("bytes_limit") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    key = jax.random.key(0)
-    start, action = (jax.eval_shape(x, key) for x in (batch.reset, batch.sample_action))
-    return bool(COPIES_HELD * _bytes(start) + 4 * STEPS * _bytes(action) < 0.7 * limit)
-
-
-def _bytes(tree: Any) -> int:
-    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+    key, env = jax.random.key(0), batch.env
+    start, action = (jax.eval_shape(x, key) for x in (env.reset, env.sample_action))
+    needed = batch.num_envs * (COPIES_HELD * bytes_of(start) + 4 * STEPS * bytes_of(action))
+    return needed < 0.7 * memory_limit()
 
 
 def _copy_bandwidth(size: int) -> float:
