@@ -11,7 +11,9 @@ from jaxsim.maps.builder_junctions import TURNS, Control, JunctionPlan, Turn
 from jaxsim.maps.builder_network import Link, Network
 from jaxsim.maps.builder_roads import Road, lay
 from jaxsim.maps.builder_roundabouts import RADIUS, RoundaboutPlan
+from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.limits import MAX_ABREAST, MAX_WIDTH
 from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.rules import Signal
 from jaxsim.maps.signal_programs import SignalTiming
@@ -46,9 +48,18 @@ class RoadBuilder:
     ) -> Road:
         """Begin a road; draw it with `straight` and `arc`."""
         whole = isinstance(lanes, Integral) and isinstance(opposite_lanes, Integral)
-        if not whole or lanes < 1 or opposite_lanes < 0:
-            raise InputError(f"road {name!r} needs whole numbers: lanes >= 1, opposite_lanes >= 0")
-        pose = (float(start[0]), float(start[1]), heading, height)
+        if not (whole and 1 <= lanes <= MAX_ABREAST and 0 <= opposite_lanes <= MAX_ABREAST):
+            raise InputError(
+                f"road {name!r} needs whole numbers up to {MAX_ABREAST}: "
+                "lanes >= 1, opposite_lanes >= 0"
+            )
+        if not 0 < as_number(f"road {name!r}: its lane_width", lane_width) <= MAX_WIDTH:
+            raise InputError(f"road {name!r}: lane_width must be above 0 and at most {MAX_WIDTH:g}")
+        pose = (
+            *as_point(f"road {name!r}: its start", start),
+            as_number(f"road {name!r}: its heading", heading),
+            as_number(f"road {name!r}: its height", height),
+        )
         self._roads.append(Road(name, lanes, opposite_lanes, lane_width, speed_limit, [pose]))
         return self._roads[-1]
 

@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
+from jaxsim.maps.checks import as_number
 from jaxsim.maps.graph import NO_LANE, Lane
+from jaxsim.maps.limits import MAX_LANE_LENGTH, MAX_TURNING
 from jaxsim.maps.polyline import CHORD_ERROR, direction, left_of
 
 
@@ -32,7 +34,7 @@ class Road:
 
     def straight(self, length: float, *, climb: float = 0.0) -> Self:
         """Go on for `length` metres, rising by `climb`."""
-        if not 0 < length < np.inf:
+        if not as_number(f"road {self.name!r}: a straight's length", length, MAX_LANE_LENGTH) > 0:
             raise InputError(f"road {self.name!r}: a straight needs a length above 0, not {length}")
         x, y, heading, z = self._poses[-1]
         dx, dy = length * direction(heading)
@@ -45,7 +47,10 @@ class Road:
         side = self.lane_width * (
             max(self.lanes, self.opposite_lanes) if two_way else self.lanes / 2
         )
-        if not side < radius < np.inf or not 0 < abs(angle) < np.inf:
+        radius = as_number(f"road {self.name!r}: an arc's radius", radius)
+        angle = as_number(f"road {self.name!r}: an arc's angle", angle, MAX_TURNING)
+        as_number(f"road {self.name!r}: an arc's length", radius * angle, MAX_LANE_LENGTH)
+        if radius <= side or angle == 0:
             raise InputError(
                 f"road {self.name!r}: an arc needs an angle other than 0 and a radius above "
                 f"{side:g} m, the road's half width; got radius {radius}, angle {angle}"

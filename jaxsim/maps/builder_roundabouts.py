@@ -9,7 +9,9 @@ from jaxsim.errors import InputError
 from jaxsim.maps.builder_network import Network
 from jaxsim.maps.builder_paving import outline_of
 from jaxsim.maps.builder_roads import Carriageway, Road, lay
+from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import Junction
+from jaxsim.maps.limits import MAX_EXTENT
 from jaxsim.maps.polyline import Vector, direction, joining_curve, left_of
 
 RADIUS, SMALLEST_RADIUS = 22.0, 15.0  # metres, to the middle of the ring's lane
@@ -44,12 +46,11 @@ class RoundaboutPlan:
 
     def __post_init__(self) -> None:
         name = f"roundabout {self.name!r}"
-        if not SMALLEST_RADIUS <= self.radius < np.inf:
+        if not as_number(f"{name}: its radius", self.radius, MAX_EXTENT / 2) >= SMALLEST_RADIUS:
             raise InputError(
                 f"{name} needs a radius of {SMALLEST_RADIUS:g} m or more, not {self.radius}"
             )
-        if np.shape(self.centre) != (2,) or not np.isfinite(self.centre).all():
-            raise InputError(f"{name} needs a centre (x, y), not {self.centre}")
+        as_point(f"{name}: its centre", self.centre)
         if any(isinstance(roads, str) or not roads for roads in (self.incoming, self.outgoing)):
             raise InputError(f"{name} needs a list of roads that lead in, and of roads out")
 

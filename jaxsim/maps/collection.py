@@ -8,8 +8,9 @@ from typing import Any
 
 from jaxsim.errors import InputError
 from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
+from jaxsim.maps.input_files import as_path
 from jaxsim.maps.sources import READERS
-from jaxsim.maps.xml_file import as_path, root_tag
+from jaxsim.maps.xml_file import root_tag
 
 TOWNS = "towns:"
 MOST_TOWNS = 4096

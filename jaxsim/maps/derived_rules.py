@@ -6,6 +6,7 @@ from math import ceil, dist
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
+from jaxsim.maps.limits import MAX_WAYS
 from jaxsim.maps.right_of_way import Movement, conflicts, give_way
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
 from jaxsim.maps.signal_programs import (
@@ -17,7 +18,6 @@ from jaxsim.maps.signal_programs import (
     fixed_time_program,
 )
 
-MAX_WAYS = 1000  # through one junction; every pair of them is compared
 MAX_STEPS = 10_000  # junction lanes that are followed from the end of one lane
 CHANGE = 5.0  # seconds of amber and all-red in a usual stage
 REST = 15.0  # seconds of red for lights that all have green together, and have no crossing

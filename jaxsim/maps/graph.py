@@ -1,19 +1,29 @@
 """The lane graph: what every map format becomes."""
 
 import hashlib
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.checks import as_floats, as_number, as_point, check_extent
+from jaxsim.maps.limits import (
+    MAX_ABREAST,
+    MAX_HEIGHT,
+    MAX_LANE_LENGTH,
+    MAX_LANES,
+    MAX_SPEED,
+    MAX_TOTAL_LENGTH,
+    MAX_WIDTH,
+)
 from jaxsim.maps.polyline import Points, distinct_points, segment_lengths
-from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Signal
+from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign, Signal, moved_crossings
 
 NO_LANE = -1
-MAX_EXTENT = 100_000.0  # metres across; float32 resolves 4 mm at 50 km from the centre
-MAX_WIDTH = 50.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,25 +45,26 @@ class Lane:
     stated_length: float | None = None  # what a demand file's positions run up to, if not `length`
 
     def __post_init__(self) -> None:
-        points = np.asarray(self.centreline, np.float64)
+        name = f"lane {self.id!r}"
+        points = as_floats(f"{name}: its coordinates", self.centreline)
         if points.ndim != 2 or points.shape[1] != 2 or len(points) < 2:
-            raise InputError(f"lane {self.id!r} needs a centreline of two or more (x, y) points")
-        if not np.isfinite(points).all():
-            raise InputError(f"lane {self.id!r} has a coordinate that is not a finite number")
+            raise InputError(f"{name} needs a centreline of two or more (x, y) points")
         keep = distinct_points(points)
         object.__setattr__(self, "centreline", points[keep])
-        for name in ("widths", "heights"):
-            if (given := getattr(self, name)) is not None:
-                values = np.asarray(given, np.float64)
-                if values.shape not in ((), keep.shape) or not np.isfinite(values).all():
-                    raise InputError(f"lane {self.id!r}: {name} must be finite, one for each point")
-                object.__setattr__(self, name, np.full(keep.shape, values)[keep])
+        for field in ("widths",) if self.heights is None else ("widths", "heights"):
+            values = as_floats(f"{name}: its {field}", getattr(self, field), MAX_HEIGHT)
+            if values.shape not in ((), keep.shape):
+                raise InputError(f"{name}: its {field} must be one number, or one for each point")
+            object.__setattr__(self, field, np.full(keep.shape, values)[keep])
         if self.widths.min() < 0 or not 0 < self.widths.max() <= MAX_WIDTH:
-            raise InputError(f"lane {self.id!r}: the width must be from 0 to {MAX_WIDTH:g} m")
-        if not 0 <= self.speed_limit < np.inf:
-            raise InputError(f"lane {self.id!r} has a speed limit of {self.speed_limit}")
-        if self.stated_length is not None and not 0 <= self.stated_length < np.inf:
-            raise InputError(f"lane {self.id!r} has a length of {self.stated_length}")
+            raise InputError(f"{name}: the width must be above 0 and at most {MAX_WIDTH:g} m")
+        if as_number(f"{name}: its speed limit", self.speed_limit, MAX_SPEED) < 0:
+            raise InputError(f"{name} has a speed limit of {self.speed_limit}")
+        for length in (self.length, self.stated_length or 0):
+            if not 0 <= length <= MAX_LANE_LENGTH:
+                raise InputError(
+                    f"{name} has a length of {length:g} m; it may be 0 to {MAX_LANE_LENGTH:g} m"
+                )
 
     @cached_property
     def length(self) -> float:
@@ -68,8 +79,23 @@ class Junction:
     outline: Points
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.outline).all():
-            raise InputError(f"junction {self.id!r} has a coordinate that is not a finite number")
+        outline = as_floats(f"junction {self.id!r}: its coordinates", self.outline)
+        if outline.ndim != 2 or outline.shape[1] != 2:
+            raise InputError(f"junction {self.id!r} needs an outline of (x, y) points")
+        object.__setattr__(self, "outline", outline)
+
+
+PARTS = {
+    "lanes": Lane,
+    "junctions": Junction,
+    "connections": Connection,
+    "signals": Signal,
+    "crossings": Crossing,
+}
+
+
+def _are_in(indices: Iterable[object], items: Sized) -> bool:
+    return all(isinstance(index, int | np.integer) and 0 <= index < len(items) for index in indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +117,18 @@ class LaneGraph:
     warnings: tuple[str, ...] = ()  # not supported, although it changes where cars may drive
 
     def __post_init__(self) -> None:
+        for field, kind in PARTS.items():
+            parts = (
+                tuple(given) if isinstance(given := getattr(self, field), Iterable) else (given,)
+            )
+            if not all(isinstance(part, kind) for part in parts):
+                raise InputError(f"a LaneGraph's {field} must be a list of {kind.__name__} objects")
+            object.__setattr__(self, field, parts)
+        self._check_lanes()
+        self._check_rules()
+        self._check_size()
+
+    def _check_lanes(self) -> None:
         if not any(lane.length > 0 and not lane.seam for lane in self.lanes):
             raise InputError("the map has no lanes to drive on")
         seen: set[str] = set()
@@ -99,23 +137,40 @@ class LaneGraph:
                 raise InputError(f"two lanes have the id {lane.id!r}")
             seen.add(lane.id)
             sides = [side for side in (lane.left, lane.right) if side != NO_LANE]
-            if any(not 0 <= link < len(self.lanes) for link in (*lane.successors, *sides)):
+            if not _are_in((*lane.successors, *sides), self.lanes):
                 raise InputError(f"lane {lane.id!r} links to a lane that is not in the map")
             if any(self.lanes[side].road != lane.road for side in sides):
                 raise InputError(f"lane {lane.id!r} has a neighbour on another road")
-        self._check_rules()
-        if (extent := np.ptp(self.bounds, axis=0).max()) > MAX_EXTENT:
-            raise InputError(
-                f"the map is {extent / 1e3:.6g} km across; the limit is {MAX_EXTENT / 1e3:g} km"
-            )
+
+    def _check_size(self) -> None:
+        ends = [end for crossing in self.crossings for end in (crossing.start, crossing.end)]
+        check_extent("the map", np.array([*self.bounds, *ends]))
+        if self.origin is not None:
+            origin = as_point("the map's origin", self.origin)
+            check_extent("with its origin, the map", np.array([*self.bounds, origin]))
+        road = max(self.roads, key=lambda name: len(self.roads[name]))
+        fork = max(self.lanes, key=lambda lane: len(lane.successors))
+        length = sum(lane.length for lane in self.lanes)
+        outlines = sum(segment_lengths(area.outline).sum() for area in self.junctions)
+        for owner, amount, what, limit in (
+            ("the map", len(self.lanes), "lanes", MAX_LANES),
+            ("the map", length / 1e3, "km of lanes", MAX_TOTAL_LENGTH / 1e3),
+            ("the map", outlines / 1e3, "km of junction outlines", 2 * MAX_TOTAL_LENGTH / 1e3),
+            (f"road {road!r}", len(self.roads[road]), "lanes", MAX_ABREAST),
+            (f"lane {fork.id!r}", len(fork.successors), "successors", MAX_ABREAST),
+        ):
+            if amount > limit:
+                raise InputError(f"{owner} has {amount:.6g} {what}; the limit is {limit:g}")
 
     def _check_rules(self) -> None:
         for way in self.connections:
-            if not (0 <= way.source < len(self.lanes) and 0 <= way.target < len(self.lanes)):
+            if not _are_in((way.source, way.target), self.lanes):
                 raise InputError("a connection names a lane that is not in the map")
             name = f"the connection from {self.lanes[way.source].id!r}"
-            if any(not 0 <= other < len(self.connections) for other in way.yields_to):
+            if not _are_in(way.yields_to, self.connections):
                 raise InputError(f"{name} yields to one that is not in the map")
+            if way.sign not in get_args(Sign):
+                raise unknown_name("sign", way.sign, get_args(Sign))
             self._check_signal(name, way.signal, way.link)
         for crossing in self.crossings:
             self._check_signal(f"crossing {crossing.id!r}", crossing.signal, crossing.link)
@@ -123,7 +178,7 @@ class LaneGraph:
     def _check_signal(self, name: str, signal: int, link: int) -> None:
         if signal == NO_SIGNAL:
             return
-        if not 0 <= signal < len(self.signals):
+        if not _are_in((signal,), self.signals):
             raise InputError(f"{name} has a signal that is not in the map")
         if not 0 <= link < (program := self.signals[signal]).links:
             raise InputError(
@@ -141,10 +196,10 @@ class LaneGraph:
     @cached_property
     def roads(self) -> dict[str, tuple[int, ...]]:
         """The lanes of each road, in the graph's order, which runs from the kerb inwards."""
-        found: dict[str, tuple[int, ...]] = {}
+        found: dict[str, list[int]] = {}
         for index, lane in enumerate(self.lanes):
-            found[lane.road] = (*found.get(lane.road, ()), index)
-        return found
+            found.setdefault(lane.road, []).append(index)
+        return {road: tuple(members) for road, members in found.items()}
 
     @cached_property
     def predecessors(self) -> tuple[tuple[int, ...], ...]:
@@ -164,12 +219,9 @@ class LaneGraph:
 
         lanes = tuple(replace(lane, centreline=local(lane.centreline)) for lane in self.lanes)
         junctions = tuple(replace(area, outline=local(area.outline)) for area in self.junctions)
-        crossings = []
-        for crossing in self.crossings:
-            start, end = map(tuple, local(np.array([crossing.start, crossing.end])).tolist())
-            crossings.append(replace(crossing, start=start, end=end))
+        crossings = moved_crossings(self.crossings, local)
         moved = replace(
-            self, lanes=lanes, junctions=junctions, crossings=tuple(crossings), origin=(0.0, 0.0)
+            self, lanes=lanes, junctions=junctions, crossings=crossings, origin=(0.0, 0.0)
         )
         return moved, origin
 

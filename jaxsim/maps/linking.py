@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
+from jaxsim.maps.limits import MAX_EXTENT
 from jaxsim.maps.polyline import joining_curve, segment_headings
 
 TOUCHING = 0.03  # metres; files round their coordinates to 1 cm
@@ -26,6 +28,11 @@ def link(
     before, after = lanes[source], lanes[target]
     start, end = before.centreline[-1], after.centreline[0]
     gap = np.hypot(*(end - start))
+    if gap > MAX_EXTENT:
+        raise InputError(
+            f"lane {before.id!r} ends {gap / 1e3:.6g} km from its successor {after.id!r}; "
+            f"a map may be {MAX_EXTENT / 1e3:g} km across"
+        )
     if gap > TOUCHING:
         name = f":{before.id}>{after.id}"
         if any(lanes[successor].id == name for successor in before.successors):

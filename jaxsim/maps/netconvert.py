@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from xml.etree.ElementTree import Element, ElementTree
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from jaxsim.errors import InputError
-from jaxsim.maps.xml_file import read_xml
+from jaxsim.maps.input_files import read_bytes
+from jaxsim.maps.xml_file import parse_xml
 
 TIME_LIMIT = 600.0  # seconds
 # Validation would fetch schemas, as PROJ would fetch grids.
 OFFLINE = ("--xml-validation=never", "--xml-validation.net=never")
+# netconvert would open the file that an <include> names, so it is given nothing but these.
+PARTS = {"node": ("tag",), "way": ("nd", "tag"), "relation": ("member", "tag")}
+ATTRIBUTES = ("id", "action", "lat", "lon", "ref", "type", "role", "k", "v")
 
 
 def convert(osm: Element, options: Sequence[str]) -> tuple[Element, list[str]]:
@@ -22,7 +26,9 @@ def convert(osm: Element, options: Sequence[str]) -> tuple[Element, list[str]]:
     program, environment = _installed()
     files = ("--osm-files=map.osm", "--output-file=map.net.xml")
     with TemporaryDirectory(prefix="jaxsim-") as folder:
-        ElementTree(osm).write(Path(folder, "map.osm"), encoding="utf-8", xml_declaration=True)
+        ElementTree(_only_data(osm)).write(
+            Path(folder, "map.osm"), encoding="utf-8", xml_declaration=True
+        )
         try:
             done = subprocess.run(
                 [program, *files, *OFFLINE, "--aggregate-warnings=-1", *options],
@@ -44,7 +50,22 @@ def convert(osm: Element, options: Sequence[str]) -> tuple[Element, list[str]]:
         if done.returncode:
             raise InputError(f"netconvert failed: {_reason(said, done.returncode)}")
         warned = [line.removeprefix("Warning: ") for line in said if line.startswith("Warning: ")]
-        return read_xml(Path(folder, "map.net.xml")), warned
+        return parse_xml(read_bytes(Path(folder, "map.net.xml"))), warned
+
+
+def _only_data(osm: Element) -> Element:
+    def copied(element: Element, parent: Element) -> Element:
+        given = {name: value for name, value in element.items() if name in ATTRIBUTES}
+        return SubElement(parent, element.tag, given)
+
+    root = Element("osm")
+    for element in osm:
+        if element.tag in PARTS:
+            copy = copied(element, root)
+            for part in element:
+                if part.tag in PARTS[element.tag]:
+                    copied(part, copy)
+    return root
 
 
 def _installed() -> tuple[str, dict[str, str]]:

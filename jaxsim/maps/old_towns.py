@@ -8,6 +8,7 @@ import numpy as np
 from jaxsim.maps.graph import Lane, LaneGraph
 from jaxsim.maps.lanelets.lanelet import resampled, stations
 from jaxsim.maps.polyline import Points, left_of, segment_headings
+from jaxsim.maps.rules import moved_crossings
 from jaxsim.maps.towns import check_seed, town
 
 Warp = Callable[[Points], Points]
@@ -38,11 +39,8 @@ def old_town(seed: int = 0) -> LaneGraph:
     ]
     rings = [np.concatenate([area.outline, area.outline[:1]]) for area in neat.junctions]
     areas = [replace(x, outline=warp(_fine(y))) for x, y in zip(neat.junctions, rings, strict=True)]
-    crossings = []
-    for crossing in neat.crossings:
-        start, end = map(tuple, warp(np.array([crossing.start, crossing.end])).tolist())
-        crossings.append(replace(crossing, start=start, end=end))
-    return replace(neat, lanes=tuple(lanes), junctions=tuple(areas), crossings=tuple(crossings))
+    crossings = moved_crossings(neat.crossings, warp)
+    return replace(neat, lanes=tuple(lanes), junctions=tuple(areas), crossings=crossings)
 
 
 def _warp(rng: np.random.Generator) -> Warp:

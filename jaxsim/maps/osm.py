@@ -9,11 +9,12 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps import lanelet2
+from jaxsim.maps.checks import check_extent
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.lanelet2.elements import Elements, Way
 from jaxsim.maps.lanelets.report import Report, lines
 from jaxsim.maps.lanelets.sides import is_left_hand_country
-from jaxsim.maps.lanelets.users import check_class
+from jaxsim.maps.limits import MAX_ABREAST
 from jaxsim.maps.netconvert import convert
 from jaxsim.maps.sumo import read_sumo
 from jaxsim.maps.sumo.permissions import IGNORING, MOTOR_CLASSES
@@ -40,18 +41,19 @@ OPTIONS = (
 )
 PASSABLE = {"no", "entrance", "cattle_grid", "toll_booth", "border_control", "kerb"}  # barriers
 COUNTRY_TAGS = ("addr:country", "maxspeed:type", "source:maxspeed", "zone:maxspeed")
+LANE_COUNT = re.compile("lanes(:forward|:backward)?|tracks")
 CONDITIONAL = re.compile(r"(access|(motor_)?vehicle|motorcar|oneway|restriction):conditional")
 
 
 def read(root: Element, vehicle_class: str) -> LaneGraph:
     if lanelet2.is_lanelet2(root):
         return lanelet2.read(root, vehicle_class)
-    check_class(vehicle_class)
     elements, report = Elements(root, heights=False), Report()
     streets = [way for way in elements.ways.values() if {"highway", "railway"} & way.tags.keys()]
     if not streets:
         raise InputError("it has no lanelets, and no ways with a highway tag")
     streets = [_within_file(way, elements, report) for way in streets]
+    _check_size(streets, elements)
     left_hand, reason = _driving_side(root, streets, elements)
     classes = MOTOR_CLASSES if vehicle_class == IGNORING else (vehicle_class,)
     options = [*OPTIONS, *["--lefthand"] * left_hand]
@@ -85,6 +87,16 @@ def _within_file(way: Way, elements: Elements, report: Report) -> Way:
     if kept.nodes != way.nodes:
         report.warnings["ways that end early, at nodes missing from the file"].add(way.id)
     return kept
+
+
+def _check_size(streets: Sequence[Way], elements: Elements) -> None:
+    """Before netconvert, which would build whatever it is asked to."""
+    for way in streets:
+        for key in filter(LANE_COUNT.fullmatch, way.tags):
+            if any(float(x) > MAX_ABREAST for x in re.findall("[0-9]+", way.tags[key])):
+                raise InputError(f"way {way.id!r}: its {key} are over the limit of {MAX_ABREAST}")
+    if len(points := np.concatenate([elements.points(way)[:, :2] for way in streets])):
+        check_extent("the map", points)
 
 
 def _driving_side(root: Element, streets: Sequence[Way], elements: Elements) -> tuple[bool, str]:

@@ -4,8 +4,9 @@ import warnings
 
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
+from jaxsim.maps.input_files import as_path, blaming, read_bytes
 from jaxsim.maps.tracks import Recording
-from jaxsim.maps.xml_file import as_path, blaming, read_bytes, read_xml, root_tag
+from jaxsim.maps.xml_file import is_xml, parse_xml
 
 
 def read_recording(source: FileName | Recording) -> Recording:
@@ -14,15 +15,17 @@ def read_recording(source: FileName | Recording) -> Recording:
         return source
     path = as_path(source)
     with blaming(source):
-        if (tag := root_tag(path)) is None:
+        if not is_xml(content := read_bytes(path)):
             from jaxsim.maps.tracks_csv import read_tracks
 
-            return read_tracks(read_bytes(path))
-        if tag != "commonRoad":
-            raise InputError(f"tracks come from CSV or CommonRoad, not from XML with a <{tag}>")
+            return read_tracks(content)
+        if (root := parse_xml(content)).tag != "commonRoad":
+            raise InputError(
+                f"tracks come from CSV or CommonRoad, not from XML with a <{root.tag}>"
+            )
         from jaxsim.maps.commonroad import recording
 
-        found = recording.read_recording(read_xml(path))
+        found = recording.read_recording(root)
     for warning in found.warnings:
         warnings.warn(f"{source}: {warning}", stacklevel=2)
     return found

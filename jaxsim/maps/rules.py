@@ -1,10 +1,16 @@
 """The rules of a map: who gives way to whom, signal programs and pedestrian crossings."""
 
-from dataclasses import dataclass
-from math import isfinite
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from math import dist
 from typing import Literal
 
+import numpy as np
+
 from jaxsim.errors import InputError
+from jaxsim.maps.checks import as_number, as_point
+from jaxsim.maps.limits import MAX_CROSSING, MAX_PHASES, MAX_TIME
+from jaxsim.maps.polyline import SAME_POINT, Points
 
 NO_SIGNAL = -1
 # Red, amber (two spellings), green, green that yields, stop then go, red and amber, blinking, off.
@@ -50,8 +56,10 @@ class Signal:
     def __post_init__(self) -> None:
         if not self.phases:
             raise InputError(f"signal {self.id!r} has no phases")
-        if self.offset is not None and not isfinite(self.offset):
-            raise InputError(f"signal {self.id!r} has an offset of {self.offset}")
+        if len(self.phases) > MAX_PHASES:
+            raise InputError(f"signal {self.id!r} has more than the limit of {MAX_PHASES} phases")
+        if self.offset is not None:
+            as_number(f"signal {self.id!r}: its offset", self.offset, MAX_TIME)
         for number, phase in enumerate(self.phases):
             name = f"signal {self.id!r}, phase {number}"
             if not 0 < phase.duration <= LONGEST_PHASE:
@@ -89,7 +97,20 @@ class Crossing:
     link: int = NO_SIGNAL
 
     def __post_init__(self) -> None:
-        if not all(map(isfinite, (*self.start, *self.end, self.width))) or self.width <= 0:
-            raise InputError(f"crossing {self.id!r} needs finite ends and a width above 0")
-        if self.start == self.end:
-            raise InputError(f"crossing {self.id!r} has no length")
+        name = f"crossing {self.id!r}"
+        length = dist(*(as_point(f"{name}: each end", end) for end in (self.start, self.end)))
+        if not (SAME_POINT < length <= MAX_CROSSING and 0 < self.width <= MAX_CROSSING):
+            raise InputError(
+                f"{name} is {length:g} × {self.width:g} m; "
+                f"its length and width must be above 0 and at most {MAX_CROSSING:g}"
+            )
+
+
+def moved_crossings(
+    crossings: Iterable[Crossing], move: Callable[[Points], Points]
+) -> tuple[Crossing, ...]:
+    moved = []
+    for crossing in crossings:
+        start, end = map(tuple, move(np.array([crossing.start, crossing.end])).tolist())
+        moved.append(replace(crossing, start=start, end=end))
+    return tuple(moved)

@@ -10,8 +10,9 @@ from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName
 from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.sumo import is_sumocfg, read_sumo, read_sumocfg
-from jaxsim.maps.xml_file import as_path, as_paths, blaming, read_xml
+from jaxsim.maps.input_files import as_path, as_paths, blaming
+from jaxsim.maps.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
+from jaxsim.maps.xml_file import read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
 
@@ -34,6 +35,10 @@ def read_map(
     """
     if not isinstance(source, str | os.PathLike | LaneGraph):
         raise InputError(f"a map is a name, a path or a LaneGraph, not a {type(source).__name__}")
+    classes = (other_classes,) if isinstance(other_classes, str) else other_classes
+    for name in (vehicle_class, *classes):
+        if name not in VEHICLE_CLASSES:
+            raise unknown_name("vehicle class", name, VEHICLE_CLASSES)
     files = as_paths(additional)
     if isinstance(source, LaneGraph):
         return _without_additional(source, files, "a LaneGraph")
@@ -43,9 +48,9 @@ def read_map(
         config = read_sumocfg(source)
         source, files = config.net, [*config.additional, *files]
     path = as_path(source)
-    if not path.suffix and len(path.parts) <= 1 and not path.exists():
+    exists = os.path.exists(path)  # noqa: PTH110 (it never raises)
+    if not exists and not path.suffix and len(path.parts) <= 1:
         raise unknown_name("map", str(source), BUILTIN_MAPS)
-    classes = (other_classes,) if isinstance(other_classes, str) else other_classes
     with blaming(source):
         root = read_xml(path)
         if root.tag == "net":

@@ -11,9 +11,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
+from jaxsim.maps.limits import MAX_CELLS, MAX_ELEMENTS
 
+LARGEST = 1e30  # leaves room for arithmetic
 DELIMITERS = ",;\t|"
-TITLE_ROWS = 50  # that may stand above the header
+TITLE_ROWS, HEAD = 50, 1 << 16  # rows and characters among which the header is
+LONGEST_NAME = 100  # characters in a cell that may name a column
 _UNIT = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
@@ -39,9 +42,13 @@ class Table:
 def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
     # Only labels can hold other bytes than ASCII, and an escape keeps different ones apart.
     text = content.decode(json.detect_encoding(content), "backslashreplace")
-    delimiter, header, places = _header(text, columns)
+    delimiter, header, places = _header(text[:HEAD], columns)
+    if max(map(text.count, "\r\n")) > MAX_ELEMENTS or text.count(delimiter) > MAX_CELLS:
+        raise InputError(
+            f"holds more than the limit of {MAX_ELEMENTS:,} lines or {MAX_CELLS:,} cells"
+        )
     rows = [
-        (line, row + [""] * (len(header[1]) - len(row)))
+        (line, row)
         for line, row in _rows(text, delimiter)
         if line > header[0] and any(row) and row != header[1] and not _is_aside(row, len(places))
     ]
@@ -49,7 +56,10 @@ def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
         if any(row[len(header[1]) :]):
             raise InputError(f"line {line} has {len(row)} cells, but the header {len(header[1])}")
     lines = [line for line, _ in rows]
-    cells = {key: [row[place] for _, row in rows] for key, (place, _) in places.items()}
+    cells = {
+        key: [row[place] if place < len(row) else "" for _, row in rows]
+        for key, (place, _) in places.items()
+    }
     scales = {key: x[places[key][1]] for key in cells if (x := _factors(columns[key])) is not None}
     figures = {key: [_SPACED.sub("", x.translate(_TIDY)) for x in cells[key]] for key in scales}
     mark = _decimal_mark(figures, lines, delimiter)
@@ -116,6 +126,8 @@ def _named(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int
     """(key, place, unit) for each cell that names a column. A unit may be in brackets, or last."""
     found = []
     for place, cell in enumerate(row):
+        if not 0 < len(cell) <= LONGEST_NAME:
+            continue
         match = _UNIT.fullmatch(" ".join(cell.lower().split()))
         assert match is not None
         name, unit = re.sub(r"[\W_]", "", match[1]), (match[2] or "").strip()
@@ -158,7 +170,7 @@ def _numbers(key: str, cells: list[str], lines: list[int], mark: str) -> Float[n
         try:
             if cell:
                 values[row] = float(whole + "." * bool(point) + part)
-            if cell and (other in whole or "_" in cell or not np.isfinite(values[row])):
+            if cell and (other in whole or "_" in cell or not abs(values[row]) <= LARGEST):
                 raise ValueError
         except ValueError:
             raise InputError(f"line {lines[row]}: the {key} {cell!r} is not a number") from None

@@ -18,7 +18,7 @@ from jaxsim.maps.town_grid import Arm, Grid, Node, Street, street_grid
 
 Kind = Control | Literal["roundabout"]
 
-SMALLEST, LARGEST = 3, 100  # nodes a side
+SMALLEST, LARGEST = 3, 75  # nodes a side; a larger town would near the limit on the length of lanes
 LANE_WIDTHS, TURN_RADII = (2.5, 4.0), (4.0, 12.0)  # metres, between which the streets fit
 CROSSING_ROOM = 1.5  # metres added to every arm of a junction that has crossings
 CROSSING_RADIUS = 10.0  # metres; a tighter corner leaves no room for one

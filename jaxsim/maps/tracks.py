@@ -6,9 +6,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.checks import as_floats, as_number, as_point, check_extent
+from jaxsim.maps.limits import MAX_SPEED, MAX_TIME, MAX_TRACK_SIZE, MAX_VEHICLES
 
 KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
-LONGEST = 100.0  # metres
+SMALLEST = 0.001  # metres long or wide
+SAME_TIME = 5e-7  # seconds
 # What data sets call each kind.
 _OTHER_NAMES = {
     "car": "vehicle auto automobile van taxi parkedvehicle priorityvehicle unknown",
@@ -36,22 +39,23 @@ class Track:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", str(self.id))
+        track = f"track {self.id!r}"
+        time = as_floats(f"{track}: its times, in seconds,", self.time, MAX_TIME)
         for name in ("time", "x", "y", "heading"):
-            values = np.asarray(getattr(self, name), np.float64)
-            if values.ndim != 1 or not len(values) or values.shape != np.shape(self.time):
-                raise InputError(f"track {self.id!r} needs one {name} for each of its times")
-            if not np.isfinite(values).all():
-                raise InputError(f"track {self.id!r}: a {name} is not a finite number")
+            values = time if name == "time" else as_floats(f"{track}: {name}", getattr(self, name))
+            if values.ndim != 1 or not len(values) or values.shape != time.shape:
+                raise InputError(f"{track} needs one {name} for each of its times")
             object.__setattr__(self, name, values)
-        if (late := np.flatnonzero(np.diff(self.time) <= 0)).size:
+        if (late := np.flatnonzero(np.diff(time) < SAME_TIME)).size:
             raise InputError(
-                f"track {self.id!r}: its times must rise, but {self.time[late[0] + 1]:.10g} "
-                f"follows {self.time[late[0]]:.10g}"
+                f"{track}: its times must rise, but {time[late[0] + 1]:.10g} "
+                f"follows {time[late[0]]:.10g}"
             )
-        if not (0 < self.length <= LONGEST and 0 < self.width <= LONGEST):
+        check_extent(track, np.c_[self.x, self.y])
+        if not all(SMALLEST <= size <= MAX_TRACK_SIZE for size in (self.length, self.width)):
             raise InputError(
-                f"track {self.id!r} is {self.length:g} × {self.width:g} m; "
-                f"each must be above 0 and at most {LONGEST:g}"
+                f"{track} is {self.length:g} × {self.width:g} m; "
+                f"each must be above 0, from {SMALLEST:g} to {MAX_TRACK_SIZE:g}"
             )
         if self.kind not in KINDS:
             raise unknown_name("kind of road user", self.kind, KINDS)
@@ -69,6 +73,13 @@ class Problem:
     goal: tuple[float, float] | None = None
     deadline: float | None = None
 
+    def __post_init__(self) -> None:
+        as_floats("a planning problem's times", [self.time, self.deadline or 0], MAX_TIME)
+        as_floats("a planning problem's pose", [self.x, self.y, self.heading])
+        as_number("a planning problem's speed", self.speed, MAX_SPEED)
+        if self.goal is not None:
+            as_point("a planning problem's goal", self.goal)
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -79,6 +90,10 @@ class Recording:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tracks", tuple(self.tracks))
+        if not all(isinstance(track, Track) for track in self.tracks):
+            raise InputError("a Recording's tracks must be a list of Track objects")
+        check_track_count(len(self.tracks))
+        as_number("a recording's begin", self.begin or 0, MAX_TIME)
         seen = set()
         for track in self.tracks:
             if track.id in seen:
@@ -89,6 +104,11 @@ class Recording:
     def first_time(self) -> float:
         first = min((float(track.time[0]) for track in self.tracks), default=0.0)
         return first if self.begin is None else self.begin
+
+
+def check_track_count(count: int) -> None:
+    if count > MAX_VEHICLES:
+        raise InputError(f"there are {count:,} tracks; the limit is {MAX_VEHICLES:,}")
 
 
 def kind_named(name: str) -> str | None:

@@ -4,10 +4,12 @@ import re
 from math import pi
 
 import numpy as np
+from jaxtyping import Int
 
 from jaxsim.errors import InputError
+from jaxsim.maps.limits import MAX_TIME
 from jaxsim.maps.spreadsheet import Column, Table, read_table
-from jaxsim.maps.tracks import KINDS, Recording, Track, kind_named
+from jaxsim.maps.tracks import KINDS, Recording, Track, check_track_count, kind_named
 
 METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "ft": 0.3048, "feet": 0.3048}
 SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -32,6 +34,7 @@ def read_tracks(content: bytes) -> Recording:
     rows: dict[str, list[int]] = {}
     for row, id in enumerate(table.texts["id"]):
         rows.setdefault(re.sub(r"^(\d+)[.,]0+$", r"\1", id), []).append(row)
+    check_track_count(len(rows))
     return Recording(tuple(_track(table, id, np.array(own)) for id, own in rows.items()))
 
 
@@ -41,6 +44,11 @@ def _check(table: Table) -> None:
     for key, flags in empty.items():
         if flags.any():
             raise InputError(f"line {table.lines[flags.argmax()]} has no {key}")
+    if (time := np.abs(table.numbers["time"])).max() > MAX_TIME:
+        raise InputError(
+            f"line {table.lines[time.argmax()]}: a time of {time.max():g} s is past the limit of "
+            f'{MAX_TIME:g}; if it is not seconds, name the unit, as in "time (ms)"'
+        )
     heading = np.abs(table.numbers["heading"])
     if not table.units["heading"] and heading.max() > 2 * pi + 0.01:
         raise InputError(
@@ -49,7 +57,7 @@ def _check(table: Table) -> None:
         )
 
 
-def _track(table: Table, id: str, rows: np.ndarray) -> Track:
+def _track(table: Table, id: str, rows: Int[np.ndarray, " rows"]) -> Track:
     rows = rows[np.argsort(table.numbers["time"][rows], kind="stable")]
     poses = np.stack([table.numbers[key][rows] for key in ("time", "x", "y", "heading")])
     same_time, same_pose = np.diff(poses[0]) == 0, (np.diff(poses) == 0).all(axis=0)

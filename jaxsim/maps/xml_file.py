@@ -1,115 +1,118 @@
-"""Reads an XML file, plain or gzipped."""
+"""Turns an XML file into a tree of elements, in bounded memory and with no other file read."""
 
-import gzip
-import os
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import json
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
-
-MAX_BYTES = 1 << 30  # after unzipping
-HEAD_BYTES = 1 << 16  # enough for the comments before a root element
-GZIP_MAGIC = b"\x1f\x8b"
-
-
-class FileError(InputError):
-    """An `InputError` that already names the file at fault."""
-
-
-@contextmanager
-def blaming(file: FileName | None) -> Iterator[None]:
-    """Put the file's name before any `InputError` that names no file yet."""
-    try:
-        yield
-    except InputError as error:
-        if file is None or isinstance(error, FileError):
-            raise
-        raise FileError(f"{file}: {error}") from None
-
-
-def as_path(name: FileName) -> Path:
-    if not isinstance(name, str | os.PathLike):
-        raise InputError(f"a file is given by its path, not by a {type(name).__name__}")
-    if name == "":
-        raise InputError("the name of a file is empty")
-    try:
-        return Path(name).expanduser()
-    except RuntimeError:  # "~name" is no user's home, so it is a file's name
-        return Path(name)
-
-
-def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
-    """The paths of a list of files. A single path counts as a list of one."""
-    if isinstance(names, str) or not isinstance(names, Sequence):
-        return [as_path(names)]
-    return [as_path(name) for name in names]
-
-
-def read_bytes(path: Path, most: int | None = None) -> bytes:
-    """Unzipped: the first `most` bytes, or else all, up to the limit."""
-    try:
-        with path.open("rb") as file:
-            zipped = file.peek(2)[:2] == GZIP_MAGIC
-            content = (gzip.GzipFile(fileobj=file) if zipped else file).read(most or MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"broken gzip data ({error})") from None
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})") from None
-    except ValueError as error:  # a name that the file system cannot spell
-        raise InputError(f"cannot be read ({error})") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"holds more than the limit of {MAX_BYTES >> 20} MB")
-    return content
-
-
-def root_tag(path: Path) -> str | None:
-    """The name of the root element, from the start of the file. None if it is not readable XML."""
-    parser: ElementTree.XMLPullParser[Any] = ElementTree.XMLPullParser(["start"])
-    with suppress(ElementTree.ParseError, LookupError, ValueError):
-        parser.feed(read_bytes(path, HEAD_BYTES))
-        for event in parser.read_events():
-            element: Any = event[-1]
-            return element.tag.rpartition("}")[2]
-    return None
+from jaxsim.maps.input_files import CHUNK, as_path, blaming, read_bytes, read_chunks
+from jaxsim.maps.limits import MAX_DEPTH, MAX_ELEMENTS
 
 
 def read_xml(path: Path) -> ElementTree.Element:
-    """The root element, with namespaces taken off every tag."""
-    content = read_bytes(path)
-    if not content.strip():
+    with blaming(path):
+        return parse_xml(read_bytes(path))
+
+
+def root_tag(file: FileName) -> str | None:
+    """The name of the root element, from the start of the file. None if it is not readable XML."""
+    path = as_path(file)
+    with suppress(InputError):
+        return _prolog(_decoded(next(read_chunks(path), b""), errors="replace")).root
+    return None
+
+
+def is_xml(content: bytes) -> bool:
+    """Whether it begins as XML does, whatever follows."""
+    found = _prolog(content[:CHUNK].decode(json.detect_encoding(content), "replace"))
+    return found.is_declared or found.root is not None
+
+
+def parse_xml(content: bytes) -> ElementTree.Element:
+    """The root element. Its namespace is taken off all names, and other namespaces stay on."""
+    text = _decoded(content)
+    if not text or text.isspace():
         raise InputError("the file is empty")
+    # Entities and attribute defaults can expand without bound, and only a DOCTYPE can define them.
+    prolog = _prolog(text)
+    if prolog.has_definitions:
+        raise InputError("its <!DOCTYPE> defines entities or defaults, which are not read")
+    if prolog.root is None:
+        raise InputError(f"not well-formed XML ({prolog.fault})")
+    if text.count("<") - text.count("</") > MAX_ELEMENTS:
+        raise InputError(f"holds more than the limit of {MAX_ELEMENTS:,} XML elements")
     try:
-        root = ElementTree.fromstring(content)
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        root = ElementTree.fromstring(text)
+    except (ElementTree.ParseError, UnicodeError) as error:
         raise InputError(f"not well-formed XML ({error})") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
+    _check_depth(root)
+    if own := root.tag[: root.tag.rfind("}") + 1]:
+        for element in root.iter():
+            element.tag = element.tag.removeprefix(own)
+            element.attrib = {name.removeprefix(own): value for name, value in element.items()}
     return root
 
 
-def text(element: ElementTree.Element, name: str) -> str:
-    """A required attribute."""
-    if (value := element.get(name)) is None:
-        raise InputError(f"{describe(element)} has no {name!r} attribute")
-    return value
+def _check_depth(root: ElementTree.Element) -> None:
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for element in level for child in element]
+    if level:
+        raise InputError(f"its elements are nested deeper than the limit of {MAX_DEPTH}")
 
 
-def number(element: ElementTree.Element, name: str, default: float | None = None) -> float:
-    """A numeric attribute, required unless it has a default."""
-    if default is not None and name not in element.attrib:
-        return default
-    value = text(element, name)
+def _decoded(content: bytes, errors: str = "strict") -> str:
+    """By its byte-order mark, or else as it declares. Expat itself knows only a few encodings."""
+    encoding = json.detect_encoding(content)
     try:
-        return float(value)
-    except ValueError:
-        raise InputError(f"{describe(element)}: {name}={value!r} is not a number") from None
+        if encoding == "utf-8":
+            encoding = _prolog(content[:1024].decode("latin-1")).encoding or encoding
+            if b"<?xml ".decode(encoding, "replace") != "<?xml ":
+                raise InputError(f"it declares the encoding {encoding}, but is saved in another")
+        return content.decode(encoding, errors)
+    except LookupError:
+        raise InputError(f"it declares the unknown encoding {encoding!r}") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"not {encoding} text; if it is XML, declare its encoding in the first line ({error})"
+        ) from None
 
 
-def describe(element: ElementTree.Element) -> str:
-    name = element.get("id")
-    return f"a <{element.tag}>" if name is None else f"{element.tag} {name!r}"
+@dataclass
+class _Prolog:
+    is_declared: bool = False
+    encoding: str | None = None
+    has_definitions: bool = False
+    root: str | None = None
+    fault: str = "no root element at its start"
+
+
+def _prolog(text: str) -> _Prolog:
+    """What stands before the root element. The parser is stopped before it can define anything."""
+    found, parser = _Prolog(), expat.ParserCreate()
+
+    def declaration(version: str, encoding: str | None, standalone: int) -> None:
+        found.is_declared, found.encoding = True, encoding
+
+    def element(name: str, attributes: object = None) -> None:
+        found.root = name.rpartition(":")[2]
+        raise StopIteration
+
+    def doctype(name: str, system: str | None, public: str | None, has_subset: bool) -> None:
+        if has_subset:
+            found.has_definitions = True
+            element(name)
+
+    parser.XmlDeclHandler, parser.StartDoctypeDeclHandler = declaration, doctype
+    parser.StartElementHandler = element
+    try:
+        parser.Parse(text[:CHUNK], len(text) <= CHUNK)
+    except (expat.ExpatError, UnicodeError) as error:
+        found.fault = str(error)
+    except StopIteration:
+        pass
+    return found

@@ -8,11 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.limits import MAX_DURATION, MAX_TRACK_POINTS
 from jaxsim.maps.polyline import wrap
 from jaxsim.maps.tracks import Problem, Recording, Track
 
-MOST_POINTS = 1 << 25
-LONGEST = 100_000.0  # seconds; the signals' clock would overflow beyond that
 ON_A_TICK = 1e-3  # the part of a tick by which a time in a file may be off
 WHEELBASE = 0.6  # of the length
 FOR_EVER = 1 << 30
@@ -36,13 +35,13 @@ class Resampled:
         self._recording, self._begin, self._origin, self._dt = recording, begin, origin, dt
         ticks = sum(np.ptp(track.time) / dt for track in recording.tracks)
         last = max((track.time[-1] for track in recording.tracks), default=begin)
-        if last - begin > LONGEST:
+        if last - begin > MAX_DURATION:
             raise InputError(
-                f"the tracks cover {last - begin:.3g} s, and the limit is {LONGEST:g}; "
+                f"the tracks cover {last - begin:.3g} s, and the limit is {MAX_DURATION:g}; "
                 'if their times are not seconds, name the unit, as in "time (ms)"'
             )
-        if ticks > MOST_POINTS:
-            raise InputError(f"the tracks need {ticks:.3g} points; the limit is {MOST_POINTS}")
+        if ticks > MAX_TRACK_POINTS:
+            raise InputError(f"the tracks need {ticks:.3g} points; the limit is {MAX_TRACK_POINTS}")
         self.tracks = [x for track in recording.tracks if (x := self._ticks(track))]
         ends = [x.first if x.source.parked else x.last for x in self.tracks]
         self.frames = max(ends, default=0) + 2

@@ -253,7 +253,7 @@ def test_what_is_not_supported_is_named(read, parts, message):
         ([], "no lanelets"),
         ([lanelet("a", [0, 9], after=["b"])], "lanelet 'a': <successor> names 'b'"),
         ([lanelet("a", [0, 9], refer("Light", 3))], "lanelet 'a': <trafficLightRef> names '3'"),
-        ([lanelet("a", [0, 9]).replace("9.0", "NaN")], "lanelet 'a': <x> is 'NaN'"),
+        ([lanelet("a", [0, 9]).replace("9.0", "NaN")], "lanelet 'a': x='NaN' is not a finite"),
         ([lanelet("a", None, sides=([1j], [0, 9]))], "lanelet 'a' has a bound with fewer"),
         ([lanelet("a", None, sides=([1j, 9 + 1j], [9, 0]))], "lanelet 'a' has no length"),
         ([lanelet("a", [0, 9])] * 2, "two <lanelet> elements have the id 'a'"),

@@ -82,7 +82,7 @@ def test_without_netconvert_the_error_says_what_to_install(read, monkeypatch):
     [
         ('<node id="6"', '<node id="7"', "way '11' names node '6', which is missing"),
         ('lat="44.9986"', 'lat="NaN"', "node '4': lat='NaN'"),
-        ('lon="9.002"', 'lon="190"', "node '3': lon='190' is not a number from -180 to 180"),
+        ('lon="9.002"', 'lon="190"', "node '3': lon='190' is not a finite number within ±180"),
         ('k="highway"', 'k="building"', "no ways with a highway tag"),
     ],
 )

@@ -119,7 +119,7 @@ def test_the_content_decides_not_the_name_or_the_encoding(tmp_path, content):
         (TINY_NET.replace('speed="20"', ""), "b_0.*no 'speed'"),
         (TINY_NET.replace("200,0", "nan,0"), "b_0.*finite"),
         (TINY_NET.replace("200,0", "200"), "b_0.*shape"),
-        (TINY_NET.replace("200,0", "1e12,0"), "km across"),
+        (TINY_NET.replace("200,0", "1e6,0"), "b_0.*a length of"),
         (TINY_NET.replace('width="4"', 'width="-4"'), "b_0.*width"),
         (TINY_NET.replace('to="c" fromLane="2"', 'to="z" fromLane="2"'), "edge 'z'"),
         (TINY_NET.replace('via=":J_1_0"', 'via=":K_1_0"'), ":K_1_0"),

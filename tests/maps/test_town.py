@@ -132,8 +132,8 @@ def test_a_bad_seed_is_named(name):
     [
         ({"seed": -1}, "seed is a whole number"),
         ({"seed": 0.5}, "seed is a whole number"),
-        ({"columns": 2}, "3 to 100 columns and rows"),
-        ({"rows": 4.0}, "3 to 100 columns and rows"),
+        ({"columns": 2}, "3 to 75 columns and rows"),
+        ({"rows": 4.0}, "3 to 75 columns and rows"),
     ],
 )
 def test_bad_arguments_are_named(arguments, cause):

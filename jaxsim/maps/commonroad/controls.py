@@ -5,10 +5,10 @@ from math import inf
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.commonroad.values import by_id, points, references, value, word
+from jaxsim.maps.commonroad.values import points, references, time_step, value, word
 from jaxsim.maps.lanelets import Light, Report, Rule, signs
 from jaxsim.maps.lanelets.lanelet import TURNS, Turn
-from jaxsim.maps.xml_file import describe, number
+from jaxsim.maps.xml_values import by_id, describe
 
 LETTERS = {"red": "r", "redYellow": "u", "green": "G", "yellow": "y", "inactive": "O"}
 DIRECTIONS: dict[str, frozenset[Turn]] = {
@@ -26,10 +26,10 @@ MOST_STEPS = 10**9
 class Controls:
     def __init__(self, root: Element, report: Report) -> None:
         self._report = report
-        self._signs = by_id(root, "trafficSign")
+        self._signs = by_id(root.findall("trafficSign"), strip=True)
         self._lights = {
             name: self._light(name, element, root)
-            for name, element in by_id(root, "trafficLight").items()
+            for name, element in by_id(root.findall("trafficLight"), strip=True).items()
         }
 
     def speed_limit(self, lanelet: Element) -> float | None:
@@ -74,8 +74,6 @@ class Controls:
         if word(light, "active").lower() in ("false", "0"):
             self._report.ignored["traffic lights that are switched off"].add(name)
             return None
-        if not 0 < (step := number(root, "timeStepSize")) < inf:
-            raise InputError(f"timeStepSize must be above 0, not {step:g}")
         cycle = [
             (_steps(element, "duration", light), LETTERS[_one_of(element, "color", LETTERS, light)])
             for element in light.findall("cycle/cycleElement")
@@ -86,7 +84,7 @@ class Controls:
             id=name,
             cycle=tuple(element for element in cycle if element[0]),
             offset=_steps(light, "cycle/timeOffset", light, 0),
-            step=step,
+            step=time_step(root),
             turns=DIRECTIONS[_one_of(light, "direction", DIRECTIONS, light, "all")],
         )
 

@@ -6,12 +6,13 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
 from jaxsim.maps.commonroad.controls import Controls
-from jaxsim.maps.commonroad.values import by_id, points, references, word, words
+from jaxsim.maps.commonroad.values import points, references, word, words
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.lanelets import Lanelet, Report, lane_graph, ribs_between
+from jaxsim.maps.lanelets.assembly import no_lanelets
 from jaxsim.maps.lanelets.lanelet import COUNTRY, MOTORWAY, TURNS, URBAN, Turn
 from jaxsim.maps.lanelets.sides import is_left_hand_country
-from jaxsim.maps.lanelets.users import check_class, no_lanelets
+from jaxsim.maps.xml_values import by_id
 
 VERSIONS = ("2018b", "2020a")
 # Those not read here hold the recording and the mission, or describe the scenario.
@@ -44,7 +45,6 @@ UNCROSSABLE = {"solid", "broad_solid", "solid_solid", "curb", "lowered_curb"}
 
 
 def read(root: Element, vehicle_class: str) -> LaneGraph:
-    check_class(vehicle_class)
     report = Report()
     if (version := root.get("commonRoadVersion", "none")) not in VERSIONS:
         report.warnings[f"format versions other than {' and '.join(VERSIONS)}"].add(version)
@@ -52,7 +52,7 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
         if element.tag not in KNOWN_ELEMENTS:
             kind = f"<{element.tag}> elements, which are not read"
             report.warnings[kind].add(element.get("id", f"number {number + 1}"))
-    elements, controls = by_id(root, "lanelet"), Controls(root, report)
+    elements, controls = by_id(root.findall("lanelet"), strip=True), Controls(root, report)
     successors = {name: references(x, "successor", elements) for name, x in elements.items()}
     for name, element in elements.items():  # some files state a link at only one of its ends
         for earlier in references(element, "predecessor", elements):

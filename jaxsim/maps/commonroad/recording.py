@@ -1,15 +1,16 @@
 """The obstacles and planning problems of a CommonRoad scenario."""
 
 from collections import Counter
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from jaxsim.errors import InputError
+from jaxsim.maps.commonroad.values import time_step
+from jaxsim.maps.limits import MAX_TIME, MAX_TRACK_SIZE
 from jaxsim.maps.polyline import Points, Vector, box_corners, direction, left_of
-from jaxsim.maps.tracks import LONGEST, Problem, Recording, Track, kind_named
-from jaxsim.maps.xml_file import describe, number, text
+from jaxsim.maps.tracks import Problem, Recording, Track, kind_named
+from jaxsim.maps.xml_values import inside, parse_number, text
 
 OBSTACLES = ("obstacle", "dynamicObstacle", "staticObstacle")
 UNSUPPORTED = {
@@ -21,20 +22,17 @@ UNSUPPORTED = {
 
 def read_recording(root: Element) -> Recording:
     """An uncertain state counts as the middle of its interval or shape."""
-    if not 0 < (step := number(root, "timeStepSize")) < np.inf:
-        raise InputError(f"the timeStepSize must be above 0, not {step:g}")
+    step = time_step(root)
     remarks = Counter({outcome: len(root.findall(path)) for path, outcome in UNSUPPORTED.items()})
     tracks, problems = [], []
     for element in root:
-        try:
+        with inside(element):
             if element.tag == "planningProblem":
                 problems.append(_problem(root, element, step))
             elif element.tag in OBSTACLES:
                 fits, remark = _fit(element)
                 remarks.update([remark] if remark else [])
                 tracks += [_track(element, step)] if fits else []
-        except InputError as error:
-            raise InputError(f"{describe(element)}: {error}") from None
     lines = tuple(f"{count} {outcome}" for outcome, count in remarks.items() if count)
     return Recording(tuple(tracks), tuple(problems), begin=0.0, warnings=lines)
 
@@ -42,7 +40,7 @@ def read_recording(root: Element) -> Recording:
 def _fit(obstacle: Element) -> tuple[bool, str | None]:
     """Whether a vehicle's box can stand for it, and what is lost."""
     kind, shape = obstacle.findtext("type", "").strip(), _child(obstacle, "shape")
-    if kind == "roadBoundary" or np.ptp(_outline(shape), axis=0).max() > LONGEST:
+    if kind == "roadBoundary" or np.ptp(_outline(shape), axis=0).max() > MAX_TRACK_SIZE:
         return False, f"{kind} obstacles are left out, as no vehicle's box fits them"
     if shape.find("polygon") is not None or len(shape) > 1:
         return True, "obstacles of another shape count as the box round them"
@@ -97,7 +95,7 @@ def _problem(root: Element, problem: Element, step: float) -> Problem:
     )
 
 
-def _goal_places(root: Element, goal: Element) -> list[Any]:
+def _goal_places(root: Element, goal: Element) -> list[Vector]:
     import shapely
 
     places = []
@@ -152,13 +150,7 @@ def _values(state: Element, name: str) -> list[float]:
 
 
 def _number(parent: Element, name: str) -> float:
-    given = _child(parent, name).text or ""
-    try:
-        if np.isfinite(value := float(given)):
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"<{name}> in a <{parent.tag}> is {given.strip()!r}, not a finite number")
+    return parse_number((_child(parent, name).text or "").strip(), parent, name, MAX_TIME)
 
 
 def _child(parent: Element, name: str) -> Element:

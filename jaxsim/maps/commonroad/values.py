@@ -1,14 +1,16 @@
 """Numbers, points and references, which CommonRoad keeps in child elements."""
 
 from collections.abc import Container
-from math import isfinite
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.lanelets.lanelet import Line
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.limits import MAX_COORDINATE, MAX_DURATION
+from jaxsim.maps.xml_values import LARGEST, describe, number, parse_number
+
+AXES = (("x", None), ("y", None), ("z", 0.0))  # with their defaults
 
 
 def word(element: Element, path: str, default: str = "") -> str:
@@ -19,34 +21,34 @@ def words(element: Element, path: str) -> set[str]:
     return {(child.text or "").strip() for child in element.findall(path)}
 
 
-def value(element: Element, path: str, owner: Element, default: float | None = None) -> float:
+def value(
+    element: Element,
+    path: str,
+    owner: Element,
+    default: float | None = None,
+    limit: float = LARGEST,
+) -> float:
     """A finite number, required unless it has a default. `owner` is named in an error."""
     if not (given := word(element, path)):
         if default is None:
             raise InputError(f"{describe(owner)}: a <{element.tag}> has no <{path}>")
         return default
-    try:
-        if isfinite(found := float(given)):
-            return found
-    except ValueError:
-        pass
-    raise InputError(f"{describe(owner)}: <{path}> is {given!r}, which is not a finite number")
+    return parse_number(given, owner, path, limit)
 
 
 def points(owner: Element, path: str) -> Line:
     found = [
-        (value(point, "x", owner), value(point, "y", owner), value(point, "z", owner, 0.0))
+        [value(point, name, owner, default, MAX_COORDINATE) for name, default in AXES]
         for point in owner.findall(f"{path}/point")
     ]
     return np.array(found).reshape(-1, 3)
 
 
-def by_id(root: Element, tag: str) -> dict[str, Element]:
-    found: dict[str, Element] = {}
-    for element in root.findall(tag):
-        if found.setdefault(text(element, "id").strip(), element) is not element:
-            raise InputError(f"two <{tag}> elements have the id {element.get('id')!r}")
-    return found
+def time_step(root: Element) -> float:
+    """The seconds in one step."""
+    if not (step := number(root, "timeStepSize", limit=MAX_DURATION)) > 0:
+        raise InputError(f"timeStepSize must be above 0, not {step:g}")
+    return step
 
 
 def references(owner: Element, path: str, known: Container[str]) -> list[str]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import isfinite
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.lanelets.lanelet import Line
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.limits import MAX_COORDINATE
+from jaxsim.maps.xml_values import by_id, describe, parse_number
 
 Tags = Mapping[str, str]
 
@@ -78,13 +78,7 @@ def _named(owner: Relation, role: str, kind: str, known: Mapping[str, object]) -
 
 
 def _by_id(root: Element, tag: str) -> dict[str, Element]:
-    found: dict[str, Element] = {}
-    for element in root.findall(tag):
-        if element.get("action") == "delete":
-            continue
-        if found.setdefault(text(element, "id").strip(), element) is not element:
-            raise InputError(f"two {tag}s have the id {element.get('id')!r}")
-    return found
+    return by_id((x for x in root.findall(tag) if x.get("action") != "delete"), strip=True)
 
 
 def _tags(element: Element) -> dict[str, str]:
@@ -108,7 +102,7 @@ def _positions(nodes: Sequence[Element], tags: Sequence[Tags], heights: bool) ->
     """`local_x` and `local_y` where all nodes have them, and otherwise UTM."""
     fields = [{**own, **node.attrib} for node, own in zip(nodes, tags, strict=True)]
 
-    def column(name: str, limit: float = np.inf, default: str = "") -> np.ndarray:
+    def column(name: str, limit: float = MAX_COORDINATE, default: str = "") -> np.ndarray:
         given = (field.get(name) or default for field in fields)
         return np.array([_number(*pair, name, limit) for pair in zip(nodes, given, strict=True)])
 
@@ -117,20 +111,15 @@ def _positions(nodes: Sequence[Element], tags: Sequence[Tags], heights: bool) ->
         x, y = column("local_x"), column("local_y")
     else:
         x, y = _utm(column("lon", 180), column("lat", 90))
+        if not (is_placed := np.isfinite(x)).all():
+            raise InputError(f"{describe(nodes[is_placed.argmin()])} is far from the other nodes")
     return np.c_[x, y, column("ele", default="0") if heights else np.zeros(len(x))]
 
 
 def _number(node: Element, given: str, name: str, limit: float) -> float:
     if not given:
         raise InputError(f"{describe(node)} has no {name}")
-    try:
-        value = float(given)
-    except ValueError:
-        value = np.nan
-    if not isfinite(value) or abs(value) > limit:
-        wanted = f"a number from -{limit:g} to {limit:g}" if isfinite(limit) else "a finite number"
-        raise InputError(f"{describe(node)}: {name}={given!r} is not {wanted}")
-    return value
+    return parse_number(given, node, name, limit)
 
 
 def _utm(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,9 +12,9 @@ from jaxsim.maps.lanelet2 import tags
 from jaxsim.maps.lanelet2.elements import Elements, Relation, Way
 from jaxsim.maps.lanelet2.regulations import Regulations, read_regulations
 from jaxsim.maps.lanelets import Lanelet, Report, lane_graph, ribs_between
+from jaxsim.maps.lanelets.assembly import no_lanelets
 from jaxsim.maps.lanelets.lanelet import TURNS, Line
 from jaxsim.maps.lanelets.sides import is_left_hand_country
-from jaxsim.maps.lanelets.users import check_class, no_lanelets
 
 DRIVABLE_AREAS = {"parking", "parking_lot", "freespace", "exit", "road", "highway", "play_street"}
 BACK = "r"  # ends the id of a two-way lanelet's other direction
@@ -49,7 +49,6 @@ Directed = tuple[Lanelet, _Bound, _Bound]  # with its left and right bounds
 
 
 def read(root: Element, vehicle_class: str) -> LaneGraph:
-    check_class(vehicle_class)
     participant = tags.PARTICIPANTS.get(vehicle_class, "vehicle:car")
     elements, report = Elements(root), Report()
     relations = [x for x in elements.relations.values() if x.tags.get("type") == "lanelet"]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxsim.errors import InputError
 from jaxsim.maps.graph import Junction, LaneGraph
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import cut
@@ -66,6 +67,14 @@ def lane_graph(
         ignored=lines(report.ignored),
         derived=(f"traffic keeps {side}, {reason}", *lines(report.derived)),
         warnings=lines(report.warnings, named=True),
+    )
+
+
+def no_lanelets(count: int, vehicle_class: str) -> InputError:
+    if not count:
+        return InputError("the map has no lanelets")
+    return InputError(
+        f"none of its {count} lanelets allows the class {vehicle_class!r}; change vehicle_class"
     )
 
 

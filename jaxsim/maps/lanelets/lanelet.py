@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.graph import MAX_EXTENT
+from jaxsim.maps.limits import MAX_EXTENT
 from jaxsim.maps.polyline import Points, segment_headings, segment_lengths
 
 Line = Float[np.ndarray, "points 3"]  # x, y and height

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jaxsim.maps.graph import MAX_WIDTH, NO_LANE, Lane
+from jaxsim.maps.graph import NO_LANE, Lane
 from jaxsim.maps.lanelets.lanelet import (
     CENTRE,
     LEFT,
@@ -19,6 +19,7 @@ from jaxsim.maps.lanelets.lanelet import (
     rows,
 )
 from jaxsim.maps.lanelets.overlaps import SLANT
+from jaxsim.maps.limits import MAX_WIDTH
 from jaxsim.maps.linking import link
 
 SAME_END = 0.5  # metres; the ends of linked lanelets that are this close count as one point

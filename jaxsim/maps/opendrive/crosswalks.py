@@ -14,8 +14,8 @@ from jaxsim.maps.opendrive.reference_line import Places
 from jaxsim.maps.opendrive.roads import Road
 from jaxsim.maps.opendrive.signs import CROSSWALK
 from jaxsim.maps.opendrive.strips import Zone
-from jaxsim.maps.opendrive.values import finite
 from jaxsim.maps.rules import Crossing
+from jaxsim.maps.xml_values import number
 
 MAX_CROSSWALKS = 500  # on one road
 WIDTH = 4.0  # metres along the road, where the file gives none
@@ -32,15 +32,15 @@ def read_crosswalks(
     marks = [x for x in road.element.iterfind("signals/signal") if x.get("type") == CROSSWALK]
     if (count := len(objects + marks)) > MAX_CROSSWALKS:
         raise InputError(f"it has {count} crosswalks; the limit is {MAX_CROSSWALKS}")
-    for number, element in enumerate(objects + marks):
-        s = min(max(finite(element, "s"), 0), road.length)
+    for index, element in enumerate(objects + marks):
+        s = min(max(number(element, "s"), 0), road.length)
         corners = footprint(road, element, s) if element.tag == "object" else None
         corners = _kerb_to_kerb(road, element, s) if corners is None else corners
         (origin,), (heading,) = road.line(np.array([s]))
         if corners is None or (axis := _axis(corners, heading)) is None:
             notes.warnings.add("crosswalks of no usable size, left out", road.name)
             continue
-        name = f"{road.id}:{number}"
+        name = f"{road.id}:{index}"
         along = s + ((corners - origin) * np.exp(-1j * heading)).real
         zone = _zone(road, along.min() - STOP_LINE_GAP, along.max() + STOP_LINE_GAP, name, paved)
         start, end = ((float(point.real), float(point.imag)) for point in axis[:2])
@@ -49,7 +49,7 @@ def read_crosswalks(
 
 def _kerb_to_kerb(road: Road, element: Element, s: float) -> Places | None:
     """A marking starts at `s` and runs for its `value`, the way that it faces."""
-    width = max(finite(element, "value", 0.0), 0) or WIDTH
+    width = max(number(element, "value", 0.0), 0) or WIDTH
     shift = {"+": 0.5, "-": -0.5}.get(element.get("orientation", ""), 0) * (element.tag == "signal")
     middle = np.clip([s + shift * width], 0, road.length)
     section = road.section_at(middle[0])

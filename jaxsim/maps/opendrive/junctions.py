@@ -15,9 +15,8 @@ from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.ranks import major_lanes
 from jaxsim.maps.opendrive.signs import Sign
 from jaxsim.maps.opendrive.strips import Slice, Strip
-from jaxsim.maps.opendrive.values import inside
 from jaxsim.maps.rules import Crossing
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.xml_values import describe, inside, text
 
 ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
 

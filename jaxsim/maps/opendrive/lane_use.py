@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from jaxsim.errors import unknown_name
-from jaxsim.maps.opendrive.values import Steps, choice, finite
+from jaxsim.maps.opendrive.values import Steps, choice
 from jaxsim.maps.sumo.permissions import IGNORING, MOTOR_CLASSES, VEHICLE_CLASSES
+from jaxsim.maps.xml_values import number
 
 # Lane types and access restrictions are in lower case, as files differ.
 ROADWAY = {"driving", "bidirectional", "entry", "exit", "onramp", "offramp", "connectingramp"}
@@ -49,11 +49,6 @@ LANE_CHANGES: dict[str, Crossable] = {
 BARRIERS = ("solid", "solid solid", "curb", "grass", "edge")
 
 
-def check_class(vehicle_class: str) -> None:
-    if vehicle_class not in VEHICLE_CLASSES:
-        raise unknown_name("vehicle class", vehicle_class, VEHICLE_CLASSES)
-
-
 def lane_type(lane: Element) -> str:
     return lane.get("type", "driving").strip().lower()
 
@@ -70,7 +65,7 @@ def access(lane: Element, start: float, vehicle_class: str) -> Steps[bool]:
     by_type = vehicle_class in (ROAD_CLASSES if kind in ROADWAY else RESERVED.get(kind, ()))
     rules: dict[float, dict[str, list[str]]] = {}
     for record in lane.findall("access") if vehicle_class != IGNORING else ():
-        here = rules.setdefault(start + finite(record, "sOffset", 0.0), {"allow": [], "deny": []})
+        here = rules.setdefault(start + number(record, "sOffset", 0.0), {"allow": [], "deny": []})
         here[choice(record, "rule", ("allow", "deny"), "deny")] += restrictions(record)
 
     def names_class(names: list[str]) -> bool:
@@ -88,7 +83,7 @@ def marks(lane: Element, start: float) -> Steps[Crossable]:
     return Steps(
         LANE_CHANGES["both"],
         [
-            (start + finite(x, "sOffset", 0.0), _crossable(x, lane))
+            (start + number(x, "sOffset", 0.0), _crossable(x, lane))
             for x in lane.findall("roadMark")
         ],
     )
@@ -98,6 +93,6 @@ def _crossable(mark: Element, lane: Element) -> Crossable:
     kind = mark.get("type", "none").lower()
     default = "none" if kind in BARRIERS else "both"
     if kind in ("solid broken", "broken solid"):  # from the inside out; cross from the broken side
-        outwards_is_up = finite(lane, "id") > 0
+        outwards_is_up = number(lane, "id") > 0
         default = "increase" if kind.startswith("broken") == outwards_is_up else "decrease"
     return LANE_CHANGES[choice(mark, "laneChange", list(LANE_CHANGES), default)]

@@ -11,8 +11,8 @@ from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.roads import Road
 from jaxsim.maps.opendrive.strips import NO_WIDTH, Slice, Strip
-from jaxsim.maps.opendrive.values import choice, inside, whole
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.opendrive.values import choice, whole
+from jaxsim.maps.xml_values import describe, inside, text
 
 START, END = -1, 1  # of a road or a slice; each is also the direction that leaves by it
 TAGS = {START: "predecessor", END: "successor"}

@@ -11,7 +11,7 @@ from jaxsim.maps.opendrive.carriageways import Carriageway, carriageways
 from jaxsim.maps.opendrive.courses import HEIGHT, WIDTH, Budget, joined, thinned
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.strips import Slice, Strip
-from jaxsim.maps.opendrive.values import inside
+from jaxsim.maps.xml_values import inside
 
 DEFAULT_SPEEDS = {"motorway": 120, "rural": 80, "townExpressway": 80, "lowSpeed": 30}  # km/h
 DEFAULT_SPEEDS |= {"townLocal": 30, "townPrivate": 30, "bicycle": 25}

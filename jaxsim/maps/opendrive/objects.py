@@ -7,7 +7,8 @@ import shapely
 
 from jaxsim.maps.opendrive.reference_line import Places
 from jaxsim.maps.opendrive.roads import FURTHEST_OFFSET, Road
-from jaxsim.maps.opendrive.values import Values, finite, length
+from jaxsim.maps.opendrive.values import Values, length
+from jaxsim.maps.xml_values import number
 
 HEADROOM, KERB = 2.5, 0.1  # metres above the road, between which an object is in the way
 PAINTED = ("crosswalk", "roadmark", "parkingspace", "patch", "roadsurface")
@@ -23,17 +24,17 @@ def footprint(road: Road, element: Element, s: float) -> Places | None:
     """The corners of an object's outline or box, if it has either."""
 
     def metres(corners: list[Element], name: str) -> Values:
-        return np.array([finite(corner, name, limit=FURTHEST_OFFSET) for corner in corners])
+        return np.array([number(corner, name, limit=FURTHEST_OFFSET) for corner in corners])
 
     if on_road := element.findall(".//cornerRoad"):
-        return road.place(np.array([finite(x, "s") for x in on_road]), metres(on_road, "t"))
+        return road.place(np.array([number(x, "s") for x in on_road]), metres(on_road, "t"))
     if local := element.findall(".//cornerLocal"):
         corners = metres(local, "u") + 1j * metres(local, "v")
     elif (along := length(element, "length", 0.0)) and (across := length(element, "width", 0.0)):
         corners = (np.array([1, 1, -1, -1]) * along + np.array([1j, -1j, -1j, 1j]) * across) / 2
     else:
         return None
-    heading = road.line(np.array([s]))[1] + finite(element, "hdg", 0.0)
+    heading = road.line(np.array([s]))[1] + number(element, "hdg", 0.0)
     return road.place(np.array([s]), metres([element], "t")) + corners * np.exp(1j * heading)
 
 
@@ -41,15 +42,15 @@ def is_in_the_way(item: Element, road: Road) -> bool:
     """Whether a solid object, or a repeat of it, stands on a lane of its road."""
     sized = (x for x in item.iter() if x.tag in ("object", "repeat", "cornerRoad", "cornerLocal"))
     names = ("height", "heightStart", "heightEnd")
-    height = max(finite(part, name, 0.0) for part in sized for name in names)
-    base = finite(item, "zOffset", 0.0)
+    height = max(number(part, name, 0.0) for part in sized for name in names)
+    base = number(item, "zOffset", 0.0)
     if _type(item) in PAINTED or base > HEADROOM or base + height < KERB:
         return False
-    s, t = finite(item, "s"), finite(item, "t")
+    s, t = number(item, "s"), number(item, "t")
     places = []
     for repeat in item.findall("repeat"):
-        first = finite(repeat, "s", s), finite(repeat, "tStart", t)
-        last = first[0] + length(repeat, default=0.0), finite(repeat, "tEnd", t)
+        first = number(repeat, "s", s), number(repeat, "tStart", t)
+        last = first[0] + length(repeat, default=0.0), number(repeat, "tEnd", t)
         places += np.linspace(first, last, PROBES).tolist()
     if places:
         return any(_is_on_lane(road, s, t, t) for s, t in places)

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.limits import MAX_TOTAL_LENGTH
 from jaxsim.maps.opendrive import lane_use, unread
 from jaxsim.maps.opendrive.courses import Budget
 from jaxsim.maps.opendrive.crosswalks import read_crosswalks
@@ -21,21 +22,18 @@ from jaxsim.maps.opendrive.roads import Road
 from jaxsim.maps.opendrive.signs import apply_limits, place_signs, read_signs
 from jaxsim.maps.opendrive.spare_lanes import set_aside
 from jaxsim.maps.opendrive.strips import Slice, cut
-from jaxsim.maps.opendrive.values import inside
 from jaxsim.maps.rules import Crossing
-from jaxsim.maps.xml_file import text
+from jaxsim.maps.xml_values import by_id, inside
 
 USABLE_WIDTH, USABLE_BY_TWO_WHEELS = 2.2, 1.0  # metres, at which a tapering lane starts or ends
-MAX_LANE_LENGTH = 5_000_000.0  # metres in all
 
 
 def read(root: Element, vehicle_class: str) -> LaneGraph:
     """The lanes that the class may use, with their links, junctions and rules."""
-    lane_use.check_class(vehicle_class)
     usable = USABLE_BY_TWO_WHEELS if vehicle_class in lane_use.NARROW_CLASSES else USABLE_WIDTH
     notes, budget = Notes(), Budget()
-    roads = [Road(element, vehicle_class) for element in _by_id(root, "road").values()]
-    junctions = _by_id(root, "junction")
+    roads = [Road(element, vehicle_class) for element in by_id(root.findall("road")).values()]
+    junctions = by_id(root.findall("junction"))
     paved = {road.junction for road in roads if road.junction is not None}
     unread.note_file(root, roads, notes)
     signs = read_signs(root, roads, notes)
@@ -75,14 +73,6 @@ def read(root: Element, vehicle_class: str) -> LaneGraph:
     )
 
 
-def _by_id(root: Element, tag: str) -> dict[str, Element]:
-    found: dict[str, Element] = {}
-    for element in root.findall(tag):
-        if found.setdefault(text(element, "id"), element) is not element:
-            raise InputError(f"two <{tag}> elements have the id {element.get('id')!r}")
-    return found
-
-
 def _check_size(slices: Sequence[Slice], vehicle_class: str) -> None:
     strips = [strip for piece in slices for strip in piece.strips]
     if not slices:
@@ -93,9 +83,9 @@ def _check_size(slices: Sequence[Slice], vehicle_class: str) -> None:
             f"no lane with a width allows the class {vehicle_class!r}; "
             f"the types of its lanes are: {', '.join(types[:20]) or 'none'}"
         )
-    if (total := sum(strip.length for strip in strips)) > MAX_LANE_LENGTH:
+    if (total := sum(strip.length for strip in strips)) > MAX_TOTAL_LENGTH:
         longest = max(strips, key=lambda strip: strip.length).road
         raise InputError(
             f"it has {total / 1e3:.6g} km of lanes, the longest on {longest.name}; "
-            f"the limit is {MAX_LANE_LENGTH / 1e3:g} km"
+            f"the limit is {MAX_TOTAL_LENGTH / 1e3:g} km"
         )

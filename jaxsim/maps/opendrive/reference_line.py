@@ -9,13 +9,13 @@ from jaxtyping import Complex, Float
 from numpy.polynomial import polynomial
 
 from jaxsim.errors import InputError
-from jaxsim.maps.opendrive.values import Values, choice, finite, length
+from jaxsim.maps.limits import MAX_COORDINATE, MAX_TURNING
+from jaxsim.maps.opendrive.values import Values, choice, length
+from jaxsim.maps.xml_values import number
 
 Places = Complex[np.ndarray, " n"]
 Curve = Callable[[Values], tuple[Places, Values]]  # from distances to points and headings
 
-FURTHEST = 1e9  # metres from the origin
-MOST_TURNING = 200.0  # radians in one geometry; a car park's ramp has about 50
 SPIRAL_STEP = 1.0  # radians over which the quadrature is exact to rounding
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(8)
 CUBIC_STEPS = 512  # in the table from arc length to a cubic's parameter
@@ -23,14 +23,14 @@ CUBIC_STEPS = 512  # in the table from arc length to a cubic's parameter
 
 class ReferenceLine:
     def __init__(self, road: Element) -> None:
-        elements = sorted(road.findall("planView/geometry"), key=lambda x: finite(x, "s"))
+        elements = sorted(road.findall("planView/geometry"), key=lambda x: number(x, "s"))
         if not elements:
             raise InputError("it has no <geometry> in a <planView>")
-        self.starts = np.array([finite(x, "s") for x in elements])
+        self.starts = np.array([number(x, "s") for x in elements])
         self.lengths = np.array([length(x) for x in elements])
-        self._headings = [finite(x, "hdg") for x in elements]
+        self._headings = [number(x, "hdg") for x in elements]
         self._origins = [
-            complex(finite(x, "x", limit=FURTHEST), finite(x, "y", limit=FURTHEST))
+            complex(number(x, "x", limit=MAX_COORDINATE), number(x, "y", limit=MAX_COORDINATE))
             for x in elements
         ]
         self._curves = [_curve(x) for x in elements]
@@ -41,8 +41,8 @@ class ReferenceLine:
         order = np.argsort(piece, kind="stable")
         points, headings = np.empty(len(s), complex), np.empty(len(s))
         for here in np.split(order, np.flatnonzero(np.diff(piece[order])) + 1):
-            number = piece[here[0]]
-            points[here], headings[here] = self._on(number, s[here] - self.starts[number])
+            index = piece[here[0]]
+            points[here], headings[here] = self._on(index, s[here] - self.starts[index])
         return points, headings
 
     def widest_gap(self) -> float:
@@ -52,10 +52,10 @@ class ReferenceLine:
         starts = [self._on(i, np.zeros(1))[0][0] for i in range(1, count)]
         return float(np.abs(np.subtract(starts, ends)).max(initial=0))
 
-    def _on(self, number: int, ds: Values) -> tuple[Places, Values]:
-        local, turned = self._curves[number](np.clip(ds, 0, self.lengths[number]))
-        heading = self._headings[number]
-        return self._origins[number] + local * np.exp(1j * heading), heading + turned
+    def _on(self, index: int, ds: Values) -> tuple[Places, Values]:
+        local, turned = self._curves[index](np.clip(ds, 0, self.lengths[index]))
+        heading = self._headings[index]
+        return self._origins[index] + local * np.exp(1j * heading), heading + turned
 
 
 def _curve(geometry: Element) -> Curve:
@@ -69,10 +69,10 @@ def _curve(geometry: Element) -> Curve:
             start, end = (_curvature(shape, name, size) for name in ("curvStart", "curvEnd"))
             return _spiral(start, end, size)
         if shape.tag == "poly3":  # v is a cubic in u, and u never outruns the arc length
-            terms = np.array([1j * finite(shape, name) + (name == "b") for name in "abcd"])
+            terms = np.array([1j * number(shape, name) + (name == "b") for name in "abcd"])
             return _cubic(terms, size, None)
         if shape.tag == "paramPoly3":
-            terms = np.array([finite(shape, f"{x}U") + 1j * finite(shape, f"{x}V") for x in "abcd"])
+            terms = np.array([number(shape, f"{x}U") + 1j * number(shape, f"{x}V") for x in "abcd"])
             scale = choice(shape, "pRange", ("arcLength", "normalized"), "normalized")
             return _cubic(terms, size if scale == "arcLength" else 1.0, size)
     found = "".join(f", but a <{shape.tag}>" for shape in geometry[:1])
@@ -83,11 +83,11 @@ def _curve(geometry: Element) -> Curve:
 
 
 def _curvature(shape: Element, name: str, size: float) -> float:
-    value = finite(shape, name)
-    if abs(value) * size > MOST_TURNING:
+    value = number(shape, name)
+    if abs(value) * size > MAX_TURNING:
         raise InputError(
             f"a <{shape.tag}> of {size:g} m with {name}={value:g} turns too often; "
-            f"the limit is {MOST_TURNING:g} radians"
+            f"the limit is {MAX_TURNING:g} radians"
         )
     return value
 

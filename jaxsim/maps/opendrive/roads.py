@@ -8,25 +8,14 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.graph import MAX_WIDTH
+from jaxsim.maps.limits import MAX_ABREAST, MAX_HEIGHT, MAX_WIDTH
 from jaxsim.maps.opendrive import lane_use
 from jaxsim.maps.opendrive.courses import Courses
 from jaxsim.maps.opendrive.reference_line import Places, ReferenceLine
-from jaxsim.maps.opendrive.values import (
-    Cubics,
-    Steps,
-    Values,
-    choice,
-    finite,
-    inside,
-    length,
-    speed,
-    whole,
-)
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.opendrive.values import Cubics, Steps, Values, choice, length, speed, whole
+from jaxsim.maps.xml_values import describe, inside, number, text
 
-MAX_LANES = 100  # in one section
-FURTHEST_OFFSET, HIGHEST = 1000.0, 100_000.0  # metres
+FURTHEST_OFFSET = 1000.0  # metres
 OVERRUN = 1.0  # metres by which rounding may put a section outside its road
 Edges = Float[np.ndarray, "points lanes"]
 
@@ -44,7 +33,7 @@ class FileLane:
             self.size = Cubics(widths or borders, "sOffset", start)
             self.marks = lane_use.marks(element, start)
             limits = [
-                (start + finite(x, "sOffset", 0.0), speed(x)) for x in element.findall("speed")
+                (start + number(x, "sOffset", 0.0), speed(x)) for x in element.findall("speed")
             ]
             self.speed: Steps[float | None] = Steps(None, limits)
             direction = choice(element, "direction", ("standard", "reversed", "both"), "standard")
@@ -75,14 +64,14 @@ class Road:
             self.elevation = Cubics(element.findall("elevationProfile/elevation"))
             self.roll = Cubics(element.findall("lateralProfile/superelevation"))
             self.sections = self._sections(layers[0], vehicle_class)
-            types = [(finite(x, "s", 0.0), x) for x in element.findall("type")]
+            types = [(number(x, "s", 0.0), x) for x in element.findall("type")]
             self.type = Steps("unknown", [(s, x.get("type", "unknown")) for s, x in types])
             limits = [(s, None if (y := x.find("speed")) is None else speed(y)) for s, x in types]
             self.speed: Steps[float | None] = Steps(None, limits)
 
     def _sections(self, lanes: Element, vehicle_class: str) -> list[Section]:
-        elements = sorted(lanes.findall("laneSection"), key=lambda x: finite(x, "s"))
-        starts = [finite(x, "s") for x in elements]
+        elements = sorted(lanes.findall("laneSection"), key=lambda x: number(x, "s"))
+        starts = [number(x, "s") for x in elements]
         if starts[0] < -OVERRUN or starts[-1] > self.length + OVERRUN:
             stray = starts[0] if starts[0] < -OVERRUN else starts[-1]
             raise InputError(f"a <laneSection> starts at s={stray:g}, off its {self.length:g} m")
@@ -99,8 +88,8 @@ class Road:
                 if sections and element.get("singleSide") == "true" and element.find(side) is None:
                     own = [lane for lane in sections[-1].lanes.values() if lane.id * sign > 0]
                 found += own
-            if len(found) > MAX_LANES:
-                raise InputError(f"it has {len(found)} lanes abreast; the limit is {MAX_LANES}")
+            if len(found) > MAX_ABREAST:
+                raise InputError(f"it has {len(found)} lanes abreast; the limit is {MAX_ABREAST}")
             by_id = {lane.id: lane for lane in sorted(found, key=lambda lane: lane.id)}
             sections.append(Section(start, max(start, end), by_id))
         return sections
@@ -125,7 +114,7 @@ class Road:
                 outer = inner + side * np.maximum(size, 0)
                 found[lane.id] = (inner, outer)[::side]
                 inner = outer
-        edges = np.array([found[number] for number in section.lanes]).reshape(-1, 2, len(s))
+        edges = np.array([found[id] for id in section.lanes]).reshape(-1, 2, len(s))
         if not np.abs(edges).max(initial=0) <= FURTHEST_OFFSET:
             raise InputError(f"its lanes lie over {FURTHEST_OFFSET:g} m from its reference line")
         return edges[:, 0].T, edges[:, 1].T
@@ -143,6 +132,6 @@ class Road:
         heights = self.elevation(s)[:, None] + t * np.sin(self.roll(s))[:, None]
         if (left - right).max() > MAX_WIDTH:
             raise InputError(f"it has a lane that is over {MAX_WIDTH:g} m wide")
-        if np.abs(heights).max() > HIGHEST:
-            raise InputError(f"its <elevation> is beyond ±{HIGHEST:g} m")
+        if np.abs(heights).max() > MAX_HEIGHT:
+            raise InputError(f"its <elevation> is beyond ±{MAX_HEIGHT:g} m")
         return np.stack([centres.real, centres.imag, heights, left - right], axis=-1)

@@ -11,8 +11,8 @@ from jaxsim.errors import InputError
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.roads import Road
 from jaxsim.maps.opendrive.strips import Slice, Strip
-from jaxsim.maps.opendrive.values import Steps, choice, finite, inside, speed, whole
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.opendrive.values import Steps, choice, speed, whole
+from jaxsim.maps.xml_values import describe, inside, number, text
 
 Meaning = Literal["light", "stop", "give way", "priority", "speed limit", "end of limit"]
 
@@ -93,7 +93,7 @@ def _sign(
     return Sign(
         signal=signal,
         meaning=meaning,
-        s=min(max(finite(place, "s"), 0), road.length),
+        s=min(max(number(place, "s"), 0), road.length),
         directions={"+": (1,), "-": (-1,), "none": (1, -1)}[facing],
         lanes=tuple((min(ends), max(ends)) for ends in ranges),
         speed=limit,

@@ -9,8 +9,7 @@ from jaxsim.maps.opendrive import lane_use
 from jaxsim.maps.opendrive.notes import Notes
 from jaxsim.maps.opendrive.objects import is_crosswalk, is_in_the_way
 from jaxsim.maps.opendrive.roads import Road
-from jaxsim.maps.opendrive.values import inside
-from jaxsim.maps.xml_file import describe
+from jaxsim.maps.xml_values import describe, inside
 
 BROKEN_LINE = 0.5  # metres by which a reference line may jump, or miss its road's length
 STEEP = np.radians(10)  # of banking; at this a lane 3.5 m wide is 5 cm narrower from above

@@ -1,8 +1,7 @@
 """The attributes of an OpenDRIVE file, checked, and its values that vary along a road."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
 from xml.etree.ElementTree import Element
 
@@ -10,46 +9,26 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.xml_file import describe, number
+from jaxsim.maps.limits import MAX_LANE_LENGTH
+from jaxsim.maps.xml_values import describe, number
 
 Values = Float[np.ndarray, " n"]
 Value = TypeVar("Value")
 
-LARGEST = 1e30  # a cubic over a tiny range has huge coefficients, but these cannot overflow
-LONGEST_ROAD = 200_000.0  # metres
 SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
 FASTEST = 200.0  # m/s
 UNLIMITED = 130 / 3.6  # stands for "no limit"
 
 
-@contextmanager
-def inside(element: Element) -> Iterator[None]:
-    """Name `element` in any `InputError`, since its parts have no names of their own."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{describe(element)}: {error}") from None
-
-
-def finite(
-    element: Element, name: str, default: float | None = None, limit: float = LARGEST
-) -> float:
-    value = number(element, name, default)
-    if not abs(value) <= limit:
-        wanted = "a finite number" if limit == LARGEST else f"a number within ±{limit:g}"
-        raise InputError(f"{describe(element)}: {name}={element.get(name)!r} is not {wanted}")
-    return value
-
-
 def length(element: Element, name: str = "length", default: float | None = None) -> float:
-    value = finite(element, name, default, LONGEST_ROAD)
+    value = number(element, name, default, MAX_LANE_LENGTH)
     if value < 0:
         raise InputError(f"{describe(element)}: {name}={element.get(name)!r} is below 0")
     return value
 
 
 def whole(element: Element, name: str) -> int:
-    value = finite(element, name)
+    value = number(element, name)
     if not value.is_integer():
         raise InputError(f"{describe(element)}: {name}={element.get(name)!r} is not a whole number")
     return int(value)
@@ -70,7 +49,7 @@ def speed(element: Element, name: str = "max", default_unit: str = "m/s") -> flo
     if (word := element.get(name)) in ("no limit", "undefined"):
         return UNLIMITED if word == "no limit" else None
     unit = choice(element, "unit", list(SPEED_UNITS), default_unit)
-    value = finite(element, name) * SPEED_UNITS[unit]
+    value = number(element, name) * SPEED_UNITS[unit]
     if value > FASTEST:
         raise InputError(f"{describe(element)}: {name}={word!r} {unit} is over {FASTEST:g} m/s")
     return value if value > 0 else None
@@ -93,8 +72,8 @@ class Cubics:
 
     def __init__(self, records: Sequence[Element], start: str = "s", origin: float = 0.0) -> None:
         rows = [
-            [origin + finite(record, start), finite(record, "a")]
-            + [finite(record, name, 0.0) for name in "bcd"]
+            [origin + number(record, start), number(record, "a")]
+            + [number(record, name, 0.0) for name in "bcd"]
             for record in records
         ]
         table = np.array(sorted(rows, key=lambda row: row[0]) or [[origin, 0, 0, 0, 0]], float)

@@ -5,7 +5,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
-from jaxsim.maps.xml_file import blaming, read_xml, text
+from jaxsim.maps.input_files import blaming, read_bytes
+from jaxsim.maps.limits import MAX_FILE_BYTES
+from jaxsim.maps.xml_file import parse_xml
+from jaxsim.maps.xml_values import text
 
 # SUMO takes any root element, so only those of its other kinds of file are refused.
 OTHER_ROOTS = ("net", "configuration", "sumoConfiguration", "osm", "OpenDRIVE")
@@ -14,26 +17,31 @@ MAX_FILES = 1000  # that one file includes, directly or not
 
 def read_elements(path: Path) -> Iterator[tuple[Path, Element]]:
     """Each top-level element and the file that it is in, with every `<include>` followed."""
-    return _elements(path, (), [])
+    return _elements(path, (), sizes=[])
 
 
 def _elements(
-    path: Path, parents: tuple[Path, ...], opened: list[Path]
+    path: Path, parents: tuple[Path, ...], sizes: list[int]
 ) -> Iterator[tuple[Path, Element]]:
-    opened.append(path)
+    """`sizes` gathers the bytes of every file that is opened."""
     with blaming(path):
-        root = read_xml(path)
+        sizes.append(len(content := read_bytes(path)))
+        if sum(sizes) > MAX_FILE_BYTES:
+            raise InputError(
+                f"the files that include it pass the limit of {MAX_FILE_BYTES >> 20} MB"
+            )
+        root = parse_xml(content)
         if root.tag in OTHER_ROOTS:
             raise InputError(f"not a route or additional file: the root element is <{root.tag}>")
         if path.resolve() in parents:
             raise InputError("the file includes itself")
-        if len(opened) > MAX_FILES or len(parents) > 20:
+        if len(sizes) > MAX_FILES or len(parents) > 20:
             raise InputError("too many files include one another")
     # An included file may hold a single element, with nothing around it.
     for element in [root] if "id" in root.attrib else root:
         if element.tag == "include":
             with blaming(path):
                 included = path.parent / text(element, "href")
-            yield from _elements(included, (*parents, path.resolve()), opened)
+            yield from _elements(included, (*parents, path.resolve()), sizes)
         else:
             yield path, element

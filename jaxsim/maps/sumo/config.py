@@ -7,8 +7,10 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
+from jaxsim.files import FileName
+from jaxsim.maps.input_files import as_path, blaming
 from jaxsim.maps.sumo.values import seconds
-from jaxsim.maps.xml_file import as_path, blaming, read_xml
+from jaxsim.maps.xml_file import read_xml
 
 ENDINGS = (".sumocfg", ".sumo.cfg", ".sumocfg.gz")
 
@@ -26,7 +28,7 @@ def is_sumocfg(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and str(source).lower().endswith(ENDINGS)
 
 
-def read_sumocfg(path: str | os.PathLike[str]) -> SumoConfig:
+def read_sumocfg(path: FileName) -> SumoConfig:
     """The files and times that a configuration names. Its other options are ignored."""
     file = as_path(path)
     with blaming(path):
@@ -34,7 +36,7 @@ def read_sumocfg(path: str | os.PathLike[str]) -> SumoConfig:
 
         def files(*names: str) -> tuple[Path, ...]:
             listed = (name.strip() for name in _option(root, *names).split(","))
-            return tuple(_locate(file.parent, name) for name in listed if name)
+            return tuple(dict.fromkeys(_locate(file.parent, name) for name in listed if name))
 
         def time(*names: str) -> float | None:
             return seconds(value, names[0]) if (value := _option(root, *names)) else None

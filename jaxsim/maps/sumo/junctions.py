@@ -8,7 +8,7 @@ from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign
 from jaxsim.maps.sumo.layout import FileLane, Way
 from jaxsim.maps.sumo.signals import Programs
 from jaxsim.maps.sumo.values import shape
-from jaxsim.maps.xml_file import describe, number, text
+from jaxsim.maps.xml_values import describe, number, text
 
 SIGNS: dict[str, Sign] = {"s": "stop", "w": "all_way_stop"}
 ZIPPER = "Z"

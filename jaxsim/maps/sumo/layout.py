@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
-from jaxsim.maps.xml_file import number, text
+from jaxsim.maps.xml_values import number, text
 
 
 @dataclass(frozen=True, eq=False)

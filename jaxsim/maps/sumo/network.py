@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from jaxsim.errors import InputError, unknown_name
+from jaxsim.errors import InputError
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.linking import link
 from jaxsim.maps.sumo.junctions import read_connections, read_crossings
@@ -16,7 +16,7 @@ from jaxsim.maps.sumo.layout import FileLane, Way, read_lanes, read_ways
 from jaxsim.maps.sumo.permissions import IGNORING, VEHICLE_CLASSES, closed_to, is_wanted, may_change
 from jaxsim.maps.sumo.signals import Programs
 from jaxsim.maps.sumo.values import shape
-from jaxsim.maps.xml_file import number, text
+from jaxsim.maps.xml_values import number, text
 
 DEFAULT_WIDTH = 3.2
 
@@ -28,9 +28,6 @@ def read_sumo(
     additional: Sequence[Path] = (),
 ) -> LaneGraph:
     """The lanes that any of the classes may use, with their links, junctions and rules."""
-    for name in (vehicle_class, *other_classes):
-        if name not in VEHICLE_CLASSES:
-            raise unknown_name("vehicle class", name, VEHICLE_CLASSES)
     classes = {vehicle_class, *other_classes}
     all_lanes = read_lanes(net)
     all_ways = read_ways(net, all_lanes)

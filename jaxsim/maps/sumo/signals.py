@@ -6,10 +6,11 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.input_files import blaming
 from jaxsim.maps.rules import LONGEST_PHASE, NO_SIGNAL, Phase, Signal
 from jaxsim.maps.sumo.additional import read_elements
 from jaxsim.maps.sumo.values import seconds
-from jaxsim.maps.xml_file import blaming, describe, number, text
+from jaxsim.maps.xml_values import describe, inside, number, text
 
 SWITCHED_OFF = "off"  # the programID that needs no phases
 UNPROGRAMMED_JUNCTIONS = ("rail_signal", "rail_crossing")
@@ -77,12 +78,10 @@ def _offset(logic: Element) -> float | None:
 
 
 def _phase(phase: Element, logic: Element) -> Phase:
-    try:
+    with inside(logic):
         duration = seconds(text(phase, "duration"), "duration")
         following = (phase.get("next", "").split() or ["-1"])[0]
         if following != "-1" and not (following.isdecimal() and len(following) < 10):
             raise InputError(f"next={phase.get('next')!r} is not a list of phase numbers")
         after = None if following == "-1" else int(following)
         return Phase(min(duration, LONGEST_PHASE), text(phase, "state"), after)
-    except InputError as error:
-        raise InputError(f"{describe(logic)}: {error}") from None

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.xml_file import describe, text
+from jaxsim.maps.limits import MAX_COORDINATE
+from jaxsim.maps.xml_values import describe, text
 
 CLOCK_UNITS = (1, 60, 3600, 86400)
 
@@ -37,5 +38,9 @@ def shape(element: Element) -> Float[np.ndarray, "points 2_or_3"]:
         points = []
     if not points or any(len(point) not in (2, 3) for point in points):
         raise InputError(f"{describe(element)}: the shape is not a list of x,y or x,y,z points")
+    if not all(abs(x) <= MAX_COORDINATE for point in points for x in point):
+        raise InputError(
+            f"{describe(element)}: the shape needs finite numbers within ±{MAX_COORDINATE:g}"
+        )
     size = max(map(len, points))
     return np.array([[*point, 0.0][:size] for point in points])

@@ -13,6 +13,7 @@ from jaxsim.road.compiler import (
     overlaps,
     routing,
     signals,
+    size,
     surface,
     topology,
 )
@@ -26,6 +27,7 @@ EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is ex
 def compile_tables(graph: LaneGraph) -> Tables:
     """The tables of one map, from its graph in local coordinates."""
     lines = Centrelines(graph)
+    size.check_crowding(graph, lines)
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
     with ThreadPoolExecutor(1) as beside:  # shapely lets other threads run
         paving = beside.submit(surface.drivable_area, graph, lines)

@@ -22,9 +22,8 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
     heading = np.unwrap(lines.heading)
     before = heading[lines.first_segment]
     after = heading[lines.last_segment]
-    for index, one in enumerate(
-        graph.lanes
-    ):  # a kink at a joint counts for the lane that must take it
+    # A kink at a joint counts for the lane that must take it.
+    for index, one in enumerate(graph.lanes):
         if len(feeders := graph.predecessors[index]) == 1:
             before[index] += wrap(heading[lines.last_segment[feeders[0]]] - before[index])
         if len(one.successors) == 1:

@@ -8,7 +8,10 @@ from jaxtyping import Float
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
+from jaxsim.maps.graph import NO_LANE
+from jaxsim.maps.limits import MAX_JUNCTION_LENGTH, MAX_WAYS
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing
 from jaxsim.road import conflicts
 from jaxsim.road.compiler import sweeps
@@ -17,7 +20,6 @@ from jaxsim.road.conflicts import AFTER, APART, BEFORE, CROSS, FOLLOW, QUEUE, Co
 from jaxsim.road.tables import Conflicts, Passages, table
 
 WALKING_SPEED = 1.4
-NO_LANE = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,7 @@ def compile_rules(
     packed, stored = [np.zeros(conflicts.SIZE_PAIRS, int)], conflicts.SIZE_PAIRS
     for members in _junctions(ways):
         rows, group = members + 1, [ways[i] for i in members]
+        _check_size(group, graph)
         conflict = _conflicts(group, road)
         unit[rows] = (BEFORE + max(way.length for way in group) + AFTER) / 126
         junction[rows], number[rows] = rows[0], range(len(rows))
@@ -193,6 +196,17 @@ def _junctions(ways: list[_Way]) -> list[np.ndarray]:
     label = connected_components(matrix, directed=False)[1]
     order = np.argsort(label, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(label[order])) + 1)
+
+
+def _check_size(ways: list[_Way], graph: LaneGraph) -> None:
+    length = sum(BEFORE + way.length + AFTER for way in ways)
+    if len(ways) > MAX_WAYS or length > MAX_JUNCTION_LENGTH:
+        entry = max(ways, key=lambda way: way.length).entry
+        place = "a crossing" if entry == NO_LANE else f"lane {graph.lanes[entry].id!r}"
+        raise InputError(
+            f"the junction at {place} has {len(ways)} ways, {length / 1e3:.4g} km in all; "
+            f"the limits are {MAX_WAYS} and {MAX_JUNCTION_LENGTH / 1e3:g} km"
+        )
 
 
 def _conflicts(ways: list[_Way], road: np.ndarray) -> Conflict:

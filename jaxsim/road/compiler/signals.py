@@ -40,7 +40,7 @@ def _until_red(signal: Signal, number: int, link: int) -> float:
     seconds = 0.0
     for _ in signal.phases:
         number = signal.after(number)
-        if signal.phases[number].state[link] in RED:
+        if seconds >= FORESIGHT or signal.phases[number].state[link] in RED:
             return min(seconds, FORESIGHT)
         seconds += signal.phases[number].duration
     return FORESIGHT

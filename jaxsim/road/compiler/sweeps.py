@@ -11,6 +11,7 @@ from jaxsim.road.conflicts import AFTER, BEFORE
 STEP = 0.75  # metres between the discs that stand for the ground
 SIZES = ((5.0, 1.9), (12.0, 2.55))  # the length and width of a car, and of a long vehicle
 CLEARANCE = 0.2
+DISCS_AT_ONCE = 128
 INTERSECTING = 0.8  # metres; paths that come this close cannot be driven side by side
 
 
@@ -82,11 +83,13 @@ def _nearest(
     x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice
 ) -> Float[np.ndarray, "3 3 discs"]:
     """The squared distance to the nearest of each of their tracks, from every disc."""
-    found = []
-    for their_x, their_y in zip(x[:, theirs], y[:, theirs], strict=True):
-        east, north = their_x[:, None] - x.ravel(), their_y[:, None] - y.ravel()
-        east *= east  # in place, which keeps it all in the CPU's cache
-        north *= north
-        east += north
-        found.append(east.min(axis=0).reshape(x.shape))
-    return np.array(found)
+    found = np.full((3, x.size), np.inf, np.float32)
+    for first in range(theirs.start, theirs.stop, DISCS_AT_ONCE):
+        some = slice(first, min(first + DISCS_AT_ONCE, theirs.stop))
+        for track, their_x, their_y in zip(found, x[:, some], y[:, some], strict=True):
+            east, north = their_x[:, None] - x.ravel(), their_y[:, None] - y.ravel()
+            east *= east  # in place, which keeps it all in the CPU's cache
+            north *= north
+            east += north
+            np.minimum(track, east.min(axis=0), out=track)
+    return found.reshape(3, *x.shape)

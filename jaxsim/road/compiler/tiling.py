@@ -7,7 +7,9 @@ import numpy as np
 import shapely
 from jaxtyping import Bool, Float, Int
 
+from jaxsim.maps.limits import MAX_GROUND, MAX_PAVED
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand, runs
+from jaxsim.road.compiler.size import check_area
 from jaxsim.road.tables import CELL, TILE
 
 SIDE = TILE * CELL
@@ -43,6 +45,7 @@ class Tiling:
     """Stored tile `i` owns cells `CELLS * (i + 1)` onwards. The block before them is blank."""
 
     def __init__(self, lines: Centrelines, paved: shapely.Geometry, reach: float) -> None:
+        check_area("lanes and junctions pave", paved.area, MAX_PAVED)
         margin = reach + 2 * CELL
         extremes = np.concatenate([lines.start, lines.end, np.reshape(paved.bounds, (2, 2))])
         # The outermost tiles stay blank, so a point beyond the rectangle can be clamped into it.
@@ -51,6 +54,7 @@ class Tiling:
         self._tiles = np.union1d(
             self._near(lines.start, lines.end, margin), self._paved_tiles(paved)
         )
+        check_area("the roads and their verges cover", len(self._tiles) * SIDE**2, MAX_GROUND)
         self.first_cell = np.zeros(self.columns * self.rows, np.int32)  # of each tile
         self.first_cell[self._tiles] = CELLS * (np.arange(len(self._tiles)) + 1)
         self.cell_count = CELLS * (len(self._tiles) + 1)

@@ -8,6 +8,7 @@ from math import cos, radians
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.graph import Lane, LaneGraph
+from jaxsim.maps.limits import MAX_ROUTE
 from jaxsim.maps.polyline import segment_headings
 
 U_TURN = radians(160)
@@ -68,6 +69,8 @@ class Router:
             while leg[-1] != start:
                 leg.append(came_from[leg[-1]])
             route += reversed(leg[:-1])
+            if len(route) > MAX_ROUTE:
+                raise InputError(f"the route has more than the limit of {MAX_ROUTE:,} edges")
         return tuple(route)
 
     def best_lanes(self, route: Sequence[str]) -> tuple[int, ...]:

@@ -7,7 +7,8 @@ from typing import Generic
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.xml_file import FileError, blaming, describe, text
+from jaxsim.maps.input_files import FileError, blaming
+from jaxsim.maps.xml_values import describe, text
 from jaxsim.traffic.demand.sumo_values import Choice, T, bounded, listed_members
 
 DEEPEST = 20  # distributions inside distributions
@@ -15,7 +16,7 @@ DEEPEST = 20  # distributions inside distributions
 
 def located(error: InputError, file: Path, name: str) -> InputError:
     """The error with its file and its element in front, unless it has them already."""
-    return error if isinstance(error, FileError) else FileError(f"{file}: {name}: {error}")
+    return error if isinstance(error, FileError) else FileError.about(file, f"{name}: {error}")
 
 
 class Catalogue(Generic[T]):

@@ -13,17 +13,18 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.input_files import as_paths
+from jaxsim.maps.limits import MAX_TIME, MAX_VEHICLES
 from jaxsim.maps.sumo.additional import read_elements
-from jaxsim.maps.xml_file import as_paths, describe
+from jaxsim.maps.xml_values import describe
 from jaxsim.traffic.demand.records import Departure
 from jaxsim.traffic.demand.sumo_catalogue import located
 from jaxsim.traffic.demand.sumo_placing import PLACING, Placer, Placing, read_placing
 from jaxsim.traffic.demand.sumo_routes import FileRoute, Routes
-from jaxsim.traffic.demand.sumo_times import LATEST, Flow, read_flow, read_time
+from jaxsim.traffic.demand.sumo_times import Flow, read_flow, read_time
 from jaxsim.traffic.demand.sumo_types import FileType, Types
 from jaxsim.traffic.demand.sumo_values import Attributes, Choice
 
-MAX_DEPARTURES = 1_000_000
 VEHICLES = ("vehicle", "trip", "flow")
 TRIGGERED = ("triggered", "containerTriggered", "split")  # departures that wait for something else
 UNREMARKED = ("tlLogic", "param", "location")  # for the map, or of no effect
@@ -59,9 +60,9 @@ class DemandFiles:
         self, graph: LaneGraph, begin: float, end: float | None, seed: int = 0
     ) -> list[Departure]:
         """The vehicles from `begin` until just before `end`, in order of time."""
-        if not 0 <= begin <= LATEST or not (end is None or begin <= end):
+        if not 0 <= begin <= MAX_TIME or not (end is None or begin <= end):
             raise InputError(f"demand needs 0 <= begin <= end, not begin={begin} and end={end}")
-        end = None if end is None or end > LATEST else float(end)
+        end = None if end is None or end > MAX_TIME else float(end)
         random = Random(index(seed))
         placer, found = Placer(graph, random), []
         for entry, times in self._times(float(begin), end, random):
@@ -78,7 +79,7 @@ class DemandFiles:
     def _times(
         self, begin: float, end: float | None, random: Random
     ) -> list[tuple[Entry, Sequence[float]]]:
-        found, room = [], MAX_DEPARTURES
+        found, room = [], MAX_VEHICLES
         for entry in self._entries:
             if entry.flow:
                 times = entry.flow.times(begin, end, random, room + 1)
@@ -88,7 +89,7 @@ class DemandFiles:
             if (room := room - len(times)) < 0:
                 raise InputError(
                     f"{entry.file}: {entry.tag} {entry.id!r} takes the demand past the limit of "
-                    f"{MAX_DEPARTURES:,} departures; choose a later begin or an earlier end"
+                    f"{MAX_VEHICLES:,} departures; choose a later begin or an earlier end"
                 )
             found.append((entry, times))
         return found

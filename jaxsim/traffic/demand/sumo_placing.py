@@ -6,11 +6,12 @@ from random import Random
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.limits import MAX_ROADS_DRIVEN
 from jaxsim.traffic.demand.records import Departure
 from jaxsim.traffic.demand.routing import Router
 from jaxsim.traffic.demand.sumo_classes import DEFAULTS
 from jaxsim.traffic.demand.sumo_routes import FileRoute
-from jaxsim.traffic.demand.sumo_types import FileType
+from jaxsim.traffic.demand.sumo_types import SPEED_FACTORS, FileType
 from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
 
 KEYWORDS = {
@@ -52,7 +53,7 @@ def read_placing(given: Attributes) -> Placing:
         read("departPos", "base", -LARGEST),
         read("departSpeed", "0"),
         read("arrivalPos", "max", -LARGEST),
-        None if factor is None else bounded(factor, "speedFactor", above=True),
+        None if factor is None else bounded(factor, "speedFactor", *SPEED_FACTORS),
         whole(given.get("departEdge", "0"), "departEdge"),
         whole(given["arrivalEdge"], "arrivalEdge") if "arrivalEdge" in given else None,
     )
@@ -62,7 +63,7 @@ class Placer:
     """Makes departures on one graph, and works out each route and choice of lanes only once."""
 
     def __init__(self, graph: LaneGraph, random: Random) -> None:
-        self._graph, self._random = graph, random
+        self._graph, self._random, self._roads_driven = graph, random, 0
         self._router, self._start = cache(self._make_router), cache(self._find_start)
 
     def departure(
@@ -72,6 +73,11 @@ class Placer:
         roads, lanes = self._start(
             route, vehicle.vehicle_class, placing.lane, placing.first_edge, placing.last_edge
         )
+        self._roads_driven += max(len(roads), len(route.roads) * route.laps)
+        if self._roads_driven > MAX_ROADS_DRIVEN:
+            raise InputError(
+                f"it takes the departures past the limit of {MAX_ROADS_DRIVEN:,} edges in all"
+            )
         if placing.lane == "random":
             lanes = (random.choice(lanes),)
         factor = placing.speed_factor or kind.speed_factors.draw(random)
@@ -98,7 +104,7 @@ class Placer:
     ) -> tuple[tuple[str, ...], tuple[int, ...]]:
         """The roads to drive, and the lanes of the first to choose from."""
         router = self._router(vehicle_class)
-        roads = router.fastest(route.roads) if route.is_trip else route.roads
+        roads = router.fastest(route.roads) if route.is_trip else route.roads * route.laps
         last = len(roads) - 1 if last is None else last
         if not first <= last < len(roads):
             raise InputError(

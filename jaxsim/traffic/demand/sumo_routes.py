@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
+from jaxsim.maps.limits import MAX_ROUTE
 from jaxsim.traffic.demand.sumo_catalogue import Catalogue
 from jaxsim.traffic.demand.sumo_values import Choice, whole
 
-MAX_ROUTE = 1_000_000  # roads, after `repeat`
 PLACES = ("Taz", "Junction", "XY", "LonLat")  # SUMO's other ways to say where a trip runs
 
 
 @dataclass(frozen=True, eq=False)
 class FileRoute:
     roads: tuple[str, ...]
+    laps: int
     is_trip: bool  # its roads are waypoints, with a router to find what lies between
 
 
@@ -52,5 +53,5 @@ class Routes(Catalogue[FileRoute]):
                 raise InputError("the route has no edges")
             if (length := len(roads) * (repeat + 1)) > MAX_ROUTE:
                 raise InputError(f"the route has {length:,} edges; the limit is {MAX_ROUTE:,}")
-            self._shared[key] = Choice([(FileRoute(roads * (repeat + 1), is_trip), 1.0)])
+            self._shared[key] = Choice([(FileRoute(roads, repeat + 1, is_trip), 1.0)])
         return self._shared[key]

@@ -9,11 +9,11 @@ from random import Random
 from typing import Literal
 
 from jaxsim.errors import InputError
+from jaxsim.maps.limits import MAX_TIME
 from jaxsim.maps.sumo.values import seconds
 from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
 
 DAY = 86_400.0  # how long a flow lasts when nothing ends it
-LATEST = 1e12  # seconds; leaves room for clocks that count from 1970
 RATES = ("period", "vehsPerHour", "perHour", "probability")
 Spacing = Literal["even", "period", "exponential", "probability"]
 
@@ -27,8 +27,8 @@ def read_time(given: Attributes, name: str) -> float | None:
     """None is unset, or the start of the run."""
     if (value := given.get(name, "begin")) in ("begin", "now"):
         return None
-    if not 0 <= (time := seconds(value, name)) <= LATEST:
-        raise InputError(f"{name}={value!r} must be from 0 to {LATEST:g} s")
+    if not 0 <= (time := seconds(value, name)) <= MAX_TIME:
+        raise InputError(f"{name}={value!r} must be from 0 to {MAX_TIME:g} s")
     return time
 
 
@@ -45,7 +45,7 @@ class Flow:
         first = begin if self.begin is None else self.begin
         last = self.end if self.end is not None else end if end is not None else first + DAY
         if self.number is not None and self.spacing != "even":
-            last = LATEST
+            last = MAX_TIME
         until = min(last, inf if end is None else end)
         if self.spacing in ("exponential", "probability"):
             drawn = takewhile(lambda time: time < until, self._draw(max(first, begin), random))
@@ -68,7 +68,7 @@ class Flow:
             yield time
         while True:  # one chance each second, so the seconds without a vehicle are geometric
             if self.rate < 1:
-                time += floor(min(log(1 - random.random()) / log1p(-self.rate), LATEST))
+                time += floor(min(log(1 - random.random()) / log1p(-self.rate), MAX_TIME))
             yield time
             time += 1
 

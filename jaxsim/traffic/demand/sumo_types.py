@@ -7,6 +7,7 @@ from statistics import NormalDist
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.maps.limits import MAX_TYPE_LENGTH, MAX_WIDTH
 from jaxsim.maps.sumo.permissions import OLD_NAMES
 from jaxsim.traffic.demand.records import VehicleType
 from jaxsim.traffic.demand.sumo_catalogue import Catalogue
@@ -21,7 +22,8 @@ from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, Choice, bound
 
 NORMAL = NormalDist()
 FACTOR_RANGE = (0.2, 2.0)  # of a speedFactor that is written as a number
-SLOWEST_FACTOR = 0.01
+SPEED_FACTORS = (0.01, 100.0)  # the least and the most of any
+SMALLEST = 1e-6  # of a size or a rate, which float32 must be able to divide by
 NESTED_MODEL = "carFollowing-"
 DAWDLING_MODELS = ("Krauss", "SmartSK", "Daniel1", "PWagner2009", "EIDM")  # those with a sigma
 
@@ -30,7 +32,7 @@ class SpeedFactors:
     """A normal distribution that is cut off at both ends."""
 
     def __init__(self, mean: float, deviation: float, low: float, high: float) -> None:
-        low = max(low, SLOWEST_FACTOR)
+        low, high = max(low, SPEED_FACTORS[0]), min(high, SPEED_FACTORS[1])
         if deviation and not (low <= high and low - 3 * deviation <= mean <= high + 3 * deviation):
             raise InputError(
                 f"a speedFactor of {mean:g} is too far outside its range, {low:g} to {high:g}; "
@@ -97,7 +99,9 @@ def _file_type(given: Attributes) -> FileType | None:
     usual = DEFAULTS[vehicle_class]
 
     def value(name: str, default: float, high: float = LARGEST, *, above: bool = True) -> float:
-        return bounded(given[name], name, 0, high, above=above) if name in given else default
+        if name not in given:
+            return default
+        return max(bounded(given[name], name, 0, high, above=above), SMALLEST * above)
 
     braking = value("decel", usual.braking)
     # A stated maxSpeed takes the place of a rider's usual pace.
@@ -111,8 +115,8 @@ def _file_type(given: Attributes) -> FileType | None:
         id=given["id"],
         vehicle_class=vehicle_class,
         kind=looks.kind if usual.kind == "car" else usual.kind,
-        length=value("length", usual.length),
-        width=value("width", usual.width),
+        length=value("length", usual.length, MAX_TYPE_LENGTH),
+        width=value("width", usual.width, MAX_WIDTH),
         min_gap=value("minGap", usual.min_gap, above=False),
         acceleration=value("accel", usual.acceleration),
         braking=braking,
@@ -142,4 +146,4 @@ def _speed_factors(given: Attributes, usual: Defaults) -> SpeedFactors:
         first, deviation, (low, high) = written, usual.speed_deviation, FACTOR_RANGE
     if "speedDev" in given:
         deviation = bounded(given["speedDev"], "speedDev")
-    return SpeedFactors(bounded(first, "speedFactor", above=True), deviation, low, high)
+    return SpeedFactors(bounded(first, "speedFactor", *SPEED_FACTORS), deviation, low, high)

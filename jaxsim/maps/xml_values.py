@@ -1,0 +1,58 @@
+"""The attributes of XML elements, checked, with errors that name the element."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError
+
+LARGEST = 1e30  # a cubic over a tiny range has huge coefficients, but these cannot overflow
+
+
+def describe(element: Element) -> str:
+    name = element.get("id")
+    return f"a <{element.tag}>" if name is None else f"{element.tag} {name!r}"
+
+
+@contextmanager
+def inside(element: Element) -> Iterator[None]:
+    """Name `element` in any `InputError`, since its parts have no names of their own."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{describe(element)}: {error}") from None
+
+
+def text(element: Element, name: str) -> str:
+    """A required attribute."""
+    if (value := element.get(name)) is None:
+        raise InputError(f"{describe(element)} has no {name!r} attribute")
+    return value
+
+
+def number(
+    element: Element, name: str, default: float | None = None, limit: float = LARGEST
+) -> float:
+    """A numeric attribute within ±`limit`, required unless it has a default."""
+    if default is not None and name not in element.attrib:
+        return default
+    return parse_number(text(element, name), element, name, limit)
+
+
+def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) -> float:
+    try:
+        if abs(value := float(given)) <= limit:
+            return value
+        wanted = f"a finite number within ±{limit:g}"
+    except ValueError:
+        wanted = "a number"
+    raise InputError(f"{describe(owner)}: {name}={given!r} is not {wanted}")
+
+
+def by_id(elements: Iterable[Element], *, strip: bool = False) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    for element in elements:
+        name = text(element, "id")
+        if found.setdefault(name.strip() if strip else name, element) is not element:
+            raise InputError(f"two <{element.tag}> elements have the id {name!r}")
+    return found
