@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ class Table:
 def read_table(content: bytes, columns: Mapping[str, Column]) -> Table:
     # Only labels can hold other bytes than ASCII, and an escape keeps different ones apart.
     text = content.decode(json.detect_encoding(content), "backslashreplace")
+    text = unicodedata.normalize("NFC", text)
     delimiter, header, places = _header(text[:HEAD], columns)
     if max(map(text.count, "\r\n")) > MAX_ELEMENTS or text.count(delimiter) > MAX_CELLS:
         raise InputError(

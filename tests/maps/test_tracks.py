@@ -126,7 +126,9 @@ def test_commonroad_obstacles_and_problems(tmp_path):
     assert (bus.kind, bus.length, bus.parked) == ("bus", 10, False)
     assert (parked.parked, parked.width, recording.first_time) == (True, 2, 0)
     assert (problem.x, problem.speed, problem.goal, problem.deadline) == (1, 3, (20, 0), 6)
-    with pytest.raises(jaxsim.InputError, match="dynamicObstacle '2': a <rectangle>: length='long'"):
+    with pytest.raises(
+        jaxsim.InputError, match="dynamicObstacle '2': a <rectangle>: length='long'"
+    ):
         read_recording(write(tmp_path, SCENARIO.replace(">10<", ">long<"), "bad.xml"))
     with pytest.warns(UserWarning, match="1 phantom obstacles are left out"):
         text = SCENARIO.replace("</commonRoad>", "<phantomObstacle/></commonRoad>")
