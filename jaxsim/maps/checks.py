@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.limits import MAX_COORDINATE, MAX_EXTENT
+from jaxsim.maps.limits import MAX_COORDINATE, MAX_EXTENT, MAX_TOTAL_LENGTH, TINY
 from jaxsim.maps.polyline import Points
 
 
@@ -15,10 +15,10 @@ def as_floats(what: str, given: Any, limit: float = MAX_COORDINATE) -> Float[np.
         values = np.asarray(given, np.float64)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{what} must be numbers, in rows of one length") from None
-    if not (within := np.abs(values) <= limit).all():
+    if not (within := (size := np.abs(values)) <= limit).all():
         worst = values.flat[within.argmin()]
         raise InputError(f"{what} must be finite and within ±{limit:g}, not {worst:g}")
-    return values
+    return values * (size > TINY)
 
 
 def as_number(what: str, given: Any, limit: float = MAX_COORDINATE) -> float:
@@ -37,4 +37,12 @@ def check_extent(what: str, points: Points) -> None:
     if (extent := np.ptp(points, axis=0).max()) > MAX_EXTENT:
         raise InputError(
             f"{what} is {extent / 1e3:.6g} km across; the limit is {MAX_EXTENT / 1e3:g} km"
+        )
+
+
+def check_total_length(metres: float, remark: str = "") -> None:
+    if metres > MAX_TOTAL_LENGTH:
+        raise InputError(
+            f"the map has {metres / 1e3:.6g} km of lanes{remark}; "
+            f"the limit is {MAX_TOTAL_LENGTH / 1e3:g} km"
         )

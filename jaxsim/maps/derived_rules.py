@@ -9,6 +9,7 @@ from jaxsim.maps.graph import Lane
 from jaxsim.maps.limits import MAX_WAYS
 from jaxsim.maps.right_of_way import Movement, conflicts, give_way
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
+from jaxsim.maps.searches import groups
 from jaxsim.maps.signal_programs import (
     CYCLE,
     SHORTEST_GREEN,
@@ -88,23 +89,16 @@ def derive_rules(
 def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
     """The ways of each junction. Ways from one road, or to one road, are in the same junction."""
     ways = [way for i, lane in enumerate(lanes) if lane.junction is None for way in _from(lanes, i)]
-    leader = list(range(len(ways)))
-
-    def lead(member: int) -> int:
-        while leader[member] != member:
-            leader[member] = leader[leader[member]]
-            member = leader[member]
-        return member
-
     first: dict[tuple[str, str | None], int] = {}
+    pairs = []
     for number, way in enumerate(ways):
         ends = [("from", lanes[way.source].road), ("to", lanes[way.target].road)]
         for key in (*ends, *(("in", lanes[i].junction) for i in way.via)):
-            leader[lead(number)] = lead(first.setdefault(key, number))
-    groups: dict[int, list[Way]] = {}
-    for number, way in enumerate(ways):
-        groups.setdefault(lead(number), []).append(way)
-    return list(groups.values())
+            pairs.append((number, first.setdefault(key, number)))
+    junctions: dict[int, list[Way]] = {}
+    for number, leader in groups(range(len(ways)), pairs).items():
+        junctions.setdefault(leader, []).append(ways[number])
+    return list(junctions.values())
 
 
 def _from(lanes: Sequence[Lane], source: int) -> Iterator[Way]:

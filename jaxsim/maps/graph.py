@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.checks import as_floats, as_number, as_point, check_extent
+from jaxsim.maps.checks import as_floats, as_number, as_point, check_extent, check_total_length
 from jaxsim.maps.limits import (
     MAX_ABREAST,
     MAX_HEIGHT,
@@ -150,11 +150,10 @@ class LaneGraph:
             check_extent("with its origin, the map", np.array([*self.bounds, origin]))
         road = max(self.roads, key=lambda name: len(self.roads[name]))
         fork = max(self.lanes, key=lambda lane: len(lane.successors))
-        length = sum(lane.length for lane in self.lanes)
+        check_total_length(sum(lane.length for lane in self.lanes))
         outlines = sum(segment_lengths(area.outline).sum() for area in self.junctions)
         for owner, amount, what, limit in (
             ("the map", len(self.lanes), "lanes", MAX_LANES),
-            ("the map", length / 1e3, "km of lanes", MAX_TOTAL_LENGTH / 1e3),
             ("the map", outlines / 1e3, "km of junction outlines", 2 * MAX_TOTAL_LENGTH / 1e3),
             (f"road {road!r}", len(self.roads[road]), "lanes", MAX_ABREAST),
             (f"lane {fork.id!r}", len(fork.successors), "successors", MAX_ABREAST),

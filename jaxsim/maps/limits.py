@@ -11,6 +11,7 @@ MAX_CELLS = 50_000_000  # of CSV
 
 # Numbers
 MAX_COORDINATE = 1e9  # metres from the origin; float64 resolves 0.1 µm there
+TINY = 1e-30  # a number nearer to 0 is read as 0, since dividing by it would overflow
 MAX_HEIGHT = 100_000.0  # metres
 MAX_SPEED = 1000.0  # m/s, of a lane's limit or a start
 MAX_TIME = 1e12  # seconds; leaves room for clocks that count from 1970
@@ -28,6 +29,7 @@ MAX_PHASES = 10_000  # of one signal
 MAX_WAYS = 1000  # through one junction; every pair of them is compared
 MAX_JUNCTION_LENGTH = 30_000.0  # of all those ways
 MAX_CROWDING = 500.0  # of lane in a square of 4 m; every pair of those is compared too
+MAX_OVERLAPS = 300  # lanelets that one lanelet crosses or touches
 MAX_PAVED = 50e6  # m²
 MAX_GROUND = 200e6  # m² of lookup grid, which covers the road and its verges
 

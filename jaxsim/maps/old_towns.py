@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.maps.graph import Lane, LaneGraph
-from jaxsim.maps.lanelets.lanelet import resampled, stations
-from jaxsim.maps.polyline import Points, left_of, segment_headings
+from jaxsim.maps.polyline import Points, left_of, resampled, segment_headings, stations
 from jaxsim.maps.rules import moved_crossings
 from jaxsim.maps.towns import check_seed, town
 

@@ -27,6 +27,21 @@ def segment_lengths(points: Points) -> Float[np.ndarray, " segments"]:
     return np.hypot(*(points[1:] - points[:-1]).T)
 
 
+def stations(line: Float[np.ndarray, "points columns"]) -> Float[np.ndarray, " points"]:
+    """Metres along a line at each point. Only the first two columns count."""
+    return np.r_[0.0, np.cumsum(segment_lengths(line[:, :2]))]
+
+
+def resampled(
+    values: Float[np.ndarray, "given *rest"],
+    given_at: Float[np.ndarray, " given"],
+    wanted_at: Float[np.ndarray, " wanted"],
+) -> Float[np.ndarray, "wanted *rest"]:
+    columns = values.reshape(len(values), -1).T
+    found = np.stack([np.interp(wanted_at, given_at, column) for column in columns], axis=1)
+    return found.reshape(len(found), *values.shape[1:])
+
+
 def segment_headings(points: Points) -> Float[np.ndarray, " segments"]:
     steps = np.diff(points, axis=0)
     return np.arctan2(steps[:, 1], steps[:, 0])

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
+from jaxsim.maps.limits import TINY
 
 LARGEST = 1e30  # a cubic over a tiny range has huge coefficients, but these cannot overflow
 
@@ -42,7 +43,7 @@ def number(
 def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) -> float:
     try:
         if abs(value := float(given)) <= limit:
-            return value
+            return value * (abs(value) > TINY)
         wanted = f"a finite number within ±{limit:g}"
     except ValueError:
         wanted = "a number"

@@ -115,6 +115,9 @@ CONFIG = '<configuration><net-file value="{}"/></configuration>'
 LINK = '<connection from="e0" to="e1" fromLane="0" toLane="0"/>'
 PHASE = '<phase duration="3" state="yyr"/>'
 HEADER = b"id,time,x,y,heading,length,width"
+BOUND = "<{0}Bound><point><x>0</x><y>{1}</y></point><point><x>9</x><y>{1}</y></point></{0}Bound>"
+BOUNDS = BOUND.format("left", 2) + BOUND.format("right", -2)
+PILE = "".join(f'<lanelet id="p{n}">{BOUNDS}</lanelet>' for n in range(400))
 ABREAST = "".join(f'<lane id="m{n}" speed="9" shape="0,{n} 9,{n}"/>' for n in range(101))
 
 CASES = {
@@ -144,7 +147,10 @@ CASES = {
     "many cells": (zipped(CSV, HEADER + b"\n", b",", 48), "50,000,000 cells"),
     "deep nesting": (file(STREETS, f"<osm>{'<a>' * 50_000}{'</a>' * 50_000}</osm>"), "deeper"),
     "a long value": (edited(NET, 'speed="20"', f'speed="{"x" * MB}"'), "is not a number"),
-    "a line break": (file("a.sumocfg", CONFIG.format("b&#10;a.sumocfg")), "b a.sumocfg: cannot be read"),
+    "a line break": (
+        file("a.sumocfg", CONFIG.format("b&#10;a.sumocfg")),
+        "b a.sumocfg: cannot be read",
+    ),
     "its own net": (file("a.sumocfg", CONFIG.format("a.sumocfg")), "not a map"),
     "its own include": (demand('<include href="made.rou.xml"/>'), "includes itself"),
     "many includes": (including_a_large_file_often, "large.xml: .*limit of 256 MB"),
@@ -167,6 +173,11 @@ CASES = {
     "a long road": (edited(XODR, 'length="40"', 'length="1e9"'), "road 'side'.*length='1e9'"),
     "a wide road": (edited(XODR, 'a="3.5"', 'a="1e9"'), "road 'Allée 1'.*reference line"),
     "a far lanelet": (edited(SCENARIO, "<x>100<", "<x>1e300<"), "lanelet '3': x='1e300'"),
+    "piled lanelets": (edited(SCENARIO, "<trafficSign ", PILE + "<trafficSign "), "overlaps 40"),
+    "long lanelets": (
+        edited(SCENARIO, "<trafficSign ", PILE.replace(">9<", ">9e4<") + "<trafficSign "),
+        "km of lanes",
+    ),
     "a far node": (edited(LANELETS, '"45.000054" lon="9.0000000"', '"0" lon="99"'), "far from"),
     "a far street": (edited(STREETS, 'lon="9.001"', 'lon="19"'), "km across"),
     "a wide street": (edited(STREETS, '"lanes" v="2"', '"lanes" v="99999999"'), "way '10'.*lanes"),

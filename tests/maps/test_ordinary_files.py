@@ -149,3 +149,15 @@ def test_netconvert_opens_no_file_that_a_map_names(tmp_path):
     text = text.replace("<relation", f'<include href="{tmp_path / "other.osm"}"/><relation')
     (tmp_path / "map.osm").write_text(text, encoding="utf-8")
     assert content_of(tmp_path / "map.osm") == expected("streets.osm")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+def test_a_number_too_small_to_divide_by_is_zero(tmp_path):
+    def read(name, reader, old, new):
+        text = (SAMPLES / name).read_text(encoding="utf-8")
+        (tmp_path / name).write_text(text.replace(old, new), encoding="utf-8")
+        return reader(tmp_path / name)
+
+    assert read("tracks.csv", read_recording, ",0.1,", ",1e-320,").tracks[0].y[1] == 0
+    graph = read("commonroad.xml", read_map, "<x>0<", "<x>1e-320<")
+    assert graph.digest() == expected("commonroad.xml")[0]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.errors import InputError
+from jaxsim.maps.checks import check_extent, check_total_length
 from jaxsim.maps.graph import Junction, LaneGraph
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import cut
@@ -35,6 +36,9 @@ def lane_graph(
 
     `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
     """
+    check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
+    check_total_length(sum(lanelet.length for lanelet in lanelets))
+    overlaps.check_overlaps([*lanelets, *crosswalks])
     whole = _with_sound_links({lanelet.id: lanelet for lanelet in lanelets}, report)
     seen = keeps_left(whole)
     left_hand = left_hand_country if seen is None else seen

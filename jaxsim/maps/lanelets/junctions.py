@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import Pieces
-from jaxsim.maps.lanelets.lanelet import Lanelet, groups, predecessors, rows
+from jaxsim.maps.lanelets.lanelet import Lanelet, predecessors, rows
+from jaxsim.maps.searches import groups
 
 # The metres of free lane that a junction swallows.
 WITHIN_ONE = 20.0  # between two of its own parts, or two that several roads link one way

@@ -1,22 +1,21 @@
 """A lanelet: a stretch of one lane between two bounds, with its links and rules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.maps.limits import MAX_EXTENT
-from jaxsim.maps.polyline import Points, segment_headings, segment_lengths
+from jaxsim.maps.polyline import Points, resampled, segment_headings, stations
 
 Line = Float[np.ndarray, "points 3"]  # x, y and height
 Ribs = Float[np.ndarray, "ribs 3 3"]  # each has a point on the left, the centre and the right
 Values = Float[np.ndarray, " n"]
 Turn = Literal["left", "straight", "right"]
-Key = TypeVar("Key")
 
 LEFT, CENTRE, RIGHT = range(3)
 TURNS: frozenset[Turn] = frozenset(("left", "straight", "right"))
@@ -102,16 +101,6 @@ class Lanelet:
     def stretch(self, start: float, end: float) -> Ribs:
         within = (self.stations > start + CLOSEST_RIBS) & (self.stations < end - CLOSEST_RIBS)
         return self.ribs_at(np.r_[start, self.stations[within], end])
-
-
-def stations(line: Points | Line) -> Values:
-    return np.r_[0.0, np.cumsum(segment_lengths(line[:, :2]))]
-
-
-def resampled(values: np.ndarray, given_at: Values, wanted_at: Values) -> np.ndarray:
-    columns = values.reshape(len(values), -1).T
-    found = np.stack([np.interp(wanted_at, given_at, column) for column in columns], axis=1)
-    return found.reshape(len(found), *values.shape[1:])
 
 
 def outline(ribs: Ribs) -> Points:
@@ -204,14 +193,3 @@ def rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
         if row:
             found.append(row)
     return found
-
-
-def groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key, Key]:
-    """For each member, the first of those that `pairs` connect it to."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    sets = DisjointSet(members)
-    for pair in pairs:
-        sets.merge(*pair)
-    first: dict[Key, Key] = {}
-    return {member: first.setdefault(sets[member], member) for member in sets}

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxsim.errors import InputError
 from jaxsim.maps.lanelets.lanelet import CENTRE, Lanelet, Ribs, outline, predecessors
+from jaxsim.maps.limits import MAX_OVERLAPS
 
 REACH = 1.25  # metres that a wide vehicle takes on each side of the centre
 SLACK = 0.2  # metres by which the bounds of a surveyed map may stray over each other
@@ -24,6 +26,18 @@ class Overlap:
     first: str
     second: str
     spans: tuple[Span, Span]
+
+
+def check_overlaps(lanelets: Sequence[Lanelet]) -> None:
+    """Before anything compares every pair that overlaps."""
+    import shapely
+
+    paths = shapely.STRtree([lanelet.path for lanelet in lanelets])
+    for lanelet in lanelets:
+        if (count := len(paths.query(lanelet.path, "dwithin", REACH)) - 1) > MAX_OVERLAPS:
+            raise InputError(
+                f"lanelet {lanelet.name!r} overlaps {count} others; the limit is {MAX_OVERLAPS}"
+            )
 
 
 def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:

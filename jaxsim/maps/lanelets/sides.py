@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxsim.maps.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet, groups
+from jaxsim.maps.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet
 from jaxsim.maps.lanelets.report import Report
+from jaxsim.maps.searches import groups
 
 SPACING = 3.0  # metres between the points that vote
 FURTHEST_ONCOMING = 25.0  # metres; across a central reserve

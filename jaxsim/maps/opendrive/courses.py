@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.maps.opendrive.values import Values
-from jaxsim.maps.polyline import CHORD_ERROR, segment_lengths
+from jaxsim.maps.polyline import CHORD_ERROR, resampled, segment_lengths, stations
 
 Course = Float[np.ndarray, "points 4"]
 Courses = Float[np.ndarray, "points lanes 4"]
@@ -85,7 +85,7 @@ def joined(courses: Sequence[Course]) -> Course:
     parts = [courses[0]]
     for course in courses[1:]:
         step = course[0] - parts[-1][-1]
-        along = np.concatenate([[0], np.cumsum(segment_lengths(course[:, :2]))])
+        along = stations(course)
         skip = min(max(SHORTEST_BLEND, BLEND * np.hypot(*step[:2])), along[-1] / 2)
         if (np.abs(step) < TOLERANCE / 10).all():
             parts.append(course[1:])
@@ -97,7 +97,7 @@ def joined(courses: Sequence[Course]) -> Course:
 
 def thinned(course: Course) -> Course:
     """With only the points that its shape and its width need."""
-    along = np.concatenate([[0], np.cumsum(segment_lengths(course[:, :2]))])
+    along = stations(course)
     keep, spans = [0], [(0, len(course) - 1)]
     while spans:
         first, last = spans.pop()
@@ -113,4 +113,4 @@ def thinned(course: Course) -> Course:
     course = course[keep]
     parts = np.maximum(np.ceil(np.abs(np.diff(course[:, WIDTH])) / WIDTH_STEP), 1).astype(int)
     rows = np.concatenate([[0], np.cumsum(parts)])
-    return np.stack([np.interp(np.arange(rows[-1] + 1), rows, x) for x in course.T], axis=1)
+    return resampled(course, rows, np.arange(rows[-1] + 1))

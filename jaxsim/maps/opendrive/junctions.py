@@ -16,6 +16,7 @@ from jaxsim.maps.opendrive.ranks import major_lanes
 from jaxsim.maps.opendrive.signs import Sign
 from jaxsim.maps.opendrive.strips import Slice, Strip
 from jaxsim.maps.rules import Crossing
+from jaxsim.maps.searches import groups
 from jaxsim.maps.xml_values import describe, inside, text
 
 ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
@@ -23,22 +24,13 @@ ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
 
 def merge_touching(slices: Sequence[Slice], crossings: Sequence[Crossing]) -> list[Crossing]:
     """Give one name to junctions with no lane between them to wait on, and to their crossings."""
-    merged: dict[str, str] = {}
-
-    def name_of(junction: str) -> str:
-        while junction in merged:
-            junction = merged[junction]
-        return junction
-
     strips = [strip for piece in slices for strip in piece.strips]
-    for before, after in ((strip, x) for strip in strips for x in strip.successors):
-        if before.junction is not None and after.junction is not None:
-            kept, lost = sorted(map(name_of, (before.junction, after.junction)))
-            if kept != lost:
-                merged[lost] = kept
+    links = ((strip.junction, after.junction) for strip in strips for after in strip.successors)
+    pairs = [(a, b) for a, b in links if a is not None and b is not None]
+    merged = groups(sorted({name for pair in pairs for name in pair}), pairs)
     for strip in strips:
-        strip.junction = strip.junction and name_of(strip.junction)
-    return [replace(crossing, junction=name_of(crossing.junction)) for crossing in crossings]
+        strip.junction = strip.junction and merged.get(strip.junction, strip.junction)
+    return [replace(x, junction=merged.get(x.junction, x.junction)) for x in crossings]
 
 
 def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:

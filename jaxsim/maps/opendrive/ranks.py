@@ -1,17 +1,16 @@
 """Picks the major road of a junction for which the file gives no right of way."""
 
 from collections.abc import Sequence
-from heapq import heappop, heappush
 
 import numpy as np
 
 from jaxsim.maps.derived_rules import Way
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.right_of_way import ONCOMING, Movement
+from jaxsim.maps.searches import roundness, shortest_ring
 from jaxsim.maps.signal_programs import STRAIGHT_ON
 
-LONGEST_RING = 400.0  # metres
-ROUNDNESS = 0.97  # a ring's area over that of a circle as long; a square with round corners has 0.9
+ROUNDNESS = 0.97
 
 
 def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
@@ -51,18 +50,5 @@ def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
 
 
 def _is_on_ring(lanes: Sequence[Lane], first: int) -> bool:
-    """Whether the shortest way back to a lane is short and round."""
-    queue: list[tuple[float, tuple[int, ...]]] = [(lanes[first].length, (first,))]
-    seen = set()
-    while queue and queue[0][0] <= LONGEST_RING:
-        metres, path = heappop(queue)
-        if first in lanes[path[-1]].successors:
-            points = np.concatenate([lanes[i].centreline for i in path]) @ [1, 1j]
-            points -= points[0]
-            area = abs((points[:-1].conj() * points[1:]).imag.sum()) / 2
-            return bool(4 * np.pi * area > ROUNDNESS * metres**2)
-        for following in lanes[path[-1]].successors:
-            if following not in seen:
-                seen.add(following)
-                heappush(queue, (metres + lanes[following].length, (*path, following)))
-    return False
+    ring = shortest_ring(first, lambda i: lanes[i].length, lambda i: lanes[i].successors)
+    return abs(roundness([lanes[i].centreline for i in ring])) > ROUNDNESS

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
+from jaxsim.maps.checks import check_total_length
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.limits import MAX_TOTAL_LENGTH
 from jaxsim.maps.opendrive import lane_use, unread
 from jaxsim.maps.opendrive.courses import Budget
 from jaxsim.maps.opendrive.crosswalks import read_crosswalks
@@ -83,9 +83,5 @@ def _check_size(slices: Sequence[Slice], vehicle_class: str) -> None:
             f"no lane with a width allows the class {vehicle_class!r}; "
             f"the types of its lanes are: {', '.join(types[:20]) or 'none'}"
         )
-    if (total := sum(strip.length for strip in strips)) > MAX_TOTAL_LENGTH:
-        longest = max(strips, key=lambda strip: strip.length).road
-        raise InputError(
-            f"it has {total / 1e3:.6g} km of lanes, the longest on {longest.name}; "
-            f"the limit is {MAX_TOTAL_LENGTH / 1e3:g} km"
-        )
+    longest = max(strips, key=lambda strip: strip.length).road
+    check_total_length(sum(strip.length for strip in strips), f", the longest on {longest.name}")
