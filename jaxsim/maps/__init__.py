@@ -6,7 +6,7 @@ from jaxsim.maps.recordings import read_recording
 from jaxsim.maps.rules import Connection, Crossing, Phase, Signal
 from jaxsim.maps.signal_programs import SignalTiming
 from jaxsim.maps.sources import read_map
-from jaxsim.maps.towns import town
+from jaxsim.maps.towns.plain import town
 from jaxsim.maps.tracks import Problem, Recording, Track
 
 __all__ = [

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from math import cos, pi, radians, sin
 
 from jaxsim.errors import InputError
-from jaxsim.maps.back_roads import back_roads
 from jaxsim.maps.builder import RoadBuilder
-from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
+from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.old_towns import old_town
-from jaxsim.maps.towns import town
+from jaxsim.maps.towns.back_roads import back_roads
+from jaxsim.maps.towns.old import old_town
+from jaxsim.maps.towns.plain import town
 
 SEEDED_TOWN = "town:"
 SEEDED: dict[str, Callable[..., LaneGraph]] = {

@@ -8,9 +8,9 @@ from typing import Literal, get_args
 import numpy as np
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.builder_network import Link, Network
-from jaxsim.maps.builder_paving import Mouth, crossings_over, hull_outline, rounded_outline
-from jaxsim.maps.builder_roads import Carriageway, reverse_of
+from jaxsim.maps.builder.network import Link, Network
+from jaxsim.maps.builder.paving import Mouth, crossings_over, hull_outline, rounded_outline
+from jaxsim.maps.builder.roads import Carriageway, reverse_of
 from jaxsim.maps.graph import Junction
 from jaxsim.maps.polyline import wrap
 from jaxsim.maps.right_of_way import Movement, give_way

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jaxsim.maps.builder_roads import Road
+from jaxsim.maps.builder.roads import Road
 from jaxsim.maps.polyline import Points, direction, left_of, segment_headings, segment_lengths, wrap
-from jaxsim.maps.town_grid import Grid, Street
+from jaxsim.maps.towns.grid import Grid, Street
 
 TIGHTEST = {1: 47.0, 2: 75.0}  # metres of radius at the divider, by the lanes each way
 WIDEST = (80.0, 250.0)

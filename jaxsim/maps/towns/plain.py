@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.builder import RoadBuilder
-from jaxsim.maps.builder_junctions import Control
-from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
+from jaxsim.maps.builder.junctions import Control
+from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.polyline import direction, wrap
 from jaxsim.maps.signal_programs import CYCLE, SignalTiming
-from jaxsim.maps.town_courses import curved_course, direct_course
-from jaxsim.maps.town_grid import Arm, Grid, Node, Street, street_grid
+from jaxsim.maps.towns.courses import curved_course, direct_course
+from jaxsim.maps.towns.grid import Arm, Grid, Node, Street, street_grid
 
 Kind = Control | Literal["roundabout"]
 

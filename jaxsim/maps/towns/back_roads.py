@@ -3,10 +3,10 @@
 import numpy as np
 
 from jaxsim.maps.builder import RoadBuilder
-from jaxsim.maps.builder_roads import Road
+from jaxsim.maps.builder.roads import Road
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.polyline import direction, left_of
-from jaxsim.maps.towns import check_seed
+from jaxsim.maps.towns.plain import check_seed
 
 APART = 450.0  # metres between the starts of two roads
 FURTHEST_FROM_EAST = np.radians(65)  # so that none crosses itself

@@ -7,10 +7,10 @@ from numbers import Integral
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.maps.builder_junctions import TURNS, Control, JunctionPlan, Turn
-from jaxsim.maps.builder_network import Link, Network
-from jaxsim.maps.builder_roads import Road, lay
-from jaxsim.maps.builder_roundabouts import RADIUS, RoundaboutPlan
+from jaxsim.maps.builder.junctions import TURNS, Control, JunctionPlan, Turn
+from jaxsim.maps.builder.network import Link, Network
+from jaxsim.maps.builder.roads import Road, lay
+from jaxsim.maps.builder.roundabouts import RADIUS, RoundaboutPlan
 from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.limits import MAX_ABREAST, MAX_WIDTH

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.maps.builder_roads import Carriageway
+from jaxsim.maps.builder.roads import Carriageway
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.polyline import CHORD_ERROR, Points, Vector, direction, joining_curve, left_of
 from jaxsim.maps.rules import Crossing

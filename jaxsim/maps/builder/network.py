@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxsim.errors import unknown_name
-from jaxsim.maps.builder_roads import Carriageway
+from jaxsim.maps.builder.roads import Carriageway
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.linking import link
 from jaxsim.maps.rules import Connection, Crossing, Signal

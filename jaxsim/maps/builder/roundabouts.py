@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.maps.builder_network import Network
-from jaxsim.maps.builder_paving import outline_of
-from jaxsim.maps.builder_roads import Carriageway, Road, lay
+from jaxsim.maps.builder.network import Network
+from jaxsim.maps.builder.paving import outline_of
+from jaxsim.maps.builder.roads import Carriageway, Road, lay
 from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import Junction
 from jaxsim.maps.limits import MAX_EXTENT

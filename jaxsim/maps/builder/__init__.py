@@ -1,0 +1,5 @@
+"""Draws maps in code."""
+
+from jaxsim.maps.builder.road_builder import RoadBuilder
+
+__all__ = ["RoadBuilder"]

@@ -1,0 +1,1 @@
+"""Maps that are generated from a seed."""
