@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxsim.errors import InputError
+from jaxsim.maps.checks import check_extent, check_total_length
 from jaxsim.maps.graph import Junction, LaneGraph
 from jaxsim.maps.lanelets import overlaps
 from jaxsim.maps.lanelets.cutting import cut
@@ -34,6 +36,9 @@ def lane_graph(
 
     `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
     """
+    check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
+    check_total_length(sum(lanelet.length for lanelet in lanelets))
+    overlaps.check_overlaps([*lanelets, *crosswalks])
     whole = _with_sound_links({lanelet.id: lanelet for lanelet in lanelets}, report)
     seen = keeps_left(whole)
     left_hand = left_hand_country if seen is None else seen
@@ -66,6 +71,14 @@ def lane_graph(
         ignored=lines(report.ignored),
         derived=(f"traffic keeps {side}, {reason}", *lines(report.derived)),
         warnings=lines(report.warnings, named=True),
+    )
+
+
+def no_lanelets(count: int, vehicle_class: str) -> InputError:
+    if not count:
+        return InputError("the map has no lanelets")
+    return InputError(
+        f"none of its {count} lanelets allows the class {vehicle_class!r}; change vehicle_class"
     )
 
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.builder import RoadBuilder
-from jaxsim.maps.builder_junctions import Control
-from jaxsim.maps.builder_roundabouts import FLARE, RADIUS
+from jaxsim.maps.builder.junctions import Control
+from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.polyline import direction, wrap
 from jaxsim.maps.signal_programs import CYCLE, SignalTiming
-from jaxsim.maps.town_courses import curved_course, direct_course
-from jaxsim.maps.town_grid import Arm, Grid, Node, Street, street_grid
+from jaxsim.maps.towns.courses import curved_course, direct_course
+from jaxsim.maps.towns.grid import Arm, Grid, Node, Street, street_grid
 
 Kind = Control | Literal["roundabout"]
 
-SMALLEST, LARGEST = 3, 100  # nodes a side
+SMALLEST, LARGEST = 3, 75  # nodes a side; a larger town would near the limit on the length of lanes
 LANE_WIDTHS, TURN_RADII = (2.5, 4.0), (4.0, 12.0)  # metres, between which the streets fit
 CROSSING_ROOM = 1.5  # metres added to every arm of a junction that has crossings
 CROSSING_RADIUS = 10.0  # metres; a tighter corner leaves no room for one
