@@ -1,6 +1,11 @@
 """Keeps compiled programs on disk, so that a command starts sooner the second time."""
 
 import os
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -8,6 +13,7 @@ from jaxsim.road.cache import cache_folder
 
 MOST_BYTES = 2**30  # beyond it, those that were used longest ago are dropped
 QUICKEST_KEPT = 0.1  # seconds of compiling
+FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([\w.-]*)")
 
 
 def keep_programs() -> None:
@@ -23,3 +29,28 @@ def keep_programs() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", MOST_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", QUICKEST_KEPT)
+        _drop_unfinished(folder)
+        _mend_faults(folder)
+
+
+def _drop_unfinished(folder: Path) -> None:
+    """JAX writes an entry in place, and then its time. One with no time fails every later write."""
+    for entry in folder.glob("*-cache"):
+        with suppress(OSError):
+            if not entry.with_name(f"{entry.name.removesuffix('cache')}atime").exists():
+                entry.unlink()
+
+
+def _mend_faults(folder: Path) -> None:
+    """JAX warns of a damaged entry and compiles, but writes a new one only once that is gone."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, *where: Any, **more: Any) -> None:
+        if not (fault := FAULT.match(str(message))):
+            usual(message, *where, **more)
+        elif fault[1] == "reading":
+            for part in folder.glob(f"{fault[2]}-*"):  # it names the function, but not the entry
+                with suppress(OSError):
+                    part.unlink()
+
+    warnings.showwarning = show
