@@ -1,15 +1,20 @@
 """`train`."""
 
+import os
+import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
 
-from jaxsim import config, training
+from jaxsim import training
 from jaxsim.cli.flags import overrides
 from jaxsim.cli.output import Result, training_progress
 from jaxsim.errors import InputError
-from jaxsim.training import run_folder
+from jaxsim.files import expanded
+from jaxsim.training import metrics_log, run_layout
 
 TOTALS = ("agent_steps", "seconds")
 SCORES = ("episodes", "mean_return", "success_rate", "collision_rate", "off_road_rate")
@@ -17,37 +22,43 @@ SCORES = ("episodes", "mean_return", "success_rate", "collision_rate", "off_road
 
 def train(options: Namespace) -> Result:
     """Train a policy, and write a run folder."""
-    _join_hosts(options)
     keys = ("seed", "steps", "trainer", "devices", "initial_policy")
-    changes = {key: getattr(options, key) for key in keys}
-    given = {k: x for k, x in (changes | {"num_envs": options.envs}).items() if x is not None}
-    recipe = training.load_recipe(options.recipe, **given)
-    recipe = recipe.model_copy(update={"env": config.merged(recipe.env, overrides(options))})
-    source = Path(options.recipe)
-    is_run = options.resume and (source / run_folder.RECIPE).is_file()
-    folder = options.out or str(source if is_run else Path("runs") / source.stem)
-    last: Result = {}
-    with training_progress() as report:
-
-        def progress(row: Result) -> None:
-            last.update(row if row["episodes"] else {key: row[key] for key in TOTALS})
-            report(row)
-
+    changes = {key: getattr(options, key) for key in keys} | {"num_envs": options.envs}
+    given = {key: x for key, x in changes.items() if x is not None}
+    recipe = training.load_recipe(options.recipe, **given, env=overrides(options))
+    source = expanded(options.recipe)
+    goes_on = options.resume and (source / run_layout.RECIPE).is_file()
+    folder = options.out or str(source if goes_on else Path("runs") / source.stem)
+    with _among_hosts(options), training_progress() as report:
         training.train(
-            recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=progress
+            recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=report
         )
+    last: Result = {}
+    for row in metrics_log.rows_in(expanded(folder)):  # also of a run that had already finished
+        last |= row if row.get("episodes") else {key: row.get(key) for key in TOTALS}
     result = {"run": folder} | {key: last.get(key) for key in (*TOTALS, *SCORES)}
     note = f"The scores are of the last episodes, with sampled actions. Next: jaxsim eval {folder}"
     return result | ({} if options.json else {"note": note})
 
 
-def _join_hosts(options: Namespace) -> None:
+@contextmanager
+def _among_hosts(options: Namespace) -> Iterator[None]:
     given = (options.coordinator, options.hosts, options.host)
     if given == (None, None, None):
+        yield
         return
     if None in given or options.host >= options.hosts:
         raise InputError("give --coordinator, --hosts and --host together, with --host from 0")
     if not options.coordinator.rpartition(":")[2].isdecimal():
         raise InputError(f"--coordinator is ADDRESS:PORT, not {options.coordinator!r}")
-    # By default it would listen on every interface.
-    jax.distributed.initialize(*given, coordinator_bind_address=options.coordinator)
+    # Gloo greets on standard output, from C++, and that is for the result alone.
+    sys.stdout.flush()
+    usual = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        # By default it would listen on every interface.
+        jax.distributed.initialize(*given, coordinator_bind_address=options.coordinator)
+        yield
+    finally:
+        os.dup2(usual, 1)
+        os.close(usual)

@@ -1,101 +1,127 @@
-"""Saves a learner through orbax, which writes plain arrays and renames a checkpoint when whole."""
+"""All that a run needs to go on, in one array file that is named by its count of updates."""
 
+import hashlib
+import re
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from jaxsim import config
+from jaxsim.config import Settings
+from jaxsim.envs import Env
 from jaxsim.errors import InputError
+from jaxsim.files import writing
+from jaxsim.training import array_file, leaves, run_layout
+from jaxsim.training.blueprint import Blueprint
+from jaxsim.training.devices import SPLIT, WHOLE, Devices, gathered
 from jaxsim.training.learner import Learner
+from jaxsim.training.rollouts import Worlds
 
 VERSION = 1
 KEPT = 2
-# The worlds are apart, since what they hold may change with a release and the rest may not.
-PARTS = ("pupils", "worlds")
+NAME = re.compile(r"[1-9][0-9]*\.npz")
 
 
-class Checkpoints:
-    """One folder for each, named by its count of updates."""
+class About(Settings):
+    updates: int = Field(ge=1, lt=1 << 31)
+    agent_steps: NonNegativeInt
+    seconds: NonNegativeFloat
+    blueprints: tuple[Blueprint, ...] = Field(min_length=1)
+    simulator: str  # what `simulator_digest` gave
 
-    def __init__(self, folder: Path) -> None:
-        import orbax.checkpoint as ocp
 
-        self._folder, self._args = folder.absolute(), ocp.args
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
+class Arrays(NamedTuple):
+    pupils: dict[str, np.ndarray]
+    # The simulator's own state. Any release may change it, so it is no part of the promise.
+    worlds: dict[str, np.ndarray]
+
+    @staticmethod
+    def of(learner: Learner) -> "Arrays":
+        """Every host must call it."""
+        parts = (learner.pupils, _without_keys(learner.worlds))
+        return Arrays(*(gathered(leaves.by_name(part)) for part in parts))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    about: About
+    arrays: Arrays
+
+    def save(self, folder: Path) -> None:
+        """Older ones go only once it is whole. A later one can only be damaged."""
+        path, about = folder / f"{self.about.updates}.npz", self.about.model_dump()
+        array_file.save(path, "checkpoint", VERSION, about, self.arrays._asdict())
+        found = stored_in(folder)
+        with writing(folder):
+            for other in set(found) - set(found[found.index(path) :][:KEPT]):
+                other.unlink()
+
+    def restored(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
+        """Laid out as `fresh` is, whose worlds serve if the stored ones cannot."""
+        leaves.check_learnt(self.arrays.pupils, fresh.pupils)
+        learnt = (np.int32(self.about.updates), leaves.filled(fresh.pupils, self.arrays.pupils))
+        updates, pupils = devices.placed(learnt, WHOLE)
+        like = _without_keys(fresh.worlds)
+        fits = _layout(self.arrays.worlds) == _layout(leaves.by_name(like))
+        if not fits or self.about.simulator != simulator:
+            warnings.warn(
+                "the checkpoint's worlds are of another release or map, so their episodes start "
+                "afresh; all that was learnt is kept",
+                stacklevel=1,
+            )
+            return Learner(updates, pupils, fresh.worlds)
+        stored = devices.placed(leaves.filled(like, self.arrays.worlds), SPLIT)
+        worlds = jax.tree.map(
+            lambda x, kind: jax.random.wrap_key_data(x) if _is_key(kind) else x,
+            *(stored, fresh.worlds),
         )
-        self._manager = ocp.CheckpointManager(self._folder, options=options)
+        return Learner(updates, pupils, worlds)
 
-    def save(self, learner: Learner) -> None:
-        arrays = {part: _arrays(getattr(learner, part)) for part in PARTS}
-        about = {"version": VERSION, "shapes": {part: _shapes(x) for part, x in arrays.items()}}
-        items = {part: self._args.StandardSave(x) for part, x in arrays.items()}
-        everything = self._args.Composite(about=self._args.JsonSave(about), **items)
+
+def stored_in(folder: Path) -> list[Path]:
+    """The newest first."""
+    found = [path for path in folder.glob("*.npz") if NAME.fullmatch(path.name)]
+    return sorted(found, key=lambda path: -int(path.stem))
+
+
+def latest(folder: Path) -> tuple[Path, Checkpoint]:
+    """The newest that is whole."""
+    faults = []
+    for path in stored_in(folder):
         try:
-            self._manager.save(int(learner.updates), args=everything, force=True)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self._folder}: cannot be written ({error})") from None
-
-    def restored(self, fresh: Learner) -> Learner:
-        """The latest one, laid out over the devices as `fresh` is."""
-        updates = self._manager.latest_step()
-        try:
-            return self._restored(fresh, updates)
-        except InputError as error:
-            raise InputError(f"{self._folder / str(updates)}: {error}") from None
-        except (OSError, ValueError, LookupError) as error:
-            raise InputError(
-                f"{self._folder / str(updates)} is damaged ({str(error)[:200]}); "
-                "delete it to go on from the checkpoint before it"
-            ) from None
-
-    def _restored(self, fresh: Learner, updates: int) -> Learner:
-        def read(**items: Any) -> Any:
-            return self._manager.restore(updates, args=self._args.Composite(**items))
-
-        about = read(about=self._args.JsonRestore())["about"]
-        config.check_version(about, VERSION)
-        wanted = {part: _arrays(getattr(fresh, part)) for part in PARTS}
-        if about["shapes"]["pupils"] != _shapes(wanted["pupils"]):
-            raise InputError("its networks do not fit the recipe")
-        if about["shapes"]["worlds"] != _shapes(wanted["worlds"]):
-            warnings.warn("the checkpoint's worlds do not fit, so they start afresh", stacklevel=1)
-            del wanted["worlds"]
-        stored = read(**{part: self._args.StandardRestore(x) for part, x in wanted.items()})
-        parts = {part: _filled(getattr(fresh, part), stored[part]) for part in wanted}
-        return fresh.replace(updates=fresh.updates + np.int32(updates), **parts)
+            with array_file.loaded(path, "checkpoint", VERSION) as (about, arrays):
+                described = config.checked(About, {key: about[key] for key in About.model_fields})
+                parts = ({k: np.asarray(x) for k, x in arrays[p].items()} for p in Arrays._fields)
+                checkpoint = Checkpoint(described, Arrays(*parts))
+        except array_file.DamagedFile as error:
+            faults.append(error)
+            continue
+        for fault in faults:
+            warnings.warn(f"{fault}; going on from {path.name}", stacklevel=1)
+        return path, checkpoint
+    raise InputError(f"{faults[0]}, and there is no whole one before it")
 
 
-def has_checkpoint(folder: Path) -> bool:
-    return folder.is_dir() and any(entry.name.isdecimal() for entry in folder.iterdir())
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "%2F")
+def simulator_digest(env: Env) -> str:
+    """Of the release and the env's tables. A world's lane numbers mean nothing under another."""
+    digest = hashlib.sha256(run_layout.release().encode())
+    for table in jax.tree.leaves(env):
+        digest.update(np.asarray(table).tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _is_key(array: Any) -> bool:
     return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-def _arrays(tree: Any) -> dict[str, Any]:
-    """Flat, and without the empty arrays, which orbax refuses."""
-    named = {_name(path): x for path, x in jax.tree.leaves_with_path(tree) if x.size}
-    return {name: jax.random.key_data(x) if _is_key(x) else x for name, x in named.items()}
+def _without_keys(worlds: Worlds) -> Worlds:
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, worlds)
 
 
-def _shapes(arrays: dict[str, Any]) -> dict[str, str]:
-    return {name: f"{x.dtype}{list(x.shape)}" for name, x in arrays.items()}
-
-
-def _filled(tree: Any, stored: dict[str, Any]) -> Any:
-    def array(path: Any, like: Any) -> Any:
-        if not like.size:
-            return like
-        found = stored[_name(path)]
-        return jax.random.wrap_key_data(found) if _is_key(like) else found
-
-    return jax.tree.map_with_path(array, tree)
+def _layout(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: (x.shape, x.dtype) for name, x in arrays.items()}

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
@@ -45,15 +46,15 @@ class Devices:
             function, mesh=self.mesh, in_specs=given, out_specs=made, check_vma=False
         )
 
-    def sharding(self, spec: PartitionSpec) -> jax.sharding.Sharding:
+    def placed(self, tree: Tree, spec: PartitionSpec) -> Tree:
+        """Every host gives all of `tree`, and keeps its own share."""
         if self.mesh is None:
-            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-        return NamedSharding(self.mesh, spec)
-
-    def copied_to_all(self, tree: Tree) -> Tree:
-        if self.mesh is None:
-            return tree
-        return jax.device_put(jax.device_get(tree), self.sharding(WHOLE))
+            return jax.device_put(tree)
+        sharding = NamedSharding(self.mesh, spec)
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__, x.dtype),
+            jax.tree.map(np.asarray, tree),
+        )
 
     # The rest are for use inside `each`.
 
@@ -77,10 +78,26 @@ def on_any_host(*flags: bool) -> list[bool]:
     """So that all hosts save and stop together."""
     if jax.process_count() == 1:
         return list(flags)
-    from jax.experimental import multihost_utils
-
     return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
 
 
-def wait_for_all_hosts() -> None:
-    on_any_host(False)
+def on_first_host(action: Callable[[], None]) -> None:
+    """The others wait for it, and stop too if it is refused."""
+    try:
+        if jax.process_index() == 0:
+            action()
+    except InputError:
+        on_any_host(True)
+        raise
+    if on_any_host(False)[0]:
+        raise InputError("host 0 cannot use the run folder; its own message says why")
+
+
+def gathered(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
+    """All of each array, on every host."""
+
+    def whole(x: Array) -> np.ndarray:
+        is_here = x.is_fully_addressable or x.is_fully_replicated
+        return np.asarray(x) if is_here else multihost_utils.process_allgather(x, tiled=True)
+
+    return {name: whole(x) if x.size else np.zeros(x.shape, x.dtype) for name, x in arrays.items()}

@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.training.policy import Memories, Policy
+from jaxsim.training.policy import Memories, Policy, check_fits
 from jaxsim.world import State
 
 Driver = Policy | Literal["autopilot", "random", "recording"]
@@ -31,8 +31,10 @@ class Chauffeur(struct.PyTreeNode):
 
     @staticmethod
     def of(env: Env, driver: Driver) -> "Chauffeur":
+        if not isinstance(env, Env):
+            raise InputError(f"give an env from jaxsim.make, not a {type(env).__name__}")
         if isinstance(driver, Policy):
-            driver.check_fits(env)
+            check_fits(driver, env)
             return Chauffeur(env, driver, "policy")
         if driver == "recording" and env.replay is None:
             raise InputError("the driver 'recording' needs a scenario with tracks")

@@ -1,4 +1,7 @@
-"""The body of a network: images, entities and a vector in; features and a memory out."""
+"""The body of a network: images, entities and a vector in; features and a memory out.
+
+Every layer is named, here and in `networks`, since policy files store weights by those names.
+"""
 
 from typing import NamedTuple
 
@@ -34,7 +37,7 @@ class Convolutions(nn.Module):
         x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
         x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
         for layer, channels in enumerate(self.channels):
-            x = nn.relu(nn.Dense(channels)(_windows(x, *window(layer))))
+            x = nn.relu(nn.Dense(channels, name=f"layer_{layer}")(_windows(x, *window(layer))))
         return x.reshape(len(x), -1)
 
 
@@ -76,7 +79,9 @@ class Attention(nn.Module):
         self, context: Features, keys: Embedded, mask: Bool[Array, "n places"]
     ) -> Features:
         n, _, width = keys.shape
-        queries = nn.Dense(self.heads * width)(context).reshape(n, self.heads, width)
+        queries = nn.Dense(self.heads * width, name="queries")(context).reshape(
+            n, self.heads, width
+        )
         scores = jnp.einsum("nhw,npw->nhp", queries, keys) / width**0.5
         weights = jax.nn.softmax(scores, where=mask[:, None])
         return jnp.einsum("nhp,npw->nhw", weights, keys).reshape(n, -1)
@@ -109,8 +114,9 @@ class Encoder(nn.Module):
     def __call__(self, inputs: Inputs, memory: Memory, first: Bool[Array, " n"]) -> Encoded:
         settings, types = self.blueprint.network, self.blueprint.entities
         parts = [inputs["vector"]]
-        for image in self.blueprint.images:
-            parts.append(Convolutions(image, settings.channels)(inputs["images"][image.name]))
+        for number, image in enumerate(self.blueprint.images):
+            convolutions = Convolutions(image, settings.channels, name=f"image_{number}")
+            parts.append(convolutions(inputs["images"][image.name]))
 
         sets = inputs["entities"]
         masks = {name: x.mask if self.sees_hidden else x.visible for name, x in sets.items()}
@@ -118,13 +124,14 @@ class Encoder(nn.Module):
         parts += [embedded[x.name].max(axis=1) for x in types]
         if crowds := [x.name for x in types if not x.single]:
             keys, mask = (jnp.concatenate([of[x] for x in crowds], 1) for of in (embedded, masks))
-            parts.append(Attention(settings.attention_heads)(jnp.concatenate(parts, 1), keys, mask))
+            attention = Attention(settings.attention_heads, name="attention")
+            parts.append(attention(jnp.concatenate(parts, 1), keys, mask))
 
         x = jnp.concatenate(parts, axis=1)
         for layer, size in enumerate(settings.hidden):
             x = nn.relu(nn.Dense(size, name=f"hidden_{layer}")(x))
         if settings.recurrent:
-            memory, recalled = Recurrent()(x, memory, first)
+            memory, recalled = Recurrent(name="recurrent")(x, memory, first)
             x = jnp.concatenate([x, recalled], axis=1)
         return Encoded(x, embedded, memory)
 

@@ -1,6 +1,5 @@
 """The training loop as pure functions. Rollouts, targets and updates compile into one program."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,10 +14,10 @@ from jaxsim.arrays import Index
 from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.episodes import SCORES
 from jaxsim.errors import InputError
-from jaxsim.training import cloning, descent, inputs, ppo
-from jaxsim.training.blueprint import Blueprint, NetworkSettings
+from jaxsim.training import budget, cloning, descent, fitting, inputs, ppo
+from jaxsim.training.blueprint import Blueprint
 from jaxsim.training.devices import SPLIT, WHOLE, Devices
-from jaxsim.training.policy import Policy, load_policy
+from jaxsim.training.policy import Policy, members
 from jaxsim.training.pupil import Pupil
 from jaxsim.training.recipe import Hyperparameters, Recipe
 from jaxsim.training.rollouts import Columns, Metrics, Worlds, collect, split_each
@@ -47,7 +46,7 @@ LAYOUT = Learner(*_layout)
 class Loop:
     """The parts of a recipe that shape the program."""
 
-    network: NetworkSettings
+    blueprints: tuple[Blueprint, ...]  # of each group
     num_envs: int
     rollout_steps: int
     epochs: int
@@ -56,12 +55,14 @@ class Loop:
     devices: Devices
 
     @staticmethod
-    def of(recipe: Recipe, env: Env) -> "Loop":
+    def of(recipe: Recipe, env: Env, blueprints: tuple[Blueprint, ...] = ()) -> "Loop":
         if not env.num_agents:
             raise InputError("the scenario has no agents to train")
+        blueprints = blueprints or fitting.blueprints_for(env, recipe.network)
+        budget.check_memory(recipe, env, blueprints)
         teacher = recipe.cloning.teacher if recipe.trainer == "cloning" else None
         sizes = (recipe.ppo.rollout_steps, recipe.ppo.epochs, recipe.ppo.minibatches)
-        loop = Loop(recipe.network, recipe.num_envs, *sizes, teacher, Devices.first(recipe.devices))
+        loop = Loop(blueprints, recipe.num_envs, *sizes, teacher, Devices.first(recipe.devices))
         for group in env.roster:
             rows = len(group.rows) * loop._sequences
             unit = loop.devices.count * descent.worlds_in_a_block(rows, loop.minibatches)
@@ -99,9 +100,13 @@ class Loop:
         )
 
     @property
+    def _is_recurrent(self) -> bool:
+        return self.blueprints[0].network.recurrent > 0
+
+    @property
     def _sequences(self) -> int:
         """Rows that an agent's rollout makes. A recurrent network needs it whole."""
-        return 1 if self.network.recurrent else self.rollout_steps
+        return 1 if self._is_recurrent else self.rollout_steps
 
     def _batch(self, env: Env) -> VecEnv:
         return VecEnv(env, self.num_envs // self.devices.count)
@@ -109,11 +114,11 @@ class Loop:
     def _start(self, env: Env, key: PRNGKeyArray, initial: Policy | None) -> Learner:
         batch, (world_key, *keys) = (
             self._batch(env),
-            jax.random.split(key, 1 + len(env.roster.groups)),
+            jax.random.split(key, 1 + len(self.blueprints)),
         )
         pupils = [
-            Pupil.untrained(Blueprint.of(group, self.network), key, has_critic=not self.teacher)
-            for group, key in zip(env.roster, keys, strict=True)
+            Pupil.untrained(blueprint, key, has_critic=not self.teacher)
+            for blueprint, key in zip(self.blueprints, keys, strict=True)
         ]
         for number, actor in enumerate(initial.actors if initial else ()):
             learnt = actor.replace(blueprint=pupils[number].actor.blueprint)
@@ -124,7 +129,7 @@ class Loop:
             batch, policy, jax.vmap(partial(jax.random.fold_in, world_key))(numbers)
         )
         ts = worlds.ts
-        for number, (actor, own) in enumerate(policy.members(ts)):
+        for number, (actor, own) in enumerate(members(policy, ts)):
             seen = inputs.observed(ts, actor.blueprint)
             pupils[number] = self._rescaled(pupils[number], seen, ts.active[:, own])
         return Learner(jnp.int32(0), tuple(pupils), worlds)
@@ -139,7 +144,7 @@ class Loop:
         )
         rate = hyper.learning_rate * (1 - learner.updates.astype(jnp.float32) / hyper.updates)
         pupils, metrics = [], self.devices.total(scores)
-        for number, (actor, own) in enumerate(learner.policy.members(worlds.ts)):
+        for number, (actor, own) in enumerate(members(learner.policy, worlds.ts)):
             pupil, rollout = learner.pupils[number], rollouts[number]
             columns = {name: rollout[name] for name in FOR_THE_LOSS if name in rollout}
             columns["obs"] = inputs.scaled(actor.scaling, rollout["obs"])
@@ -165,13 +170,13 @@ class Loop:
         self, columns: Columns, memory: dict[str, Array]
     ) -> tuple[SampleBatch, np.ndarray]:
         """The batch, and which of its rows each world gave."""
-        time, envs, members = shape = columns["first"].shape
-        rows = np.arange(self._sequences * envs * members, dtype=np.int32)
-        rows = rows.reshape(-1, envs, members).swapaxes(0, 1).reshape(envs, -1)
-        if self.network.recurrent:
+        time, envs, agents = shape = columns["first"].shape
+        rows = np.arange(self._sequences * envs * agents, dtype=np.int32)
+        rows = rows.reshape(-1, envs, agents).swapaxes(0, 1).reshape(envs, -1)
+        if self._is_recurrent:
             columns = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 2), columns) | {"state_in": memory}
-            return SampleBatch(inputs.in_rows(columns, (envs, members))), rows
-        nothing = dict.fromkeys(memory, jnp.zeros((time * envs * members, 0), jnp.float32))
+            return SampleBatch(inputs.in_rows(columns, (envs, agents))), rows
+        nothing = dict.fromkeys(memory, jnp.zeros((time * envs * agents, 0), jnp.float32))
         return SampleBatch(inputs.in_rows(columns, shape) | {"state_in": nothing}), rows
 
     def _losses(self, hyper: Hyperparameters, pupil: Pupil, batch: SampleBatch) -> dict[str, Array]:
@@ -184,20 +189,6 @@ class Loop:
     def _rescaled(self, pupil: Pupil, seen: inputs.Inputs, valid: Array) -> Pupil:
         scaling = inputs.including(pupil.actor.scaling, seen, valid, self.devices)
         return pupil.replace(actor=pupil.actor.replace(scaling=scaling))
-
-
-def initial_policy(recipe: Recipe, env: Env) -> Policy | None:
-    if recipe.initial_policy is None:
-        return None
-    policy = load_policy(recipe.initial_policy)
-    policy.check_fits(env)
-    theirs = policy.actors[0].blueprint
-    if theirs.squashed:
-        raise InputError(f"{recipe.initial_policy} was trained by brax, whose network is another")
-    for key, value in theirs.network:
-        if value != getattr(recipe.network, key):
-            raise InputError(f"{recipe.initial_policy} needs network.{key} = {json.dumps(value)}")
-    return policy
 
 
 def _named(group: str | None, metric: str) -> str:

@@ -1,58 +1,92 @@
 """A run's metrics, as JSON Lines, TensorBoard events and a picture."""
 
 import json
+import os
+import struct
+import time
 from pathlib import Path
 from typing import Any
 
+from jaxsim.envs.episodes import SCORES
 from jaxsim.errors import InputError
-from jaxsim.files import replacing
+from jaxsim.files import replacing, writing
+from jaxsim.training.run_layout import BOARD, LINES, PICTURE
 
-LINES, BOARD, PICTURE = "metrics.jsonl", "tensorboard", "curves.png"
 DRAWN = ("mean_return", "success_rate", "collision_rate", "off_road_rate", "speed_ratio", "loss")
+EVENTS = "events.out.tfevents.{}.jaxsim"
 
 Row = dict[str, Any]
+
+
+def episode_means(sums: dict[str, Any]) -> Row:
+    """From the sums of the scores over "episodes". A score is None if no episode ended."""
+    ended = int(sums["episodes"])
+    return {"episodes": ended} | {x: float(sums[x]) / ended if ended else None for x in SCORES}
 
 
 class MetricsLog:
     def __init__(self, folder: Path, rows: list[Row]) -> None:
         """It starts over with `rows`, so that steps which are run again are not there twice."""
-        from tensorboardX import SummaryWriter
-
         self._folder, self._rows = folder, list(rows)
         with replacing(folder / LINES) as draft:
-            draft.write_bytes("".join(f"{json.dumps(row)}\n" for row in rows).encode())
-        for events in (folder / BOARD).glob("events.out.tfevents.*"):
-            events.unlink()
-        self._board = SummaryWriter(str(folder / BOARD), flush_secs=5)
-        for row in rows:
-            self._plot(row)
+            draft.write_bytes(b"".join(map(_line, rows)))
+        # TensorBoard follows a file from where it left off, so a new start needs a new name.
+        self._events = folder / BOARD / EVENTS.format(int(time.time()))
+        with replacing(self._events) as draft:
+            draft.write_bytes(_record(file_version="brain.Event:2") + b"".join(map(_event, rows)))
+            for older in (folder / BOARD).glob(EVENTS.format("*")):
+                older.unlink()
 
     def add(self, row: Row) -> None:
         self._rows.append(row)
-        with (self._folder / LINES).open("a", encoding="utf-8") as file:
-            print(json.dumps(row), file=file)
-        self._plot(row)
+        _append(self._folder / LINES, _line(row))
+        _append(self._events, _event(row))
 
     def draw(self) -> None:
         from jaxsim.viz.curves import save_curves
 
-        with replacing(self._folder / PICTURE) as draft:
-            save_curves(self._rows, "agent_steps", DRAWN, draft)
-
-    def close(self) -> None:
-        self._board.close()
-
-    def _plot(self, row: Row) -> None:
-        for name, value in row.items():
-            if value is not None:
-                self._board.add_scalar(name, value, row["agent_steps"])
+        if self._rows:
+            with replacing(self._folder / PICTURE) as draft:
+                save_curves(self._rows, "agent_steps", DRAWN, draft)
 
 
-def rows_until(folder: Path, updates: int) -> list[Row]:
-    """A kill may have cut the last line short, but that one is later than any checkpoint."""
+def rows_in(folder: Path) -> list[Row]:
+    """Without a last line that a kill or a full disk cut short. No checkpoint is that late."""
     path = folder / LINES
-    lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.is_file() else []
+    lines = path.read_bytes().split(b"\n")[:-1] if path.is_file() else []
     try:
-        return [row for row in map(json.loads, filter(None, lines)) if row["updates"] <= updates]
-    except (ValueError, LookupError, TypeError):
-        raise InputError(f"{path} is damaged; mend it or delete it") from None
+        rows = [json.loads(line) for line in lines if line.strip()]
+        counts = (row[key] for row in rows for key in ("updates", "agent_steps"))
+        values = (x for row in rows for x in row.values() if x is not None)
+        if all(type(x) is int for x in counts) and all(type(x) in (int, float) for x in values):
+            return rows
+    except (ValueError, LookupError, TypeError, RecursionError):
+        pass
+    raise InputError(f"{path} is damaged; mend it or delete it")
+
+
+def _append(path: Path, data: bytes) -> None:
+    """It is on the disk before the checkpoint that follows it is."""
+    with writing(path), path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _line(row: Row) -> bytes:
+    return f"{json.dumps(row)}\n".encode()
+
+
+def _event(row: Row) -> bytes:
+    values = [{"tag": name, "simple_value": x} for name, x in row.items() if x is not None]
+    return _record(step=row["agent_steps"], summary={"value": values})
+
+
+def _record(**fields: Any) -> bytes:
+    """tensorboardX's own writer has a thread, which a full disk ends; the next rows then hang."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import masked_crc32c
+
+    event = Event(wall_time=time.time(), **fields).SerializeToString()
+    parts = (struct.pack("<Q", len(event)), event)
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)

@@ -56,8 +56,8 @@ class ActorNetwork(nn.Module):
         layer = nn.Dense(max(1, sum(sizes) + spec.floats), kernel_init=NEAR_ZERO, name="out")
         *outputs, means = jnp.split(layer(encoded.features), np.cumsum(sizes, dtype=int), axis=1)
         logits = [
-            EntityHead(head)(encoded) if head.actors else _ordered_logits(own)
-            for head, own in zip(heads, outputs, strict=True)
+            EntityHead(head, name=f"head_{n}")(encoded) if head.actors else _ordered_logits(own)
+            for n, (head, own) in enumerate(zip(heads, outputs, strict=True))
         ]
         dists: list[Any] = [self._floats(means)] if spec.floats else []
         if logits:
@@ -86,11 +86,14 @@ class EntityHead(nn.Module):
     def __call__(self, encoded: Encoded) -> Logits:
         actors = jnp.concatenate([encoded.entities[kind] for kind in self.head.actors], axis=1)
         n, _, width = actors.shape
-        view = nn.relu(nn.Dense(width)(encoded.features)[:, None] + nn.Dense(width)(actors))
+        context = nn.Dense(width, name="context")(encoded.features)
+        view = nn.relu(context[:, None] + nn.Dense(width, name="actor")(actors))
+        size = 1 + width if self.head.among else self.head.choices
+        outputs = nn.Dense(size, kernel_init=NEAR_ZERO, name="out")(view)
         if not self.head.among:
-            return nn.Dense(self.head.choices, kernel_init=NEAR_ZERO)(view).reshape(n, -1)
+            return outputs.reshape(n, -1)
         among = jnp.concatenate([encoded.entities[kind] for kind in self.head.among], axis=1)
-        none, query = jnp.split(nn.Dense(1 + width, kernel_init=NEAR_ZERO)(view), [1], axis=2)
+        none, query = jnp.split(outputs, [1], axis=2)
         return jnp.concatenate([none, jnp.einsum("naw,npw->nap", query, among)], 2).reshape(n, -1)
 
 

@@ -1,6 +1,7 @@
 """A trained driver, and its file."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,13 @@ from jaxsim.arrays import flatten
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError
-from jaxsim.files import FileName
-from jaxsim.training import array_file, inputs
+from jaxsim.files import FileName, expanded
+from jaxsim.training import array_file, fitting, inputs, leaves, run_layout
 from jaxsim.training.blueprint import Blueprint, NetworkSettings
 from jaxsim.training.inputs import Inputs, Scaling, in_rows
-from jaxsim.training.moments import Moments
 from jaxsim.training.networks import ActorNetwork
 
 VERSION = 1
-FILE_NAME = "policy.npz"
 
 Memories = tuple[Float[Array, "*batch members size"], ...]  # for each group
 
@@ -54,7 +53,7 @@ class Policy(struct.PyTreeNode):
     @staticmethod
     def untrained(env: Env, key: PRNGKeyArray, **network: Any) -> "Policy":
         """Keywords are those of a recipe's `[network]`."""
-        blueprints = [Blueprint.of(group, NetworkSettings(**network)) for group in env.roster]
+        blueprints = fitting.blueprints_for(env, NetworkSettings(**network))
         return Policy(
             tuple(map(Actor.untrained, blueprints, jax.random.split(key, len(blueprints))))
         )
@@ -76,40 +75,44 @@ class Policy(struct.PyTreeNode):
         """As `act`, for any policy. An agent's memory clears itself when its episode starts."""
         keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
         actions, memories = [], []
-        for (actor, own), before, key in zip(self.members(ts), memory, keys, strict=True):
+        for (actor, own), before, key in zip(members(self, ts), memory, keys, strict=True):
             scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.blueprint))
             mask = flat_mask(ts, actor.blueprint)
             dist, after = actor.distribution(scaled, before, ts.first[..., own], mask)
             actions.append(dist.mode() if key is None else dist.sample(key))
             memories.append(after)
-        return self.packed(actions), tuple(memories)
-
-    def members(self, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
-        """Each actor, and where its agents are on the `[agents]` axis."""
-        start = 0
-        for actor in self.actors:
-            yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.blueprint)[-1])
-
-    def packed(self, parts: Sequence[Any]) -> ByGroup:
-        names = [actor.blueprint.group for actor in self.actors]
-        return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
-
-    def check_fits(self, env: Env) -> None:
-        own = [name for actor in self.actors if (name := actor.blueprint.group) is not None]
-        if own != list(env.groups):
-            raise InputError(f"the policy has the groups {own}; the env has {list(env.groups)}")
-        for actor, group in zip(self.actors, env.roster, strict=True):
-            actor.blueprint.check_fits(group)
+        return packed(self, actions), tuple(memories)
 
     def save(self, path: FileName) -> None:
         """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
+        arrays = leaves.by_name(self.actors)
+        try:
+            leaves.check_learnt(arrays, [actor_shapes(x.blueprint) for x in self.actors])
+        except InputError as error:
+            raise InputError(f"{path}: the policy is not saved, since {error}") from None
         about = {"blueprints": [actor.blueprint.model_dump() for actor in self.actors]}
-        plain = jax.tree.map(
-            lambda x: vars(x) if isinstance(x, Moments) else x,
-            tuple({"weights": x.weights, "scaling": x.scaling} for x in self.actors),
-            is_leaf=lambda x: isinstance(x, Moments),
-        )
-        array_file.save(path, "policy", VERSION, about, plain)
+        array_file.save(path, "policy", VERSION, about, arrays)
+
+
+def members(policy: Policy, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
+    """Each actor, and where its agents are on the `[agents]` axis."""
+    start = 0
+    for actor in policy.actors:
+        yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.blueprint)[-1])
+
+
+def packed(policy: Policy, parts: Sequence[Any]) -> ByGroup:
+    names = [actor.blueprint.group for actor in policy.actors]
+    return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
+
+
+def check_fits(policy: Policy, env: Env) -> None:
+    fitting.check_fit([actor.blueprint for actor in policy.actors], env)
+
+
+@lru_cache(maxsize=64)
+def actor_shapes(blueprint: Blueprint) -> Actor:
+    return jax.eval_shape(lambda: Actor.untrained(blueprint, jax.random.key(0)))
 
 
 def shipped_policies() -> dict[str, Path]:
@@ -120,26 +123,28 @@ def shipped_policies() -> dict[str, Path]:
 
 def policy_file(source: FileName) -> Path:
     """A run folder or a file comes before a shipped policy of the same name."""
-    path = Path(source).expanduser()
-    if (path / FILE_NAME).is_file() or path.is_file():
-        return path / FILE_NAME if path.is_dir() else path
-    return shipped_policies().get(str(source), path / FILE_NAME if path.is_dir() else path)
+    path = expanded(source)
+    inside = path / run_layout.POLICY
+    if run_layout.is_run(path) or inside.is_file():
+        return inside
+    if path.is_file():
+        return path
+    return shipped_policies().get(str(source), inside if path.is_dir() else path)
 
 
 def load_policy(source: FileName) -> Policy:
     """From a run folder, a policy file or a shipped policy's name. Nothing in it is executed."""
-    with array_file.loaded(policy_file(source), "policy", VERSION) as (about, stored):
-        actors = []
-        for described, arrays in zip(about["blueprints"], stored, strict=True):
-            blueprint, scaling = config.checked(Blueprint, described), arrays["scaling"]
-            by_type = {name: Moments(**x) for name, x in scaling["entities"].items()}
-            scaling = Scaling(vector=Moments(**scaling["vector"]), entities=by_type)
-            actor = Actor(arrays["weights"], scaling, blueprint)
-            blank = jax.eval_shape(lambda x=blueprint: Actor.untrained(x, jax.random.key(0)))
-            if not jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape, actor, blank)):
-                raise InputError("its weights do not fit the network that it describes")
-            actors.append(actor)
-    return jax.device_put(Policy(tuple(actors)))
+    with array_file.loaded(policy_file(source), "policy", VERSION) as (about, arrays):
+        actors: list[Actor] = []
+        for number, described in enumerate(about["blueprints"]):
+            # One at a time, so that only a large file can take long.
+            actors.append(actor_shapes(config.checked(Blueprint, described)))
+            own = {name: x for name, x in arrays.items() if name.startswith(f"{number}/")}
+            leaves.check_learnt(own, {number: actors[-1]})
+        if not actors:
+            raise InputError("it holds no network")
+        policy = Policy(leaves.filled(tuple(actors), arrays))
+    return jax.device_put(policy)
 
 
 def one_row(blueprint: Blueprint) -> tuple[Inputs, Array, Array]:

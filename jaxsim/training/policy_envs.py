@@ -7,7 +7,7 @@ from jaxsim import config
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
-from jaxsim.training import run_folder
+from jaxsim.training import run_layout
 from jaxsim.training.policy import policy_file, shipped_policies
 from jaxsim.training.recipe import load_recipe
 
@@ -27,5 +27,5 @@ def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
         recipe = load_recipe(file.with_suffix(".toml"))
         unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
         return recipe.scenario, unseen
-    stored = file.parent / run_folder.SCENARIO
-    return stored if stored.is_file() else None, {}
+    stored = file.parent / run_layout.SCENARIO
+    return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}

@@ -1,45 +1,51 @@
 """A training recipe: a scenario, a network, and how to train it."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax.numpy as jnp
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from jaxsim import config
 from jaxsim.arrays import Scalar, as_array
 from jaxsim.config import Settings
-from jaxsim.envs.scenario import FILE_KEYS, relative_to
+from jaxsim.envs.scenario import FILE_KEYS, Scenario, load_scenario, relative_to
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.files import FileName, expanded
+from jaxsim.training import run_layout
 from jaxsim.training.blueprint import NetworkSettings
 
 VERSION = 1
-FILE_NAME = "recipe.toml"  # in a run folder
+MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
+
+Count = Annotated[int, Field(ge=1, le=MOST_COUNT)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+Positive = Annotated[float, Field(gt=0, le=1e6)]
 
 
 class PPOSettings(Settings):
-    rollout_steps: PositiveInt = 32
-    epochs: PositiveInt = 2
-    minibatches: PositiveInt = 8
-    learning_rate: PositiveFloat = 1e-3  # falls steadily to zero
-    discount: float = Field(default=0.98, ge=0, le=1)
-    gae_lambda: float = Field(default=0.9, ge=0, le=1)
-    clip: PositiveFloat = 0.2
-    entropy_weight: NonNegativeFloat = 0.01
-    value_weight: NonNegativeFloat = 0.5
-    max_gradient_norm: PositiveFloat = 0.5
+    rollout_steps: int = Field(default=32, ge=1, le=1 << 20)
+    epochs: int = Field(default=2, ge=1, le=1000)
+    minibatches: int = Field(default=8, ge=1, le=1 << 20)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)  # falls steadily to zero
+    discount: Share = 0.98
+    gae_lambda: Share = 0.9
+    clip: Positive = 0.2
+    entropy_weight: Weight = 0.01
+    value_weight: Weight = 0.5
+    max_gradient_norm: Positive = 0.5
 
 
 class CloningSettings(Settings):
     teacher: Literal["autopilot", "recording"] = "autopilot"
-    own_share: float = Field(default=0.5, ge=0, le=1)  # of steps, on which the pupil drives
+    own_share: Share = 0.5  # of steps, on which the pupil drives
 
 
 class BraxSettings(Settings):
-    reward_scaling: PositiveFloat = 0.1  # its critic does not scale returns itself
+    reward_scaling: Positive = 0.1  # its critic does not scale returns itself
 
 
 class Hyperparameters(NamedTuple):
@@ -57,26 +63,20 @@ class Hyperparameters(NamedTuple):
 
 
 class Recipe(Settings):
-    version: int = VERSION
+    version: int = Field(default=VERSION, ge=1, le=VERSION)
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     trainer: Literal["ppo", "cloning", "brax"] = "ppo"
     initial_policy: str | None = None  # to go on from: a run, a file or a shipped name
     seed: int = Field(default=0, ge=0, lt=1 << 31)
-    steps: PositiveInt = 6_000_000  # agent-steps, rounded up to whole updates
-    num_envs: PositiveInt = 256  # in all, over every device
+    steps: int = Field(default=6_000_000, ge=1, le=10**15)  # agent-steps, up to whole updates
+    num_envs: Count = 256  # in all, over every device
     devices: PositiveInt | None = None  # None for all
     checkpoint_seconds: NonNegativeFloat = 60.0
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
     cloning: CloningSettings = CloningSettings()
     brax: BraxSettings = BraxSettings()
-
-    def steps_in_an_update(self, agents: int) -> int:
-        return self.num_envs * agents * self.ppo.rollout_steps
-
-    def updates(self, agents: int) -> int:
-        return math.ceil(self.steps / self.steps_in_an_update(agents))
 
     def hyperparameters(self, updates: int, changes: Mapping[str, Any]) -> Hyperparameters:
         names = Hyperparameters._fields[1:]
@@ -88,25 +88,65 @@ class Recipe(Settings):
         )
 
 
-def load_recipe(source: str | os.PathLike[str], /, **overrides: Any) -> Recipe:
+def steps_in_an_update(recipe: Recipe, agents: int) -> int:
+    return recipe.num_envs * agents * recipe.ppo.rollout_steps
+
+
+def updates_in(recipe: Recipe, agents: int) -> int:
+    updates = math.ceil(recipe.steps / (size := steps_in_an_update(recipe, agents)))
+    if max(updates, size) > MOST_COUNT:
+        raise InputError(
+            f"that is {updates:,} updates of {size:,} agent-steps, and neither can be over "
+            f"{MOST_COUNT:,}; change steps, num_envs or ppo.rollout_steps"
+        )
+    return updates
+
+
+def scenario_of(recipe: Recipe) -> Scenario:
+    """A fault in the recipe's overrides is not put down to the scenario that they change."""
+    if not isinstance(recipe, Recipe):
+        raise InputError(f"give a recipe from load_recipe, not a {type(recipe).__name__}")
+    try:
+        return load_scenario(recipe.scenario, recipe.env)
+    except InputError as error:
+        load_scenario(recipe.scenario, {})  # raises if the fault is the scenario's own
+        raise InputError(f"env: {str(error).removeprefix(f'{recipe.scenario}: ')}") from None
+
+
+def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
     """From a built-in name, a `.toml` file or a run folder. Keywords override its keys."""
-    path, builtin = Path(source).expanduser(), config.shipped("training")
-    if source not in builtin and (path / FILE_NAME).is_file():
-        path /= FILE_NAME
-    elif config.is_bare_name(source):
-        if source not in builtin:
-            raise unknown_name("recipe", source, builtin)
-        path = builtin[str(source)]
+    path = _recipe_file(source)
     values = config.read_toml(path)
-    scenario, env = values.get("scenario"), values.get("env")
-    if isinstance(scenario, str) and Path(scenario).suffix:
-        values["scenario"] = str((path.parent / Path(scenario).expanduser()).resolve())
-    if isinstance(initial := values.get("initial_policy"), str):
-        values["initial_policy"] = relative_to(path.parent, initial)
-    if isinstance(env, dict):
-        env |= {key: relative_to(path.parent, env[key]) for key in FILE_KEYS if key in env}
     try:
         config.check_version(values, VERSION)
-        return config.checked(Recipe, config.merged(values, overrides))
+        recipe = config.checked(Recipe, config.merged(_located(values, path.parent), overrides))
+        scenario_of(recipe)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+    return recipe
+
+
+def _recipe_file(source: FileName) -> Path:
+    """A built-in name comes before a folder, so that `--out quickstart` does not hide it."""
+    path, builtin = expanded(source), config.shipped("training")
+    if source in builtin:
+        return builtin[str(source)]
+    if run_layout.is_run(path) or (path / run_layout.RECIPE).is_file():
+        return path / run_layout.RECIPE
+    if config.is_bare_name(source):
+        raise unknown_name("recipe", source, builtin)
+    return path
+
+
+def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With the paths in it, which are relative to `folder`, made absolute."""
+    values = dict(values)
+    if isinstance(name := values.get("scenario"), str) and name not in config.shipped("envs"):
+        values["scenario"] = relative_to(folder, name)
+    if isinstance(name := values.get("initial_policy"), str):
+        beside = folder / expanded(name)
+        is_path = beside.exists() or name not in config.shipped("training")
+        values["initial_policy"] = str(beside.resolve()) if is_path else name
+    if isinstance(env := values.get("env"), dict):
+        values["env"] = env | {k: relative_to(folder, env[k]) for k in FILE_KEYS if k in env}
+    return values

@@ -14,7 +14,7 @@ from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.vec_env import over_worlds
 from jaxsim.training import inputs
-from jaxsim.training.policy import Policy, flat_mask
+from jaxsim.training.policy import Policy, flat_mask, members, packed
 from jaxsim.training.pupil import Pupil
 from jaxsim.world import State
 
@@ -63,7 +63,7 @@ def collect(
     policy = Policy(tuple(pupil.actor for pupil in pupils))
 
     def step(worlds: Worlds, keys: PRNGKeyArray) -> tuple[Worlds, Any]:
-        before, places = worlds.ts, [own for _, own in policy.members(worlds.ts)]
+        before, places = worlds.ts, [own for _, own in members(policy, worlds.ts)]
         *group_keys, turn_keys = split_each(keys, len(pupils) + 1)
         decided = map(_decide, pupils, [before] * len(pupils), places, worlds.memory, group_keys)
         rows, memory = zip(*decided, strict=True)
@@ -79,7 +79,7 @@ def collect(
                 row["loss_mask"] &= knows[:, own]
                 actions[number] = where_each(alone[:, own], actions[number], row["actions"])
 
-        state, ts = batch.step(worlds.state, policy.packed(actions))
+        state, ts = batch.step(worlds.state, packed(policy, actions))
         outcome = {"rewards": ts.reward, "terminateds": ts.terminated, "truncateds": ts.truncated}
         for row, own in zip(rows, places, strict=True):
             row |= {name: x[:, own] for name, x in outcome.items()}

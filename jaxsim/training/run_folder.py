@@ -1,132 +1,141 @@
-"""The files of a training run. Over several hosts they share it, and the first one writes."""
+"""Writes a run's files, in an order that a kill at any point leaves fit to resume.
 
-import os
-import shutil
-import tomllib
-from collections.abc import Iterator, Mapping
+Over several hosts, all call the same methods, and the first one writes.
+"""
+
+import math
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
-import jax
-import tomli_w
+import filelock
 
-from jaxsim.envs.scenario import Scenario, load_scenario
 from jaxsim.errors import InputError
-from jaxsim.files import replacing
-from jaxsim.training import metrics_log
-from jaxsim.training.checkpoints import Checkpoints, has_checkpoint
-from jaxsim.training.devices import wait_for_all_hosts
-from jaxsim.training.learner import Learner
+from jaxsim.files import FileName, expanded, remove_drafts, replacing, writing
+from jaxsim.training import checkpoints, metrics_log, run_layout
+from jaxsim.training.checkpoints import Checkpoint
+from jaxsim.training.devices import on_first_host
 from jaxsim.training.metrics_log import MetricsLog, Row
-from jaxsim.training.policy import FILE_NAME as POLICY
 from jaxsim.training.policy import Policy
-from jaxsim.training.recipe import FILE_NAME as RECIPE
-from jaxsim.training.recipe import Recipe, load_recipe
+from jaxsim.training.recipe import load_recipe, scenario_of
+from jaxsim.training.run_inputs import RunInputs
+from jaxsim.training.run_layout import (
+    BOARD,
+    CHECKPOINTS,
+    LINES,
+    LOCK,
+    MARK,
+    PICTURE,
+    POLICY,
+    RECIPE,
+    SCENARIO,
+)
 
-SCENARIO, CHECKPOINTS = "scenario.toml", "checkpoints"
-FILES = (RECIPE, SCENARIO, POLICY, CHECKPOINTS, metrics_log.LINES, metrics_log.PICTURE)
-FREE_TO_CHANGE = ("steps", "devices", "checkpoint_seconds")  # when a run is resumed
+WRITTEN = (MARK, RECIPE, SCENARIO, POLICY, CHECKPOINTS, LINES, PICTURE)
+REDRAWN = 30.0  # seconds between pictures, which take longer than a checkpoint
 
 
 class RunFolder:
-    """Nothing in it changes before the first row, so a failed start leaves an older run whole."""
+    """No run's file changes before the first row, so a failed start leaves an older run whole."""
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        recipe: Recipe,
-        scenario: Scenario,
-        overwrite: bool,
-        resume: bool,
-    ) -> None:
-        self.path, self._texts = Path(path).expanduser(), _texts(recipe, scenario)
-        self.resumes = resume and has_checkpoint(self.path / CHECKPOINTS)
-        self.rows: list[Row] = []  # up to the checkpoint that it resumes from
+    def __init__(self, path: FileName, inputs: RunInputs) -> None:
+        self.path, self._inputs = expanded(path), inputs
+        self._held = ExitStack()
         self._log: MetricsLog | None = None
-        self._checkpoints: Checkpoints | None = None
-        self._is_open = False
-        if resume and not self.resumes and (self.path / POLICY).exists():
-            raise InputError(f"{self.path} holds a policy, but no checkpoint to resume from")
-        if held := [name for name in FILES if (self.path / name).exists() and not overwrite]:
-            # With neither a checkpoint nor metrics, the files may be the user's own.
-            if not (self.resumes or (resume and metrics_log.LINES in held)):
-                raise InputError(
-                    f"{self.path} already holds a run ({held[0]}); "
-                    "choose another folder, --resume or --overwrite"
-                )
-            self._check_same_run()
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot be written ({error.strerror})") from None
+        self._drawn = -math.inf
 
-    def restored(self, fresh: Learner) -> Learner:
-        learner = self._opened_checkpoints().restored(fresh)
-        self.rows = metrics_log.rows_until(self.path, int(learner.updates))
-        return learner
+    def claim(self, overwrite: bool, resume: bool) -> tuple[Path, Checkpoint] | None:
+        """Takes the folder until `release`. Gives the checkpoint to resume from, if any."""
+        on_first_host(lambda: self._claim(overwrite, resume))
+        resumes = resume and checkpoints.stored_in(self.path / CHECKPOINTS)
+        return checkpoints.latest(self.path / CHECKPOINTS) if resumes else None
+
+    def release(self) -> None:
+        self._held.close()
+
+    def resume(self, updates: int, policy: Policy) -> None:
+        """Takes the other files back, or on, to where the checkpoint is."""
+
+        def write() -> None:
+            rows = [x for x in metrics_log.rows_in(self.path) if x["updates"] <= updates]
+            self._begin(rows, afresh=False)
+            policy.save(self.path / POLICY)
+
+        on_first_host(write)
 
     def add(self, row: Row) -> None:
-        if not self._is_open:
-            self._is_open = True
-            if jax.process_index() == 0:
-                self._begin()
-            wait_for_all_hosts()
-        if self._log:
-            self._log.add(row)
+        on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
 
-    def save(self, policy: Policy, learner: Learner | None = None) -> None:
-        if learner is not None:
-            self._opened_checkpoints().save(learner)
-        if jax.process_index() == 0:
+    def save(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
+        def write() -> None:
+            if checkpoint is not None:
+                checkpoint.save(self.path / CHECKPOINTS)
             policy.save(self.path / POLICY)
-        if self._log:
-            self._log.draw()
+            if time.monotonic() - self._drawn > REDRAWN:
+                self._draw()
 
-    def close(self) -> None:
-        if self._log:
-            self._log.close()
+        on_first_host(write)
 
-    def _begin(self) -> None:
-        if not self.resumes:
-            if (self.path / CHECKPOINTS).exists():
-                shutil.rmtree(self.path / CHECKPOINTS)
-            (self.path / POLICY).unlink(missing_ok=True)
-        for name, text in self._texts.items():
-            with replacing(self.path / name) as draft:
-                draft.write_bytes(text.encode())
-        self._log = MetricsLog(self.path, self.rows)
+    def finish(self) -> None:
+        on_first_host(self._draw)
 
-    def _opened_checkpoints(self) -> Checkpoints:
-        self._checkpoints = self._checkpoints or Checkpoints(self.path / CHECKPOINTS)
-        return self._checkpoints
+    def _claim(self, overwrite: bool, resume: bool) -> None:
+        held = [name for name in WRITTEN if (self.path / name).exists()]
+        if held and not run_layout.is_run(self.path):
+            raise InputError(
+                f"{self.path} is no run folder, and its {held[0]} would be written over; "
+                "choose another folder"
+            )
+        self._lock()
+        if overwrite or not run_layout.is_run(self.path):
+            return
+        if not resume:
+            raise InputError(
+                f"{self.path} already holds a run; choose another folder, --resume or --overwrite"
+            )
+        if checkpoints.stored_in(self.path / CHECKPOINTS):
+            self._check_same_run()
+        elif (self.path / POLICY).exists():
+            raise InputError(f"{self.path} holds a policy, but no checkpoint to resume from")
+
+    def _lock(self) -> None:
+        """The system lets go of it when its process ends, so a kill leaves it free."""
+        with writing(self.path), suppress(NotImplementedError):  # some file systems have no locks
+            self.path.mkdir(parents=True, exist_ok=True)
+            with suppress(filelock.Timeout):
+                self._held.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
+                return
+            raise InputError(f"another process is training in {self.path}")
 
     def _check_same_run(self) -> None:
         # Read and written again, so that a setting which a later release adds is no difference.
         recipe = load_recipe(self.path / RECIPE)
-        stored = _texts(recipe, load_scenario(recipe.scenario, recipe.env))
-        for name, text in self._texts.items():
-            old, new = (dict(_settings(tomllib.loads(x))) for x in (stored[name], text))
-            for key in sorted((old.keys() | new.keys()) - set(FREE_TO_CHANGE)):
-                if old.get(key) != new.get(key):
-                    raise InputError(
-                        f"{self.path} was trained with {key} = {old.get(key)}, not "
-                        f"{new.get(key)}; to go on with its own settings: "
-                        f"jaxsim train {self.path} --resume"
-                    )
+        for key, old, new in RunInputs(recipe, scenario_of(recipe)).differences(self._inputs):
+            raise InputError(
+                f"{self.path} was trained with {key} = {old}, not {new}; "
+                f"to go on with its own settings: jaxsim train {self.path} --resume"
+            )
 
+    def _clear(self) -> None:
+        """The newest checkpoint goes last, since until then the older run can be resumed."""
+        older = reversed(checkpoints.stored_in(self.path / CHECKPOINTS))
+        with writing(self.path):
+            for path in (self.path / PICTURE, self.path / POLICY, *older):
+                path.unlink(missing_ok=True)
 
-def _texts(recipe: Recipe, scenario: Scenario) -> dict[str, str]:
-    try:
-        described = scenario.as_toml()
-    except InputError as error:
-        raise InputError(f"{error}; train without `out`, and call policy.save(path)") from None
-    settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
-    return {SCENARIO: described, RECIPE: tomli_w.dumps(settings)}
+    def _begin(self, rows: list[Row], afresh: bool) -> MetricsLog:
+        for folder in (self.path, self.path / CHECKPOINTS, self.path / BOARD):
+            remove_drafts(folder)
+        with replacing(self.path / MARK) as draft:
+            draft.write_bytes(run_layout.mark().encode())
+        self._inputs.copy_files(self.path)  # first, since one may be the older run's policy
+        if afresh:
+            self._clear()
+        self._inputs.write_settings(self.path)
+        self._log = MetricsLog(self.path, rows)
+        return self._log
 
-
-def _settings(table: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _settings(value, f"{within}{key}.")
-        else:
-            yield within + key, value
+    def _draw(self) -> None:
+        if self._log is not None:
+            self._log.draw()
+        self._drawn = time.monotonic()

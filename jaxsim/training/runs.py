@@ -1,38 +1,40 @@
 """Trains a recipe from the host: chunks of updates, with metrics and checkpoints between them."""
 
 import math
-import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxsim.envs import Env
-from jaxsim.envs.episodes import SCORES
 from jaxsim.envs.factory import build
-from jaxsim.envs.scenario import load_scenario
 from jaxsim.errors import InputError
-from jaxsim.training.devices import on_any_host
-from jaxsim.training.learner import Loop, initial_policy
-from jaxsim.training.metrics_log import Row
+from jaxsim.files import FileName
+from jaxsim.training import fitting
+from jaxsim.training.checkpoints import About, Arrays, Checkpoint, simulator_digest
+from jaxsim.training.devices import WHOLE, on_any_host
+from jaxsim.training.interrupts import held_interrupt
+from jaxsim.training.learner import Learner, Loop
+from jaxsim.training.metrics_log import Row, episode_means
 from jaxsim.training.policy import Policy
-from jaxsim.training.recipe import Recipe
+from jaxsim.training.recipe import Recipe, scenario_of, steps_in_an_update, updates_in
 from jaxsim.training.run_folder import RunFolder
+from jaxsim.training.run_inputs import RunInputs
+from jaxsim.training.warm_start import initial_policy
 
 FEWEST_CHUNKS = 50  # for a smooth curve
 LONGEST_CHUNK = 500_000  # agent-steps, so that Ctrl-C is soon heard
 
 Progress = Callable[[Row], None]
+Found = tuple[Path, Checkpoint]
 
 
 def train(
     recipe: Recipe,
-    out: str | os.PathLike[str] | None = None,
+    out: FileName | None = None,
     *,
     overwrite: bool = False,
     resume: bool = False,
@@ -42,43 +44,71 @@ def train(
 
     `resume` goes on from that folder's last checkpoint, or starts the run if it has not begun.
     """
+    scenario = scenario_of(recipe)
     if resume and (overwrite or out is None):
         raise InputError("resume needs a run folder, and does not go with overwrite")
     if resume and recipe.trainer == "brax":
         raise InputError("brax's loop does not give up its state, so it cannot be resumed")
     if recipe.initial_policy and recipe.trainer == "brax":
         raise InputError("brax's loop cannot go on from an initial_policy")
-    scenario = load_scenario(recipe.scenario, recipe.env)
-    folder = None if out is None else RunFolder(out, recipe, scenario, overwrite, resume)
-    env, run = build(scenario), _Run(recipe, folder, progress)
+    env = build(scenario)
+    if out is None:
+        return _Run(recipe, env, None, progress).trained(None)
+    folder = RunFolder(out, RunInputs(recipe, scenario))
     try:
-        return run.with_brax(env) if recipe.trainer == "brax" else run.with_own_loop(env)
+        found = folder.claim(overwrite, resume)
+        policy = _Run(recipe, env, folder, progress).trained(found)
+        folder.finish()
+        return policy
     finally:
-        if folder:
-            folder.close()
+        folder.release()
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, folder: RunFolder | None, progress: Progress | None) -> None:
-        self._recipe, self._folder, self._progress = recipe, folder, progress
+    def __init__(
+        self, recipe: Recipe, env: Env, folder: RunFolder | None, progress: Progress | None
+    ) -> None:
+        self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
+        self._simulator = simulator_digest(env) if folder else ""
         self._began, self._steps = time.monotonic(), 0
 
-    def with_own_loop(self, env: Env) -> Policy:
-        recipe, folder, loop = self._recipe, self._folder, Loop.of(self._recipe, env)
-        updates, size = recipe.updates(env.num_agents), recipe.steps_in_an_update(env.num_agents)
-        chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
-        initial = None if folder and folder.resumes else initial_policy(recipe, env)
-        given = (env, recipe.hyperparameters(updates, {}), initial)
-        env, hyper, initial = loop.devices.copied_to_all(given)
-        learner = loop.start(env, jax.random.key(recipe.seed), initial)
-        if folder and folder.resumes:
-            learner = folder.restored(learner)
-            folder.save(learner.policy)  # a kill may have come between the two
-            for last in folder.rows[-1:]:
-                self._began, self._steps = self._began - last["seconds"], last["agent_steps"]
+    def trained(self, found: Found | None) -> Policy:
+        if self._recipe.trainer == "brax":
+            return self._with_brax()
+        return self._with_own_loop(*(self._resumed(*found) if found else self._started()))
 
+    def _started(self) -> tuple[Loop, Learner]:
+        initial = initial_policy(self._recipe, self._env)
+        loop = Loop.of(self._recipe, self._env)
+        env, initial = loop.devices.placed((self._env, initial), WHOLE)
+        return loop, loop.start(env, jax.random.key(self._recipe.seed), initial)
+
+    def _resumed(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
+        """With the stored blueprints, so that it sees what it saw, whatever the env gives now."""
+        about, recipe = checkpoint.about, self._recipe
+        try:
+            if any(x.network != recipe.network for x in about.blueprints):
+                raise InputError("its network is not the recipe's")
+            fitting.check_fit(about.blueprints, self._env)
+            loop = Loop.of(recipe, self._env, about.blueprints)
+            # Worlds that have to start afresh should not repeat the run's first episodes.
+            key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
+            fresh = loop.start(loop.devices.placed(self._env, WHOLE), key, None)
+            learner = checkpoint.restored(fresh, self._simulator, loop.devices)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        self._began, self._steps = self._began - about.seconds, about.agent_steps
+        assert self._folder is not None
+        self._folder.resume(about.updates, learner.policy)
+        return loop, learner
+
+    def _with_own_loop(self, loop: Loop, learner: Learner) -> Policy:
+        recipe, folder, agents = self._recipe, self._folder, self._env.num_agents
+        updates, size = updates_in(recipe, agents), steps_in_an_update(recipe, agents)
+        chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
+        env, hyper = loop.devices.placed((self._env, recipe.hyperparameters(updates, {})), WHOLE)
         saved = -math.inf
-        with _held_interrupt(folder is not None) as interrupt:
+        with held_interrupt(folder is not None) as interrupt:
             while (done := int(learner.updates)) < updates:
                 count = min(chunk, updates - done)
                 learner, sums = loop.run(env, learner, hyper, np.int32(count))
@@ -86,7 +116,7 @@ class _Run:
                 due = time.monotonic() - saved >= recipe.checkpoint_seconds
                 due, stop = on_any_host(due or done + count == updates, interrupt.is_set())
                 if folder and (due or stop):
-                    folder.save(learner.policy, learner)
+                    folder.save(learner.policy, self._checkpoint(loop, learner))
                     saved = time.monotonic()
                 if folder and stop:
                     raise KeyboardInterrupt(
@@ -94,7 +124,17 @@ class _Run:
                     )
         return jax.device_put(jax.device_get(learner.policy))
 
-    def with_brax(self, env: Env) -> Policy:
+    def _checkpoint(self, loop: Loop, learner: Learner) -> Checkpoint:
+        about = About(
+            updates=int(learner.updates),
+            agent_steps=self._steps,
+            seconds=time.monotonic() - self._began,
+            blueprints=loop.blueprints,
+            simulator=self._simulator,
+        )
+        return Checkpoint(about, Arrays.of(learner))
+
+    def _with_brax(self) -> Policy:
         from jaxsim.training.with_brax import train_with_brax
 
         def chunk_done(policy: Policy, metrics: Row, done: int, updates: int) -> None:
@@ -102,7 +142,7 @@ class _Run:
             if self._folder:
                 self._folder.save(policy)
 
-        return train_with_brax(self._recipe, env, FEWEST_CHUNKS, chunk_done)
+        return train_with_brax(self._recipe, self._env, FEWEST_CHUNKS, chunk_done)
 
     def _report(self, metrics: Row, done: int, updates: int) -> None:
         self._steps += metrics.pop("agent_steps")
@@ -121,34 +161,7 @@ class _Run:
 
 
 def _means(sums: dict[str, Any], updates: int) -> Row:
-    """An episode's score is None if no episode ended."""
-    counts = {name: int(sums.pop(name)) for name in ("agent_steps", "episodes")}
-    ended = counts["episodes"]
-    totals = {name: float(sums.pop(name)) for name in SCORES}
-    scores = {name: total / ended if ended else None for name, total in totals.items()}
-    losses = sorted(sums, key=lambda name: name.rpartition("/")[2] != "loss")
-    return counts | {name: float(sums[name]) / updates for name in losses} | scores
-
-
-@contextmanager
-def _held_interrupt(wanted: bool) -> Iterator[threading.Event]:
-    """A first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
-    heard = threading.Event()
-    can = wanted and threading.current_thread() is threading.main_thread()
-    usual = {x: signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM) if can}
-    usual = {x: handler for x, handler in usual.items() if handler not in (None, signal.SIG_IGN)}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def hear(*_: Any) -> None:
-        heard.set()
-        restore()
-
-    for number in usual:
-        signal.signal(number, hear)
-    try:
-        yield heard
-    finally:
-        restore()
+    """The losses come first, so that one that is not finite is the first to be named."""
+    others = {"agent_steps": int(sums["agent_steps"])} | episode_means(sums)
+    losses = sorted(sums.keys() - others.keys(), key=lambda x: (x.split("/")[-1] != "loss", x))
+    return {name: float(sums[name]) / updates for name in losses} | others

@@ -3,7 +3,7 @@
 from collections.abc import Callable, KeysView, Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,11 @@ ENDINGS = ("terminateds", "truncateds")
 IDS = ("eps_id", "env_id", "agent_index")
 
 
+Kind = Literal["agent step", "env step", "sequence"]
+
+
 class _Rows(NamedTuple):
-    kind: Literal["agent step", "env step", "sequence"]
+    kind: Kind
     agent_steps: int  # in each row
     agents: int  # in each world
 
@@ -163,13 +166,20 @@ class SampleBatch:
         return self._of(columns, _Rows("sequence", length, self._rows.agents))
 
     def save(self, path: FileName) -> None:
-        array_file.save(path, "batch", VERSION, {"rows": self._rows._asdict()}, self._columns)
+        kind, agent_steps, agents = self._rows
+        rows = {"kind": kind, "agent_steps": int(agent_steps), "agents": int(agents)}
+        array_file.save(path, "batch", VERSION, {"rows": rows}, self._columns)
 
     @staticmethod
     def load(path: FileName) -> "SampleBatch":
         """With NumPy arrays. Nothing in the file is executed."""
         with array_file.loaded(path, "batch", VERSION) as (about, columns):
-            return SampleBatch._of(columns, _Rows(**about["rows"])).with_columns()
+            rows = _Rows(**about["rows"])
+            if rows.kind not in get_args(Kind):
+                raise unknown_name("kind of row", rows.kind, get_args(Kind))
+            _check_count("agent_steps", rows.agent_steps)
+            _check_count("agents", rows.agents)
+            return SampleBatch._of(columns, rows).with_columns()
 
     def __repr__(self) -> str:
         return f"SampleBatch({len(self)} {self._rows.kind}s: {', '.join(self._columns)})"

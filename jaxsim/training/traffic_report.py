@@ -13,7 +13,10 @@ from jaxsim.world import State
 
 
 def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
-    """How the traffic of one world stands at the end, and how its demand has fared."""
+    """How the traffic of one world stands at the end, and how its demand has fared.
+
+    A `Trial` cannot say: it stops when its agents are done, and this world runs to the time limit.
+    """
     state = jax.device_get(_last_state(Chauffeur.of(env, driver), jax.random.key(seed)))
     traffic = slice(env.num_agents, env.roles.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxsim.arrays import Flags, Indices, Values, where_each
+from jaxsim.arrays.memory import bytes_of, check_fits
 from jaxsim.envs import Env
 from jaxsim.envs.episodes import Episodes
 from jaxsim.errors import InputError
@@ -20,6 +22,7 @@ from jaxsim.training.route_cost import Whereabouts
 from jaxsim.viz.rollout import outcome_of, to_show
 
 AGENTS_AT_ONCE = 4096
+MOST_EPISODES = 10**8  # the scores of each are kept
 CHUNK = 20  # steps in one call
 
 Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
@@ -57,14 +60,19 @@ class Trial:
         num_envs: int | None = None,
         watched: int = 0,
     ) -> None:
-        self._chauffeur, self._key = Chauffeur.of(env, driver), jax.random.key(seed)
-        if episodes < 1 or (num_envs is not None and num_envs < 1):
-            raise InputError("episodes and num_envs must be at least 1")
+        self._chauffeur = Chauffeur.of(env, driver)
+        _check_whole("episodes", episodes, 1, MOST_EPISODES)
+        _check_whole("num_envs", 1 if num_envs is None else num_envs, 1, 2**63 - 1)
+        _check_whole("seed", seed, 0, 2**63 - 1)
+        self._key = jax.random.key(seed)
         worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
         rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
         self.at_once = math.ceil(worlds / rounds)
         self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
         self._rounds = range(0, worlds, self.at_once)
+        if self.at_once * env.num_agents > AGENTS_AT_ONCE:
+            each = bytes_of(jax.eval_shape(self._chauffeur.start, self._key))
+            check_fits(f"a batch of {self.at_once:,} worlds", each * self.at_once, "lower num_envs")
 
     @cached_property
     def results(self) -> Results:
@@ -92,6 +100,11 @@ class Trial:
         while True:
             yield run, frames
             run, frames = _driven(self._chauffeur, run, watched)
+
+
+def _check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
 @jax.jit

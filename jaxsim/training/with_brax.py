@@ -13,13 +13,14 @@ from jaxsim.adapters.brax import BraxEnv, fresh_starts, removed_names
 from jaxsim.envs import Env
 from jaxsim.envs.episodes import SCORES
 from jaxsim.errors import InputError
+from jaxsim.training import budget, fitting
 from jaxsim.training.blueprint import Blueprint
 from jaxsim.training.devices import Devices
 from jaxsim.training.inputs import Scaling, tamed
-from jaxsim.training.metrics_log import Row
+from jaxsim.training.metrics_log import Row, episode_means
 from jaxsim.training.moments import Moments
 from jaxsim.training.policy import Actor, Policy
-from jaxsim.training.recipe import Recipe
+from jaxsim.training.recipe import Recipe, steps_in_an_update, updates_in
 
 LOSSES = {"loss": "total_loss", "policy_loss": "policy_loss", "value_loss": "v_loss"}
 
@@ -32,10 +33,11 @@ def train_with_brax(
 
     adapted, settings, hidden = BraxEnv(env), recipe.ppo, recipe.network.hidden
     devices = _checked_devices(recipe)
-    blueprint = Blueprint.of(env.roster.groups[0], recipe.network, squashed=True)
-    size, chunks = recipe.steps_in_an_update(1), min(chunks, recipe.updates(1))
-    each = math.ceil(recipe.updates(1) / chunks)
-    chunks = math.ceil(recipe.updates(1) / each)
+    (blueprint,) = fitting.blueprints_for(env, recipe.network, squashed=True)
+    budget.check_memory(recipe, env, [blueprint])
+    size, updates = steps_in_an_update(recipe, 1), updates_in(recipe, 1)
+    each = math.ceil(updates / chunks)
+    chunks = math.ceil(updates / each)
     tally = _Tally(settings.rollout_steps)
     latest: list[Any] = []
 
@@ -119,10 +121,9 @@ class _Tally:
 
     def means(self) -> Row:
         jax.effects_barrier()
-        _, episodes, *totals = np.sum(self._heard, axis=0).tolist()
+        _, *sums = np.sum(self._heard, axis=0)
         self._heard.clear()
-        scores = (total / episodes if episodes else None for total in totals)
-        return {"episodes": int(episodes)} | dict(zip(SCORES, scores, strict=True))
+        return episode_means(dict(zip(("episodes", *SCORES), sums, strict=True)))
 
     def _sent(self, sums: Float[Array, "envs columns"]) -> Float[Array, "envs columns"]:
         jax.debug.callback(lambda x: self._heard.append(np.array(x)), sums.sum(axis=0))

@@ -12,7 +12,8 @@ from jaxsim.arrays import NamedArrays
 from jaxsim.envs import observing
 from jaxsim.envs.timestep import Outcome
 from jaxsim.training import inputs
-from jaxsim.training.blueprint import Blueprint, NetworkSettings
+from jaxsim.training.blueprint import NetworkSettings
+from jaxsim.training.fitting import blueprints_for
 from jaxsim.training.policy import Actor, flat_mask
 from tests.support import KEY
 
@@ -29,9 +30,7 @@ class Mixed(DiscreteActions):
 def random_policy(env, squashed=False, **network):
     """With weights and scaling far from those that it starts with."""
     random = np.random.default_rng(0)
-    blueprint = Blueprint.of(
-        env.roster.groups[0], NetworkSettings(hidden=(16,), **network), squashed
-    )
+    (blueprint,) = blueprints_for(env, NetworkSettings(hidden=(16,), **network), squashed)
 
     def drawn(x):
         return np.float32(random.normal(size=x.shape) / np.sqrt(x.shape[0] if x.ndim > 1 else 9))

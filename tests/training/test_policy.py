@@ -7,7 +7,7 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.training import encoders, inputs
-from jaxsim.training.policy import shipped_policies
+from jaxsim.training.policy import check_fits, shipped_policies
 from jaxsim.training.pupil import Pupil
 from tests.support import KEY, assert_trees_close
 
@@ -23,11 +23,11 @@ def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
             training.evaluate(jaxsim.make("loop", **changes), policy)
-    with pytest.warns(UserWarning, match="another waypoints.spacing"):
-        policy.check_fits(jaxsim.make("loop", sensors={"waypoints": {"spacing": 3.0}}))
-    np.savez(tmp_path / "policy.npz", about=np.array([print], object))
-    with pytest.raises(jaxsim.InputError, match="not a jaxsim policy"):
-        training.load_policy(tmp_path)
+    other = jaxsim.make("loop", sensors={"waypoints": {"spacing": 3.0}}, decision_period=2)
+    with pytest.warns(UserWarning, match="period = 1, not 2; sensors.waypoints.spacing = 2.0, not"):
+        check_fits(policy, other)
+    with warnings.catch_warnings(action="error"):  # as when a release adds features
+        check_fits(policy, jaxsim.make("loop", sensors={"neighbours": {}, "motion": {}}))
 
 
 def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
@@ -64,7 +64,7 @@ def test_a_shipped_policy_is_small_and_is_the_network_of_its_recipe(name):
     assert shipped_policies()[name].stat().st_size < 2e6
     assert policy.actors[0].blueprint.network == recipe.network
     with warnings.catch_warnings(action="error"):
-        policy.check_fits(jaxsim.make(name, **recipe.env | {"map": name}))
+        check_fits(policy, jaxsim.make(name, **recipe.env | {"map": name}))
 
 
 @pytest.mark.parametrize(("size", "stride"), [(4, 4), (3, 2)])

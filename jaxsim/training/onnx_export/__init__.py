@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError, needing_extra
-from jaxsim.files import FileName, replacing
-from jaxsim.training.policy import Policy
+from jaxsim.files import FileName, expanded, replacing
+from jaxsim.training.policy import Policy, check_fits
 
 
 def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
@@ -15,13 +15,13 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
 
     `env` gives the order of the features in `obs_0`.
     """
-    if (path := Path(path)).suffix.lower() != ".onnx":
+    if (path := expanded(path)).suffix.lower() != ".onnx":
         raise InputError(f"{path}: the name of a model ends in .onnx")
     with needing_extra("onnx"):
         from jaxsim.training.onnx_export.graph import Graph
     from jaxsim.training.onnx_export import body, heads, observations
 
-    policy.check_fits(env)
+    check_fits(policy, env)
     models = {}
     for actor, group in zip(policy.actors, env.roster, strict=True):
         graph = Graph(actor.weights["params"])

@@ -13,7 +13,7 @@ NEVER = -1e30  # a logit that is not chosen; -inf would give NaN where nothing i
 def features(graph: Graph, blueprint: Blueprint, seen: Seen) -> Tensor:
     settings, parts = blueprint.network, [] if seen.vector is None else [seen.vector]
     for number, (image, x) in enumerate(zip(blueprint.images, seen.images, strict=True)):
-        parts.append(_convolved(graph, f"Convolutions_{number}", image, x))
+        parts.append(_convolved(graph, f"image_{number}", image, x))
 
     embedded = {}
     for name, (x, mask) in seen.entities.items():
@@ -41,7 +41,7 @@ def _convolved(graph: Graph, module: str, image: Observed, x: Tensor) -> Tensor:
     (_, *sides), layers = channels_first(image), graph.weights(("body", module))
     frames = image.shape[0] if image.stacked else 1
     for number in range(len(layers)):
-        (size, stride), layer = encoders.window(number), layers[f"Dense_{number}"]
+        (size, stride), layer = encoders.window(number), layers[f"layer_{number}"]
         # The network has each colour's frames together; the input has each frame's colours.
         shape = (size, size, -1, 1 if number else frames, len(layer["bias"]))
         kernel: np.ndarray = np.asarray(layer["kernel"]).reshape(shape).transpose(4, 3, 2, 0, 1)
@@ -58,7 +58,7 @@ def _attended(
 ) -> Tensor:
     """Empty places have keys of zero, so with no entity at all the answer is zero too."""
     heads, width = blueprint.network.attention_heads, blueprint.network.entity_width
-    queries = graph.dense(context, "body", "Attention_0", "Dense_0")
+    queries = graph.dense(context, "body", "attention", "queries")
     across, mask = (graph.op("Transpose", x, perm=[0, 2, 1]) for x in (keys, mask))
     scores = graph.op("MatMul", graph.op("Reshape", queries, [-1, heads, width]), across)
     shares = graph.op("Softmax", masked(graph, graph.op("Div", scores, width**0.5), mask), axis=2)
@@ -70,7 +70,7 @@ def _recalled(graph: Graph, x: Tensor, size: int) -> Tensor:
 
     def terms(gate: str) -> list[Tensor]:
         inputs = {f"i{gate}": x, f"h{gate}": memory}
-        return [graph.dense(x, "body", "Recurrent_0", "gru", name) for name, x in inputs.items()]
+        return [graph.dense(x, "body", "recurrent", "gru", name) for name, x in inputs.items()]
 
     reset, keep = (graph.op("Sigmoid", graph.op("Add", *terms(gate))) for gate in "rz")
     fresh, remembered = terms("n")

@@ -1,0 +1,152 @@
+"""Works out the blueprints for an env, and checks stored ones against an env."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from jaxsim.actions.entity_translation import Translation
+from jaxsim.config import Settings
+from jaxsim.envs import Env, observing
+from jaxsim.envs.groups import Group
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.sensors import Feature
+from jaxsim.training.blueprint import Blueprint, EntityType, Head, NetworkSettings, Observed
+
+
+def blueprints_for(
+    env: Env, network: NetworkSettings, squashed: bool = False
+) -> tuple[Blueprint, ...]:
+    """One for each group."""
+    for group in env.roster:
+        _check_names(group, network)
+    return tuple(_blueprint(env, group, network, squashed) for group in env.roster)
+
+
+def check_fit(blueprints: Sequence[Blueprint], env: Env) -> None:
+    """The env may give more features than they take, as it will when a sensor gains one."""
+    own = [x.group for x in blueprints if x.group is not None]
+    if own != list(env.groups) or len(blueprints) != len(env.roster.groups):
+        raise InputError(f"the policy has the groups {own}; the env has {list(env.groups)}")
+    for ours, group in zip(blueprints, env.roster, strict=True):
+        theirs = _blueprint(env, group, ours.network, ours.squashed)
+        if (theirs.action_spec, theirs.heads) != (ours.action_spec, ours.heads):
+            raise InputError(
+                f"the policy gives {ours.action_spec}; the env takes {theirs.action_spec}"
+            )
+        if lacking := not_in(theirs, ours):
+            raise InputError(
+                f"the policy was trained on other observations; they differ in {lacking}"
+            )
+        now = dict(theirs.trained_with)
+        changed = [f"{k} = {x}, not {now[k]}" for k, x in ours.trained_with if now.get(k, x) != x]
+        if changed:
+            warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
+
+
+def not_in(giver: Blueprint, taker: Blueprint) -> str:
+    """The first few of `taker`'s inputs that `giver` lacks, or has in another shape."""
+    names = sorted({name for name, _ in _inputs(taker) - _inputs(giver)})
+    return ", ".join(names[:4])
+
+
+def _inputs(blueprint: Blueprint) -> set[tuple[str, Any]]:
+    """A set picks its features by name; an entity type takes them as one array."""
+    whole = (*blueprint.vector, *blueprint.images, *blueprint.entities)
+    sets = [x for x in blueprint.entities if x.from_obs]
+    return {(x.name, x) for x in whole if x not in sets} | {
+        (x.name, feature) for x in sets for feature in x.features
+    }
+
+
+def _check_names(group: Group, network: NetworkSettings) -> None:
+    if not group.sensors:
+        whose = "the scenario" if group.name is None else f"the group {group.name!r}"
+        raise InputError(f"{whose} has no sensors, so a policy has nothing to learn from")
+    sensors = dict(group.sensors)
+    for name in sorted(set(network.sets) - sensors.keys()):
+        raise unknown_name("sensor in network.sets", name, sensors)
+    features = observing.spec(_plain_sensors(group, group.entities))
+    for key in sorted(set(network.ignore) - features.keys()):
+        raise unknown_name("feature in network.ignore", key, features)
+
+
+def _plain_sensors(group: Group, has_entities: bool) -> tuple[tuple[str, Any], ...]:
+    """Those that the network does not take from `ts.entities`."""
+    return tuple(x for x in group.sensors if not (has_entities and observing.entity_type(x[1])))
+
+
+def _blueprint(env: Env, group: Group, network: NetworkSettings, squashed: bool) -> Blueprint:
+    spec = group.actions.spec
+    return Blueprint(
+        group=group.name,
+        network=network,
+        **(_flat_inputs(group) if squashed else _sorted_inputs(group, network)),
+        parts=spec.names,
+        branches=spec.branches,
+        limits=spec.limits,
+        heads=_heads(group),
+        squashed=squashed,
+        trained_with=_settings(env, group),
+    )
+
+
+def _flat_inputs(group: Group) -> dict[str, Any]:
+    vector = [x for name, sensor in group.sensors for x, _ in _features(name, sensor)]
+    return {"vector": vector, "images": (), "entities": ()}
+
+
+def _sorted_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
+    types = observing.entity_spec(group.sensors) if group.entities else {}
+    entities = [EntityType(name=k, features=x.names, single=x.count == 1) for k, x in types.items()]
+    vector, images = [], []
+    for name, sensor in _plain_sensors(group, group.entities):
+        shown = [x for x in _features(name, sensor) if x[0].name not in network.ignore]
+        if name in network.sets:
+            entities.append(_set_of(name, [x for x, _ in shown]))
+        else:
+            vector += [x for x, frame in shown if not frame.is_image]
+            images += [x for x, frame in shown if frame.is_image]
+    return {"vector": vector, "images": images, "entities": entities}
+
+
+def _features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
+    """Each as it is observed, and one frame of it."""
+    whole = observing.spec(((name, sensor),))
+    return [
+        (Observed(name=key, shape=x.shape, stacked=len(x.shape) > len(frame.shape)), frame)
+        for (key, x), frame in zip(whole.items(), sensor.spec().values(), strict=True)
+    ]
+
+
+def _set_of(name: str, features: list[Observed]) -> EntityType:
+    shapes = {x.shape for x in features}
+    names = tuple(x.name for x in features if x.name != f"{name}.valid")
+    if len(names) == len(features) or len(shapes) > 1 or len(shapes.pop()) != 1:
+        raise InputError(
+            f"the sensor {name!r} gives no list of items with `valid`, so it is no set"
+        )
+    return EntityType(name=name, features=names, single=False, from_obs=True)
+
+
+def _heads(group: Group) -> list[Head]:
+    if not isinstance(group.actions, Translation):
+        return [Head(choices=count) for count in group.actions.spec.branches]
+    return [
+        Head(
+            choices=len(layout.labels),
+            actors=tuple(dict.fromkeys(kind for kind, _ in layout.actors)),
+            among=tuple(dict.fromkeys(kind for kind, _ in layout.among)),
+        )
+        for layout in group.actions.layouts
+    ]
+
+
+def _settings(env: Env, group: Group) -> list[tuple[str, str]]:
+    """Those at their defaults too, since a default is no record of what it was."""
+    found = {"dt": env.dt, "decision_period": env.decision_period}
+    parts = {f"sensors.{name}": x for name, x in group.sensors} | {"action": group.actions}
+    for name, part in parts.items():
+        if isinstance(part, Settings):
+            found |= {f"{name}.{key}": x for key, x in part.model_dump().items()}
+    return [(key, json.dumps(x, default=str)) for key, x in found.items()]

@@ -1,0 +1,40 @@
+"""The names in a run folder, and its version."""
+
+import json
+from importlib import metadata
+from pathlib import Path
+
+from jaxsim import config
+from jaxsim.errors import InputError
+
+VERSION = 1
+MARK = "run.json"  # written first, so a folder without it holds nothing of ours
+RECIPE, SCENARIO, INPUTS = "recipe.toml", "scenario.toml", "inputs"
+POLICY, CHECKPOINTS = "policy.npz", "checkpoints"
+LINES, BOARD, PICTURE = "metrics.jsonl", "tensorboard", "curves.png"
+LOCK = ".lock"
+
+
+def release() -> str:
+    try:
+        return metadata.version("jaxsim-drive")
+    except metadata.PackageNotFoundError:  # a checkout that is not installed
+        return "unknown"
+
+
+def mark() -> str:
+    return json.dumps({"kind": "jaxsim run", "version": VERSION, "release": release()}) + "\n"
+
+
+def is_run(folder: Path) -> bool:
+    """One of a version that this release cannot read is refused."""
+    try:
+        about = json.loads((folder / MARK).read_bytes())
+        if about["kind"] != "jaxsim run":
+            return False
+        config.check_version({"version": about["version"]}, VERSION)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return True

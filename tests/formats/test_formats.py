@@ -1,0 +1,159 @@
+"""The samples in `v1` were written by the first release. Every release must open them, unchanged.
+
+If one of these fails, the code has broken users' files: see docs/formats.md. Never redo a sample.
+"""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+import jaxsim
+from jaxsim import config, training
+from jaxsim.envs.scenario import Scenario, load_scenario
+from jaxsim.maps import read_map
+from tests.support import assert_trees_close
+
+V1 = Path(__file__).parent.resolve() / "v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text(encoding="utf-8"))
+
+
+def assert_holds(found, expected):
+    """A later release may have more keys, but none of these may differ."""
+    text = json.dumps(found, ensure_ascii=False).replace(f"{V1}/", "")
+
+    def compare(found, expected, place):
+        if isinstance(expected, dict):
+            for key, value in expected.items():
+                compare(found[key], value, f"{place}.{key}")
+        elif isinstance(expected, list):
+            for one, value in zip(found, expected, strict=True):
+                compare(one, value, place)
+        else:
+            assert found == expected, place
+
+    compare(json.loads(text), expected, "")
+
+
+@pytest.mark.parametrize("name", EXPECTED["scenarios"])
+def test_a_scenario_means_what_it_did_defaults_included(name):
+    settings = tomllib.loads(load_scenario(V1 / "scenarios" / f"{name}.toml", {}).as_toml())
+    assert_holds(settings, EXPECTED["scenarios"][name])
+
+
+def test_the_scenarios_make_their_envs():
+    most, demand, tracks = (
+        jaxsim.make(V1 / "scenarios" / f"{name}.toml") for name in ("most", "demand", "tracks")
+    )
+    assert list(most.groups) == ["cars", "vans"] and (most.dt, most.max_steps) == (0.05, 321)
+    assert most.params.map_weights.tolist() == [3, 1] and most.params.reward["red_light"] == -11
+    assert most.observation_spec["cars"]["waypoints.x"].shape == (2, 5)
+    assert demand.action_spec.names == ("lane", "speed", "leader")
+    assert list(demand.road.lane_ids) == [f"{road}_{lane}" for road in "abc" for lane in "01"]
+    assert list(tracks.track_ids[0]) == ["7", "8"]
+
+
+def test_every_scenario_key_is_in_a_sample():
+    used = {key for path in V1.parent.glob("v*/scenarios/*.toml") for key in config.read_toml(path)}
+    assert Scenario.model_fields.keys() - used == {"reward_terms"}  # those are Python functions
+
+
+def test_the_name_of_a_built_in_map_keeps_its_roads():
+    for name, expected in EXPECTED["maps"].items():
+        lanes = read_map(name).lanes
+        found = {"lanes": len(lanes), "metres": sum(lane.length for lane in lanes)}
+        assert found == pytest.approx(expected, rel=1e-3), name
+
+
+def test_a_recipe_means_what_it_did_defaults_included():
+    written = tomllib.loads((V1 / "recipe.toml").read_text(encoding="utf-8"))
+    assert_holds(training.load_recipe(V1 / "recipe.toml").model_dump(), written)
+    least = training.load_recipe(V1 / "least-recipe.toml")
+    assert_holds(least.model_dump(), EXPECTED["least-recipe"])
+
+
+def test_a_policy_with_every_kind_of_layer_gives_the_recorded_actions():
+    """Its groups: images, a set and a GRU; entities to select among; and brax's network."""
+    steps = training.SampleBatch.load(V1 / "policy-steps.npz")
+
+    @jax.jit
+    def decided(policy, steps):
+        seen = ("obs", "all_entities", "action_mask", "first", "active")
+        return policy.step(SimpleNamespace(**{x: steps[x] for x in seen}), steps["state_in"])
+
+    found = decided(training.load_policy(V1 / "policy.npz"), steps)
+    assert_trees_close(found, (steps["actions"], steps["state_out"]), atol=1e-3)
+
+
+def test_a_batch_gives_its_columns():
+    batch, n = training.SampleBatch.load(V1 / "batch.npz"), np.arange(6).reshape(3, 2)
+    assert (len(batch), batch.env_steps(), batch.agent_steps()) == (3, 3, 6)
+    assert list(batch.keys()) == ["obs", "entities", "rewards", "terminateds", "state_in", "infos"]
+    cars, infos, (state, nothing) = batch["entities"]["vehicle"], batch["infos"], batch["state_in"]
+    assert cars.names == ("x", "y") and nothing is None
+    assert jaxsim.flatten(batch["obs"])[2, 1].tolist() == [2.5, 5, 250]
+    for found, expected in (
+        (batch["obs"]["ego.speed"], np.float32(n / 2)),
+        (batch["obs"]["camera.image"], np.uint8(n[..., None] * [1, 50])),
+        (cars.features, np.float32(n[..., None, None] * [1, -1])),
+        (cars.ids, np.int32(n[..., None])),
+        (cars.mask, n[..., None] < 5),
+        (cars.visible, n[..., None] < 4),
+        (batch["rewards"], -np.float64(n)),
+        (batch["terminateds"], n == 2),
+        (state, np.float16(n)),
+        (infos["by id"][7], np.int64(n) << 40),
+        (infos["by id/7"], np.array([["é", "b"]] * 3)),
+        (infos["a/b"]["c"], np.zeros((3, 2, 0), np.float32)),
+    ):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_run_is_evaluated_with_the_map_that_it_holds():
+    env, policy = training.load_env(V1 / "run"), training.load_policy(V1 / "run")
+    assert Path(env.maps[0]).is_relative_to(V1 / "run")
+    scores = training.evaluate(env, policy, episodes=2)
+    expected = {"mean_steps": 12, "mean_metres": 8.434, "mean_return": 7.878}
+    assert {key: scores[key] for key in expected} == pytest.approx(expected, rel=0.01)
+
+
+def test_a_later_release_resumes_a_run(tmp_path, monkeypatch, lax_promotion):
+    monkeypatch.setattr("jaxsim.training.run_layout.release", lambda: "later")
+    run, before = shutil.copytree(V1 / "run", tmp_path / "run"), training.load_policy(V1 / "run")
+    (run / "policy.npz").unlink()
+    with pytest.warns(UserWarning, match="episodes start afresh"):
+        assert_trees_close(training.train(training.load_recipe(run), run, resume=True), before)
+        training.train(training.load_recipe(run, steps=4 * 64), run, resume=True)
+
+    lines = (run / "metrics.jsonl").read_text().splitlines()
+    assert lines[:3] == (V1 / "run" / "metrics.jsonl").read_text().splitlines()
+    old, new = map(json.loads, lines[2:])
+    assert (new["updates"], new["agent_steps"]) == (4, old["agent_steps"] + 64)
+    weights = [jax.tree.leaves(x.actors[0].weights) for x in (before, training.load_policy(run))]
+    moved = max(np.abs(a - b).max() for a, b in zip(*weights, strict=True))
+    assert 0 < moved < 2 * 4 * 0.02 / 4  # four steps of Adam, at a quarter of the first rate
+    with np.load(run / "checkpoints" / "4.npz") as arrays:
+        assert arrays["pupils/0/optimiser/count"] == 4 * 4
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    """Policies, batches and checkpoints are in `training/test_refusals.py`, as are recipes."""
+    run = shutil.copytree(V1 / "run", tmp_path / "run")
+    recipe = training.load_recipe(run)
+    (run / "run.json").write_text('{"kind": "jaxsim run", "version": 2}')
+    (tmp_path / "new.toml").write_text("version = 2\nmaps = 'loop'")
+    for opening in (
+        lambda: jaxsim.make(tmp_path / "new.toml"),
+        lambda: training.load_recipe(run),
+        lambda: training.load_policy(run),
+        lambda: training.load_env(run),
+        lambda: training.train(recipe, run, resume=True),
+        lambda: training.train(recipe, run, overwrite=True),
+    ):
+        with pytest.raises(jaxsim.InputError, match="format version 2 is unknown"):
+            opening()

@@ -1,0 +1,3 @@
+<additional>
+  <vType id="van" length="5.5"/>
+</additional>
