@@ -1,7 +1,7 @@
 """A multi-agent driving simulator for reinforcement learning, on JAX."""
 
+from jaxsim._arrays import EntitySet, flatten
 from jaxsim.actions import MultiCategorical
-from jaxsim.arrays import EntitySet, flatten
 from jaxsim.envs import (
     Env,
     EnvParams,

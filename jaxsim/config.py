@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pydantic
 
 from jaxsim.errors import InputError, unknown_name
+from jaxsim.files import as_path, opened
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
@@ -74,9 +75,7 @@ def check_version(values: Mapping[str, Any], newest: int) -> None:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        if path.exists() and not path.is_file():  # a pipe would wait for ever
-            raise InputError("it is not a file")
-        with path.open("rb") as file:
+        with opened(path) as file:
             return parse_toml(file.read(MAX_TOML_BYTES + 1))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
@@ -107,7 +106,7 @@ def is_toml(source: object) -> bool:
 
 def is_bare_name(source: object) -> bool:
     """True for text that reads as the name of something built in, not as a file."""
-    return isinstance(source, str) and not Path(source).suffix and not os.path.isfile(source)  # noqa: PTH113 (it never raises)
+    return isinstance(source, str) and not Path(source).suffix and not as_path(source).is_file()
 
 
 def shipped(folder: str) -> dict[str, Path]:

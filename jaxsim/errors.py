@@ -15,6 +15,21 @@ class InputError(ValueError):
         super().__init__(line if len(line) <= 2 * half else f"{line[:half]} … {line[-half:]}")
 
 
+class FileError(InputError):
+    """One that already names the file at fault."""
+
+
+@contextmanager
+def blaming(file: object) -> Iterator[None]:
+    """Puts the file's name, if there is one, before any `InputError` that names no file yet."""
+    try:
+        yield
+    except InputError as error:
+        if file is None or isinstance(error, FileError):
+            raise
+        raise FileError(f"{file}: {error}") from None
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest match or the choices."""
     choices = sorted(known)

@@ -1,10 +1,13 @@
-"""Writes a file whole, or not at all."""
+"""Checks the paths that users give, and writes a file whole or not at all."""
 
+import errno
+import io
 import os
 import re
 import secrets
+import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,13 +19,46 @@ DRAFT = re.compile(r"\..*\.[0-9a-f]{12}\.part(\.[^.]*)?")
 ABANDONED = 24 * 3600.0  # seconds without a write, after which a draft's writer must be dead
 
 
+def as_path(name: FileName, folder: Path | None = None) -> Path:
+    """A path from a user, taken from `folder` if it is relative. It need not exist, but asking
+    whether it does cannot fail.
+    """
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"a file is given by its path, not by {name!r:.40}")
+    if name == "":
+        raise InputError("the name of a file is empty")
+    try:
+        path = Path(folder or "", os.path.expanduser(name))  # noqa: PTH111 ("~x" may name a file)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{os.fspath(name)!r:.200} cannot be used as a path ({cause})") from None
+    return path
+
+
+def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
+    """A single path counts as a list of one."""
+    if isinstance(names, str) or not isinstance(names, Sequence):
+        return [as_path(names)]
+    return [as_path(name) for name in names]
+
+
+def opened(path: Path) -> io.BufferedReader:
+    """To read. A pipe or a device may never end, or never begin, so it is an `OSError` too."""
+    if not stat.S_ISREG(mode := path.stat().st_mode):
+        kind = "folder" if stat.S_ISDIR(mode) else "pipe or a device"
+        raise OSError(errno.EINVAL, f"it is a {kind}, not a file")
+    return path.open("rb")
+
+
 @contextmanager
 def replacing(path: FileName) -> Iterator[Path]:
     """Gives a draft to write, with the same ending. A reader sees all of it, or the file before.
 
     Each writer has a draft of its own, so of several at once, the last to finish wins.
     """
-    target = expanded(path)
+    target = as_path(path)
     draft = target.parent / f".{target.stem[:40]}.{secrets.token_hex(6)}.part{target.suffix}"
     try:
         with writing(path):
@@ -45,10 +81,6 @@ def writing(path: FileName) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror or error})") from None
-
-
-def expanded(path: FileName) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (it takes "~name" for a file's name too)
 
 
 def remove_drafts(folder: Path, older_than: float | None = None) -> None:

@@ -4,7 +4,7 @@ import os
 import jax
 import pytest
 
-from jaxsim.arrays import fusion
+from jaxsim._arrays import fusion
 
 # Nearly all the suite's time is compiling, and on jax 0.10 these flags cut that to a third.
 if jax.__version_info__ < (0, 11):
@@ -26,6 +26,7 @@ LONGEST = [
     "traffic/test_demand",
     "training/test_training",
     "training/test_runs",
+    "test_invariants",
     "test_docs",
     "test_notebooks",
     "envs/test_compilation",

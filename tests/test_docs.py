@@ -47,5 +47,5 @@ def test_every_scenario_key_is_described():
 def test_every_public_name_is_listed():
     names = [f"jaxsim.{x.name}" for x in pkgutil.iter_modules(jaxsim.__path__) if x.ispkg]
     names += [f"jaxsim.adapters.{x}" for x in ("brax", "gymnasium", "pettingzoo")]
-    modules = [jaxsim, *(importlib.import_module(x) for x in names if x != "jaxsim.arrays")]
+    modules = [jaxsim, *(importlib.import_module(x) for x in names if x != "jaxsim._arrays")]
     assert {name for module in modules for name in module.__all__} - named_in("api.md") == set()

@@ -17,11 +17,12 @@ from tests import support
 
 AGENTS, WORLDS, STEPS, HELD = 3, 3, 60, 10  # each drawn action is held for some steps
 ROADS = 3  # each shape of table compiles a step anew, so rollouts share a few, in one env
-# Turned by an angle, and then moved.
-POSES = [(0.0, 0j), (0.0, 5e6 - 4.4e6j + 0.37), (np.pi / 2, 0j), (2.4, -812.3 + 77.7j)]
+# One for each of as many roads: turned by an angle, and then moved.
+POSES = [(0.0, 5e6 - 4.4e6j + 0.37), (np.pi / 2, 0j), (2.4, -812.3 + 77.7j), (-0.6, 3e5j)]
 NO_ENDS = {"collision": False, "off_road": False}
 SENSORS = ["ego", "motion", "waypoints", "neighbours", "pedestrians", "route", "signal"]
-SENSORS += ["segments", "lidar", "camera", "occupancy", "drivable"]
+SENSORS += ["segments", "lidar"]
+IMAGES = {name: {"size": 12, "scale": 4} for name in ("camera", "occupancy", "drivable")}
 
 seeds = st.integers(0, 2**31 - 1)
 wild = st.floats(-1, 1, width=32) | st.floats(width=32)  # NaN and infinity too
@@ -74,8 +75,9 @@ def rollout(batch, state, actions):
 
 
 @cache
-def posed_batch():
-    maps = [junction(seed, *pose) for seed in range(ROADS) for pose in POSES]
+def plain_batch(posed):
+    """Two envs, since a random turn is drawn from the lane's number, which must be the same."""
+    maps = [junction(seed, *pose * posed) for seed, pose in enumerate(POSES)]
     more = {"action": "continuous", "ends": NO_ENDS, "sensors": ["ego", "neighbours", "lidar"]}
     return jaxsim.VecEnv(jaxsim.make(maps, num_agents=AGENTS, **more), WORLDS)
 
@@ -91,7 +93,7 @@ def busy_batch():
         traffic={"density": 0.5, "clearance": 5},
         mission={"goal": "random", "length": [30, 90]},
         action="continuous",
-        sensors={x: {} for x in SENSORS},
+        sensors={name: {} for name in SENSORS} | IMAGES,
         vehicle={"max_reverse_speed": 5},
         max_steps=STEPS - HELD,
     )
@@ -117,28 +119,24 @@ def test_the_grid_equals_brute_force(seed, angle, shift):
 
 
 @examples(30)
-@given(
-    st.integers(0, ROADS - 1),
-    st.integers(1, len(POSES) - 1),
-    seeds,
-    actions(st.floats(-1, 1, width=32)),
-)
-def test_moving_or_turning_a_map_moves_the_rollout_with_it(road, pose, seed, actions):
-    batch, random, (angle, shift) = posed_batch(), np.random.default_rng(seed), POSES[pose]
-    first, origins = road * len(POSES), batch.env.road.origins @ [1, 1j]
-    graph, shape = batch.env.road.graphs[first], (WORLDS, AGENTS)
+@given(st.integers(0, len(POSES) - 1), seeds, actions(st.floats(-1, 1, width=32)))
+def test_moving_or_turning_a_map_moves_the_rollout_with_it(road, seed, actions):
+    random, (angle, shift) = np.random.default_rng(seed), POSES[road]
+    batches = plain_batch(posed=False), plain_batch(posed=True)
+    old_origin, new_origin = (x.env.road.origins[road] @ [1, 1j] for x in batches)
+    graph, shape = batches[0].env.road.graphs[road], (WORLDS, AGENTS)
     outside = [n for n, lane in enumerate(graph.lanes) if lane.junction is None]
     _, xy, heading = support.points_on_lanes(graph, WORLDS * AGENTS, random, outside)
     place, speed = (xy @ [1, 1j]).reshape(shape), random.uniform(0, 12, shape)
 
     def carried(z):
-        return (z + origins[first]) * np.exp(1j * angle) + shift - origins[first + pose]
+        return (z + old_origin) * np.exp(1j * angle) + shift - new_origin
 
-    def driven(map, z, turn):
-        start = jaxsim.Start(z.real, z.imag, heading.reshape(shape) + turn, speed, map)
+    def driven(batch, z, turn):
+        start = jaxsim.Start(z.real, z.imag, heading.reshape(shape) + turn, speed, road)
         return rollout(batch, batch.reset(support.KEY, start)[0], actions * [1, 0.3])[1:]
 
-    (here, ts), (there, seen) = driven(first, place, 0), driven(first + pose, carried(place), angle)
+    (here, ts), (there, seen) = map(driven, batches, (place, carried(place)), (0, angle))
     expected = carried(np.float64(here.x) + 1j * np.float64(here.y))
     np.testing.assert_allclose(there.x + 1j * there.y, expected, rtol=0, atol=0.005)
     np.testing.assert_allclose(np.exp(1j * (there.heading - here.heading - angle)), 1, atol=1e-4)
@@ -148,7 +146,10 @@ def test_moving_or_turning_a_map_moves_the_rollout_with_it(road, pose, seed, act
         for (path, a), b in zip(
             jax.tree.leaves_with_path(tree), jax.tree.leaves(other), strict=True
         ):
-            same = np.isclose(np.float64(a), np.float64(b), rtol=0, atol=0.02)
+            gap = np.float64(a) - np.float64(b)
+            if "heading" in str(path):  # an oncoming car's is π or -π
+                gap = np.angle(np.exp(1j * gap))
+            same = np.abs(gap) <= 0.02
             assert (same if tree is ts.events else same[on_road]).mean() > 0.99, path
 
 
@@ -213,7 +214,7 @@ def test_masked_slots_affect_nothing(seed, actions, others):
 @given(seeds, seeds, st.integers(0, WORLDS - 1), actions(wild), actions(wild))
 def test_one_world_never_affects_another(seed, other_seed, world, actions, others):
     batch, kept = busy_batch(), np.arange(WORLDS) == world
-    state, ts = batch.reset(jax.random.key(seed))
+    state, _ = batch.reset(jax.random.key(seed))
     rest, _ = batch.reset(jax.random.key(other_seed + 2**31))
     rest = jax.tree.map(lambda a, b: b.at[world].set(a[world]), state, rest)
     _, *alone = rollout(batch, state, actions)

@@ -10,7 +10,7 @@ from hatchling.builders.wheel import WheelBuilder
 from jaxsim.errors import InputError, needing_extra
 
 ROOT = Path(__file__).resolve().parents[1]
-HEAVY = {"scipy", "shapely", "matplotlib", "PIL", "orbax", "optax", "brax", "pyproj", "gymnasium"}
+HEAVY = {"scipy", "shapely", "matplotlib", "PIL", "optax", "brax", "pyproj", "gymnasium"}
 
 
 def python(code, folder, **variables):

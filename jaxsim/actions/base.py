@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Num
 
+from jaxsim._arrays import Flag, Index, Scalar
 from jaxsim.actions.spec import ActionSpec
-from jaxsim.arrays import Flag, Index, Scalar
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap
 from jaxsim.traffic import Intent

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxsim._arrays import as_array, checked_key, cut, materialise
 from jaxsim.actions.spec import checked_branches
-from jaxsim.arrays import as_array, checked_key, cut, materialise
 from jaxsim.errors import InputError
 
 Logits = Float[Array, "*batch choices"]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxsim.arrays import EntitySet, EntitySpec, Flag, Index, Scalar, take
+from jaxsim._arrays import EntitySet, EntitySpec, Flag, Index, Scalar, take
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap
 from jaxsim.traffic import Intent

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int
 
+from jaxsim._arrays import EntitySpec, as_array, take
 from jaxsim.actions.entity_heads import (
     ROAD_USERS,
     Allowed,
@@ -26,7 +27,6 @@ from jaxsim.actions.entity_heads import (
     Which,
 )
 from jaxsim.actions.spec import ActionSpec, check_choices
-from jaxsim.arrays import EntitySpec, as_array, take
 from jaxsim.errors import InputError, unknown_name
 
 Place = tuple[str, int]  # a type, and a place in its `EntitySet`

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Num, PRNGKeyArray
 from pydantic import Field, NonNegativeInt
 
-from jaxsim.arrays import as_array, checked_key
+from jaxsim._arrays import as_array, checked_key
 from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.vehicles.limits import clamp

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import as_array, checked_key, flatten, materialise, where_each
+from jaxsim._arrays import as_array, checked_key, flatten, materialise, where_each
 from jaxsim.envs import Env, TimeStep, restarts
 from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.starts import Start

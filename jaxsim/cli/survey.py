@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxsim.cli.output import Result
 from jaxsim.errors import InputError
+from jaxsim.files import as_path
 from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.collection import is_folder, is_towns
-from jaxsim.maps.xml_file import as_path, root_tag
+from jaxsim.maps.xml_file import root_tag
 from jaxsim.road import load_map
 from jaxsim.viz.frames import save_map_picture
 

@@ -13,7 +13,7 @@ from jaxsim import training
 from jaxsim.cli.flags import overrides
 from jaxsim.cli.output import Result, training_progress
 from jaxsim.errors import InputError
-from jaxsim.files import expanded
+from jaxsim.files import as_path
 from jaxsim.training import metrics_log, run_layout
 
 TOTALS = ("agent_steps", "seconds")
@@ -26,7 +26,7 @@ def train(options: Namespace) -> Result:
     changes = {key: getattr(options, key) for key in keys} | {"num_envs": options.envs}
     given = {key: x for key, x in changes.items() if x is not None}
     recipe = training.load_recipe(options.recipe, **given, env=overrides(options))
-    source = expanded(options.recipe)
+    source = as_path(options.recipe)
     goes_on = options.resume and (source / run_layout.RECIPE).is_file()
     folder = options.out or str(source if goes_on else Path("runs") / source.stem)
     with _among_hosts(options), training_progress() as report:
@@ -34,7 +34,7 @@ def train(options: Namespace) -> Result:
             recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=report
         )
     last: Result = {}
-    for row in metrics_log.rows_in(expanded(folder)):  # also of a run that had already finished
+    for row in metrics_log.rows_in(as_path(folder)):  # also of a run that had already finished
         last |= row if row.get("episodes") else {key: row.get(key) for key in TOTALS}
     result = {"run": folder} | {key: last.get(key) for key in (*TOTALS, *SCORES)}
     note = f"The scores are of the last episodes, with sampled actions. Next: jaxsim eval {folder}"

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.arrays import as_array
-from jaxsim.arrays.memory import bytes_of, check_fits
+from jaxsim._arrays import as_array
+from jaxsim._arrays.memory import bytes_of, check_fits
 from jaxsim.envs import params, starts
 from jaxsim.envs.starts import Start
 from jaxsim.errors import InputError

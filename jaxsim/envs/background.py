@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Index, Seed, first_true, joined, mix, rows, stage, take, where_each
+from jaxsim._arrays import (
+    Flags,
+    Index,
+    Seed,
+    first_true,
+    joined,
+    mix,
+    rows,
+    stage,
+    take,
+    where_each,
+)
 from jaxsim.envs import drawn_traffic, spawning, timetabled_traffic
 from jaxsim.traffic import motion, pedestrians, planning, population
 from jaxsim.vehicles import KINDS, Vehicles

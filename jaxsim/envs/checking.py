@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxsim._arrays import EntitySet, seeded_key, whole_number
 from jaxsim.actions import ActionSpec
-from jaxsim.arrays import EntitySet, seeded_key, whole_number
 from jaxsim.errors import InputError
 from jaxsim.sensors import Feature
 

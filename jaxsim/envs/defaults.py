@@ -10,10 +10,11 @@ import numpy as np
 from jaxsim import config
 from jaxsim.envs.parts import by_name, is_over_entities
 from jaxsim.envs.settings import is_goal_word, listed
+from jaxsim.files import as_path
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import each_map
 from jaxsim.maps.sumo import is_sumocfg, read_sumocfg
-from jaxsim.maps.xml_file import as_path, root_tag
+from jaxsim.maps.xml_file import root_tag
 
 BASIC_SENSORS = ("ego", "waypoints", "neighbours")
 GOAL_SENSORS = ("route", "signal")  # a scenario with goals gets these too

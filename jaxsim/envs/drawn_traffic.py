@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Index, Indices, Seed, first_true, materialise, mix, take, take_each
+from jaxsim._arrays import (
+    Flags,
+    Index,
+    Indices,
+    Seed,
+    first_true,
+    materialise,
+    mix,
+    take,
+    take_each,
+)
 from jaxsim.envs import missions, spawning
 from jaxsim.envs.slots import ALL
 from jaxsim.road import moves

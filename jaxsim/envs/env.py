@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from jaxsim.arrays import Index, as_array, checked_key, rows, where_each
+from jaxsim._arrays import Index, as_array, checked_key, rows, where_each
 from jaxsim.envs import controls, imitation, missions, observing, params, restarts, starts
 from jaxsim.envs.arguments import check_memory, checked_start, checked_state, phase_arrays
 from jaxsim.envs.groups import ByGroup, Roster

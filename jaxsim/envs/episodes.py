@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.arrays import where_each
+from jaxsim._arrays import where_each
 from jaxsim.envs.timestep import Outcome
 from jaxsim.world import State
 

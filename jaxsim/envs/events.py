@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool
 
-from jaxsim.arrays import Flags, cos_sin, cut, into_frame, materialise, stage
+from jaxsim._arrays import Flags, cos_sin, cut, into_frame, materialise, stage
 from jaxsim.envs import missions
 from jaxsim.maps.rules import RED
 from jaxsim.road import RoadMap, lookup

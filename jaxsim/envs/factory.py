@@ -20,9 +20,8 @@ from jaxsim.envs.scenario import GroupSettings, Scenario, load_scenario, map_nam
 from jaxsim.envs.settings import listed
 from jaxsim.envs.slots import find_slots
 from jaxsim.envs.supply import supply
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, blaming
 from jaxsim.maps import read_recording
-from jaxsim.maps.xml_file import blaming
 from jaxsim.road import RoadMap, conflicts, load_map
 from jaxsim.road.survey import Survey
 from jaxsim.traffic import goals, population, replay_tables, signals

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from jaxsim._arrays import Index, checked_key, take
+from jaxsim._arrays.memory import check_fits
 from jaxsim.actions import ActionSpace, EntityActions
 from jaxsim.actions.entity_translation import Translation
-from jaxsim.arrays import Index, checked_key, take
-from jaxsim.arrays.memory import check_fits
 from jaxsim.errors import InputError
 from jaxsim.sensors import Sensor
 from jaxsim.vehicles import Dynamics

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Indices,
     cos_sin,

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxsim._arrays import EntitySet, seeded_key
 from jaxsim.actions import ActionSpace, entity_labels
 from jaxsim.actions.entity_labels import Part
-from jaxsim.arrays import EntitySet, seeded_key
 from jaxsim.envs.env import Env
 from jaxsim.envs.groups import ByGroup, Group
 from jaxsim.envs.observing import entity_type

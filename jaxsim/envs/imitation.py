@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Indices, cos_sin, into_frame, take, where_each
+from jaxsim._arrays import Indices, cos_sin, into_frame, take, where_each
 from jaxsim.envs.replaying import on_track
 from jaxsim.errors import InputError
 from jaxsim.traffic import Intent

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsim._arrays import EntitySet, EntitySpec, Flags, NamedArrays, rolled, where_each
 from jaxsim.actions.entity_heads import ROAD_USERS
-from jaxsim.arrays import EntitySet, EntitySpec, Flags, NamedArrays, rolled, where_each
 from jaxsim.envs import noise
 from jaxsim.envs.groups import EVERYONE, Group, Roster, Turn
 from jaxsim.errors import InputError, unknown_name

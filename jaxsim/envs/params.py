@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import as_array
+from jaxsim._arrays import as_array
 from jaxsim.config import checked
 from jaxsim.envs.settings import (
     DriverSettings,

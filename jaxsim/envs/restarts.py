@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flag,
     Index,
     Seed,

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import cos_sin, into_frame
+from jaxsim._arrays import cos_sin, into_frame
 from jaxsim.envs.events import Events
 from jaxsim.road import RoadMap, moves
 from jaxsim.vehicles import KinematicBicycle

@@ -34,7 +34,8 @@ from jaxsim.envs.settings import (
     VehicleSettings,
     listed,
 )
-from jaxsim.errors import InputError, unknown_name
+from jaxsim.errors import InputError, blaming, unknown_name
+from jaxsim.files import as_path
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import is_folder, is_towns
 
@@ -200,7 +201,7 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
         elif not is_folder(source):
             raise unknown_name("scenario", source, builtin)
     elif config.is_toml(source):
-        values = _read(Path(source).expanduser())
+        values = _read(as_path(source))
     try:
         config.check_version(values, VERSION)
         return config.checked(Scenario, completed(values, overrides))
@@ -218,12 +219,17 @@ def relative_to(folder: Path, maps: Any) -> Any:
         return [relative_to(folder, one) for one in maps]
     if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
         return maps
-    path = folder / Path(maps).expanduser()
-    return str(path.resolve()) if path.suffix or path.exists() else maps
+    path = as_path(maps, folder)
+    is_misspelt = config.is_bare_name(maps) and not path.exists() and not as_path(maps).exists()
+    return maps if is_misspelt else str(path.resolve())  # a name gets the nearest suggested
+
+
+def located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A scenario's keys, with the paths among them made absolute."""
+    return values | {key: relative_to(folder, values[key]) for key in FILE_KEYS if key in values}
 
 
 def _read(path: Path) -> dict[str, Any]:
     values = config.read_toml(path)
-    return values | {
-        key: relative_to(path.parent, values[key]) for key in FILE_KEYS if key in values
-    }
+    with blaming(path):
+        return located(values, path.parent)

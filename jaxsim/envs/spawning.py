@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Index,
     Indices,
@@ -27,7 +27,7 @@ from jaxsim.arrays import (
     unit_interval,
     where_needed,
 )
-from jaxsim.arrays.entities import LARGEST_ID
+from jaxsim._arrays.entities import LARGEST_ID
 from jaxsim.envs.slots import Slots
 from jaxsim.road import RoadMap, moves, tracking
 from jaxsim.vehicles import Vehicles

@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxsim.arrays import Flags, Index, checked_key, materialise, where_each
+from jaxsim._arrays import Flags, Index, checked_key, materialise, where_each
 from jaxsim.envs import controls, handover, imitation, restarts, stepping
 from jaxsim.envs.arguments import check_memory, checked_start, checked_state
 from jaxsim.envs.env import Env

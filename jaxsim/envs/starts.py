@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxsim.arrays import Index, as_array, take, take_each, where_each, wrap_angle
+from jaxsim._arrays import Index, as_array, take, take_each, where_each, wrap_angle
 from jaxsim.envs.missions import stop_near
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, lookup, moves, paths, tracking

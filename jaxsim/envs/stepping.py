@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, stage, take
+from jaxsim._arrays import Flags, stage, take
 from jaxsim.envs import (
     background,
     controls,

@@ -6,7 +6,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxsim.arrays import Index, Indices, Values, take
+from jaxsim._arrays import Index, Indices, Values, take
 from jaxsim.envs.slots import ALL, Slots
 from jaxsim.road import RoadMap
 from jaxsim.road.survey import Survey

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Index,
     Indices,

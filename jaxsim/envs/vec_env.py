@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flag,
     as_array,
     checked_key,

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxsim.errors import InputError
+from jaxsim.files import as_path
 from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
-from jaxsim.maps.input_files import as_path
 from jaxsim.maps.sources import READERS
 from jaxsim.maps.xml_file import root_tag
 
@@ -24,7 +24,7 @@ def is_towns(source: Any) -> bool:
 
 def is_folder(source: Any) -> bool:
     is_path = isinstance(source, str | os.PathLike) and not is_builtin_map(source)
-    return is_path and os.path.isdir(as_path(source))  # noqa: PTH112 (it never raises)
+    return is_path and as_path(source).is_dir()
 
 
 def each_map(source: Any) -> list[Any]:

@@ -2,9 +2,9 @@
 
 import warnings
 
-from jaxsim.errors import InputError
-from jaxsim.files import FileName
-from jaxsim.maps.input_files import as_path, blaming, read_bytes
+from jaxsim.errors import InputError, blaming
+from jaxsim.files import FileName, as_path
+from jaxsim.maps.input_files import read_bytes
 from jaxsim.maps.tracks import Recording
 from jaxsim.maps.xml_file import is_xml, parse_xml
 

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from jaxsim.errors import InputError, unknown_name
-from jaxsim.files import FileName
+from jaxsim.errors import InputError, blaming, unknown_name
+from jaxsim.files import FileName, as_path, as_paths
 from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.input_files import as_path, as_paths, blaming
 from jaxsim.maps.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.xml_file import read_xml
 
@@ -48,8 +47,7 @@ def read_map(
         config = read_sumocfg(source)
         source, files = config.net, [*config.additional, *files]
     path = as_path(source)
-    exists = os.path.exists(path)  # noqa: PTH110 (it never raises)
-    if not exists and not path.suffix and len(path.parts) <= 1:
+    if not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown_name("map", str(source), BUILTIN_MAPS)
     with blaming(source):
         root = read_xml(path)

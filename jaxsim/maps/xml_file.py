@@ -7,9 +7,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from jaxsim.errors import InputError
-from jaxsim.files import FileName
-from jaxsim.maps.input_files import CHUNK, as_path, blaming, read_bytes, read_chunks
+from jaxsim.errors import InputError, blaming
+from jaxsim.files import FileName, as_path
+from jaxsim.maps.input_files import CHUNK, read_bytes, read_chunks
 from jaxsim.maps.limits import MAX_DEPTH, MAX_ELEMENTS
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, UInt
 
-from jaxsim.arrays import Index, Scalar, cos_sin, cut, take, take_each
+from jaxsim._arrays import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.maps import LaneGraph
 from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap

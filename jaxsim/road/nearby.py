@@ -7,7 +7,7 @@ from flax import struct
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from jaxsim.arrays import Index, Scalar, materialise, take, take_each
+from jaxsim._arrays import Index, Scalar, materialise, take, take_each
 
 
 class Outline(struct.PyTreeNode):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Index,
     Scalar,
     Seed,

@@ -12,8 +12,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import Index, Scalar, as_array, take, whole_number
-from jaxsim.arrays.memory import check_fits
+from jaxsim._arrays import Index, Scalar, as_array, take, whole_number
+from jaxsim._arrays.memory import check_fits
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map

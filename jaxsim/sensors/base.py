@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from pydantic import Field, NonNegativeInt
 
-from jaxsim.arrays import Index
+from jaxsim._arrays import Index
 from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt32
 
-from jaxsim.arrays import Index, cut, rows, take
+from jaxsim._arrays import Index, cut, rows, take
 from jaxsim.maps.rules import LETTERS
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Array
 
-from jaxsim.arrays import Index, take_each, wrap_angle
+from jaxsim._arrays import Index, take_each, wrap_angle
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import HALF_TURN, Feature, flags

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from pydantic import Field, field_validator
 
-from jaxsim.arrays import Index, cos_sin, into_frame, materialise, rows
+from jaxsim._arrays import Index, cos_sin, into_frame, materialise, rows
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby, Outline

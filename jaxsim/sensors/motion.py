@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from jaxtyping import Array
 
-from jaxsim.arrays import Index, take
+from jaxsim._arrays import Index, take
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature

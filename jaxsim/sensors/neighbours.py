@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 from pydantic import Field
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Index,
     blocks,
@@ -22,7 +22,7 @@ from jaxsim.arrays import (
     take_each,
     wrap_angle,
 )
-from jaxsim.arrays.select import LARGEST, position_bits, ranked
+from jaxsim._arrays.select import LARGEST, position_bits, ranked
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.arrays import Index, cos_sin, into_frame, take
+from jaxsim._arrays import Index, cos_sin, into_frame, take
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, moves
 from jaxsim.sensors.base import Feature, flags

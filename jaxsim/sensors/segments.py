@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from pydantic import Field
 
-from jaxsim.arrays import Index, cos_sin, into_frame
+from jaxsim._arrays import Index, cos_sin, into_frame
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby

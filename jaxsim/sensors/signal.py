@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from pydantic import Field
 
-from jaxsim.arrays import Index
+from jaxsim._arrays import Index
 from jaxsim.config import Settings
 from jaxsim.maps.rules import AMBER, RED
 from jaxsim.road import RoadMap

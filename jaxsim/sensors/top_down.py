@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from pydantic import Field, field_validator
 
-from jaxsim.arrays import cos_sin, into_frame
+from jaxsim._arrays import cos_sin, into_frame
 from jaxsim.config import Settings
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors.base import Stack

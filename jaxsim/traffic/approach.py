@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Flags, Indices, Values, materialise, take, take_each
+from jaxsim._arrays import Flags, Indices, Values, materialise, take, take_each
 from jaxsim.maps.rules import AMBER, RED
 from jaxsim.road import comfort, conflicts
 from jaxsim.road.tables import ENDLESS, Tables

@@ -7,7 +7,7 @@ A change must be safe, and must serve the route or pass MOBIL's test (Kesting, T
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Index,
     Indices,

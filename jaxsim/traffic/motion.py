@@ -8,7 +8,7 @@ move sideways without moving forwards.
 import jax
 import jax.numpy as jnp
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Flags,
     Values,
     cos_sin,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Indices,
     Values,
     cos_sin,

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Index,
     Indices,
     Seed,

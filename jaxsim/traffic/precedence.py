@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.arrays import (
+from jaxsim._arrays import (
     Indices,
     take_each,
 )

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import cos_sin
+from jaxsim._arrays import cos_sin
 from jaxsim.errors import InputError
 from jaxsim.maps.tracks import KINDS, Recording, Track
 from jaxsim.road import RoadMap, tracking

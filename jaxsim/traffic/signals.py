@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxsim.arrays import Flags, Index, Indices, Values, materialise, stage, take, take_each
+from jaxsim._arrays import Flags, Index, Indices, Values, materialise, stage, take, take_each
 from jaxsim.maps.rules import LETTERS
 from jaxsim.road import RoadMap
 from jaxsim.road.tables import CLOCK, ENDLESS, Tables

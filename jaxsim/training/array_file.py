@@ -16,9 +16,9 @@ from urllib.parse import quote
 import numpy as np
 
 from jaxsim import config
-from jaxsim.arrays import EntitySet, NamedArrays
+from jaxsim._arrays import EntitySet, NamedArrays
 from jaxsim.errors import InputError
-from jaxsim.files import FileName, expanded, replacing
+from jaxsim.files import FileName, as_path, opened, replacing
 
 ABOUT = "about.json"
 MOST_ABOUT = 1 << 24  # bytes
@@ -44,7 +44,7 @@ def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: A
 def loaded(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, Any], Any]]:
     """What `save` was given. A fault in the body is put down to the file too."""
     try:
-        file = expanded(path).open("rb")
+        file = opened(as_path(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
     try:

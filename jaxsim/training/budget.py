@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from jaxsim.arrays.memory import bytes_of, check_fits
+from jaxsim._arrays.memory import bytes_of, check_fits
 from jaxsim.envs import Env, observing
 from jaxsim.training.blueprint import Blueprint
 from jaxsim.training.policy import actor_shapes

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxsim.arrays import Flags, Values, where_each, wrap_angle
+from jaxsim._arrays import Flags, Values, where_each, wrap_angle
 from jaxsim.envs import TimeStep
 from jaxsim.envs.episodes import Episodes
 from jaxsim.world import State

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Shaped
 
-from jaxsim.arrays import EntitySet, materialise
+from jaxsim._arrays import EntitySet, materialise
 from jaxsim.envs import TimeStep
 from jaxsim.training.blueprint import Blueprint, EntityType
 from jaxsim.training.devices import Devices

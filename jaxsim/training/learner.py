@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsim.arrays import Index
+from jaxsim._arrays import Index
 from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.episodes import SCORES
 from jaxsim.errors import InputError

@@ -11,11 +11,11 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxsim import config
-from jaxsim.arrays import flatten
+from jaxsim._arrays import flatten
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.groups import ByGroup
 from jaxsim.errors import InputError
-from jaxsim.files import FileName, expanded
+from jaxsim.files import FileName, as_path
 from jaxsim.training import array_file, fitting, inputs, leaves, run_layout
 from jaxsim.training.blueprint import Blueprint, NetworkSettings
 from jaxsim.training.inputs import Inputs, Scaling, in_rows
@@ -123,7 +123,7 @@ def shipped_policies() -> dict[str, Path]:
 
 def policy_file(source: FileName) -> Path:
     """A run folder or a file comes before a shipped policy of the same name."""
-    path = expanded(source)
+    path = as_path(source)
     inside = path / run_layout.POLICY
     if run_layout.is_run(path) or inside.is_file():
         return inside

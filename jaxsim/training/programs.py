@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsim.arrays import checked_key
+from jaxsim._arrays import checked_key
 from jaxsim.envs import Env
 from jaxsim.envs.episodes import SCORES
 from jaxsim.envs.factory import build

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from jaxsim import config
-from jaxsim.arrays import Scalar, as_array
+from jaxsim._arrays import Scalar, as_array
 from jaxsim.config import Settings
-from jaxsim.envs.scenario import FILE_KEYS, Scenario, load_scenario, relative_to
+from jaxsim.envs.scenario import Scenario, load_scenario, located, relative_to
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.files import FileName, expanded
+from jaxsim.files import FileName, as_path
 from jaxsim.training import run_layout
 from jaxsim.training.blueprint import NetworkSettings
 
@@ -128,7 +128,7 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
 
 def _recipe_file(source: FileName) -> Path:
     """A built-in name comes before a folder, so that `--out quickstart` does not hide it."""
-    path, builtin = expanded(source), config.shipped("training")
+    path, builtin = as_path(source), config.shipped("training")
     if source in builtin:
         return builtin[str(source)]
     if run_layout.is_run(path) or (path / run_layout.RECIPE).is_file():
@@ -144,9 +144,9 @@ def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(name := values.get("scenario"), str) and name not in config.shipped("envs"):
         values["scenario"] = relative_to(folder, name)
     if isinstance(name := values.get("initial_policy"), str):
-        beside = folder / expanded(name)
+        beside = as_path(name, folder)
         is_path = beside.exists() or name not in config.shipped("training")
         values["initial_policy"] = str(beside.resolve()) if is_path else name
     if isinstance(env := values.get("env"), dict):
-        values["env"] = env | {k: relative_to(folder, env[k]) for k in FILE_KEYS if k in env}
+        values["env"] = located(env, folder)
     return values

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsim.arrays import Scalar, materialise, where_each
+from jaxsim._arrays import Scalar, materialise, where_each
 from jaxsim.envs import Env, TimeStep, VecEnv
 from jaxsim.envs.episodes import Episodes
 from jaxsim.envs.groups import ByGroup

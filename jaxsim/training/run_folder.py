@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from jaxsim.errors import InputError
-from jaxsim.files import FileName, expanded, remove_drafts, replacing, writing
+from jaxsim.files import FileName, as_path, remove_drafts, replacing, writing
 from jaxsim.training import checkpoints, metrics_log, run_layout
 from jaxsim.training.checkpoints import Checkpoint
 from jaxsim.training.devices import on_first_host
@@ -39,7 +39,7 @@ class RunFolder:
     """No run's file changes before the first row, so a failed start leaves an older run whole."""
 
     def __init__(self, path: FileName, inputs: RunInputs) -> None:
-        self.path, self._inputs = expanded(path), inputs
+        self.path, self._inputs = as_path(path), inputs
         self._held = ExitStack()
         self._log: MetricsLog | None = None
         self._drawn = -math.inf

@@ -15,7 +15,7 @@ from jaxsim import config
 from jaxsim.envs.scenario import FILE_KEYS, Scenario
 from jaxsim.envs.settings import listed
 from jaxsim.errors import InputError
-from jaxsim.files import remove_drafts, replacing
+from jaxsim.files import opened, remove_drafts, replacing
 from jaxsim.maps.xml_file import read_xml
 from jaxsim.training.policy import policy_file
 from jaxsim.training.recipe import Recipe
@@ -84,7 +84,7 @@ class RunInputs:
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
+    with opened(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jaxsim import config
 from jaxsim.errors import InputError
+from jaxsim.files import opened
 
 VERSION = 1
 MARK = "run.json"  # written first, so a folder without it holds nothing of ours
@@ -29,7 +30,8 @@ def mark() -> str:
 def is_run(folder: Path) -> bool:
     """One of a version that this release cannot read is refused."""
     try:
-        about = json.loads((folder / MARK).read_bytes())
+        with opened(folder / MARK) as file:
+            about = json.loads(file.read(1 << 20))
         if about["kind"] != "jaxsim run":
             return False
         config.check_version({"version": about["version"]}, VERSION)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from jaxsim._arrays import seeded_key
 from jaxsim.envs import Env
 from jaxsim.training.drivers import Chauffeur, Driver
 from jaxsim.world import State
@@ -17,7 +18,7 @@ def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
 
     A `Trial` cannot say: it stops when its agents are done, and this world runs to the time limit.
     """
-    state = jax.device_get(_last_state(Chauffeur.of(env, driver), jax.random.key(seed)))
+    state = jax.device_get(_last_state(Chauffeur.of(env, driver), seeded_key(seed)))
     traffic = slice(env.num_agents, env.roles.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
     report = {

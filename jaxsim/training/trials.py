@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -11,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxsim.arrays import Flags, Indices, Values, where_each
-from jaxsim.arrays.memory import bytes_of, check_fits
+from jaxsim._arrays import Flags, Indices, Values, seeded_key, where_each, whole_number
+from jaxsim._arrays.memory import bytes_of, check_fits
 from jaxsim.envs import Env
 from jaxsim.envs.episodes import Episodes
 from jaxsim.errors import InputError
@@ -61,10 +60,9 @@ class Trial:
         watched: int = 0,
     ) -> None:
         self._chauffeur = Chauffeur.of(env, driver)
-        _check_whole("episodes", episodes, 1, MOST_EPISODES)
-        _check_whole("num_envs", 1 if num_envs is None else num_envs, 1, 2**63 - 1)
-        _check_whole("seed", seed, 0, 2**63 - 1)
-        self._key = jax.random.key(seed)
+        whole_number("episodes", episodes, 1, MOST_EPISODES)
+        whole_number("num_envs", 1 if num_envs is None else num_envs)
+        self._key = seeded_key(seed)
         worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
         rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
         self.at_once = math.ceil(worlds / rounds)
@@ -100,11 +98,6 @@ class Trial:
         while True:
             yield run, frames
             run, frames = _driven(self._chauffeur, run, watched)
-
-
-def _check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
 @jax.jit

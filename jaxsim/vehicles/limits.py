@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxsim.arrays import Values
+from jaxsim._arrays import Values
 from jaxsim.vehicles.state import Control, Vehicles
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.arrays import as_array
+from jaxsim._arrays import as_array
 from jaxsim.envs import Env, VecEnv
 from jaxsim.envs.groups import ByGroup
 from jaxsim.envs.timestep import Outcome

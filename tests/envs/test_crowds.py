@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim.arrays import blocks
+from jaxsim._arrays import blocks
 from jaxsim.envs import stepping, vec_env
 from jaxsim.sensors import NeighbourSensor
 from jaxsim.traffic import lane_index

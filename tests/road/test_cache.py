@@ -1,10 +1,15 @@
+import shutil
+import sys
 from dataclasses import replace
+from subprocess import PIPE, Popen
 
 import jax
+import numpy as np
 import pytest
 
 import jaxsim
 import jaxsim.road.compiler
+from jaxsim.road import cache
 from tests.support import TINY_NET, assert_trees_close, write
 
 
@@ -52,3 +57,43 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, compiles, damage):
 def test_an_unwritable_cache_is_bypassed(tmp_path, compiles):
     (tmp_path / "cache").write_text("a file, where the folder should be")
     assert len(jaxsim.load_map(write(tmp_path)).lane_ids) == 7
+
+
+def test_an_entry_with_any_byte_changed_is_never_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXSIM_CACHE_DIR", str(tmp_path))
+    cache.stored("entry", lambda: {"x": np.arange(3)})
+    (entry,) = tmp_path.iterdir()
+    good = entry.read_bytes()
+    assert cache.stored("entry", dict)["x"].tolist() == [0, 1, 2]
+    for place in range(len(good)):
+        entry.write_bytes(good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :])
+        assert cache.stored("entry", dict) == {}, place
+
+
+def test_an_entry_of_another_release_is_never_used(tmp_path, compiles, monkeypatch):
+    jaxsim.load_map(write(tmp_path))
+    (entry,) = (tmp_path / "cache" / "maps").iterdir()
+    shutil.copy(entry, str(entry).replace(cache.source_version(), "later"))
+    monkeypatch.setattr(cache, "source_version", lambda: "later")
+    jaxsim.load_map(write(tmp_path))
+    assert len(compiles) == 2
+
+
+def test_two_processes_compile_one_map_at_once(tmp_path, compiles):
+    """Each waits with its entry written but not yet in place, until the other is as far."""
+    code = (
+        "import os, sys, jaxsim\n"
+        "os.fsync = lambda _: (print(flush=True), sys.stdin.read())\n"
+        "assert len(jaxsim.load_map(sys.argv[1]).lane_ids) == 7"
+    )
+    command, pipes = [sys.executable, "-c", code, write(tmp_path)], {"stdin": PIPE, "stdout": PIPE}
+    jobs = [Popen(command, **pipes) for _ in range(2)]
+    assert [job.stdout.readline() for job in jobs] == [b"\n", b"\n"]
+    assert len(list((tmp_path / "cache" / "maps").iterdir())) == 2
+    for job in jobs:
+        job.communicate()
+    assert [job.returncode for job in jobs] == [0, 0]
+    assert len(list((tmp_path / "cache" / "maps").iterdir())) == 1
+    road = jaxsim.load_map(write(tmp_path))
+    assert not compiles
+    assert_trees_close(road.tables, jaxsim.road.compiler.compile_tables(road.graphs[0]))

@@ -7,8 +7,8 @@ import pytest
 
 import jaxsim
 from jaxsim import training
+from jaxsim._arrays import NamedArrays
 from jaxsim.actions import ActionSpec, DiscreteActions
-from jaxsim.arrays import NamedArrays
 from jaxsim.envs import observing
 from jaxsim.envs.timestep import Outcome
 from jaxsim.training import inputs

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from jaxsim.arrays.stages import STAGES, stage_of
+from jaxsim._arrays.stages import STAGES, stage_of
 from jaxsim.cli.bench.timing import Run
 from jaxsim.cli.output import Result
 from jaxsim.errors import InputError

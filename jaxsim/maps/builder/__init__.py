@@ -1,5 +1,3 @@
 """Draws maps in code."""
 
 from jaxsim.maps.builder.road_builder import RoadBuilder
-
-__all__ = ["RoadBuilder"]

@@ -2,5 +2,3 @@
 
 from jaxsim.maps.lanelet2.elements import is_lanelet2
 from jaxsim.maps.lanelet2.network import read
-
-__all__ = ["is_lanelet2", "read"]

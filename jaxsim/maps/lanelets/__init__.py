@@ -3,5 +3,3 @@
 from jaxsim.maps.lanelets.assembly import lane_graph
 from jaxsim.maps.lanelets.lanelet import Lanelet, Light, Rule, ribs_between
 from jaxsim.maps.lanelets.report import Report
-
-__all__ = ["Lanelet", "Light", "Report", "Rule", "lane_graph", "ribs_between"]

@@ -1,5 +1,3 @@
 """Reads ASAM OpenDRIVE."""
 
 from jaxsim.maps.opendrive.reader import read
-
-__all__ = ["read"]

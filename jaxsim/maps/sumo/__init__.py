@@ -3,5 +3,3 @@
 from jaxsim.maps.sumo.config import SumoConfig, is_sumocfg, read_sumocfg
 from jaxsim.maps.sumo.network import read_sumo
 from jaxsim.maps.sumo.permissions import VEHICLE_CLASSES
-
-__all__ = ["VEHICLE_CLASSES", "SumoConfig", "is_sumocfg", "read_sumo", "read_sumocfg"]

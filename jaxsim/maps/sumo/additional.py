@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from jaxsim.errors import InputError
-from jaxsim.maps.input_files import blaming, read_bytes
+from jaxsim.errors import InputError, blaming
+from jaxsim.maps.input_files import read_bytes
 from jaxsim.maps.limits import MAX_FILE_BYTES
 from jaxsim.maps.xml_file import parse_xml
 from jaxsim.maps.xml_values import text

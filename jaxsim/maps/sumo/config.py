@@ -6,9 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from jaxsim.errors import InputError
-from jaxsim.files import FileName
-from jaxsim.maps.input_files import as_path, blaming
+from jaxsim.errors import InputError, blaming
+from jaxsim.files import FileName, as_path
 from jaxsim.maps.sumo.values import seconds
 from jaxsim.maps.xml_file import read_xml
 
@@ -65,5 +64,5 @@ def _option(root: Element, *names: str) -> str:
 
 def _locate(folder: Path, name: str) -> Path:
     # SUMO saves a space as %20, and a configuration from Windows has backslashes.
-    spellings = [folder / as_path(x) for x in (name, unquote(name).replace("\\", "/"))]
-    return next(filter(os.path.exists, spellings), spellings[0])
+    spellings = [as_path(x, folder) for x in (name, unquote(name).replace("\\", "/"))]
+    return next(filter(Path.exists, spellings), spellings[0])

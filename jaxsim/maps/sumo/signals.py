@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.input_files import blaming
+from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.maps.rules import LONGEST_PHASE, NO_SIGNAL, Phase, Signal
 from jaxsim.maps.sumo.additional import read_elements
 from jaxsim.maps.sumo.values import seconds

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Generic
 from xml.etree.ElementTree import Element
 
-from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.input_files import FileError, blaming
+from jaxsim.errors import FileError, InputError, blaming, unknown_name
 from jaxsim.maps.xml_values import describe, text
 from jaxsim.traffic.demand.sumo_values import Choice, T, bounded, listed_members
 
@@ -16,7 +15,7 @@ DEEPEST = 20  # distributions inside distributions
 
 def located(error: InputError, file: Path, name: str) -> InputError:
     """The error with its file and its element in front, unless it has them already."""
-    return error if isinstance(error, FileError) else FileError.about(file, f"{name}: {error}")
+    return error if isinstance(error, FileError) else FileError(f"{file}: {name}: {error}")
 
 
 class Catalogue(Generic[T]):

@@ -11,9 +11,8 @@ from random import Random
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
-from jaxsim.files import FileName
+from jaxsim.files import FileName, as_paths
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.input_files import as_paths
 from jaxsim.maps.limits import MAX_TIME, MAX_VEHICLES
 from jaxsim.maps.sumo.additional import read_elements
 from jaxsim.maps.xml_values import describe

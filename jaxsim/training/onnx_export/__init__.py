@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError, needing_extra
-from jaxsim.files import FileName, expanded, replacing
+from jaxsim.files import FileName, as_path, replacing
 from jaxsim.training.policy import Policy, check_fits
 
 
@@ -15,7 +15,7 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
 
     `env` gives the order of the features in `obs_0`.
     """
-    if (path := expanded(path)).suffix.lower() != ".onnx":
+    if (path := as_path(path)).suffix.lower() != ".onnx":
         raise InputError(f"{path}: the name of a model ends in .onnx")
     with needing_extra("onnx"):
         from jaxsim.training.onnx_export.graph import Graph

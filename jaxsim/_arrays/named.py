@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Shaped
 
-from jaxsim.arrays.checks import as_array
-from jaxsim.arrays.entities import EntitySet
+from jaxsim._arrays.checks import as_array
+from jaxsim._arrays.entities import EntitySet
 from jaxsim.errors import InputError
 
 

@@ -1,13 +1,13 @@
 """Array types and helpers shared by the device code. Internal."""
 
-from jaxsim.arrays.checks import as_array, checked_key, seeded_key, whole_number
-from jaxsim.arrays.entities import EntitySet, EntitySpec
-from jaxsim.arrays.fusion import cut, materialise, rolled
-from jaxsim.arrays.gather import take, take_each
-from jaxsim.arrays.hashing import mix, unit_interval
-from jaxsim.arrays.named import NamedArrays, flatten
-from jaxsim.arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
-from jaxsim.arrays.select import (
+from jaxsim._arrays.checks import as_array, checked_key, seeded_key, whole_number
+from jaxsim._arrays.entities import EntitySet, EntitySpec
+from jaxsim._arrays.fusion import cut, materialise, rolled
+from jaxsim._arrays.gather import take, take_each
+from jaxsim._arrays.hashing import mix, unit_interval
+from jaxsim._arrays.named import NamedArrays, flatten
+from jaxsim._arrays.plane import cos_sin, into_frame, towards_zero, wrap_angle
+from jaxsim._arrays.select import (
     cheapest,
     each,
     first_true,
@@ -20,9 +20,9 @@ from jaxsim.arrays.select import (
     smallest,
     where_each,
 )
-from jaxsim.arrays.sparse import where_needed
-from jaxsim.arrays.stages import stage
-from jaxsim.arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
+from jaxsim._arrays.sparse import where_needed
+from jaxsim._arrays.stages import stage
+from jaxsim._arrays.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 
 __all__ = [
     "EntitySet",

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays.fusion import materialise
+from jaxsim._arrays.fusion import materialise
 
 Values = Float[Array, "*#n"]
 

@@ -1,15 +1,13 @@
-"""Bad input, with the words that must refuse it. As a program, it tries each case under caps."""
+"""Bad maps, demand and recordings, each with the words that must refuse it."""
 
 import gzip
-import json
 import os
-import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 import jaxsim
+from jaxsim.errors import blaming
 from jaxsim.maps import (
     Connection,
     Crossing,
@@ -23,12 +21,10 @@ from jaxsim.maps import (
     read_recording,
     town,
 )
-from jaxsim.maps.input_files import blaming
 from jaxsim.traffic.demand.sumo_files import read_demand
 from jaxsim.traffic.replay_resampling import Resampled
 
-MEMORY, SECONDS = 2 << 30, 60  # for all the cases together; seconds are of processor time
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "maps" / "samples"
 NET, XODR, ROUTES = "tee.net.xml", "merge.xodr", "tee.rou.xml"
 LANELETS, STREETS, SCENARIO, CSV = "lanelets.osm", "streets.osm", "commonroad.xml", "tracks.csv"
 MB = 1 << 20
@@ -131,10 +127,10 @@ CASES = {
     "a picture as a map": (file(XODR, b"\x89PNG\r\n\x1a\n\0\0"), "not utf-8 text"),
     "a picture as tracks": (file(CSV, b"\x89PNG\r\n\x1a\n\0\0"), "no column for id"),
     "text as a map": (file(XODR, "road, lane"), "not well-formed XML"),
-    "a folder": (lambda: read_recording(SAMPLES), "samples: is a folder"),
-    "a pipe": (pipe, "pipe.xml: is a pipe"),
+    "a folder": (lambda: read_recording(SAMPLES), "samples: .*is a folder"),
+    "a pipe": (pipe, "pipe.xml: .*is a pipe"),
     "a device": (lambda: read_map(os.devnull), "a device, not a file"),
-    "a long name": (lambda: read_map("a" * 300), "unknown map"),
+    "a long name": (lambda: read_map("a" * 300), "name too long"),
     "entities": (file(NET, LAUGHS), "defines entities"),
     "entities in utf-16": (file(NET, LAUGHS.encode("utf-16")), "defines entities"),
     "entities in tracks": (file("a.tracks", LAUGHS), "defines entities"),
@@ -220,19 +216,3 @@ CASES = {
     "not tracks": (lambda: Recording([1]), "a list of Track objects"),
     "no problem": (lambda: Problem(time=0, x=np.nan, y=0, heading=0, speed=0), "must be finite"),
 }
-
-if __name__ == "__main__":
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
-    warnings.simplefilter("error", RuntimeWarning)
-    os.chdir(sys.argv[1])
-    for name, (case, _) in CASES.items():
-        try:
-            case()
-            outcome = ("accepted", "")
-        except Exception as error:
-            is_refusal = isinstance(error, jaxsim.InputError)
-            outcome = ("refused" if is_refusal else type(error).__name__, str(error))
-        print(json.dumps([name, *outcome]), flush=True)

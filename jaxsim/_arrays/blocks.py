@@ -13,11 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxsim.arrays.fusion import cut
-from jaxsim.arrays.gather import take
-from jaxsim.arrays.ordering import ordered
-from jaxsim.arrays.select import LARGEST, least, minimum, position_bits, ranked
-from jaxsim.arrays.types import Flags, Index, Scalar, Values
+from jaxsim._arrays.fusion import cut
+from jaxsim._arrays.gather import take
+from jaxsim._arrays.ordering import ordered
+from jaxsim._arrays.select import LARGEST, least, minimum, position_bits, ranked
+from jaxsim._arrays.types import Flags, Index, Scalar, Values
 
 BLOCK = 32
 CROWD = 384  # vehicles; with fewer, it is quicker to compare every pair

@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays.memory import check_fits
+from jaxsim._arrays.memory import check_fits
 from jaxsim.errors import InputError, unknown_name
 
 NO_ID = -1

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsim.arrays.fusion import cut
-from jaxsim.arrays.gather import take
-from jaxsim.arrays.select import places, where_each
-from jaxsim.arrays.types import Index
+from jaxsim._arrays.fusion import cut
+from jaxsim._arrays.gather import take
+from jaxsim._arrays.select import places, where_each
+from jaxsim._arrays.types import Index
 
 Tree = TypeVar("Tree")
 
