@@ -67,7 +67,7 @@ def _check_depth(root: ElementTree.Element) -> None:
 
 def _decoded(content: bytes, errors: str = "strict") -> str:
     """By its byte-order mark, or else as it declares. Expat itself knows only a few encodings."""
-    encoding = json.detect_encoding(content)
+    encoding: str = json.detect_encoding(content)
     try:
         if encoding == "utf-8":
             encoding = _prolog(content[:1024].decode("latin-1")).encoding or encoding

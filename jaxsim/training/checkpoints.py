@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
@@ -64,7 +65,7 @@ class Checkpoint:
     def restored(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
         """Laid out as `fresh` is, whose worlds serve if the stored ones cannot."""
         leaves.check_learnt(self.arrays.pupils, fresh.pupils)
-        learnt = (np.int32(self.about.updates), leaves.filled(fresh.pupils, self.arrays.pupils))
+        learnt = (jnp.int32(self.about.updates), leaves.filled(fresh.pupils, self.arrays.pupils))
         updates, pupils = devices.placed(learnt, WHOLE)
         like = _without_keys(fresh.worlds)
         fits = _layout(self.arrays.worlds) == _layout(leaves.by_name(like))

@@ -27,7 +27,7 @@ class Devices:
         """All of them, on every host, if `count` is None."""
         found = jax.devices()
         if count is not None and count > len(found):
-            raise InputError(f"the recipe asks for {count} devices, and there are {len(found)}")
+            raise InputError(f"{count} devices are asked for, and there are {len(found)}")
         if count not in (None, len(found)) and jax.process_count() > 1:
             raise InputError("a run over several hosts uses all their devices; leave devices out")
         chosen = found[:count]
@@ -46,11 +46,16 @@ class Devices:
             function, mesh=self.mesh, in_specs=given, out_specs=made, check_vma=False
         )
 
+    def sharding(self, spec: PartitionSpec) -> jax.sharding.Sharding:
+        if self.mesh is None:
+            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        return NamedSharding(self.mesh, spec)
+
     def placed(self, tree: Tree, spec: PartitionSpec) -> Tree:
         """Every host gives all of `tree`, and keeps its own share."""
         if self.mesh is None:
             return jax.device_put(tree)
-        sharding = NamedSharding(self.mesh, spec)
+        sharding = self.sharding(spec)
         return jax.tree.map(
             lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__, x.dtype),
             jax.tree.map(np.asarray, tree),

@@ -52,6 +52,7 @@ def not_in(giver: Blueprint, taker: Blueprint) -> str:
 
 def _inputs(blueprint: Blueprint) -> set[tuple[str, Any]]:
     """A set picks its features by name; an entity type takes them as one array."""
+    whole: tuple[Observed | EntityType, ...]
     whole = (*blueprint.vector, *blueprint.images, *blueprint.entities)
     sets = [x for x in blueprint.entities if x.from_obs]
     return {(x.name, x) for x in whole if x not in sets} | {
@@ -85,9 +86,9 @@ def _blueprint(env: Env, group: Group, network: NetworkSettings, squashed: bool)
         parts=spec.names,
         branches=spec.branches,
         limits=spec.limits,
-        heads=_heads(group),
+        heads=tuple(_heads(group)),
         squashed=squashed,
-        trained_with=_settings(env, group),
+        trained_with=tuple(_settings(env, group)),
     )
 
 

@@ -93,7 +93,7 @@ def _movable(world: dict[str, Any]) -> set[str]:
     files = {x for key in FILE_KEYS for x in listed(world[key]) if Path(x).is_absolute()}
     if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
         return set()
-    return files - set(filter(_includes_others, (*world["demand"], *world["additional"])))
+    return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}
 
 
 def _includes_others(name: str) -> bool:

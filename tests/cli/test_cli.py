@@ -31,6 +31,9 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
     trained = command(line)
     run = tmp_path / "runs" / "a"
     assert {x.name for x in run.iterdir()} == {
+        ".lock",
+        "run.json",
+        "inputs",
         "recipe.toml",
         "scenario.toml",
         "metrics.jsonl",

@@ -109,7 +109,7 @@ def test_users_can_bring_a_reward_term():
         ({"reward": {"progres": 1}}, "did you mean 'progress'"),
         ({"reward": {"progress": np.nan}}, "finite"),
         ({"vehicle": {"length": 12}}, "up to 7.1 m"),
-        ({"vehicle": {"wheelbase": 0}}, "wheelbase.*greater than 0"),
+        ({"vehicle": {"wheelbase": 0}}, "wheelbase.*greater than or equal to 0.01"),
         ({"start_speed": [1, 2, 3]}, "shape"),
     ],
 )

@@ -73,11 +73,12 @@ def _track(obstacle: Element, step: float) -> Track:
 def _problem(root: Element, problem: Element, step: float) -> Problem:
     start = _child(problem, "initialState")
     x, y = here = _middle(_outline(_child(start, "position")))
+    anywhere: list[np.ndarray | None] = [None]
     # Any one goal will do, so it is the nearest.
     goals = [
         (place, step * max(_values(goal, "time")))
         for goal in problem.findall("goalState")
-        for place in _goal_places(root, goal) or [None]
+        for place in [*_goal_places(root, goal)] or anywhere
     ]
     place, deadline = min(
         goals,
