@@ -33,9 +33,9 @@ def blaming(file: object) -> Iterator[None]:
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest match or the choices."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(str(name), choices, n=1)
-    if nearest:
-        return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    by_letters = {choice.lower(): choice for choice in choices}
+    for nearest in difflib.get_close_matches(str(name).lower(), by_letters, n=1):
+        return InputError(f"unknown {kind} {name!r}; did you mean {by_letters[nearest]!r}?")
     listed = ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")
     return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
 

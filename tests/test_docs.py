@@ -1,15 +1,13 @@
 """Runs the Python in the README and the docs, each page from top to bottom."""
 
-import importlib
-import pkgutil
 import re
 from pathlib import Path
 
 import jax
 import pytest
 
-import jaxsim
 from jaxsim.envs.scenario import Scenario
+from tests.test_surface import public_names
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,7 +43,4 @@ def test_every_scenario_key_is_described():
 
 
 def test_every_public_name_is_listed():
-    names = [f"jaxsim.{x.name}" for x in pkgutil.iter_modules(jaxsim.__path__) if x.ispkg]
-    names += [f"jaxsim.adapters.{x}" for x in ("brax", "gymnasium", "pettingzoo")]
-    modules = [jaxsim, *(importlib.import_module(x) for x in names if x != "jaxsim._arrays")]
-    assert {name for module in modules for name in module.__all__} - named_in("api.md") == set()
+    assert set().union(*public_names().values()) - named_in("api.md") == set()

@@ -92,6 +92,7 @@ CASES = {
     "a misspelt key": (on_loop("num_agent = 2"), "did you mean 'num_agents'"),
     "a misspelt inner key": (on_loop("traffic.densty = 1"), "did you mean 'density'"),
     "a misspelt map": (lambda: scenario("map = 'lop'")(), "did you mean 'loop'"),
+    "a name in capitals": (on_loop("dynamics = 'DYNAMIC'"), "did you mean 'dynamic'"),
     "a misspelt sensor": (on_loop("sensors = ['lidr']"), "did you mean 'lidar'"),
     "a misspelt reward": (on_loop("reward.colision = 1"), "did you mean 'collision'"),
     "a step of nan": (on_loop("dt = nan"), "dt: .*finite"),
