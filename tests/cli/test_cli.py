@@ -51,8 +51,11 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
     assert (run / "policy.npz").read_bytes() == policy and (run / "metrics.jsonl").read_text()
 
     monkeypatch.chdir(tmp_path / "runs")
+    original = (tmp_path / "tiny.net.xml").rename(tmp_path / "moved.net.xml")
+    (copy,) = run.glob("inputs/*/tiny.net.xml")
+    assert copy.read_bytes() == original.read_bytes()
     scores = command("eval a --episodes 8 --out a/clip.gif")
-    assert scores["map"] == str(tmp_path / "tiny.net.xml") and scores["mean_steps"] <= 20
+    assert scores["map"] == str(copy) and scores["mean_steps"] <= 20
     assert (run / "clip.gif").read_bytes().startswith(b"GIF")
     assert command("export a")["files"] == ["a/policy.onnx"] and (run / "policy.onnx").is_file()
     assert command("train a/recipe.toml --out b")["mean_return"] == trained["mean_return"]
