@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# Compiling allocates all the time, and huge pages make that cheaper. Only glibc reads this.
+MALLOC := GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=268435456:glibc.malloc.arena_max=1
+PYTEST := $(MALLOC) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 # Python compiles what it imports, which is far less than pip would.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -49,6 +49,15 @@ LONGEST = [
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would start with the files that hold most tests
+    # XLA starts a thread for each core that it may use, and those of two workers contend.
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        worker, workers = config.workerinput["workerid"], config.workerinput["workercount"]
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or the collections on the way out walk every trace, several times
 
 
 def pytest_collection_modifyitems(items):

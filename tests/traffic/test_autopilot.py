@@ -80,6 +80,7 @@ def test_every_turn_of_a_junction_is_driven_with_no_event(space):
 
 
 @needs_maps
+@pytest.mark.slow
 def test_real_maps_are_driven_with_no_event():
     names = [
         "bs3d/bs.net.xml",

@@ -40,6 +40,7 @@ def test_a_policy_learns_to_select_an_entity_by_its_features():
     assert first < 0.4 and last > 0.85
 
 
+@pytest.mark.slow
 def test_cloning_learns_what_a_recording_does():
     time = np.arange(0, 8, 0.25)
     braking = Track(
@@ -59,6 +60,7 @@ def test_cloning_learns_what_a_recording_does():
     assert scores["mean_displacement"] < 1  # coasting would be 20 m off, on average
 
 
+@pytest.mark.slow
 def test_runs_map_over_seeds_and_hyperparameters_with_a_policy_for_each_group():
     camera = {"camera": {"size": 16, "stack": 2}}
     groups = {
