@@ -2,13 +2,16 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import pytest
 
 import jaxsim
+from jaxsim._arrays.stages import stage
 from jaxsim.cli import main
 from jaxsim.cli.bench import timing
+from jaxsim.cli.bench.profiling import stage_costs
 from tests.support import KEY, write
 
 
@@ -88,12 +91,28 @@ def test_map_summarises_and_draws(command, tmp_path, capsys):
 
 
 def test_bench_counts_only_agents_that_act(command):
-    result = command("bench lane-follow --envs 4 --set max_steps=4 --trace trace")
+    result = command("bench lane-follow --envs 64 --set max_steps=4 --trace trace")
     shares = result["stages"]
     assert sum(shares.values()) == pytest.approx(1) and shares["traffic_ratio"] == 0
     assert min(shares[f"{x}_ratio"] for x in ("control", "lookup", "sensors", "reset")) > 0
     assert result["bytes_per_world"] > 3 * 33 * 5 * 4 and list(Path("trace").rglob("*.xplane.pb"))
-    assert result["agent_steps"] == 4 * 40 and result["agent_steps_per_second"] > 0
+    assert result["agent_steps"] == 64 * 40 and result["agent_steps_per_second"] > 0
+
+
+def test_a_loop_that_xla_makes_one_kernel_of_counts_for_its_stage_or_is_refused():
+    def loop(x):
+        return jax.lax.fori_loop(0, 100_000, lambda _, x: jax.numpy.sin(x) + 1, x)
+
+    def profile(function):
+        compiled = jax.jit(function).lower(1.0).compile()
+        run = SimpleNamespace(
+            compiled=compiled, prepared=lambda: lambda: compiled(1.0).block_until_ready()
+        )
+        return stage_costs(run)
+
+    assert profile(stage("dynamics")(loop))["dynamics_ratio"] > 0.5
+    with pytest.raises(jaxsim.InputError, match="one kernel"):
+        profile(loop)
 
 
 def test_the_benchmark_loop_computes_the_observation_on_every_step():

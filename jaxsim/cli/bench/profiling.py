@@ -16,6 +16,8 @@ from jaxsim.errors import InputError
 RUNS = 3
 OTHER = "other"  # rewards, endings, and the copies that the loop makes
 CONTAINERS = ("while", "conditional", "call")  # their time is that of the kernels inside them
+ONE_KERNEL = 'xla_cpu_small_call="true"'  # a small loop, whose inside the trace does not show
+UNSPLIT = "unsplit"  # such a loop that lies in no one stage
 
 _COMPUTATION = re.compile(r"^%?([\w.\-]+) \(.*?\{\n(.*?)^\}", re.S | re.M)
 _INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%([\w.\-]+) = (?:\(.*?\)|\S+) ([\w\-]+)\((.*)$", re.M)
@@ -33,6 +35,9 @@ def stage_costs(run: Run, keep: str | None = None) -> Result:
                 seconds[stages[kernel]] += int(statistics.median(times) * len(times))
     if not (total := seconds.total()):
         raise InputError("this device's trace does not name its kernels; open it with --trace")
+    if seconds[UNSPLIT] > total / 2:
+        raise InputError("XLA made one kernel of so small a batch; to profile it, raise --envs")
+    seconds[OTHER] += seconds[UNSPLIT]
     return {f"{name}_ratio": seconds[name] / total for name in (*STAGES, OTHER)}
 
 
@@ -56,7 +61,9 @@ def _traced(run: Run, folder: Path) -> dict[str, list[float]]:
 def _stages(program: str) -> dict[str, str]:
     bodies, found = dict(_COMPUTATION.findall(program)), {}
     for name, operation, rest in _INSTRUCTION.findall(program):
-        if operation not in CONTAINERS:
+        if operation == "call" and ONE_KERNEL in rest:
+            found[_plain(name)] = stage_of(rest) or UNSPLIT
+        elif operation not in CONTAINERS:
             text = rest + "".join(bodies.get(x, "") for x in re.findall(r"calls=%([\w.\-]+)", rest))
             votes = Counter(stage_of(x) or OTHER for x in re.findall(r'op_name="([^"]*)"', text))
             found[_plain(name)] = max(votes, key=votes.__getitem__, default=OTHER)
