@@ -48,7 +48,7 @@ class Devices:
 
     def sharding(self, spec: PartitionSpec) -> jax.sharding.Sharding:
         if self.mesh is None:
-            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+            return jax.sharding.make_single_device_sharding(jax.local_devices()[0])
         return NamedSharding(self.mesh, spec)
 
     def placed(self, tree: Tree, spec: PartitionSpec) -> Tree:
