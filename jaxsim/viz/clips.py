@@ -34,7 +34,8 @@ def write_mp4(rollouts: Sequence[Rollout], path: Path) -> None:
     # FFmpeg reads what comes before a colon in a relative name as a protocol.
     with av.open(str(path.absolute()), "w") as file:
         stream = file.add_stream("h264", rate=rate, options={"preset": "veryfast", "crf": "20"})
-        stream.width, stream.height, stream.pix_fmt = *FRAME_SIZE, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *FRAME_SIZE, "yuv420p"
         written, clock = 0, 0.0
         for pixels, seconds in _frames(rollouts, 0.0):
             clock += seconds
