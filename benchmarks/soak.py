@@ -30,6 +30,8 @@ INVALID = (jnp.nan, jnp.inf, -jnp.inf, 3e38, -3e38, 1e-40), (-1, 2**31 - 1, -(2*
 
 NO_ENDS = {"collision": False, "off_road": False, "off_route": False, "red_light": False}
 RECKLESS = {"ends": NO_ENDS, "vehicle": {"max_reverse_speed": 20.0}}
+# The default clearance around six agents covers the smallest maps, and keeps traffic off them.
+CLOSE_TRAFFIC = {"num_traffic": 6, "traffic": {"clearance": 10.0}}
 SENSORS = ["ego", "motion", "waypoints", "neighbours", "pedestrians", "route", "signal"]
 SENSORS += ["segments", "lidar", "camera", "occupancy", "drivable"]
 SPACES = ["continuous", "discrete", "lane", "lane-speed", "pedals", "steering-rate", "jerk"]
@@ -64,7 +66,7 @@ CASES: dict[str, tuple[str, float, dict[str, Any]]] = {
     "every sensor": ("signals", 0.2, {"num_agents": 8, "sensors": SENSORS, **RECKLESS}),
     REAL: (REAL, 420, {"num_agents": 12, "respawn": True}),
     f"{REAL}, no endings": (REAL, 40, {"num_agents": 12, "action": "lane-speed", **RECKLESS}),
-    f"{REAL}, with traffic": (REAL, 10, {"num_agents": 6, "num_traffic": 6, "respawn": True}),
+    f"{REAL}, with traffic": (REAL, 10, {"num_agents": 6, "respawn": True, **CLOSE_TRAFFIC}),
 }
 
 
