@@ -43,7 +43,7 @@ lint: .venv/.installed-dev
 # docs/gpu-setup.md explains the variables.
 .PHONY: gpu-kit
 gpu-kit: .venv/.installed
-	$(BIN)/python -m benchmarks.gpu_kit $(if $(MAP),--map "$(MAP)") $(if $(CUDA),--cuda "$(CUDA)") \
+	$(BIN)/python -m benchmarks.speed.gpu_kit $(if $(MAP),--map "$(MAP)") $(if $(CUDA),--cuda "$(CUDA)") \
 		$(if $(HAVE),--have "$(HAVE)") $(if $(KIT_PYTHON),--python "$(KIT_PYTHON)")
 
 $(BIN)/pip:

@@ -18,16 +18,19 @@ from jaxsim.maps import LaneGraph, RoadBuilder
 from jaxsim.ops import EntitySet, flatten, use_forms
 from jaxsim.ops.gpu_check import warn_if_gpu_unused
 from jaxsim.road import RoadMap, load_map
-from jaxsim.world import State
+from jaxsim.sim.model import Hook, Model, TrafficSource
+from jaxsim.state import State
 
 __all__ = [
     "EntitySet",
     "Env",
     "EnvParams",
     "Events",
+    "Hook",
     "HostEnv",
     "InputError",
     "LaneGraph",
+    "Model",
     "MultiCategorical",
     "RoadBuilder",
     "RoadMap",
@@ -35,6 +38,7 @@ __all__ = [
     "Start",
     "State",
     "TimeStep",
+    "TrafficSource",
     "VecEnv",
     "check_env",
     "flatten",

@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 
@@ -14,6 +14,9 @@ from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import as_path, opened
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
+NonNegative = Annotated[float, pydantic.Field(ge=0, le=1000)]
+Metres = Annotated[float, pydantic.Field(gt=0, le=100000)]
+Coordinate = Annotated[float, pydantic.Field(ge=-1e7, le=1e7)]
 
 MAX_TOML_BYTES = 4 << 20
 # tomllib's time and memory grow with the square of the parts in a dotted key.
@@ -137,3 +140,14 @@ def dotted(table: Any) -> Any:
         inner = dotted(value) if isinstance(value, Mapping) else None
         flat |= {key: value} if inner is None else {f"{key}.{k}": x for k, x in inner.items()}
     return flat
+
+
+def listed(value: Any) -> Any:
+    """One item stands for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def flatten_lists(value: Any) -> list[Any]:
+    """Returns the items of lists within lists, or one item as a list of one."""
+    is_list = isinstance(value, list | tuple)
+    return [x for item in value for x in flatten_lists(item)] if is_list else [value]

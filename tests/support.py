@@ -12,8 +12,7 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.road.catalogue import Catalogue
-from jaxsim.road.tables import concatenate
+from jaxsim.road.roadmap import join_maps
 
 SUMO = Path(__file__).resolve().parents[2] / "shared" / "maps" / "sumo"
 NETS = sorted(path.relative_to(SUMO).as_posix() for path in SUMO.glob("*/*.net.xml*"))
@@ -83,12 +82,7 @@ def among(name, names=NETS):
 @cache
 def _joined(names):
     """As `load_map` joins maps, without reading them again."""
-    roads = [road_of(name) for name in names]
-    if len(roads) == 1:
-        return roads[0]
-    tables = concatenate([jax.device_get(road.tables) for road in roads])
-    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
-    return jaxsim.RoadMap(jax.device_put(tables), Catalogue(graphs, origins, str(names), tables))
+    return join_maps([road_of(name) for name in names])
 
 
 def crossroads(centre=(0.0, 0.0), left_hand=False, lanes=2):

@@ -11,7 +11,7 @@ import shapely
 
 import jaxsim
 from jaxsim.maps import read_map
-from jaxsim.maps.polyline import segment_headings
+from jaxsim.reading.polyline import segment_headings
 from jaxsim.training import SampleBatch
 from tests import support
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxsim.envs.scenario import Scenario
+from jaxsim.scenario.schema import Scenario
 from tests.test_surface import public_names
 
 ROOT = Path(__file__).resolve().parents[1]

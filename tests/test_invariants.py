@@ -247,12 +247,12 @@ def test_every_observation_is_inside_its_spec(seed, actions, scatter):
 
 @pytest.mark.parametrize("dt", [0.1, 1 / 30, 1 / 60, np.pi / 30])
 def test_signals_keep_time_for_a_million_ticks(dt):
-    from jaxsim.traffic import signals
+    from jaxsim.signals import programs
 
     road, ticks = jaxsim.load_map("signals"), 1_000_000
-    start = signals.started(road.tables, 0, np.zeros(1, np.int32))
+    start = programs.start_signals(road.tables, 0, np.zeros(1, np.int32))
     end = jax.lax.fori_loop(
-        0, ticks, lambda n, x: signals.advanced(road.tables, 0, x, n, dt), start
+        0, ticks, lambda n, x: programs.advance_signals(road.tables, 0, x, n, dt), start
     )
     ends = np.cumsum([phase.duration for phase in road.graphs[0].signals[0].phases])
     phase = np.searchsorted(ends, into := ticks * dt % ends[-1], side="right")

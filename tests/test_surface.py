@@ -13,9 +13,9 @@ import jaxsim
 from jaxsim.cli.arguments import parser
 from jaxsim.cli.listing import list_builtins
 from jaxsim.config import Settings
-from jaxsim.envs import parts
-from jaxsim.envs.rewards import DEFAULT_WEIGHTS
 from jaxsim.maps.builtin import BUILTIN_MAPS
+from jaxsim.scenario import parts
+from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 
 ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "tests" / "surface.txt").read_text(encoding="utf-8")

@@ -4,7 +4,8 @@
     python benchmarks/validation/rollouts.py compare FOLDER [NAME...]
 
 It shows that a change meant to keep behaviour did so, bit for bit. It uses only the public API, so
-it runs on any checkout. XLA's optimiser is off, since fusing another way can round another way.
+it runs on any checkout. It keeps to AVX, whose lack of a fused multiply-add makes rounding the
+same however XLA fuses the program.
 """
 
 import argparse
@@ -74,7 +75,7 @@ def main() -> None:
     options, differs = parser.parse_args(), False
     os.environ["XLA_FLAGS"] = (
         "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 "
-        "--xla_llvm_disable_expensive_passes=true"
+        "--xla_llvm_disable_expensive_passes=true --xla_cpu_max_isa=AVX"
     )
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.names:
@@ -86,7 +87,9 @@ def main() -> None:
             continue
         with np.load(options.folder / f"{name}.npz") as stored:
             changed = [key for key in stored if not np.array_equal(stored[key], found.get(key, ()))]
-            print(f"{name}: {len(changed)} of {len(stored)} arrays differ", *changed, flush=True)
+            print(
+                f"{name}: {len(changed)} of {len(stored)} arrays differ", *changed[:3], flush=True
+            )
         differs |= bool(changed)
     sys.exit(differs)
 

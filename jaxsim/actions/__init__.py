@@ -3,8 +3,9 @@
 from jaxsim.actions.base import ActionSpace
 from jaxsim.actions.categorical import MultiCategorical
 from jaxsim.actions.direct import ContinuousActions, DiscreteActions
-from jaxsim.actions.entity_heads import Allowed, Categorical, Chosen, EntityActions, Global, Select
+from jaxsim.actions.entity_heads import Allowed, Categorical, Chosen, Global, Select
 from jaxsim.actions.entity_labels import EntityId
+from jaxsim.actions.entity_translation import EntityActions
 from jaxsim.actions.follow import FollowActions
 from jaxsim.actions.lane import LaneActions, LaneController, LaneSpeedActions
 from jaxsim.actions.pedals import PedalActions

@@ -11,9 +11,9 @@ from jaxsim.actions.base import Action, ActionSpace
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.ops import Scalar, materialise, take
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles
 from jaxsim.vehicles.limits import GRAVITY
+from jaxsim.vehicles.state import Intent
 
 NAMES = ("acceleration", "steering")
 ACCELERATION_BINS = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1], np.float32)

@@ -1,6 +1,5 @@
 """The kinds of action over entities, and the interface of a space that is made of them."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.errors import InputError
-from jaxsim.ops import EntitySet, EntitySpec, Flag, Index, Scalar, take
-from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
-from jaxsim.vehicles import Control, Vehicles
-from jaxsim.world import State
+from jaxsim.ops import EntitySet, Flag, take
+from jaxsim.state import State
+from jaxsim.vehicles import Vehicles
 
 # Some of the entities that an agent sees: a type, a (type, ids) pair, or a list of those. None is
 # all of them. In `Allowed`, the ids may be traced, or be a bool for each place of the type.
@@ -88,44 +85,3 @@ class Chosen(struct.PyTreeNode):
 
 
 Choices = dict[str, Chosen]
-
-
-class EntityActions(ABC):
-    """An action space made of named heads. The env maps each method over the agents.
-
-    It is part of the compiled program, so make it hashable: a frozen dataclass will do.
-    """
-
-    @abstractmethod
-    def heads(self, types: Mapping[str, EntitySpec]) -> Mapping[str, Head]:
-        """`types` are those that the agent's sensors give."""
-
-    @abstractmethod
-    def control(
-        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, chosen: Choices, dt: float
-    ) -> tuple[Control, Any]:
-        """The control for this tick, and the memory for the next."""
-
-    def allowed(
-        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, seen: Entities
-    ) -> Mapping[str, Allowed]:
-        """For the heads that are to be narrowed now."""
-        return {}
-
-    def from_control(
-        self, road: RoadMap, ego: Vehicles, memory: Any, seen: Entities, intent: Intent
-    ) -> Mapping[str, ArrayLike]:
-        """The index that each head would choose for the autopilot. A head left out chooses 0."""
-        raise InputError(f"{type(self).__name__} has no from_control, so it has no autopilot")
-
-    def repeated(self, chosen: Choices) -> Choices:
-        """What `control` gets on the later ticks of a decision, where actions repeat."""
-        return chosen
-
-    def initial_memory(self, vehicle: Vehicles) -> Any:
-        """As in `ActionSpace`."""
-        return None
-
-    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
-        """As in `ActionSpace`."""
-        return None

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Num
 
-from jaxsim.actions.base import ActionSpace
+from jaxsim.actions.base import BoundActions
 from jaxsim.actions.entity_heads import Entities
-from jaxsim.actions.entity_translation import Translation
 from jaxsim.errors import InputError
 
 
@@ -42,7 +41,7 @@ class Part(NamedTuple):
 
 
 def parts_of(
-    actions: ActionSpace | Translation,
+    actions: BoundActions,
     seen: Entities,
     masks: Sequence[Bool[np.ndarray, " choices"]],
 ) -> list[Part]:
@@ -50,7 +49,7 @@ def parts_of(
     spec = actions.spec
     heads: list[tuple[str, Any]] = [(name, None) for name in spec.names]
     values: list[Any] = list(spec.labels or map(range, spec.branches))
-    for layout in actions.layouts if isinstance(actions, Translation) else ():
+    for layout in actions.layouts:
         actors, among = (
             [EntityId(kind, int(seen[kind].ids[place])) for kind, place in places]
             for places in (layout.actors, layout.among)

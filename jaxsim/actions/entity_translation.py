@@ -3,15 +3,17 @@
 Each actor's place is one branch of a plain `ActionSpec`, so `MultiCategorical` samples any head.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int
 
+from jaxsim.actions.base import Action, Agent, BoundActions
 from jaxsim.actions.entity_heads import (
     ROAD_USERS,
     Allowed,
@@ -19,7 +21,6 @@ from jaxsim.actions.entity_heads import (
     Choices,
     Chosen,
     Entities,
-    EntityActions,
     Global,
     Head,
     Select,
@@ -27,10 +28,61 @@ from jaxsim.actions.entity_heads import (
 )
 from jaxsim.actions.spec import ActionSpec, check_choices
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.ops import EntitySpec, as_array, take
+from jaxsim.ops import EntitySpec, Index, Scalar, as_array, take
+from jaxsim.road import RoadMap
+from jaxsim.state import State
+from jaxsim.vehicles import Control, Vehicles
+from jaxsim.vehicles.state import Intent
 
 Place = tuple[str, int]  # a type, and a place in its `EntitySet`
 Masks = list[Bool[Array, " choices"]]
+
+
+class EntityActions(ABC):
+    """An action space made of named heads. The env maps each method over the agents.
+
+    It is part of the compiled program, so make it hashable: a frozen dataclass will do.
+    """
+
+    reads_entities: ClassVar[bool] = True
+
+    def bind(self, types: Mapping[str, EntitySpec]) -> BoundActions:
+        """Returns the space as the step sees it. A subclass has no need to change this."""
+        return BoundEntityActions.of(self, types)
+
+    @abstractmethod
+    def heads(self, types: Mapping[str, EntitySpec]) -> Mapping[str, Head]:
+        """`types` are those that the agent's sensors give."""
+
+    @abstractmethod
+    def control(
+        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, chosen: Choices, dt: float
+    ) -> tuple[Control, Any]:
+        """The control for this tick, and the memory for the next."""
+
+    def allowed(
+        self, road: RoadMap, state: State, ego: Vehicles, memory: Any, seen: Entities
+    ) -> Mapping[str, Allowed]:
+        """For the heads that are to be narrowed now."""
+        return {}
+
+    def from_control(
+        self, road: RoadMap, ego: Vehicles, memory: Any, seen: Entities, intent: Intent
+    ) -> Mapping[str, ArrayLike]:
+        """The index that each head would choose for the autopilot. A head left out chooses 0."""
+        raise InputError(f"{type(self).__name__} has no from_control, so it has no autopilot")
+
+    def repeated(self, chosen: Choices) -> Choices:
+        """What `control` gets on the later ticks of a decision, where actions repeat."""
+        return chosen
+
+    def initial_memory(self, vehicle: Vehicles) -> Any:
+        """As in `ActionSpace`."""
+        return None
+
+    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
+        """As in `ActionSpace`."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -58,7 +110,7 @@ class _Layout:
 
 
 @dataclass(frozen=True)
-class Translation:
+class BoundEntityActions:
     """An `EntityActions`, laid out over the entities of one group's sensors."""
 
     space: EntityActions
@@ -67,7 +119,7 @@ class Translation:
     spec: ActionSpec = field(compare=False)
 
     @staticmethod
-    def of(space: EntityActions, types: Mapping[str, EntitySpec]) -> "Translation":
+    def of(space: EntityActions, types: Mapping[str, EntitySpec]) -> "BoundEntityActions":
         layouts: list[_Layout] = []
         heads = space.heads(types)
         if not isinstance(heads, Mapping) or not all(isinstance(name, str) for name in heads):
@@ -81,18 +133,16 @@ class Translation:
         names = tuple(name for layout in layouts for name in layout.branch_names)
         labels = tuple(layout.labels for layout in layouts for _ in layout.columns)
         spec = ActionSpec(names, tuple(map(len, labels)), labels=labels)
-        return Translation(space, tuple(types.items()), tuple(layouts), spec)
+        return BoundEntityActions(space, tuple(types.items()), tuple(layouts), spec)
 
-    def masks(self, seen: Entities, allowed: Mapping[str, Allowed]) -> Masks:
+    def mask(self, agent: Agent, seen: Entities) -> Masks:
         """For each branch. That of a place with no actor allows nothing."""
-        return [branch for mask in self._masks(seen, allowed) for branch in mask]
+        return [branch for mask in self._masks(agent, seen) for branch in mask]
 
-    def chosen(
-        self, seen: Entities, allowed: Mapping[str, Allowed], action: Int[Array, " parts"]
-    ) -> Choices:
-        """From indices to ids."""
+    def decide(self, agent: Agent, seen: Entities, action: Action) -> tuple[Any, Choices]:
+        """Turns the indices of an action into ids, which stay true as the places reorder."""
         found = {}
-        for layout, mask in zip(self.layouts, self._masks(seen, allowed), strict=True):
+        for layout, mask in zip(self.layouts, self._masks(agent, seen), strict=True):
             choice = action[layout.columns.start : layout.columns.stop]
             options = jnp.arange(mask.shape[1], dtype=jnp.int32)
             counts = (mask & (options[None] == choice[:, None])).any(axis=1)
@@ -102,10 +152,15 @@ class Translation:
             if layout.among:
                 parts |= self._selected(seen, layout.among, parts["choice"] - 1)
             found[layout.name] = _without_lone_axis(Chosen(**parts))
-        return found
+        return agent.memory, found
 
-    def nothing_chosen(self) -> Choices:
-        """What stands between decisions, where actions lapse."""
+    def control(self, agent: Agent, command: Choices, dt: float) -> tuple[Control, Any]:
+        return self.space.control(*agent, command, dt)
+
+    def neutral(self, vehicle: Vehicles) -> Action:
+        return jnp.asarray(self.spec.neutral)
+
+    def lapse(self, vehicle: Vehicles) -> Choices:
         found = {}
         for layout in self.layouts:
             none = jnp.full(len(layout.columns), -1, jnp.int32)
@@ -115,8 +170,8 @@ class Translation:
             found[layout.name] = _without_lone_axis(chosen)
         return found
 
-    def action(self, indices: Mapping[str, ArrayLike]) -> Int[Array, " parts"]:
-        """From the indices of each head."""
+    def imitate(self, agent: Agent, seen: Entities, intent: Intent) -> Action:
+        indices = self.space.from_control(agent.road, agent.vehicle, agent.memory, seen, intent)
         self._check_heads(indices)
         parts = [
             as_array(x.name, indices.get(x.name, 0), jnp.int32, (len(x.columns),))
@@ -124,9 +179,9 @@ class Translation:
         ]
         return jnp.concatenate(parts)
 
-    def _masks(self, seen: Entities, allowed: Mapping[str, Allowed]) -> Iterator[Array]:
-        """`[actors, choices]` for each head."""
-        self._check_heads(allowed)
+    def _masks(self, agent: Agent, seen: Entities) -> Iterator[Array]:
+        """Yields the allowed choices of each head, as `[actors, choices]`."""
+        self._check_heads(allowed := self.space.allowed(*agent, seen))
         for layout in self.layouts:
             head, now = layout.head, allowed.get(layout.name, Allowed())
             _check_allowed(layout, now)

@@ -6,21 +6,14 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import ArrayLike
 
-from jaxsim.actions.entity_heads import (
-    Allowed,
-    Choices,
-    Entities,
-    EntityActions,
-    Global,
-    Head,
-    Select,
-)
+from jaxsim.actions.entity_heads import Allowed, Choices, Entities, Global, Head, Select
+from jaxsim.actions.entity_translation import EntityActions
 from jaxsim.actions.lane import LaneActions, Target
 from jaxsim.ops import EntitySpec, Index, Scalar, cos_sin, into_frame
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent, following, population
-from jaxsim.vehicles import Control, Vehicles
-from jaxsim.world import State
+from jaxsim.state import State
+from jaxsim.vehicles import Control, Vehicles, following, population
+from jaxsim.vehicles.state import Intent
 
 LANES = LaneActions()
 
@@ -52,7 +45,7 @@ class FollowActions(EntityActions):
         ahead, _ = into_frame(leader.x - ego.x, leader.y - ego.y, *cos_sin(ego.heading))
         cos, sin = cos_sin(leader.heading - ego.heading)
         gap = ahead - (ego.length + leader.length * jnp.abs(cos) + leader.width * jnp.abs(sin)) / 2
-        style = population.autopilot_style(vars(ego))
+        style = population.make_autopilot_style(vars(ego))
         push = following.idm(style, ego.speed, gap, jnp.maximum(leader.speed * cos, 0))
         push = jnp.maximum(push, -jnp.maximum(ego.speed, 0) / dt)  # braking ends at rest
         limited = is_there & (ahead > 0) & (push < control.acceleration)

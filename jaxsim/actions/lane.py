@@ -14,10 +14,9 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Index, Scalar, materialise, take, take_each, towards_zero
 from jaxsim.road import RoadMap, comfort, paths, tracking
-from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.vehicles.on_lanes import FASTEST
-from jaxsim.vehicles.state import next_lanes
+from jaxsim.vehicles.state import Intent, next_lanes
 
 KEEP, LEFT, RIGHT = range(3)
 SIDE_LABELS = ("keep", "left", "right")

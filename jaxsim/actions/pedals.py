@@ -10,9 +10,9 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Scalar
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles
 from jaxsim.vehicles.limits import GRAVITY, clamp
+from jaxsim.vehicles.state import Intent
 
 
 class PedalActions(Settings, ActionSpace):

@@ -11,8 +11,8 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Flag, Scalar, cos_sin, into_frame, where_each, wrap_angle
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, aiming
+from jaxsim.vehicles.state import Intent
 
 FURTHEST = 1e6  # metres from the origin
 Reach = Annotated[float, Field(gt=0, le=FURTHEST)]

@@ -12,9 +12,8 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Scalar
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
-from jaxsim.traffic.autopilot import LONGEST_HOLD
 from jaxsim.vehicles import Control, Vehicles, bicycle
+from jaxsim.vehicles.state import LONGEST_HOLD, Intent
 
 CATCH_UP = 3.0  # the autopilot's rate for each unit of error; 2 / LONGEST_HOLD would oscillate
 SLOWEST = 3.0  # m/s; below this, lateral jerk turns the wheels as it would at this speed

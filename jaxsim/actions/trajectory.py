@@ -12,8 +12,8 @@ from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Scalar, cos_sin, into_frame, materialise
 from jaxsim.road import RoadMap
-from jaxsim.traffic import Intent
 from jaxsim.vehicles import Control, Vehicles, aiming
+from jaxsim.vehicles.state import Intent
 
 PREVIEW = 0.5  # seconds ahead on the trajectory that the controller aims for
 ONWARD = 1.5  # seconds of the trajectory beyond that, which show the way in reverse

@@ -11,13 +11,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from jaxsim.envs import Env, TimeStep, restarts
-from jaxsim.envs.episodes import Episodes
-from jaxsim.envs.starts import Start
-from jaxsim.envs.stepping import advance, report
+from jaxsim.envs import Env, TimeStep
+from jaxsim.envs.auto_reset import auto_reset
 from jaxsim.errors import InputError, needing_extra
-from jaxsim.ops import as_array, checked_key, flatten, materialise, where_each
-from jaxsim.world import State
+from jaxsim.ops import as_array, checked_key, flatten, where_each
+from jaxsim.sim.episodes import Episodes
+from jaxsim.sim.step import advance, report
+from jaxsim.state import State
 
 with needing_extra("brax"), redirect_stdout(io.StringIO()):  # it reports on physics engines
     from brax import envs as brax_envs
@@ -35,7 +35,7 @@ class BraxEnv(brax_envs.Env):
     def __init__(self, env: Env) -> None:
         if not isinstance(env, Env):
             raise InputError(f"BraxEnv takes what jaxsim.make gives, not a {type(env).__name__}")
-        if env.num_agents != 1 or env.groups or env.roles.handover:
+        if env.num_agents != 1 or env.groups or env.model.layout.handover:
             raise InputError(
                 "brax takes one agent, with no group and no hand-over zone; "
                 f"this scenario has {env.num_agents}"
@@ -54,12 +54,14 @@ class BraxEnv(brax_envs.Env):
             raise InputError(f"the action has shape {action.shape}, not ({self.action_size},)")
         world, episodes = state.pipeline_state
         chosen = self.env.action_spec.from_unit(action[None])
-        world, outcome, _ = advance(self.env, world, chosen)
-        done = materialise(world.done)
+        model, acts = self.env.model, jnp.ones(1, bool)
+        world, outcome, first, _ = advance(model, world, chosen, None)
         episodes = where_each(state.done[None] > 0, Episodes.begun((1,)), episodes)
-        episodes = episodes.after(self.env, jnp.ones(1, bool), world, outcome, jnp.zeros(1, bool))
-        world = restarts.restart_world(self.env, world, done, Start())
-        world, ts = report(self.env, world, outcome, done[None])
+        episodes = episodes.after(model, acts, world, outcome, first)
+        world, first, _ = auto_reset(
+            model, world, ~world.agents.active, acts, first, respawns=False
+        )
+        world, ts = report(model, world, outcome, first)
         after = _packed(world, ts, episodes)
         # Wrappers keep their own entries in these.
         return after.replace(metrics=state.metrics | after.metrics, info=state.info | after.info)

@@ -10,10 +10,10 @@ from jaxtyping import Array, Bool, Num, PRNGKeyArray
 from jaxsim.adapters.reports import Report
 from jaxsim.adapters.spaces import Spaces
 from jaxsim.envs import Env, Start, TimeStep, VecEnv
-from jaxsim.envs.episodes import Episodes
 from jaxsim.errors import InputError
 from jaxsim.ops import where_each
-from jaxsim.world import State
+from jaxsim.sim.episodes import Episodes
+from jaxsim.state import State
 
 
 class Worlds(NamedTuple):
@@ -22,9 +22,9 @@ class Worlds(NamedTuple):
 
 
 def spaces_of(env: Env, flat: bool) -> Spaces:
-    if not env.roles.starters:
+    if not env.model.layout.starters:
         raise InputError("Gymnasium needs an agent that starts with the world, and there is none")
-    return Spaces(env.roster.groups[0], flat)
+    return Spaces(env.model.agent_groups.groups[0], flat)
 
 
 @partial(jax.jit, static_argnames="flat")
@@ -40,19 +40,21 @@ def step(
     """A world whose first agent has finished restarts."""
     env, before = batch.env, worlds.state
     if env.num_agents == 1:
-        actions = env.roster.packed([action[:, None]])
+        actions = env.model.agent_groups.pack([action[:, None]])
     else:
         others = batch.autopilot(before)
-        parts = [group.part(others) for group in env.roster]
+        parts = [group.get_part(others) for group in env.model.agent_groups]
         first = jnp.arange(parts[0].shape[1], dtype=jnp.int32)[None, :, None] == 0
-        own = env.roster.groups[0].actions.spec.cleaned(action)
+        own = env.model.agent_groups.groups[0].actions.spec.cleaned(action)
         parts[0] = jnp.where(first, own[:, None], parts[0])
-        actions = env.roster.packed(parts)
-        starters = jnp.arange(env.roles.total, dtype=jnp.int32)[None] < env.roles.starters
+        actions = env.model.agent_groups.pack(parts)
+        starters = (
+            jnp.arange(env.model.layout.total, dtype=jnp.int32)[None] < env.model.layout.starters
+        )
         active = before.vehicles.active & (before.vehicles.active[:, :1] | ~starters)
         before = before.replace(vehicles=before.vehicles.replace(active=active))
     state, ts = batch.step(before, actions)
-    episodes = worlds.episodes.after(env, before.agents.active, state, ts, ts.first)
+    episodes = worlds.episodes.after(env.model, before.agents.active, state, ts, ts.first)
     return _reported(batch, state, ts, episodes, flat)
 
 

@@ -22,10 +22,10 @@ with needing_extra("gymnasium"):
 from jaxsim.adapters import arguments, first_agent, reports
 from jaxsim.adapters.reports import FIRST_EVENT, FLAGS, SUCCESS, TERMINATED, TRUNCATED, Report
 from jaxsim.envs import VecEnv
-from jaxsim.envs.arguments import checked_start
-from jaxsim.envs.factory import as_env
+from jaxsim.envs.arguments import check_start
+from jaxsim.envs.env import as_env
 from jaxsim.ops import as_array
-from jaxsim.world import State
+from jaxsim.state import State
 
 __all__ = ["GymEnv", "GymVectorEnv"]
 
@@ -50,7 +50,7 @@ class _Worlds:
         return self._now
 
     def reset(self, random: np.random.Generator, start: Any, mask: Any = None) -> Report:
-        start = checked_start(self.env, start, (self.batch.num_envs,))
+        start = check_start(self.env.model, start, (self.batch.num_envs,))
         fresh = first_agent.reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
         if mask is not None:
             mask = as_array("reset_mask", mask)

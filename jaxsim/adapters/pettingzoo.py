@@ -19,12 +19,13 @@ with needing_extra("pettingzoo"):
 from jaxsim.adapters import arguments, reports
 from jaxsim.adapters.reports import ACTIVE, TERMINATED, TRUNCATED, Report
 from jaxsim.adapters.spaces import WIDEST, Spaces
-from jaxsim.envs import Env, Start, TimeStep, controls
-from jaxsim.envs.arguments import checked_start
-from jaxsim.envs.episodes import Episodes
-from jaxsim.envs.factory import as_env
-from jaxsim.envs.groups import ByGroup
-from jaxsim.world import State
+from jaxsim.envs import Env, Start, TimeStep
+from jaxsim.envs.arguments import check_start
+from jaxsim.envs.env import as_env
+from jaxsim.sim import controls
+from jaxsim.sim.episodes import Episodes
+from jaxsim.sim.groups import ByGroup
+from jaxsim.state import State
 
 __all__ = ["parallel_env"]
 
@@ -56,17 +57,17 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         if not env.num_agents:
             raise InputError("PettingZoo needs agents, and this scenario has none")
         self.metadata = self.metadata | {"render_fps": 1 / (env.dt * env.decision_period)}
-        self._spaces = [Spaces(group, flat) for group in env.roster]
+        self._spaces = [Spaces(group, flat) for group in env.model.agent_groups]
         self._places = {
             f"{group.name or 'agent'}_{member}": (number, member)
-            for number, group in enumerate(env.roster)
+            for number, group in enumerate(env.model.agent_groups)
             for member in range(len(group.rows))
         }
         self.possible_agents, self.agents = list(self._places), list[str]()
         own = {agent: self._spaces[number] for agent, (number, _) in self._places.items()}
         self.observation_spaces = {agent: x.observation_space() for agent, x in own.items()}
         self.action_spaces = {agent: x.action_space() for agent, x in own.items()}
-        self.state_space = spaces.Box(-WIDEST, WIDEST, (env.roles.total, len(STATE_FIELDS)))
+        self.state_space = spaces.Box(-WIDEST, WIDEST, (env.model.layout.total, len(STATE_FIELDS)))
         self._random, _ = seeding.np_random()
         self._world: World | None = None
         self._finished: set[str] = set()
@@ -90,7 +91,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         env, (start,) = self.scenario, arguments.reset_options(options, "start")
         if seed is not None:
             self._random, _ = seeding.np_random(seed)
-        start = checked_start(env, start)
+        start = check_start(env.model, start)
         self._world, told = _reset(env, arguments.drawn_key(self._random), start, self._flat)
         self.agents, self._finished = [], set()
         obs, *_, infos = self._told(told)
@@ -124,7 +125,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
     def _stepped(self, actions: ByAgent) -> list[Report]:
         env = self.scenario
-        parts = [np.tile(g.actions.spec.neutral, (len(g.rows), 1)) for g in env.roster]
+        parts = [np.tile(g.actions.spec.neutral, (len(g.rows), 1)) for g in env.model.agent_groups]
         for agent in self.agents:
             number, member = self._places[agent]
             try:
@@ -132,7 +133,9 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
             except InputError as error:
                 raise InputError(f"{agent}: {error}") from None
         finished = np.array([agent in self._finished for agent in self._places])
-        self._world, told = _step(env, self._world, env.roster.packed(parts), finished, self._flat)
+        self._world, told = _step(
+            env, self._world, env.model.agent_groups.pack(parts), finished, self._flat
+        )
         return told
 
     def _told(self, told: list[Report]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -164,7 +167,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
     def _awaits_a_car(self) -> bool:
         env = self.scenario
-        if env.roles.starters or len(self._finished) == env.num_agents:
+        if env.model.layout.starters or len(self._finished) == env.num_agents:
             return False
         return int(self.world.tick) < env.max_steps * env.decision_period
 
@@ -179,15 +182,21 @@ def _step(
     env: Env, world: World, action: ByGroup, finished: Bool[Array, " agents"], flat: bool
 ) -> tuple[World, list[Report]]:
     before, episodes = world
-    if env.roles.handover:  # a zone goes on handing cars to an agent that has had its episode
-        action = controls.where_by_group(env, jnp.asarray(finished), env.autopilot(before), action)
+    if (
+        env.model.layout.handover
+    ):  # a zone goes on handing cars to an agent that has had its episode
+        action = controls.where_by_group(
+            env.model, jnp.asarray(finished), env.autopilot(before), action
+        )
     state, ts = env.step(before, action)
     return _reported(
-        env, state, ts, episodes.after(env, before.agents.active, state, ts, ts.first), flat
+        env, state, ts, episodes.after(env.model, before.agents.active, state, ts, ts.first), flat
     )
 
 
 def _reported(
     env: Env, state: State, ts: TimeStep, episodes: Episodes, flat: bool
 ) -> tuple[World, list[Report]]:
-    return (state, episodes), [Report.of(Spaces(g, flat), ts, episodes) for g in env.roster]
+    return (state, episodes), [
+        Report.of(Spaces(g, flat), ts, episodes) for g in env.model.agent_groups
+    ]

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsim.adapters.spaces import Spaces
 from jaxsim.envs import Env, Events, TimeStep
-from jaxsim.envs.episodes import Episodes
+from jaxsim.sim.episodes import Episodes
 
 FLAGS = ("terminated", "truncated", "active", "is_success", *Events.__dataclass_fields__)
 TERMINATED, TRUNCATED, ACTIVE, SUCCESS, FIRST_EVENT = range(5)
@@ -29,7 +29,9 @@ class Report(NamedTuple):
         flags = [ts.terminated, ts.truncated, ts.active, success]
         flags += [getattr(ts.events, name) for name in FLAGS[FIRST_EVENT:]]
         rewards = [ts.reward, *(ts.reward_terms[name] for name in sorted(ts.reward_terms))]
-        numbers, marks = spaces.group.of((jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1)))
+        numbers, marks = spaces.group.take_rows(
+            (jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1))
+        )
         return Report(spaces.observation(ts), numbers, marks, spaces.allowed(ts))
 
     def row(self, member: int) -> "Report":

@@ -10,10 +10,11 @@ from gymnasium import spaces
 from jaxtyping import Array, Bool, Num
 
 from jaxsim.actions import ActionSpec
-from jaxsim.envs import TimeStep, observing
-from jaxsim.envs.groups import Group
+from jaxsim.envs import TimeStep
 from jaxsim.errors import InputError
 from jaxsim.sensors import Feature
+from jaxsim.sim import observing
+from jaxsim.sim.groups import Group
 
 VECTOR = "vector"
 WIDEST = float(np.finfo(np.float32).max)  # Gymnasium's checker frowns on infinite bounds
@@ -42,7 +43,7 @@ class Spaces:
 
     def observation(self, ts: TimeStep) -> Any:
         """Of one world, with a leading `[members]` axis."""
-        obs, members, parts = self.group.part(ts.obs), len(self.group.rows), {}
+        obs, members, parts = self.group.get_part(ts.obs), len(self.group.rows), {}
         for name, keys in self._layout.items():
             if self.flat and name == VECTOR:
                 rows = [obs[key].reshape(members, prod(obs[key].shape[1:])) for key in keys]
@@ -79,7 +80,7 @@ class Spaces:
         return spec.checked(_with_parts(given, batch), batch)
 
     def allowed(self, ts: TimeStep) -> Bool[Array, "members choices"]:
-        masks = list(self.group.part(ts.action_mask).values())
+        masks = list(self.group.get_part(ts.action_mask).values())
         unmasked = sum(self._spec.branches[len(masks) :])
         return jnp.concatenate([*masks, jnp.ones((len(self.group.rows), unmasked), bool)], axis=1)
 
@@ -100,12 +101,12 @@ class Spaces:
     def _features(self) -> dict[str, Feature]:
         if not self.group.sensors:
             raise InputError("the agents have no sensors, so there is no observation space")
-        return observing.spec(self.group.sensors)
+        return observing.describe_features(self.group.sensors)
 
     @property
     def _layout(self) -> dict[str, list[str]]:
         """The features in each array. Names have no dot, which PyTorch's modules refuse."""
-        images, layout = observing.images(self.group.sensors), dict[str, list[str]]()
+        images, layout = observing.list_images(self.group.sensors), dict[str, list[str]]()
         for key in self._features:
             name = VECTOR if self.flat and key not in images else key.replace(".", "_")
             layout.setdefault(name, []).append(key)

@@ -9,13 +9,13 @@ from jaxsim.cli.flags import overrides
 from jaxsim.cli.output import Result, maps_named
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
-from jaxsim.training import evaluation, watching
-from jaxsim.training.drivers import BUILTIN_DRIVERS
-from jaxsim.training.onnx_export import is_exported, name_models
-from jaxsim.training.policy import policy_file, shipped_policies
-from jaxsim.training.policy_envs import home_of
-from jaxsim.training.traffic_report import traffic_report
-from jaxsim.training.trials import Trial
+from jaxsim.policies.policy import policy_file, shipped_policies
+from jaxsim.training.evaluation import scoring, watching
+from jaxsim.training.evaluation.drivers import BUILTIN_DRIVERS
+from jaxsim.training.evaluation.evaluator import Evaluator
+from jaxsim.training.evaluation.traffic_report import traffic_report
+from jaxsim.training.export import is_exported, name_models
+from jaxsim.training.recipe import home_of
 from jaxsim.viz.replays import check_replay_path
 
 
@@ -30,17 +30,17 @@ def run(options: Namespace) -> Result:
         driver = training.load_policy(driver)
     env = _env(options)
     watched = options.failures or int(bool(options.out))
-    trial = Trial(env, driver, options.episodes, options.seed, options.envs, watched)
+    evaluator = Evaluator(env, driver, options.episodes, options.seed, options.envs, watched)
     result: Result = {"policy": options.policy, "map": maps_named(env.maps)}
     if env.num_agents:
-        result |= evaluation.scores(trial)
-    if not env.num_agents or (env.supply is not None and env.supply.timetable is not None):
+        result |= scoring.scores(evaluator)
+    if not env.num_agents or env.model.get_part("demand"):
         result["traffic"] = traffic_report(env, driver, options.seed)
     if options.failures:
-        rollouts = watching.failures_in(trial, options.failures, options.seconds)
+        rollouts = watching.failures_in(evaluator, options.failures, options.seconds)
         result["failures"] = [rollout.title for rollout in rollouts]
     else:
-        rollouts = [watching.first_world(trial, options.seconds)] if options.out else []
+        rollouts = [watching.first_world(evaluator, options.seconds)] if options.out else []
     if rollouts:
         viz.save_replay(rollouts, options.out)
     return result | ({"replay": options.out if rollouts else None} if options.out else {})

@@ -6,9 +6,9 @@ from functools import reduce
 from typing import Any
 
 from jaxsim import config
-from jaxsim.envs.scenario import FILE_KEYS
 from jaxsim.errors import InputError
-from jaxsim.training import watching
+from jaxsim.scenario.schema import FILE_KEYS
+from jaxsim.training.evaluation import watching
 
 
 def whole_number(least: int) -> Callable[[str], int]:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from jaxsim import config
 from jaxsim.cli.output import Result
-from jaxsim.training.policy import shipped_policies
+from jaxsim.policies.policy import shipped_policies
 
 
 def list_builtins(options: Namespace) -> Result:

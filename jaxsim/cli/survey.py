@@ -14,7 +14,7 @@ from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.collection import is_folder, is_towns
-from jaxsim.maps.xml_file import root_tag
+from jaxsim.reading.xml_file import root_tag
 from jaxsim.road import load_map
 from jaxsim.viz.frames import is_map_picture, save_map_picture
 

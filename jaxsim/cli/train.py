@@ -15,9 +15,11 @@ from jaxsim.cli.output import Result, training_progress
 from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.ops.gpu_check import warn_if_gpu_unused
-from jaxsim.training import Recipe, metrics_log, run_layout
+from jaxsim.policies import run_layout
+from jaxsim.training import Recipe
 from jaxsim.training.budget import sized_as
-from jaxsim.training.run_folder import first_difference
+from jaxsim.training.run import metrics_log
+from jaxsim.training.run.folder import first_difference
 
 TOTALS = ("agent_steps", "seconds")
 SCORES = ("episodes", "mean_return", "success_rate", "collision_rate", "off_road_rate")

@@ -1,22 +1,20 @@
 """Checks what users pass to an env or a batch. `worlds` is `()` for one world, or `(envs,)`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.envs import params, starts
-from jaxsim.envs.starts import Start
 from jaxsim.errors import InputError
 from jaxsim.ops import as_array
 from jaxsim.ops.memory import bytes_of, check_fits
-from jaxsim.world import State
+from jaxsim.sim import params, starts
+from jaxsim.sim.model import Model
+from jaxsim.sim.starts import Start
+from jaxsim.state import State
 
-if TYPE_CHECKING:
-    from jaxsim.envs.env import Env
 
-
-def checked_state(env: "Env", state: Any, worlds: tuple[int, ...] = ()) -> State:
+def check_state(model: Model, state: Any, worlds: tuple[int, ...] = ()) -> State:
     if not isinstance(state, State):
         raise InputError(
             f"the state must be the State that reset or step gave, not a {type(state).__name__}"
@@ -25,24 +23,33 @@ def checked_state(env: "Env", state: Any, worlds: tuple[int, ...] = ()) -> State
         taker = f"this VecEnv runs {worlds[0]}" if worlds else "an Env takes one; use a VecEnv"
         held = f"a batch of {' × '.join(map(str, shape))} worlds" if shape else "one world"
         raise InputError(f"this state is {held}, but {taker}")
-    if state.roles != env.roles or state.dt != env.dt:
+    if state.layout != model.layout or state.dt != model.dt:
         raise InputError("this state comes from an env with other vehicles or another dt")
     return state
 
 
-def checked_start(env: "Env", start: Any, worlds: tuple[int, ...] = ()) -> Start:
-    vias = None if env.itineraries is None else env.itineraries.vias
-    chosen = start.get("track") if isinstance(start, dict) else getattr(start, "track", None)
-    if chosen is not None and env.replay is None:
+def check_start(model: Model, start: Any, worlds: tuple[int, ...] = ()) -> Start:
+    """Returns a `Start`, or a dict of its fields, as a `Start` with arrays of the right shapes."""
+    vias = None if model.missions is None else model.missions.vias
+    start = starts.conform_start(start, (*worlds, model.layout.agents), len(model.maps), vias)
+    if start.track is None and start.recording is None:
+        return start
+    if (source := model.get_part("replay")) is None:
         raise InputError("start: this env replays no tracks; pass tracks= to jaxsim.make")
-    start = starts.conformed(start, (*worlds, env.num_agents), len(env.maps), vias)
-    for track in params.known_values({} if chosen is None else {"": start.track}).values():
-        if track.max(initial=-1) >= (most := max(map(len, env.track_ids))):
-            raise InputError(f"start: there is no track {track.max()}; env.track_ids has {most}")
+    most = {
+        "track": max(map(len, source.tables.names.ids)),
+        "recording": source.tables.most_recordings,
+    }
+    given = {name: x for name in most if (x := getattr(start, name)) is not None}
+    for name, chosen in params.get_known_values(given).items():
+        if chosen.max(initial=-1) >= most[name]:
+            raise InputError(
+                f"start: there is no {name} {chosen.max()}; a map has up to {most[name]}"
+            )
     return start
 
 
-def phase_arrays(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:
+def check_phases(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:
     if state.signals is None:
         raise InputError("this map has no signals")
     shape = state.signals.phase.shape

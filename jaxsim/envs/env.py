@@ -1,7 +1,8 @@
 """`Env`: one world, as pure functions of its state."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any, Self
 
 import jax
@@ -9,135 +10,143 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from jaxsim.envs import controls, imitation, missions, observing, params, restarts, starts
-from jaxsim.envs.arguments import check_memory, checked_start, checked_state, phase_arrays
-from jaxsim.envs.groups import ByGroup, Roster
-from jaxsim.envs.itineraries import Itineraries
-from jaxsim.envs.params import EnvParams
-from jaxsim.envs.red_lights import StopLines
-from jaxsim.envs.rewards import RewardTerm
-from jaxsim.envs.settings import HandoverSettings
-from jaxsim.envs.slots import Slots
-from jaxsim.envs.speed_signs import SpeedSigns
-from jaxsim.envs.starts import Start
-from jaxsim.envs.stepping import advance, as_signed, report
-from jaxsim.envs.supply import Supply
-from jaxsim.envs.timestep import Outcome, TimeStep
+from jaxsim import config
+from jaxsim.envs.arguments import check_memory, check_phases, check_start, check_state
 from jaxsim.errors import InputError
-from jaxsim.ops import Index, as_array, checked_key, rows, vary_alike, where_each, with_first_rows
-from jaxsim.road import RoadMap, conflicts
-from jaxsim.traffic import actuation, autopilot, population, signals
-from jaxsim.traffic.replay_tables import Replay
+from jaxsim.ops import Index, as_array, checked_key, vary_alike, where_each
+from jaxsim.scenario.building import build_model
+from jaxsim.scenario.params import check_sizes, conform_params
+from jaxsim.scenario.refitting import build_refitted
+from jaxsim.scenario.schema import Scenario, load_scenario
+from jaxsim.signals import programs
+from jaxsim.sim import controls, observing, params, starts
+from jaxsim.sim.groups import EVERYONE, ByGroup, Group, Turn
+from jaxsim.sim.model import Model
+from jaxsim.sim.params import EnvParams
+from jaxsim.sim.reset import draw_world, route_agents
+from jaxsim.sim.starts import Start
+from jaxsim.sim.step import advance, report
+from jaxsim.sim.timestep import TimeStep
+from jaxsim.state import State
+from jaxsim.traffic.replay import imitation
+from jaxsim.traffic.rules import autopilot
+from jaxsim.traffic.rules.right_of_way import make_drivers
+from jaxsim.traffic.sources.rule_based import find_unruly
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import Roles, State, Stops
-
-STATIC = {"static": True}
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Env:
-    """Made by `jaxsim.make`. Pass it to your jitted functions, so the map is not compiled in."""
+class ModelView:
+    """What an env, and each wrapper round one, says of its model."""
 
-    road: RoadMap
-    params: EnvParams
-    slots: Slots = dataclasses.field(repr=False)
-    goals: Stops | None = dataclasses.field(repr=False)  # to draw from, for each lane
-    itineraries: Itineraries | None = dataclasses.field(repr=False)
-    supply: Supply | None = dataclasses.field(repr=False)
-    replay: Replay | None = dataclasses.field(repr=False)
-    cycle_positions: Int[Array, "maps signals"] | None = dataclasses.field(repr=False)
-    stop_lines: StopLines | None = dataclasses.field(repr=False)
-    controllers: actuation.Controllers | None = dataclasses.field(repr=False)
-    speed_signs: SpeedSigns | None = dataclasses.field(repr=False)
-    maps: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the name of each map in `road`
-    roles: Roles = dataclasses.field(metadata=STATIC)
-    dt: float = dataclasses.field(metadata=STATIC)
-    max_steps: int = dataclasses.field(metadata=STATIC)
-    respawn: bool = dataclasses.field(metadata=STATIC)
-    random_signals: bool = dataclasses.field(metadata=STATIC)  # worlds start anywhere in the cycle
-    handover: HandoverSettings = dataclasses.field(metadata=STATIC)
-    not_moving_time: float = dataclasses.field(metadata=STATIC)
-    decision_period: int = dataclasses.field(metadata=STATIC)  # ticks of `dt` in a step
-    actions_repeat: bool = dataclasses.field(metadata=STATIC)  # between decisions; or they lapse
-    keeps_motion: bool = dataclasses.field(metadata=STATIC)
-    roster: Roster = dataclasses.field(metadata=STATIC)
-    reward_terms: tuple[tuple[str, RewardTerm], ...] = dataclasses.field(metadata=STATIC)
-    endings: tuple[str, ...] = dataclasses.field(metadata=STATIC)  # the events that end an episode
+    model: Model
 
     @property
-    def num_agents(self) -> int:
-        return self.roles.agents
-
-    @property
-    def num_traffic(self) -> int:
-        return self.roles.traffic
-
-    @property
-    def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
-        """The agents of each group, as indices into `[agents]`. Empty if there are no groups."""
-        return {g.name: np.array(g.rows, np.int32) for g in self.roster if g.name is not None}
-
-    @property
-    def track_ids(self) -> tuple[tuple[str, ...], ...]:
-        """For each map, the id of each recorded track."""
-        return ((),) * len(self.maps) if self.replay is None else self.replay.names.ids
+    def params(self) -> EnvParams:
+        """The numbers that `replace` can change without compiling anything."""
+        return self.model.params
 
     @property
     def observation_spec(self) -> ByGroup:
         """A `Feature` for each "sensor.feature"."""
-        return self.roster.packed([observing.spec(group.sensors) for group in self.roster])
+        return self._by_group(lambda group: observing.describe_features(group.sensors))
 
     @property
     def entity_spec(self) -> ByGroup:
         """An `EntitySpec` for each type, or None if the time step holds no entities."""
-        return self.roster.packed(
-            [observing.entity_spec(g.sensors) if g.entities else None for g in self.roster]
+        return self._by_group(
+            lambda x: observing.describe_entities(x.sensors) if x.entities else None
         )
 
     @property
     def action_spec(self) -> ByGroup:
-        return self.roster.packed([group.actions.spec for group in self.roster])
+        """The `ActionSpec` of one agent's action."""
+        return self._by_group(lambda group: group.actions.spec)
+
+    def _by_group(self, describe: Callable[[Group], Any]) -> ByGroup:
+        return self.model.agent_groups.pack(list(map(describe, self.model.agent_groups)))
+
+
+def _from_model(name: str, doc: str) -> Any:
+    return property(attrgetter(f"model.{name}"), doc=doc)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Env(ModelView):
+    """One world, which `jaxsim.make` gives. It never restarts anything; a `VecEnv` does.
+
+    It is a pytree. Pass it to your jitted functions, so that the map is not compiled into them.
+    """
+
+    model: Model
+
+    road = _from_model("road", "The `RoadMap` that holds every map.")
+    maps = _from_model("maps", "The name of each map in `road`.")
+    dt = _from_model("dt", "The seconds in a tick.")
+    decision_period = _from_model("decision_period", "The ticks in a step.")
+    max_steps = _from_model("max_steps", "The steps after which an episode is truncated.")
+    respawn = _from_model("respawn", "Whether a `VecEnv` restarts each agent alone by default.")
+    num_agents = _from_model("layout.agents", "The number of agents.")
+    num_traffic = _from_model("layout.traffic", "The most vehicles beside the agents at one time.")
+
+    @property
+    def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
+        """The agents of each group, as indices into `[agents]`. Empty if there are no groups."""
+        named = [group for group in self.model.agent_groups if group.name is not None]
+        return {str(group.name): np.array(group.rows, np.int32) for group in named}
+
+    @property
+    def track_ids(self) -> tuple[tuple[str, ...], ...]:
+        """For each map, the id of each recorded track, one recording after another."""
+        source = self.model.get_part("replay")
+        return ((),) * len(self.maps) if source is None else source.tables.names.ids
 
     @property
     def action_space(self) -> ByGroup:
-        return self.roster.packed([group.action_space for group in self.roster])
+        """The `ActionSpace` or `EntityActions` of the agents."""
+        return self._by_group(lambda group: group.actions.space)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other `params`. A function that takes the env does not recompile for it."""
+        """Returns a copy with other `params`. A function that takes it does not compile again."""
         for name in sorted(changes.keys() - {"params"}):
             raise InputError(f"only params can be replaced; to change {name}, call jaxsim.make")
-        new = params.conformed(changes.get("params", self.params), self.params)
-        for ranges in (new.vehicle, *new.groups.values()):
-            extremes = params.known_extremes(ranges)
-            for name, most in zip(("length", "width"), self.slots.size, strict=True):
-                if extremes.get(name, (0, 0))[1] > most + 1e-5:
-                    raise InputError(
-                        f"params: the start places hold a vehicle {name} of up to {most:g} m; "
-                        f"for more, pass vehicle={{{name!r}: ...}} to jaxsim.make"
-                    )
-        for kind, share in params.known_values(new.mix).items():
-            length, width = population.BODIES[kind][:2]
-            fits = length <= self.slots.size[0] and (
-                self.roles.long_vehicles or not conflicts.is_long(length, width)
-            )
-            if self.supply is not None and share.any() and not fits:
-                raise InputError(
-                    f"params: this env was laid out for vehicles smaller than a {kind}; "
-                    "give it a share in traffic.mix when you call jaxsim.make"
-                )
-        return dataclasses.replace(self, params=new)
+        new = conform_params(changes.get("params", self.params), self.params)
+        check_sizes(self.model, new)
+        return dataclasses.replace(self, model=self.model.replace(params=new))
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
-        return _reset(self, checked_key(key), checked_start(self, start))
+        """Starts a new world.
+
+        Args:
+            key: Decides all that is drawn: the map, the places, the vehicles and the goals.
+            start: Any of those that you would rather choose, as a `Start` or a dict of its fields.
+
+        Returns:
+            The state, and the first time step, whose reward is zero.
+        """
+        return reset_world(self.model, checked_key(key), check_start(self.model, start))
 
     def step(self, state: State, action: ByGroup) -> tuple[State, TimeStep]:
-        """One decision for every active agent. It never restarts anything; `VecEnv` does."""
-        return _step(self, checked_state(self, state), self.roster.checked(action))
+        """Carries out one decision of every active agent, for `decision_period` ticks.
+
+        Args:
+            state: The one that `reset` or the last `step` gave.
+            action: `[agents, parts]`, as `action_spec` says; with groups, a dict of those.
+
+        Returns:
+            The next state, and the time step with what each agent earned and now sees.
+        """
+        model = self.model
+        return _step(model, check_state(model, state), model.agent_groups.check(action))
 
     def observe(self, state: State, only: str | Iterable[str] | None = None) -> ByGroup:
-        """`only` names sensors or single features; nothing else is computed."""
-        return _observe(self, checked_state(self, state), observing.selected(self.roster, only))
+        """Returns what the agents see in a state, as `ts.obs` has it.
+
+        Args:
+            only: The sensors or single features to give. Nothing else is computed.
+        """
+        features = observing.select_features(self.model.agent_groups, only)
+        return _observe(self.model, check_state(self.model, state), features)
 
     def place(
         self,
@@ -149,104 +158,136 @@ class Env:
         heading: ArrayLike | None = None,
         speed: ArrayLike | None = None,
     ) -> State:
-        """Moves one vehicle. What is left out stays as it is, and so does whether it is active.
+        """Returns the state with the vehicle in row `index` moved.
 
+        What is left out stays as it is, and so does whether it is active.
         A new position or heading straightens its wheels, and finds its lane and route afresh.
         """
-        if isinstance(index, int | np.integer) and not 0 <= index < self.roles.wheeled:
-            raise InputError(f"there is no vehicle {index}; this env has {self.roles.wheeled}")
+        if isinstance(index, int | np.integer) and not 0 <= index < self.model.layout.wheeled:
+            raise InputError(
+                f"there is no vehicle {index}; this env has {self.model.layout.wheeled}"
+            )
         pose = {"x": x, "y": y, "heading": heading, "speed": speed}
         given = {k: as_array(k, v, jnp.float32, ()) for k, v in pose.items() if v is not None}
         index = as_array("index", index, jnp.int32, ())
-        return _place(self, checked_state(self, state), index, Start(**given))
+        return _place(self.model, check_state(self.model, state), index, Start(**given))
 
     def set_phase(self, state: State, phase: ArrayLike, seconds: ArrayLike | None = None) -> State:
-        """Starts a phase at each signal: `[signals]`, or one for all. -1 leaves a signal as it is.
+        """Returns the state with a new phase begun at each signal.
 
-        It lasts for `seconds`, by default its own duration, and then the program goes on from
-        there. With `inf` it stays until it is changed.
+        Args:
+            phase: `[signals]`, or one for all. -1 leaves a signal as it is.
+            seconds: How long it lasts before the program goes on. By default that is its own
+                duration, and with `inf` it stays until it is changed.
         """
-        state = checked_state(self, state)
-        return _set_phase(self, state, *phase_arrays(state, phase, seconds))
+        state = check_state(self.model, state)
+        return _set_phase(self.model, state, *check_phases(state, phase, seconds))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
-        """A uniformly random action for every agent. It ignores the masks."""
-        return self.roster.sampled(key)
+        """Returns a uniformly random action for every agent. It ignores the masks."""
+        return self.model.agent_groups.sample(key)
 
     def autopilot(self, state: State) -> ByGroup:
-        """The built-in driver's action for every agent."""
-        return _autopilot(self, checked_state(self, state))
+        """Returns the built-in driver's action for every agent."""
+        return choose_actions(self.model, check_state(self.model, state), "autopilot")
 
     def recorded(self, state: State) -> Vehicles:
-        """Each agent's track as the recording has it now; not `present` if there is none."""
-        return _recorded(self, checked_state(self, state))
+        """Returns each agent's track as the recording has it now. With none, it is not `present`."""
+        return _recorded(self.model, check_state(self.model, state))
 
     def recorded_action(self, state: State) -> ByGroup:
-        """The action that keeps each agent on its track, or brings it back there."""
-        return _recorded_action(self, checked_state(self, state))
+        """Returns the action that keeps each agent on its track, or brings it back there."""
+        return choose_actions(self.model, check_state(self.model, state), "recording")
+
+
+def make(source: Any, /, **overrides: Any) -> Env:
+    """Makes an env.
+
+    Args:
+        source: The name of a built-in scenario, a scenario's `.toml` file, a `.sumocfg`, or a map.
+            A map is a file, a `LaneGraph`, a `RoadMap`, a list of files and graphs, a folder, or a
+            number of generated towns.
+        overrides: Any keys of a scenario. A table such as `reward` is updated key by key.
+    """
+    if isinstance(source, str) and source in config.shipped("envs"):
+        return build_refitted(build_env, source, {}, overrides)
+    return build_env(load_scenario(source, overrides))
+
+
+def as_env(source: Any, overrides: Mapping[str, Any]) -> Env:
+    """Makes an env as `make` does, but passes one that is made already through."""
+    if not isinstance(source, Env):
+        return make(source, **overrides)
+    for key in overrides:
+        raise InputError(f"this env is made already; give {key} to jaxsim.make")
+    return source
+
+
+def build_env(scenario: Scenario) -> Env:
+    """Makes the env of a scenario that has been loaded. It may be called while `jit` traces."""
+    with jax.ensure_compile_time_eval():
+        return Env(build_model(scenario))
 
 
 @jax.jit
-def _reset(env: Env, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
-    params.world_axes(env.params, None)
-    state = restarts.new_world(env, key, start)
-    state, ts = report(env, state, Outcome.nothing(env), first=state.agents.active)
+def reset_world(model: Model, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
+    """Is `Env.reset`, for arguments that have been checked."""
+    params.find_world_axes(model.params, None)
+    state = draw_world(model, key, start)
+    state, ts = report(model, state, model.make_empty_outcome(), first=state.agents.active)
     check_memory(state, ts)
     return vary_alike((state, ts))
 
 
+@jax.jit(static_argnames=("driver", "turns"))
+def choose_actions(
+    model: Model, state: State, driver: str, turn: Index | int = 0, turns: int = 1
+) -> ByGroup:
+    """Returns the actions of the "autopilot" or the "recording", for one of several turns."""
+    model = model.apply_speed_signs(state)
+    if driver == "recording":
+        intents = imitation.intents(model, state)
+    else:
+        intents = autopilot.drive(model.road, state, find_unruly(model, state))
+    return controls.imitate(model, state, intents, EVERYONE if turns == 1 else Turn(turn, turns))
+
+
 @jax.jit
-def _step(env: Env, state: State, action: ByGroup) -> tuple[State, TimeStep]:
-    params.world_axes(env.params, None)
-    return vary_alike(report(env, *advance(env, state, action)))
+def _step(model: Model, state: State, action: ByGroup) -> tuple[State, TimeStep]:
+    params.find_world_axes(model.params, None)
+    return vary_alike(report(model, *advance(model, state, action, None)[:3]))
 
 
 @jax.jit(static_argnames="only")
-def _observe(env: Env, state: State, only: frozenset[str] | None) -> ByGroup:
-    params.world_axes(env.params, None)
-    env = as_signed(env, state)
-    return env.roster.packed([observing.observe(env, state, g, only).obs for g in env.roster])
+def _observe(model: Model, state: State, only: frozenset[str] | None) -> ByGroup:
+    params.find_world_axes(model.params, None)
+    model, groups = model.apply_speed_signs(state), model.agent_groups
+    return groups.pack([observing.observe(model, state, group, only).obs for group in groups])
 
 
 @jax.jit
-def _place(env: Env, state: State, index: Index, pose: Start) -> State:
-    here = jnp.arange(env.roles.total, dtype=jnp.int32) == index
-    here &= index < env.roles.wheeled
+def _place(model: Model, state: State, index: Index, pose: Start) -> State:
+    layout, old = model.layout, state.vehicles
+    here = (jnp.arange(layout.total, dtype=jnp.int32) == index) & (index < layout.wheeled)
     if pose.x is None and pose.y is None and pose.heading is None:
-        speed = jnp.where(
-            here, starts.or_else(pose.speed, state.vehicles.speed), state.vehicles.speed
-        )
-        return state.replace(vehicles=state.vehicles.replace(speed=speed))
-    moved = jax.vmap(lambda vehicle: starts.moved(env.road, state.map, vehicle, pose))(
-        state.vehicles
-    )
+        speed = jnp.where(here, starts.given_or(pose.speed, old.speed), old.speed)
+        return state.replace(vehicles=old.replace(speed=speed))
+    moved = jax.vmap(lambda vehicle: starts.set_pose(model.road, state.map, vehicle, pose))(old)
+    state, own = state.replace(vehicles=where_each(here, moved, old)), here[: layout.agents]
     if (drivers := state.drivers) is not None:
-        fresh = population.new_drivers(drivers.style, len(drivers.passages))
-        drivers = where_each(here, fresh, drivers)
-    agents, own = rows((moved, here), 0, env.num_agents)
-    if state.missions is not None and env.itineraries is not None:
-        routed = missions.routed(env.road.tables, env.itineraries, state.missions, agents)
-        agents = agents.replace(
-            destination=jnp.where(state.missions.total > 0, routed, agents.destination)
+        fresh = make_drivers(drivers.style, len(drivers.movements))
+        state = state.replace(drivers=where_each(here, fresh, drivers))
+    if state.missions is not None:
+        routed, kept = (x.agents.destination for x in (route_agents(model, state), state))
+        state = state.replace_agents(
+            destination=jnp.where(own & (state.missions.total > 0), routed, kept)
         )
-    vehicles = where_each(here, with_first_rows(moved, agents), state.vehicles)
-    return controls.restarted(env, state.replace(vehicles=vehicles, drivers=drivers), own, agents)
+    return controls.restart_controls(model, state, own)
 
 
 @jax.jit
-def _set_phase(env: Env, state: State, phase: Array, seconds: Array | None) -> State:
-    return state.replace(signals=signals.in_phase(env.road.tables, state, phase, seconds))
-
-
-@jax.jit
-def _autopilot(env: Env, state: State) -> ByGroup:
-    env = as_signed(env, state)
-    return controls.actions_for(env, state, autopilot.drive(env.road, state))
+def _set_phase(model: Model, state: State, phase: Array, seconds: Array | None) -> State:
+    return state.replace(signals=programs.set_phases(model.road.tables, state, phase, seconds))
 
 
 _recorded = jax.jit(imitation.recorded)
-
-
-@jax.jit
-def _recorded_action(env: Env, state: State) -> ByGroup:
-    return controls.actions_for(env, state, imitation.intents(env, state))

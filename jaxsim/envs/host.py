@@ -10,16 +10,16 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxsim.actions import ActionSpace, entity_labels
+from jaxsim.actions import entity_labels
 from jaxsim.actions.entity_labels import Part
 from jaxsim.envs.env import Env
-from jaxsim.envs.groups import ByGroup, Group
-from jaxsim.envs.observing import entity_type
-from jaxsim.envs.starts import Start
-from jaxsim.envs.timestep import TimeStep
 from jaxsim.errors import InputError
 from jaxsim.ops import EntitySet, seeded_key
-from jaxsim.world import State
+from jaxsim.sim.groups import ByGroup, Group
+from jaxsim.sim.observing import get_entity_type
+from jaxsim.sim.starts import Start
+from jaxsim.sim.timestep import TimeStep
+from jaxsim.state import State
 
 
 @dataclass(frozen=True)
@@ -85,23 +85,23 @@ class HostEnv:
             raise InputError("give the actions as {agent: {head: choice}}")
         for agent in (agent for agent in actions if agent not in acting):
             raise InputError(f"agent {agent!r} cannot act now; those that can are {list(acting)}")
-        rows = [self._neutral(group) for group in self.env.roster]
-        for group, action in zip(self.env.roster, rows, strict=True):
+        rows = [self._neutral(group) for group in self.env.model.agent_groups]
+        for group, action in zip(self.env.model.agent_groups, rows, strict=True):
             for agent in (agent for agent in group.rows if agent in actions):
                 try:
                     given = entity_labels.to_indices(acting[agent], actions[agent])
                 except InputError as error:
                     raise InputError(f"agent {agent}: {error}") from None
                 action[agent - group.rows.start, list(given)] = list(given.values())
-        return self.env.roster.packed(rows)
+        return self.env.model.agent_groups.pack(rows)
 
     def to_labels(self, action: ByGroup) -> dict[int, dict[str, Any]]:
         """The inverse of `to_indices`, to see what a policy has chosen."""
-        action, seen = jax.device_get(self.env.roster.checked(action)), self._current()
+        action, seen = jax.device_get(self.env.model.agent_groups.check(action)), self._current()
         return {
             agent: entity_labels.to_labels(seen[agent].parts, row)
-            for group in self.env.roster
-            for agent, row in zip(group.rows, group.part(action), strict=True)
+            for group in self.env.model.agent_groups
+            for agent, row in zip(group.rows, group.get_part(action), strict=True)
             if agent in seen and seen[agent].parts
         }
 
@@ -111,10 +111,7 @@ class HostEnv:
         return self._seen
 
     def _neutral(self, group: Group) -> np.ndarray:
-        if not isinstance(group.actions, ActionSpace):
-            return np.tile(group.actions.spec.neutral, (len(group.rows), 1))
-        lapsed = jax.vmap(group.actions.lapsed)(group.of(self.state.vehicles))
-        return np.array(lapsed, group.actions.spec.dtype)
+        return np.array(jax.vmap(group.actions.neutral)(group.take_rows(self.state.vehicles)))
 
     def _shown(self, state: State, ts: TimeStep) -> dict[int, Observation]:
         self.state, self.ts = state, ts
@@ -123,7 +120,7 @@ class HostEnv:
         )
         self._seen = {
             agent: _observation(ts, entities, group, agent, int(ids[agent]))
-            for group in self.env.roster
+            for group in self.env.model.agent_groups
             for agent in group.rows
             if present[agent]
         }
@@ -131,9 +128,9 @@ class HostEnv:
 
 
 def _observation(ts: TimeStep, entities: ByGroup, group: Group, agent: int, id: int) -> Observation:
-    own = tuple(group.part(x) for x in (ts.obs, ts.action_mask, entities))
+    own = tuple(group.get_part(x) for x in (ts.obs, ts.action_mask, entities))
     obs, masks, seen = jax.tree.map(itemgetter(agent - group.rows.start), own)
-    typed = {name for name, sensor in group.sensors if seen and entity_type(sensor)}
+    typed = {name for name, sensor in group.sensors if seen and get_entity_type(sensor)}
     parts = entity_labels.parts_of(group.actions, seen, list(masks.values()))
     parts = parts if ts.active[agent] else []
     return Observation(

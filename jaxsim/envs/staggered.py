@@ -1,6 +1,7 @@
 """`Staggered`: a batch in which a different share of the agents decides on each tick."""
 
 import dataclasses
+from functools import partial
 from math import gcd
 from typing import Any, Self
 
@@ -10,18 +11,20 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxsim.envs import controls, handover, imitation, restarts, stepping
-from jaxsim.envs.arguments import check_memory, checked_start, checked_state
-from jaxsim.envs.env import Env
-from jaxsim.envs.groups import ByGroup, Turn
-from jaxsim.envs.params import EnvParams, world_axes
-from jaxsim.envs.starts import Start
-from jaxsim.envs.timestep import Outcome, TimeStep
-from jaxsim.envs.vec_env import VecEnv, over_worlds
+from jaxsim.envs.arguments import check_memory, check_start, check_state
+from jaxsim.envs.auto_reset import auto_reset
+from jaxsim.envs.env import Env, ModelView, choose_actions
+from jaxsim.envs.vec_env import VecEnv, map_worlds, take_worlds
 from jaxsim.errors import InputError
 from jaxsim.ops import Flags, Index, checked_key, materialise, where_each
-from jaxsim.traffic import autopilot
-from jaxsim.world import State
+from jaxsim.sim import controls
+from jaxsim.sim.groups import ByGroup, Turn
+from jaxsim.sim.model import Model
+from jaxsim.sim.reset import draw_world
+from jaxsim.sim.starts import Start
+from jaxsim.sim.step import end_step, report, tick
+from jaxsim.sim.timestep import Outcome, TimeStep
+from jaxsim.state import State
 
 
 class StaggeredState(struct.PyTreeNode):
@@ -41,7 +44,7 @@ class StaggeredStep(TimeStep):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
-class Staggered:
+class Staggered(ModelView):
     """A step is one tick, on which 1/N of the agents decide, for a decision period of N.
 
     The agents of a world take turns. Where N does not divide their number, the worlds do too.
@@ -60,29 +63,19 @@ class Staggered:
 
     @property
     def env(self) -> Env:
+        """The env of one world."""
         return self.batch.env
 
     @property
-    def observation_spec(self) -> ByGroup:
-        return self.env.observation_spec
-
-    @property
-    def entity_spec(self) -> ByGroup:
-        return self.env.entity_spec
-
-    @property
-    def params(self) -> EnvParams:
-        return self.env.params
+    def model(self) -> Model:  # type: ignore[override]
+        """The model that all the worlds share."""
+        return self.batch.model
 
     @property
     def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
         """As `Env.groups`, but the indices are into the rows of a time step."""
         turns = self._agent_turns
         return {name: agents[::turns] // turns for name, agents in self.env.groups.items()}
-
-    @property
-    def action_spec(self) -> ByGroup:
-        return self.env.action_spec
 
     def replace(self, **changes: Any) -> Self:
         """As `VecEnv.replace`."""
@@ -91,31 +84,33 @@ class Staggered:
     def reset(
         self, key: PRNGKeyArray, start: Start | dict | None = None
     ) -> tuple[StaggeredState, StaggeredStep]:
-        start = checked_start(self.env, start, (self.batch.num_envs,))
+        start = check_start(self.model, start, (self.batch.num_envs,))
         return _reset(self, checked_key(key), start)
 
     def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
         """`actions` has a row for each row of the last time step."""
-        return _step(self, self._state(state), self.env.roster.checked(actions, *self._rows))
+        return _step(self, self._state(state), self.model.agent_groups.check(actions, *self._rows))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
-        return self.env.roster.sampled(key, *self._rows)
+        return self.model.agent_groups.sample(key, *self._rows)
 
     def autopilot(self, state: StaggeredState) -> ByGroup:
-        return _driven(self, self._state(state), recorded=False)
+        return _choose_actions(self, self._state(state), "autopilot")
 
     def recorded_action(self, state: StaggeredState) -> ByGroup:
-        return _driven(self, self._state(state), recorded=True)
+        return _choose_actions(self, self._state(state), "recording")
 
     def _state(self, state: Any) -> StaggeredState:
         if not isinstance(state, StaggeredState):
             raise InputError("the state must come from this wrapper's own reset or step")
-        checked_state(self.env, state.worlds, (self.batch.num_envs,))
+        check_state(self.model, state.worlds, (self.batch.num_envs,))
         return state
 
     @property
     def _agent_turns(self) -> int:
-        return gcd(self.env.decision_period, *(len(group.rows) for group in self.env.roster))
+        return gcd(
+            self.env.decision_period, *(len(group.rows) for group in self.model.agent_groups)
+        )
 
     @property
     def _world_turns(self) -> int:
@@ -127,11 +122,8 @@ class Staggered:
 
     def _turns(self, phase: Index) -> tuple[VecEnv, Turn, Turn]:
         """The worlds that decide in a phase, as a batch and as a turn; and their agents' turn."""
-        worlds, own = Turn(phase % self._world_turns, self._world_turns), self.env.params
-        axes = world_axes(own, self.batch.num_envs)
-        own = jax.tree.map(lambda x, axis: x if axis is None else worlds.taken(x), own, axes)
-        env = dataclasses.replace(self.env, params=own)
-        batch = dataclasses.replace(self.batch, env=env, num_envs=self._rows[0][0])
+        worlds = Turn(phase % self._world_turns, self._world_turns)
+        batch = take_worlds(self.batch, self._rows[0][0], worlds.take)
         return batch, worlds, Turn(phase // self._world_turns, self._agent_turns)
 
     def _due(self, phase: Index) -> Bool[Array, "envs agents"]:
@@ -142,12 +134,17 @@ class Staggered:
 
 @jax.jit
 def _reset(wrapper: Staggered, key: PRNGKeyArray, start: Start) -> Any:
-    def begin(env: Env, key: PRNGKeyArray, start: Start) -> Any:
-        world = restarts.new_world(env, key, start)
-        return world, controls.lapsed(env, world.agents), Outcome.nothing(env), world.agents.active
+    def begin(model: Model, key: PRNGKeyArray, start: Start) -> Any:
+        world = draw_world(model, key, start)
+        return (
+            world,
+            controls.lapse_commands(model, world.agents),
+            model.make_empty_outcome(),
+            world.agents.active,
+        )
 
     keys = jax.random.split(key, wrapper.batch.num_envs)
-    worlds, *kept = over_worlds(wrapper.batch, begin)(keys, start)
+    worlds, *kept = map_worlds(wrapper.batch, begin)(keys, start)
     state, ts = _reported(wrapper, StaggeredState(worlds, jnp.int32(0), *kept))
     check_memory(state, ts, wrapper.batch.num_envs)
     return state, ts
@@ -157,57 +154,51 @@ def _reset(wrapper: Staggered, key: PRNGKeyArray, start: Start) -> Any:
 def _step(wrapper: Staggered, state: StaggeredState, actions: ByGroup) -> Any:
     deciding, worlds, agents = wrapper._turns(state.phase)
 
-    def decide(env: Env, world: State, held: ByGroup, action: ByGroup) -> tuple[ByGroup, ByGroup]:
-        memory, command = controls.decided(env, world, action, agents)
+    def decide(
+        model: Model, world: State, held: ByGroup, action: ByGroup
+    ) -> tuple[ByGroup, ByGroup]:
+        memory, command = controls.decide(model, world, action, agents)
         return memory, agents.put(held, command)
 
-    def tick(env: Env, world: State, command: ByGroup, *flags: Any) -> tuple[State, Outcome, Flags]:
+    def advance(
+        model: Model, world: State, command: ByGroup, *flags: Any
+    ) -> tuple[State, Outcome, Flags]:
         pending, first, opens, closes = flags
-        command = controls.in_force(env, world, command, opens)
-        command = controls.where_by_group(env, first, controls.lapsed(env, world.agents), command)
-        world, outcome = stepping.tick(env, world, command, opens, closes)
-        pending = pending.plus(outcome)
-        world, handed = handover.exchanged(env, world, pending, closes)
-        return _restarted(env, wrapper.batch.respawns, world, pending, first | handed, closes)
+        command = controls.hold_commands(model, world, command, opens)
+        command = controls.where_by_group(
+            model, first, controls.lapse_commands(model, world.agents), command
+        )
+        world, outcome = tick(model, world, command, opens, closes)
+        pending = pending.add(outcome)
+        world, started = end_step(model, world, pending, closes)
+        active, first = world.agents.active, first | started
+        gone, respawns = ~world.agents.present, wrapper.batch.respawns
+        world, begun, whole = auto_reset(model, world, gone, closes, first, respawns)
+        return world, pending.replace(truncated=pending.truncated | whole & active & ~first), begun
 
-    taken = worlds.taken((state.worlds, state.command))
-    decided = over_worlds(deciding, decide)(*taken, actions)
+    taken = worlds.take((state.worlds, state.command))
+    decided = map_worlds(deciding, decide)(*taken, actions)
     memory, command = worlds.put((state.worlds.memory, state.command), decided)
     phase = (state.phase + 1) % wrapper.env.decision_period
     flags = (state.pending, state.first, wrapper._due(state.phase), wrapper._due(phase))
-    moved, *kept = over_worlds(wrapper.batch, tick)(
+    moved, *kept = map_worlds(wrapper.batch, advance)(
         state.worlds.replace(memory=memory), command, *flags
     )
     return _reported(wrapper, StaggeredState(moved, phase, command, *kept))
 
 
-def _restarted(
-    env: Env, respawn: bool, world: State, pending: Outcome, first: Flags, due: Flags
-) -> tuple[State, Outcome, Flags]:
-    """Restarts only what has reported its ending, and only on a tick when someone will look."""
-    gone = ~world.agents.present
-    if respawn:
-        world, started = restarts.respawn(env, world, gone & due)
-        return world, pending, first | started
-    done = materialise(gone[: env.roles.starters].all() & due.any() & (env.roles.starters > 0))
-    # A restart cuts the zone agents' episodes short.
-    pending = pending.replace(truncated=pending.truncated | done & world.agents.active & ~first)
-    world = restarts.restart_world(env, world, done, Start())
-    return world, pending, jnp.where(done, world.agents.active, first)
-
-
 def _reported(wrapper: Staggered, state: StaggeredState) -> tuple[StaggeredState, StaggeredStep]:
     deciding, worlds, agents = wrapper._turns(state.phase)
 
-    def report(env: Env, world: State, pending: Outcome, first: Flags) -> tuple[Any, TimeStep]:
+    def observe(model: Model, world: State, pending: Outcome, first: Flags) -> tuple[Any, TimeStep]:
         # What it earned before its first decision is no action's reward.
         earned = {"reward": pending.reward, "reward_terms": pending.reward_terms}
         earned = where_each(first, jax.tree.map(jnp.zeros_like, earned), earned)
-        world, ts = stepping.report(env, world, pending.replace(**earned), first, agents)
+        world, ts = report(model, world, pending.replace(**earned), first, agents)
         return world.frames, ts
 
-    taken = worlds.taken((state.worlds, state.pending, state.first))
-    frames, ts = over_worlds(deciding, report)(*taken)
+    taken = worlds.take((state.worlds, state.pending, state.first))
+    frames, ts = map_worlds(deciding, observe)(*taken)
     world, agent = jnp.meshgrid(
         worlds.rows(wrapper.batch.num_envs), agents.rows(wrapper.env.num_agents), indexing="ij"
     )
@@ -219,13 +210,8 @@ def _reported(wrapper: Staggered, state: StaggeredState) -> tuple[StaggeredState
     ), StaggeredStep(**vars(ts), world=world, agent=agent)
 
 
-@jax.jit(static_argnames="recorded")
-def _driven(wrapper: Staggered, state: StaggeredState, recorded: bool) -> ByGroup:
+@jax.jit(static_argnames="driver")
+def _choose_actions(wrapper: Staggered, state: StaggeredState, driver: str) -> ByGroup:
     deciding, worlds, agents = wrapper._turns(state.phase)
-
-    def drive(env: Env, world: State) -> ByGroup:
-        env = stepping.as_signed(env, world)
-        intents = imitation.intents(env, world) if recorded else autopilot.drive(env.road, world)
-        return controls.actions_for(env, world, intents, agents)
-
-    return over_worlds(deciding, drive)(worlds.taken(state.worlds))
+    choose = partial(choose_actions, driver=driver, turn=agents.number, turns=agents.of)
+    return map_worlds(deciding, choose)(worlds.take(state.worlds))

@@ -10,7 +10,7 @@ from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
 from jaxsim.maps.sources import READERS
-from jaxsim.maps.xml_file import root_tag
+from jaxsim.reading.xml_file import root_tag
 
 TOWNS = "towns:"
 MOST_TOWNS = 4096

@@ -6,7 +6,6 @@ from math import ceil, dist
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.limits import MAX_WAYS
 from jaxsim.maps.right_of_way import Movement, conflicts, give_way
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
 from jaxsim.maps.searches import groups
@@ -18,6 +17,7 @@ from jaxsim.maps.signal_programs import (
     SignalTiming,
     fixed_time_program,
 )
+from jaxsim.reading.limits import MAX_WAYS
 
 MAX_STEPS = 10_000  # junction lanes that are followed from the end of one lane
 CHANGE = 5.0  # seconds of amber and all-red in a usual stage

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.spatial import KDTree
 
 from jaxsim.maps.graph import NO_LANE, Lane, LaneGraph
-from jaxsim.maps.polyline import resampled, segment_headings, stations, wrap
+from jaxsim.reading.polyline import resampled, segment_headings, stations, wrap
 
 NEAR_MISS = 2.0  # metres
 WIDE_GAP = 0.3  # metres; a narrower one is only rounding

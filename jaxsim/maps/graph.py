@@ -10,17 +10,6 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError, PastLimit, unknown_name
-from jaxsim.maps.checks import as_floats, as_number, as_point, check_extent, check_total_length
-from jaxsim.maps.limits import (
-    MAX_ABREAST,
-    MAX_HEIGHT,
-    MAX_LANE_LENGTH,
-    MAX_LANES,
-    MAX_SPEED,
-    MAX_TOTAL_LENGTH,
-    MAX_WIDTH,
-)
-from jaxsim.maps.polyline import Points, distinct_points, segment_lengths
 from jaxsim.maps.rules import (
     NO_SIGNAL,
     Closure,
@@ -31,6 +20,17 @@ from jaxsim.maps.rules import (
     Signal,
     moved_crossings,
 )
+from jaxsim.reading.checks import as_floats, as_number, as_point, check_extent, check_total_length
+from jaxsim.reading.limits import (
+    MAX_ABREAST,
+    MAX_HEIGHT,
+    MAX_LANE_LENGTH,
+    MAX_LANES,
+    MAX_SPEED,
+    MAX_TOTAL_LENGTH,
+    MAX_WIDTH,
+)
+from jaxsim.reading.polyline import Points, distinct_points, segment_lengths
 
 NO_LANE = -1
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.limits import MAX_EXTENT
-from jaxsim.maps.polyline import joining_curve, segment_headings
+from jaxsim.reading.limits import MAX_EXTENT
+from jaxsim.reading.polyline import joining_curve, segment_headings
 
 TOUCHING = 0.03  # metres; files round their coordinates to 1 cm
 LONGEST_SEAM = 2.0  # a smaller gap is a mismatch of lane ends, with no room for a curve

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.polyline import Points, segment_headings, wrap
+from jaxsim.reading.polyline import Points, segment_headings, wrap
 
 ONCOMING = np.radians(135)  # approaches whose headings differ by more than this face each other
 ABREAST = np.radians(10)  # and by less than this, run side by side

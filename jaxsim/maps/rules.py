@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.maps.actuation import Actuation
-from jaxsim.maps.checks import as_number, as_point
-from jaxsim.maps.limits import MAX_CROSSING, MAX_PHASES, MAX_TIME
-from jaxsim.maps.polyline import SAME_POINT, Points
+from jaxsim.reading.checks import as_number, as_point
+from jaxsim.reading.limits import MAX_CROSSING, MAX_PHASES, MAX_TIME
+from jaxsim.reading.polyline import SAME_POINT, Points
 
 NO_SIGNAL = -1
 # Red, amber (two spellings), green, green that yields, stop then go, red and amber, blinking, off.

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from jaxsim.maps.polyline import Points, segment_lengths
+from jaxsim.reading.polyline import Points, segment_lengths
 
 Key = TypeVar("Key")
 

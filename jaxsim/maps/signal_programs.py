@@ -7,9 +7,9 @@ from math import ceil, dist, inf
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.maps.polyline import wrap
 from jaxsim.maps.right_of_way import ONCOMING, Movement, conflicts, give_way
 from jaxsim.maps.rules import Crossing, Phase, Signal
+from jaxsim.reading.polyline import wrap
 
 CYCLE = 46.0  # seconds, unless many stages or long crossings need more
 SHORTEST_GREEN, SHORTEST_AMBER = 8.0, 3.0

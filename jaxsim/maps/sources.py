@@ -9,12 +9,12 @@ from pathlib import Path
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import FileName, as_path, as_paths
 from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
-from jaxsim.maps.checks import as_number
+from jaxsim.maps.formats.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.limits import MAX_TIME
-from jaxsim.maps.report import Report
-from jaxsim.maps.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
-from jaxsim.maps.xml_file import read_xml
+from jaxsim.reading.checks import as_number
+from jaxsim.reading.limits import MAX_TIME
+from jaxsim.reading.report import Report
+from jaxsim.reading.xml_file import read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
 
@@ -67,7 +67,7 @@ def read_map(
         if root.tag == "net":
             graph = read_sumo(root, vehicle_class, report, classes, files, time, signals_off)
         elif root.tag in READERS:
-            reader = import_module(f"jaxsim.maps.{READERS[root.tag]}")
+            reader = import_module(f"jaxsim.maps.formats.{READERS[root.tag]}")
             graph = reader.read(root, vehicle_class, report)
         else:
             known = ", ".join(f"<{tag}>" for tag in ("net", *READERS))

@@ -1,6 +1,6 @@
 """Array helpers and ops. It is the only code that differs by platform or by jax version."""
 
-from jaxsim.ops.checks import as_array, checked_key, seeded_key, whole_number
+from jaxsim.ops.checks import as_array, checked_key, checking_shapes, seeded_key, whole_number
 from jaxsim.ops.entities import EntitySet, EntitySpec
 from jaxsim.ops.fusion import cut, finish, materialise, rolled
 from jaxsim.ops.gather import take, take_each
@@ -20,19 +20,20 @@ from jaxsim.ops.plane import cos_sin, into_frame, towards_zero, wrap_angle
 from jaxsim.ops.platforms import by_crowding, use_forms
 from jaxsim.ops.select import (
     cheapest,
+    choose,
     each,
     first_true,
     hand_out,
     in_blocks,
     is_odd,
-    joined,
+    join_rows,
     least_and_flags,
     lowest,
     map_elements,
     minimum,
     none_of,
     places,
-    rows,
+    slice_rows,
     smallest,
     where_each,
     with_first_rows,
@@ -57,6 +58,8 @@ __all__ = [
     "by_crowding",
     "cheapest",
     "checked_key",
+    "checking_shapes",
+    "choose",
     "collide",
     "cos_sin",
     "cut",
@@ -69,7 +72,7 @@ __all__ = [
     "in_blocks",
     "into_frame",
     "is_odd",
-    "joined",
+    "join_rows",
     "least_and_flags",
     "lowest",
     "map_elements",
@@ -81,9 +84,9 @@ __all__ = [
     "places",
     "repeat",
     "rolled",
-    "rows",
     "seeded_key",
     "short_scan",
+    "slice_rows",
     "smallest",
     "stage",
     "take",

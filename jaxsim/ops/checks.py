@@ -1,5 +1,7 @@
 """Turns what users pass into arrays, or says why it cannot."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -54,3 +56,14 @@ def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -
     ):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+@contextmanager
+def checking_shapes(what: str) -> Iterator[Any]:
+    """Gives `chex` for its assertions, and turns one that fails into an error about `what`."""
+    import chex  # it is slow to import, and only needed once something is traced
+
+    try:
+        yield chex
+    except AssertionError as error:
+        raise InputError(f"{what}: {str(error).partition('failed: ')[2]:.400}") from None

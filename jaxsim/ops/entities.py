@@ -145,3 +145,8 @@ def _row(id: int, row: Any, names: Sequence[str]) -> Float[np.ndarray, " feature
     if not (np.abs(values) <= np.finfo(np.float32).max).all():
         raise InputError(f"entity {id} has a feature that is not a finite float32")
     return values
+
+
+def drop_hidden(entities: Any) -> Any:
+    """Returns a pytree of entity sets without the entities that a vehicle hides."""
+    return jax.tree.map(EntitySet.seen, entities, is_leaf=lambda x: isinstance(x, EntitySet))

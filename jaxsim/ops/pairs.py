@@ -14,7 +14,7 @@ from jaxsim.ops.fusion import cut, materialise
 from jaxsim.ops.gather import take, take_each
 from jaxsim.ops.loops import while_loop
 from jaxsim.ops.platforms import MOST_PAIRED, by_crowding, by_platform
-from jaxsim.ops.select import LARGEST, minimum, position_bits, ranked, rows, smallest
+from jaxsim.ops.select import LARGEST, minimum, position_bits, ranked, slice_rows, smallest
 from jaxsim.ops.types import Flags, Index, Indices, Scalar, Values
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
@@ -46,7 +46,7 @@ def collide(
         touch: The exact test, for bodies in two pytrees that broadcast against each other.
         are_apart: Says whether bodies on two levels pass over one another.
     """
-    count, (own_circles, own) = len(circles.x), rows((circles, bodies), 0, first)
+    count, (own_circles, own) = len(circles.x), slice_rows((circles, bodies), 0, first)
 
     def meet(one: Circles, others: Circles) -> Flags:
         apart = (one.x - others.x) ** 2 + (one.y - others.y) ** 2
@@ -126,7 +126,7 @@ def _candidates(
     circles: Circles, first: int, meet: Callable[[Circles, Circles], Flags]
 ) -> Callable[[Indices], Indices]:
     """Gives each of the `first` the lowest row above a given one whose circle meets its own."""
-    own = rows(circles, 0, first)
+    own = slice_rows(circles, 0, first)
 
     def met(one: Circles, others: Circles) -> Indices:
         return jnp.where(meet(one, others), others.row, LARGEST)

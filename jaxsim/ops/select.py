@@ -33,6 +33,13 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
     return jax.tree.map(select, chosen, otherwise)
 
 
+def choose(condition: Bool[Array, "*batch"] | bool, chosen: Tree, otherwise: Tree) -> Tree:
+    """Is `where_each`, except that a plain bool picks one of the two before anything compiles."""
+    if isinstance(condition, bool):
+        return chosen if condition else otherwise
+    return where_each(condition, chosen, otherwise)
+
+
 def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*batch"]:
     """Gives `keys.min(axis)`, in a form that XLA's CPU vectorises.
 
@@ -109,7 +116,7 @@ def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Arra
     return lax.bitcast_convert_type(jnp.maximum(bits, 0), jnp.float32)
 
 
-def rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
+def slice_rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
     return jax.tree.map(lambda field: field[start:stop], tree)
 
 
@@ -134,7 +141,7 @@ def with_first_rows(tree: Tree, first: Tree) -> Tree:
     )
 
 
-def joined(*trees: Tree) -> Tree:
+def join_rows(*trees: Tree) -> Tree:
     """The rows of each pytree, one after another."""
     return jax.tree.map(lambda *fields: jnp.concatenate(fields), *trees)
 

@@ -86,7 +86,8 @@ def stored(entry: str, build: Callable[[], Arrays]) -> Arrays:
 def source_version() -> str:
     """A hash of the source that makes the tables, so that a change can never meet a stale copy."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("road/**/*.py"), *package.glob("maps/*.py")])
+    patterns = ("road/**/*.py", "maps/*.py", "reading/*.py")
+    sources = sorted(source for pattern in patterns for source in package.glob(pattern))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 

@@ -1,4 +1,4 @@
-"""How two passages of a junction meet, packed into one integer."""
+"""How two movements of a junction meet, packed into one integer."""
 
 from typing import Any, NamedTuple
 
@@ -12,10 +12,10 @@ SIZE_PAIRS = 4
 
 
 class Conflict(NamedTuple):
-    """A zone is the stretch of a passage, from its line, in which a body can touch the other."""
+    """A zone is the stretch of a movement, from its line, in which a body can touch the other."""
 
     kind: Any
-    yields: Any  # ours gives way; in a QUEUE, both are the same passage
+    yields: Any  # ours gives way; in a QUEUE, both are the same movement
     start: Any
     end: Any
     their_start: Any

@@ -15,13 +15,13 @@ from jaxsim.maps import LaneGraph
 from jaxsim.ops import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap
-from jaxsim.road.tables import table
+from jaxsim.road.tables import (
+    TEXELS_PER_PIXEL,
+    TILE_BITS,
+    TILE_SIDE,
+    table,
+)
 
-# Link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
-OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
-TEXELS_PER_PIXEL = 2
-TILE_BITS = 6  # a tile is 2**6 texels square
-TILE_SIDE = 1 << TILE_BITS
 FRACTION_BITS = 16  # of a texel, in fixed point; it leaves room for an image 8,000 pixels square
 FAR = 2.0**28  # texels; beyond any map
 

@@ -7,7 +7,9 @@ import shapely
 from shapely.ops import substring
 
 from jaxsim.maps import Connection, Crossing, Lane, LaneGraph
-from jaxsim.maps.polyline import (
+from jaxsim.maps.right_of_way import ONCOMING
+from jaxsim.maps.rules import NO_SIGNAL
+from jaxsim.reading.polyline import (
     Vector,
     direction,
     left_of,
@@ -16,8 +18,6 @@ from jaxsim.maps.polyline import (
     stations,
     wrap,
 )
-from jaxsim.maps.right_of_way import ONCOMING
-from jaxsim.maps.rules import NO_SIGNAL
 
 LINE, STRIPE, LAMP = 0.4, 0.5, 0.9  # metres thick
 MOST_SHIFT = 4.0  # metres that a bar of lamps may move

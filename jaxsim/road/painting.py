@@ -7,10 +7,19 @@ import shapely
 
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
-from jaxsim.road import ground, markings
+from jaxsim.road import markings
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, expand
 from jaxsim.road.compiler.surface import drivable_area
-from jaxsim.road.ground import TILE_BITS, TILE_SIDE
+from jaxsim.road.tables import (
+    CROSSING,
+    DIVIDER,
+    FIRST_LAMP,
+    LINE,
+    ROAD,
+    TEXELS_PER_PIXEL,
+    TILE_BITS,
+    TILE_SIDE,
+)
 
 THINNEST_LINE = 1.5  # pixels; a thinner one could fall between their centres
 GIVE_WAY_DASHES = 2  # more would blur at the default scale
@@ -30,14 +39,14 @@ class Runs(NamedTuple):
 
 def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.ndarray]:
     """One map's corner, directory of tiles and texels. With no `links`, just the road's surface."""
-    layers = [(drivable_area(graph, Centrelines(graph)), ground.ROAD)]
+    layers = [(drivable_area(graph, Centrelines(graph)), ROAD)]
     if links is not None:
         layers += _marks(graph, scale, links)
     shapes, owner = shapely.get_parts([shape for shape, _ in layers], return_index=True)
     codes = np.array([code for _, code in layers])[owner]
     codes = codes.astype(np.min_scalar_type(codes.max()))
 
-    texel = scale / ground.TEXELS_PER_PIXEL
+    texel = scale / TEXELS_PER_PIXEL
     low, high = np.floor(shapely.total_bounds(shapes).reshape(2, 2) / texel / TILE_SIDE)
     corner, (columns, rows) = (low - 1) * TILE_SIDE, (high - low + 3).astype(int)
     _check_size(scale, 4.0 * rows * columns + layers[0][0].area / texel**2 * codes.itemsize)
@@ -76,10 +85,10 @@ def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geo
     stop_lines = markings.stop_lines(graph, GIVE_WAY_DASHES, thinnest)
     lamps = markings.lamps(graph, thinnest)
     return [
-        *((markings.crossing_area(crossing), ground.CROSSING) for crossing in graph.crossings),
-        *((shape, ground.DIVIDER) for shape in strokes(dividers)),
-        *((shape, ground.LINE) for shape in strokes(dashes) + stop_lines),
-        *((lamp.shape, ground.FIRST_LAMP + lamp.signal * links + lamp.link) for lamp in lamps),
+        *((markings.crossing_area(crossing), CROSSING) for crossing in graph.crossings),
+        *((shape, DIVIDER) for shape in strokes(dividers)),
+        *((shape, LINE) for shape in strokes(dashes) + stop_lines),
+        *((lamp.shape, FIRST_LAMP + lamp.signal * links + lamp.link) for lamp in lamps),
     ]
 
 

@@ -21,7 +21,7 @@ from jaxsim.maps.sources import MapSource
 from jaxsim.ops import Index, Scalar, as_array, take, whole_number
 from jaxsim.ops.memory import check_fits
 from jaxsim.road import cache, lookup, paths, routes, tracking
-from jaxsim.road.catalogue import Catalogue
+from jaxsim.road.metadata import MapMetadata
 from jaxsim.road.tables import Covering, Tables, concatenate
 
 LONGEST_PATH = 10_000_000  # metres; the walk round a circuit must end
@@ -31,28 +31,28 @@ class RoadMap(struct.PyTreeNode):
     """One or more maps, in local coordinates. Queries take one point; `vmap` them for more."""
 
     tables: Tables = struct.field(repr=False)
-    catalogue: Catalogue = struct.field(pytree_node=False)
+    metadata: MapMetadata = struct.field(pytree_node=False)
     # Further tables by name, which `jaxsim.make` adds for the sensors that need them.
     layers: dict[str, Any] = struct.field(default_factory=dict, repr=False)
 
     @property
     def origin(self) -> Float[np.ndarray, "2"]:
         """File coordinates = local + origin. With several maps, that of the first."""
-        return self.catalogue.origins[0]
+        return self.metadata.origins[0]
 
     @property
     def origins(self) -> Float[np.ndarray, "maps 2"]:
-        return self.catalogue.origins
+        return self.metadata.origins
 
     @property
     def lane_ids(self) -> tuple[str, ...]:
         """The id that the file gives each lane. Indices run across all the maps."""
-        return self.catalogue.lane_ids
+        return self.metadata.lane_ids
 
     @property
     def graphs(self) -> tuple[LaneGraph, ...]:
         """The lane graph of each map, in local coordinates."""
-        return self.catalogue.graphs
+        return self.metadata.graphs
 
     def lane_index(self, lane_id: str, map: int = 0) -> int:
         """The inverse of `lane_ids`, for building a route."""
@@ -60,7 +60,7 @@ class RoadMap(struct.PyTreeNode):
             raise InputError(
                 f"give a lane's id as text and a map's number, not {lane_id!r}, {map!r}"
             )
-        return self.catalogue.lane_index(lane_id, self._checked(map))
+        return self.metadata.lane_index(lane_id, self._checked(map))
 
     def locate(self, x: ArrayLike, y: ArrayLike, map: ArrayLike = 0) -> lookup.Location:
         """The nearest lane centreline, and whether the point is on a drivable surface."""
@@ -106,7 +106,7 @@ class RoadMap(struct.PyTreeNode):
 
     def hops(self, distance: float) -> int | None:
         """The most lane ends that a path of this length can cross, or None if that is very many."""
-        return self.catalogue.reach.hops(distance)
+        return self.metadata.reach.hops(distance)
 
     def _paths(self, *query: Any) -> paths.Waypoints:
         x, y, heading, count, spacing, map, route, abreast = query
@@ -164,7 +164,7 @@ def load_map(
     tables = concatenate(list(map(cache.compiled, graphs, digests)))
     digest = hashlib.sha256("".join(digests).encode()).hexdigest()
     with jax.ensure_compile_time_eval():
-        return RoadMap(jax.device_put(tables), Catalogue(graphs, origins, digest, tables))
+        return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
 
 
 def _scalars(**values: ArrayLike) -> list[Scalar]:
@@ -202,3 +202,13 @@ def _waypoints(
     usable = (spacing >= 0) & (count * spacing <= LONGEST_PATH)
     lane, ahead = jnp.where(usable, at.lane, -1), jnp.where(usable, ahead, 0)
     return paths.from_position(tables, lane, at.s, x, y, ahead, next_lane, hops, abreast)
+
+
+def join_maps(roads: Sequence[RoadMap]) -> RoadMap:
+    """Returns one `RoadMap` that holds these single maps, each of which was loaded in its own way."""
+    if len(roads) == 1:
+        return roads[0]
+    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
+    tables = concatenate([jax.device_get(road.tables) for road in roads])
+    digest = "".join(road.metadata.digest for road in roads)
+    return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))

@@ -54,8 +54,8 @@ class Survey:
     def to_next_line(self) -> Float[np.ndarray, " lanes"]:
         """From the end of each lane to the nearest place where a car may have to wait."""
         lanes = self.lanes
-        ruled = lanes.passages >= 0
-        setback = self.tables.passages.setback[lanes.passages, 1]
+        ruled = lanes.movements >= 0
+        setback = self.tables.movements.setback[lanes.movements, 1]
         distance = np.where(ruled, -setback, ENDLESS).min(axis=1)
         for _ in range(8):
             onward = np.where(

@@ -10,6 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jaxsim.errors import InputError
 
+# Link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
+OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
+TEXELS_PER_PIXEL = 2
+TILE_BITS = 6  # a tile is 2**6 texels square
+TILE_SIDE = 1 << TILE_BITS
 CELL = 1.0  # metres
 TILE = 16  # cells along the side of a tile
 ROW = 8  # items in a row of a cell's list: one SIMD vector
@@ -40,7 +45,7 @@ class Lanes(struct.PyTreeNode):
     leaves_map: Bool[Array, " lanes"]  # no lane of its road has a way on that a car can take
     branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
     escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
-    past_line: Float[Array, " lanes"]  # metres to its start from the stop line of its `passage`
+    past_line: Float[Array, " lanes"]  # metres to its start from the stop line of its `movement`
     section_span: Float[Array, "lanes 2"]  # the metres from and to which its `section` holds
     first_bin: Int[Array, " lanes"] = _points_to("bins")
     successors: Int[Array, "lanes most"] = _points_to("lanes")  # straightest first
@@ -56,8 +61,8 @@ class Lanes(struct.PyTreeNode):
     # A section is where oncoming cars cannot pass. It is named by one of its lanes; -1 is none.
     section: Int[Array, " lanes"] = _points_to("lanes")
     oncoming_section: Int[Array, " lanes"] = _points_to("lanes")
-    passages: Int[Array, "lanes most"] = _points_to("passages")  # by successor, if it has rules
-    passage: Int[Array, " lanes"] = _points_to("passages")  # that a junction lane is part of
+    movements: Int[Array, "lanes most"] = _points_to("movements")  # by successor, if it has rules
+    movement: Int[Array, " lanes"] = _points_to("movements")  # that a junction lane is part of
 
 
 class Segments(struct.PyTreeNode):
@@ -100,7 +105,7 @@ class Maps(struct.PyTreeNode):
     first_tile: Int[Array, " maps"] = _points_to("tiles")
     first_lane: Int[Array, " maps"] = _points_to("lanes")
     first_program: Int[Array, " maps"] = _points_to("programs")
-    first_crossing: Int[Array, " maps"] = _points_to("passages")  # two each, one for each way
+    first_crossing: Int[Array, " maps"] = _points_to("movements")  # two each, one for each way
 
 
 class Tiles(struct.PyTreeNode):
@@ -180,33 +185,33 @@ class Moves(struct.PyTreeNode):
     move: UInt8[Array, " moves"]  # see `road.moves`
 
 
-class Passages(struct.PyTreeNode):
+class Movements(struct.PyTreeNode):
     """Each way through a junction that has a sign, a signal or a conflict, and over a crossing."""
 
-    length: Float[Array, " passages"]  # from the stop line
-    speed: Float[Array, " passages"]  # that its curves and limits allow
-    speed_limit: Float[Array, " passages"]
-    gives_way: Bool[Array, " passages"]  # to some other passage
+    length: Float[Array, " movements"]  # from the stop line
+    speed: Float[Array, " movements"]  # that its curves and limits allow
+    speed_limit: Float[Array, " movements"]
+    gives_way: Bool[Array, " movements"]  # to some other movement
     # Metres past the line at which a car, or a long vehicle, waits for oncoming traffic; or 0.
-    waiting_place: Float[Array, "passages 2"]
+    waiting_place: Float[Array, "movements 2"]
     # How far before the line to wait, clear of what turning vehicles sweep: cars, or long ones too.
-    setback: Float[Array, "passages 2"]
-    sign: Int[Array, " passages"]  # an index into `conflicts.SIGNS`
-    keep_clear: Bool[Array, " passages"]  # standing in it would block another stream
-    signal: Int[Array, " passages"]  # among its own map's, or -1
-    link: Int[Array, " passages"]
-    number: Int[Array, " passages"]  # its place in its junction
-    unit: Float[Array, " passages"]  # metres in a step of its junction's zones
-    x: Float[Array, " passages"]  # where it starts, and which way it faces there
-    y: Float[Array, " passages"]
-    heading: Float[Array, " passages"]
-    width: Float[Array, " passages"]
-    junction: Int[Array, " passages"] = _points_to("passages")  # named by its first passage
-    first_conflict: Int[Array, " passages"] = _points_to("conflicts")
+    setback: Float[Array, "movements 2"]
+    sign: Int[Array, " movements"]  # an index into `conflicts.SIGNS`
+    keep_clear: Bool[Array, " movements"]  # standing in it would block another stream
+    signal: Int[Array, " movements"]  # among its own map's, or -1
+    link: Int[Array, " movements"]
+    number: Int[Array, " movements"]  # its place in its junction
+    unit: Float[Array, " movements"]  # metres in a step of its junction's zones
+    x: Float[Array, " movements"]  # where it starts, and which way it faces there
+    y: Float[Array, " movements"]
+    heading: Float[Array, " movements"]
+    width: Float[Array, " movements"]
+    junction: Int[Array, " movements"] = _points_to("movements")  # named by its first movement
+    first_conflict: Int[Array, " movements"] = _points_to("conflicts")
 
 
 class Conflicts(struct.PyTreeNode):
-    """For each pair of a junction's passages, and each pair of vehicle sizes."""
+    """For each pair of a junction's movements, and each pair of vehicle sizes."""
 
     packed: Int[Array, " conflicts"]  # see `road.conflicts`
 
@@ -245,7 +250,7 @@ class Tables(struct.PyTreeNode):
     destinations: Destinations
     blocks: Blocks
     moves: Moves
-    passages: Passages
+    movements: Movements
     conflicts: Conflicts
     programs: Programs
     phases: Phases

@@ -13,8 +13,8 @@ from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.ops import Index
 from jaxsim.road import RoadMap
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 HALF_TURN = float(np.float32(pi))  # float32 rounds π up
 SMALLEST_IMAGE = 16  # pixels each way

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, UInt32
 
 from jaxsim.maps.rules import LETTERS
-from jaxsim.ops import Index, cut, rows, take
+from jaxsim.ops import Index, cut, slice_rows, take
 from jaxsim.ops.pixels import RAISED, paint
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster
@@ -18,8 +18,8 @@ from jaxsim.sensors.base import Feature
 from jaxsim.sensors.route_line import route_line
 from jaxsim.sensors.top_down import SMALLEST_BOX, TopDown
 from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 # In order of brightness, 16 or more levels apart, so that they stay distinct in grayscale.
 COLOURS = {
@@ -92,9 +92,9 @@ class CameraSensor(TopDown):
     def _road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
         """In the order in which they are painted."""
         others = self._boxes(state.vehicles, ego), others_on_its_level(state.vehicles, index, ego)
-        found = {"vehicle": raster.drawn(*rows(others, 0, state.roles.wheeled), self.size)}
-        if state.roles.pedestrians:
-            found["pedestrian"] = raster.drawn(*rows(others, state.roles.wheeled), self.size)
+        found = {"vehicle": raster.drawn(*slice_rows(others, 0, state.layout.wheeled), self.size)}
+        if state.layout.pedestrians:
+            found["pedestrian"] = raster.drawn(*slice_rows(others, state.layout.wheeled), self.size)
         own, present = jax.tree.map(lambda field: field[None], (self._boxes(ego, ego), ego.present))
         return found | {"ego": raster.drawn(own, present, self.size)}
 

@@ -9,8 +9,8 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, take_each, wrap_angle
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 
 class EgoSensor(Settings):

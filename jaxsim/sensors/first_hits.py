@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.ops import Flags, Scalar, cos_sin, into_frame, materialise, rows
+from jaxsim.ops import Flags, Scalar, cos_sin, into_frame, materialise, slice_rows
 from jaxsim.road.nearby import Outline
 from jaxsim.road.tables import ENDLESS
 from jaxsim.vehicles import Vehicles
@@ -52,7 +52,7 @@ def sighted(x: Values, y: Values) -> Sighted:
 def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
     """The distance from (x, y) along each unit vector to the first edge, or `ENDLESS`."""
     vertices = sighted(outline.x - x, outline.y - y)
-    start, end = rows(vertices, 0, -1), rows(vertices, 1)
+    start, end = slice_rows(vertices, 0, -1), slice_rows(vertices, 1)
     return _first(rays, _edges(start, end, outline.continues[:-1]))
 
 

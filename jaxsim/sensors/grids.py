@@ -8,12 +8,13 @@ from jaxtyping import Array
 
 from jaxsim.ops import Index
 from jaxsim.road import RoadMap, ground
+from jaxsim.road.tables import ROAD
 from jaxsim.sensors import raster
 from jaxsim.sensors.base import Feature, flags
 from jaxsim.sensors.top_down import TopDown
 from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 
 class OccupancySensor(TopDown):
@@ -41,4 +42,4 @@ class DrivableSensor(TopDown):
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         tiles = road.layers[self._ground_layer(marked=False)[0]]
         codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
-        return {"grid": codes == ground.ROAD}
+        return {"grid": codes == ROAD}

@@ -11,14 +11,14 @@ from jaxtyping import Array, Float
 from pydantic import Field, field_validator
 
 from jaxsim.config import Settings
-from jaxsim.ops import Index, cos_sin, into_frame, materialise, rows
+from jaxsim.ops import Index, cos_sin, into_frame, materialise, slice_rows
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby, Outline
 from jaxsim.sensors.base import Feature, Stack, flags
 from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
 from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 Target = Literal["vehicle", "pedestrian", "road_edge"]
 ROUNDED = 0.01  # radians by which a typed 2π may be out
@@ -75,11 +75,11 @@ class LidarSensor(Settings):
         cos, sin = cos_sin(ego.heading)
         fan = (ego.x, ego.y, sighted(*into_frame(ahead, left, cos, -sin)))
 
-        everyone, wheeled = state.vehicles, state.roles.wheeled
+        everyone, wheeled = state.vehicles, state.layout.wheeled
         seen = others_on_its_level(everyone, index, ego)
         found = {
-            "vehicle": to_vehicles(*fan, *rows((everyone, seen), 0, wheeled)),
-            "pedestrian": to_vehicles(*fan, *rows((everyone, seen), wheeled)),
+            "vehicle": to_vehicles(*fan, *slice_rows((everyone, seen), 0, wheeled)),
+            "pedestrian": to_vehicles(*fan, *slice_rows((everyone, seen), wheeled)),
         }
         if "road_edge" in self.targets:
             near = road.layers[self._layer].at(ego.x, ego.y, state.map)

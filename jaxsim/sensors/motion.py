@@ -8,8 +8,8 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, take
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature
+from jaxsim.state import Motion, State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import Motion, State
 
 
 class MotionSensor(Settings):

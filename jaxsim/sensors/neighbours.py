@@ -26,8 +26,8 @@ from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
 from jaxsim.sensors.base import HALF_TURN, Feature, flags
 from jaxsim.sensors.visibility import in_sight
+from jaxsim.state import RowLayout, State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import Roles, State
 
 Count = Annotated[int, Field(ge=1, le=1 << 14)]
 Radius = Annotated[float, Field(gt=0, le=1e6)]
@@ -70,8 +70,8 @@ class _Nearby(Settings):
             sight = {"visible": visible}
 
         fields = {name: getattr(state.vehicles, name) for name in (*SEEN, "id")}
-        if self._all_fit(state.roles):
-            seen = {name: self._all_but(state.roles, index, x) for name, x in fields.items()}
+        if self._all_fit(state.layout):
+            seen = {name: self._all_but(state.layout, index, x) for name, x in fields.items()}
         else:  # apart from the masks, which would otherwise become a branch around each read
             seen = cut({name: take(x, row) for name, x in fields.items()})
         ids = seen.pop("id")
@@ -83,16 +83,16 @@ class _Nearby(Settings):
         features = {name: jnp.where(valid, x, 0) for name, x in features.items()}
         return features | sight | {"valid": valid, "id": ids}
 
-    def _rows(self, roles: Roles) -> range:
+    def _rows(self, layout: RowLayout) -> range:
         raise NotImplementedError
 
-    def _all_fit(self, roles: Roles) -> bool:
-        rows = self._rows(roles)
+    def _all_fit(self, layout: RowLayout) -> bool:
+        rows = self._rows(layout)
         return not rows or (not self.nearest_first and len(rows) - (rows.start == 0) <= self.count)
 
-    def _all_but(self, roles: Roles, index: Index, field: Array) -> Array:
+    def _all_but(self, layout: RowLayout, index: Index, field: Array) -> Array:
         """Of each row in order, less the agent's own. Slices vectorise; a gather does not."""
-        first = self._rows(roles).start
+        first = self._rows(layout).start
         field = jnp.pad(field[first:], (0, max(self.count + 1 + first - len(field), 0)))
         if first:
             return field[: self.count]
@@ -100,7 +100,7 @@ class _Nearby(Settings):
         return jnp.where(is_before, field[: self.count], field[1 : self.count + 1])
 
     def _places(self, state: State, index: Index, ego: Vehicles) -> Places:
-        rows, everyone = self._rows(state.roles), state.vehicles
+        rows, everyone = self._rows(state.layout), state.vehicles
 
         def near(other: Vehicles, row: Array) -> tuple[Array, Flags]:
             squared = (other.x - ego.x) ** 2 + (other.y - ego.y) ** 2
@@ -108,13 +108,13 @@ class _Nearby(Settings):
             seen &= (squared <= self.radius**2) & ~on_different_levels(ego.deck, other.deck)
             return squared, seen
 
-        if self._all_fit(state.roles):
+        if self._all_fit(state.layout):
             row = rows.start + jnp.arange(self.count, dtype=jnp.int32)
             row = jnp.where((rows.start == 0) & (row >= index), row + 1, row)
-            others = jax.tree.map(partial(self._all_but, state.roles, index), everyone)
+            others = jax.tree.map(partial(self._all_but, state.layout, index), everyone)
             squared, seen = near(others, row)
             return row, rolled(jnp.where(seen, squared, -1)) >= 0
-        return nearest(everyone, ego.x, ego.y, near, self.count, self.radius, state.roles.agents)
+        return nearest(everyone, ego.x, ego.y, near, self.count, self.radius, state.layout.agents)
 
 
 def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
@@ -150,8 +150,8 @@ class NeighbourSensor(_Nearby):
     entity: ClassVar[str] = "vehicle"
     pedestrians: bool = True  # in a scenario that has the `pedestrians` sensor, false by default
 
-    def _rows(self, roles: Roles) -> range:
-        return range(roles.total if self.pedestrians else roles.wheeled)
+    def _rows(self, layout: RowLayout) -> range:
+        return range(layout.total if self.pedestrians else layout.wheeled)
 
 
 class PedestrianSensor(_Nearby):
@@ -161,5 +161,5 @@ class PedestrianSensor(_Nearby):
     count: Count = 4
     radius: Radius = 50.0
 
-    def _rows(self, roles: Roles) -> range:
-        return range(roles.wheeled, roles.total)
+    def _rows(self, layout: RowLayout) -> range:
+        return range(layout.wheeled, layout.total)

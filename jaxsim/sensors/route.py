@@ -10,8 +10,8 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame, take
 from jaxsim.road import RoadMap, moves
 from jaxsim.sensors.base import Feature, flags
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 
 class RouteSensor(Settings):

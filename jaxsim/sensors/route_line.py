@@ -7,8 +7,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.ops import Flag, Index, Scalar, materialise, take, take_each, take_turns
 from jaxsim.road import RoadMap, moves, paths
+from jaxsim.state import Missions
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import Missions
 
 LEAST_STEP = 1e-3  # metres; ends the walk even round a ring of lanes with no length
 
@@ -80,7 +80,7 @@ def route_line(
     s = jnp.clip(ego.s, 0, take(tables.lanes.length, ego.lane))
     points = jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
     first = _Walk(ego.lane, s, jnp.float32(0), ~at_stop, jnp.bool_(False), *points)
-    walk = take_turns(goes_on, step, first, road.catalogue.reach.moves(count * spacing))
+    walk = take_turns(goes_on, step, first, road.metadata.reach.moves(count * spacing))
     segment = take_each(tables.segments, paths.segment_at(tables, walk.lanes, walk.along))
     # A point moves onto a vertex that is close by, so that the line does not cut a sharp corner.
     vertex = segment.s + jnp.where(walk.along - segment.s > segment.length / 2, segment.length, 0)

@@ -15,8 +15,8 @@ from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby
 from jaxsim.road.packed_pieces import DIRECTION, ROAD_EDGE, SPEED, STEPS, WIDTH, high_half, low_half
 from jaxsim.sensors.base import Feature, flags
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
 
 ROUNDING = 1.001  # widens the bounds
 

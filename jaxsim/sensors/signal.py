@@ -11,9 +11,9 @@ from jaxsim.maps.rules import AMBER, RED
 from jaxsim.ops import Index
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature, flags
-from jaxsim.traffic import sight, signals
-from jaxsim.vehicles import Vehicles
-from jaxsim.world import State
+from jaxsim.signals import programs
+from jaxsim.state import State
+from jaxsim.vehicles import Vehicles, sight
 
 LIGHTS = {"red": RED, "amber": AMBER, "green": "Ggs", "yields": "gso", "stop_first": "s"}
 
@@ -32,7 +32,7 @@ class SignalSensor(Settings):
         if state.signals is None:
             return {name: jnp.zeros((), x.dtype) for name, x in self.spec().items()}
         line = sight.next_signal(road, ego, self.range)
-        light, valid = signals.light(road.tables, state, line.passage), line.passage >= 0
+        light, valid = programs.read_light(road.tables, state, line.movement), line.movement >= 0
         shown = {name: light.shows(letters) for name, letters in LIGHTS.items()}
         distance = jnp.where(valid, line.distance, 0)
-        return shown | {"distance": distance, "valid": valid, "id": line.passage}
+        return shown | {"distance": distance, "valid": valid, "id": line.movement}

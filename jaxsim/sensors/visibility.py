@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.ops import Flags, Index, cos_sin, into_frame, materialise, rows, take
+from jaxsim.ops import Flags, Index, cos_sin, into_frame, materialise, slice_rows, take
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import corners
-from jaxsim.world import State
 
 Broadcast = Float[Array, "*#n"]
 TINY = 1e-15  # stands in for a zero divisor; the square of its inverse still fits a float32
@@ -32,8 +32,8 @@ def in_sight(
     x, y = (jnp.stack([take(field, targets) for field in fields]) for fields in points)
     dx, dy = materialise((x - ego.x, y - ego.y))
 
-    screens = rows(everyone, 0, state.roles.wheeled)
-    row = jnp.arange(state.roles.wheeled, dtype=jnp.int32)
+    screens = slice_rows(everyone, 0, state.layout.wheeled)
+    row = jnp.arange(state.layout.wheeled, dtype=jnp.int32)
     blocks = screens.present & (row != index) & ~on_different_levels(ego.deck, screens.deck)
     screens = jax.tree.map(lambda field: field[None, None], screens)
     crossed = _box_entry(ego.x, ego.y, dx[..., None], dy[..., None], screens) < 1

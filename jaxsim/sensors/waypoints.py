@@ -10,9 +10,9 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame, wrap_angle
 from jaxsim.road import RoadMap, paths
 from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.state import next_lanes
-from jaxsim.world import State
 
 
 class WaypointSensor(Settings):

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.envs import Env, observing
+from jaxsim.envs import Env
 from jaxsim.ops.memory import bytes_of, check_fits
-from jaxsim.training import fitting, inputs
-from jaxsim.training.blueprint import Blueprint
-from jaxsim.training.policy import Actor, actor_shapes
+from jaxsim.policies import fitting, inputs
+from jaxsim.policies.policy import Actor, actor_shapes
+from jaxsim.policies.spec import PolicySpec
+from jaxsim.sim import observing
 from jaxsim.training.recipe import Recipe, updates_in
 
 FLOAT = 4  # bytes
@@ -42,7 +43,7 @@ def scale_up(recipe: Recipe, env: Env, memory: int | None, devices: int) -> Reci
         larger = multiply(recipe, 2 * best.num_envs // recipe.num_envs)
         worlds = larger.num_envs / devices
         if (
-            worlds * env.roles.total > BUSY
+            worlds * env.model.layout.total > BUSY
             or updates_in(larger, env.num_agents) < FEWEST_UPDATES
             or worlds * (held + learning / larger.ppo.minibatches) > MEMORY_SHARE * memory
         ):
@@ -79,18 +80,18 @@ def advice_for(recipe: Recipe, given: Recipe | None = None) -> str:
     )
 
 
-def check_memory(recipe: Recipe, env: Env, blueprints: Sequence[Blueprint]) -> None:
+def check_memory(recipe: Recipe, env: Env, policy_specs: Sequence[PolicySpec]) -> None:
     """It counts only what is sure to be held at one time."""
     networks = 1 if recipe.trainer == "cloning" else 2
-    weights = networks * COPIES * bytes_of(list(map(actor_shapes, blueprints)))
+    weights = networks * COPIES * bytes_of(list(map(actor_shapes, policy_specs)))
     check_fits("the network", weights, "make network.hidden smaller")
     needed, ppo = weights, recipe.ppo
-    for group, blueprint in zip(env.roster, blueprints, strict=True):
+    for group, policy_spec in zip(env.model.agent_groups, policy_specs, strict=True):
         samples = recipe.num_envs * len(group.rows) * ppo.rollout_steps
-        features = observing.spec(group.sensors)
-        seen = [x for name, x in features.items() if name not in blueprint.network.ignore]
+        features = observing.describe_features(group.sensors)
+        seen = [x for name, x in features.items() if name not in policy_spec.network.ignore]
         observation = sum(prod(x.shape) * np.dtype(x.dtype).itemsize for x in seen)
-        activations = sum(blueprint.network.hidden) * FLOAT // ppo.minibatches
+        activations = sum(policy_spec.network.hidden) * FLOAT // ppo.minibatches
         needed += samples * (observation + activations + (COLUMNS + ppo.epochs) * FLOAT)
     check_fits(
         f"a rollout of {ppo.rollout_steps:,} steps in {recipe.num_envs:,} worlds",
@@ -102,24 +103,26 @@ def check_memory(recipe: Recipe, env: Env, blueprints: Sequence[Blueprint]) -> N
 def _bytes_for_a_world(recipe: Recipe, env: Env) -> tuple[int, int]:
     """Gives generous figures for what a world holds, and for learning from all its samples."""
     state, ts = jax.eval_shape(env.reset, jax.random.key(0))
-    held, learning = STEP_COPIES * bytes_of((state, ts)) + PAIR_BYTES * env.roles.total**2, 0
-    for blueprint in fitting.blueprints_for(env, recipe.network):
-        seen = jax.eval_shape(partial(inputs.observed, blueprint=blueprint), ts)
+    held, learning = STEP_COPIES * bytes_of((state, ts)) + PAIR_BYTES * env.model.layout.total**2, 0
+    for policy_spec in fitting.make_specs(env.model, recipe.network):
+        seen = jax.eval_shape(partial(inputs.observed, policy_spec=policy_spec), ts)
         agents = len(seen["vector"])
         # The actor and the critic each keep their activations.
-        activations = 2 * (_kept_for(2, blueprint, seen) - _kept_for(1, blueprint, seen)) * agents
+        activations = (
+            2 * (_kept_for(2, policy_spec, seen) - _kept_for(1, policy_spec, seen)) * agents
+        )
         held += recipe.ppo.rollout_steps * (bytes_of(seen) + SAMPLE_BYTES * agents) + activations
         learning += recipe.ppo.rollout_steps * activations
     return held, learning
 
 
-def _kept_for(samples: int, blueprint: Blueprint, seen: inputs.Inputs) -> int:
+def _kept_for(samples: int, policy_spec: PolicySpec, seen: inputs.Inputs) -> int:
     """Gives the bytes that the actor's forward pass keeps for its backward pass."""
 
     def forward(actor: Actor) -> Any:
         rows = jax.tree.map(lambda x: jnp.zeros((samples, *x.shape[1:]), x.dtype), seen)
-        memory = jnp.zeros((samples, blueprint.network.recurrent), jnp.float32)
+        memory = jnp.zeros((samples, policy_spec.network.recurrent), jnp.float32)
         given = (rows, memory, jnp.zeros(samples, bool), None)
         return jax.vjp(lambda x: actor.replace(weights=x).distribution(*given), actor.weights)[1]
 
-    return bytes_of(jax.eval_shape(forward, actor_shapes(blueprint)))
+    return bytes_of(jax.eval_shape(forward, actor_shapes(policy_spec)))

@@ -76,9 +76,6 @@ class Devices:
         return total / jnp.maximum(count, 1)
 
 
-ONE_DEVICE = Devices()
-
-
 def on_any_host(*flags: bool) -> list[bool]:
     """So that all hosts save and stop together."""
     if jax.process_count() == 1:

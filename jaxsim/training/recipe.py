@@ -10,13 +10,17 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from jaxsim import config
 from jaxsim.config import Settings
-from jaxsim.envs.defaults import without_replaced_traffic
-from jaxsim.envs.scenario import Scenario, load_scenario, located, relative_to
+from jaxsim.envs import Env
+from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName, as_path
 from jaxsim.ops import Scalar, as_array
-from jaxsim.training import run_layout
-from jaxsim.training.blueprint import NetworkSettings
+from jaxsim.policies import run_layout
+from jaxsim.policies.policy import policy_file, shipped_policies
+from jaxsim.policies.spec import NetworkSettings
+from jaxsim.scenario.defaults import without_replaced_traffic
+from jaxsim.scenario.refitting import build_refitted
+from jaxsim.scenario.schema import Scenario, load_scenario, located, relative_to
 
 VERSION = 1
 MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
@@ -43,7 +47,7 @@ class PPOSettings(Settings):
 
 class CloningSettings(Settings):
     teacher: Literal["autopilot", "recording"] = "autopilot"
-    own_share: Share = 0.5  # of steps, on which the pupil drives
+    own_share: Share = 0.5  # of steps, on which the train_state drives
 
 
 class BraxSettings(Settings):
@@ -171,3 +175,22 @@ def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(env := values.get("env"), dict):
         values["env"] = located(env, folder)
     return values
+
+
+def load_env(policy: FileName, /, **overrides: Any) -> Env:
+    """The env of a run folder or a shipped policy. Keywords override it, as in `jaxsim.make`."""
+    scenario, settings = home_of(policy)
+    if scenario is None:
+        raise InputError(f"{policy} is neither a run folder nor a shipped policy, so it has no env")
+    return build_refitted(build_env, scenario, settings, overrides)
+
+
+def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
+    """The scenario, and its overrides. A shipped policy gets its recipe's, but for the maps."""
+    file = policy_file(policy)
+    if file in shipped_policies().values():
+        recipe = load_recipe(file.with_suffix(".toml"))
+        unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
+        return recipe.scenario, unseen
+    stored = file.parent / run_layout.SCENARIO
+    return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName
 from jaxsim.ops import where_each
-from jaxsim.training import array_file
+from jaxsim.policies import array_file
 
 VERSION = 1
 ENDINGS = ("terminateds", "truncateds")

@@ -1,6 +1,6 @@
 """Vehicle state, dynamics, controllers and collisions."""
 
-from jaxsim.maps.tracks import KINDS
+from jaxsim.logs.tracks import KINDS
 from jaxsim.vehicles.bicycle import KinematicBicycle
 from jaxsim.vehicles.dynamics import Dynamics, Turning
 from jaxsim.vehicles.friction_circle import FrictionCircle

@@ -101,7 +101,7 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
 
     distance = length - s - lead
     for hop in range(1, LANES_AHEAD + 1):
-        if road.catalogue.is_open:
+        if road.metadata.is_open:
             distance = jnp.where(drives_off(tables, vehicle, lane), ENDLESS, distance)
         lane = materialise(next_lane(lane))
         row = take_each(tables.lanes, lane)

@@ -13,7 +13,7 @@ Followed = tuple[Index, Scalar] | None  # the lane that a controller steers alon
 
 
 @stage("lookup")
-def with_lanes(
+def track_lanes(
     road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, followed: Followed, dt: float
 ) -> Vehicles:
     """`moved`, with its lanes tracked on from `before`."""

@@ -8,6 +8,8 @@ from jaxsim.road import moves, paths
 from jaxsim.road.tables import Tables
 from jaxsim.road.tracking import LanePosition, Lapses, Pose
 
+LONGEST_HOLD = 0.5  # seconds for which an action that names a rate may be held
+
 
 class Vehicles(LanePosition, Lapses):
     """Every field is `[vehicles]`, agents first. Under `vmap` the same class holds one vehicle."""
@@ -64,3 +66,11 @@ def corners(vehicle: Vehicles) -> list[tuple[Float[Array, "*vehicles"], Float[Ar
 
 
 _CORNERS = ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))
+
+
+class Intent(Control):
+    """A control, with the wishes behind it for action spaces that work at that level."""
+
+    speed: Float[Array, "*vehicles"]  # that the traffic, the rules and the limit allow
+    lane_change: Int[Array, "*vehicles"]  # 1 left, -1 right, 0 neither
+    steady_steering: Float[Array, "*vehicles"]  # aims far enough ahead to bear the lag of a rate

@@ -8,7 +8,7 @@ from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
 from jaxsim.road import RoadMap
-from jaxsim.world import State
+from jaxsim.state import State
 
 FURTHEST = 1e7  # metres
 Metres = Annotated[float, Field(ge=-FURTHEST, le=FURTHEST)]
@@ -40,6 +40,6 @@ def graph_of(road: RoadMap, map: Any) -> LaneGraph:
 
 def checked_follow(follow: Any, state: State) -> int | None:
     row = Arguments(follow=follow).follow
-    if row is not None and not 0 <= row < state.roles.total:
+    if row is not None and not 0 <= row < state.layout.total:
         raise InputError(f"there is no vehicle {row} to follow")
     return row

@@ -13,11 +13,11 @@ from jaxsim.errors import InputError
 from jaxsim.files import FileName, opened, replacing
 from jaxsim.maps import LaneGraph
 from jaxsim.road import RoadMap
+from jaxsim.state import State
 from jaxsim.viz.arguments import Arguments
 from jaxsim.viz.canvas import Canvas
 from jaxsim.viz.scene import INK, Scene
 from jaxsim.viz.scenery import GROUND, Scenery
-from jaxsim.world import State
 
 MARK = "jaxsim map"  # the key of a note in the PNG
 PICTURE_SIDE = 1400  # pixels

@@ -11,9 +11,9 @@ from jaxtyping import Float, Int
 from jaxsim.road import RoadMap
 from jaxsim.sensors import WaypointSensor
 from jaxsim.sensors.route_line import route_line
+from jaxsim.state import Missions, Stops
 from jaxsim.vehicles import Vehicles
 from jaxsim.viz.rollout import Rollout
-from jaxsim.world import Missions, Stops
 
 ROUTE_POINTS, ROUTE_SPACING = 200, 3.0
 AT_ONCE = 1024  # queries; one size, so that rollouts of any length share a compiled program
@@ -46,7 +46,7 @@ def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 
     They are in each agent's frame, and zero where they are not valid.
     """
     found = []
-    for group in (group for group in rollout.env.roster if group.rows):
+    for group in (group for group in rollout.env.model.agent_groups if group.rows):
         own = [sensor for _, sensor in group.sensors if isinstance(sensor, WaypointSensor)]
         observed = partial(_waypoints, rollout.env.road, own[0] if own else WaypointSensor())
         members = jax.tree.map(lambda x, g=group: x[:, g.rows].ravel(), rollout.states.vehicles)

@@ -121,7 +121,7 @@ def _episode(rollout: Rollout) -> Json:
     env, states = rollout.env, rollout.states
     cars, (lines, on_line) = states.vehicles, guidance.routes(rollout)
     first_lane = np.asarray(env.road.tables.maps.first_lane)[states.map]
-    groups = [group for group in env.roster if group.rows]
+    groups = [group for group in env.model.agent_groups if group.rows]
     return {
         "title": rollout.title,
         "follow": rollout.follow,
@@ -145,7 +145,7 @@ def _episode(rollout: Rollout) -> Json:
                 "waypoints": packed(points, 5 * CENTIMETRE),
             }
             for group, points in zip(groups, guidance.waypoints(rollout), strict=True)
-            for chosen in [group.part(rollout.actions)]
+            for chosen in [group.get_part(rollout.actions)]
         ],
     }
 

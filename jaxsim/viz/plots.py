@@ -11,11 +11,11 @@ from jaxtyping import Float
 from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, lookup
 from jaxsim.road.tables import CELL, Tables
+from jaxsim.state import State
 from jaxsim.viz.arguments import Arguments, graph_of
 from jaxsim.viz.canvas import Colour, Points
 from jaxsim.viz.scene import Scene
 from jaxsim.viz.scenery import GROUND, Scenery
-from jaxsim.world import State
 
 Axes = Any  # matplotlib's, which is slow to import
 Point = tuple[float, float]

@@ -1,24 +1,31 @@
 """Saves or shows rollouts."""
 
+import base64
+import hashlib
 import html
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import Template
 
 from jaxsim.errors import InputError
 from jaxsim.files import FileName, replacing
-from jaxsim.viz import clips
+from jaxsim.viz import page_data
 from jaxsim.viz.arguments import Arguments
-from jaxsim.viz.page import page
+from jaxsim.viz.clips import video_library, write_gif, write_mp4
 from jaxsim.viz.rollout import Rollout
+
+VIEWER = Path(__file__).parent / "viewer"
+SCRIPTS = ("data.js", "world.js", "charts.js", "panels.js", "player.js")
 
 
 def _write_page(rollouts: Sequence[Rollout], path: Path) -> None:
     path.write_text(page(rollouts), encoding="utf-8", newline="\n")  # the script is hashed as it is
 
 
-WRITERS = {".html": _write_page, ".gif": clips.write_gif, ".mp4": clips.write_mp4}
+WRITERS = {".html": _write_page, ".gif": write_gif, ".mp4": write_mp4}
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ def check_replay_path(path: FileName) -> None:
     if (ending := Path(path).suffix.lower()) not in WRITERS:
         raise InputError(f"{path}: a replay is written as {', '.join(WRITERS)}")
     if ending == ".mp4":
-        clips.video_library()
+        video_library()
 
 
 def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
@@ -64,3 +71,19 @@ def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
     for one in (x for x in listed if not isinstance(x, Rollout)):
         raise InputError(f"a replay is made of viz.Rollout, not of a {type(one).__name__}")
     return listed
+
+
+def page(rollouts: Sequence[Rollout]) -> str:
+    """Names reach the page only as JSON with no markup in it, and only our own script may run."""
+    script = '"use strict";\n' + "\n".join(map(_read, SCRIPTS))
+    data = json.dumps(page_data.described(rollouts), separators=(",", ":"), allow_nan=False)
+    return Template(_read("page.html")).substitute(
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=_read("style.css"),
+        data=data.replace("<", "\\u003c"),
+        script=script,
+    )
+
+
+def _read(name: str) -> str:
+    return (VIEWER / name).read_text(encoding="utf-8")

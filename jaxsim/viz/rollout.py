@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from jaxsim.envs import Env, VecEnv
-from jaxsim.envs.groups import ByGroup
-from jaxsim.envs.timestep import Outcome
 from jaxsim.errors import InputError
 from jaxsim.ops import as_array
+from jaxsim.sim.groups import ByGroup
+from jaxsim.sim.timestep import Outcome
+from jaxsim.state import State
 from jaxsim.viz.arguments import Arguments, checked_follow
-from jaxsim.world import State
 
 
 class Rollout:
@@ -68,17 +68,17 @@ class Rollout:
         return jax.tree.map(itemgetter(step), self.states)
 
     def _check_shapes(self) -> None:
-        shape, roles = self.states.tick.shape, self.env.roles
+        shape, layout = self.states.tick.shape, self.env.model.layout
         if not shape[0]:
             raise InputError("a rollout needs at least one state")
-        if self.states.roles != roles or np.max(self.states.map) >= len(self.env.maps):
+        if self.states.layout != layout or np.max(self.states.map) >= len(self.env.maps):
             raise InputError("these states come from another env")
-        if self.steps is not None and self.steps.reward.shape != (*shape, roles.agents):
+        if self.steps is not None and self.steps.reward.shape != (*shape, layout.agents):
             raise InputError(
                 f"the time steps have shape {self.steps.reward.shape[:-1]}; the states have {shape}"
             )
         if self.actions is not None:
-            self.env.roster.checked(self.actions, shape)
+            self.env.model.agent_groups.check(self.actions, shape)
 
 
 def to_show(state: State) -> State:

@@ -9,13 +9,13 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
-from jaxsim.maps.polyline import box_corners
+from jaxsim.reading.polyline import box_corners
 from jaxsim.road import RoadMap
+from jaxsim.state import State
 from jaxsim.vehicles import KINDS
 from jaxsim.viz.arguments import checked_follow, graph_of
 from jaxsim.viz.canvas import Surface
 from jaxsim.viz.scenery import Scenery
-from jaxsim.world import State
 
 INK, AGENT, FINISHED, GLASS = (30, 30, 30), (255, 140, 40), (230, 50, 50), (35, 40, 50)
 GOAL, VIA = (60, 220, 120), (250, 250, 160)
@@ -44,7 +44,7 @@ class Scene:
         if not _signals_fit(self._state, self.graph):
             raise InputError("this state comes from another map")
         present = self._state.vehicles.present
-        others = np.flatnonzero(present[: state.roles.agents]).tolist()
+        others = np.flatnonzero(present[: state.layout.agents]).tolist()
         self._followed = follow if follow is not None and present[follow] else [*others, None][0]
 
     @property
@@ -65,7 +65,7 @@ class Scene:
         if self.graph.signals:
             phases = zip(self.graph.signals, state.signals.phase, strict=False)
             scenery.draw_signals(surface, [signal.phases[n].state for signal, n in phases])
-        is_agent = self._followed is not None and self._followed < state.roles.agents
+        is_agent = self._followed is not None and self._followed < state.layout.agents
         if is_agent and state.missions is not None:
             _draw_stops(surface, jax.tree.map(itemgetter(self._followed), state.missions))
         self._draw_vehicles(surface)
@@ -77,7 +77,7 @@ class Scene:
         outside = np.maximum.reduce([left - cars.x, cars.x - right, bottom - cars.y, cars.y - top])
         for index in np.flatnonzero((cars.present | cars.active) & (outside < length)):
             colour = KIND_COLOURS[KINDS[cars.kind[index]]]
-            if index < self._state.roles.agents:
+            if index < self._state.layout.agents:
                 colour = AGENT if cars.active[index] else FINISHED
             surface.polygon(box := boxes[index], colour)
             if length[index] > 1:

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.manoeuvres import DT, car
+from benchmarks.validation.manoeuvres import DT, car
 from jaxsim.ops import where_each
-from jaxsim.traffic import Intent, autopilot
+from jaxsim.traffic import Intent
+from jaxsim.traffic.rules import autopilot
 from jaxsim.vehicles import KinematicBicycle
 from tests import support
 

@@ -3,7 +3,7 @@ import pytest
 
 from jaxsim import InputError, MultiCategorical
 from jaxsim.actions import ActionSpec, FollowActions, Global, Select
-from jaxsim.actions.entity_translation import Translation
+from jaxsim.actions.entity_translation import BoundEntityActions
 from jaxsim.ops import EntitySpec
 from tests.support import KEY
 
@@ -19,7 +19,7 @@ def laid_out(given):
         def heads(self, types):
             return given
 
-    return Translation.of(Space(), {"cone": EntitySpec(("x",), 4000)})
+    return BoundEntityActions.of(Space(), {"cone": EntitySpec(("x",), 4000)})
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks.manoeuvres import car
+from benchmarks.validation.manoeuvres import car
 from jaxsim.actions import (
     DiscreteActions,
     JerkActions,

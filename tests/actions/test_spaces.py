@@ -4,7 +4,7 @@ import pytest
 
 import jaxsim
 from jaxsim.actions import direct
-from jaxsim.envs.parts import ACTION_SPACES
+from jaxsim.scenario.parts import ACTION_SPACES
 from tests import support
 from tests.actions.test_controllers import SPACES
 from tests.support import KEY, play, repeat

@@ -128,7 +128,7 @@ def test_the_autopilot_drives_the_others_and_the_first_agent_alone_ends_a_world(
 def test_images_stay_images(flat):
     sensors = {"ego": {}, "camera": {"size": (16, 16)}, "waypoints": False, "neighbours": False}
     env = jaxsim.make("straight", sensors=sensors)
-    spaces = Spaces(env.roster.groups[0], flat)
+    spaces = Spaces(env.model.agent_groups.groups[0], flat)
     space = spaces.observation_space()
     obs = jax.eval_shape(lambda key: spaces.observation(env.reset(key)[1]), jax.random.key(0))
     assert {k: (x.shape[1:], x.dtype) for k, x in obs.items()} == {

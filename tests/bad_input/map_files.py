@@ -22,7 +22,7 @@ from jaxsim.maps import (
     town,
 )
 from jaxsim.traffic.demand.sumo_files import read_demand
-from jaxsim.traffic.replay_resampling import Resampled
+from jaxsim.traffic.replay.resampling import Resampled
 
 SAMPLES = Path(__file__).parents[1] / "maps" / "samples"
 NET, XODR, ROUTES = "tee.net.xml", "merge.xodr", "tee.rou.xml"

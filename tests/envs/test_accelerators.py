@@ -9,9 +9,9 @@ import pytest
 from jax.sharding import Mesh, PartitionSpec
 
 import jaxsim
-from benchmarks import forms
+from benchmarks.validation import forms
 from jaxsim.envs import vec_env
-from jaxsim.road.reach import Reach
+from jaxsim.road.metadata import Reach
 from jaxsim.sensors.route_line import route_line
 from tests.support import KEY, assert_trees_close, needs_maps, road_of
 

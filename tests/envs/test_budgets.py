@@ -31,7 +31,7 @@ def compiled(batch, steps=2):
 
 
 def working_bytes(program, batch):
-    return program.memory_analysis().temp_size_in_bytes / batch.num_envs / batch.env.roles.total
+    return program.memory_analysis().temp_size_in_bytes / batch.num_envs / batch.model.layout.total
 
 
 @pytest.mark.parametrize("name", BUDGETS)

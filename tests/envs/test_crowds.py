@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim.envs import stepping, vec_env
+from jaxsim.envs import vec_env
 from jaxsim.ops import blocks
 from jaxsim.sensors import NeighbourSensor
-from jaxsim.traffic import lane_index
-from jaxsim.world import Roles
+from jaxsim.state import RowLayout
+from jaxsim.traffic.rules import lane_index
 from tests.support import KEY, assert_trees_close
 
 pytestmark = pytest.mark.as_shipped
@@ -28,7 +28,7 @@ def test_neighbours_are_those_of_all_pairs(spread, monkeypatch):
 
     def seen():
         def observe(cars):
-            state = blank.replace(vehicles=cars, roles=Roles(count, 0, 0, 0, False))
+            state = blank.replace(vehicles=cars, layout=RowLayout(count, 0, 0, 0, False))
             each = jax.vmap(lambda *own: NeighbourSensor().observe(None, state, *own))
             return jnp.where((found := each(cars.id, cars))["valid"], found["id"], -1)
 
@@ -47,7 +47,7 @@ def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
 
     def driven(state):
         def step(state, _):
-            state = stepping.advance(env, state, jnp.zeros((0, 2), jnp.int32))[0]
+            state = step.advance(env, state, jnp.zeros((0, 2), jnp.int32))[0]
             return state, (state.vehicles.x, state.vehicles.speed, state.drivers.leaving)
 
         return jax.device_get(jax.jit(lambda x: jax.lax.scan(step, x, length=300)[1])(state))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim.envs.scenario import load_scenario
+from jaxsim.scenario.schema import load_scenario
 from tests.support import KEY, assert_trees_close, play, write
 
 GROUPS = {

@@ -10,8 +10,8 @@ import pytest
 
 import jaxsim
 from jaxsim import training
-from jaxsim.envs.episodes import Episodes
 from jaxsim.maps import GoalState, Phase, Problem, Recording, Signal, Track
+from jaxsim.sim.episodes import Episodes
 from tests.support import KEY, SUMO
 
 LIMIT, KERB_LANE, INNER_LANE = 13.89, -5.25, -1.75
@@ -47,7 +47,7 @@ def _follow(env, state, points, speeds):
         steering = jnp.arctan(2 * 2.7 * aim.imag / jnp.abs(aim) ** 2) / 0.6
         action = jnp.stack([(speed - car.speed) * 2, steering])[None]
         state, ts = env.step(state, action)
-        episodes = episodes.after(env, car.active[None], state, ts, ts.first)
+        episodes = episodes.after(env.model, car.active[None], state, ts, ts.first)
         return (state, episodes), (ts.events, ts.reward_terms, state.agents.x, episodes.totals())
 
     return jax.lax.scan(step, (state, Episodes.begun((1,))), speeds)
@@ -157,7 +157,7 @@ def test_parking_after_a_goal_fails_the_next_if_there_was_time_for_it():
             parks = (state.missions.passed >= goals)[:, None]
             action = env.autopilot(state)
             state, ts = env.step(state, action.at[:, :1].set(jnp.where(parks, -1, action[:, :1])))
-            episodes = episodes.after(env, jnp.ones(1, bool), state, ts, ts.first)
+            episodes = episodes.after(env.model, jnp.ones(1, bool), state, ts, ts.first)
             return (state, episodes), episodes.totals()
 
         start = (env.reset(key)[0], Episodes.begun((1,)))

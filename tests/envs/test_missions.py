@@ -6,8 +6,8 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.envs.scenario import load_scenario
-from jaxsim.maps.polyline import segment_headings
+from jaxsim.reading.polyline import segment_headings
+from jaxsim.scenario.schema import load_scenario
 from tests import support
 from tests.support import KEY, on_autopilot
 

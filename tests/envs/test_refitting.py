@@ -8,9 +8,9 @@ import pytest
 
 import jaxsim
 from jaxsim import training
-from jaxsim.envs.scenario import load_scenario
+from jaxsim.scenario.schema import load_scenario
+from jaxsim.training.evaluation.traffic_report import traffic_report
 from jaxsim.training.recipe import scenario_of
-from jaxsim.training.traffic_report import traffic_report
 from tests.support import KEY, write
 
 SAMPLES = Path(__file__).parents[1] / "maps" / "samples"
@@ -64,7 +64,7 @@ def test_a_shipped_policy_gets_an_env_on_a_tiny_map(policy, tmp_path):
     with pytest.warns(UserWarning, match="becomes .* on this map"):
         env = training.load_env(policy, map=write(tmp_path, TINY))
     training.policy.check_fits(training.load_policy(policy), env)
-    assert 1 <= env.num_agents <= env.roles.total <= np.ceil(120 / (4.6 + 3) / 2)
+    assert 1 <= env.num_agents <= env.model.layout.total <= np.ceil(120 / (4.6 + 3) / 2)
 
 
 TINY = """<net version="1.20"><edge id="a" from="W" to="E">
@@ -75,7 +75,7 @@ def test_only_what_the_user_did_not_set_gives_way(tmp_path):
     net = write(tmp_path, TINY)
     with pytest.warns(UserWarning) as said:
         env = jaxsim.make("town", map=net, num_agents=2)
-    assert (env.num_agents, env.roles.pedestrians) == (2, 0) and 0 < env.num_traffic < 48
+    assert (env.num_agents, env.model.layout.pedestrians) == (2, 0) and 0 < env.num_traffic < 48
     assert {str(x.message).split()[0] for x in said} == {"num_pedestrians", "num_traffic"}
     for setting, cause in (
         ({"num_agents": 32}, "do not fit"),
@@ -128,6 +128,6 @@ def test_a_zone_can_follow_any_row_that_the_demand_is_given(tmp_path):
         zones = {"agents": 1, "zones": [{"radius": 20, "follow": row}]}
         return jaxsim.make("loop", **rush(tmp_path), num_agents=2, handover=zones)
 
-    rows = following(5).roles.wheeled
+    rows = following(5).layout.wheeled
     with pytest.raises(jaxsim.InputError, match=f"no vehicle {rows} to follow"):
         following(rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks.replay import errors
+from benchmarks.validation.replay import errors
 from jaxsim.maps import Problem, Recording, Track
 from tests.support import KEY, SUMO, needs_maps
 
@@ -73,7 +73,10 @@ def run(env, map=0, track=(-1, -1), seed=0, action=None):
 
 def test_the_others_follow_their_tracks_and_come_and_go_on_time():
     env = make()
-    assert env.track_ids == (IDS, IDS[:3]) and (env.num_traffic, env.roles.pedestrians) == (4, 1)
+    assert env.track_ids == (IDS, IDS[:3]) and (env.num_traffic, env.model.layout.pedestrians) == (
+        4,
+        1,
+    )
     _, states, _ = run(env, track=(0, 1))
     others = jax.tree.map(lambda x: x[:, 2:], states.vehicles)
     time, ids = 0.1 * np.arange(1, STEPS + 1), set()

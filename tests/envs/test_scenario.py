@@ -3,8 +3,8 @@ import pytest
 
 import jaxsim
 from jaxsim import config
-from jaxsim.envs.rewards import DEFAULT_WEIGHTS
-from jaxsim.envs.scenario import load_scenario
+from jaxsim.scenario.schema import load_scenario
+from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 from tests.support import KEY, write
 
 

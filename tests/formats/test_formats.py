@@ -16,8 +16,8 @@ import tomli_w
 
 import jaxsim
 from jaxsim import config, training
-from jaxsim.envs.scenario import Scenario, load_scenario
 from jaxsim.maps import read_map
+from jaxsim.scenario.schema import Scenario, load_scenario
 from tests.support import assert_trees_close
 
 V1 = Path(__file__).parent.resolve() / "v1"
@@ -153,7 +153,7 @@ def test_a_run_is_evaluated_with_the_map_that_it_holds():
 
 
 def test_a_later_release_resumes_a_run(tmp_path, monkeypatch, lax_promotion):
-    monkeypatch.setattr("jaxsim.training.run_layout.release", lambda: "later")
+    monkeypatch.setattr("jaxsim.policies.run_layout.release", lambda: "later")
     run, before = shutil.copytree(V1 / "run", tmp_path / "run"), training.load_policy(V1 / "run")
     (run / "policy.npz").unlink()
     with pytest.warns(UserWarning, match="episodes start afresh"):

@@ -10,7 +10,7 @@ from jaxsim import training
 from jaxsim.cli import main
 from jaxsim.cli.bench import target
 from jaxsim.cli.bench.hlo import Program
-from jaxsim.envs.factory import build
+from jaxsim.envs.env import build_env
 from jaxsim.ops.memory import peak_bytes
 from jaxsim.training import budget
 from jaxsim.training.recipe import scenario_of
@@ -65,7 +65,7 @@ def test_training_on_a_real_map_never_waits_for_the_host(count):
 
 def test_the_sizes_chosen_for_a_small_card_fit_it():
     recipe, t4 = training.load_recipe("camera", steps=10**12, precision="bfloat16"), 11.8e9
-    env = build(scenario_of(recipe))
+    env = build_env(scenario_of(recipe))
     needed = peak_bytes(target.compile_update(H100, budget.scale_up(recipe, env, t4, 1), env))
     assert t4 / 20 < needed < t4
 

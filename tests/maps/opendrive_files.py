@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from jaxsim.maps.opendrive import read
-from jaxsim.maps.report import Report
+from jaxsim.maps.formats.opendrive import read
+from jaxsim.reading.report import Report
 from tests.support import SUMO
 
 FAULTS = Path(__file__).parent / "faults" / "opendrive"

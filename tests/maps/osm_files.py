@@ -4,10 +4,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from jaxsim.maps.osm.extract import Extract
-from jaxsim.maps.osm.roads import find_roads
-from jaxsim.maps.report import Report
-from jaxsim.maps.xml_file import parse_xml
+from jaxsim.maps.formats.osm.extract import Extract
+from jaxsim.maps.formats.osm.roads import find_roads
+from jaxsim.reading.report import Report
+from jaxsim.reading.xml_file import parse_xml
 
 needs_netconvert = pytest.mark.skipif(not find_spec("sumo"), reason="eclipse-sumo is absent")
 

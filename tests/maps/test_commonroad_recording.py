@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from jaxsim.logs.sources import read_recording
 from jaxsim.maps import read_map
-from jaxsim.maps.recordings import read_recording
 from tests.maps.lanelet_checks import FAULTS, PUBLIC, needs_public
 
 BOX = "<rectangle><length>4</length><width>2</width></rectangle>"

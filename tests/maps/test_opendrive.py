@@ -10,7 +10,7 @@ import shapely
 from scipy.special import fresnel
 
 from jaxsim.maps import read_map
-from jaxsim.maps.polyline import segment_headings, segment_lengths, wrap
+from jaxsim.reading.polyline import segment_headings, segment_lengths, wrap
 from tests.maps.opendrive_files import (
     FAULTS,
     by_id,

@@ -282,6 +282,6 @@ def test_bad_input_is_named(content, words):
 
 
 def test_the_points_of_a_file_are_limited(monkeypatch):
-    monkeypatch.setattr("jaxsim.maps.opendrive.courses.MAX_POINTS", 1000)
+    monkeypatch.setattr("jaxsim.maps.formats.opendrive.courses.MAX_POINTS", 1000)
     with pytest.raises(InputError, match=r"road 'r'.*1000 points"):
         graph_of(road(lanes=WIDE, plan=geometry(tag("arc", curvature=0.01))))

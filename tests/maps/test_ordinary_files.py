@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from jaxsim import InputError
-from jaxsim.maps import read_map, read_recording, xml_file
-from jaxsim.maps.sumo import read_sumocfg
+from jaxsim.maps import read_map, read_recording
+from jaxsim.maps.formats.sumo import read_sumocfg
+from jaxsim.reading import xml_file
 from jaxsim.traffic.demand.sumo_files import read_demand
 from tests.maps.osm_files import needs_netconvert
 

@@ -5,7 +5,7 @@ import pytest
 from jaxsim.errors import InputError
 from jaxsim.maps import read_map
 from jaxsim.maps.faults import faults
-from jaxsim.maps.osm import netconvert, reader
+from jaxsim.maps.formats.osm import netconvert, reader
 from tests.maps.lanelet_checks import SHARED, needs_shared
 from tests.maps.osm_files import needs_netconvert, node, osm, street, tagged, way
 

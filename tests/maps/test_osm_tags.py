@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from jaxsim.errors import InputError
-from jaxsim.maps.osm import access
-from jaxsim.maps.osm.approaches import Approaches
-from jaxsim.maps.osm.document import write_document
-from jaxsim.maps.osm.regions import left_hand_countries
+from jaxsim.maps.formats.osm import access
+from jaxsim.maps.formats.osm.approaches import Approaches
+from jaxsim.maps.formats.osm.document import write_document
+from jaxsim.maps.formats.regions import left_hand_countries
 from tests.maps.osm_files import node, osm, plan, street, way
 
 FAULTS = Path(__file__).parent / "faults" / "osm"

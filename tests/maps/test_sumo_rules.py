@@ -6,7 +6,7 @@ import sumolib
 
 from jaxsim import InputError
 from jaxsim.maps import Phase, read_map
-from jaxsim.maps.sumo import SumoConfig, is_sumocfg, read_sumocfg
+from jaxsim.maps.formats.sumo import SumoConfig, is_sumocfg, read_sumocfg
 from tests.support import NETS, SUMO, TINY_NET, needs_maps, vehicle_class, write
 
 SIGNALLED = (

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from jaxsim import InputError
+from jaxsim.logs.csv import read_tracks
 from jaxsim.maps import read_recording
-from jaxsim.maps.tracks_csv import read_tracks
 from tests.maps.lanelet_checks import SHARED, needs_shared
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim.envs.scenario import load_scenario
 from jaxsim.maps import Lane, LaneGraph, read_recording
 from jaxsim.maps.collection import each_map
 from jaxsim.maps.faults import faults
+from jaxsim.scenario.schema import load_scenario
 from tests.support import crossroads, write
 
 PLAIN = """id,time,x,y,heading,length,width

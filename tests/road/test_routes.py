@@ -102,15 +102,15 @@ def test_cars_that_can_touch_are_inside_their_conflict_zones(name):
     road = jaxsim.load_map(name)
     tables, lanes = jax.device_get(road.tables), road.graphs[0].lanes
     cars = {}
-    for lane in np.flatnonzero(tables.lanes.passage >= 0):
+    for lane in np.flatnonzero(tables.lanes.movement >= 0):
         line, s = (
             shapely.LineString(lanes[lane].centreline),
             np.arange(0.1, lanes[lane].length, 0.5),
         )
         here, on = (shapely.get_coordinates(line.interpolate(x)) for x in (s, s - 0.05))
         boxes = support.boxes(*here.T, np.arctan2(*(here - on).T[::-1]), 4.6, 1.8)
-        cars[tables.lanes.passage[lane]] = s + tables.lanes.past_line[lane], boxes
-    ways, touching = tables.passages, 0
+        cars[tables.lanes.movement[lane]] = s + tables.lanes.past_line[lane], boxes
+    ways, touching = tables.movements, 0
     for a, (own, own_boxes) in cars.items():
         for b, (their, their_boxes) in cars.items():
             i, j = np.nonzero(shapely.intersects(own_boxes[:, None], their_boxes[None]))

@@ -9,8 +9,8 @@ import shapely
 from scipy.ndimage import label
 
 import jaxsim
-from benchmarks.camera import SENSORS, SENSORS_ONLY, scene_errors, worst
-from benchmarks.camera_truth import Truth, camera_errors
+from benchmarks.validation.camera import SENSORS, SENSORS_ONLY, scene_errors, worst
+from benchmarks.validation.camera_truth import Truth, camera_errors
 from jaxsim.config import checked
 from jaxsim.maps import read_map
 from jaxsim.road import markings
@@ -98,12 +98,12 @@ def test_ahead_is_up_and_left_is_left(env, alone):
 
 
 def test_nobody_in_view_is_dropped_however_many_or_small(env, alone):
-    cars, others = alone.vehicles, np.arange(alone.roles.total - 1)
+    cars, others = alone.vehicles, np.arange(alone.layout.total - 1)
     cars.x[1:], cars.y[1:] = -44.9 + 4.93 * (others % 8), INNER - 17.4 + 4.91 * (others // 8)
     cars.heading[1:], cars.length[1:], cars.width[1:], cars.present[:] = others, 0.1, 0.1, True
     masks = seen(env, alone)
     assert label(masks["occupancy"])[1] == len(others)
-    assert label(masks["pedestrian"])[1] == alone.roles.pedestrians
+    assert label(masks["pedestrian"])[1] == alone.layout.pedestrians
 
 
 def test_the_absent_and_those_on_another_deck_are_left_out(env, alone):

@@ -7,6 +7,7 @@ import shapely
 
 import jaxsim
 from jaxsim.road import ground, painting
+from jaxsim.road.tables import ROAD
 from jaxsim.sensors import raster
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
 from tests.support import boxes, exact_surface, needs_maps, points_on_lanes, road_of
@@ -26,7 +27,7 @@ def test_the_tiles_are_small_and_hold_the_lanes_and_junctions(name):
     (tiles,) = (build(road) for build in DrivableSensor().layers().values())
     assert sum(x.nbytes for x in jax.tree.leaves(tiles)) < 20e6
     points = points_on_lanes(road.graphs[0], 4000, random)[1] + random.normal(0, 3, (4000, 2))
-    paved = np.asarray(codes_at(tiles, *np.float32(points.T))) == ground.ROAD
+    paved = np.asarray(codes_at(tiles, *np.float32(points.T))) == ROAD
     surface = shapely.STRtree(exact_surface(road.graphs[0]))
     away = surface.query_nearest(shapely.points(points), return_distance=True, all_matches=False)[1]
     assert away[paved].max() < 0.5 and 0.1 < paved.mean() < 0.9

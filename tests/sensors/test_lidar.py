@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import jaxsim
-from benchmarks.lidar_truth import (
+from benchmarks.validation.lidar_truth import (
     AGENTS,
     TOTAL,
     edges_of,

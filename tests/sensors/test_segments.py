@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import jaxsim
-from benchmarks.lidar_truth import (
+from benchmarks.validation.lidar_truth import (
     ends_of,
     observe,
     pieces_of,

@@ -13,8 +13,8 @@ import pytest
 from jaxsim.maps import read_map
 from jaxsim.road.compiler.signals import signal_tables
 from jaxsim.road.tables import CLOCK
-from jaxsim.traffic import actuation, signals
-from jaxsim.world import Signals
+from jaxsim.signals import actuation, programs
+from jaxsim.state import Signals
 from tests.support import write
 
 NET = Path(__file__).parents[1] / "maps" / "faults" / "sumo" / "nema.net.xml"
@@ -206,7 +206,7 @@ def test_a_phase_that_is_set_for_a_time_lasts_that_time(tmp_path):
     world = SimpleNamespace(signals=begun(controllers), map=0)
     for seconds, lasts in ((None, 6), (2.0, 2), (40.0, 40), (np.inf, TICKS * DT + DT)):
         given = None if seconds is None else jnp.float32(seconds)
-        start = signals.in_phase(tables, world, jnp.array([2]), given)
+        start = programs.set_phases(tables, world, jnp.array([2]), given)
         phases = np.append(respond(controllers, start, nobody), 3)
         assert ((phases != 2).argmax() + 1) * DT == pytest.approx(lasts)
 

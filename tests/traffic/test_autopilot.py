@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks import every_map
+from benchmarks.validation import every_map
 from tests import support
 from tests.support import needs_maps, on_autopilot, road_of
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks import against_sumo
+from benchmarks.validation import against_sumo
 from jaxsim import training
 from jaxsim.cli import main
-from jaxsim.envs.scenario import load_scenario
-from jaxsim.traffic import signals
+from jaxsim.scenario.schema import load_scenario
+from jaxsim.signals import programs
 from jaxsim.training.recipe import scenario_of
 from tests import support
 from tests.support import KEY, needs_maps, write
@@ -121,10 +121,12 @@ def test_signals_from_an_additional_file_agree_with_libsumo_at_every_second():
 
     def second(now, _):
         return jax.lax.fori_loop(
-            0, 10, lambda n, x: signals.advanced(tables, 0, x, n, 0.1), now
+            0, 10, lambda n, x: programs.advance_signals(tables, 0, x, n, 0.1), now
         ), now.phase
 
-    phases = jax.lax.scan(second, signals.started(tables, 0, env.cycle_positions[0]), length=250)[1]
+    phases = jax.lax.scan(
+        second, programs.start_signals(tables, 0, env.cycle_positions[0]), length=250
+    )[1]
     ours = [
         {x.id: x.phases[i].state for x, i in zip(graph.signals, row, strict=True)}
         for row in phases.tolist()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks import against_sumo
-from benchmarks.audit import FIELDS, overlaps
+from benchmarks.validation import against_sumo
+from benchmarks.validation.audit import FIELDS, overlaps
 from tests.support import KEY, write
 
 FAULTS = Path(__file__).parents[1] / "maps" / "faults" / "sumo"

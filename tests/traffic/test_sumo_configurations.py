@@ -8,9 +8,9 @@ import libsumo
 import pytest
 
 import jaxsim
-from jaxsim.envs.scenario import load_scenario
 from jaxsim.maps import read_map
-from jaxsim.maps.sumo import read_sumocfg
+from jaxsim.maps.formats.sumo import read_sumocfg
+from jaxsim.scenario.schema import load_scenario
 from jaxsim.traffic.demand.records import DemandOptions
 from jaxsim.traffic.demand.sumo_files import read_demand
 from tests.support import write

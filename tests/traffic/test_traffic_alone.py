@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks import audit
+from benchmarks.validation import audit
 from jaxsim.vehicles import KINDS
 from tests import support
 from tests.support import KEY

@@ -11,9 +11,10 @@ import pytest
 import jaxsim
 from jaxsim import config, training
 from jaxsim.ops import memory
-from jaxsim.training import budget, runs
-from jaxsim.training.learner import Loop
+from jaxsim.training import budget
+from jaxsim.training.algorithms.loop import Loop
 from jaxsim.training.recipe import updates_in
+from jaxsim.training.run import trainer
 from tests.support import KEY, assert_trees_close
 
 pytestmark = pytest.mark.usefixtures("lax_promotion")
@@ -68,7 +69,7 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
     monkeypatch.setattr("jaxsim.viz.curves.save_curves", lambda *given: given[-1].write_bytes(b""))
     recipe = training.load_recipe("quickstart", **SMALL)
     with monkeypatch.context() as on_gpu, jax.log_compiles(), caplog.at_level(logging.WARNING):
-        on_gpu.setattr(runs, "accelerator_memory", lambda: H100)
+        on_gpu.setattr(trainer, "accelerator_memory", lambda: H100)
         unbroken = training.train(recipe)
         with pytest.raises(Stop):
             training.train(recipe, tmp_path, progress=stop_early)
@@ -81,8 +82,8 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
         training.train(other, tmp_path, resume=True)
 
     # The compiler's own figure refuses a run before the device's allocator does.
-    monkeypatch.setattr(runs, "accelerator_memory", lambda: H100)
-    monkeypatch.setattr(runs, "peak_bytes", lambda _: 10**15)
+    monkeypatch.setattr(trainer, "accelerator_memory", lambda: H100)
+    monkeypatch.setattr(trainer, "peak_bytes", lambda _: 10**15)
     with pytest.raises(jaxsim.InputError, match=r"^an update needs.*8 worlds; .*--envs\) to 1$"):
         training.train(recipe)
     with pytest.raises(jaxsim.InputError, match="a resumed run keeps its sizes"):

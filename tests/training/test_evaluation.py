@@ -9,10 +9,9 @@ from scipy import stats
 import jaxsim
 from jaxsim import training
 from jaxsim.actions import ContinuousActions
-from jaxsim.training import intervals
-from jaxsim.training.evaluation import scores
-from jaxsim.training.trials import Trial
-from jaxsim.training.watching import failures_in
+from jaxsim.training.evaluation.evaluator import Evaluator
+from jaxsim.training.evaluation.scoring import between, mean, rate, scores
+from jaxsim.training.evaluation.watching import failures_in
 
 
 def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
@@ -80,26 +79,26 @@ def test_the_costs_of_a_car_that_only_accelerates_have_closed_forms(push):
 def test_intervals_agree_with_scipy():
     hits, values = np.arange(40) < 37, np.random.default_rng(0).normal(size=40)
     wilson = stats.binomtest(37, 40).proportion_ci(method="wilson")
-    assert intervals.rate(hits * 1.0, np.ones(40))[1:] == pytest.approx(tuple(wilson))
+    assert rate(hits * 1.0, np.ones(40))[1:] == pytest.approx(tuple(wilson))
     student = stats.ttest_1samp(values, 0).confidence_interval()
-    assert intervals.mean(values, np.ones(40))[1:] == pytest.approx(tuple(student))
-    _, low, high = intervals.between(100.0, 4)
+    assert mean(values, np.ones(40))[1:] == pytest.approx(tuple(student))
+    _, low, high = between(100.0, 4)
     tails = stats.poisson.cdf(4, 100 / low), stats.poisson.sf(3, 100 / high)
     assert tails == pytest.approx((0.025, 0.025))
 
 
 def test_agents_that_fail_together_count_as_one():
     hits = (np.arange(40) < 30) * 1.0
-    crowded, alone = intervals.rate(32 * hits, np.full(40, 32.0)), intervals.rate(hits, np.ones(40))
+    crowded, alone = rate(32 * hits, np.full(40, 32.0)), rate(hits, np.ones(40))
     assert crowded == pytest.approx(alone, abs=0.003)
 
 
 def test_the_recorded_failures_are_exactly_those_that_were_scored():
     vehicle = {"max_speed": [3.0, 30.0]}
     env = jaxsim.make("straight", action=FlatOut(), max_steps=100, sensors=[], vehicle=vehicle)
-    trial = Trial(env, "autopilot", 12, 0, num_envs=6, watched=12)
-    failed = failures_in(trial, 12, seconds=2.5)
-    assert 0 < len(failed) == round(12 * (1 - scores(trial)["success_rate"])) < 12
+    evaluator = Evaluator(env, "autopilot", 12, 0, num_envs=6, watched=12)
+    failed = failures_in(evaluator, 12, seconds=2.5)
+    assert 0 < len(failed) == round(12 * (1 - scores(evaluator)["success_rate"])) < 12
     worlds = [int(x.title.split()[1][:-1]) for x in failed]
     assert min(worlds) < 6 <= max(worlds)  # from both rounds
     for world, rollout in zip(worlds, failed, strict=True):

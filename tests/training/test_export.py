@@ -8,13 +8,13 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.actions import ActionSpec, DiscreteActions
-from jaxsim.envs import observing
-from jaxsim.envs.timestep import Outcome
 from jaxsim.ops import NamedArrays
-from jaxsim.training import inputs
-from jaxsim.training.blueprint import NetworkSettings
-from jaxsim.training.fitting import blueprints_for
-from jaxsim.training.policy import Actor, flat_mask
+from jaxsim.policies import inputs
+from jaxsim.policies.fitting import make_specs
+from jaxsim.policies.policy import Actor, flat_mask
+from jaxsim.policies.spec import NetworkSettings
+from jaxsim.sim import observing
+from jaxsim.sim.timestep import Outcome
 from tests.support import KEY
 
 ROWS = 200
@@ -30,18 +30,18 @@ class Mixed(DiscreteActions):
 def random_policy(env, squashed=False, **network):
     """With weights and scaling far from those that it starts with."""
     random = np.random.default_rng(0)
-    (blueprint,) = blueprints_for(env, NetworkSettings(hidden=(16,), **network), squashed)
+    (policy_spec,) = make_specs(env.model, NetworkSettings(hidden=(16,), **network), squashed)
 
     def drawn(x):
         return np.float32(random.normal(size=x.shape) / np.sqrt(x.shape[0] if x.ndim > 1 else 9))
 
-    actor = jax.tree.map(drawn, jax.eval_shape(lambda: Actor.untrained(blueprint, KEY)))
+    actor = jax.tree.map(drawn, jax.eval_shape(lambda: Actor.untrained(policy_spec, KEY)))
     return training.Policy((actor.replace(scaling=jax.tree.map(np.abs, actor.scaling)),))
 
 
 def random_step(env):
     """Observations and masks that are noise, which leaves no feature unused."""
-    random, group = np.random.default_rng(1), env.roster.groups[0]
+    random, group = np.random.default_rng(1), env.model.agent_groups.groups[0]
 
     def drawn(x):
         if x.dtype == np.float32:
@@ -51,11 +51,11 @@ def random_step(env):
     obs = NamedArrays({key: drawn(x) for key, x in env.observation_spec.items()})
     obs.ranks = {key: x.ndim - 1 for key, x in obs.items()}
     entities = {
-        kind: observing._entity_set(
+        kind: observing._make_entity_set(
             sensor, {key: obs[f"{name}.{key}"] for key in sensor.spec()}, np.ones(ROWS, bool)
         )
         for name, sensor in group.sensors
-        if group.entities and (kind := observing.entity_type(sensor))
+        if group.entities and (kind := observing.get_entity_type(sensor))
     }
     branches = zip(env.action_spec.names, env.action_spec.branches, strict=False)
     masks = NamedArrays({name: random.random((ROWS, count)) < 0.7 for name, count in branches})
@@ -125,8 +125,8 @@ def test_samples_follow_the_policys_distribution(tmp_path):
 
     @jax.jit
     def distribution(actor, ts):
-        scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.blueprint))
-        memory, mask = np.zeros((ROWS, 0), np.float32), flat_mask(ts, actor.blueprint)
+        scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.policy_spec))
+        memory, mask = np.zeros((ROWS, 0), np.float32), flat_mask(ts, actor.policy_spec)
         return actor.distribution(scaled, memory, ts.first, mask)[0]
 
     row = np.flatnonzero(ts.action_mask["gear"].sum(axis=1) == 3)[0]

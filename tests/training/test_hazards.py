@@ -11,10 +11,10 @@ import jaxsim
 from jaxsim import training
 from jaxsim.actions import ContinuousActions
 from jaxsim.maps import Problem, Recording, Track
-from jaxsim.training import evaluation
-from jaxsim.training.traffic_report import traffic_report
-from jaxsim.training.trials import Trial
-from jaxsim.training.watching import first_world
+from jaxsim.training.evaluation import scoring
+from jaxsim.training.evaluation.evaluator import Evaluator
+from jaxsim.training.evaluation.traffic_report import traffic_report
+from jaxsim.training.evaluation.watching import first_world
 
 TIME = np.arange(0, 12.1, 0.5)
 
@@ -112,11 +112,11 @@ class Weaves(ContinuousActions):
 
 
 def test_swerves_and_hard_braking_are_measured_between_the_decisions_too():
-    trial = Trial(env_of("others collide", Weaves()), "autopilot", 2, 0, watched=1)
-    found, calm = evaluation.scores(trial), scores("others collide")
+    evaluator = Evaluator(env_of("others collide", Weaves()), "autopilot", 2, 0, watched=1)
+    found, calm = scoring.scores(evaluator), scores("others collide")
     sin_slip = np.sin(np.arctan(np.tan(0.06) / 2))
     assert found["peak_lateral_acceleration"] == pytest.approx(100 * 2 * sin_slip / 2.7, rel=1e-3)
-    turns = np.sign(np.diff(first_world(trial, 12).states.vehicles.steering[:, 0]).round(3))
+    turns = np.sign(np.diff(first_world(evaluator, 12).states.vehicles.steering[:, 0]).round(3))
     reversals = np.count_nonzero(np.diff(turns[turns != 0]))
     assert (found["hard_brakings"], found["steering_reversals"]) == (1, reversals) and reversals > 4
     assert (calm["hard_brakings"], calm["steering_reversals"]) == (0, 0)

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from jaxsim import MultiCategorical
+from jaxsim.policies.distributions import Gaussian, Hybrid
+from jaxsim.policies.inputs import Moments
 from jaxsim.training import Recipe, SampleBatch
-from jaxsim.training.distributions import Gaussian, Hybrid
-from jaxsim.training.moments import Moments
-from jaxsim.training.ppo import actor_losses, advantages, critic_losses
+from jaxsim.training.algorithms.ppo import actor_losses, advantages, critic_losses
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])

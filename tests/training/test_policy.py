@@ -6,9 +6,9 @@ import pytest
 
 import jaxsim
 from jaxsim import training
-from jaxsim.training import encoders, inputs
-from jaxsim.training.policy import check_fits, shipped_policies
-from jaxsim.training.pupil import Pupil
+from jaxsim.policies import encoders, inputs
+from jaxsim.policies.policy import check_fits, shipped_policies
+from jaxsim.training.algorithms.train_state import TrainState
 from tests.support import KEY, assert_trees_close
 
 
@@ -32,8 +32,8 @@ def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
 
 def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
     env = jaxsim.make("loop", sensors={"neighbours": {"count": 4}}, entities=True)
-    blueprint = training.Policy.untrained(env, KEY, hidden=[8]).actors[0].blueprint
-    pupil, blank = Pupil.untrained(blueprint, KEY, True), inputs.blank(blueprint)
+    policy_spec = training.Policy.untrained(env, KEY, hidden=[8]).actors[0].policy_spec
+    train_state, blank = TrainState.untrained(policy_spec, KEY, True), inputs.blank(policy_spec)
     features = np.random.default_rng(0).normal(size=(1, 4, 6)).astype(np.float32)
     mask, visible = np.array([[[1, 1, 1, 0]], [[1, 1, 0, 0]]], bool)
     memory, first = np.zeros((1, 0), np.float32), np.ones(1, bool)
@@ -42,8 +42,8 @@ def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
     def judged(features, mask, visible):
         cars = blank["entities"]["vehicle"].replace(features=features, mask=mask, visible=visible)
         seen = blank | {"entities": blank["entities"] | {"vehicle": cars}}
-        dist, _ = pupil.actor.distribution(seen, memory, first, None)
-        return dist.log_prob(np.array([[0, 0]], np.int32)), pupil.standard_value(
+        dist, _ = train_state.actor.distribution(seen, memory, first, None)
+        return dist.log_prob(np.array([[0, 0]], np.int32)), train_state.standard_value(
             seen, memory, first
         )[0]
 
@@ -62,7 +62,7 @@ def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
 def test_a_shipped_policy_is_small_and_is_the_network_of_its_recipe(name):
     recipe, policy = training.load_recipe(name), training.load_policy(name)
     assert shipped_policies()[name].stat().st_size < 2e6
-    assert policy.actors[0].blueprint.network == recipe.network
+    assert policy.actors[0].policy_spec.network == recipe.network
     with warnings.catch_warnings(action="error"):
         check_fits(policy, jaxsim.make(name, **recipe.env | {"map": name}))
 

@@ -85,11 +85,11 @@ def bad_in_any_kind(kind):
 
 def bad_policies():
     members = opened("policy")
-    (blueprint,) = json.loads(members[ABOUT])["blueprints"]
+    (policy_spec,) = json.loads(members[ABOUT])["blueprints"]
     kernel = np.load(io.BytesIO(members[KERNEL]))
 
     def network(**changes):
-        return described(members, blueprints=[blueprint | changes])
+        return described(members, policy_specs=[policy_spec | changes])
 
     variance = "0/scaling/vector/variance.npy"
     negative = npy(-1 - np.load(io.BytesIO(members[variance])))
@@ -104,8 +104,8 @@ def bad_policies():
         "long": (network(network={"hidden": [1] * 10**5}), "network.hidden"),
         "inputs": (network(vector=[{"name": "a", "shape": [10**9]}]), "do not fit"),
         "choices": (network(heads=[{"choices": 10**10}]), "heads.choices"),
-        "many": (described(members, blueprints=[blueprint] * 2000), "do not fit"),
-        "none": (described(members, blueprints=[]), "no network"),
+        "many": (described(members, policy_specs=[policy_spec] * 2000), "do not fit"),
+        "none": (described(members, policy_specs=[]), "no network"),
         "callable": (network(network={"activation": "trap.spring"}), "unknown key 'activation'"),
     }
 

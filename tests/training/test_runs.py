@@ -21,9 +21,10 @@ import tomli_w
 
 import jaxsim
 from jaxsim import training
-from jaxsim.training import array_file, checkpoints, run_folder, runs
+from jaxsim.policies import array_file
 from jaxsim.training.recipe import scenario_of
-from jaxsim.training.run_inputs import RunInputs
+from jaxsim.training.run import checkpoints, folder, trainer
+from jaxsim.training.run.inputs import RunInputs
 from tests.support import assert_trees_close, write
 
 pytestmark = pytest.mark.usefixtures("lax_promotion")
@@ -192,7 +193,7 @@ def test_ctrl_c_saves_and_only_the_same_run_can_go_on(tmp_path, unbroken, keyboa
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(
     tmp_path, unbroken, monkeypatch
 ):
-    run = runs.Loop.run
+    run = trainer.Loop.run
 
     def poisoned(loop, env, learner, hyper, count):
         weight = jnp.float32(jnp.nan) if learner.updates == 2 else hyper.value_weight
@@ -202,7 +203,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(
         monkeypatch.context() as patch,
         pytest.raises(jaxsim.InputError, match="loss is not finite"),
     ):
-        patch.setattr(runs.Loop, "run", poisoned)
+        patch.setattr(trainer.Loop, "run", poisoned)
         training.train(RECIPE, tmp_path)
     training.train(RECIPE, tmp_path, resume=True)
     assert_same_run(tmp_path, unbroken)
@@ -289,7 +290,7 @@ def test_a_run_takes_its_files_with_it_and_notices_one_that_has_changed(tmp_path
         recipe = training.Recipe(
             **SETTINGS | {"env": {"map": str(net), "num_traffic": 2} | changes} | first
         )
-        return run_folder.RunFolder(tmp_path / "run", RunInputs(recipe, scenario_of(recipe)))
+        return folder.RunFolder(tmp_path / "run", RunInputs(recipe, scenario_of(recipe)))
 
     net, first = write(tmp_path, name="Straße 1.net.xml"), {"initial_policy": str(tmp_path / "run")}
     copy_of(unbroken, tmp_path / "run")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import jaxsim
-from benchmarks import learning
+from benchmarks.validation import learning
 from jaxsim import config, training
 from jaxsim.maps import Recording, Track
-from jaxsim.training.learner import Loop
+from jaxsim.training.algorithms.loop import Loop
 from tests.support import KEY
 
 pytestmark = pytest.mark.usefixtures("lax_promotion")

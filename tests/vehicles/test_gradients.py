@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import gradients
-from benchmarks.manoeuvres import DT, STEPS, drive
+from benchmarks.validation import gradients
+from benchmarks.validation.manoeuvres import DT, STEPS, drive
 from jaxsim.vehicles import Control, KinematicBicycle, SingleTrack
 
 MODELS = [KinematicBicycle(), SingleTrack()]

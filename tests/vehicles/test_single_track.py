@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks.manoeuvres import (
+from benchmarks.validation.manoeuvres import (
     COMMONROAD_CARS,
     DEFAULTS,
     DT,

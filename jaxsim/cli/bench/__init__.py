@@ -15,7 +15,7 @@ from jaxsim.cli.bench.timing import Run, fits, measure
 from jaxsim.cli.flags import overrides
 from jaxsim.cli.output import Result, maps_named
 from jaxsim.envs import Env, VecEnv, make
-from jaxsim.envs.factory import build
+from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError
 from jaxsim.training import budget
 from jaxsim.training.recipe import load_recipe, scenario_of
@@ -110,7 +110,7 @@ def _count_update(card: target.Card, options: Namespace) -> Result:
     recipe = load_recipe(options.recipe, env=overrides(options), **changes)
     if recipe.trainer == "brax":
         raise InputError("brax's loop runs on the host, so it is no one program to count")
-    env = build(scenario_of(recipe))
+    env = build_env(scenario_of(recipe))
     recipe = budget.scale_up(recipe, env, card.usable_memory, devices=1)
     counts = target.count_update(target.compile_update(card, recipe, env))
     return _sizes(env, recipe.num_envs) | {"minibatches": recipe.ppo.minibatches} | counts
@@ -130,7 +130,7 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 
 def _batch(env: Env, worlds: int) -> VecEnv:
-    return VecEnv(env, worlds, respawn=env.replay is None)
+    return VecEnv(env, worlds, respawn=env.model.get_part("replay") is None)
 
 
 def _row(env: Env, worlds: int, options: Namespace) -> Result | str:
@@ -152,5 +152,7 @@ def _by_vehicles(
         except InputError as error:
             rows[str(count)] = str(error)
             continue
-        rows[str(count)] = _row(crowded, max(1, worlds * env.roles.wheeled // count), options)
+        rows[str(count)] = _row(
+            crowded, max(1, worlds * env.model.layout.wheeled // count), options
+        )
     return rows

@@ -20,7 +20,7 @@ from jaxsim.envs import Env, VecEnv
 from jaxsim.errors import InputError
 from jaxsim.ops.memory import peak_bytes
 from jaxsim.ops.stages import STAGES, TRAINING_STAGES
-from jaxsim.training.learner import Loop
+from jaxsim.training.algorithms.loop import Loop
 from jaxsim.training.recipe import Recipe
 
 COUNTS = ("kernels", "copies", "host_decisions", "bytes_read", "bytes_written")

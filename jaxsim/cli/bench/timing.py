@@ -16,8 +16,8 @@ from jaxsim.cli.output import Result, maps_named
 from jaxsim.envs import TimeStep, VecEnv
 from jaxsim.ops import seeded_key
 from jaxsim.ops.memory import bytes_of, memory_limit
+from jaxsim.state import State
 from jaxsim.training.devices import AXIS, SPLIT, WHOLE, Devices
-from jaxsim.world import State
 
 STEPS = 50
 REPEATS, PATIENCE = 9, 5.0  # runs, unless they take over so many seconds in all

@@ -12,10 +12,10 @@ from jaxsim.maps.builder.network import Link, Network
 from jaxsim.maps.builder.paving import Mouth, crossings_over, hull_outline, rounded_outline
 from jaxsim.maps.builder.roads import Carriageway, reverse_of
 from jaxsim.maps.graph import Junction
-from jaxsim.maps.polyline import wrap
 from jaxsim.maps.right_of_way import Movement, give_way
 from jaxsim.maps.rules import NO_SIGNAL, Crossing, Sign, Signal
 from jaxsim.maps.signal_programs import SignalTiming, fixed_time_program
+from jaxsim.reading.polyline import wrap
 
 Turn = Literal["left", "straight", "right"]
 Control = Literal["first_come", "right_before_left", "priority", "stop", "all_way_stop", "signals"]

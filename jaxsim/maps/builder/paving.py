@@ -10,8 +10,8 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.maps.builder.roads import Carriageway
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.polyline import CHORD_ERROR, Points, Vector, direction, joining_curve, left_of
 from jaxsim.maps.rules import Crossing
+from jaxsim.reading.polyline import CHORD_ERROR, Points, Vector, direction, joining_curve, left_of
 
 CROSSING_WIDTH, STOP_LINE_GAP = 4.0, 1.0  # metres
 SAME_ARM = np.cos(np.radians(20))

@@ -11,12 +11,12 @@ from jaxsim.maps.builder.junctions import TURNS, Control, JunctionPlan, Turn
 from jaxsim.maps.builder.network import Link, Network
 from jaxsim.maps.builder.roads import Road, lay
 from jaxsim.maps.builder.roundabouts import RADIUS, RoundaboutPlan
-from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.limits import MAX_ABREAST, MAX_WIDTH
 from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.rules import Signal
 from jaxsim.maps.signal_programs import SignalTiming
+from jaxsim.reading.checks import as_number, as_point
+from jaxsim.reading.limits import MAX_ABREAST, MAX_WIDTH
 
 NEAR_ORIGIN = 4000.0  # metres within which float32 needs no recentring
 

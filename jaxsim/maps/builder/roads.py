@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.checks import as_number
 from jaxsim.maps.graph import NO_LANE, Lane
-from jaxsim.maps.limits import MAX_LANE_LENGTH, MAX_TURNING
-from jaxsim.maps.polyline import CHORD_ERROR, direction, left_of
+from jaxsim.reading.checks import as_number
+from jaxsim.reading.limits import MAX_LANE_LENGTH, MAX_TURNING
+from jaxsim.reading.polyline import CHORD_ERROR, direction, left_of
 
 
 @dataclass

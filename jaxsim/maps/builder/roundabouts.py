@@ -9,10 +9,10 @@ from jaxsim.errors import InputError
 from jaxsim.maps.builder.network import Network
 from jaxsim.maps.builder.paving import outline_of
 from jaxsim.maps.builder.roads import Carriageway, Road, lay
-from jaxsim.maps.checks import as_number, as_point
 from jaxsim.maps.graph import Junction
-from jaxsim.maps.limits import MAX_EXTENT
-from jaxsim.maps.polyline import Vector, direction, joining_curve, left_of
+from jaxsim.reading.checks import as_number, as_point
+from jaxsim.reading.limits import MAX_EXTENT
+from jaxsim.reading.polyline import Vector, direction, joining_curve, left_of
 
 RADIUS, SMALLEST_RADIUS = 22.0, 15.0  # metres, to the middle of the ring's lane
 FLARE, SHORTEST_FLARE = 28.0, 20.0  # from there to the end of an arm as it is drawn

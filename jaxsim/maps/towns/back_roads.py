@@ -5,8 +5,8 @@ import numpy as np
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder.roads import Road
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.polyline import direction, left_of
 from jaxsim.maps.towns.plain import check_seed
+from jaxsim.reading.polyline import direction, left_of
 
 APART = 450.0  # metres between the starts of two roads
 FURTHEST_FROM_EAST = np.radians(65)  # so that none crosses itself

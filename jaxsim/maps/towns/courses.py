@@ -6,8 +6,15 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.maps.builder.roads import Road
-from jaxsim.maps.polyline import Points, direction, left_of, segment_headings, segment_lengths, wrap
 from jaxsim.maps.towns.grid import Grid, Street
+from jaxsim.reading.polyline import (
+    Points,
+    direction,
+    left_of,
+    segment_headings,
+    segment_lengths,
+    wrap,
+)
 
 TIGHTEST = {1: 47.0, 2: 75.0}  # metres of radius at the divider, by the lanes each way
 WIDEST = (80.0, 250.0)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.maps.graph import Lane, LaneGraph
-from jaxsim.maps.polyline import Points, left_of, resampled, segment_headings, stations
 from jaxsim.maps.rules import moved_crossings
 from jaxsim.maps.towns.plain import check_seed, town
+from jaxsim.reading.polyline import Points, left_of, resampled, segment_headings, stations
 
 Warp = Callable[[Points], Points]
 

@@ -11,10 +11,10 @@ from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder.junctions import Control
 from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.polyline import direction, wrap
 from jaxsim.maps.signal_programs import CYCLE, SignalTiming
 from jaxsim.maps.towns.courses import curved_course, direct_course
 from jaxsim.maps.towns.grid import Arm, Grid, Node, Street, street_grid
+from jaxsim.reading.polyline import direction, wrap
 
 Kind = Control | Literal["roundabout"]
 

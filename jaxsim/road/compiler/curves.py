@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxsim.maps import LaneGraph
-from jaxsim.maps.polyline import wrap
+from jaxsim.reading.polyline import wrap
 from jaxsim.road.comfort import BRAKING, CORNERING, SMOOTHING_TIME
 from jaxsim.road.compiler.centrelines import Centrelines
 

@@ -22,7 +22,7 @@ from jaxsim.road.compiler.ways import (
     group_by_junction,
 )
 from jaxsim.road.conflicts import AFTER, APART, BEFORE, CROSS, FOLLOW, QUEUE, Conflict
-from jaxsim.road.tables import Conflicts, Passages, table
+from jaxsim.road.tables import Conflicts, Movements, table
 
 ONCOMING = -0.5  # the cosine of the angle between two approaches
 LEAST_PULL_UP = 1.5  # metres
@@ -30,7 +30,7 @@ LEAST_PULL_UP = 1.5  # metres
 
 @dataclass(frozen=True)
 class Rules:
-    passages: Passages
+    movements: Movements
     conflicts: Conflicts
     lane_columns: dict[str, np.ndarray]
     aside: Float[np.ndarray, " bins"]
@@ -51,7 +51,7 @@ def compile_rules(
         )
     ways += [way for crossing in graph.crossings for way in find_walked(crossing)]
     road = links["abreast"][:, 0]
-    # Row 0 is what -1, "no passage", reads.
+    # Row 0 is what -1, "no movement", reads.
     count = len(ways) + 1
     junction, number, first_conflict = np.full(count, -1), *np.zeros((2, count), int)
     (setback, waiting_place), unit = np.zeros((2, count, 2)), np.ones(count)
@@ -83,8 +83,8 @@ def compile_rules(
 
     start = np.array(column((way.points[0] for way in ways), 0j))
     facing = np.array(column((way.points[1] - way.points[0] for way in ways), 1 + 0j))
-    passages = table(
-        Passages,
+    movements = table(
+        Movements,
         length=column((way.length for way in ways), 0.0),
         speed=column((way.speed for way in ways), 1.0),
         sign=column((conflicts.SIGNS.index(way.rule.sign) for way in ways), 0),
@@ -104,9 +104,9 @@ def compile_rules(
         junction=junction,
         first_conflict=first_conflict,
     )
-    ruled = contested | (passages.sign > 0) | (passages.signal >= 0)
+    ruled = contested | (movements.sign > 0) | (movements.signal >= 0)
     lane_columns = _lane_columns(ways, ruled, lines, links["successors"].shape)
-    return Rules(passages, table(Conflicts, packed=np.concatenate(packed)), lane_columns, aside)
+    return Rules(movements, table(Conflicts, packed=np.concatenate(packed)), lane_columns, aside)
 
 
 def _conflicts(ways: list[Way], road: np.ndarray, is_sumo: bool) -> Conflict:
@@ -163,10 +163,10 @@ def _packed(conflict: Conflict, unit: float) -> np.ndarray:
 def _lane_columns(
     ways: list[Way], ruled: np.ndarray, lines: Centrelines, shape: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
-    passages, passage, past_line = np.full(shape, -1), np.full(shape[0], -1), np.zeros(shape[0])
+    movements, movement, past_line = np.full(shape, -1), np.full(shape[0], -1), np.zeros(shape[0])
     for row, way in enumerate(ways, start=1):
         if ruled[row] and way.entry != NO_LANE:
             inside = list(way.inside)
-            passages[way.entry, way.place] = passage[inside] = row
+            movements[way.entry, way.place] = movement[inside] = row
             past_line[inside] = np.cumsum(lines.lane_length[inside]) - lines.lane_length[inside]
-    return {"passages": passages, "passage": passage, "past_line": past_line}
+    return {"movements": movements, "movement": movement, "past_line": past_line}

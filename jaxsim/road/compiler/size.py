@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
-from jaxsim.maps.limits import MAX_CROWDING
+from jaxsim.reading.limits import MAX_CROWDING
 from jaxsim.road.compiler.centrelines import Centrelines, expand
 
 SQUARE = 4.0  # metres

@@ -7,7 +7,7 @@ import shapely
 from jaxtyping import Float, Shaped
 
 from jaxsim.maps import Lane, LaneGraph
-from jaxsim.maps.polyline import left_of, segment_headings, segment_lengths, wrap
+from jaxsim.reading.polyline import left_of, segment_headings, segment_lengths, wrap
 from jaxsim.road.compiler import cell_lists
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values
 from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Points, Strips, Tiling

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from jaxtyping import Bool, Float, Int
 
-from jaxsim.maps.limits import MAX_GROUND, MAX_PAVED
+from jaxsim.reading.limits import MAX_GROUND, MAX_PAVED
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand, runs
 from jaxsim.road.compiler.size import check_area
 from jaxsim.road.tables import CELL, TILE

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsim.maps import LaneGraph
 from jaxsim.maps.graph import NO_LANE
-from jaxsim.maps.polyline import wrap
+from jaxsim.reading.polyline import wrap
 from jaxsim.road import moves
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.tables import ENDLESS

@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
 from jaxsim.maps.graph import NO_LANE
-from jaxsim.maps.limits import MAX_JUNCTION_LENGTH, MAX_WAYS
 from jaxsim.maps.rules import Connection, Crossing
+from jaxsim.reading.limits import MAX_JUNCTION_LENGTH, MAX_WAYS
 from jaxsim.road.compiler import sweeps
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.conflicts import AFTER, BEFORE
@@ -24,7 +24,7 @@ HOOK_SWING = 0.5  # metres
 
 @dataclass(frozen=True, kw_only=True)
 class Way:
-    """A passage: from the end of lane `entry`, along `inside`, to `exit`. Or over a crossing."""
+    """A movement: from the end of lane `entry`, along `inside`, to `exit`. Or over a crossing."""
 
     entry: int = NO_LANE
     place: int = 0  # among the entry's successors

@@ -1,5 +1,6 @@
 """Adds a demand file's routes to the route tables, so that they are followed like any other."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -47,9 +48,14 @@ class Routed(NamedTuple):
     stops: dict[int, Stop]  # at the end of a leg
 
 
-def with_routes(road: RoadMap, survey: Survey, routes: Sequence[Route]) -> Routed:
-    """Returns the map with these routes added, and the destinations that stand for them."""
-    (graph,), old = road.graphs, survey.tables
+def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[Route]) -> Routed:
+    """Returns the `maps` with these routes added, and the destinations that stand for them.
+
+    Args:
+        first_lane: Where the lanes of the routes' own map begin among those of all the maps.
+        road: That map alone.
+    """
+    (graph,), survey, old = road.graphs, Survey(road), jax.device_get(maps.tables)
     detours = _find_detours(road, survey, routes)
     columns: dict[object, int] = {key: column for column, key in enumerate(detours)}
     rows = [(columns[key], graph.roads[key[0]][0], moves.NOWHERE) for key in detours]
@@ -61,7 +67,7 @@ def with_routes(road: RoadMap, survey: Survey, routes: Sequence[Route]) -> Route
             leg = Leg(roads, route.access, stop.lane if stop else None, route.roads[-1])
             rows.append((columns.setdefault(leg, len(columns)), graph.roads[roads[-1]][0], then))
             then = known + len(rows) - 1
-            stops |= {then: stop} if stop else {}
+            stops |= {then: dataclasses.replace(stop, lane=first_lane + stop.lane)} if stop else {}
         first[route] = then
 
     def every_column() -> Iterator[Column]:
@@ -79,8 +85,8 @@ def with_routes(road: RoadMap, survey: Survey, routes: Sequence[Route]) -> Route
             Destinations,
             column=column % BLOCK,
             first=len(old.blocks.first_move) + column // BLOCK * len(graph.lanes),
-            first_lane=np.zeros_like(column),
-            road=last,
+            first_lane=np.full_like(column, first_lane),
+            road=first_lane + last,
             then=then,
         ),
         blocks=table(Blocks, first_move=blocks + len(old.moves.move)),
@@ -92,8 +98,8 @@ def with_routes(road: RoadMap, survey: Survey, routes: Sequence[Route]) -> Route
         )
         for name in ("destinations", "blocks", "moves")
     }
-    road = road.replace(tables=road.tables.replace(**jax.device_put(longer)))
-    return Routed(road, first, {key: known + columns[key] for key in detours}, stops)
+    maps = maps.replace(tables=maps.tables.replace(**jax.device_put(longer)))
+    return Routed(maps, first, {key: known + columns[key] for key in detours}, stops)
 
 
 def _cut_into_legs(route: Route) -> list[tuple[tuple[str, ...], Stop | None]]:

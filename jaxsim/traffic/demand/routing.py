@@ -9,7 +9,7 @@ import shapely
 
 from jaxsim.errors import InputError, PastLimit, unknown_name
 from jaxsim.maps.graph import Lane, LaneGraph
-from jaxsim.maps.limits import MAX_ROUTE
+from jaxsim.reading.limits import MAX_ROUTE
 
 MINOR_PENALTY = 1.5  # seconds that SUMO's router adds for giving way
 SLOWEST = 0.1  # m/s; gives a lane with a limit of 0 a finite cost

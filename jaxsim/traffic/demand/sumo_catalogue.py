@@ -7,7 +7,7 @@ from typing import Generic
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import FileError, InputError, blaming, unknown_name
-from jaxsim.maps.xml_values import describe, text
+from jaxsim.reading.xml_values import describe, text
 from jaxsim.traffic.demand.sumo_values import Choice, T, bounded, listed_members
 
 DEEPEST = 20  # distributions inside distributions

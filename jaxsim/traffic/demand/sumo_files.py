@@ -12,11 +12,11 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, PastLimit, blaming
 from jaxsim.files import FileName, as_paths
+from jaxsim.maps.formats.sumo.additional import read_elements
+from jaxsim.maps.formats.sumo.roadworks import MAP_ELEMENTS
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.limits import MAX_TIME, MAX_VEHICLES
-from jaxsim.maps.sumo.additional import read_elements
-from jaxsim.maps.sumo.roadworks import MAP_ELEMENTS
-from jaxsim.maps.xml_values import describe
+from jaxsim.reading.limits import MAX_TIME, MAX_VEHICLES
+from jaxsim.reading.xml_values import describe
 from jaxsim.traffic.demand.records import DemandOptions, Departure
 from jaxsim.traffic.demand.sumo_catalogue import located
 from jaxsim.traffic.demand.sumo_places import FileStop, Places

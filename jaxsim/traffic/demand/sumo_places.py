@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.sumo.values import TRUE
-from jaxsim.maps.xml_values import text
+from jaxsim.maps.formats.sumo.values import TRUE
+from jaxsim.reading.xml_values import text
 from jaxsim.traffic.demand.sumo_times import read_time
 from jaxsim.traffic.demand.sumo_values import LARGEST, bounded
 

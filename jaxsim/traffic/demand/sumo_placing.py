@@ -8,7 +8,7 @@ from typing import cast
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.limits import MAX_ROADS_DRIVEN
+from jaxsim.reading.limits import MAX_ROADS_DRIVEN
 from jaxsim.traffic.demand.records import DemandOptions, Departure, Pace, Stop, VehicleType
 from jaxsim.traffic.demand.routing import Roads
 from jaxsim.traffic.demand.sumo_places import FileStop

@@ -5,8 +5,8 @@ from functools import cache
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.limits import MAX_ROUTE
-from jaxsim.maps.sumo.values import seconds
+from jaxsim.maps.formats.sumo.values import seconds
+from jaxsim.reading.limits import MAX_ROUTE
 from jaxsim.traffic.demand.sumo_catalogue import Catalogue
 from jaxsim.traffic.demand.sumo_places import FileStop, Places, Waypoint
 from jaxsim.traffic.demand.sumo_values import Choice, whole

@@ -11,8 +11,8 @@ from typing import Literal
 from numpy.random import default_rng
 
 from jaxsim.errors import InputError
-from jaxsim.maps.limits import MAX_TIME
-from jaxsim.maps.sumo.values import seconds
+from jaxsim.maps.formats.sumo.values import seconds
+from jaxsim.reading.limits import MAX_TIME
 from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
 
 DAY = 86_400.0  # how long a flow lasts when nothing ends it

@@ -8,8 +8,8 @@ from statistics import NormalDist
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.limits import MAX_TYPE_LENGTH, MAX_WIDTH
-from jaxsim.maps.sumo.permissions import OLD_NAMES
+from jaxsim.maps.formats.sumo.permissions import OLD_NAMES
+from jaxsim.reading.limits import MAX_TYPE_LENGTH, MAX_WIDTH
 from jaxsim.traffic.demand.records import VehicleType
 from jaxsim.traffic.demand.sumo_catalogue import Catalogue
 from jaxsim.traffic.demand.sumo_classes import (

@@ -1,7 +1,8 @@
 """Departures as tables: a queue for each choice of lanes that vehicles start in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import sqrt
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +14,12 @@ from jaxsim.maps import Lane
 from jaxsim.road import RoadMap, comfort, conflicts
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import table
-from jaxsim.traffic import population
-from jaxsim.traffic.approach import MARGIN
+from jaxsim.signals.programs import NEVER, in_ticks
 from jaxsim.traffic.demand.records import Departure, Stop, VehicleType
-from jaxsim.vehicles import KINDS
-from jaxsim.world import Style
+from jaxsim.traffic.rules.approach import MARGIN
+from jaxsim.vehicles import KINDS, population
+from jaxsim.vehicles.following import Style
 
-NEVER = 2**31 - 1
 PACES = {"max": -1.0, "avg": -2.0, "last": -3.0}  # in place of a speed
 CORNERING = 8.0  # m/s², on a map that is no SUMO network, and so has no limits for turns
 PATIENCE = 180.0  # seconds; SUMO's time-to-impatience
@@ -52,7 +52,8 @@ class Halts(struct.PyTreeNode):
 class Timetable(struct.PyTreeNode):
     departures: Departures
     first: Int[Array, " queues"]
-    ticks: Int[Array, " rows"]  # of all departures, sorted
+    map: Int[Array, " queues"]
+    ticks: Int[Array, "maps most"]  # of each map's departures, sorted, and padded with `NEVER`
     kind: Int[Array, " types"]
     bodies: dict[str, Float[Array, " types"]]
     styles: Style  # [types]
@@ -63,38 +64,51 @@ class Timetable(struct.PyTreeNode):
     unroutable: int = struct.field(pytree_node=False, default=0)  # vehicles that were left out
 
 
-def timetable(
-    road: RoadMap, survey: Survey, departures: Sequence[Departure], begin: float, dt: float
+class MapDemand(NamedTuple):
+    """The departures of one map."""
+
+    road: RoadMap  # of that map alone
+    departures: Sequence[Departure]
+    begin: float  # the time on its files' clock at a reset
+
+
+def build_timetable(
+    road: RoadMap, demands: Mapping[int, MapDemand], dt: float
 ) -> tuple[RoadMap, Timetable]:
-    """Also gives the map with the departures' routes in it."""
+    """Returns the maps with the routes of the `demands`, which go by map; and their timetable."""
     from jaxsim.traffic.demand import legs  # it brings in scipy, which is slow
 
-    (graph,) = road.graphs
-    types = {kind: n for n, kind in enumerate(dict.fromkeys(x.type for x in departures))}
+    every = (x.type for demand in demands.values() for x in demand.departures)
+    types = {kind: n for n, kind in enumerate(dict.fromkeys(every))}
     classes = list(dict.fromkeys(kind.vehicle_class for kind in types))
-    routes = [
-        legs.Route(x.route, legs.Access(x.type.vehicle_class, x.closed), x.stops)
-        for x in departures
-    ]
-    routed = legs.with_routes(road, survey, list(dict.fromkeys(routes)))
-    number = survey.lanes.number.tolist()
-
-    queues: dict[tuple[int, ...], list[tuple]] = {}
-    for x, route in zip(departures, routes, strict=True):
-        queues.setdefault(x.lanes, []).append(
-            (
-                in_ticks(x.time - begin, dt),
-                types[x.type],
-                x.speed_factor,
-                routed.first[route],
-                routed.detour[x.route[-1], route.access],
-                graph.roads[x.route[0]][0],
-                sum(1 << number[lane] for lane in x.lanes if number[lane] < 31),
-                x.position or 0.0,
-                PACES[x.speed] if isinstance(x.speed, str) else float(x.speed),
-                float(x.arrival),
+    first_lanes = np.asarray(road.tables.maps.first_lane).tolist()
+    ticks = np.full((len(road.graphs), max(len(x.departures) for x in demands.values())), NEVER)
+    queues: dict[tuple[int, tuple[int, ...]], list[tuple]] = {}
+    stops: dict[int, Stop] = {}
+    for index, (alone, departures, begin) in demands.items():
+        routes = [
+            legs.Route(x.route, legs.Access(x.type.vehicle_class, x.closed), x.stops)
+            for x in departures
+        ]
+        routed = legs.add_routes(road, first_lanes[index], alone, list(dict.fromkeys(routes)))
+        road, stops = routed.road, stops | routed.stops
+        number = np.asarray(alone.tables.lanes.number).tolist()
+        ticks[index, : len(departures)] = [in_ticks(x.time - begin, dt) for x in departures]
+        for x, route, tick in zip(departures, routes, ticks[index].tolist(), strict=False):
+            queues.setdefault((index, x.lanes), []).append(
+                (
+                    tick,
+                    types[x.type],
+                    x.speed_factor,
+                    routed.first[route],
+                    routed.detour[x.route[-1], route.access],
+                    first_lanes[index] + alone.graphs[0].roads[x.route[0]][0],
+                    sum(1 << number[lane] for lane in x.lanes if number[lane] < 31),
+                    x.position or 0.0,
+                    PACES[x.speed] if isinstance(x.speed, str) else float(x.speed),
+                    float(x.arrival),
+                )
             )
-        )
     closing = (NEVER, 0, 1.0, -1, 0, 0, 0, 0.0, 0.0, 0.0)
     rows = [row for queue in queues.values() for row in (*queue, closing)]
     columns = dict(zip(Departures.__dataclass_fields__, zip(*rows, strict=True), strict=True))
@@ -103,29 +117,27 @@ def timetable(
     def by_type(values: list[dict[str, float]]) -> dict[str, Array]:
         return {name: jnp.asarray([one[name] for one in values], jnp.float32) for name in values[0]}
 
-    return routed.road, jax.device_put(
+    return road, jax.device_put(
         Timetable(
             departures=table(Departures, **columns),
             first=jnp.asarray(np.cumsum(sizes) - sizes, jnp.int32),
-            ticks=jnp.asarray(np.sort(columns["tick"]), jnp.int32),
+            map=jnp.asarray([index for index, _ in queues], jnp.int32),
+            ticks=jnp.asarray(np.sort(ticks), jnp.int32),
             kind=jnp.asarray([KINDS.index(kind.kind) for kind in types], jnp.int32),
             bodies=by_type(list(map(_body, types))),
             styles=Style(**by_type(list(map(_style, types)))),
-            halts=_tabulate_halts(routed.road, survey, routed.stops, dt) if routed.stops else None,
-            class_limits=_tabulate_limits(graph.lanes, classes),
+            halts=_tabulate_halts(Survey(road), stops, dt) if stops else None,
+            class_limits=_tabulate_limits(
+                [x for graph in road.graphs for x in graph.lanes], classes
+            ),
             vehicle_class=jnp.asarray([classes.index(x.vehicle_class) for x in types], jnp.int32),
             long_vehicles=any(conflicts.is_long(kind.length, kind.width) for kind in types),
         )
     )
 
 
-def in_ticks(seconds: float, dt: float) -> int:
-    """Returns the first tick that is not before a time."""
-    return min(NEVER, max(int(np.ceil(seconds / dt - 1e-6)), 0))
-
-
-def _tabulate_halts(road: RoadMap, survey: Survey, stops: dict[int, Stop], dt: float) -> Halts:
-    count, to_line = len(road.tables.destinations.road), survey.to_next_line()
+def _tabulate_halts(survey: Survey, stops: dict[int, Stop], dt: float) -> Halts:
+    count, to_line = len(survey.tables.destinations.road), survey.to_next_line()
     short, reach, (ticks, until) = np.full(count, -1.0), np.zeros(count), np.zeros((2, count), int)
     for leg, stop in stops.items():
         before_the_line = max(MARGIN - to_line[stop.lane], 0)

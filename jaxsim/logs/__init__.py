@@ -1,0 +1,1 @@
+"""Recorded road users, and a reader for each format that holds them."""

@@ -1,0 +1,1 @@
+"""Reads the obstacles and planning problems of a CommonRoad scenario."""

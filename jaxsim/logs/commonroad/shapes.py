@@ -1,0 +1,102 @@
+"""The shapes and the uncertain values that obstacles, states and goals are made of."""
+
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.reading import xml_values
+from jaxsim.reading.limits import MAX_DURATION, MAX_TIME
+from jaxsim.reading.polyline import Points, Vector, box_corners
+from jaxsim.reading.xml_values import parse_number
+
+SEMI_TRAILER = "semiTrailerTruckShape"
+SHAPES = ("point", "rectangle", "circle", "polygon", "truckShape", SEMI_TRAILER)
+
+
+def outline(parent: Element) -> Points:
+    """Returns points whose bounding box is that of the points and shapes in `parent`."""
+    shapes = [x for x in parent if x.tag in SHAPES]
+    if not shapes:
+        raise InputError(f"a <{parent.tag}> holds no point, rectangle, circle, polygon or truck")
+    return np.concatenate([corners(shape) for shape in shapes])
+
+
+def corners(shape: Element) -> Points:
+    """Returns the corners of a shape, or of the square round a circle."""
+    if shape.tag == "polygon":
+        return outline(shape)
+    if shape.tag == SEMI_TRAILER:
+        return _semi_trailer(shape)
+    if shape.tag == "truckShape":
+        return _box(child(shape, "truckDims"), -_truck_origin(shape))
+    if shape.tag not in ("rectangle", "circle"):
+        return np.array([[number(shape, "x"), number(shape, "y")]])
+    centre = np.zeros((1, 2)) if (given := shape.find("center")) is None else corners(given)
+    if shape.tag == "circle":
+        return centre + number(shape, "radius") * np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+    # The origin, which a state's position places, lies this far ahead of the box's centre.
+    return centre + _box(shape, -number(shape, "originXShift", 0), number(shape, "orientation", 0))
+
+
+def _box(size: Element, ahead: float, turned: float = 0.0) -> Points:
+    x, y, heading = np.array([[ahead * np.cos(turned)], [ahead * np.sin(turned)], [turned]])
+    return box_corners(x, y, heading, number(size, "length"), number(size, "width"))[0]
+
+
+def _rear_axle(truck: Element) -> float:
+    """Returns how far ahead of a truck's centre its rear axle is, which is below 0."""
+    size = child(truck, "truckDims")
+    return number(size, "distFromRearToRearAxle") - number(size, "length") / 2
+
+
+def _truck_origin(truck: Element) -> float:
+    has_own = truck.find("originXShift") is not None
+    return number(truck, "originXShift") if has_own else _rear_axle(truck)
+
+
+def _semi_trailer(shape: Element) -> Points:
+    """Returns the corners of a truck and of its trailer, straight behind it."""
+    truck, trailer = child(shape, "truckShape"), child(shape, "trailerDims")
+    axle = _rear_axle(truck) - _truck_origin(truck)
+    hitch = axle + number(child(truck, "truckDims"), "distFromRearAxleToHitch")
+    front = hitch + number(trailer, "distFromFrontToHitch")
+    return np.concatenate([corners(truck), _box(trailer, front - number(trailer, "length") / 2)])
+
+
+def middle(points: Points) -> Vector:
+    return (points.min(axis=0) + points.max(axis=0)) / 2
+
+
+def position(state: Element) -> Vector:
+    return middle(outline(child(state, "position")))
+
+
+def mean(state: Element, name: str) -> float:
+    return float(np.mean(interval(state, name)))
+
+
+def interval(state: Element, name: str) -> tuple[float, float]:
+    """Returns the lowest and the highest of a value that is exact or uncertain."""
+    if (element := child(state, name)).find("exact") is not None:
+        return (exact := number(element, "exact")), exact
+    return number(element, "intervalStart"), number(element, "intervalEnd")
+
+
+def number(parent: Element, name: str, default: float | None = None) -> float:
+    if default is not None and parent.find(name) is None:
+        return default
+    return parse_number((child(parent, name).text or "").strip(), parent, name, MAX_TIME)
+
+
+def child(parent: Element, name: str) -> Element:
+    if (element := parent.find(name)) is None:
+        raise InputError(f"a <{parent.tag}> has no <{name}>")
+    return element
+
+
+def time_step(root: Element) -> float:
+    """The seconds in one step."""
+    if not (step := xml_values.number(root, "timeStepSize", limit=MAX_DURATION)) > 0:
+        raise InputError(f"timeStepSize must be above 0, not {step:g}")
+    return step

@@ -1,0 +1,3 @@
+"""Reads tracks from a CSV file, and checks its other columns against the positions."""
+
+from jaxsim.logs.csv.reader import read_tracks

@@ -1,0 +1,148 @@
+"""Recorded road users, in the coordinates and on the clock of their source."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError, PastLimit, unknown_name
+from jaxsim.reading.checks import as_floats, as_number, as_point, check_extent
+from jaxsim.reading.limits import MAX_SPEED, MAX_TIME, MAX_TRACK_SIZE, MAX_VEHICLES
+
+KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
+SMALLEST = 0.001  # metres long or wide
+SAME_TIME = 5e-7  # seconds
+MOST_GOAL_STATES, MOST_CORNERS = 256, 4096  # each is tested on every tick
+# What data sets call each kind.
+_OTHER_NAMES = {
+    "car": "vehicle auto automobile van taxi parkedvehicle priorityvehicle unknown",
+    "truck": "lorry trailer truckbus",
+    "bus": "tram train",
+    "motorcycle": "motorbike moped scooter",
+    "bicycle": "bike cyclist",
+    "pedestrian": "person walker pedestrianbicycle",
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Track:
+    """One road user. Positions are of the centre of its box, and headings are in radians."""
+
+    id: str
+    time: Float[np.ndarray, " samples"]
+    x: Float[np.ndarray, " samples"]
+    y: Float[np.ndarray, " samples"]
+    heading: Float[np.ndarray, " samples"]
+    length: float
+    width: float
+    kind: str = "car"
+    parked: bool = False  # it stays where it first is, for ever
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", str(self.id))
+        track = f"track {self.id!r}"
+        time = as_floats(f"{track}: its times, in seconds,", self.time, MAX_TIME)
+        for name in ("time", "x", "y", "heading"):
+            values = time if name == "time" else as_floats(f"{track}: {name}", getattr(self, name))
+            if values.ndim != 1 or not len(values) or values.shape != time.shape:
+                raise InputError(f"{track} needs one {name} for each of its times")
+            object.__setattr__(self, name, values)
+        if (late := np.flatnonzero(np.diff(time) < SAME_TIME)).size:
+            raise InputError(
+                f"{track}: its times must rise, but {time[late[0] + 1]:.10g} "
+                f"follows {time[late[0]]:.10g}"
+            )
+        check_extent(track, np.c_[self.x, self.y])
+        if not all(SMALLEST <= size <= MAX_TRACK_SIZE for size in (self.length, self.width)):
+            raise InputError(
+                f"{track} is {self.length:g} × {self.width:g} m; "
+                f"each must be above 0, from {SMALLEST:g} to {MAX_TRACK_SIZE:g}"
+            )
+        if self.kind not in KINDS:
+            raise unknown_name("kind of road user", self.kind, KINDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalState:
+    """What must hold at one moment. Each span is (lowest, highest), and None allows anything."""
+
+    outline: tuple[tuple[float, float], ...] = ()  # round the centre of the box; () for anywhere
+    time: tuple[float, float] | None = None
+    speed: tuple[float, float] | None = None
+    heading: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.outline) > MOST_CORNERS:
+            raise PastLimit(f"a goal has {len(self.outline)} corners; the limit is {MOST_CORNERS}")
+        object.__setattr__(self, "outline", tuple(map(tuple, self.outline)))
+        for corner in self.outline:
+            as_point("a goal's corner", corner)
+        for name in ("time", "speed", "heading"):
+            if (span := getattr(self, name)) is not None:
+                values = as_floats(f"a goal's {name}", span, MAX_TIME)
+                if values.shape != (2,) or values[0] > values[1]:
+                    raise InputError(f"a goal's {name} is (lowest, highest), not {span}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """Where an agent starts among the tracks, where it is to go, and by when.
+
+    Its route leads to `goal`. If it has `goal_states`, it arrives only by meeting one of them.
+    """
+
+    time: float
+    x: float
+    y: float
+    heading: float
+    speed: float
+    goal: tuple[float, float] | None = None
+    deadline: float | None = None
+    goal_states: tuple[GoalState, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.goal_states) > MOST_GOAL_STATES:
+            raise PastLimit(
+                f"a planning problem has {len(self.goal_states)} goal shapes; "
+                f"the limit is {MOST_GOAL_STATES}"
+            )
+        as_floats("a planning problem's times", [self.time, self.deadline or 0], MAX_TIME)
+        as_floats("a planning problem's pose", [self.x, self.y, self.heading])
+        as_number("a planning problem's speed", self.speed, MAX_SPEED)
+        if self.goal is not None:
+            as_point("a planning problem's goal", self.goal)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    tracks: tuple[Track, ...]
+    problems: tuple[Problem, ...] = ()
+    begin: float | None = None  # when its world starts; by default, with the first track
+    warnings: tuple[str, ...] = ()  # what its source holds that is not supported
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tracks", tuple(self.tracks))
+        if not all(isinstance(track, Track) for track in self.tracks):
+            raise InputError("a Recording's tracks must be a list of Track objects")
+        check_track_count(len(self.tracks))
+        as_number("a recording's begin", self.begin or 0, MAX_TIME)
+        seen = set()
+        for track in self.tracks:
+            if track.id in seen:
+                raise InputError(f"two tracks have the id {track.id!r}")
+            seen.add(track.id)
+
+    @property
+    def first_time(self) -> float:
+        first = min((float(track.time[0]) for track in self.tracks), default=0.0)
+        return first if self.begin is None else self.begin
+
+
+def check_track_count(count: int) -> None:
+    if count > MAX_VEHICLES:
+        raise PastLimit(f"there are {count:,} tracks; the limit is {MAX_VEHICLES:,}")
+
+
+def kind_named(name: str) -> str | None:
+    word = "".join(filter(str.isalpha, name.lower()))
+    return next((kind for kind, x in _OTHER_NAMES.items() if word in (kind, *x.split())), None)

@@ -1,3 +1,0 @@
-"""Reads CommonRoad scenarios, in the 2018b and 2020a formats."""
-
-from jaxsim.maps.commonroad.network import read

@@ -1,0 +1,1 @@
+"""A reader for each map format. Each gives a `LaneGraph`."""

@@ -1,0 +1,113 @@
+"""CommonRoad's traffic signs, lights and stop lines."""
+
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element
+
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.logs.commonroad.shapes import time_step
+from jaxsim.maps.formats.commonroad.values import points, references, value
+from jaxsim.maps.formats.lanelets import Light, Report, Rule
+from jaxsim.maps.formats.lanelets.lanelet import DARK, TURNS, Turn
+from jaxsim.maps.formats.lanelets.signs import SPEED_LIMIT, Signs
+from jaxsim.maps.formats.lanelets.speeds import parse_speed
+from jaxsim.reading.polyline import Points
+from jaxsim.reading.xml_values import describe, first_by_id, word
+
+LETTERS = {"red": "r", "redYellow": "u", "green": "G", "yellow": "y", "inactive": DARK}
+DIRECTIONS: dict[str, frozenset[Turn]] = {
+    "all": TURNS,
+    "left": frozenset({"left"}),
+    "straight": frozenset({"straight"}),
+    "right": frozenset({"right"}),
+    "leftStraight": TURNS - {"right"},
+    "straightRight": TURNS - {"left"},
+    "leftRight": TURNS - {"straight"},
+}
+MOST_STEPS = 10**9
+SHOW_SPEED = {*SPEED_LIMIT, "274.1"}
+SUSPECT = 50.0  # m/s; no country posts so high a limit, so its writer may have meant km/h
+
+
+class Controls:
+    """Looks up what holds on a lanelet for one kind of road user."""
+
+    def __init__(self, root: Element, user: str, report: Report) -> None:
+        self._user, self._report = user, report
+        self._signs = first_by_id(root.findall("trafficSign"), "traffic signs", report)
+        lights = first_by_id(root.findall("trafficLight"), "traffic lights", report)
+        self._lights: dict[str, Light | None] = dict.fromkeys(lights)
+        for name, element in lights.items():
+            with report.dropping("traffic lights", name):
+                self._lights[name] = self._light(name, element, root)
+
+    def signs(self, lanelet: Element) -> Signs:
+        """2018b states the speed limit in the lanelet, and 2020a on a sign."""
+        found = Signs(self._user)
+        if limit := self._speed(word(lanelet, "speedLimit"), lanelet):
+            found.limits.append(limit)
+        for name in references(lanelet, ".//trafficSignRef", self._signs, self._report):
+            shown = {}
+            for element in self._signs[name].findall("trafficSignElement"):
+                code = word(element, "trafficSignID")
+                given = word(element, "additionalValue") if code in SHOW_SPEED else ""
+                shown[code] = self._speed(given, self._signs[name])
+            found.add_post(name, shown, self._report)
+        return found
+
+    def rule(self, lanelet: Element, signs: Signs) -> Rule | None:
+        names = references(lanelet, ".//trafficLightRef", self._lights, self._report)
+        lights = tuple(light for name in names if (light := self._lights[name]))
+        lines: tuple[Points, ...] = ()
+        with self._report.dropping("stop lines", lanelet.get("id", "")):
+            line = points(lanelet, "stopLine")[:, :2]
+            lines = (line,) if len(line) > 1 else ()
+        rule = signs.rule(lights, lines)
+        if rule is None and lanelet.find("stopLine") is not None:
+            self._report.ignored["stop lines with no light or sign"].add(lanelet.get("id", ""))
+        return rule
+
+    def _speed(self, given: str, owner: Element) -> float | None:
+        """A bare number is in m/s. Files made from Lanelet2 keep its units, as in `25mph`."""
+        name, speed = owner.get("id", ""), None
+        with self._report.dropping("speed limits", name):
+            speed = parse_speed(given, describe(owner), 1.0) if given else None
+        if speed and speed >= SUSPECT:
+            kind = f"speed limits of {SUSPECT:g} m/s or more, which may be meant as km/h"
+            self._report.warnings[kind].add(name)
+        return speed
+
+    def _light(self, name: str, light: Element, root: Element) -> Light | None:
+        if word(light, "active").lower() in ("false", "0"):
+            self._report.ignored["traffic lights that are switched off"].add(name)
+            return None
+        cycle = [
+            (_steps(element, "duration", light), LETTERS[_one_of(element, "color", LETTERS, light)])
+            for element in light.findall("cycle/cycleElement")
+        ]
+        if any(steps < 0 for steps, _ in cycle):
+            raise InputError(f"{describe(light)} has a negative <duration>")
+        turns = TURNS
+        with self._report.dropping("directions of traffic lights", name):
+            turns = DIRECTIONS[_one_of(light, "direction", DIRECTIONS, light, "all")]
+        return Light(
+            id=name,
+            cycle=tuple(element for element in cycle if element[0]),
+            offset=_steps(light, "cycle/timeOffset", light, 0),
+            step=time_step(root),
+            turns=turns,
+        )
+
+
+def _steps(element: Element, path: str, light: Element, default: int | None = None) -> int:
+    steps = value(element, path, light, default)
+    if steps % 1 or abs(steps) > MOST_STEPS:
+        raise InputError(f"{describe(light)}: <{path}> is {steps:g}, not a count of time steps")
+    return int(steps)
+
+
+def _one_of(
+    element: Element, path: str, known: Mapping[str, object], light: Element, default: str = ""
+) -> str:
+    if (found := word(element, path, default)) not in known:
+        raise InputError(f"{describe(light)}: {unknown_name(path, found, known)}")
+    return found

@@ -1,0 +1,127 @@
+"""Turns lanelets into a lane graph."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.maps.formats.lanelets import overlaps
+from jaxsim.maps.formats.lanelets.cutting import cut
+from jaxsim.maps.formats.lanelets.junctions import junction_of
+from jaxsim.maps.formats.lanelets.lanelet import LEFT, RIGHT, Lanelet, outline, predecessors
+from jaxsim.maps.formats.lanelets.lanes import lay_out
+from jaxsim.maps.formats.lanelets.links import with_sound_links
+from jaxsim.maps.formats.lanelets.priorities import junction_rules
+from jaxsim.maps.formats.lanelets.sides import keeps_left, own_sides
+from jaxsim.maps.formats.lanelets.two_way import pair_shared_strips
+from jaxsim.maps.graph import Junction, LaneGraph
+from jaxsim.maps.rules import Crossing
+from jaxsim.maps.searches import roundness, shortest_ring
+from jaxsim.reading.checks import check_extent, check_total_length
+from jaxsim.reading.report import Report
+
+ROUNDNESS = 0.95  # below that of a drawn ring, since these are surveyed
+
+
+def lane_graph(
+    lanelets: Sequence[Lanelet],
+    crosswalks: Sequence[Lanelet],
+    report: Report,
+    *,
+    vehicle_class: str,
+    left_hand_country: bool = False,
+) -> LaneGraph:
+    """Links to lanelets that are not given are dropped, as leading to where the class may not go.
+
+    `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
+    """
+    check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
+    check_total_length(sum(lanelet.length for lanelet in lanelets))
+    overlaps.check_overlaps([*lanelets, *crosswalks])
+    whole = with_sound_links({x.id: x for x in pair_shared_strips(lanelets)}, report)
+    seen = keeps_left(whole)
+    left_hand = left_hand_country if seen is None else seen
+    sided = own_sides(whole, left_hand, report)
+    pieces = cut(sided, crosswalks, report)
+    junction = junction_of(pieces, crosswalks)
+    layout = lay_out(pieces.lanelets, junction, left_hand)
+    used = {piece.name for chain in layout.pieces for piece in chain}
+    kind = "lanelets in junctions that are only paved, being dead ends or detours"
+    report.warnings[kind] |= {lanelet.name for lanelet in whole.values()} - used
+
+    crossings = _crossings(pieces.lanelets, crosswalks, junction, report)
+    ring = on_roundabouts(sided, left_hand)
+    rules = junction_rules(layout, pieces.parts, ring, crossings, left_hand, report)
+    report.derived["junctions found from forks, merges, crossings and stop lines"] |= {
+        *junction.values()
+    }
+    side = "left" if left_hand else "right"
+    reason = "for want of oncoming lanes, by the country" if seen is None else "as lanes show"
+    # A lane is a strip with square ends, so each lanelet's own shape is paved too.
+    shapes = {x.name if x.two_way else x.id: x.ribs for x in lanelets}
+    return LaneGraph(
+        tuple(layout.lanes),
+        tuple(Junction(name, outline(ribs)) for name, ribs in shapes.items()),
+        left_hand,
+        connections=tuple(rules.connections),
+        signals=tuple(rules.signals),
+        crossings=tuple(rules.crossings),
+        vehicle_class=vehicle_class,
+        ignored=report.ignored.lines(),
+        derived=(f"traffic keeps {side}, {reason}", *report.derived.lines()),
+        warnings=report.warnings.lines(),
+    )
+
+
+def no_lanelets(count: int, vehicle_class: str) -> InputError:
+    """Returns the error for a map with nothing to drive on but `count` closed lanelets."""
+    if not count:
+        return InputError("the map has no lanelets that can be used")
+    return InputError(
+        f"none of its {count} lanelets allows the class {vehicle_class!r}; change vehicle_class"
+    )
+
+
+def _crossings(
+    pieces: Mapping[str, Lanelet],
+    crosswalks: Sequence[Lanelet],
+    junction: Mapping[str, str],
+    report: Report,
+) -> list[Crossing]:
+    found = {}
+    for crosswalk, key, _ in overlaps.under_crosswalks(pieces, crosswalks):
+        start, end = map(tuple, crosswalk.centre[[0, -1]].tolist())
+        if key in junction and start != end:
+            across = (crosswalk.ribs[:, LEFT] - crosswalk.ribs[:, RIGHT])[:, :2]
+            with report.dropping("crosswalks", crosswalk.name):
+                found[crosswalk.name] = Crossing(
+                    id=crosswalk.name,
+                    junction=junction[key],
+                    start=start,
+                    end=end,
+                    width=float(np.hypot(*across.T).mean()),
+                )
+    report.ignored["crosswalks over no lane"] |= {x.name for x in crosswalks} - set(found)
+    return list(found.values())
+
+
+def on_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]:
+    """The names of lanelets on a nearly circular loop that turns the way that traffic circles."""
+
+    def neighbours(key: str) -> list[str]:  # no one lane goes all the way round a spiral
+        return [x for x in (lanelets[key].left, lanelets[key].right) if x and x in lanelets]
+
+    found: set[str] = set()
+    for key in (key for key, before in predecessors(lanelets).items() if len(before) > 1):
+        ring = shortest_ring(
+            key, lambda x: lanelets[x].length, lambda x: lanelets[x].successors, neighbours
+        )
+        if roundness([lanelets[x].centre for x in ring]) * (-1 if left_hand else 1) > ROUNDNESS:
+            found.update(ring)
+    for key in list(found):  # the other lanes of the ring may spiral out
+        for side in ("left", "right"):
+            at = getattr(lanelets[key], side)
+            while at in lanelets and at not in found:
+                found.add(at)
+                at = getattr(lanelets[at], side)
+    return {lanelets[key].name for key in found}

@@ -1,0 +1,118 @@
+"""Finds where vehicles on different lanelets, or on a crosswalk, would be in each other's way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxsim.errors import PastLimit
+from jaxsim.maps.formats.lanelets.lanelet import CENTRE, Lanelet, Ribs, outline, predecessors
+from jaxsim.reading.limits import MAX_OVERLAPS
+
+REACH = 1.25  # metres that a wide vehicle takes on each side of the centre
+SLACK = 0.2  # metres by which the bounds of a surveyed map may stray over each other
+LEAST_AREA = 0.05  # m²
+HEADROOM = 2.5  # metres of height between two levels
+FAST = 25.0  # m/s; without heights, a road this fast crosses another only at a junction
+NEARBY_LINKS = 4
+SLANT = np.sin(np.radians(20))
+
+Span = tuple[float, float]  # metres along a lanelet
+
+
+@dataclass(frozen=True)
+class Overlap:
+    first: str
+    second: str
+    spans: tuple[Span, Span]
+
+
+def check_overlaps(lanelets: Sequence[Lanelet]) -> None:
+    """Before anything compares every pair that overlaps."""
+    import shapely
+
+    paths = shapely.STRtree([lanelet.path for lanelet in lanelets])
+    for lanelet in lanelets:
+        if (count := len(paths.query(lanelet.path, "dwithin", REACH)) - 1) > MAX_OVERLAPS:
+            raise PastLimit(
+                f"lanelet {lanelet.name!r} overlaps {count} others; the limit is {MAX_OVERLAPS}"
+            )
+
+
+def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
+    import shapely
+
+    keys, members = list(lanelets), list(lanelets.values())
+    before = predecessors(lanelets)
+    flat = not any(lanelet.ribs[..., 2].any() for lanelet in members)
+    cores = np.array([_core(lanelet) for lanelet in members])
+    first, second = shapely.STRtree(cores).query(cores, "intersects")
+    first, second = first[first < second], second[first < second]
+    for i, j, area in zip(
+        first, second, shapely.intersection(cores[first], cores[second]), strict=True
+    ):
+        a, b = members[i], members[j]
+        in_line = keys[j] in a.successors or keys[i] in b.successors
+        if area.area < LEAST_AREA or in_line or a.name == b.name:
+            continue
+        spans = (_span(a, area), _span(b, area))
+        here, there = float(np.mean(spans[0])), float(np.mean(spans[1]))
+        if abs(_height(a, here) - _height(b, there)) >= HEADROOM:
+            continue
+        across = abs(np.sin(a.heading_at(here) - b.heading_at(there))) > SLANT
+        fast = max(a.speed_limit, b.speed_limit) >= FAST
+        if not (flat and across and fast) or keys[j] in _around(keys[i], lanelets, before):
+            yield Overlap(keys[i], keys[j], spans)
+
+
+def under_crosswalks(
+    lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet]
+) -> Iterator[tuple[Lanelet, str, Span]]:
+    import shapely
+
+    keys = list(lanelets)
+    paths = shapely.STRtree([lanelet.path for lanelet in lanelets.values()])
+    for crosswalk in crosswalks:
+        area = polygon(crosswalk.ribs)
+        for key in (keys[i] for i in sorted(paths.query(area, "intersects"))):
+            span = _span(lanelets[key], lanelets[key].path.intersection(area))
+            rise = _height(lanelets[key], span[0]) - _height(crosswalk, crosswalk.length / 2)
+            if span[1] - span[0] > SLACK and abs(rise) < HEADROOM:
+                yield crosswalk, key, span
+
+
+def polygon(ribs: Ribs) -> Any:
+    import shapely
+
+    area = shapely.Polygon(outline(ribs))
+    return shapely.make_valid(area, method="structure", keep_collapsed=False)
+
+
+def _core(lanelet: Lanelet) -> Any:
+    """The part of a lanelet that its vehicles cover."""
+    centre = lanelet.ribs[:, CENTRE, None]
+    outwards = lanelet.ribs - centre
+    half = np.hypot(outwards[..., 0], outwards[..., 1])[..., None]
+    return polygon(centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9))
+
+
+def _span(lanelet: Lanelet, area: Any) -> Span:
+    import shapely
+
+    s = shapely.line_locate_point(lanelet.path, shapely.points(shapely.get_coordinates(area)))
+    return float(s.min()), float(s.max())
+
+
+def _height(lanelet: Lanelet, s: float) -> float:
+    return float(np.interp(s, lanelet.stations, lanelet.ribs[:, CENTRE, 2]))
+
+
+def _around(key: str, lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]]) -> set[str]:
+    found = {key}
+    for _ in range(NEARBY_LINKS):
+        for at in list(found):
+            lanelet = lanelets[at]
+            linked = (*lanelet.successors, *before[at], lanelet.left, lanelet.right)
+            found.update(other for other in linked if other and other in lanelets)
+    return found

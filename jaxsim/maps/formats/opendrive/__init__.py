@@ -1,0 +1,3 @@
+"""Reads ASAM OpenDRIVE."""
+
+from jaxsim.maps.formats.opendrive.reader import read

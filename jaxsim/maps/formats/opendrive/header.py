@@ -1,0 +1,61 @@
+"""What a file's <header> says about all its roads: where they lie, and the default rules."""
+
+from xml.etree.ElementTree import Element
+
+from jaxsim.maps.formats.opendrive.countries import country_of, default_limit
+from jaxsim.maps.formats.opendrive.values import Records, speed
+from jaxsim.reading.limits import MAX_COORDINATE, MAX_HEIGHT
+from jaxsim.reading.report import Report
+from jaxsim.reading.xml_values import number
+
+
+class Header:
+    def __init__(self, root: Element, report: Report) -> None:
+        records = Records(report, "the header")
+        offsets = records.read(root.findall("header/offset"), _offset)
+        # A point of the file is turned by `heading` about (0, 0), and then moved.
+        self.shift, self.heading, self.height = offsets[0] if offsets else (0j, 0.0, 0.0)
+        self.kerb_side_first: set[str] = set()  # types of road whose junctions have no major road
+        self._limits: dict[str, float] = {}
+        for rules in root.iterfind("header/defaultRegulations/roadRegulations"):
+            kind = rules.get("type", "unknown")
+            maxima = rules.findall("semantics/speed[@type='maximum']")
+            if limits := list(filter(None, records.read(maxima, _maximum))):
+                self._limits[kind] = min(limits)
+            if rules.find("semantics/priority[@type='priorityToTheRightRule']") is not None:
+                self.kerb_side_first.add(kind)
+        self._semantics = {
+            _code(rules): rules.findall("semantics/*")
+            for rules in root.iterfind("header/defaultRegulations/signalRegulations")
+        }
+
+    def stated_limit(self, road_type: str) -> float | None:
+        """Returns the header's limit for a type of road. That for "town" covers its subtypes."""
+        general = "town" if road_type.startswith("town") else road_type
+        if road_type in self._limits or general not in self._limits:
+            return self._limits.get(road_type)
+        is_slower = default_limit(road_type) < default_limit(general)
+        return None if is_slower else self._limits[general]
+
+    def limit(self, road_type: str, owner: Element) -> float:
+        """Returns the limit on a type of road, in the country that `owner` names."""
+        return self.stated_limit(road_type) or default_limit(road_type, country_of(owner))
+
+    def semantics(self, signal: Element) -> list[Element]:
+        """Returns a signal's own <semantics>, or else those that the header gives its type."""
+        general = self._semantics.get((signal.get("type"), "-1"), [])
+        return signal.findall("semantics/*") or self._semantics.get(_code(signal), general)
+
+
+def _offset(element: Element) -> tuple[complex, float, float]:
+    x, y = (number(element, name, 0.0, MAX_COORDINATE) for name in "xy")
+    return complex(x, y), number(element, "hdg", 0.0), number(element, "z", 0.0, MAX_HEIGHT)
+
+
+def _maximum(element: Element) -> float | None:
+    return speed(element, "value", "km/h")
+
+
+def _code(element: Element) -> tuple[str | None, str]:
+    subtype = element.get("subtype") or element.get("subType") or "-1"
+    return element.get("type"), "-1" if subtype == "none" else subtype

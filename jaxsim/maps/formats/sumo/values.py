@@ -1,0 +1,83 @@
+"""How SUMO's files write times, shapes and parameters."""
+
+from math import isfinite, nan
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.errors import InputError
+from jaxsim.maps.rules import LONGEST_PHASE
+from jaxsim.reading.limits import MAX_COORDINATE
+from jaxsim.reading.xml_values import describe, parse_number, text
+
+CLOCK_UNITS = (1, 60, 3600, 86400)
+TRUE = ("true", "1", "yes", "on")
+
+
+def seconds(value: str, name: str) -> float:
+    """A time written as seconds, as h:m:s or as d:h:m:s."""
+    try:
+        if ":" not in value:
+            time = float(value)
+        elif len(parts := value.split(":")) in (3, 4):
+            time = sum(abs(float(x)) * u for x, u in zip(parts[::-1], CLOCK_UNITS, strict=False))
+            time = -time if value.lstrip().startswith("-") else time
+        else:
+            time = nan
+    except ValueError:
+        time = nan
+    if not isfinite(time):
+        raise InputError(f"{name}={value!r} is not a time in seconds or h:m:s")
+    return time
+
+
+def time_of(phase: Element, name: str, default: float) -> float:
+    """Returns one of a signal phase's times. SUMO writes -1 for one that is not set."""
+    time = seconds(phase.get(name, "-1"), name)
+    return min(default if time == -1 else time, LONGEST_PHASE)
+
+
+def phase_numbers(phase: Element) -> list[int]:
+    """Returns the phases that may follow this one, if it names any."""
+    words = [word for word in phase.get("next", "").split() if word != "-1"]
+    if not all(word.isdecimal() and len(word) < 10 for word in words):
+        raise InputError(f"next={phase.get('next')!r} is not a list of phase numbers")
+    return list(map(int, words))
+
+
+class Parameters:
+    """The `<param>` children of an element."""
+
+    def __init__(self, owner: Element) -> None:
+        self._given = {x.get("key", ""): x for x in owner.findall("param")}
+
+    def used(self) -> list[str]:
+        return [key for key in self._given if self.text(key)]
+
+    def text(self, key: str, default: str = "") -> str:
+        return self._given[key].get("value", "").strip() if key in self._given else default
+
+    def names(self, key: str, default: str = "") -> list[str]:
+        return self.text(key, default).replace(",", " ").split()
+
+    def number(self, key: str, default: float, least: float = 0.0) -> float:
+        if not self.text(key):
+            return default
+        return max(parse_number(self.text(key), self._given[key], key, LONGEST_PHASE), least)
+
+
+def shape(element: Element) -> Float[np.ndarray, "points 2_or_3"]:
+    words = text(element, "shape").split()
+    try:
+        points = [[float(x) for x in word.split(",")] for word in words]
+    except ValueError:
+        points = []
+    if not points or any(len(point) not in (2, 3) for point in points):
+        raise InputError(f"{describe(element)}: the shape is not a list of x,y or x,y,z points")
+    if not all(abs(x) <= MAX_COORDINATE for point in points for x in point):
+        raise InputError(
+            f"{describe(element)}: the shape needs finite numbers within ±{MAX_COORDINATE:g}"
+        )
+    size = max(map(len, points))
+    return np.array([[*point, 0.0][:size] for point in points])

@@ -1,4 +1,0 @@
-"""Reads Lanelet2 maps, the Autoware dialect included."""
-
-from jaxsim.maps.lanelet2.elements import is_lanelet2
-from jaxsim.maps.lanelet2.network import read

@@ -1,3 +1,0 @@
-"""Reads ASAM OpenDRIVE."""
-
-from jaxsim.maps.opendrive.reader import read

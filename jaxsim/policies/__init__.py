@@ -1,0 +1,1 @@
+"""Networks, and the policies that are stored with their weights."""

@@ -1,0 +1,149 @@
+"""The body of a network: images, entities and a vector in; features and a memory out.
+
+Every layer is named, here and in `networks`, since policy files store weights by those names.
+Layers compute in `dtype`. Weights, the GRU and all results are float32.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Shaped
+
+from jaxsim.ops import EntitySet, materialise
+from jaxsim.policies.inputs import Inputs
+from jaxsim.policies.spec import Observed, PolicySpec
+
+Features = Float[Array, "n features"]
+Memory = Float[Array, "sequences size"]  # of size 0 with no recurrent core
+Embedded = Float[Array, "n places width"]
+PATCH = 4  # pixels; the first convolution does not overlap, which spares it most of the work
+
+
+class Encoded(NamedTuple):
+    features: Features
+    entities: dict[str, Embedded]  # zero in an empty place
+    memory: Memory
+
+
+class Convolutions(nn.Module):
+    image: Observed
+    channels: tuple[int, ...]
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, pixels: Shaped[Array, "n *image"]) -> Features:
+        frames = pixels if self.image.stacked else pixels[:, None]
+        x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
+        x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
+        for layer, channels in enumerate(self.channels):
+            dense = nn.Dense(channels, dtype=self.dtype, name=f"layer_{layer}")
+            x = nn.relu(dense(_windows(x.astype(self.dtype), *window(layer))))
+        return x.reshape(len(x), -1)
+
+
+def window(layer: int) -> tuple[int, int]:
+    """The size and stride of a convolution."""
+    return (3, 2) if layer else (PATCH, PATCH)
+
+
+def padding(side: int, size: int, stride: int) -> tuple[int, int]:
+    """Before and after, so that the windows cover every pixel."""
+    spare = (side - 1) // stride * stride + size - side
+    return spare // 2, spare - spare // 2
+
+
+def _windows(
+    x: Float[Array, "n h w c"], size: int, stride: int
+) -> Float[Array, "n rows columns m"]:
+    """Each window's pixels, side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
+    n, height, width, _ = x.shape
+    rows, columns = -(-height // stride), -(-width // stride)
+    x = jnp.pad(x, [(0, 0), padding(height, size, stride), padding(width, size, stride), (0, 0)])
+    if size == stride:
+        return x.reshape(n, rows, size, columns, -1).swapaxes(2, 3).reshape(n, rows, columns, -1)
+    shifted = [x[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]
+    return materialise(jnp.concatenate(shifted, axis=-1))
+
+
+class Attention(nn.Module):
+    """Each head asks one question of all the entities, so the cost is linear in their number.
+
+    Keys and values are the embeddings themselves: a projection of either can be folded into the
+    query, or into the layer that follows.
+    """
+
+    heads: int
+
+    @nn.compact
+    def __call__(
+        self, context: Features, keys: Embedded, mask: Bool[Array, "n places"]
+    ) -> Features:
+        n, _, width = keys.shape
+        queries = nn.Dense(self.heads * width, dtype=keys.dtype, name="queries")(context)
+        scores = jnp.einsum("nhw,npw->nhp", queries.reshape(n, self.heads, width), keys)
+        scores = scores.astype(jnp.float32) / width**0.5
+        weights = jax.nn.softmax(scores, where=mask[:, None]).astype(keys.dtype)
+        return jnp.einsum("nhp,npw->nhw", weights, keys).reshape(n, -1)
+
+
+class Recurrent(nn.Module):
+    """A GRU over rows that hold one sequence after another. It forgets where an episode starts."""
+
+    @nn.compact
+    def __call__(
+        self, x: Features, memory: Memory, first: Bool[Array, " n"]
+    ) -> tuple[Memory, Array]:
+        def step(cell: nn.GRUCell, memory: Memory, now: tuple[Array, Array]) -> tuple[Array, Array]:
+            return cell(jnp.where(now[1][:, None], 0, memory), now[0])
+
+        over_time = nn.scan(
+            step, variable_broadcast="params", split_rngs={"params": False}, in_axes=1, out_axes=1
+        )
+        sequences, size = memory.shape
+        steps = (x.reshape(sequences, -1, x.shape[1]), first.reshape(sequences, -1))
+        memory, outputs = over_time(nn.GRUCell(size, name="gru"), memory, steps)
+        return memory, outputs.reshape(len(x), size)
+
+
+class Encoder(nn.Module):
+    policy_spec: PolicySpec
+    sees_hidden: bool  # entities that a vehicle hides
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, memory: Memory, first: Bool[Array, " n"]) -> Encoded:
+        settings, types = self.policy_spec.network, self.policy_spec.entities
+        parts = [inputs["vector"].astype(self.dtype)]
+        for number, image in enumerate(self.policy_spec.images):
+            convolutions = Convolutions(
+                image, settings.channels, self.dtype, name=f"image_{number}"
+            )
+            parts.append(convolutions(inputs["images"][image.name]))
+
+        sets = inputs["entities"]
+        masks = {name: x.mask if self.sees_hidden else x.visible for name, x in sets.items()}
+        embedded = {x.name: self._embedded(x.name, sets[x.name], masks[x.name]) for x in types}
+        parts += [embedded[x.name].max(axis=1) for x in types]
+        if crowds := [x.name for x in types if not x.single]:
+            keys, mask = (jnp.concatenate([of[x] for x in crowds], 1) for of in (embedded, masks))
+            attention = Attention(settings.attention_heads, name="attention")
+            parts.append(attention(jnp.concatenate(parts, 1), keys, mask))
+
+        x = jnp.concatenate(parts, axis=1)
+        for layer, size in enumerate(settings.hidden):
+            x = nn.relu(nn.Dense(size, dtype=self.dtype, name=f"hidden_{layer}")(x))
+        x, embedded = jax.tree.map(lambda x: x.astype(jnp.float32), (x, embedded))
+        if settings.recurrent:
+            memory, recalled = Recurrent(name="recurrent")(x, memory, first)
+            x = jnp.concatenate([x, recalled], axis=1)
+        return Encoded(x, embedded, memory)
+
+    def _embedded(self, name: str, entities: EntitySet, mask: Bool[Array, "n places"]) -> Embedded:
+        x, width = entities.features, self.policy_spec.network.entity_width
+        for layer in range(2):
+            x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"{name}.{layer}")(x))
+        return jnp.where(mask[..., None], x, 0)

@@ -1,0 +1,154 @@
+"""Works out the policy_specs for an env, and checks stored ones against an env."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.policies.spec import EntityType, Head, NetworkSettings, Observed, PolicySpec
+from jaxsim.sensors import Feature
+from jaxsim.sim import observing
+from jaxsim.sim.groups import Group, get_settings
+from jaxsim.sim.model import Model
+
+
+def make_specs(
+    model: Model, network: NetworkSettings, squashed: bool = False
+) -> tuple[PolicySpec, ...]:
+    """One for each group."""
+    for group in model.agent_groups:
+        _check_names(group, network)
+    return tuple(_make_spec(model, group, network, squashed) for group in model.agent_groups)
+
+
+def check_fit(policy_specs: Sequence[PolicySpec], model: Model) -> None:
+    """The env may give more features than they take, as it will when a sensor gains one."""
+    own = [x.group for x in policy_specs if x.group is not None]
+    named = [x.name for x in model.agent_groups if x.name is not None]
+    if own != named or len(policy_specs) != len(model.agent_groups.groups):
+        raise InputError(f"the policy has the groups {own}; the env has {named}")
+    for ours, group in zip(policy_specs, model.agent_groups, strict=True):
+        theirs = _make_spec(model, group, ours.network, ours.squashed)
+        if (theirs.action_spec, theirs.heads) != (ours.action_spec, ours.heads):
+            raise InputError(
+                f"the policy gives {ours.action_spec}; the env takes {theirs.action_spec}"
+            )
+        if lacking := not_in(theirs, ours):
+            raise InputError(
+                f"the policy was trained on other observations; they differ in {lacking}"
+            )
+        now = dict(theirs.trained_with)
+        # A stored policy that does not name this setting learnt steering bins that span the lock.
+        then = {"action.speed_sensitive": "false"} | dict(ours.trained_with)
+        changed = [f"{k} = {x}, not {now[k]}" for k, x in then.items() if now.get(k, x) != x]
+        if changed:
+            warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
+
+
+def not_in(giver: PolicySpec, taker: PolicySpec) -> str:
+    """The first few of `taker`'s inputs that `giver` lacks, or has in another shape."""
+    names = sorted({name for name, _ in _inputs(taker) - _inputs(giver)})
+    return ", ".join(names[:4])
+
+
+def _inputs(policy_spec: PolicySpec) -> set[tuple[str, Any]]:
+    """A set picks its features by name; an entity type takes them as one array."""
+    whole: tuple[Observed | EntityType, ...]
+    whole = (*policy_spec.vector, *policy_spec.images, *policy_spec.entities)
+    sets = [x for x in policy_spec.entities if x.from_obs]
+    return {(x.name, x) for x in whole if x not in sets} | {
+        (x.name, feature) for x in sets for feature in x.features
+    }
+
+
+def _check_names(group: Group, network: NetworkSettings) -> None:
+    if not group.sensors:
+        whose = "the scenario" if group.name is None else f"the group {group.name!r}"
+        raise InputError(f"{whose} has no sensors, so a policy has nothing to learn from")
+    sensors = dict(group.sensors)
+    for name in sorted(set(network.sets) - sensors.keys()):
+        raise unknown_name("sensor in network.sets", name, sensors)
+    features = observing.describe_features(_plain_sensors(group, group.entities))
+    for key in sorted(set(network.ignore) - features.keys()):
+        raise unknown_name("feature in network.ignore", key, features)
+
+
+def _plain_sensors(group: Group, has_entities: bool) -> tuple[tuple[str, Any], ...]:
+    """Those that the network does not take from `ts.entities`."""
+    return tuple(x for x in group.sensors if not (has_entities and observing.get_entity_type(x[1])))
+
+
+def _make_spec(model: Model, group: Group, network: NetworkSettings, squashed: bool) -> PolicySpec:
+    spec = group.actions.spec
+    return PolicySpec(
+        group=group.name,
+        network=network,
+        **(_flat_inputs(group) if squashed else _sorted_inputs(group, network)),
+        parts=spec.names,
+        branches=spec.branches,
+        limits=spec.limits,
+        heads=tuple(_heads(group)),
+        squashed=squashed,
+        trained_with=tuple(_settings(model, group)),
+    )
+
+
+def _flat_inputs(group: Group) -> dict[str, Any]:
+    vector = [x for name, sensor in group.sensors for x, _ in _features(name, sensor)]
+    return {"vector": vector, "images": (), "entities": ()}
+
+
+def _sorted_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
+    types = observing.describe_entities(group.sensors) if group.entities else {}
+    entities = [EntityType(name=k, features=x.names, single=x.count == 1) for k, x in types.items()]
+    vector, images = [], []
+    for name, sensor in _plain_sensors(group, group.entities):
+        shown = [x for x in _features(name, sensor) if x[0].name not in network.ignore]
+        if name in network.sets:
+            entities.append(_set_of(name, [x for x, _ in shown]))
+        else:
+            vector += [x for x, frame in shown if not frame.is_image]
+            images += [x for x, frame in shown if frame.is_image]
+    return {"vector": vector, "images": images, "entities": entities}
+
+
+def _features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
+    """Each as it is observed, and one frame of it."""
+    whole = observing.describe_features(((name, sensor),))
+    return [
+        (Observed(name=key, shape=x.shape, stacked=len(x.shape) > len(frame.shape)), frame)
+        for (key, x), frame in zip(whole.items(), sensor.spec().values(), strict=True)
+    ]
+
+
+def _set_of(name: str, features: list[Observed]) -> EntityType:
+    shapes = {x.shape for x in features}
+    names = tuple(x.name for x in features if x.name != f"{name}.valid")
+    if len(names) == len(features) or len(shapes) > 1 or len(shapes.pop()) != 1:
+        raise InputError(
+            f"the sensor {name!r} gives no list of items with `valid`, so it is no set"
+        )
+    return EntityType(name=name, features=names, single=False, from_obs=True)
+
+
+def _heads(group: Group) -> list[Head]:
+    if not group.actions.layouts:
+        return [Head(choices=count) for count in group.actions.spec.branches]
+    return [
+        Head(
+            choices=len(layout.labels),
+            actors=tuple(dict.fromkeys(kind for kind, _ in layout.actors)),
+            among=tuple(dict.fromkeys(kind for kind, _ in layout.among)),
+        )
+        for layout in group.actions.layouts
+    ]
+
+
+def _settings(model: Model, group: Group) -> list[tuple[str, str]]:
+    """Those at their defaults too, since a default is no record of what it was."""
+    found = {"dt": model.dt, "decision_period": model.decision_period}
+    parts = {f"sensors.{name}": x for name, x in group.sensors} | {"action": group.actions.space}
+    for name, part in parts.items():
+        found |= {f"{name}.{key}": x for key, x in get_settings(part).items()}
+    return [(key, json.dumps(x, default=str)) for key, x in found.items()]

@@ -1,0 +1,185 @@
+"""A trained driver, and its file."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxsim import config
+from jaxsim.errors import InputError
+from jaxsim.files import FileName, as_path
+from jaxsim.ops import flatten
+from jaxsim.policies import array_file, fitting, inputs, run_layout
+from jaxsim.policies.array_file import by_name, check_learnt, filled
+from jaxsim.policies.inputs import Inputs, Scaling, in_rows
+from jaxsim.policies.networks import ActorNetwork
+from jaxsim.policies.spec import NetworkSettings, PolicySpec
+from jaxsim.sim.groups import ByGroup
+from jaxsim.sim.model import Model
+from jaxsim.sim.timestep import TimeStep
+
+VERSION = 1
+
+Memories = tuple[Float[Array, "*batch members size"], ...]  # for each group
+
+
+class HasModel(Protocol):
+    """An env, which this package lies below."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+class Actor(struct.PyTreeNode):
+    """One group's network, with the scaling of its inputs."""
+
+    weights: Any
+    scaling: Scaling
+    policy_spec: PolicySpec = struct.field(pytree_node=False)
+
+    @staticmethod
+    def untrained(policy_spec: PolicySpec, key: PRNGKeyArray) -> "Actor":
+        weights = ActorNetwork(policy_spec).init(key, *one_row(policy_spec), None)
+        return Actor(weights, inputs.no_scaling(policy_spec), policy_spec)
+
+    def distribution(
+        self,
+        scaled: Inputs,
+        memory: Array,
+        first: Bool[Array, "*batch"],
+        mask: Array | None,
+        dtype: DTypeLike = jnp.float32,
+    ) -> tuple[Any, Array]:
+        network = ActorNetwork(self.policy_spec, dtype)
+        return applied(network, self.weights, scaled, memory, first, mask)
+
+
+class Policy(struct.PyTreeNode):
+    """A network for each group of agents. It is a pytree, so it passes into `jit`."""
+
+    actors: tuple[Actor, ...]
+
+    @staticmethod
+    def untrained(env: HasModel, key: PRNGKeyArray, **network: Any) -> "Policy":
+        """Keywords are those of a recipe's `[network]`."""
+        policy_specs = fitting.make_specs(env.model, NetworkSettings(**network))
+        return Policy(
+            tuple(map(Actor.untrained, policy_specs, jax.random.split(key, len(policy_specs))))
+        )
+
+    def act(self, ts: TimeStep, key: PRNGKeyArray | None = None) -> ByGroup:
+        """The most likely action for every agent, or with a key, a sampled one."""
+        if any(actor.policy_spec.network.recurrent for actor in self.actors):
+            raise InputError("a recurrent policy needs its memory: use initial_memory and step")
+        return self.step(ts, self.initial_memory(ts), key)[0]
+
+    def initial_memory(self, ts: TimeStep) -> Memories:
+        policy_specs = [actor.policy_spec for actor in self.actors]
+        shapes = [(*inputs.batch_shape(ts, x), x.network.recurrent) for x in policy_specs]
+        return tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
+
+    def step(
+        self, ts: TimeStep, memory: Memories, key: PRNGKeyArray | None = None
+    ) -> tuple[ByGroup, Memories]:
+        """As `act`, for any policy. An agent's memory clears itself when its episode starts."""
+        keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
+        actions, memories = [], []
+        for (actor, own), before, key in zip(members(self, ts), memory, keys, strict=True):
+            scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.policy_spec))
+            mask = flat_mask(ts, actor.policy_spec)
+            dist, after = actor.distribution(scaled, before, ts.first[..., own], mask)
+            actions.append(dist.mode() if key is None else dist.sample(key))
+            memories.append(after)
+        return packed(self, actions), tuple(memories)
+
+    def save(self, path: FileName) -> None:
+        """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
+        arrays = by_name(self.actors)
+        try:
+            check_learnt(arrays, [actor_shapes(x.policy_spec) for x in self.actors])
+        except InputError as error:
+            raise InputError(f"{path}: the policy is not saved, since {error}") from None
+        about = {"blueprints": [actor.policy_spec.model_dump() for actor in self.actors]}
+        array_file.save(path, "policy", VERSION, about, arrays)
+
+
+def members(policy: Policy, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
+    """Each actor, and where its agents are on the `[agents]` axis."""
+    start = 0
+    for actor in policy.actors:
+        yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.policy_spec)[-1])
+
+
+def packed(policy: Policy, parts: Sequence[Any]) -> ByGroup:
+    names = [actor.policy_spec.group for actor in policy.actors]
+    return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
+
+
+def check_fits(policy: Policy, env: HasModel) -> None:
+    fitting.check_fit([actor.policy_spec for actor in policy.actors], env.model)
+
+
+@lru_cache(maxsize=64)
+def actor_shapes(policy_spec: PolicySpec) -> Actor:
+    return jax.eval_shape(lambda: Actor.untrained(policy_spec, jax.random.key(0)))
+
+
+def shipped_policies() -> dict[str, Path]:
+    """Each lies beside the recipe that made it."""
+    files = {name: path.with_suffix(".npz") for name, path in config.shipped("training").items()}
+    return {name: path for name, path in files.items() if path.is_file()}
+
+
+def policy_file(source: FileName) -> Path:
+    """A run folder or a file comes before a shipped policy of the same name."""
+    path = as_path(source)
+    inside = path / run_layout.POLICY
+    if run_layout.is_run(path) or inside.is_file():
+        return inside
+    if path.is_file():
+        return path
+    return shipped_policies().get(str(source), inside if path.is_dir() else path)
+
+
+def load_policy(source: FileName) -> Policy:
+    """From a run folder, a policy file or a shipped policy's name. Nothing in it is executed."""
+    with array_file.loaded(policy_file(source), "policy", VERSION) as (about, arrays):
+        actors: list[Actor] = []
+        for number, described in enumerate(about["blueprints"]):
+            # One at a time, so that only a large file can take long.
+            actors.append(actor_shapes(config.checked(PolicySpec, described)))
+            own = {name: x for name, x in arrays.items() if name.startswith(f"{number}/")}
+            check_learnt(own, {number: actors[-1]})
+        if not actors:
+            raise InputError("it holds no network")
+        policy = Policy(filled(tuple(actors), arrays))
+    return jax.device_put(policy)
+
+
+def one_row(policy_spec: PolicySpec) -> tuple[Inputs, Array, Array]:
+    memory = jnp.zeros((1, policy_spec.network.recurrent), jnp.float32)
+    return inputs.blank(policy_spec), memory, jnp.ones(1, bool)
+
+
+def applied(
+    network: Any, weights: Any, scaled: Inputs, memory: Array, first: Array, *more: Any
+) -> tuple[Any, Array]:
+    """Runs a network on any batch shape. An axis of `first` that `memory` lacks is time."""
+    scaled, flat_first, more = in_rows((scaled, first, more), first.shape)
+    with jax.numpy_rank_promotion("allow"):  # flax relies on it
+        result, after = network.apply(
+            weights, scaled, in_rows(memory, memory.shape[:-1]), flat_first, *more
+        )
+    shaped = jax.tree.map(lambda x: x.reshape(*first.shape, *x.shape[1:]), result)
+    return shaped, after.reshape(memory.shape)
+
+
+def flat_mask(ts: TimeStep, policy_spec: PolicySpec) -> Bool[Array, "*batch choices"] | None:
+    masks = inputs.of_group(ts.action_mask, policy_spec)
+    return flatten(masks) if masks else None

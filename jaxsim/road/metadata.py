@@ -1,0 +1,126 @@
+"""The part of a `RoadMap` that stays on the host."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxsim.errors import unknown_name
+from jaxsim.maps import LaneGraph
+from jaxsim.road.tables import Lanes, Tables
+
+MOST_TURNS = 1024  # a walk that could need more loops until it ends
+Metres = Float[np.ndarray, " lanes"]
+ROOMY = 30.0  # metres of road between junctions, in which a car can slow down and wait
+
+
+class Reach:
+    """Bounds that hold from anywhere on a map, along any path."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        self._length = np.asarray(lanes.length, float)
+        self._successors = np.asarray(lanes.successors)
+        self._left, self._right = (np.asarray(x)[:, None] for x in (lanes.left, lanes.right))
+        self._abreast = lanes.abreast.shape[1]
+        self._entered = np.unique(self._successors[self._successors >= 0])
+        self._counts: dict[tuple[float, bool], int | None] = {}
+
+    def hops(self, metres: float) -> int | None:
+        """Gives the most lane ends that a path can cross, or None if that is very many."""
+        return self._count_within(metres, False)
+
+    def moves(self, metres: float) -> int | None:
+        """Gives the most lanes that a path can visit, if it may also change lanes at no cost."""
+        later = self._count_within(metres, True)
+        return None if later is None else self._abreast + later
+
+    def _count_within(self, metres: float, changes_lanes: bool) -> int | None:
+        if (key := (metres, changes_lanes)) not in self._counts:
+            self._counts[key] = self._count(*key)
+        return self._counts[key]
+
+    def _count(self, metres: float, changes_lanes: bool) -> int | None:
+        for turns, run in enumerate(islice(self._shortest_runs(changes_lanes), MOST_TURNS + 1)):
+            if run[self._entered].min(initial=np.inf) > metres:
+                return turns
+        return None
+
+    def _shortest_runs(self, changes_lanes: bool) -> Iterator[Metres]:
+        """Item n is the fewest metres from the start of each lane in which a path makes n moves.
+
+        On one road, a path changes lanes towards one side only.
+        """
+        run = leftward = rightward = np.zeros(len(self._length))
+        while True:
+            yield run
+            run = self._length + _least(run, self._successors)
+            if changes_lanes:
+                leftward = np.minimum(run, _least(leftward, self._left))
+                rightward = np.minimum(run, _least(rightward, self._right))
+                run = np.minimum(leftward, rightward)
+
+
+class MapMetadata:
+    """Names, origins and source graphs. JAX compares it on every call, so it compares by digest."""
+
+    def __init__(
+        self,
+        graphs: Sequence[LaneGraph],
+        origins: Sequence[np.ndarray],
+        digest: str,
+        tables: Tables,
+    ) -> None:
+        self.graphs = tuple(graphs)
+        self.origins = np.array(origins, np.float64)
+        self.origins.flags.writeable = False
+        self.lane_ids = tuple(lane.id for graph in graphs for lane in graph.lanes)
+        self.reach = Reach(tables.lanes)
+        self.has_signals = any(graph.signals for graph in graphs)
+        self.is_open = bool(np.any(tables.lanes.leaves_map))
+        # Only a SUMO network names its roads' ends, and it gives each turn a limit of its own.
+        self.limits_allow_for_turns = tuple(bool(graph.road_ends) for graph in graphs)
+        self.has_shared_lanes = bool(np.any(np.asarray(tables.lanes.section) >= 0))
+        self.has_unsafe_changes = bool(np.any(tables.bins.no_change))
+        self.has_waiting_places = bool(np.any(tables.movements.waiting_place))
+        self.movements_in_view = _movements_in_view(tables)
+        self.digest = digest
+        self._identity = (digest, self.origins.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MapMetadata) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return f"Catalogue(maps={len(self.graphs)}, lanes={len(self.lane_ids)})"
+
+    def lane_index(self, lane_id: str, map: int) -> int:
+        if lane_id not in self._indices[map]:
+            raise unknown_name("lane", lane_id, self._indices[map])
+        return self._indices[map][lane_id]
+
+    @cached_property
+    def _indices(self) -> list[dict[str, int]]:
+        first = np.cumsum([0, *(len(graph.lanes) for graph in self.graphs)]).tolist()
+        return [
+            {lane.id: start + i for i, lane in enumerate(graph.lanes)}
+            for start, graph in zip(first, self.graphs, strict=False)
+        ]
+
+
+def _movements_in_view(tables: Tables) -> int:
+    """How many movements a driver must plan for at once: more where junctions lie close together."""
+    lanes = tables.lanes
+    ruled = np.asarray(lanes.movements) >= 0
+    entered = np.asarray(lanes.exit_lane)[np.asarray(lanes.successors)[ruled]]
+    onward = entered[(np.asarray(lanes.successors)[entered] >= 0).any(axis=1)]
+    if not len(onward):
+        return int(ruled.any())
+    return 2 if np.asarray(lanes.length)[onward].min() >= ROOMY else 3
+
+
+def _least(metres: Metres, links: Int[np.ndarray, "lanes most"]) -> Metres:
+    return np.where(links >= 0, metres[links], np.inf).min(axis=1)

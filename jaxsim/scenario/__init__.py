@@ -1,0 +1,1 @@
+"""The keys of a scenario, and how a model is built from them."""

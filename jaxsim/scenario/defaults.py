@@ -1,0 +1,167 @@
+"""Puts overrides on a scenario, and fills in the defaults that depend on other keys."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim import config
+from jaxsim.config import listed
+from jaxsim.logs.sources import holds_tracks
+from jaxsim.maps.builtin import is_builtin_map
+from jaxsim.maps.collection import each_map
+from jaxsim.maps.formats.sumo import is_sumocfg, read_sumocfg
+from jaxsim.scenario.parts import by_name, is_over_entities
+from jaxsim.scenario.settings import is_goal_word
+
+BASIC_SENSORS = ("ego", "waypoints", "neighbours")
+GOAL_SENSORS = ("route", "signal")  # a scenario with goals gets these too
+ENTITY_SENSORS = (*GOAL_SENSORS, "pedestrians", "segments")  # and one with `entities`, these
+MISSION_STEPS = 1500  # the default `max_steps` where there are goals
+REPLACED_BY_TRACKS = (
+    *("num_traffic", "num_pedestrians", "demand", "handover", "respawn"),
+    *("num_agents", "mission", "traffic", "driver", "additional", "begin", "end", "retime_signals"),
+)
+
+
+def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Both together, with the defaults that depend on other keys."""
+    values, overrides = _comparable(values), _comparable(overrides)
+    values = without_replaced_traffic(values, overrides)
+    given = config.merged(values, overrides)
+    if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
+        given["action"] = action  # another space's settings do not carry over
+    if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
+        own, changes = dict(values["mission"]), overrides["mission"]
+        if is_goal_word(own.get("goal")) and (implied := _implied_goal(changes)):
+            own["goal"] = implied
+        given["mission"] = own | dict(changes)  # a place is replaced whole
+    if is_sumocfg(given.get("map")):
+        cfg = read_sumocfg(given["map"])
+        own = {
+            "demand": cfg.routes,
+            "additional": cfg.additional,
+            "begin": cfg.begin,
+            "end": cfg.end,
+        }
+        cfg.warn_of_unsimulated(given["map"])
+        given = config.merged({"sumo": cfg.options}, own | given | {"map": str(cfg.net)})
+    if "map" in given and (maps := each_map(given["map"])) != [given["map"]]:
+        given["map"] = maps
+    if "map" in overrides and "tracks" not in overrides and _replays_its_map(values):
+        given.pop("tracks", None)  # the old map's would make no sense here
+    given = config.merged(_replay_defaults(given), given)
+    files = [x for x in listed(given.get("map")) if isinstance(x, str | Path)]
+    has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
+    missions = [_with_goal(one, has_task) for one in listed(given.get("mission", {}))]
+    has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
+    has_entities = given.get("entities") or is_over_entities(given.get("action"))
+    more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
+    sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
+    defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
+    defaults["retime_signals"] = given.get("begin") is None and not (
+        given.get("demand") or given.get("tracks")
+    )
+    if given.get("demand") or any(map(_brings_demand, listed(given.get("map")))):
+        defaults["num_traffic"] = "auto"
+    if isinstance(groups := given.get("groups"), Mapping) and groups:
+        counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
+        members = sum(int(count) for count in map(str, counts) if count.isdecimal()) or 1
+        defaults["num_agents"] = members
+        if "groups" in overrides and "num_agents" not in overrides:
+            given["num_agents"] = members
+    if given.get("dynamics") == "kinematic":  # its tyres hold any angle at any speed
+        given["action"] = with_full_lock(given.get("action", "discrete"))
+    sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
+    return defaults | given | {"mission": missions, "sensors": sensors}
+
+
+def with_full_lock(action: Any) -> Any:
+    """Returns an action space as a scenario gives it; a discrete one steers over the lock."""
+    table = {"name": action} if isinstance(action, str) else action
+    is_discrete = isinstance(table, Mapping) and table.get("name") == "discrete"
+    return {"speed_sensitive": False, **table} if is_discrete else action
+
+
+def without_replaced_traffic(
+    values: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Drops what a scenario or a recipe says of its traffic, where the overrides bring their own.
+
+    A `.sumocfg` as the map brings its files and times, and a CommonRoad file its tracks and tasks.
+    """
+    stale: tuple[str, ...] = ()
+    if is_sumocfg(overrides.get("map")):
+        stale = ("demand", "additional", "begin", "end", "retime_signals", "sumo")
+    maps = each_map(overrides["map"]) if "map" in overrides else []
+    if overrides.get("demand", maps and all(map(_brings_demand, maps))):
+        stale += ("num_traffic", "retime_signals", *(("tracks", "replay") if maps else ()))
+    if "map" in overrides:
+        stale += ("map_weights",)
+        if "tracks" not in overrides and any(own := [*map(holds_tracks, maps)]):
+            stale += ("tracks", *(REPLACED_BY_TRACKS if all(own) else ()))
+    if overrides.get("tracks"):
+        stale += REPLACED_BY_TRACKS
+    if values.get("tracks") and not overrides.get("demand"):  # it is a task among tracks already
+        kept: tuple[str, ...] = (
+            "num_agents",
+            "mission",
+            "replay",
+            "num_pedestrians",
+            "handover",
+            "respawn",
+        )
+        kept += () if any(map(_brings_demand, maps)) else ("num_traffic", "traffic", "driver")
+        stale = tuple(key for key in stale if key not in kept)
+    if values.get("groups"):
+        stale = tuple(key for key in stale if key != "num_agents")
+    return {key: x for key, x in values.items() if key not in stale}
+
+
+def _brings_demand(source: Any) -> bool:
+    return is_sumocfg(source) and bool(read_sumocfg(source).routes)
+
+
+def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A CommonRoad file brings its own tracks. A mission takes the place of its problems."""
+    defaults: dict[str, Any] = {}
+    if "tracks" not in given and any(map(holds_tracks, maps := listed(given.get("map")))):
+        defaults["tracks"] = list(maps)
+        defaults |= {"replay": {"take_over": "none"}} if given.get("mission") else {}
+    ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
+    if isinstance(ids, list | tuple) and ids and not given.get("groups"):
+        defaults["num_agents"] = len(ids)
+    return defaults
+
+
+def _replays_its_map(values: Mapping[str, Any]) -> bool:
+    return bool(values.get("tracks")) and listed(values["tracks"]) == listed(values.get("map"))
+
+
+def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With one spelling of each noisy feature, so that an override finds it."""
+    return {k: config.dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Arrays as the lists that a file would hold."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
+
+
+def _with_goal(mission: Any, has_task: bool) -> Any:
+    """By default a map file or a recording has goals, and so has a mission that needs one."""
+    if not isinstance(mission, Mapping):
+        return mission
+    return {"goal": _implied_goal(mission) or ("random" if has_task else "none"), **mission}
+
+
+def _implied_goal(mission: Mapping[str, Any]) -> str | None:
+    if "laps" in mission:
+        return "start"
+    return "random" if any(mission.get(key) for key in ("via", "random_via", "endless")) else None

@@ -1,0 +1,103 @@
+"""Goals to draw from, for a vehicle on each lane. They are found once, on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxsim.road.journeys import SHORTEST_CHANGE, journeys, pace
+from jaxsim.road.survey import Survey
+from jaxsim.road.tables import ENDLESS, table
+from jaxsim.state import Stops
+
+CHOICES, TRIES = 8, 24
+SHORT_OF_END = 15.0  # metres between a goal and the end of its road, where the road allows
+ROOMY = 35.0  # on a shorter road, a driver learns its next turn too late to plan for it
+# What each counts for, in metres by which a route is too short.
+NO_JUNCTION, NO_ROUTE = 150.0, 1e6
+AS_GOOD = 20.0
+
+
+class Prospects(NamedTuple):
+    """What each lane's goals ask of a car that starts on it."""
+
+    worth: Float[np.ndarray, " lanes"]  # metres of the worst route, less `NO_JUNCTION` for none
+    seconds: Float[np.ndarray, "lanes choices"]  # from the lane's end
+    latest: Float[np.ndarray, "lanes choices"]  # `s` past the goal, or too late to change lanes
+    leads_on: Bool[np.ndarray, "lanes choices"]  # the goal is on another road
+
+    def earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:
+        """The `s` behind which each goal is more than `seconds` away."""
+        return survey.lanes.length[:, None] - (seconds - self.seconds) / pace(survey)[:, None]
+
+
+def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops, Prospects]:
+    """`[lanes, CHOICES]` goals, whose routes from the lane's end are of about this length and pass
+    a junction.
+
+    A lane from which a car can reach no other road has a goal near its own end.
+    """
+    lanes, random = survey.lanes, np.random.default_rng(0)
+    origin = np.flatnonzero(~lanes.in_junction)
+    start = np.repeat(origin, TRIES)
+    wanted = random.uniform(shortest, longest, len(start))
+    road = lanes.exit_road[
+        _wandered(survey, start, wanted * random.uniform(1, 1.8, len(start)), random)
+    ]
+    way = journeys(survey, start, road)
+    metres, junction = np.where(way.cramped, np.inf, way.metres), way.junction
+    length = lanes.length[road]
+    last = np.maximum(length - SHORT_OF_END, length / 2)
+    s = np.clip(wanted - metres, np.minimum(SHORT_OF_END, last), last)
+    own = np.isinf(metres) | (road == lanes.exit_road[start]) | lanes.in_junction[road]
+    total = metres + s
+    fault = np.where(total < shortest, AS_GOOD + 1 + shortest - total, 0) + NO_JUNCTION * ~junction
+    fault += np.minimum(np.maximum(total - longest, 0) / 4, NO_JUNCTION / 2)
+    fault = np.where(own, NO_ROUTE, fault + (AS_GOOD + 0.5) * (length < ROOMY))
+    road = np.where(own, lanes.exit_road[start], road)
+    length = np.maximum(lanes.length[road], 1e-3)
+    s = np.where(own, np.maximum(length - SHORT_OF_END, length / 2), s)
+    worth = np.where(own, s - length, total) - NO_JUNCTION * (own | ~junction)
+    seconds = (s - own * length) * pace(survey)[road] + np.where(own, 0, way.seconds)
+    latest = lanes.length[start] * np.where(own, s / length, 1)
+    latest -= ~own * way.first_changes * SHORTEST_CHANGE
+
+    fault = fault.reshape(-1, TRIES)
+    good = fault <= fault.min(axis=1, keepdims=True) + AS_GOOD
+    order = np.argsort(~good, axis=1, kind="stable")
+    pick = np.take_along_axis(order, np.arange(CHOICES) % good.sum(axis=1, keepdims=True), axis=1)
+    pick += TRIES * np.arange(len(origin))[:, None]
+    # A junction lane has the goals of the lane that it leads to.
+    pick = pick[np.minimum(np.searchsorted(origin, lanes.exit_lane), len(origin) - 1)]
+    latest = np.where(lanes.in_junction[:, None], ENDLESS, latest[pick])
+    prospects = Prospects(worth[pick].min(axis=1), seconds[pick], latest, ~own[pick])
+    return stops_at(survey, road[pick], s[pick]), prospects
+
+
+def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:
+    x, y, _ = survey.pose(lane, s)
+    fraction = s / np.maximum(survey.lanes.length[lane], 1e-3)
+    return table(Stops, road=survey.lanes.exit_road[lane], fraction=fraction, x=x, y=y)
+
+
+def _wandered(
+    survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Where random turns, from any lane of each road, lead in these distances."""
+    lanes, lane, metres = survey.lanes, lane.copy(), metres.copy()
+    going = np.arange(len(lane))
+    while len(going):
+        abreast = np.where(
+            lanes.in_junction[lane[going], None], lane[going, None], lanes.abreast[lane[going]]
+        )
+        options = np.where(abreast[..., None] >= 0, lanes.successors[abreast], -1).reshape(
+            len(going), -1
+        )
+        to = options[
+            np.arange(len(going)), (random.random(options.shape) + (options >= 0)).argmax(axis=1)
+        ]
+        going, to = going[to >= 0], to[to >= 0]
+        lane[going] = to
+        metres[going] -= np.maximum(lanes.length[to], 0.5)
+        going = going[metres[going] > 0]
+    return lane

@@ -1,0 +1,124 @@
+"""Checks new params, and gives them the shapes and types of the ones that they replace."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsim.config import checked
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.ops import as_array
+from jaxsim.road import conflicts
+from jaxsim.scenario.settings import (
+    DriverSettings,
+    Mix,
+    StartSettings,
+    TrafficSettings,
+    VehicleSettings,
+)
+from jaxsim.sim.model import Model
+from jaxsim.sim.params import TABLES, EnvParams, Range, get_known_values
+from jaxsim.vehicles import population
+
+LARGEST = 1e12  # so that no product or sum overflows a float32
+
+
+def conform_params(params: Any, current: EnvParams) -> EnvParams:
+    """`params` as float32 arrays, so that plain numbers trace like those they replace.
+
+    Names that a dict leaves out keep their current values, and one number is a range of no width.
+    """
+    if not isinstance(params, EnvParams):
+        raise InputError("params must be an EnvParams; start from env.params.replace(...)")
+    tables = {
+        name: _table(name, kind, shape, getattr(params, name), getattr(current, name))
+        for name, (kind, shape) in TABLES.items()
+    }
+    given = _updated("group", params.groups, current.groups)
+    tables["groups"] = {
+        name: _table(f"groups.{name}", f"{name} parameter", (2,), given[name], own)
+        for name, own in current.groups.items()
+    }
+    params = EnvParams(
+        **tables,
+        start_speed=_array("start_speed", params.start_speed, (2,)),
+        map_weights=_array("map_weights", params.map_weights, np.shape(current.map_weights)[-1:]),
+        density=_array("density", params.density, ()),
+    )
+    for ranges in (params.vehicle, *params.groups.values()):
+        checked(VehicleSettings, known_extremes(ranges))
+    for name, amount in get_known_values(params.noise).items():
+        if (amount < 0).any():
+            raise InputError(f"params: noise.{name} cannot be negative")
+    for weights in get_known_values({"map_weights": params.map_weights}).values():
+        if (weights < 0).any() or not (weights.sum(axis=-1) > 0).all():
+            raise InputError("params: map_weights cannot be negative, and one must be above 0")
+    checked(DriverSettings, known_extremes(params.driver))
+    checked(StartSettings, known_extremes({"speed": params.start_speed}))
+    density, shares = get_known_values({"density": params.density}), get_known_values(params.mix)
+    for extreme in (np.min, np.max):
+        checked(TrafficSettings, {name: float(extreme(x)) for name, x in density.items()})
+    if len(shares) == len(params.mix):
+        for world in set(
+            zip(*(x.ravel().tolist() for x in np.broadcast_arrays(*shares.values())), strict=True)
+        ):
+            checked(Mix, dict(zip(shares, world, strict=True)))
+    return params
+
+
+def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
+    """The lowest and highest value of each range over all worlds, unless it is being traced."""
+    known = get_known_values(ranges)
+    # By way of text, since as a float32, a limit such as 0.01 lies just beyond itself.
+    return {k: (float(str(x[..., 0].min())), float(str(x[..., 1].max()))) for k, x in known.items()}
+
+
+def _updated(kind: str, given: Any, known: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise InputError(f"params: give each {kind} by name, in a dict")
+    for name in sorted(given.keys() - known.keys()):
+        if not known:
+            raise InputError(f"params: there is no {kind} {name!r}; pass it to jaxsim.make first")
+        raise unknown_name(kind, name, known)
+    return known | given
+
+
+def _table(name: str, kind: str, shape: tuple[int, ...], given: Any, known: Any) -> dict[str, Any]:
+    return {k: _array(f"{name}.{k}", x, shape) for k, x in _updated(kind, given, known).items()}
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    with jax.ensure_compile_time_eval():
+        array = as_array(f"params: {name}", value, jnp.float32)
+        array = jnp.broadcast_to(array, shape) if array.ndim == 0 else array
+    if shape not in (array.shape, array.shape[1:]):
+        raise InputError(f"params: {name} has shape {array.shape}, not {shape} or (envs, *{shape})")
+    if not isinstance(array, jax.core.Tracer):
+        if not (np.abs(np.asarray(array)) <= LARGEST).all():
+            raise InputError(f"params: {name} must be finite, and at most {LARGEST:g} in size")
+        if shape and name != "map_weights" and (np.diff(np.asarray(array)) < 0).any():
+            raise InputError(f"params: {name}: a range is [lowest, highest]")
+    return array
+
+
+def check_sizes(model: Model, params: EnvParams) -> None:
+    """Refuses vehicles that are too large for what the model was laid out for."""
+    size = model.spawn_points.size
+    for ranges in (params.vehicle, *params.groups.values()):
+        extremes = known_extremes(ranges)
+        for name, most in zip(("length", "width"), size, strict=True):
+            if extremes.get(name, (0, 0))[1] > most + 1e-5:
+                raise InputError(
+                    f"params: the start places hold a vehicle {name} of up to {most:g} m; "
+                    f"for more, pass vehicle={{{name!r}: ...}} to jaxsim.make"
+                )
+    for kind, share in get_known_values(params.mix).items() if model.get_part("drawn") else ():
+        length, width = population.BODIES[kind][:2]
+        is_long = conflicts.is_long(length, width) and not model.layout.long_vehicles
+        if share.any() and (length > size[0] or is_long):
+            raise InputError(
+                f"params: this env was laid out for vehicles smaller than a {kind}; "
+                "give it a share in traffic.mix when you call jaxsim.make"
+            )

@@ -1,0 +1,142 @@
+"""The sensors, action spaces and dynamics that a scenario can name."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+
+from jaxsim import actions, config, sensors, vehicles
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.sim.groups import get_settings
+
+SENSORS: dict[str, Any] = {
+    "ego": sensors.EgoSensor,
+    "waypoints": sensors.WaypointSensor,
+    "neighbours": sensors.NeighbourSensor,
+    "route": sensors.RouteSensor,
+    "signal": sensors.SignalSensor,
+    "pedestrians": sensors.PedestrianSensor,
+    "motion": sensors.MotionSensor,
+    "segments": sensors.SegmentSensor,
+    "lidar": sensors.LidarSensor,
+    "camera": sensors.CameraSensor,
+    "occupancy": sensors.OccupancySensor,
+    "drivable": sensors.DrivableSensor,
+}
+ACTION_SPACES: dict[str, Any] = {
+    "continuous": actions.ContinuousActions,
+    "discrete": actions.DiscreteActions,
+    "lane": actions.LaneActions,
+    "lane-speed": actions.LaneSpeedActions,
+    "follow": actions.FollowActions,
+    "pedals": actions.PedalActions,
+    "steering-rate": actions.SteeringRateActions,
+    "jerk": actions.JerkActions,
+    "pose": actions.PoseActions,
+    "trajectory": actions.TrajectoryActions,
+}
+DYNAMICS: dict[str, Any] = {
+    "friction-circle": vehicles.FrictionCircle,
+    "kinematic": vehicles.KinematicBicycle,
+    "dynamic": vehicles.SingleTrack,
+}
+
+
+class _DiscreteSettings(config.Settings):
+    """`DiscreteActions` is a plain dataclass, so that a user's own can extend it."""
+
+    speed_sensitive: bool = True
+
+
+def by_name(given: Any) -> Any:
+    """A list of names stands for those sensors at their defaults."""
+    is_list = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
+    return {name: {} for name in given} if is_list else given
+
+
+def _sensors(given: Any) -> dict[str, sensors.Sensor]:
+    given = by_name(given)
+    if not isinstance(given, Mapping):
+        raise ValueError("give a list of names, or a table from names to settings or sensors")
+    given = {name: {} if one is True else one for name, one in given.items() if one is not False}
+    if "pedestrians" in given and isinstance(given.get("neighbours"), Mapping):
+        given["neighbours"] = {"pedestrians": False, **given["neighbours"]}
+    for name in given:
+        if "." in str(name):
+            raise ValueError(f"a sensor's name cannot hold a dot, as {name!r} does")
+    return {
+        name: _hashable(one) if isinstance(one, sensors.Sensor) else _built("sensor", name, one)
+        for name, one in given.items()
+    }
+
+
+def _action(given: Any) -> Any:
+    if isinstance(given, actions.ActionSpace | actions.EntityActions):
+        return _hashable(given)
+    if not isinstance(given, Mapping):
+        return _built("action space", given, {})
+    if "name" not in given:
+        raise ValueError('a table needs the name of its space, as in { name = "trajectory" }')
+    return _built("action space", given["name"], {k: x for k, x in given.items() if k != "name"})
+
+
+def is_over_entities(action: Any) -> bool:
+    """For an action space as a scenario gives it."""
+    name = action.get("name") if isinstance(action, Mapping) else action
+    space = ACTION_SPACES.get(name) if isinstance(name, str) else action
+    return getattr(space, "reads_entities", False)
+
+
+def _dynamics(given: Any) -> Any:
+    own = isinstance(given, vehicles.Dynamics)
+    return _hashable(given) if own else _built("dynamics model", given, {})
+
+
+_KNOWN = {"sensor": SENSORS, "action space": ACTION_SPACES, "dynamics model": DYNAMICS}
+
+
+def _built(kind: str, name: Any, settings: Any) -> Any:
+    known = _KNOWN[kind]
+    if not isinstance(name, str) or name not in known:
+        raise unknown_name(kind, name, known)
+    try:
+        if issubclass(known[name], config.Settings):
+            return config.checked(known[name], settings)
+        if known[name] is actions.DiscreteActions:
+            return actions.DiscreteActions(**dict(config.checked(_DiscreteSettings, settings)))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if settings:
+        raise InputError(f"{name} has no settings, so not {', '.join(map(str, settings))}")
+    return known[name]()
+
+
+def _hashable(part: Any) -> Any:
+    if isinstance(part, type):
+        raise ValueError(f"give an instance, as in {part.__name__}(), not the class")
+    try:
+        hash(part)
+    except TypeError:
+        raise ValueError(
+            f"a {type(part).__name__} is part of the compiled program, so it must be hashable; "
+            "make it a frozen dataclass, with tuples for its lists and arrays"
+        ) from None
+    return part
+
+
+def is_built_in(part: Any, name: str | None = None) -> bool:
+    """Whether a name and settings describe it. A sensor must also go by its usual `name`."""
+    if name is not None:
+        return type(part) is SENSORS.get(name)
+    return type(part) in (*ACTION_SPACES.values(), *DYNAMICS.values())
+
+
+def _described(part: Any) -> Any:
+    name = next(k for k, kind in (ACTION_SPACES | DYNAMICS).items() if type(part) is kind)
+    settings = get_settings(part)
+    return {"name": name, **settings} if settings else name
+
+
+SensorTable = Annotated[dict[str, Any], BeforeValidator(_sensors)]
+ActionChoice = Annotated[Any, AfterValidator(_action), PlainSerializer(_described)]
+DynamicsChoice = Annotated[Any, AfterValidator(_dynamics), PlainSerializer(_described)]

@@ -1,0 +1,298 @@
+"""The keys of a scenario, and how one is found and read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import jax
+import numpy as np
+import tomli_w
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
+
+from jaxsim import config
+from jaxsim.config import Settings, flatten_lists, listed
+from jaxsim.errors import InputError, blaming, unknown_name
+from jaxsim.files import as_path
+from jaxsim.maps.builtin import is_builtin_map
+from jaxsim.maps.collection import is_folder, is_towns
+from jaxsim.maps.formats.sumo import is_sumocfg
+from jaxsim.ops import whole_number
+from jaxsim.scenario.defaults import completed, with_full_lock
+from jaxsim.scenario.parts import ActionChoice, DynamicsChoice, SensorTable, is_built_in
+from jaxsim.scenario.settings import (
+    DriverSettings,
+    Endings,
+    MissionSettings,
+    ReplaySettings,
+    StartSettings,
+    SumoSettings,
+    TrafficSettings,
+    VehicleSettings,
+)
+from jaxsim.sim.model import Hook, TrafficSource
+from jaxsim.sim.rewards import DEFAULT_WEIGHTS
+from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
+from jaxsim.traffic.handover import HandoverSettings
+from jaxsim.traffic.sources.rule_based import RuleBasedSource
+
+VERSION = 2
+FILE_KEYS = ("map", "demand", "additional", "tracks")
+OBJECT_KEYS = ("reward_terms", "sources", "hooks")
+BUILT_IN_PARTS = ("rules", "drawn", "demand", "pedestrians", "replay", "handover")
+Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
+
+
+def _sources(given: Any) -> Any:
+    return () if given is None or given is False else listed(given)
+
+
+def _count_or_auto(given: Any) -> Any:
+    """Checks the number here, since a fault inside a union is reported against each member."""
+    count: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=MOST_TRAFFIC)])
+    return given if isinstance(given, str) and given == "auto" else count.validate_python(given)
+
+
+class GroupSettings(Settings):
+    """What is left out is as in the scenario."""
+
+    count: int = Field(ge=1, le=1 << 16)
+    action: ActionChoice | None = None
+    sensors: SensorTable | None = None
+    dynamics: DynamicsChoice | None = None
+    vehicle: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("sensors", mode="before")
+    @classmethod
+    def _whole_set(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and any(one is False for one in given.values()):
+            raise ValueError("a group lists all its sensors, so leave out those that it lacks")
+        return given
+
+    @field_validator("vehicle")
+    @classmethod
+    def _ranges(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return config.checked(VehicleSettings, given).model_dump(include=set(given))
+
+
+class Scenario(Settings):
+    version: int = Field(VERSION, ge=1, le=VERSION)
+    map: Any
+    map_weights: tuple[NonNegativeFloat, ...] | None = None
+    vehicle_class: str = "passenger"
+    additional: Files = ()
+    demand: Files = ()
+    tracks: Annotated[tuple[Any, ...], BeforeValidator(_sources)] = ()  # see `read_recordings`
+    begin: float | None = Field(None, ge=0, le=1e10)  # the files' clock at a reset
+    end: float | None = Field(None, ge=0)  # of the departures
+    retime_signals: bool
+    num_agents: int = Field(1, ge=0, le=1 << 16)
+    num_traffic: Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)] = 0
+    num_pedestrians: int = Field(0, ge=0, le=1 << 13)
+    groups: dict[str, GroupSettings] = Field(default_factory=dict)
+    action: ActionChoice = Field("discrete", validate_default=True)
+    dynamics: DynamicsChoice = Field("friction-circle", validate_default=True)
+    dt: float = Field(0.1, ge=0.001, le=1)
+    decision_period: int = Field(1, ge=1, le=1000)
+    between_decisions: Literal["repeat", "lapse"] = "repeat"
+    max_steps: int = Field(500, ge=1, lt=1 << 31)
+    respawn: bool = False
+    not_moving_time: float = Field(20.0, gt=0, le=1e6)
+    sensors: SensorTable
+    entities: bool = False
+    noise: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    ends: Endings = Endings()
+    reward: dict[str, float] = Field(default_factory=dict)
+    reward_terms: dict[str, Any] = Field(default_factory=dict)
+    vehicle: VehicleSettings = VehicleSettings()
+    start: StartSettings = StartSettings()
+    mission: Annotated[tuple[MissionSettings, ...], BeforeValidator(listed), Field(min_length=1)]
+    traffic: TrafficSettings = TrafficSettings()
+    sumo: SumoSettings = SumoSettings()
+    replay: ReplaySettings = ReplaySettings()
+    driver: DriverSettings = DriverSettings()
+    handover: HandoverSettings = HandoverSettings()
+    sources: dict[str, Any] = Field(default_factory=dict)
+    hooks: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def missions(self) -> list[MissionSettings]:
+        """Of each agent that starts with the world. A short list is gone through again."""
+        starters = self.num_agents - self.handover.agents
+        return [self.mission[agent % len(self.mission)] for agent in range(starters)]
+
+    @property
+    def seconds(self) -> float:
+        """The time limit of an episode."""
+        return self.max_steps * self.decision_period * self.dt
+
+    def as_toml(self) -> str:
+        """Every setting written out in full, so that later defaults cannot change its meaning."""
+        holders: list[Any] = [self, *self.groups.values()]
+        sensors = [item for one in holders for item in (one.sensors or {}).items()]
+        others = [part for one in holders for part in (one.action, one.dynamics) if part]
+        if (
+            any(getattr(self, key) for key in OBJECT_KEYS)
+            or not all(
+                isinstance(one, str | Path) for one in flatten_lists([self.map, self.tracks])
+            )
+            or not all(is_built_in(sensor, name) for name, sensor in sensors)
+            or not all(map(is_built_in, others))
+        ):
+            raise InputError("maps, rewards and other parts that are Python objects have no TOML")
+        changes = {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
+        changes["reward"] = DEFAULT_WEIGHTS | self.reward
+        return tomli_w.dumps(self.model_dump(exclude=set(OBJECT_KEYS), exclude_none=True) | changes)
+
+    @model_validator(mode="after")
+    def _enough_vehicles(self) -> Self:
+        starters = self.num_agents - self.handover.agents
+        has_traffic = self.num_traffic or self.tracks or self.sources
+        has_demand = self.demand or any(map(is_sumocfg, listed(self.map)))
+        if not self.num_agents and not has_traffic:
+            raise ValueError("num_agents: with no traffic, there must be at least 1")
+        members = sum(group.count for group in self.groups.values())
+        if self.groups and members != self.num_agents:
+            raise ValueError(f"num_agents is {self.num_agents}, but the groups hold {members}")
+        if self.demand and not self.num_traffic:
+            raise ValueError("demand needs num_traffic above 0: the most vehicles at one time")
+        if self.traffic.drawn and not has_demand:
+            raise ValueError("traffic.drawn adds to a demand; without one, set num_traffic")
+        if self.num_traffic == "auto" and not has_demand:
+            raise ValueError('num_traffic: "auto" takes its number from a demand file; give one')
+        if starters < 0:
+            raise ValueError(
+                f"handover.agents are among num_agents, which is only {self.num_agents}"
+            )
+        lends = any(isinstance(x, RuleBasedSource) for x in self.sources.values())
+        if self.handover.agents and not (self.num_traffic or self.tracks or lends):
+            raise ValueError("hand-over zones take their cars from the traffic; set num_traffic")
+        for zone in self.handover.zones:
+            if zone.follow is not None and starters <= zone.follow < self.num_agents:
+                raise ValueError(
+                    f"handover: vehicle {zone.follow} waits for a zone, so none can follow it"
+                )
+        if self.traffic.radius is not None and (
+            (self.demand and not self.traffic.drawn) or not starters
+        ):
+            raise ValueError(
+                "traffic.radius needs an agent to stay around, and traffic that is drawn"
+            )
+        if len({mission.length for mission in self.mission if mission.draws}) > 1:
+            raise ValueError("mission.length must be the same in every mission that draws")
+        return self
+
+    @model_validator(mode="after")
+    def _replay_fits(self) -> Self:
+        if not self.tracks and self.replay != ReplaySettings():
+            raise ValueError("replay needs tracks: a CSV or CommonRoad file")
+        ids = self.replay.take_over
+        if not isinstance(ids, str) and len(ids) > self.num_agents:
+            raise ValueError(f"replay: {len(ids)} tracks to take over need as many agents")
+        return self
+
+    @model_validator(mode="after")
+    def _known_rewards(self) -> Self:
+        known = DEFAULT_WEIGHTS.keys() | self.reward_terms.keys()
+        for name in sorted(self.reward.keys() - known):
+            raise unknown_name("reward term", name, known)
+        return self
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        for key, kind in (("sources", TrafficSource), ("hooks", Hook)):
+            for name, part in getattr(self, key).items():
+                if name in BUILT_IN_PARTS or (key == "hooks" and name in self.sources):
+                    raise ValueError(f"{key}: another part is named {name!r}")
+                _check_part(f"{key}.{name}", part, kind)
+        return self
+
+    @field_validator("reward_terms")
+    @classmethod
+    def _callable_terms(cls, terms: dict[str, Any]) -> dict[str, Any]:
+        for name, term in terms.items():
+            if not callable(term):
+                raise ValueError(f"{name!r} must be a function (before, action, after, events)")
+        return terms
+
+
+def _check_part(key: str, part: Any, kind: type[Hook]) -> None:
+    if not isinstance(part, kind):
+        raise ValueError(f"{key}: give an instance of a jaxsim.{kind.__name__}, not {part!r:.60}")
+    if kind is Hook and isinstance(part, TrafficSource):
+        raise ValueError(f"{key}: a TrafficSource owns rows, so it belongs in sources")
+    for count in part.count_rows() if isinstance(part, TrafficSource) else ():
+        whole_number(f"{key}: each of count_rows", count, 0, MOST_TRAFFIC)
+    for path, leaf in jax.tree.leaves_with_path(part):
+        if not isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float):
+            raise ValueError(
+                f"{key}{jax.tree_util.keystr(path)} is no number or array; "
+                "declare it with flax.struct.field(pytree_node=False)"
+            )
+
+
+def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
+    """From a built-in name, a `.toml` file or a map, with `overrides` on top."""
+    values: dict[str, Any] = {"map": source}
+    if is_builtin_map(source) and ":" in source:  # "town:7" is the scenario "town" on that map
+        source, overrides = source.partition(":")[0], {"map": source, **overrides}
+    elif is_towns(source):
+        source, overrides = "town", {"map": source, **overrides}
+    if config.is_bare_name(source):
+        if source in (builtin := config.shipped("envs")):
+            values = _read(builtin[source])
+        elif not is_folder(source):
+            raise unknown_name("scenario", source, builtin)
+    elif config.is_toml(source):
+        values = _read(as_path(source))
+    try:
+        config.check_version(values, VERSION)
+        return config.checked(Scenario, completed(values, overrides))
+    except InputError as error:
+        raise InputError(f"{map_name(source)}: {error}") from None
+
+
+def map_name(source: Any) -> str:
+    return str(source) if isinstance(source, str | Path) else f"a {type(source).__name__}"
+
+
+def relative_to(folder: Path, maps: Any) -> Any:
+    """Makes the paths among one map or file, or a list of them, absolute."""
+    if isinstance(maps, list | tuple):
+        return [relative_to(folder, one) for one in maps]
+    if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
+        return maps
+    path = as_path(maps, folder)
+    is_misspelt = config.is_bare_name(maps) and not path.exists() and not as_path(maps).exists()
+    return maps if is_misspelt else str(path.resolve())  # a name gets the nearest suggested
+
+
+def located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A scenario's keys, with the paths among them made absolute."""
+    return values | {key: relative_to(folder, values[key]) for key in FILE_KEYS if key in values}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = config.read_toml(path)
+    with blaming(path):
+        values = located(values, path.parent)
+    return _from_version_1(values) if values.get("version", 1) == 1 else values
+
+
+def _from_version_1(values: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the meaning of the physics and the comfort reward, in a file that names them."""
+    values = values | {"version": VERSION} if type(values.get("version", 1)) is int else values
+    if "dynamics" in values:
+        values["action"] = with_full_lock(values.get("action", "discrete"))
+    for group in groups.values() if isinstance(groups := values.get("groups"), dict) else ():
+        if isinstance(group, dict) and "action" in group and "dynamics" in values | group:
+            group["action"] = with_full_lock(group["action"])
+    if isinstance(reward := values.get("reward"), dict) and "discomfort" in reward:
+        reward.setdefault("jerk", 0.0)
+    return values

@@ -1,0 +1,99 @@
+"""What can happen to an agent in a step."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool
+
+from jaxsim.ops import Flags, Values, cos_sin, into_frame, map_elements, materialise, stage, take
+from jaxsim.road import RoadMap, lookup
+from jaxsim.sim import missions
+from jaxsim.state import Missions, State
+from jaxsim.vehicles import Vehicles, sight
+from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.on_lanes import FASTEST
+from jaxsim.vehicles.state import corners
+
+STILL_SPEED = 0.1  # m/s
+LONGEST_NOSE = 6.0  # metres from a vehicle's centre to its bumper
+
+
+class Events(struct.PyTreeNode):
+    """Each is true on every step for which it holds."""
+
+    collision: Bool[Array, "*agents"]  # its box touched another at some moment of the step
+    off_road: Bool[Array, "*agents"]  # its centre is off the drivable surface
+    on_shoulder: Bool[Array, "*agents"]  # a corner of its box is
+    wrong_way: Bool[Array, "*agents"]  # it is on the road, facing against the lane beneath it
+    not_moving: Bool[Array, "*agents"]  # it has stood for the scenario's `not_moving_time`
+    red_light: Bool[Array, "*agents"]  # the movement that it drove was red at the stop line
+    reached_goal: Bool[Array, "*agents"]
+    off_route: Bool[Array, "*agents"]  # it has just left its route, or no route leads on
+    left_map: Bool[Array, "*agents"]  # with no goal before it, it drove to the edge of an open map
+
+    @classmethod
+    def none(cls, agents: int) -> "Events":
+        return cls(*(jnp.zeros(agents, bool) for _ in cls.__dataclass_fields__))
+
+
+class Travel(NamedTuple):
+    """How each agent moved over one tick."""
+
+    path: sight.Path  # from where it was
+    metres: Values  # along that path
+
+
+def measure_travel(road: RoadMap, start: Vehicles, end: Vehicles, dt: float) -> Travel:
+    """Returns the way that the agents went, so that no line across it can be jumped."""
+    # On one lane, use the same measure as a line's distance, so that no crossing falls between.
+    moved, _ = into_frame(end.x - start.x, end.y - start.y, *cos_sin(start.lane_heading))
+    moved = jnp.where(end.lane == start.lane, end.s - start.s, moved)
+    return Travel(sight.path_ahead(road, start, LONGEST_NOSE + FASTEST * dt), moved)
+
+
+@stage("events")
+def detect(
+    road: RoadMap, before: State, after: State, known: dict[str, Flags], still: int
+) -> Events:
+    """Adds the other events to the `known` ones. An agent may stand for `still` ticks."""
+    agents = after.agents
+    if not after.layout.agents:
+        return Events.none(0)
+    xs, ys = zip((agents.x, agents.y), *corners(agents), strict=True)
+    centre, *wheels = map_elements(partial(lookup.on_road, road.tables, map=after.map), xs, ys)
+    leaves = known["left_map"]
+    events = Events(
+        collision=collisions(before.vehicles, after.vehicles, len(agents.x)),
+        off_road=~centre & ~leaves,
+        on_shoulder=~(wheels[0] & wheels[1] & wheels[2] & wheels[3]) & ~leaves,
+        wrong_way=agents.against_traffic & centre & ~leaves,
+        not_moving=after.still >= still,
+        off_route=_off_route(road, after),
+        **known,
+    )
+    return materialise(jax.tree.map(lambda happened: happened & before.agents.active, events))
+
+
+@stage("events")
+def leaves_map(road: RoadMap, start: Vehicles, plans: Missions | None, travel: Travel) -> Flags:
+    """Returns which agents, with no goal before them, drove their bumper past the map's edge."""
+    leaves = jnp.zeros_like(start.active)
+    for stretch in travel.path:
+        at_edge = (stretch.lane >= 0) & take(road.tables.lanes.leaves_map, stretch.lane)
+        leaves |= at_edge & (stretch.end - start.length / 2 < travel.metres)
+    leaves &= (travel.metres > 0) & (jnp.abs(start.offset) < start.lane_width)
+    if plans is not None:
+        leaves &= plans.passed >= plans.total
+    return leaves & ~start.against_traffic
+
+
+def _off_route(road: RoadMap, after: State) -> Flags:
+    agents, plans = after.agents, after.missions
+    if plans is None:
+        return jnp.zeros_like(agents.active)
+    return agents.missed_turn & (plans.passed < plans.total) | missions.is_lost(
+        road.tables, plans, agents
+    )

@@ -1,0 +1,58 @@
+"""The numbers of a scenario that can change without compiling anything."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxsim.errors import InputError
+
+Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly between them
+
+
+class EnvParams(struct.PyTreeNode):
+    """Under `VecEnv`, any of these arrays may have a leading `[envs]` axis."""
+
+    reward: dict[str, Float[Array, ""]]  # the weight of each term
+    vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
+    groups: dict[str, dict[str, Range]]  # for each group, those of its own [vehicle] table
+    start_speed: Range  # as a fraction of the speed limit
+    driver: dict[str, Range]  # the keys of the scenario's [driver] table
+    mix: dict[str, Float[Array, ""]]  # the share of each kind in the traffic
+    density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
+    map_weights: Float[Array, " maps"]  # how often a world draws each map
+    noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
+
+
+# For each dict: what its keys are called, and the shape of a value.
+TABLES = {
+    "reward": ("reward term", ()),
+    "vehicle": ("vehicle parameter", (2,)),
+    "driver": ("driver parameter", (2,)),
+    "mix": ("vehicle kind", ()),
+    "noise": ("noisy feature", ()),
+}
+
+
+def get_known_values(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
+    """Those that are not being traced."""
+    return {k: np.asarray(x) for k, x in arrays.items() if not isinstance(x, jax.core.Tracer)}
+
+
+def find_world_axes(params: EnvParams, num_envs: int | None) -> Any:
+    """For `vmap`: 0 for each array with an `[envs]` axis, and None for the others."""
+
+    def axis(rank: int, value: Array) -> int | None:
+        if value.ndim == rank:
+            return None
+        if num_envs is None:
+            raise InputError("these params have an [envs] axis, which only a VecEnv can run")
+        if len(value) != num_envs:
+            raise InputError(f"params are given for {len(value)} worlds, but there are {num_envs}")
+        return 0
+
+    numbers = {k: dict.fromkeys(getattr(params, k), 0) for k, x in TABLES.items() if not x[1]}
+    ranks: Any = jax.tree.map(lambda _: 1, params).replace(**numbers, density=0)
+    return jax.tree.map(axis, ranks, params)

@@ -1,0 +1,162 @@
+"""Poses and goals that the user chooses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxsim.errors import InputError, unknown_name
+from jaxsim.ops import Index, as_array, take, take_each, where_each, wrap_angle
+from jaxsim.road import RoadMap, lookup, moves, paths, tracking
+from jaxsim.road.tables import Covering, Tables
+from jaxsim.sim.missions import find_stop_near
+from jaxsim.state import Stops
+from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.state import pose_of
+
+FURTHEST = 1e6  # metres or m/s; a larger value counts as not given, so squares stay finite
+
+
+class Start(struct.PyTreeNode):
+    """What to fix at a reset, each as `[agents]` or one value for all. NaN or None leaves it open.
+
+    An agent without `x` and `y` starts in a drawn place. One with them faces along the nearest
+    lane unless it has a `heading`, and stands still unless it has a `speed`.
+    """
+
+    x: ArrayLike | None = None
+    y: ArrayLike | None = None
+    heading: ArrayLike | None = None
+    speed: ArrayLike | None = None
+    map: ArrayLike | None = None  # one for the world
+    goal_x: ArrayLike | None = None  # in place of the mission's goal
+    goal_y: ArrayLike | None = None
+    via_x: ArrayLike | None = None  # [agents, points], in place of its via points
+    via_y: ArrayLike | None = None
+    track: ArrayLike | None = None  # to take over: a place in `env.track_ids[map]`, or -1
+    recording: ArrayLike | None = None  # one for the world, among those of its map; or -1
+
+
+def conform_start(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -> Start:
+    """`start`, or a dict of its fields, with each pose field as float32 of `shape` or None.
+
+    `vias` is the most via points that a mission has, or None if there are no missions.
+    """
+    if start is None:
+        return Start()
+    if isinstance(start, Mapping):
+        for name in sorted(start.keys() - Start.__dataclass_fields__.keys()):
+            raise unknown_name("start field", name, Start.__dataclass_fields__)
+        start = Start(**start)
+    if not isinstance(start, Start):
+        raise InputError(f"start must be a jaxsim.Start or a dict, not a {type(start).__name__}")
+    for x, y in (("x", "y"), ("goal_x", "goal_y"), ("via_x", "via_y")):
+        if (getattr(start, x) is None) != (getattr(start, y) is None):
+            raise InputError(f"start needs both {x} and {y}, or neither")
+    if start.goal_x is not None and vias is None:
+        raise InputError('start: this env has no goals; make it with mission={"goal": "random"}')
+    if start.via_x is not None and not vias:
+        raise InputError(
+            'start: this env has no via points; make it with mission={"random_via": 1}'
+        )
+    if isinstance(start.map, int | np.integer | np.ndarray):  # one on the device is clipped
+        for absent in np.setdiff1d(start.map, np.arange(maps)):
+            raise InputError(f"start: there is no map {absent}; this env has {maps}")
+
+    def array(name: str, value: Any) -> Array | None:
+        wanted = shape[:-1] if name in ("map", "recording") else shape
+        dtype = jnp.int32 if name in ("map", "recording", "track") else jnp.float32
+        wanted = (*shape, vias or 0) if name.startswith("via") else wanted
+        return None if value is None else as_array(f"start.{name}", value, dtype, wanted)
+
+    return Start(**{name: array(name, value) for name, value in vars(start).items()})
+
+
+def is_given(value: Any) -> Any:
+    return False if value is None else jnp.abs(value) < FURTHEST
+
+
+def given_or(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    return otherwise if value is None else jnp.where(is_given(value), value, otherwise)
+
+
+def has_position(start: Start) -> Bool[Array, " agents"]:
+    return is_given(start.x) & is_given(start.y)
+
+
+def has_goal(start: Start) -> Bool[Array, "*agents"]:
+    return jnp.asarray(is_given(start.goal_x) & is_given(start.goal_y))
+
+
+def find_stops(
+    tables: Tables, map: Index, start: Start
+) -> list[tuple[Bool[Array, " agents"], Stops]]:
+    """The chosen via points and then the goal, each with which agents have it."""
+    if start.goal_x is None and start.via_x is None:
+        return []
+    given: Any = start
+    points = [] if start.via_x is None else list(zip(given.via_x.T, given.via_y.T, strict=True))
+    no_goal = start.goal_x is None
+    points.append(
+        (jnp.full_like(points[0][0], jnp.nan),) * 2 if no_goal else (given.goal_x, given.goal_y)
+    )
+    found = []
+    for x, y in points:
+        zero = jnp.zeros_like(x)
+        found.append(
+            (
+                is_given(x) & is_given(y),
+                find_stop_near(tables, map, given_or(x, zero), given_or(y, zero)),
+            )
+        )
+    return found
+
+
+def set_pose(
+    road: RoadMap, map: Index, vehicle: Vehicles, pose: Start, towards: Index | None = None
+) -> Vehicles:
+    """One vehicle with the given parts of `pose`, straight wheels, and its lane found afresh.
+
+    Where the turns of a junction overlap, it prefers one that leads `towards` that road.
+    """
+
+    def astray(options: Covering) -> Array:
+        lanes = take(road.tables.segments.lane, options.segment)
+        lane = take_each(road.tables.lanes, lanes)
+        lost = moves.guide(road.tables, towards, vehicle.turn_seed)(lanes) >= moves.LOST
+        lost &= lane.in_junction & (lane.exit_road != towards)
+        return tracking.TO_ANY_OTHER_LANE * lost.astype(jnp.float32)
+
+    x, y = given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y)
+    heading = wrap_angle(given_or(pose.heading, vehicle.heading))
+    zero = jnp.zeros_like(x)
+    speed = given_or(pose.speed, vehicle.speed)
+    vehicle = vehicle.replace(
+        x=x, y=y, heading=heading, speed=speed, acceleration=zero, steering=zero
+    )
+    penalty = None if towards is None else astray
+    return vehicle.replace(**vars(tracking.best_fit(road.tables, pose_of(vehicle), map, penalty)))
+
+
+def place_vehicles(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> Vehicles:
+    """Moves the vehicles that `start` gives a position."""
+
+    def one(vehicle: Vehicles, pose: Start, towards: Index | None) -> Vehicles:
+        at = lookup.locate(
+            road.tables, given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y), map
+        )
+        along = take_each(
+            road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)
+        ).heading
+        heading = jnp.where(at.lane >= 0, along, 0)
+        standing = vehicle.replace(heading=heading, speed=jnp.zeros_like(along))
+        return set_pose(road, map, standing, pose, towards)
+
+    first = [jnp.where(has, stop.road, -1) for has, stop in find_stops(road.tables, map, start)[:1]]
+    pose = Start(start.x, start.y, start.heading, start.speed)
+    chosen = jax.vmap(one)(vehicles, pose, first[0] if first else None)
+    return where_each(has_position(start), chosen, vehicles)

@@ -1,0 +1,1 @@
+"""The rule-based driver, by which the traffic and the autopilot both drive."""

@@ -1,0 +1,153 @@
+"""The built-in driver for agents: the traffic's plan, carried out with a steering wheel."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsim.ops import Flag, Flags, Index, Scalar, slice_rows, take, take_each
+from jaxsim.road import RoadMap, comfort, moves, paths
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.state import Drivers, State
+from jaxsim.traffic.rules import planning
+from jaxsim.traffic.rules.right_of_way import make_drivers
+from jaxsim.vehicles import Vehicles, following, lane_following, population
+from jaxsim.vehicles.sight import Path
+from jaxsim.vehicles.state import LONGEST_HOLD, Intent, next_lanes
+
+PAST_THE_LINE = 0.4  # metres into the last lane
+SPARE = 4.0  # metres between the bumper and the end of the lane, when the last change is made
+SLOWEST = 2.5  # m/s
+HURRIED = 1.4  # m/s sideways; a driver that would need more slows down
+ROOMY = 45.0  # metres of lane on which a change is easy
+SEPARATE = 1.0  # metres of ground between two lanes, beyond which they are no neighbours
+STEEPEST = 0.5  # metres sideways for each metre ahead, in a lane change that cannot wait
+MOST_SIDEWAYS = 2.5  # m/s
+
+
+def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
+    """Returns what the autopilot wants of every agent. The `unruly` keep to no rules."""
+    drivers = _guessed(road, state) if state.drivers is None else state.drivers
+    drivers = drivers.replace(
+        style=population.heed_friction(drivers.style, state.vehicles.friction)
+    )
+    count = state.layout.agents
+    plan = slice_rows(
+        planning.plan(road, state, drivers, planning.Options(count, unruly)), 0, count
+    )
+    agents, style, near = state.agents, plan.drivers.style, plan.around
+
+    def behind(other: following.Other) -> Array:
+        return following.safe_speed(style, other.gap - style.min_gap, other.speed, style.headway)
+
+    speed = following.safe_speed(style, plan.room, jnp.float32(0), lane_following.RESPONSE_TIME)
+    speed = jnp.minimum(speed, jnp.minimum(behind(near.leader), behind(near.intruder)))
+    pressed = jax.vmap(cannot_wait)(agents, plan.path)
+    changes = plan.changes_lane | pressed & plan.beside.for_route & plan.could_change
+    merging = changes | plan.beside.overlaps
+    speed = jnp.where(merging, jnp.minimum(speed, behind(near.side_leader)), speed)
+    on_a_lane, held = agents.lane >= 0, state.decision_time
+    is_adjoining = jax.vmap(adjoins, (None, 0, 0, 0))(
+        road.tables, agents, plan.beside.lane, lane_following.look_ahead(agents, held)
+    )
+    change = jnp.where(changes & is_adjoining, plan.beside.side, 0)
+    slope = jax.vmap(slope_needed, (None, 0, 0))(road.tables, agents, pressed)
+    speed = jnp.minimum(speed, in_time := speed_for(slope))
+    slowing = jnp.maximum(lane_following.speed_up(agents, in_time, held), -1.5 * style.braking)
+    # Braking ends at rest, also in a vehicle that can reverse.
+    push = jnp.where(on_a_lane, jnp.minimum(plan.acceleration, slowing), -style.braking)
+    steer = jax.vmap(steering, (None, 0, 0, None, 0))
+    return Intent(
+        acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / held, style.braking)),
+        steering=steer(road, agents, change, held, slope),
+        speed=jnp.where(on_a_lane, jnp.minimum(speed, agents.speed_limit), 0),
+        lane_change=change,
+        steady_steering=steer(road, agents, change, LONGEST_HOLD, slope),
+    )
+
+
+def _guessed(road: RoadMap, state: State) -> Drivers:
+    """A world with no traffic keeps no drivers' memory, so that its step need not plan."""
+    style = population.make_autopilot_style(vars(state.vehicles))
+    others = state.layout.total - state.layout.agents
+    return make_drivers(style, road.metadata.movements_in_view).replace(
+        free=planning.LOOK_ON * jnp.abs(state.vehicles.speed),
+        waited=jnp.pad(state.still, (0, others)).astype(jnp.float32) * state.dt,
+    )
+
+
+def steering(
+    road: RoadMap, vehicle: Vehicles, change: Index, dt: float, least_slope: Scalar | float = 0.0
+) -> Scalar:
+    """Aiming a little to the side moves the car over at a steady rate, with nothing to remember."""
+    tables, ahead = road.tables, lane_following.look_ahead(vehicle, dt)
+    pace = jnp.maximum(vehicle.speed, 3)
+    steepest = jnp.minimum(STEEPEST, MOST_SIDEWAYS / pace)
+    slope = jnp.clip(least_slope, comfort.LANE_CHANGE_SPEED / pace, steepest)
+    drift = slope * (ahead + vehicle.wheelbase / 2)
+    # Right of way counts on everyone keeping aside where traffic does.
+    lane, s, length = paths.travel(
+        tables,
+        vehicle.lane,
+        vehicle.s + ahead,
+        next_lanes(tables, vehicle),
+        road.hops(lane_following.LOOK_AHEAD[1]),
+    )
+    aside = take(tables.bins.aside, paths.bin_at(tables, lane, jnp.minimum(s, length)))
+    within_lane = jnp.maximum(vehicle.lane_width - vehicle.width, 0) / 2
+    astray = vehicle.offset - jnp.clip(aside, -within_lane, within_lane)
+    offset = vehicle.offset + jnp.where(
+        change == 0, -jnp.clip(astray, -drift, drift), change.astype(drift.dtype) * drift
+    )
+    return lane_following.steer_towards(road, vehicle, vehicle.lane, vehicle.s + ahead, offset)
+
+
+def cannot_wait(vehicle: Vehicles, path: Path) -> Flag:
+    """The route advises a change here, and the lanes ahead offer no easy place to make up for it.
+
+    A change is only `BINDING` if the very next road depends on it.
+    """
+    side = moves.side(path[0].move)
+    pressed = (side != 0) & (path[0].move < moves.LOST) & (path[0].end > vehicle.length / 2)
+    in_time = jnp.bool_(True)
+    for stretch in path[1:]:
+        roomy = (stretch.lane >= 0) & (stretch.end - stretch.start > ROOMY)
+        pressed &= ~(in_time & roomy & (moves.side(stretch.move) == side))
+        in_time &= stretch.move & moves.BINDING == 0
+    return pressed
+
+
+def slope_needed(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
+    """Metres sideways for each metre ahead, to make every change that the route needs here."""
+    own = take_each(tables.lanes, vehicle.lane)
+    move_on = moves.guide(tables, vehicle.destination, vehicle.turn_seed)
+    abreast = take(tables.lanes.abreast, vehicle.lane)
+    move = move_on(abreast)
+    must = (abreast >= 0) & ((move & moves.BINDING > 0) | pressed)
+    must_go = jnp.where(must, moves.side(move), 0)
+    side = take(must_go, own.number)
+    onward = take(tables.lanes.number, jnp.where(side > 0, own.left, own.right)) - own.number
+    apart = (jnp.arange(len(abreast), dtype=jnp.int32) - own.number) * onward
+    changes = jnp.where((apart > 0) & (must_go != side), apart, len(abreast)).min()
+    across = (changes.astype(jnp.float32) - 0.5) * vehicle.lane_width + PAST_THE_LINE
+    across -= side.astype(jnp.float32) * vehicle.offset
+    along = own.length - vehicle.s - vehicle.length / 2 - SPARE
+    # On a lane that is too short to turn in on, trying would only throw the car off its path.
+    possible = (side != 0) & (vehicle.lane >= 0) & (own.length > vehicle.length)
+    return jnp.where(possible, jnp.maximum(across, 0) / jnp.maximum(along, 1), 0)
+
+
+def speed_for(slope: Scalar) -> Scalar:
+    return jnp.maximum(HURRIED / jnp.maximum(slope, 1 / ENDLESS), SLOWEST)
+
+
+def adjoins(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
+    """`ahead` metres on, the other lane runs beside this one, and is wide enough to drive in."""
+    s = jnp.minimum(vehicle.s + ahead, take(tables.lanes.length, vehicle.lane))
+    own = take_each(tables.segments, paths.segment_at(tables, vehicle.lane, s))
+    x, y = paths.point_on(own, s)
+    s = paths.beside(tables, vehicle.lane, s, other, x, y)
+    theirs = take_each(tables.segments, paths.segment_at(tables, other, s))
+    other_x, other_y = paths.point_on(theirs, s)
+    reach = (own.width + theirs.width) / 2 + SEPARATE
+    touches = (other_x - x) ** 2 + (other_y - y) ** 2 < reach**2
+    return touches & (theirs.width >= jnp.minimum(vehicle.width, own.width))

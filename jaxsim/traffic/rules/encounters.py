@@ -1,0 +1,214 @@
+"""Pairs each driver's movement with everyone else's in the same junction.
+
+`precedence` has the rules for one pair. A verdict is the worst of a driver's pairs.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxsim.ops import (
+    Flags,
+    Index,
+    Indices,
+    Values,
+    cut,
+    join_rows,
+    least_and_flags,
+    take,
+    take_each,
+    where_needed,
+    while_loop,
+)
+from jaxsim.ops.ordering import ordered, spans
+from jaxsim.road import conflicts
+from jaxsim.road.conflicts import APART, QUEUE
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.state import Drivers
+from jaxsim.traffic.rules import lane_index, precedence
+from jaxsim.traffic.rules.approach import UNRESERVED, WAITING, Approach
+from jaxsim.traffic.rules.precedence import NOT_YET, Contender, Pair
+from jaxsim.vehicles import Vehicles
+
+MOST_AT_ONCE = 128  # drivers that a CPU judges in one pass
+WINDOW = 32  # claims that a driver in a crowded world meets at a time
+GIVES_WAY, HELD_UP, QUEUED = 1, 2, 3  # objections, in the two low bits of a packed verdict
+
+
+class Claim(NamedTuple):
+    """What the others know of a driver's movement."""
+
+    junction: Indices
+    column: Indices  # in its junction's conflict table
+    past_line: Values
+    reservation: Indices
+    arrival: Values  # endless for one that is not coming soon
+
+
+class Verdict(NamedTuple):
+    room: Values  # metres in which it must be able to stop, for those that go before it
+    gives_way: Flags  # someone with priority is too close
+    held_up: Flags  # the car ahead has not been let in, or one that merges will fill the exit
+    queued: Flags  # behind one that waits inside the junction
+
+
+class _Others(NamedTuple):
+    row: Array
+    speed: Array
+    pace: Array  # seconds for each metre
+    half: Array
+    free: Array
+
+
+def claim(
+    tables: Tables,
+    vehicles: Vehicles,
+    movement: Indices,
+    past_line: Values,
+    reservation: Indices,
+    arrival: Values,
+) -> Claim:
+    way = take_each(tables.movements, movement)
+    long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
+    junction = jnp.where((movement >= 0) & vehicles.active, way.junction, -2)
+    column = way.number * conflicts.SIZE_PAIRS + long
+    return Claim(junction, column, past_line, reservation, arrival)
+
+
+def verdicts(
+    tables: Tables,
+    vehicles: Vehicles,
+    drivers: Drivers,
+    claims: list[Claim],
+    ahead: list[Approach],
+    reservations: list[Indices],
+) -> list[Verdict]:
+    """For each movement ahead. Most are too far off to matter yet, and are not looked into."""
+    needed = [ahead[0].close | (reservations[0] < UNRESERVED)]
+    for before, own, reservation in zip(ahead, ahead[1:], reservations[1:], strict=False):
+        soon_after = (
+            own.room
+            < take(tables.movements.length, before.movement) - before.past_line + vehicles.length
+        )
+        needed.append(own.close | (reservation < UNRESERVED) | needed[-1] & soon_after)
+    own, reservation = jax.tree.map(
+        lambda *fields: jnp.stack(fields), *zip(ahead, reservations, strict=True)
+    )
+    selves = jax.vmap(partial(precedence.contender, tables, vehicles, drivers))(own, reservation)
+    speed = jnp.maximum(vehicles.speed, 0)
+    row, pace = jnp.arange(len(speed), dtype=jnp.int32), 1 / jnp.maximum(speed, 5)
+    others = _Others(row, *cut((speed, pace, vehicles.length / 2, drivers.free)))
+
+    def judge(indexed: bool) -> Indices:
+        if indexed:
+            judged = _by_junction(tables, claims, others)
+        else:
+            judged = partial(_judged, tables, *jax.tree.map(lambda x: x[None], (claims, others)))
+        return where_needed(
+            jnp.concatenate(needed),
+            judged,
+            jax.tree.map(jnp.ravel, selves),
+            otherwise=jnp.full(reservation.size, _all_clear()),
+            at_once=min(len(speed), max(MOST_AT_ONCE, len(speed) // 4)),
+        )
+
+    found = lane_index.search_with_or_without(len(speed), judge)
+    return [
+        Verdict(
+            lax.bitcast_convert_type(both, jnp.float32),
+            both & 3 == GIVES_WAY,
+            both & 3 >= HELD_UP,
+            both & 3 == QUEUED,
+        )
+        for both in found.reshape(reservation.shape)
+    ]
+
+
+def _packed(room: Array, objection: Array) -> Array:
+    """One integer, which sorts by the room, carries both."""
+    return lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | objection
+
+
+def _all_clear() -> Index:
+    return _packed(jnp.float32(ENDLESS), jnp.int32(0))
+
+
+def _by_junction(
+    tables: Tables, claims: list[Claim], others: _Others
+) -> Callable[[Contender], Indices]:
+    """As `_judged` against everyone, but each driver meets only the claims on its own junction."""
+    junctions, counted = len(tables.movements.junction), []
+    for number, one in enumerate(claims):  # of a vehicle's claims on one junction, the first counts
+        junction = one.junction
+        for earlier in claims[:number]:
+            junction = jnp.where(one.junction == earlier.junction, -2, junction)
+        counted.append((one._replace(junction=junction), others))
+    every = join_rows(*counted)
+    key = jnp.where(every[0].junction >= 0, every[0].junction, junctions)
+    order = ordered(key, bits=junctions.bit_length())
+    first, end = spans(take(key, order), junctions)
+    in_rows = jnp.pad(order, (0, -len(order) % WINDOW), mode="edge").reshape(-1, WINDOW)
+    every = cut(jax.tree.map(lambda field: take(field, in_rows), every))
+
+    def judged(selves: Contender) -> Indices:
+        start, stop = (take(x, selves.junction) for x in (first, end))
+
+        def meet_more(loop: tuple[Indices, Indices]) -> tuple[Indices, Indices]:
+            row, so_far = loop
+            claim, them = jax.tree.map(lambda field: take(field, row), every)
+            return row + 1, _worst(jnp.stack([so_far, _judged(tables, [claim], them, selves)], 1))
+
+        clear = jnp.full_like(start, _all_clear())
+        loop = (start // WINDOW, clear)
+        return while_loop(lambda loop: (loop[0] * WINDOW < stop).any(), meet_more, loop)[1]
+
+    return judged
+
+
+def _worst(both: Array) -> Indices:
+    """The least room and the strongest objection in each row."""
+    return least_and_flags(both, GIVES_WAY | HELD_UP)
+
+
+def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: Contender) -> Indices:
+    """The claims and the others are `[drivers, others]`, or `[1, others]`."""
+    me = Contender(*(field[:, None] for field in selves))
+
+    def claimed(field: str, otherwise: float) -> Array:
+        found = jnp.asarray(otherwise, getattr(claims[0], field).dtype)
+        for one in reversed(claims):
+            found = jnp.where(me.junction == one.junction, getattr(one, field), found)
+        return found
+
+    index, column = them.row, claimed("column", -1)
+    # Entry 0 of the table is a pair that never meets.
+    entry = jnp.where((column >= 0) & (me.vehicle != index), me.first_conflict + column, 0)
+    meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), me.unit)
+    their_at, their_reservation = claimed("past_line", 0), claimed("reservation", NOT_YET)
+    tie = (index < me.vehicle).astype(jnp.int32)
+    pair = Pair(
+        meet=meet,
+        their_at=their_at,
+        their_reservation=their_reservation,
+        their_speed=them.speed,
+        their_half=them.half,
+        lead=their_at - me.at + jnp.where(meet.kind == QUEUE, 0, meet.end - meet.their_end),
+        earlier=(their_reservation < jnp.where(me.reservation == WAITING, UNRESERVED, WAITING))
+        & (their_reservation - tie < me.reservation),
+        to_zone=meet.start - me.at - me.half,
+        their_to_zone=meet.their_start - their_at - them.half,
+        their_way_out=meet.their_end - their_at + them.half,
+    )
+    live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
+    waits = live & precedence.they_go_first(me, pair)
+    room = jnp.where(waits, jnp.maximum(precedence.room_behind(me, pair), 0), ENDLESS)
+    gives_way = precedence.they_have_priority(me, pair, claimed("arrival", ENDLESS), them.pace)
+    held_up = precedence.they_hold_up(me, pair, them.free) | precedence.they_wait_across(pair)
+    objection = jnp.where(held_up, HELD_UP, gives_way.astype(jnp.int32))
+    objection = jnp.where(precedence.they_wait_in_front(pair), QUEUED, objection)
+    return _worst(cut(_packed(room, jnp.where(live, objection, 0))))

@@ -1,0 +1,91 @@
+"""Vehicles in order along each lane, so that a crowded world need not compare every pair.
+
+It only offers candidates, and may offer ones that are elsewhere. The caller measures each, in the
+same way as if it had been offered everyone. It has no capacity, so nothing can overflow.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from jaxsim.ops import Flags, Indices, Values, by_crowding, cut, take
+from jaxsim.ops.ordering import ordered, spans
+from jaxsim.ops.select import LARGEST, position_bits, ranked
+from jaxsim.vehicles.sight import Path
+
+MOST_UNINDEXED = 160  # vehicles; with fewer, a CPU is quicker to compare every pair
+
+Tree = TypeVar("Tree")
+Rows = Int[Array, "vehicles candidates"]
+
+
+def search_with_or_without(vehicles: int, search: Callable[[bool], Tree]) -> Tree:
+    """Runs `search(indexed)` in the way that suits the device and so many vehicles."""
+    paired, indexed = partial(search, False), partial(search, True)
+    return by_crowding(vehicles, vehicles > MOST_UNINDEXED, paired=paired, indexed=indexed)
+
+
+class LaneIndex(NamedTuple):
+    rows: Indices
+    s: Values
+    first: Int[Array, " lanes"]  # the place in `rows` at which each lane starts
+    end: Int[Array, " lanes"]
+
+    @staticmethod
+    def of(lane: Indices, s: Values, lanes: int, by_s: Indices) -> "LaneIndex":
+        """Those on a negative lane are left out. `by_s` is `ordered(s)`."""
+        lane = jnp.where(lane >= 0, lane, lanes)
+        rows = ordered(lane, by_s, bits=lanes.bit_length())
+        return cut(LaneIndex(rows, take(s, rows), *spans(take(lane, rows), lanes)))
+
+    def around(self, lane: Indices, s: Values, before: int, after: int) -> Rows:
+        """So many on either side of a place. One that is level with it counts as after it."""
+        return self._from(self._search(lane, s, strictly=False) - before, before + after)
+
+    def heads(self, lane: Indices) -> Rows:
+        return self._from(take(self.first, lane), 1)
+
+    def along(self, path: Path) -> Rows:
+        """The first two on each vehicle's path, since one of them may be itself."""
+        own = jnp.arange(len(self.rows), dtype=jnp.int32)
+        place = self._search(path[0].lane, -path[0].start, strictly=True)
+        found = self._holds_another(path[0].lane, place, own)
+        for stretch in path[1:]:
+            first = cut(take(self.first, stretch.lane))
+            place = jnp.where(found, place, first)
+            found |= self._holds_another(stretch.lane, first, own)
+        return self._from(place, 2)
+
+    def _holds_another(self, lane: Indices, place: Indices, own: Indices) -> Flags:
+        end, first = cut((take(self.end, lane), take(self.rows, place)))
+        return (lane >= 0) & (end - place > (first == own).astype(jnp.int32))
+
+    def _search(self, lane: Indices, s: Values, strictly: bool) -> Indices:
+        """The first place on the lane that is beyond `s`, by halving."""
+        low, end = cut((take(self.first, lane), take(self.end, lane)))
+        for power in reversed(range(len(self.rows).bit_length())):
+            middle = low + (1 << power)
+            there = take(self.s, middle - 1)
+            low = jnp.where((middle <= end) & (there <= s if strictly else there < s), middle, low)
+        return cut(low)
+
+    def _from(self, place: Indices, count: int) -> Rows:
+        return take(self.rows, place[:, None] + jnp.arange(count, dtype=jnp.int32)[None])
+
+
+def approaching(path: Path, active: Flags, lane: Indices, lanes: int) -> Rows:
+    """For each of `lane`, the two vehicles whose paths enter it soonest."""
+    if len(path) == 1:
+        return jnp.zeros((len(lane), 0), jnp.int32)
+    count, row = len(active), jnp.arange(len(active), dtype=jnp.int32)
+    entered = jnp.concatenate([jnp.where(active & (x.lane >= 0), x.lane, lanes) for x in path[1:]])
+    keys = jnp.concatenate([ranked(jnp.maximum(x.start, 0), row) for x in path[1:]])
+    found = []
+    for _ in range(2):
+        best = jnp.full(lanes, LARGEST).at[entered].min(keys, mode="drop")
+        found.append(take(best, lane) & position_bits(count))
+        keys = jnp.where((keys ^ take(best, entered)) & position_bits(count) == 0, LARGEST, keys)
+    return jnp.minimum(jnp.stack(found, axis=1), count - 1)

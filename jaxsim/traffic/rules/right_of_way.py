@@ -1,0 +1,234 @@
+"""Lets drivers into junctions, in one order that everyone keeps to.
+
+A driver stops at the line unless it holds a reservation. It is given one when the signal, the signs,
+the traffic with priority and the room at the exit allow. Where the paths of two reservation holders
+conflict, the later waits for the earlier. So priority is a matter of who is given a reservation, and
+safety does not depend on it.
+
+One that is past its line and must still wait, for a red light or for a gap in oncoming traffic,
+holds the last reservation of all. Only those whose way it stands in wait for it.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxsim.ops import (
+    Flags,
+    Indices,
+    Values,
+    cut,
+    each,
+    materialise,
+    take,
+    take_each,
+)
+from jaxsim.road import RoadMap, conflicts
+from jaxsim.road.conflicts import AFTER
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.state import Drivers, State
+from jaxsim.traffic.rules import encounters
+from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, approach
+from jaxsim.traffic.rules.precedence import NOT_YET
+from jaxsim.vehicles.following import Other, Style, braking_needed
+from jaxsim.vehicles.sight import Line
+
+STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
+STALE = 10.0  # seconds after which a standing car that has not used its reservation loses it
+
+
+class Admission(NamedTuple):
+    room: Values  # metres in which each driver must be able to stop
+    refused: Values  # to a line at which it expects to stand
+    halted: Flags  # its next line shows red
+    drivers: Drivers
+
+
+def admitted(
+    road: RoadMap,
+    state: State,
+    drivers: Drivers,
+    lines: list[Line],
+    desired: Values,
+    free: Values,
+    barred: Values,
+    is_agent: Flags,
+    as_sumo: Flags | bool,
+) -> Admission:
+    """Gives out the reservations.
+
+    Args:
+        lines: The stop lines ahead of each driver; one more than are planned for.
+        free: The metres that the cars ahead let each go.
+        barred: The metres to a shared lane that oncoming traffic holds.
+    """
+    tables, vehicles = road.tables, state.vehicles
+    *ahead, beyond = each(
+        partial(approach, tables, state, drivers, desired, is_agent, as_sumo), lines
+    )
+    drivers = _with_movement_behind(tables, state, drivers, ahead)
+    reservations, claims = _claims(tables, state, drivers, ahead)
+    verdicts = encounters.verdicts(tables, vehicles, drivers, claims, ahead, reservations)
+
+    # From the far end: a junction with no room to stand after it needs the next one's reservation too.
+    allowed: list[Flags] = []
+    tight: list[Flags] = []
+    waits: list[Values] = []  # metres to where it waits inside the junction, or endless
+    following, may_go_on = beyond, jnp.ones_like(is_agent)
+    for own, reservation, verdict in reversed(
+        list(zip(ahead, reservations, verdicts, strict=True))
+    ):
+        way = take_each(tables.movements, own.movement)
+        out = way.length - own.past_line + vehicles.length / 2
+        cramped = way.keep_clear & (following.room < out)
+        cramped &= ~following.must_stop_first & ~following.halted
+        blocked = verdict.held_up | way.keep_clear & (free < out)
+        has_gap, wait = own.protected | ~verdict.gives_way, jnp.full_like(out, ENDLESS)
+        if road.metadata.has_waiting_places:
+            wait = _room_to_wait_inside(tables, state, drivers, own, reservation, is_agent)
+            wait = jnp.where(has_gap & ~(verdict.queued & ~own.protected), ENDLESS, wait)
+            has_gap, blocked = (
+                has_gap | (wait < ENDLESS),
+                blocked & ~(verdict.queued & (wait < ENDLESS)),
+            )
+        blocked |= own.halted | (barred < out)
+        welcome = ~own.must_stop_first & has_gap
+        welcome &= ~cramped | may_go_on | (drivers.waited > drivers.style.patience)
+        keeps = ~blocked & ~_stale(state, reservation)
+        keeps |= braking_needed(vehicles.speed, own.room) > drivers.style.braking
+        may_go_on = own.inside | jnp.where(reservation < UNRESERVED, keeps, welcome & ~blocked)
+        allowed.insert(0, materialise(may_go_on))
+        tight.insert(0, cramped)
+        waits.insert(0, wait)
+        following = own
+
+    room, refused = beyond.room, jnp.full_like(beyond.room, ENDLESS)
+    through, pulled = jnp.ones_like(is_agent), jnp.zeros_like(is_agent)
+    for number, own in enumerate(ahead):
+        asks = own.near | pulled | (reservations[number] < UNRESERVED)
+        through = own.inside | through & asks & allowed[number]
+        pulled = through & tight[number]
+        stands = verdicts[number].queued & (vehicles.speed < 0.1)
+        stands |= barred < -own.past_line
+        gives_up_turn = (own.halted | stands) & ~is_agent | (waits[number] < ENDLESS)
+        reservation = jnp.where(
+            gives_up_turn, WAITING, jnp.minimum(reservations[number], state.tick + 1)
+        )
+        reservations[number] = jnp.where(through, reservation, UNRESERVED)
+        # One that overran its waiting place on red still stops at the line itself.
+        line = jnp.where(through, -own.past_line - vehicles.length / 2 - MARGIN, own.room)
+        line = jnp.where(through & ~own.halted, waits[number], line)
+        through &= ~gives_up_turn
+        refused = jnp.where(asks | own.halted, jnp.minimum(refused, line), refused)
+        room = jnp.minimum(room, jnp.minimum(line, verdicts[number].room))
+
+    drivers = drivers.replace(
+        movements=tuple(own.movement for own in ahead),
+        reservations=tuple(reservations),
+        past_line=ahead[0].past_line,
+    )
+    return Admission(*materialise((room, refused)), ahead[0].halted, drivers)
+
+
+def _room_to_wait_inside(
+    tables: Tables,
+    state: State,
+    drivers: Drivers,
+    own: Approach,
+    reservation: Indices,
+    is_agent: Flags,
+) -> Values:
+    """Returns the metres to the movement's waiting place, or endless if it cannot stop there."""
+    vehicles = state.vehicles
+    size = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
+    place = take(tables.movements.waiting_place, (own.movement, size))
+    room = place - own.past_line - vehicles.length / 2 - MARGIN
+    can_stop = braking_needed(vehicles.speed, room) < drivers.style.braking
+    can_stop = (reservation == WAITING) | can_stop & (room > 0)
+    return jnp.where((place > 0) & (own.movement >= 0) & can_stop & ~is_agent, room, ENDLESS)
+
+
+def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
+    """One that stands behind another goes to the back of the order, so that nobody waits for it.
+
+    In the junction it keeps its place, since others may already be waiting for it to get clear.
+    """
+    queued = (
+        (state.vehicles.speed < 0.1)
+        & (leader.speed < 0.1)
+        & (leader.gap < drivers.style.min_gap + 2)
+    )
+    outside = drivers.past_line + state.vehicles.length / 2 < 0
+    queued &= outside | (drivers.past_line < 0) & (
+        take(drivers.reservations[0], leader.row) > drivers.reservations[0]
+    )
+    reservations = (
+        jnp.where(queued & (held < WAITING), state.tick + 1, held) for held in drivers.reservations
+    )
+    return drivers.replace(reservations=tuple(reservations))
+
+
+def _claims(
+    tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
+) -> tuple[list[Indices], list[encounters.Claim]]:
+    vehicles = state.vehicles
+    zero = jnp.zeros_like(drivers.behind)
+    behind = (drivers.behind, drivers.behind_past_line, zero, jnp.zeros_like(vehicles.s))
+    reservations, claims = [], [behind]
+    coming = (drivers.waited < STALLED) | (vehicles.speed > 0.5)
+    next_up = jnp.ones_like(coming)
+    for own in ahead:
+        forced = state.tick + 1
+        if state.drivers is None:  # nothing remembers who came first, so the furthest in goes first
+            forced = (1e6 - 100 * own.past_line.clip(-1e3, 1e3)).astype(jnp.int32)
+        reservation = materialise(
+            jnp.where(own.inside & (own.reservation == UNRESERVED), forced, own.reservation)
+        )
+        holds = reservation < UNRESERVED
+        coming &= ~own.halted
+        shown = jnp.where(holds | next_up, reservation, NOT_YET)
+        arrival = jnp.where(coming | (reservation < WAITING), own.arrival, ENDLESS)
+        claims.append((own.movement, own.past_line, shown, arrival))
+        reservations.append(reservation)
+        next_up &= reservation < WAITING
+    return reservations, each(lambda parts: cut(encounters.claim(tables, vehicles, *parts)), claims)
+
+
+def _with_movement_behind(
+    tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
+) -> Drivers:
+    """A vehicle's tail stays in a junction for a while after its centre has left."""
+    vehicles = state.vehicles
+    moved = jnp.abs(vehicles.speed) * state.dt
+    last, past_line = drivers.movements[0], drivers.past_line + moved
+    left = (last >= 0) & (last != ahead[0].movement)
+    left &= take(tables.movements.junction, last) != ahead[0].junction
+    left &= (past_line > -0.5) & (vehicles.lane >= 0)
+    behind = jnp.where(left, last, drivers.behind)
+    past_line = jnp.where(left, past_line, drivers.behind_past_line + moved)
+    clear = past_line - vehicles.length / 2 > take(tables.movements.length, behind) + AFTER
+    behind, past_line = materialise((jnp.where(clear, -1, behind), jnp.where(clear, 0, past_line)))
+    return drivers.replace(behind=behind, behind_past_line=past_line)
+
+
+def _stale(state: State, reservation: Indices) -> Flags:
+    return (state.tick - reservation > round(STALE / state.dt)) & (state.vehicles.speed < 0.1)
+
+
+def make_drivers(style: Style, movements: int) -> Drivers:
+    zero, none = jnp.zeros_like(style.headway), jnp.full(style.headway.shape, -1, jnp.int32)
+    return Drivers(
+        style=style,
+        movements=(none,) * movements,
+        reservations=(jnp.full_like(none, UNRESERVED),) * movements,
+        past_line=zero,
+        behind=none,
+        behind_past_line=zero,
+        leaving=none,
+        leaving_s=zero,
+        free=zero,
+        waited=zero,
+        rest=zero,
+        gave_up=none > 0,
+    )

@@ -1,0 +1,223 @@
+"""Who is around each driver."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxsim.ops import (
+    Flags,
+    Indices,
+    Values,
+    cos_sin,
+    cut,
+    materialise,
+    minimum,
+    take,
+    take_each,
+)
+from jaxsim.ops.ordering import ordered
+from jaxsim.ops.select import position_bits, ranked
+from jaxsim.road import moves
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.traffic.rules import lane_index
+from jaxsim.traffic.rules.lane_index import LaneIndex, Rows, approaching
+from jaxsim.vehicles import Vehicles, sight
+from jaxsim.vehicles.following import Other
+from jaxsim.vehicles.sight import Path
+
+CLOSE = 18.0  # metres within which a bend can make the straight-line distance the one that counts
+
+Distances = Float[Array, "vehicles candidates"]
+
+
+class Beside(NamedTuple):
+    """The one other lane that matters to a vehicle now: it overlaps it, or is looking at it."""
+
+    lane: Indices
+    s: Values
+    side: Indices  # 1 left, -1 right
+    overlaps: Flags
+    for_route: Flags
+    asks: Flags  # for a gap, because its lane is running out
+
+
+class Around(NamedTuple):
+    leader: Other
+    intruder: Other  # ahead, and partly in our lane
+    asker: Other  # ahead, and asking to be let in
+    side_leader: Other
+    side_follower: Other
+
+
+class _Candidates(NamedTuple):
+    """Whom to measure for each field of `Around`. None is everyone."""
+
+    leader: Rows | None = None
+    intruder: Rows | None = None
+    asker: Rows | None = None
+    side_leader: Rows | None = None
+    side_follower: Rows | None = None
+
+
+class _Party(NamedTuple):
+    """One side of each pair: `[vehicles, 1]` for the driver, `[…, candidates]` for the others."""
+
+    row: Indices
+    active: Flags
+    lane: Indices  # -2 for none
+    s: Values
+    beside: Beside
+    path: Path
+
+
+Measure = Callable[[_Party, _Party], Distances]
+
+
+class _SideAhead(NamedTuple):
+    """The two lanes that follow the other lane, and the metres to the start of each."""
+
+    onward: Indices
+    rest: Values
+    beyond: Indices
+    further: Values
+
+
+def around(
+    tables: Tables,
+    vehicles: Vehicles,
+    path: Path,
+    other: Beside,
+    move: Indices,
+    slack: Values | float = 0.0,
+) -> Around:
+    """Finds each driver's neighbours.
+
+    Args:
+        move: That on the other lane.
+        slack: Metres by which a bend may bring the leader nearer before that counts.
+    """
+    search = partial(_around, tables, vehicles, path, other, move, slack)
+    return lane_index.search_with_or_without(len(vehicles.x), search)
+
+
+def _around(
+    tables: Tables,
+    vehicles: Vehicles,
+    path: Path,
+    other: Beside,
+    move: Indices,
+    slack: Values | float,
+    indexed: bool,
+) -> Around:
+    count = len(vehicles.x)
+    lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), vehicles.lane, -2))
+    row = jnp.arange(count, dtype=jnp.int32)
+    everyone = _Party(row, vehicles.active, lane, vehicles.s, other, path)
+
+    onward = moves.branch(tables.lanes.successors, other.lane, move)
+    rest, turn = take(tables.lanes.length, other.lane) - other.s, take_each(tables.lanes, onward)
+    beyond = jnp.where(onward >= 0, turn.exit_lane, -1)
+    side = materialise(_SideAhead(onward, rest, beyond, rest + turn.length))
+    cos, _ = cos_sin(vehicles.heading - vehicles.lane_heading)
+    speed = materialise(jnp.maximum(vehicles.speed * cos, 0))
+
+    offered = _Candidates()
+    if indexed:
+        offered = _candidates(everyone, side, len(tables.lanes.length))
+    me, side = jax.tree.map(lambda field: field[:, None], (everyone, side))
+
+    def nearest(rows: Rows | None, measure: Measure, cuts_bends: bool = False) -> Other:
+        them = jax.tree.map(lambda x: x[None] if rows is None else cut(take(x, rows)), everyone)
+        best = materialise(minimum(ranked(measure(me, them), them.row, count)))
+        found, distance = best & position_bits(count), lax.bitcast_convert_type(best, jnp.float32)
+        found = jnp.where(distance < ENDLESS / 2, found, 0)
+        x, y, length = (take(x, found) for x in (vehicles.x, vehicles.y, vehicles.length))
+        if cuts_bends:
+            direct = jnp.sqrt((x - vehicles.x) ** 2 + (y - vehicles.y) ** 2 + 1e-6)
+            distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct + slack), distance)
+        distance = jnp.where(distance < ENDLESS / 2, distance, ENDLESS)
+        return materialise(
+            Other(found, distance - (vehicles.length + length) / 2, take(speed, found))
+        )
+
+    to_side: Measure = _to_side_of
+    from_them: Measure = _from_side_of
+    if not indexed:  # one table serves three searches
+        table = materialise(_to_side_of(me, jax.tree.map(lambda field: field[None], everyone)))
+        to_side, from_them = (lambda me, them: table), (lambda me, them: table.T)
+
+    def to_intruder(me: _Party, them: _Party) -> Distances:
+        return jnp.where(them.beside.overlaps, to_side(me, them), ENDLESS)
+
+    def to_asker(me: _Party, them: _Party) -> Distances:
+        return jnp.where(them.beside.asks, to_side(me, them), ENDLESS)
+
+    def to_side_follower(me: _Party, them: _Party) -> Distances:
+        ahead = _sharing(me, them)
+        return jnp.where(ahead < 0, -ahead, from_them(me, them))
+
+    return Around(
+        leader=nearest(offered.leader, _to_leader, cuts_bends=True),
+        intruder=nearest(offered.intruder, to_intruder),
+        asker=nearest(offered.asker, to_asker),
+        side_leader=nearest(offered.side_leader, partial(_to_side_leader, side)),
+        side_follower=nearest(offered.side_follower, to_side_follower),
+    )
+
+
+def _to_leader(me: _Party, them: _Party) -> Distances:
+    return jnp.where(me.row != them.row, sight.distance_to(me.path, them.lane, them.s), ENDLESS)
+
+
+def _to_side_of(one: _Party, other: _Party) -> Distances:
+    """Along one's path, to the other's place on its second lane."""
+    distance = sight.distance_to(one.path, other.beside.lane, other.beside.s)
+    return jnp.where((one.row != other.row) & one.active, distance, ENDLESS)
+
+
+def _from_side_of(me: _Party, them: _Party) -> Distances:
+    return _to_side_of(them, me)
+
+
+def _sharing(me: _Party, them: _Party) -> Distances:
+    """How far ahead one is that overlaps the same second lane."""
+    shared = them.beside.overlaps & (me.beside.lane == them.beside.lane) & (me.row != them.row)
+    return jnp.where(shared, them.beside.s - me.beside.s, ENDLESS)
+
+
+def _to_side_leader(side: _SideAhead, me: _Party, them: _Party) -> Distances:
+    distance = _sharing(me, them)
+    ahead = [(side.beyond, side.further), (side.onward, side.rest), (me.beside.lane, -me.beside.s)]
+    for lane, start in ahead:
+        distance = jnp.where(lane == them.lane, start + them.s, distance)
+    return jnp.where(distance >= 0, distance, ENDLESS)
+
+
+def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
+    other, path = everyone.beside, everyone.path
+    on_lanes = LaneIndex.of(everyone.lane, everyone.s, lanes, ordered(everyone.s))
+    by_s = ordered(other.s)
+    overlapping, asking = (
+        LaneIndex.of(jnp.where(flags, other.lane, -1), other.s, lanes, by_s)
+        for flags in (other.overlaps, other.asks)
+    )
+    alongside = on_lanes.around(other.lane, other.s, before=2, after=1)
+    sharing = overlapping.around(other.lane, other.s, before=1, after=2)
+    ahead = [alongside[:, 2:], sharing[:, 1:], *map(on_lanes.heads, (side.onward, side.beyond))]
+    behind = [
+        alongside[:, :2],
+        sharing[:, :1],
+        approaching(path, everyone.active, other.lane, lanes),
+    ]
+    return _Candidates(
+        leader=on_lanes.along(path),
+        intruder=overlapping.along(path),
+        asker=asking.along(path),
+        side_leader=jnp.concatenate(ahead, axis=1),
+        side_follower=jnp.concatenate(behind, axis=1),
+    )

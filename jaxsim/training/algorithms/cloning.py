@@ -1,0 +1,33 @@
+"""Behaviour cloning: the teachers, and the loss."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.envs import VecEnv
+from jaxsim.errors import InputError
+from jaxsim.policies.distributions import Distribution
+from jaxsim.sim.groups import ByGroup
+from jaxsim.state import State
+from jaxsim.training.algorithms.rollouts import Teacher
+from jaxsim.training.sample_batch import SampleBatch
+
+PARTS = ("entropy",)
+
+
+def _autopilot(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
+    return batch.autopilot(state), state.agents.lane >= 0
+
+
+def _recording(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
+    if state.replay is None:
+        raise InputError("the teacher 'recording' needs a scenario with tracks")
+    return batch.recorded_action(state), state.replay.on_record
+
+
+TEACHERS: dict[str, Teacher] = {"autopilot": _autopilot, "recording": _recording}
+
+
+def losses(dist: Distribution, batch: SampleBatch) -> dict[str, Float[Array, "*n"]]:
+    """How unlikely the teacher's action is. One that is masked teaches nothing."""
+    log_prob = dist.log_prob(batch["actions"])
+    return {"loss": jnp.where(log_prob == -jnp.inf, 0, -log_prob), "entropy": dist.entropy()}

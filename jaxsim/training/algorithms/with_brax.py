@@ -1,0 +1,153 @@
+"""Trains a recipe with brax's own PPO, and turns what that learns into a `Policy`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsim.adapters.brax import BraxEnv, fresh_starts, removed_names
+from jaxsim.envs import Env
+from jaxsim.errors import InputError
+from jaxsim.policies import fitting
+from jaxsim.policies.inputs import Moments, Scaling, tamed
+from jaxsim.policies.policy import Actor, Policy
+from jaxsim.policies.spec import PolicySpec
+from jaxsim.sim.episodes import SCORES, Row, episode_means
+from jaxsim.training import budget
+from jaxsim.training.devices import Devices
+from jaxsim.training.recipe import Recipe, steps_in_an_update, updates_in
+
+LOSSES = {"loss": "total_loss", "policy_loss": "policy_loss", "value_loss": "v_loss"}
+
+
+def train_with_brax(
+    recipe: Recipe, env: Env, chunks: int, chunk_done: Callable[[Policy, Row, int, int], None]
+) -> Policy:
+    """`chunk_done` gets the policy, the metrics, the updates so far, and the updates in all."""
+    from brax.training.agents.ppo import networks, train
+
+    adapted, settings, hidden = BraxEnv(env), recipe.ppo, recipe.network.hidden
+    devices = _checked_devices(recipe)
+    (policy_spec,) = fitting.make_specs(env.model, recipe.network, squashed=True)
+    budget.check_memory(recipe, env, [policy_spec])
+    size, updates = steps_in_an_update(recipe, 1), updates_in(recipe, 1)
+    each = math.ceil(updates / chunks)
+    chunks = math.ceil(updates / each)
+    tally = _Tally(settings.rollout_steps)
+    latest: list[Any] = []
+
+    def network_factory(observation_size: Any, action_size: int, **_: Any) -> Any:
+        # Our scaling and activation, so that the weights mean the same in a `Policy`.
+        return networks.make_ppo_networks(
+            observation_size,
+            action_size,
+            preprocess_observations_fn=lambda obs, seen: tamed(_moments(seen), obs),
+            policy_hidden_layer_sizes=hidden,
+            value_hidden_layer_sizes=hidden,
+            activation=jax.nn.relu,
+        )
+
+    def epoch_done(steps: int, metrics: Row) -> None:
+        losses = {name: float(metrics[f"training/{theirs}"]) for name, theirs in LOSSES.items()}
+        row = {"agent_steps": each * size} | losses | tally.means()
+        chunk_done(_policy(latest[0], policy_spec), row, steps // size, chunks * each)
+
+    def keep(_steps: int, _make_policy: Any, params: Any) -> None:
+        latest[:] = [params]
+
+    with removed_names(), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        _, params, _ = train.train(
+            adapted,
+            num_timesteps=chunks * each * size,
+            max_devices_per_host=devices,
+            num_envs=recipe.num_envs,
+            episode_length=env.max_steps,
+            wrap_env_fn=lambda *given, **named: tally.around(fresh_starts(*given, **named)),
+            learning_rate=settings.learning_rate,
+            entropy_cost=settings.entropy_weight,
+            discounting=settings.discount,
+            unroll_length=settings.rollout_steps,
+            batch_size=recipe.num_envs // settings.minibatches,
+            num_minibatches=settings.minibatches,
+            num_updates_per_batch=settings.epochs,
+            normalize_observations=True,
+            reward_scaling=recipe.brax.reward_scaling,
+            clipping_epsilon=settings.clip,
+            gae_lambda=settings.gae_lambda,
+            max_grad_norm=settings.max_gradient_norm,
+            vf_loss_coefficient=2 * settings.value_weight,  # brax halves the squared error
+            network_factory=network_factory,
+            seed=recipe.seed,
+            num_evals=chunks + 1,
+            num_eval_envs=1,
+            run_evals=False,
+            progress_fn=epoch_done,
+            policy_params_fn=keep,
+        )
+    return _policy(params, policy_spec)
+
+
+class _Tally:
+    """Sums the episodes' scores on the device. brax's own logger compiles anew on most updates."""
+
+    def __init__(self, period: int) -> None:
+        self._period = period
+        self._heard: list[Any] = []
+
+    def around(self, env: Any) -> Any:
+        from brax.envs import Wrapper
+
+        def reset(keys: Array) -> Any:
+            state = env.reset(keys)
+            sums = jnp.zeros((len(keys), len(SCORES) + 2), jnp.float32)
+            return state.replace(info=state.info | {"tally": sums})
+
+        def step(state: Any, action: Array) -> Any:
+            state = env.step(state, action)
+            ended, scores = state.info["episode_done"], state.info["episode_metrics"]
+            added = [jnp.ones_like(ended), ended, *(ended * scores[name] for name in SCORES)]
+            sums = state.info["tally"] + jnp.stack(added, axis=1)
+            sums = jax.lax.cond(sums[0, 0] >= self._period, self._sent, lambda x: x, sums)
+            return state.replace(info=state.info | {"tally": sums})
+
+        wrapped = Wrapper(env)
+        wrapped.reset, wrapped.step = reset, step
+        return wrapped
+
+    def means(self) -> Row:
+        jax.effects_barrier()
+        _, *sums = np.sum(self._heard, axis=0)
+        self._heard.clear()
+        return episode_means(dict(zip(("episodes", *SCORES), sums, strict=True)))
+
+    def _sent(self, sums: Float[Array, "envs columns"]) -> Float[Array, "envs columns"]:
+        jax.debug.callback(lambda x: self._heard.append(np.array(x)), sums.sum(axis=0))
+        return jnp.zeros_like(sums)
+
+
+def _checked_devices(recipe: Recipe) -> int:
+    if recipe.network.recurrent:
+        raise InputError("brax's PPO has no recurrent network")
+    if jax.process_count() > 1:
+        raise InputError("the brax trainer runs on one host")
+    devices = Devices.first(recipe.devices).count
+    if recipe.num_envs % (unit := recipe.ppo.minibatches * devices):
+        raise InputError(f"for brax, num_envs must be a multiple of {unit}")
+    return devices
+
+
+def _moments(seen: Any) -> Moments:
+    return Moments(jnp.float32(0), seen.mean, seen.std**2)
+
+
+def _policy(params: Any, policy_spec: PolicySpec) -> Policy:
+    seen, actor, _ = jax.device_get(params)
+    body = dict(actor["params"])
+    out = body.pop(f"hidden_{len(policy_spec.network.hidden)}")
+    weights = {"params": {"body": body, "out": out} if body else {"out": out}}
+    scaling = Scaling(vector=_moments(seen), entities={})
+    return jax.device_put(Policy((Actor(weights, scaling, policy_spec),)))

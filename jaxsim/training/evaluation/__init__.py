@@ -1,0 +1,1 @@
+"""Scores a driver, and records its episodes."""

@@ -1,0 +1,211 @@
+"""Plays the first episode of many agents, keeps their scores, and can play any of them again."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from jaxsim.envs import Env
+from jaxsim.errors import InputError
+from jaxsim.ops import Flags, Indices, Values, seeded_key, where_each, whole_number
+from jaxsim.ops.memory import bytes_of, check_fits
+from jaxsim.sim.episodes import Episodes
+from jaxsim.sim.model import Model
+from jaxsim.sim.timestep import Outcome
+from jaxsim.state import State
+from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
+from jaxsim.training.evaluation.hazards import Hazards
+from jaxsim.training.evaluation.metrics import DrivingMetrics, RoutePosition
+from jaxsim.training.evaluation.traffic_report import Contacts
+from jaxsim.viz.rollout import outcome_of, to_show
+
+AGENTS_AT_ONCE = 4096
+MOST_EPISODES = 10**8  # the scores of each are kept
+CHUNK = 20  # steps in one call
+
+Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
+
+
+class Results(NamedTuple):
+    """Each is `[agents]`."""
+
+    totals: dict[str, Values]
+    start: RoutePosition  # of its last episode
+    end: RoutePosition  # where it was last on a lane
+    failed_at: Indices  # the step that ended its first failed episode, or 0
+    failed_for: Indices  # the steps of that episode
+    failed_by: Indices  # and its causes, as a bit for each of `CAUSES`
+
+
+class _Monitor(struct.PyTreeNode):
+    hazards: Hazards
+    contacts: Contacts
+
+    def after(self, model: Model, before: State, state: State, outcome: Outcome) -> "_Monitor":
+        return self.replace(
+            hazards=self.hazards.after(model.road.tables, before, state, outcome),
+            contacts=self.contacts.after(model, before, state, outcome),
+        )
+
+
+class _Run(NamedTuple):
+    now: RunnerState
+    episodes: Episodes
+    driving: DrivingMetrics
+    monitor: _Monitor
+    over: Flags  # each agent's first episode is
+    results: Results
+
+
+class Evaluator:
+    """`watched` worlds can be recorded at a time. That is done by the program that scored them, in
+    the same batch, since any other could round differently and then drive another way.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        driver: Driver,
+        episodes: int,
+        seed: int,
+        num_envs: int | None = None,
+        watched: int = 0,
+    ) -> None:
+        self._runner = PolicyRunner.of(env, driver)
+        whole_number("episodes", episodes, 1, MOST_EPISODES)
+        whole_number("num_envs", 1 if num_envs is None else num_envs)
+        self._key = seeded_key(seed)
+        worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
+        rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
+        self.at_once = math.ceil(worlds / rounds)
+        self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
+        self._rounds = range(0, worlds, self.at_once)
+        if self.at_once * env.num_agents > AGENTS_AT_ONCE:
+            each = bytes_of(jax.eval_shape(self._runner.start, self._key))
+            check_fits(f"a batch of {self.at_once:,} worlds", each * self.at_once, "lower num_envs")
+
+    @cached_property
+    def results(self) -> Results:
+        if not self.env.num_agents:
+            raise InputError("there are no agents to score")
+        found = [jax.device_get(self._finished(first).results) for first in self._rounds]
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[: self.episodes],
+            *found,
+        )
+
+    def frames(self, worlds: Sequence[int]) -> Iterator[Frames]:
+        """From the reset on, in chunks, for ever. The worlds must be of one round."""
+        first = worlds[0] - worlds[0] % self.at_once
+        for _, frames in self._chunks(first, np.array(worlds) - first):
+            yield jax.device_get(frames)
+
+    def _finished(self, first: int) -> _Run:
+        return next(x for x, _ in self._chunks(first, np.zeros(1)) if np.asarray(x.over).all())
+
+    def _chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
+        numbers = first + np.arange(self.at_once, dtype=np.int32)
+        watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
+        run, frames = _begun(self._runner, self._key, numbers, watched)
+        while True:
+            yield run, frames
+            run, frames = _driven(self._runner, run, watched)
+
+
+@jax.jit
+def _begun(
+    runner: PolicyRunner, key: PRNGKeyArray, numbers: Int[Array, " worlds"], watched: Array | None
+) -> tuple[_Run, Frames]:
+    env = runner.env
+
+    def begin(number: Array) -> tuple[_Run, Any]:
+        now, episodes = runner.start(key, number), Episodes.begun((env.num_agents,))
+        here, never = RoutePosition.of(now.state), jnp.zeros(env.num_agents, jnp.int32)
+        results = Results({}, here, here, never, never, never)
+        monitor = _Monitor(Hazards.begun(now.state), Contacts.begun(env.model))
+        run = _Run(
+            now, episodes, DrivingMetrics.begun(env.num_agents), monitor, episodes.ended, results
+        )
+        no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decided, now)[0])
+        return run._replace(results=results._replace(totals=_added(env, run))), no_action
+
+    run, action = jax.vmap(begin)(numbers)
+    return run, jax.tree.map(lambda x: x[None], _frame(run.now, action, watched))
+
+
+@jax.jit
+def _driven(runner: PolicyRunner, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
+    def one(run: _Run) -> tuple[_Run, Any]:
+        begins = run.episodes.ended | run.now.ts.first
+        hazards = where_each(begins, Hazards.begun(run.now.state), run.monitor.hazards)
+        monitor = _Monitor(hazards, run.monitor.contacts.replace(count=jnp.int32(0)))
+        now, monitor, action = runner.step(run.now, monitor)
+        return _scored(runner.env, run._replace(monitor=monitor), now), action
+
+    def step(run: _Run, _: None) -> tuple[_Run, Frames]:
+        run, action = jax.vmap(one)(run)
+        return run, _frame(run.now, action, watched)
+
+    return jax.lax.scan(step, run, length=CHUNK)
+
+
+def _frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
+    parts = None if watched is None else (to_show(now.state), outcome_of(now.ts), action)
+    return jax.tree.map(lambda field: field[watched], parts)
+
+
+def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
+    (before, last, _), (state, ts, _), old = run.now, now, run.results
+    episodes = run.episodes.after(env.model, last.active, state, ts, ts.first)
+    begins, counts = episodes.steps <= 1, last.active & ~run.over
+    driving = run.driving.after(begins, before, state, ts)
+    added = _added(env, run._replace(now=now, episodes=episodes, driving=driving))
+    fails = counts & (added["episodes"] > added["success_rate"]) & (old.failed_at == 0)
+    step = state.tick // env.decision_period
+    totals = {name: old.totals[name] + jnp.where(run.over, 0, x) for name, x in added.items()}
+    # What concerns the whole world is kept by its first agent, for as long as any agent drives.
+    keeps = (jnp.arange(env.num_agents) == 0) & ~run.over.all()
+    contacts = run.monitor.contacts.count.astype(jnp.float32)
+    totals["traffic_contacts"] += jnp.where(keeps, contacts, 0)
+    if state.demand is not None:
+        capped = state.demand.capped.astype(jnp.float32)
+        totals["capped"] = jnp.where(keeps, capped, totals["capped"])
+    causes = [x.astype(jnp.int32) << bit for bit, x in enumerate(episodes.causes().values())]
+    results = Results(
+        totals=totals,
+        start=where_each(counts & begins, RoutePosition.of(before), old.start),
+        end=where_each(counts & (state.agents.lane >= 0), RoutePosition.of(state), old.end),
+        failed_at=jnp.where(fails, step, old.failed_at),
+        failed_for=jnp.where(fails, episodes.steps.astype(jnp.int32), old.failed_for),
+        failed_by=jnp.where(fails, sum(causes), old.failed_by),
+    )
+    waits = (jnp.arange(env.num_agents) >= env.model.layout.starters) & (step < env.max_steps)
+    over = run.over | ts.terminated | ts.truncated | ~ts.active & ~waits
+    return _Run(now, episodes, driving, run.monitor, over, results)
+
+
+def _added(env: Env, run: _Run) -> dict[str, Values]:
+    episodes, state = run.episodes, run.now.state
+    ended, has_goal = episodes.ended, episodes.has_goal
+    flags = {
+        "incidents": ended & (episodes.collided | episodes.left_road),
+        "with_goal": ended & has_goal,
+        "missed_goal": ended & has_goal & ~episodes.finished,
+    }
+    flags |= {f"{name}_rate": ended & x for name, x in episodes.causes().items()}
+    hazards, zero = run.monitor.hazards, jnp.zeros_like(episodes.steps)
+    return (
+        episodes.totals()
+        | episodes.displacements()
+        | run.driving.totals(episodes, hazards, state.decision_time, env.max_steps)
+        | hazards.totals(ended)
+        | {"traffic_contacts": zero, "capped": zero}
+        | {name: x.astype(jnp.float32) for name, x in flags.items()}
+        | {"driven": jnp.where(ended | run.now.ts.truncated, episodes.metres, 0)}
+    )

@@ -1,0 +1,122 @@
+"""Scores a driver over whole episodes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxsim.envs import Env
+from jaxsim.sim.episodes import CAUSES, DISPLACEMENTS, SCORES
+from jaxsim.training.evaluation.drivers import Driver
+from jaxsim.training.evaluation.evaluator import Evaluator
+from jaxsim.training.evaluation.hazards import MEANS
+from jaxsim.training.evaluation.metrics import share_left
+from jaxsim.training.evaluation.traffic_report import warn_if_capped
+
+ByWorld = Float[np.ndarray, " worlds"]
+Estimate = tuple[float, float, float]  # the value, and its interval's ends
+TAIL = 0.025
+RATES = (
+    *("success_rate", "goal_rate", *(f"{name}_rate" for name in CAUSES)),
+    *("other_failure_rate", "at_fault_collision_rate"),
+)
+COMFORT = ("comfort_ratio", "mean_acceleration", "mean_jerk")
+COSTS = ("route_cost", "time_cost", "humanness_cost", "rules_cost")
+ENDS = ("", "_low", "_high")
+
+
+def evaluate(
+    env: Env, driver: Driver, *, episodes: int = 1000, seed: int = 0, num_envs: int | None = None
+) -> dict[str, float]:
+    """Mean scores over the first episode of `episodes` agents, so short ones count no extra.
+
+    `NAME_low` and `NAME_high` are the ends of each score's 95% confidence interval. Where goals
+    renew, each one in that time counts. An agent that waits for a hand-over zone is scored on its
+    first car. A policy takes its most likely action. `num_envs` worlds run at once; it changes no
+    result.
+    """
+    return scores(Evaluator(env, driver, episodes, seed, num_envs))
+
+
+def scores(evaluator: Evaluator) -> dict[str, float]:
+    totals, start, end, *_ = evaluator.results
+    left = share_left(evaluator.env.road, start, end, np.asarray(totals["missed_goal"]) > 0)
+    score = totals["driving_score"] - totals["kept"] * left / len(COSTS)
+    every: dict[str, Any] = {**totals, "route_cost": left, "driving_score": score}
+    warn_if_capped(evaluator.env, int(totals["capped"].max()))
+    world = np.arange(evaluator.episodes) // evaluator.env.num_agents
+    sums = {name: np.bincount(world, x) for name, x in every.items()}
+    return _summary(sums, has_traffic=evaluator.env.num_traffic > 0)
+
+
+def _summary(sums: dict[str, Float[np.ndarray, " worlds"]], has_traffic: bool) -> dict[str, float]:
+    counts = sums["episodes"]
+    sums = sums | {"other_failure_rate": counts - sums["success_rate"] - sums["incidents"]}
+    found = {name: rate(sums[name], counts) for name in RATES}
+    incidents = int(sums["incidents"].sum())
+    found["km_between_incidents"] = between(sums["driven"].sum() / 1000, incidents)
+    has_goals = counts.any() and (sums["with_goal"] == counts).all()
+    means = [name for name in SCORES if name not in RATES]
+    means += [*COMFORT, *MEANS, *((*COSTS, "driving_score") if has_goals else COSTS[2:])]
+    found |= {name: mean(sums[name], counts, *_bounds(name)) for name in means}
+    if has_traffic:
+        worlds = np.ones(len(counts))
+        found["traffic_contacts"] = mean(sums["traffic_contacts"], worlds, 0)
+    if sums["tracked"].any():
+        found |= {name: mean(sums[name], sums["tracked"], 0) for name in DISPLACEMENTS}
+    return {"episodes": int(counts.sum())} | {
+        name + end: float(value)
+        for name, estimate in found.items()
+        for end, value in zip(ENDS, estimate, strict=True)
+    }
+
+
+def _bounds(name: str) -> tuple[float, float]:
+    """Returns the range of a mean, which its interval must not leave."""
+    low = -math.inf if name in ("mean_return", "speed_ratio") else 0
+    return low, 1 if name.endswith(("_ratio", "_cost", "_score")) else math.inf
+
+
+def mean(
+    totals: ByWorld, counts: ByWorld, low: float = -math.inf, high: float = math.inf
+) -> Estimate:
+    """Student's interval for a ratio of sums, cut to the range that the ratio can have."""
+    from scipy.special import stdtrit
+
+    value, variance = _ratio(totals, counts)
+    reach = float(stdtrit(np.count_nonzero(counts) - 1, 1 - TAIL)) * math.sqrt(variance)
+    return value, float(np.maximum(value - reach, low)), float(np.minimum(value + reach, high))
+
+
+def rate(hits: ByWorld, counts: ByWorld) -> Estimate:
+    """Wilson's interval, for as many independent trials as would vary as much."""
+    from scipy.special import ndtri
+
+    p, variance = _ratio(hits, counts)
+    if not (n := float(counts.sum())):
+        return p, p, p
+    if counts.max() > 1 and variance > 0:
+        n = min(n, p * (1 - p) / variance)
+    z = float(ndtri(1 - TAIL))
+    centre, reach = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
+    return p, max((centre - reach) / (1 + z * z / n), 0), min((centre + reach) / (1 + z * z / n), 1)
+
+
+def between(exposure: float, events: int) -> Estimate:
+    """Garwood's exact interval for a Poisson count. With no event, only its low end is finite."""
+    from scipy.special import gammaincinv
+
+    low = exposure / float(gammaincinv(events + 1, 1 - TAIL))
+    if not events:
+        return math.inf, low, math.inf
+    return exposure / events, low, exposure / float(gammaincinv(events, TAIL))
+
+
+def _ratio(totals: ByWorld, counts: ByWorld) -> tuple[float, float]:
+    """And its variance, which takes two worlds."""
+    if not (worlds := np.count_nonzero(counts)):
+        return math.nan, math.nan
+    value = float(totals.sum() / counts.sum())
+    spread = float(((totals - value * counts) ** 2).sum() / counts.sum() ** 2)
+    return value, spread * worlds / (worlds - 1) if worlds > 1 else math.nan

@@ -1,0 +1,110 @@
+"""Records episodes to replay: the first world of an evaluation, or those that failed."""
+
+import math
+from itertools import groupby
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.envs import Env
+from jaxsim.errors import InputError
+from jaxsim.sim.episodes import CAUSES
+from jaxsim.training.evaluation.drivers import Driver
+from jaxsim.training.evaluation.evaluator import Evaluator, Frames
+from jaxsim.viz import Rollout
+
+SECONDS, MOST_FAILURES = 60.0, 10
+
+
+def record(env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS) -> Rollout:
+    """The first world that `evaluate` runs, until its agents are done or `seconds` have passed."""
+    return first_world(Evaluator(env, driver, 1, seed, watched=1), seconds)
+
+
+def record_failures(
+    env: Env,
+    driver: Driver,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    most: int = MOST_FAILURES,
+    seconds: float = SECONDS,
+) -> list[Rollout]:
+    """The first `most` agents to fail in `evaluate`, each for its episode's last `seconds`."""
+    if most < 1:
+        raise InputError(f"most must be at least 1, not {most}")
+    return failures_in(Evaluator(env, driver, episodes, seed, watched=most), most, seconds)
+
+
+def first_world(evaluator: Evaluator, seconds: float) -> Rollout:
+    last, kept = min(_steps(evaluator.env, seconds), evaluator.env.max_steps), []
+    for frames in evaluator.frames([0]):
+        kept.append(frames)
+        if frames[0].done[-1, 0] or frames[0].tick[-1, 0] >= last * evaluator.env.decision_period:
+            break
+    frames = _joined(kept)
+    return _rollout(
+        evaluator.env, frames, 0, slice(min(last, int((~frames[0].done[:, 0]).sum())) + 1)
+    )
+
+
+def failures_in(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
+    env, results, longest = (
+        evaluator.env,
+        jax.device_get(evaluator.results),
+        _steps(evaluator.env, seconds),
+    )
+    failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
+    for _, of_round in groupby(failed, lambda row: row // env.num_agents // evaluator.at_once):
+        rows = list(of_round)
+        worlds = sorted({row // env.num_agents for row in rows})
+        ends = np.asarray(results.failed_at)[rows]
+        begins = ends - np.minimum(results.failed_for[rows], longest)
+        steps, frames = _covering(evaluator, worlds, begins, ends)
+        for row, begin, end in zip(rows, begins, ends, strict=True):
+            world, agent = divmod(row, env.num_agents)
+            during = (steps >= begin) & (steps <= end)
+            rollout = _rollout(env, frames, worlds.index(world), during, agent)
+            whose = f"world {world}" + f", agent {agent}" * (env.num_agents > 1)
+            rollout.title = f"{whose}: {_causes(rollout, agent, int(results.failed_by[row]))}"
+            found.append(rollout)
+    return found
+
+
+def _steps(env: Env, seconds: float) -> int:
+    if not 0 < seconds < math.inf:
+        raise InputError(f"seconds must be above 0, not {seconds}")
+    return max(1, round(seconds / (env.dt * env.decision_period)))
+
+
+def _covering(
+    evaluator: Evaluator, worlds: list[int], begins: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, Frames]:
+    """The chunks that hold any step of those spans, and the number of each step in them."""
+    kept, chunks, last = [], evaluator.frames(worlds), -1
+    while last < ends.max():
+        frames = next(chunks)
+        steps = last + 1 + np.arange(len(frames[0].tick))
+        if ((begins <= (last := steps[-1])) & (ends >= steps[0])).any():
+            kept.append((steps, frames))
+    return _joined(kept)
+
+
+def _joined(chunks: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+
+
+def _rollout(env: Env, frames: Frames, place: int, steps: Any, agent: int | None = None) -> Rollout:
+    return Rollout(env, *jax.tree.map(lambda x: x[:, place][steps], frames), follow=agent)
+
+
+def _causes(rollout: Rollout, agent: int, bits: int) -> str:
+    """Names every cause of a failure. One that ended early is named by the event that ended it."""
+    names = [name for bit, name in enumerate(CAUSES) if bits >> bit & 1]
+    if "ended_early" in names:
+        names.remove("ended_early")
+        names += [
+            x for x in rollout.env.model.endings if getattr(rollout.steps.events, x)[-1, agent]
+        ]
+    return ", ".join(x.replace("_", " ") for x in dict.fromkeys(names) if x != "reached_goal")

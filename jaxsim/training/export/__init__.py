@@ -1,0 +1,54 @@
+"""Writes a policy as ONNX, with the tensor names of Unity's ML-Agents."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from jaxsim.envs import Env
+from jaxsim.errors import InputError, needing_extra
+from jaxsim.files import FileName, as_path, opened, replacing
+from jaxsim.policies.policy import Policy, check_fits
+
+
+def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
+    """The files written: `path`, or with groups, `NAME.GROUP.onnx` for each.
+
+    `env` gives the order of the features in `obs_0`.
+    """
+    if (path := as_path(path)).suffix.lower() != ".onnx":
+        raise InputError(f"{path}: the name of a model ends in .onnx")
+    with needing_extra("onnx"):
+        from jaxsim.training.export.graph import Graph
+    from jaxsim.training.export import body, heads, observations
+
+    check_fits(policy, env)
+    models = {}
+    for actor, group, target in zip(
+        policy.actors, env.model.agent_groups, name_models(policy, path), strict=True
+    ):
+        graph = Graph(actor.weights["params"])
+        seen = observations.declared(graph, actor, group)
+        heads.add_actions(graph, actor.policy_spec, body.features(graph, actor.policy_spec, seen))
+        about = {"observations": seen.layout, "actions": actor.policy_spec.parts}
+        if target in models:
+            raise InputError(f"two groups would both be written to {target}")
+        models[target] = graph.serialised({key: json.dumps(x) for key, x in about.items()})
+    for target, model in models.items():
+        with replacing(target) as draft:
+            draft.write_bytes(model)
+    return list(models)
+
+
+def name_models(policy: Policy, path: Path) -> list[Path]:
+    """Gives the file of each of the policy's groups."""
+    groups = [actor.policy_spec.group for actor in policy.actors]
+    endings = ["" if x is None else "." + re.sub(r"[^\w-]", "_", x) for x in groups]
+    return [path.with_stem(path.stem + ending) for ending in endings]
+
+
+def is_exported(path: Path) -> bool:
+    """Says whether `export_onnx` wrote this file. A model begins with its version and producer."""
+    with suppress(OSError), opened(path) as file:
+        return file.read(10)[2:] == b"\x12\x06jaxsim"
+    return False

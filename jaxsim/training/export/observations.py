@@ -1,0 +1,91 @@
+"""The model's `obs_N` inputs, and their scaling. It mirrors `training.inputs`."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.policies.inputs import LIMIT, Moments
+from jaxsim.policies.policy import Actor
+from jaxsim.policies.spec import EntityType, Observed
+from jaxsim.sim import observing
+from jaxsim.sim.groups import Group
+from jaxsim.training.export.graph import Graph, Tensor
+
+Columns = dict[str, np.ndarray]  # of `obs_0`, for each feature, in its shape
+
+
+class Seen(NamedTuple):
+    vector: Tensor | None
+    images: list[Tensor]  # [batch, frames × channels, height, width], from -1 to 1
+    entities: dict[str, tuple[Tensor, Tensor]]  # features, and a mask of [batch, places, 1]
+    layout: dict[str, dict[str, tuple[int, ...]]]  # the features in each input
+
+
+def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
+    """First every feature but the images, as `jaxsim.flatten` joins them; then each image."""
+    policy_spec, spec = actor.policy_spec, observing.describe_features(group.sensors)
+    flat = {
+        key: x.shape for key, x in spec.items() if key not in {x.name for x in policy_spec.images}
+    }
+    layout: dict[str, Any] = {}
+    columns, width = {}, 0
+    for key, shape in flat.items():
+        columns[key] = np.arange(width, width := width + prod(shape)).reshape(shape)
+    if flat:
+        layout[graph.input("obs_0", width)] = flat
+    images = []
+    for image in policy_spec.images:
+        name = graph.input(f"obs_{len(layout)}", *channels_first(image))
+        layout[name] = {image.name: image.shape}
+        images.append(graph.op("Sub", graph.op("Mul", name, 2.0), 1.0))
+
+    def scaled(chosen: np.ndarray, moments: Moments) -> Tensor:
+        return _tamed(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
+
+    vector, entities = None, {}
+    if policy_spec.vector:
+        chosen = np.concatenate([columns[x.name].ravel() for x in policy_spec.vector])
+        vector = scaled(chosen, actor.scaling["vector"])
+    for kind in policy_spec.entities:
+        features, valid = _entity_columns(kind, group, columns)
+        mask: Any = 1.0 if valid is None else graph.op("Gather", "obs_0", valid[:, None], axis=1)
+        entities[kind.name] = (scaled(features, actor.scaling["entities"][kind.name]), mask)
+    return Seen(vector, images, entities, layout)
+
+
+def channels_first(image: Observed) -> tuple[int, int, int]:
+    frames, (height, width, *colours) = (
+        (image.shape[0], image.shape[1:]) if image.stacked else (1, image.shape)
+    )
+    return frames * prod(colours), height, width
+
+
+def _entity_columns(
+    kind: EntityType, group: Group, columns: Columns
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """`[places, features]`, and `[places]` for `valid`. A lone entity may have none."""
+    name, sensor = next(
+        (name, x)
+        for name, x in group.sensors
+        if (name if kind.from_obs else observing.get_entity_type(x)) == kind.name
+    )
+    newest = not kind.from_obs and getattr(sensor, "stack", 1) > 1
+
+    def of(feature: str) -> np.ndarray:
+        found = columns[feature if kind.from_obs else f"{name}.{feature}"]
+        return (found[-1] if newest else found).ravel()
+
+    if f"{name}.valid" not in columns and not kind.single:
+        raise InputError(f"the sensor {name!r} needs `valid` in its spec, or no model can be told")
+    valid = (
+        of(f"{name}.valid" if kind.from_obs else "valid") if f"{name}.valid" in columns else None
+    )
+    return np.stack([of(feature) for feature in kind.features], axis=1), valid
+
+
+def _tamed(graph: Graph, x: Tensor, moments: Moments) -> Tensor:
+    z = graph.op("Mul", graph.op("Sub", x, moments.mean), 1 / moments.deviation)
+    z = graph.op("Clip", z, -LIMIT, LIMIT)
+    return graph.op("Div", z, graph.op("Sqrt", graph.op("Add", graph.op("Abs", z), 1.0)))

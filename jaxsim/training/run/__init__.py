@@ -1,0 +1,1 @@
+"""Runs training from the host, and keeps its folder, checkpoints and logs."""

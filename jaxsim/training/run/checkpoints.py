@@ -1,0 +1,134 @@
+"""All that a run needs to go on, in one array file that is named by its count of updates."""
+
+import hashlib
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from jaxsim import config
+from jaxsim.config import Settings
+from jaxsim.envs import Env
+from jaxsim.errors import InputError
+from jaxsim.files import writing
+from jaxsim.policies import array_file, run_layout
+from jaxsim.policies.array_file import by_name, check_learnt, filled
+from jaxsim.policies.spec import PolicySpec
+from jaxsim.training.algorithms.loop import Learner
+from jaxsim.training.algorithms.rollouts import Worlds
+from jaxsim.training.devices import SPLIT, WHOLE, Devices, gathered
+
+VERSION = 1
+KEPT = 2
+NAME = re.compile(r"[1-9][0-9]*\.npz")
+
+
+class About(Settings):
+    """The description in a checkpoint. Its keys, like those of `Arrays`, are part of the format."""
+
+    updates: int = Field(ge=1, lt=1 << 31)
+    agent_steps: NonNegativeInt
+    seconds: NonNegativeFloat
+    blueprints: tuple[PolicySpec, ...] = Field(min_length=1)
+    simulator: str  # what `simulator_digest` gave
+
+
+class Arrays(NamedTuple):
+    pupils: dict[str, np.ndarray]
+    # The simulator's own state. Any release may change it, so it is no part of the promise.
+    worlds: dict[str, np.ndarray]
+
+    @staticmethod
+    def of(learner: Learner) -> "Arrays":
+        """Every host must call it."""
+        parts = (learner.train_states, _without_keys(learner.worlds))
+        return Arrays(*(gathered(by_name(part)) for part in parts))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    about: About
+    arrays: Arrays
+
+    def save(self, folder: Path) -> None:
+        """Older ones go only once it is whole. A later one can only be damaged."""
+        path, about = folder / f"{self.about.updates}.npz", self.about.model_dump()
+        array_file.save(path, "checkpoint", VERSION, about, self.arrays._asdict())
+        found = stored_in(folder)
+        with writing(folder):
+            for other in set(found) - set(found[found.index(path) :][:KEPT]):
+                other.unlink()
+
+    def restored(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
+        """Laid out as `fresh` is, whose worlds serve if the stored ones cannot."""
+        check_learnt(self.arrays.pupils, fresh.train_states)
+        learnt = (
+            jnp.int32(self.about.updates),
+            filled(fresh.train_states, self.arrays.pupils),
+        )
+        updates, train_states = devices.placed(learnt, WHOLE)
+        like = _without_keys(fresh.worlds)
+        fits = _layout(self.arrays.worlds) == _layout(by_name(like))
+        if not fits or self.about.simulator != simulator:
+            warnings.warn(
+                "the checkpoint's worlds are of another release or map, so their episodes start "
+                "afresh; all that was learnt is kept",
+                stacklevel=1,
+            )
+            return Learner(updates, train_states, fresh.worlds)
+        stored = devices.placed(filled(like, self.arrays.worlds), SPLIT)
+        worlds = jax.tree.map(
+            lambda x, kind: jax.random.wrap_key_data(x) if _is_key(kind) else x,
+            *(stored, fresh.worlds),
+        )
+        return Learner(updates, train_states, worlds)
+
+
+def stored_in(folder: Path) -> list[Path]:
+    """The newest first."""
+    found = [path for path in folder.glob("*.npz") if NAME.fullmatch(path.name)]
+    return sorted(found, key=lambda path: -int(path.stem))
+
+
+def latest(folder: Path) -> tuple[Path, Checkpoint]:
+    """The newest that is whole."""
+    faults = []
+    for path in stored_in(folder):
+        try:
+            with array_file.loaded(path, "checkpoint", VERSION) as (about, arrays):
+                described = config.checked(About, {key: about[key] for key in About.model_fields})
+                parts = ({k: np.asarray(x) for k, x in arrays[p].items()} for p in Arrays._fields)
+                checkpoint = Checkpoint(described, Arrays(*parts))
+        except array_file.DamagedFile as error:
+            faults.append(error)
+            continue
+        for fault in faults:
+            warnings.warn(f"{fault}; going on from {path.name}", stacklevel=1)
+        return path, checkpoint
+    raise InputError(f"{faults[0]}, and there is no whole one before it")
+
+
+def simulator_digest(env: Env) -> str:
+    """Of the release and the env's tables. A world's lane numbers mean nothing under another."""
+    digest = hashlib.sha256(run_layout.release().encode())
+    for table in jax.tree.leaves(env):
+        digest.update(np.asarray(table).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _is_key(array: Any) -> bool:
+    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _without_keys(worlds: Worlds) -> Worlds:
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, worlds)
+
+
+def _layout(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: (x.shape, x.dtype) for name, x in arrays.items()}

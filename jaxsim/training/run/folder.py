@@ -1,0 +1,165 @@
+"""Writes a run's files, in an order that a kill at any point leaves fit to resume.
+
+Over several hosts, all call the same methods, and the first one writes.
+"""
+
+import math
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jaxsim.errors import InputError
+from jaxsim.files import FileName, as_path, remove_drafts, replacing, writing
+from jaxsim.policies import run_layout
+from jaxsim.policies.policy import Policy, load_policy
+from jaxsim.policies.run_layout import (
+    BOARD,
+    CHECKPOINTS,
+    LINES,
+    LOCK,
+    MARK,
+    PICTURE,
+    POLICY,
+    RECIPE,
+    SCENARIO,
+)
+from jaxsim.sim.episodes import Row
+from jaxsim.training.devices import on_first_host
+from jaxsim.training.export import is_exported, name_models
+from jaxsim.training.recipe import Recipe, load_recipe, scenario_of
+from jaxsim.training.run import checkpoints, metrics_log
+from jaxsim.training.run.checkpoints import Checkpoint
+from jaxsim.training.run.inputs import RunInputs
+from jaxsim.training.run.metrics_log import MetricsLog
+
+WRITTEN = (MARK, RECIPE, SCENARIO, POLICY, CHECKPOINTS, LINES, PICTURE)
+REDRAWN = 30.0  # seconds between pictures, which take longer than a checkpoint
+
+
+def recipe_to_resume(folder: FileName) -> Recipe | None:
+    """Gives the stored recipe, if the folder holds a run with a checkpoint."""
+    path = as_path(folder)
+    has_begun = run_layout.is_run(path) and checkpoints.stored_in(path / CHECKPOINTS)
+    return load_recipe(path / RECIPE) if has_begun else None
+
+
+def first_difference(folder: Path, recipe: Recipe) -> tuple[str, Any, Any] | None:
+    """Gives a key in which a stored run is not that of the recipe, with both values."""
+    return next(_stored_inputs(folder).differences(RunInputs(recipe, scenario_of(recipe))), None)
+
+
+def _stored_inputs(folder: Path) -> RunInputs:
+    """They are read and written again, which fills in any setting that a later release adds."""
+    recipe = load_recipe(folder / RECIPE)
+    return RunInputs(recipe, scenario_of(recipe))
+
+
+class RunFolder:
+    """No run's file changes before the first row, so a failed start leaves an older run whole."""
+
+    def __init__(self, path: FileName, inputs: RunInputs) -> None:
+        self.path, self._inputs = as_path(path), inputs
+        self._held = ExitStack()
+        self._log: MetricsLog | None = None
+        self._drawn = -math.inf
+
+    def claim(self, overwrite: bool, resume: bool) -> tuple[Path, Checkpoint] | None:
+        """Takes the folder until `release`. Gives the checkpoint to resume from, if any."""
+        on_first_host(lambda: self._claim(overwrite, resume))
+        resumes = resume and checkpoints.stored_in(self.path / CHECKPOINTS)
+        return checkpoints.latest(self.path / CHECKPOINTS) if resumes else None
+
+    def release(self) -> None:
+        self._held.close()
+
+    def resume(self, updates: int, policy: Policy) -> None:
+        """Takes the other files back, or on, to where the checkpoint is."""
+
+        def write() -> None:
+            rows = [x for x in metrics_log.rows_in(self.path) if x["updates"] <= updates]
+            self._begin(rows, afresh=False)
+            policy.save(self.path / POLICY)
+
+        on_first_host(write)
+
+    def add(self, row: Row) -> None:
+        on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
+
+    def save(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
+        def write() -> None:
+            if checkpoint is not None:
+                checkpoint.save(self.path / CHECKPOINTS)
+            policy.save(self.path / POLICY)
+            if time.monotonic() - self._drawn > REDRAWN:
+                self._draw()
+
+        on_first_host(write)
+
+    def finish(self) -> None:
+        on_first_host(self._draw)
+
+    def _claim(self, overwrite: bool, resume: bool) -> None:
+        held = [name for name in WRITTEN if (self.path / name).exists()]
+        if held and not run_layout.is_run(self.path):
+            raise InputError(
+                f"{self.path} is no run folder, and its {held[0]} would be written over; "
+                "choose another folder"
+            )
+        self._lock()
+        if overwrite or not run_layout.is_run(self.path):
+            return
+        if not resume:
+            raise InputError(
+                f"{self.path} already holds a run; choose another folder, --resume or --overwrite"
+            )
+        if checkpoints.stored_in(self.path / CHECKPOINTS):
+            self._check_same_run()
+        elif (self.path / POLICY).exists():
+            raise InputError(f"{self.path} holds a policy, but no checkpoint to resume from")
+
+    def _lock(self) -> None:
+        """The system lets go of it when its process ends, so a kill leaves it free."""
+        with writing(self.path), suppress(NotImplementedError):  # some file systems have no locks
+            self.path.mkdir(parents=True, exist_ok=True)
+            with suppress(filelock.Timeout):
+                self._held.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
+                return
+            raise InputError(f"another process is training in {self.path}")
+
+    def _check_same_run(self) -> None:
+        for key, old, new in _stored_inputs(self.path).differences(self._inputs):
+            raise InputError(
+                f"{self.path} was trained with {key} = {old}, not {new}; "
+                f"to go on with its own settings: jaxsim train {self.path} --resume"
+            )
+
+    def _clear(self) -> None:
+        """The newest checkpoint goes last, since until then the older run can be resumed."""
+        older = reversed(checkpoints.stored_in(self.path / CHECKPOINTS))
+        models = [(self.path / POLICY).with_suffix(".onnx")]
+        with suppress(InputError):  # there may be no policy, or a damaged one
+            models = name_models(load_policy(self.path / POLICY), models[0])
+        models = list(filter(is_exported, models))
+        with writing(self.path):
+            for path in (self.path / PICTURE, *models, self.path / POLICY, *older):
+                path.unlink(missing_ok=True)
+
+    def _begin(self, rows: list[Row], afresh: bool) -> MetricsLog:
+        for folder in (self.path, self.path / CHECKPOINTS, self.path / BOARD):
+            remove_drafts(folder)
+        with replacing(self.path / MARK) as draft:
+            draft.write_bytes(run_layout.mark().encode())
+        self._inputs.copy_files(self.path)  # first, since one may be the older run's policy
+        if afresh:
+            self._clear()
+        self._inputs.write_settings(self.path)
+        self._log = MetricsLog(self.path, rows)
+        return self._log
+
+    def _draw(self) -> None:
+        if self._log is not None:
+            self._log.draw()
+        self._drawn = time.monotonic()

@@ -1,0 +1,103 @@
+"""The settings of a run, with copies of the files that they name, so that its folder can move."""
+
+import hashlib
+import re
+import shutil
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jax
+import tomli_w
+
+from jaxsim import config
+from jaxsim.config import flatten_lists
+from jaxsim.errors import InputError
+from jaxsim.files import opened, remove_drafts, replacing
+from jaxsim.maps.formats.sumo import is_sumocfg
+from jaxsim.policies.policy import policy_file
+from jaxsim.policies.run_layout import INPUTS, RECIPE, SCENARIO
+from jaxsim.reading.xml_file import read_xml
+from jaxsim.scenario.schema import FILE_KEYS, Scenario
+from jaxsim.training.recipe import Recipe
+
+MOST_COPIED = 1 << 28  # bytes in all; a larger data set is named by its absolute paths
+FREE_TO_CHANGE = ("version", "steps", "devices", "checkpoint_seconds")  # when a run is resumed
+DIGEST = re.compile("[0-9a-f]{12}")
+
+
+class RunInputs:
+    """A copy is named by its content, so equal settings mean equal files, wherever they lie."""
+
+    def __init__(self, recipe: Recipe, scenario: Scenario) -> None:
+        try:
+            world = tomllib.loads(scenario.as_toml())
+        except InputError as error:
+            raise InputError(f"{error}; train without `out`, and call policy.save(path)") from None
+        settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
+        self._copies: dict[str, Path] = {}
+        names = {name: self._copy_of(Path(name)) for name in _movable(world)}
+        for key in world.keys() & FILE_KEYS:
+            world[key] = jax.tree.map(lambda name: names.get(name, name), world[key])
+        if recipe.initial_policy is not None:
+            settings["initial_policy"] = self._copy_of(policy_file(recipe.initial_policy))
+        self._tables = {SCENARIO: world, RECIPE: settings}
+
+    def differences(self, other: "RunInputs") -> Iterator[tuple[str, Any, Any]]:
+        """Each key that makes it another run, with our value and the other's."""
+        for name in self._tables:
+            ours, theirs = (config.dotted(x._tables[name]) for x in (self, other))
+            for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
+                if ours.get(key) != theirs.get(key):
+                    yield key, ours.get(key), theirs.get(key)
+
+    def copy_files(self, folder: Path) -> None:
+        for name, source in self._copies.items():
+            remove_drafts((copy := folder / name).parent)
+            if not copy.is_file() or _digest(copy) != copy.parent.name:
+                with replacing(copy) as draft:
+                    shutil.copyfile(source, draft)
+
+    def write_settings(self, folder: Path) -> None:
+        for name, table in self._tables.items():
+            with replacing(folder / name) as draft:
+                draft.write_bytes(tomli_w.dumps(table).encode())
+        self._remove_older_copies(folder)
+
+    def _copy_of(self, source: Path) -> str:
+        try:
+            name = f"{INPUTS}/{_digest(source)}/{source.name}"
+        except OSError as error:
+            raise InputError(f"{source}: cannot be read ({error.strerror})") from None
+        self._copies[name] = source
+        return name
+
+    def _remove_older_copies(self, folder: Path) -> None:
+        """Those of a run that was overwritten. Only we name a folder by its file's content."""
+        for copy in (folder / INPUTS).glob("*/*"):
+            unused = copy.relative_to(folder).as_posix() not in self._copies
+            with suppress(OSError):
+                if unused and DIGEST.fullmatch(name := copy.parent.name) and _digest(copy) == name:
+                    copy.unlink()
+                    copy.parent.rmdir()
+
+
+def _digest(path: Path) -> str:
+    with opened(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
+def _movable(world: dict[str, Any]) -> set[str]:
+    """The scenario's files, which it gives by absolute paths, unlike built-in maps."""
+    named = flatten_lists([world[key] for key in FILE_KEYS])
+    files = {x for x in named if Path(x).is_absolute() and not is_sumocfg(x)}  # that names others
+    if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
+        return set()
+    return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}
+
+
+def _includes_others(name: str) -> bool:
+    """It finds them by their place beside it, so a copy would not."""
+    return read_xml(Path(name)).find("include") is not None

@@ -1,0 +1,225 @@
+"""Trains a recipe from the host: chunks of updates, with metrics and checkpoints between them."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.envs import Env
+from jaxsim.envs.env import build_env
+from jaxsim.errors import InputError
+from jaxsim.files import FileName
+from jaxsim.ops.memory import accelerator_memory, check_fits, explain_out_of_memory, peak_bytes
+from jaxsim.policies import fitting
+from jaxsim.policies.policy import Policy
+from jaxsim.sim.episodes import Row, episode_means
+from jaxsim.training import budget
+from jaxsim.training.algorithms.loop import Learner, Loop, initial_policy
+from jaxsim.training.devices import WHOLE, Devices, least_on_any_host, on_any_host
+from jaxsim.training.recipe import Recipe, scenario_of, steps_in_an_update, updates_in
+from jaxsim.training.run.checkpoints import About, Arrays, Checkpoint, simulator_digest
+from jaxsim.training.run.folder import RunFolder, recipe_to_resume
+from jaxsim.training.run.inputs import RunInputs
+
+FEWEST_CHUNKS = 50  # for a smooth curve
+LONGEST_CHUNK = 500_000  # agent-steps, so that Ctrl-C is soon heard
+
+Progress = Callable[[Row], None]
+Found = tuple[Path, Checkpoint]
+
+
+def train(
+    recipe: Recipe,
+    out: FileName | None = None,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> Policy:
+    """`progress` gets the metrics after each chunk of updates, and `out` names a run folder.
+
+    `resume` goes on from that folder's last checkpoint, or starts the run if it has not begun.
+    """
+    scenario = scenario_of(recipe)
+    if resume and (overwrite or out is None):
+        raise InputError("resume needs a run folder, and does not go with overwrite")
+    if resume and recipe.trainer == "brax":
+        raise InputError("brax's loop does not give up its state, so it cannot be resumed")
+    if recipe.initial_policy and recipe.trainer == "brax":
+        raise InputError("brax's loop cannot go on from an initial_policy")
+    if recipe.precision != "float32" and recipe.trainer == "brax":
+        raise InputError("brax's networks are its own, and their precision is float32")
+    env = build_env(scenario)
+    recipe, advice = _choose_sizes(recipe, env, out if resume else None)
+    if out is None:
+        return _Run(recipe, env, None, progress, advice).trained(None)
+    folder = RunFolder(out, RunInputs(recipe, scenario))
+    try:
+        found = folder.claim(overwrite, resume)
+        policy = _Run(recipe, env, folder, progress, advice).trained(found)
+        folder.finish()
+        return policy
+    finally:
+        folder.release()
+
+
+def _choose_sizes(given: Recipe, env: Env, resumed: FileName | None) -> tuple[Recipe, str]:
+    """Gives the recipe with its exact sizes, and what to do if those do not fit."""
+    if resumed is not None and (stored := recipe_to_resume(resumed)):
+        return budget.sized_as(given, stored), (
+            "a resumed run keeps its sizes; use more devices, or start another run with fewer "
+            f"--envs and --initial-policy {resumed}"
+        )
+    memory = least_on_any_host(accelerator_memory())
+    recipe = budget.scale_up(given, env, memory, Devices.first(given.devices).count)
+    return recipe, budget.advice_for(recipe, given)
+
+
+class _Run:
+    def __init__(
+        self,
+        recipe: Recipe,
+        env: Env,
+        folder: RunFolder | None,
+        progress: Progress | None,
+        advice: str,
+    ) -> None:
+        self._advice = advice  # for when memory runs out
+        self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
+        self._simulator = simulator_digest(env) if folder else ""
+        self._began, self._steps = time.monotonic(), 0
+
+    def trained(self, found: Found | None) -> Policy:
+        with explain_out_of_memory(self._advice):
+            if self._recipe.trainer == "brax":
+                return self._with_brax()
+            return self._with_own_loop(*(self._resumed(*found) if found else self._started()))
+
+    def _started(self) -> tuple[Loop, Learner]:
+        initial = initial_policy(self._recipe, self._env)
+        loop = Loop.of(self._recipe, self._env)
+        env, initial = loop.devices.placed((self._env, initial), WHOLE)
+        return loop, loop.start(env, jax.random.key(self._recipe.seed), initial)
+
+    def _resumed(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
+        """With the stored policy_specs, so that it sees what it saw, whatever the env gives now."""
+        about, recipe = checkpoint.about, self._recipe
+        if updates_in(recipe, self._env.num_agents) < about.updates:
+            done = about.updates * steps_in_an_update(recipe, self._env.num_agents)
+            raise InputError(
+                f"{path} is already {done:,} steps in, so it cannot be resumed to {recipe.steps:,}"
+            )
+        try:
+            if any(x.network != recipe.network for x in about.blueprints):
+                raise InputError("its network is not the recipe's")
+            fitting.check_fit(about.blueprints, self._env.model)
+            loop = Loop.of(recipe, self._env, about.blueprints)
+            # Worlds that have to start afresh should not repeat the run's first episodes.
+            key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
+            fresh = loop.start(loop.devices.placed(self._env, WHOLE), key, None)
+            learner = checkpoint.restored(fresh, self._simulator, loop.devices)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        self._began, self._steps = self._began - about.seconds, about.agent_steps
+        assert self._folder is not None
+        self._folder.resume(about.updates, learner.policy)
+        return loop, learner
+
+    def _with_own_loop(self, loop: Loop, learner: Learner) -> Policy:
+        recipe, folder, agents = self._recipe, self._folder, self._env.num_agents
+        updates, size = updates_in(recipe, agents), steps_in_an_update(recipe, agents)
+        chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
+        env, hyper = loop.devices.placed((self._env, recipe.hyperparameters(updates, {})), WHOLE)
+        if accelerator_memory() is not None:
+            # A GPU that runs out fills the log with its allocator's state. This compile is reused.
+            needed = peak_bytes(Loop.run.lower(loop, env, learner, hyper, np.int32(1)).compile())
+            check_fits("an update", needed * jax.device_count(), self._advice)
+        saved = -math.inf
+        with held_interrupt(folder is not None) as interrupt:
+            while (done := int(learner.updates)) < updates:
+                count = min(chunk, updates - done)
+                learner, sums = loop.run(env, learner, hyper, np.int32(count))
+                self._report(_means(jax.device_get(sums), count), done + count, updates)
+                due = time.monotonic() - saved >= recipe.checkpoint_seconds
+                due, stop = on_any_host(due or done + count == updates, interrupt.is_set())
+                if folder and (due or stop):
+                    folder.save(learner.policy, self._checkpoint(loop, learner))
+                    saved = time.monotonic()
+                if folder and stop:
+                    raise KeyboardInterrupt(
+                        f"and saved; jaxsim train {folder.path} --resume goes on"
+                    )
+        return jax.device_put(jax.device_get(learner.policy))
+
+    def _checkpoint(self, loop: Loop, learner: Learner) -> Checkpoint:
+        about = About(
+            updates=int(learner.updates),
+            agent_steps=self._steps,
+            seconds=time.monotonic() - self._began,
+            blueprints=loop.policy_specs,
+            simulator=self._simulator,
+        )
+        return Checkpoint(about, Arrays.of(learner))
+
+    def _with_brax(self) -> Policy:
+        from jaxsim.training.algorithms.with_brax import train_with_brax
+
+        def chunk_done(policy: Policy, metrics: Row, done: int, updates: int) -> None:
+            self._report(metrics, done, updates)
+            if self._folder:
+                self._folder.save(policy)
+
+        return train_with_brax(self._recipe, self._env, FEWEST_CHUNKS, chunk_done)
+
+    def _report(self, metrics: Row, done: int, updates: int) -> None:
+        self._steps += metrics.pop("agent_steps")
+        if broken := [k for k, x in metrics.items() if x is not None and not math.isfinite(x)]:
+            kept = " The last good checkpoint is kept." if self._folder else ""
+            raise InputError(
+                f"the {broken[0].replace('_', ' ')} is not finite after {self._steps:,} steps; "
+                f"check the reward terms, the sensors and the learning rate.{kept}"
+            )
+        row = {"progress": done / updates, "updates": done, "agent_steps": self._steps}
+        row |= {"seconds": time.monotonic() - self._began} | metrics
+        if self._folder:
+            self._folder.add(row)
+        if self._progress:
+            self._progress(row)
+
+
+def _means(sums: dict[str, Any], updates: int) -> Row:
+    """The losses come first, so that one that is not finite is the first to be named."""
+    others = {"agent_steps": int(sums["agent_steps"])} | episode_means(sums)
+    losses = sorted(sums.keys() - others.keys(), key=lambda x: (x.split("/")[-1] != "loss", x))
+    return {name: float(sums[name]) / updates for name in losses} | others
+
+
+@contextmanager
+def held_interrupt(wanted: bool) -> Iterator[threading.Event]:
+    """A first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
+    heard = threading.Event()
+    can = wanted and threading.current_thread() is threading.main_thread()
+    usual = {x: signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM) if can}
+    usual = {x: handler for x, handler in usual.items() if handler not in (None, signal.SIG_IGN)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def hear(*_: Any) -> None:
+        heard.set()
+        restore()
+
+    for number in usual:
+        signal.signal(number, hear)
+    try:
+        yield heard
+    finally:
+        restore()

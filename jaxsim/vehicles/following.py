@@ -1,0 +1,156 @@
+"""How hard a driver accelerates or brakes."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from flax import struct
+
+from jaxsim.ops import (
+    Flags,
+    Indices,
+    Values,
+    cut,
+    lowest,
+    take,
+)
+from jaxsim.road import moves
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.vehicles import Vehicles, lane_following
+from jaxsim.vehicles.sight import Path, place_at
+
+SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
+EMERGENCY = 1.2  # times the braking that is just enough
+
+
+class Style(struct.PyTreeNode):
+    """How each driver drives. docs/traffic.md explains the fields."""
+
+    speed_factor: Values
+    headway: Values
+    min_gap: Values
+    acceleration: Values
+    braking: Values
+    cornering: Values
+    wavering: Values
+    politeness: Values
+    imposed_braking: Values
+    time_gap: Values
+    patience: Values
+
+
+class Other(NamedTuple):
+    """A vehicle ahead or behind. If there is none, the gap is endless."""
+
+    row: Indices
+    gap: Values  # between bumpers
+    speed: Values
+
+
+def idm(style: Style, speed: Values, gap: Values, leader: Values, caution: float = 1.0) -> Values:
+    """The Intelligent Driver Model's braking side: a (1 − (s*/s)²), with
+    s* = s₀ + v T + v Δv / 2√(a b)  (Treiber, Hennecke and Helbing, 2000).
+
+    The driver takes the lower of this and `cruising`, not their sum (IDM+; Schakel, van Arem and
+    Netten, 2010), so that a dense stream can flow at the speed limit.
+    """
+    closing = speed * (speed - leader) / (2 * jnp.sqrt(style.acceleration * style.braking))
+    wanted = style.min_gap + jnp.maximum(speed * style.headway * caution + closing, 0)
+    return style.acceleration * (1 - (wanted / jnp.maximum(gap, 0.05)) ** 2)
+
+
+def cruising(style: Style, speed: Values, desired: Values) -> Values:
+    """IDM's free-road side: a (1 − (v/v₀)⁴)."""
+    ratio = speed / jnp.maximum(desired, 0.01)
+    return jnp.maximum(style.acceleration * (1 - ratio**4), -style.braking)
+
+
+def krauss(style: Style, speed: Values, gap: Values, leader: Values, dt: float) -> Values:
+    """Krauss's model (1998), by which SUMO drives: full acceleration up to the safe speed.
+
+    It brakes harder than usual only if it could not otherwise stop behind a braking leader.
+    """
+    safe = safe_speed(style, gap - style.min_gap, leader, jnp.maximum(style.headway, 1.5 * dt))
+    needed = braking_needed(speed, gap - SETTLED + leader**2 / (2 * style.braking))
+    return jnp.maximum((safe - speed) / dt, -jnp.maximum(style.braking, EMERGENCY * needed))
+
+
+def cruising_flat_out(style: Style, speed: Values, desired: Values, dt: float) -> Values:
+    """The free-road side of Krauss's model."""
+    return jnp.clip((desired - speed) / dt, -style.braking, style.acceleration)
+
+
+def braking_needed(speed: Values, distance: Values) -> Values:
+    return speed**2 / (2 * jnp.maximum(distance, 0.01))
+
+
+def stopping(style: Style, speed: Values, distance: Values) -> Values:
+    """Eases into the driver's usual braking, and then holds whatever stops it at the point."""
+    needed = braking_needed(speed, distance)
+    easing = (
+        style.acceleration - (style.acceleration + style.braking) * (needed / style.braking) ** 4
+    )
+    settling = (distance < SETTLED) & (speed < 1)
+    return jnp.where(settling, -jnp.maximum(needed, style.braking), jnp.maximum(easing, -needed))
+
+
+def safe_speed(style: Style, gap: Values, leader: Values, reaction: Values | float) -> Values:
+    """Gipps's rule: the speed from which it can react, and then stop behind a braking leader."""
+    lag = style.braking * reaction
+    return jnp.sqrt(lag**2 + leader**2 + 2 * style.braking * jnp.maximum(gap, 0)) - lag
+
+
+def with_limit_at_bumper(tables: Tables, vehicles: Vehicles, path: Path) -> Vehicles:
+    """Returns the vehicles with the limit where their front is, which is what SUMO heeds."""
+    own, front = (
+        take(tables.lanes.speed_limit, lane)
+        for lane in (vehicles.lane, place_at(path, vehicles.length / 2)[0])
+    )
+    for_its_class = jnp.where(vehicles.speed_limit == own, ENDLESS, vehicles.speed_limit)
+    limit = jnp.where(front == own, vehicles.speed_limit, jnp.minimum(front, for_its_class))
+    return vehicles.replace(speed_limit=limit)
+
+
+def for_the_limits(
+    tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float
+) -> Values:
+    """The acceleration that meets each lower limit as late as the driver's usual braking allows."""
+    squared = jnp.full_like(vehicles.s, ENDLESS)
+    for stretch in path[1:]:
+        metres = stretch.start - vehicles.length / 2 - vehicles.speed * dt
+        limit = take(tables.lanes.speed_limit, stretch.lane) * style.speed_factor
+        reach = limit**2 + 2 * style.braking * jnp.maximum(metres, 0)
+        ahead = (stretch.lane >= 0) & (stretch.start > vehicles.length / 2)
+        squared = jnp.where(ahead, jnp.minimum(squared, reach), squared)
+    return jnp.maximum((jnp.sqrt(squared) - vehicles.speed) / dt, -1.5 * style.braking)
+
+
+def for_the_road(tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float) -> Values:
+    """The acceleration for the curves and limits ahead.
+
+    Unlike the lane controller's `comfortable_speed`, it reads the path that the plan has, and the
+    driver's style.
+    """
+    lead, length = lane_following.response_distance(vehicles), path[0].end - path[0].start
+    squared = cut(lane_following.curve_speed(tables, vehicles.lane, vehicles.s, lead, length) ** 2)
+    if len(path) > 1:
+        lanes, starts = (
+            jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start")
+        )
+        curve, limit = cut(
+            (take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes))
+        )
+        entry = jnp.minimum(curve, limit * (style.speed_factor / style.cornering)[None])
+        reach = lane_following.squared_speed_before(entry, starts - lead[None])
+        squared = jnp.minimum(squared, lowest(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))
+    allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
+    push = (allowed - vehicles.speed) / max(lane_following.RESPONSE_TIME, dt)
+    return jnp.maximum(push, -1.5 * style.braking)
+
+
+def room_to_the_end(vehicles: Vehicles, path: Path, drives_off: Flags) -> Values:
+    """Metres to where the path ends. For one that `drives_off`, the edge of the map is no end."""
+    # The path's last lane may lead on, but nothing is known of what lies there.
+    dead_end = path[-1].next < 0
+    # A route may lead to a stub of road that is shorter than the car.
+    short = jnp.where(dead_end & (path[0].move < moves.LOST), jnp.float32(SETTLED), 1)
+    return jnp.where(drives_off & dead_end, ENDLESS, path[-1].end - vehicles.length / 2 - short)

@@ -1,0 +1,99 @@
+"""The kinds of road user, and the drivers in them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsim.ops import Indices, Scalar, Seed, Values, mix, take, unit_interval
+from jaxsim.road import comfort
+from jaxsim.vehicles import KINDS
+from jaxsim.vehicles.following import Style
+
+BODY_FIELDS = ("length", "width", "wheelbase", "max_speed", "max_acceleration", "max_braking")
+BODIES = {
+    "car": (4.6, 1.8, 2.7, 50.0, 3.0, 8.0),
+    "truck": (8.0, 2.4, 4.6, 25.0, 1.3, 6.0),
+    "bus": (12.0, 2.5, 6.0, 25.0, 1.2, 6.0),
+    "motorcycle": (2.2, 0.8, 1.5, 55.0, 5.0, 8.0),
+    "bicycle": (1.7, 0.65, 1.1, 6.0, 1.2, 6.0),
+    "pedestrian": (0.4, 0.5, 0.3, 1.4, 2.0, 6.0),
+}
+OTHER_LIMITS = {
+    "max_reverse_speed": 0.0,
+    "max_steering": 0.6,
+    "max_steering_rate": 1.0,
+    "friction": 1.0,
+}
+# A bold driver is at the low end of these ranges, and at the high end of the others.
+LOW_IS_BOLD = ("headway", "min_gap", "politeness", "time_gap", "patience", "wavering")
+AUTOPILOT = {
+    "speed_factor": 1.0,
+    "headway": 1.2,
+    "min_gap": 2.0,
+    "acceleration": 2.5,
+    "braking": 2.5,
+    "cornering": 1.0,
+    "wavering": 0.0,
+    "politeness": 0.5,
+    "imposed_braking": 2.0,
+    "time_gap": 1.0,
+    "patience": 15.0,
+}
+
+
+def look_up_bodies(kind: Indices) -> dict[str, Values]:
+    """The fields of `Vehicles` that a kind sets."""
+    columns = np.array([BODIES[name] for name in KINDS], np.float32).T
+    own = {name: take(jnp.asarray(x), kind) for name, x in zip(BODY_FIELDS, columns, strict=True)}
+    return own | {name: jnp.full(kind.shape, x, jnp.float32) for name, x in OTHER_LIMITS.items()}
+
+
+def draw_kinds(shares: Mapping[str, Scalar], seeds: Seed) -> Indices:
+    names = [name for name in KINDS if name in shares]
+    point = unit_interval(mix(seeds, 0)) * sum(shares.values())
+    kind, below = jnp.zeros(seeds.shape, jnp.int32), jnp.float32(0)
+    for name in names:
+        kind = jnp.where((point >= below) & (shares[name] > 0), KINDS.index(name), kind)
+        below += shares[name]
+    return kind
+
+
+def draw_styles(
+    ranges: Mapping[str, Float[Array, "2"]], body: Mapping[str, Values], seeds: Seed
+) -> Style:
+    """One temperament places a driver in every range, give or take a quarter of it."""
+    boldness = unit_interval(mix(seeds, 1))
+    drawn = {}
+    for salt, (name, (low, high)) in enumerate(sorted(ranges.items()), start=2):
+        part = 0.75 * boldness + 0.25 * unit_interval(mix(seeds, salt))
+        drawn[name] = low + (high - low) * (1 - part if name in LOW_IS_BOLD else part)
+    return _within(drawn, body)
+
+
+def make_autopilot_style(body: Mapping[str, Values]) -> Style:
+    style = {name: jnp.full_like(body["length"], x) for name, x in AUTOPILOT.items()}
+    return heed_friction(_within(style, body), body["friction"])
+
+
+def heed_friction(style: Style, friction: Values) -> Style:
+    """Returns the style of a driver who keeps grip in reserve on a slippery road."""
+    pace = comfort.pace_on(friction)
+
+    def capped(value: Values, name: str, scale: Values) -> Values:
+        return jnp.where(pace < 1, jnp.minimum(value, AUTOPILOT[name] * scale), value)
+
+    return style.replace(
+        acceleration=capped(style.acceleration, "acceleration", pace**2),
+        braking=capped(style.braking, "braking", pace**2),
+        cornering=capped(style.cornering, "cornering", pace),
+    )
+
+
+def _within(style: dict[str, Any], body: Mapping[str, Values]) -> Style:
+    """No driver counts on more than the vehicle can do, and each keeps braking in reserve."""
+    style["acceleration"] = jnp.minimum(style["acceleration"], body["max_acceleration"])
+    style["braking"] = jnp.minimum(style["braking"], 0.5 * body["max_braking"])
+    return Style(**style)

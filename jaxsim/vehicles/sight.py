@@ -1,0 +1,118 @@
+"""The lanes and movements ahead of each vehicle. Distances are from its centre."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxsim.ops import Flags, Indices, Values, materialise, short_scan, take, take_each
+from jaxsim.road import RoadMap, moves
+from jaxsim.road.tables import ENDLESS, Tables
+from jaxsim.vehicles import Vehicles
+
+MOST_LANES = 9
+
+
+class Stretch(NamedTuple):
+    """One lane of a path. Past a dead end, `lane` is -1."""
+
+    lane: Indices
+    start: Values
+    end: Values
+    move: Indices  # see `road.moves`
+    next: Indices
+    movement: Indices  # that begins at its end, or -1
+    line: Values  # as `end`, but over the ground: a lane that is drawn backwards takes away
+
+
+class Line(NamedTuple):
+    """The stop line of a movement; with none, `movement` is -1 and the distance is endless."""
+
+    movement: Indices
+    distance: Values
+
+
+Path = list[Stretch]
+
+
+def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
+    """Its own lane, and enough others to cover `metres` unless the lanes are very short."""
+    hops = road.hops(metres)
+    lanes = road.tables.lanes
+    move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
+
+    def on_the_ground(lane: Indices, metres: Values) -> Values:
+        return jnp.where(take(lanes.backwards, lane), -metres, metres)
+
+    def hop(place: tuple[Array, ...]) -> tuple[tuple[Array, ...], Stretch]:
+        lane, start, line = place
+        move, length = move_on(lane), jnp.where(lane >= 0, take(lanes.length, lane), 0)
+        end, line = start + length, line + on_the_ground(lane, length)
+        following = moves.branch(lanes.successors, lane, move)
+        movement = moves.branch(lanes.movements, lane, move)
+        return (following, end, line), Stretch(lane, start, end, move, following, movement, line)
+
+    first: tuple[Array, ...] = (
+        vehicles.lane,
+        -vehicles.s,
+        on_the_ground(vehicles.lane, -vehicles.s),
+    )
+    count = MOST_LANES if hops is None else min(hops + 1, MOST_LANES)
+    return short_scan(hop, first, count)
+
+
+def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
+    """The lane at a distance, and `s` on it. Beyond the path, its last lane runs on."""
+    lane, start = path[0].lane, path[0].start
+    for stretch in path[1:]:
+        reached = (stretch.lane >= 0) & (distance > stretch.start)
+        lane, start = (
+            jnp.where(reached, stretch.lane, lane),
+            jnp.where(reached, stretch.start, start),
+        )
+    return materialise((lane, distance - start))
+
+
+def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pairs"]) -> Array:
+    """How far along a path a place is: endless if it is behind, elsewhere, or on lane -1."""
+    lane, found = jnp.where(lane >= 0, lane, -2), jnp.float32(ENDLESS)
+    for number, stretch in reversed(list(enumerate(path))):
+        distance, there = stretch.start + s, stretch.lane == lane
+        found = jnp.where(there if number else there & (distance > 0), distance, found)
+    return found
+
+
+def line_behind(tables: Tables, path: Path) -> Line:
+    """That of the movement which the vehicle is in."""
+    lane = take_each(tables.lanes, path[0].lane)
+    movement = jnp.where(path[0].lane >= 0, lane.movement, -1)
+    return materialise(Line(movement, path[0].start - lane.past_line))
+
+
+def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
+    """The first `count` of the wanted lines."""
+    shape = lines[0].movement.shape
+    found = [Line(jnp.full(shape, -1, jnp.int32), jnp.full(shape, ENDLESS, jnp.float32))] * count
+    for line, is_wanted in reversed(list(zip(lines, wanted, strict=True))):
+        is_wanted = is_wanted & (line.movement >= 0)
+        found = [
+            Line(*(jnp.where(is_wanted, a, b) for a, b in zip(nearer, same, strict=True)))
+            for nearer, same in zip([line, *found], found, strict=False)
+        ]
+    return materialise(found)
+
+
+def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
+    """The first signalled line within `metres` that the front bumper has not crossed."""
+    return next_signals(road, vehicles, metres, 1)[0]
+
+
+def next_signals(road: RoadMap, vehicles: Vehicles, metres: float, count: int) -> list[Line]:
+    """Returns the first few such lines."""
+    path = path_ahead(road, vehicles, metres)
+    lines = [Line(stretch.movement, stretch.line - vehicles.length / 2) for stretch in path]
+    wanted = [
+        (take(road.tables.movements.signal, movement) >= 0) & (distance >= 0) & (distance <= metres)
+        for movement, distance in lines
+    ]
+    return nearest(lines, wanted, count)
