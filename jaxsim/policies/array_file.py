@@ -1,6 +1,7 @@
-"""Nested arrays in a `.npz` file, with JSON for the rest. docs/formats.md has the layout.
+"""Nested arrays in a `.npz` file, and the naming and checking of the weights stored in one.
 
-Loading one executes nothing, and no array in it can be larger than the file.
+What is not an array is stored as JSON; docs/formats.md has the layout. Loading a file executes
+nothing, and no array in it can be larger than the file.
 """
 
 import io
@@ -23,16 +24,17 @@ from jaxsim.ops import EntitySet, NamedArrays
 
 Tree = TypeVar("Tree")
 ABOUT = "about.json"
-MOST_ABOUT = 1 << 24  # bytes
-PLAIN = "biufU"  # kinds of dtype
+MOST_ABOUT = 1 << 24  # bytes of JSON
+PLAIN = "biufU"  # the kinds of dtype that a file may hold
 ENTITY_ARRAYS = ("features", "ids", "mask", "visible")
 
 
 class DamagedFile(InputError):
-    """It is not what was written. Another copy may serve."""
+    """The file is not what was written, so another copy may serve."""
 
 
 def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: Any) -> None:
+    """Writes a tree of arrays and the JSON `about`, marked with the file's kind and version."""
     arrays: dict[str, np.ndarray] = {}
     about = {"kind": kind, "version": version} | about | {"tree": _outline(tree, "", arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -44,7 +46,7 @@ def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: A
 
 @contextmanager
 def loaded(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, Any], Any]]:
-    """What `save` was given. A fault in the body is put down to the file too."""
+    """Yields the `about` and tree that `save` wrote. Errors in the block are blamed on the file."""
     try:
         file = opened(as_path(path))
     except OSError as error:
@@ -59,6 +61,32 @@ def loaded(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, 
         raise
     except Exception as error:  # zipfile, json, numpy and flax each have their own kinds
         raise DamagedFile(f"{path}: damaged, or not a jaxsim {kind}") from error
+
+
+def by_name(tree: Any) -> dict[str, Any]:
+    """Returns the leaves of a pytree by their paths, such as "0/scaling/vector/mean"."""
+    return {_name(path): x for path, x in jax.tree.leaves_with_path(tree)}
+
+
+def filled(like: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
+    """Undoes `flatten_named`, into a pytree with the structure and dtypes of `like`."""
+    return jax.tree.map_with_path(lambda path, x: arrays[_name(path)].astype(x.dtype), like)
+
+
+def check_learnt(arrays: Mapping[str, Any], like: Any) -> None:
+    """Refuses weights and moments that are unusable, or whose shapes differ from `like`."""
+    wanted = by_name(like)
+    for name in sorted(arrays.keys() | wanted.keys()):
+        found, shape = (np.shape(x[name]) if name in x else "absent" for x in (arrays, wanted))
+        if found != shape:
+            raise InputError(f"its weights do not fit its network: {name} is {found}, not {shape}")
+        array = np.asarray(arrays[name])
+        if array.dtype.kind != wanted[name].dtype.kind:
+            raise InputError(f"{name} is {array.dtype}, not {wanted[name].dtype}")
+        if not (np.abs(array) <= np.finfo(np.float32).max).all():
+            raise InputError(f"{name} is not finite")
+        if name.endswith("/variance") and (array < 0).any():
+            raise InputError(f"{name} is negative")
 
 
 def _contents(file: IO[bytes], kind: str, version: int) -> tuple[dict[str, Any], Any]:
@@ -82,7 +110,7 @@ def _contents(file: IO[bytes], kind: str, version: int) -> tuple[dict[str, Any],
 
 
 def _array(data: bytes) -> np.ndarray:
-    """`np.load` would allocate whatever the header claims."""
+    """Parses a `.npy` member. `np.load` would allocate whatever its header claims."""
     stream = io.BytesIO(data)
     np.lib.format.read_magic(stream)
     shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
@@ -93,7 +121,7 @@ def _array(data: bytes) -> np.ndarray:
 
 
 def _outline(tree: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
-    """`tree` as JSON, with each array moved into `arrays` and its name left behind."""
+    """Returns `tree` as JSON, with each array moved into `arrays` and its name left behind."""
 
     def parts(items: Any) -> list[Any]:
         return [[key, _outline(x, f"{place}/{key}", arrays)] for key, x in items]
@@ -136,30 +164,6 @@ def _filled(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
     if "named" in outline:
         return NamedArrays(parts("named"), outline["ranks"])
     return tuple(parts("tuple").values()) if "tuple" in outline else parts("dict")
-
-
-def by_name(tree: Any) -> dict[str, Any]:
-    return {_name(path): x for path, x in jax.tree.leaves_with_path(tree)}
-
-
-def filled(like: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
-    return jax.tree.map_with_path(lambda path, x: arrays[_name(path)].astype(x.dtype), like)
-
-
-def check_learnt(arrays: Mapping[str, Any], like: Any) -> None:
-    """That they are usable weights and moments, of the shapes in `like`."""
-    wanted = by_name(like)
-    for name in sorted(arrays.keys() | wanted.keys()):
-        found, shape = (np.shape(x[name]) if name in x else "absent" for x in (arrays, wanted))
-        if found != shape:
-            raise InputError(f"its weights do not fit its network: {name} is {found}, not {shape}")
-        array = np.asarray(arrays[name])
-        if array.dtype.kind != wanted[name].dtype.kind:
-            raise InputError(f"{name} is {array.dtype}, not {wanted[name].dtype}")
-        if not (np.abs(array) <= np.finfo(np.float32).max).all():
-            raise InputError(f"{name} is not finite")
-        if name.endswith("/variance") and (array < 0).any():
-            raise InputError(f"{name} is negative")
 
 
 def _name(path: Any) -> str:

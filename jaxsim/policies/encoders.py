@@ -18,18 +18,22 @@ from jaxsim.policies.inputs import Inputs
 from jaxsim.policies.spec import Observed, PolicySpec
 
 Features = Float[Array, "n features"]
-Memory = Float[Array, "sequences size"]  # of size 0 with no recurrent core
+Memory = Float[Array, "sequences size"]  # its size is 0 if the network has no GRU
 Embedded = Float[Array, "n places width"]
 PATCH = 4  # pixels; the first convolution does not overlap, which spares it most of the work
 
 
 class Encoded(NamedTuple):
+    """What the body hands to the heads of a network."""
+
     features: Features
     entities: dict[str, Embedded]  # zero in an empty place
     memory: Memory
 
 
 class Convolutions(nn.Module):
+    """Turns an image, or a stack of frames, into a flat vector of features."""
+
     image: Observed
     channels: tuple[int, ...]
     dtype: DTypeLike
@@ -46,12 +50,12 @@ class Convolutions(nn.Module):
 
 
 def window(layer: int) -> tuple[int, int]:
-    """The size and stride of a convolution."""
+    """Returns the size and stride of a layer's convolution."""
     return (3, 2) if layer else (PATCH, PATCH)
 
 
 def padding(side: int, size: int, stride: int) -> tuple[int, int]:
-    """Before and after, so that the windows cover every pixel."""
+    """Returns the padding before and after a side, so that the windows cover every pixel."""
     spare = (side - 1) // stride * stride + size - side
     return spare // 2, spare - spare // 2
 
@@ -59,7 +63,7 @@ def padding(side: int, size: int, stride: int) -> tuple[int, int]:
 def _windows(
     x: Float[Array, "n h w c"], size: int, stride: int
 ) -> Float[Array, "n rows columns m"]:
-    """Each window's pixels, side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
+    """Lays each window's pixels side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
     n, height, width, _ = x.shape
     rows, columns = -(-height // stride), -(-width // stride)
     x = jnp.pad(x, [(0, 0), padding(height, size, stride), padding(width, size, stride), (0, 0)])
@@ -70,7 +74,7 @@ def _windows(
 
 
 class Attention(nn.Module):
-    """Each head asks one question of all the entities, so the cost is linear in their number.
+    """Pools entities by attention with one query for each head, at a cost linear in their number.
 
     Keys and values are the embeddings themselves: a projection of either can be folded into the
     query, or into the layer that follows.
@@ -110,8 +114,10 @@ class Recurrent(nn.Module):
 
 
 class Encoder(nn.Module):
+    """Embeds the images and entities, joins them to the vector, and runs an MLP and any GRU."""
+
     policy_spec: PolicySpec
-    sees_hidden: bool  # entities that a vehicle hides
+    sees_hidden: bool  # whether it is shown the entities that a vehicle hides
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -119,14 +125,12 @@ class Encoder(nn.Module):
         settings, types = self.policy_spec.network, self.policy_spec.entities
         parts = [inputs["vector"].astype(self.dtype)]
         for number, image in enumerate(self.policy_spec.images):
-            convolutions = Convolutions(
-                image, settings.channels, self.dtype, name=f"image_{number}"
-            )
-            parts.append(convolutions(inputs["images"][image.name]))
+            convolve = Convolutions(image, settings.channels, self.dtype, name=f"image_{number}")
+            parts.append(convolve(inputs["images"][image.name]))
 
         sets = inputs["entities"]
         masks = {name: x.mask if self.sees_hidden else x.visible for name, x in sets.items()}
-        embedded = {x.name: self._embedded(x.name, sets[x.name], masks[x.name]) for x in types}
+        embedded = {x.name: self._embed(x.name, sets[x.name], masks[x.name]) for x in types}
         parts += [embedded[x.name].max(axis=1) for x in types]
         if crowds := [x.name for x in types if not x.single]:
             keys, mask = (jnp.concatenate([of[x] for x in crowds], 1) for of in (embedded, masks))
@@ -142,7 +146,7 @@ class Encoder(nn.Module):
             x = jnp.concatenate([x, recalled], axis=1)
         return Encoded(x, embedded, memory)
 
-    def _embedded(self, name: str, entities: EntitySet, mask: Bool[Array, "n places"]) -> Embedded:
+    def _embed(self, name: str, entities: EntitySet, mask: Bool[Array, "n places"]) -> Embedded:
         x, width = entities.features, self.policy_spec.network.entity_width
         for layer in range(2):
             x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"{name}.{layer}")(x))

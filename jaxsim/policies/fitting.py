@@ -1,4 +1,4 @@
-"""Works out the policy_specs for an env, and checks stored ones against an env."""
+"""Works out the policy specs for an env, and checks stored ones against an env."""
 
 import json
 import warnings
@@ -16,19 +16,22 @@ from jaxsim.sim.model import Model
 def make_specs(
     model: Model, network: NetworkSettings, squashed: bool = False
 ) -> tuple[PolicySpec, ...]:
-    """One for each group."""
+    """Returns the spec of a policy with this `network` for each of the model's groups."""
     for group in model.agent_groups:
         _check_names(group, network)
     return tuple(_make_spec(model, group, network, squashed) for group in model.agent_groups)
 
 
-def check_fit(policy_specs: Sequence[PolicySpec], model: Model) -> None:
-    """The env may give more features than they take, as it will when a sensor gains one."""
-    own = [x.group for x in policy_specs if x.group is not None]
+def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
+    """Refuses specs that cannot drive the model's agents, and warns of changed settings.
+
+    The model may give more features than they take, as it will when a sensor gains one.
+    """
+    own = [x.group for x in specs if x.group is not None]
     named = [x.name for x in model.agent_groups if x.name is not None]
-    if own != named or len(policy_specs) != len(model.agent_groups.groups):
+    if own != named or len(specs) != len(model.agent_groups.groups):
         raise InputError(f"the policy has the groups {own}; the env has {named}")
-    for ours, group in zip(policy_specs, model.agent_groups, strict=True):
+    for ours, group in zip(specs, model.agent_groups, strict=True):
         theirs = _make_spec(model, group, ours.network, ours.squashed)
         if (theirs.action_spec, theirs.heads) != (ours.action_spec, ours.heads):
             raise InputError(
@@ -47,16 +50,16 @@ def check_fit(policy_specs: Sequence[PolicySpec], model: Model) -> None:
 
 
 def not_in(giver: PolicySpec, taker: PolicySpec) -> str:
-    """The first few of `taker`'s inputs that `giver` lacks, or has in another shape."""
+    """Names the first few of `taker`'s inputs that `giver` lacks, or has in another shape."""
     names = sorted({name for name, _ in _inputs(taker) - _inputs(giver)})
     return ", ".join(names[:4])
 
 
-def _inputs(policy_spec: PolicySpec) -> set[tuple[str, Any]]:
-    """A set picks its features by name; an entity type takes them as one array."""
+def _inputs(spec: PolicySpec) -> set[tuple[str, Any]]:
+    """Returns the inputs to compare. A set picks features by name; other types take one array."""
     whole: tuple[Observed | EntityType, ...]
-    whole = (*policy_spec.vector, *policy_spec.images, *policy_spec.entities)
-    sets = [x for x in policy_spec.entities if x.from_obs]
+    whole = (*spec.vector, *spec.images, *spec.entities)
+    sets = [x for x in spec.entities if x.from_obs]
     return {(x.name, x) for x in whole if x not in sets} | {
         (x.name, feature) for x in sets for feature in x.features
     }
@@ -69,25 +72,26 @@ def _check_names(group: Group, network: NetworkSettings) -> None:
     sensors = dict(group.sensors)
     for name in sorted(set(network.sets) - sensors.keys()):
         raise unknown_name("sensor in network.sets", name, sensors)
-    features = observing.describe_features(_plain_sensors(group, group.entities))
+    features = observing.describe_features(_plain_sensors(group))
     for key in sorted(set(network.ignore) - features.keys()):
         raise unknown_name("feature in network.ignore", key, features)
 
 
-def _plain_sensors(group: Group, has_entities: bool) -> tuple[tuple[str, Any], ...]:
-    """Those that the network does not take from `ts.entities`."""
-    return tuple(x for x in group.sensors if not (has_entities and observing.get_entity_type(x[1])))
+def _plain_sensors(group: Group) -> observing.Sensors:
+    """Returns the sensors that the network does not take from `ts.entities`."""
+    sensors = group.sensors
+    return tuple(x for x in sensors if not (group.entities and observing.get_entity_type(x[1])))
 
 
 def _make_spec(model: Model, group: Group, network: NetworkSettings, squashed: bool) -> PolicySpec:
-    spec = group.actions.spec
+    actions = group.actions.spec
     return PolicySpec(
         group=group.name,
         network=network,
         **(_flat_inputs(group) if squashed else _sorted_inputs(group, network)),
-        parts=spec.names,
-        branches=spec.branches,
-        limits=spec.limits,
+        parts=actions.names,
+        branches=actions.branches,
+        limits=actions.limits,
         heads=tuple(_heads(group)),
         squashed=squashed,
         trained_with=tuple(_settings(model, group)),
@@ -103,7 +107,7 @@ def _sorted_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
     types = observing.describe_entities(group.sensors) if group.entities else {}
     entities = [EntityType(name=k, features=x.names, single=x.count == 1) for k, x in types.items()]
     vector, images = [], []
-    for name, sensor in _plain_sensors(group, group.entities):
+    for name, sensor in _plain_sensors(group):
         shown = [x for x in _features(name, sensor) if x[0].name not in network.ignore]
         if name in network.sets:
             entities.append(_set_of(name, [x for x, _ in shown]))
@@ -114,7 +118,7 @@ def _sorted_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
 
 
 def _features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
-    """Each as it is observed, and one frame of it."""
+    """Returns each of a sensor's features as it is observed, with the spec of one frame of it."""
     whole = observing.describe_features(((name, sensor),))
     return [
         (Observed(name=key, shape=x.shape, stacked=len(x.shape) > len(frame.shape)), frame)
@@ -146,7 +150,7 @@ def _heads(group: Group) -> list[Head]:
 
 
 def _settings(model: Model, group: Group) -> list[tuple[str, str]]:
-    """Those at their defaults too, since a default is no record of what it was."""
+    """Returns the settings for `trained_with`. Defaults are included, since they may change."""
     found = {"dt": model.dt, "decision_period": model.decision_period}
     parts = {f"sensors.{name}": x for name, x in group.sensors} | {"action": group.actions.space}
     for name, part in parts.items():

@@ -1,4 +1,4 @@
-"""From a time step to what a network is given."""
+"""Picks a network's inputs out of a time step, and normalises them by their running moments."""
 
 from collections.abc import Callable
 from math import prod
@@ -14,19 +14,21 @@ from jaxsim.policies.spec import EntityType, PolicySpec
 from jaxsim.sim.timestep import TimeStep
 
 SMALLEST_VARIANCE = 0.01  # keeps a feature that hardly varies from being blown up into noise
-LIMIT = 16.0  # standard deviations
-
+LIMIT = 16.0  # standard deviations at which a feature is clipped
 
 Total = Callable[[Array], Array]  # sums an array over the devices
 
 
 class Moments(struct.PyTreeNode):
+    """The running mean and variance of some features."""
+
     count: Scalar
     mean: Float[Array, "*features"]
     variance: Float[Array, "*features"]
 
     @staticmethod
     def initial(shape: tuple[int, ...]) -> "Moments":
+        """Returns the moments of no samples, with a mean of 0 and a variance of 1."""
         return Moments(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
 
     def including(
@@ -53,11 +55,13 @@ class Moments(struct.PyTreeNode):
             variance=(1 - share) * (self.variance + share * shift**2) + share * variance,
         )
 
-    def standardised(self, values: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    def standardise(self, values: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        """Returns the values as standard deviations from the mean."""
         mean, scale = (jnp.broadcast_to(x, values.shape) for x in (self.mean, 1 / self.deviation))
         return (values - mean) * scale
 
-    def restored(self, standard: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    def unstandardise(self, standard: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        """Undoes `standardise`."""
         return standard * self.deviation + self.mean
 
     @property
@@ -66,6 +70,8 @@ class Moments(struct.PyTreeNode):
 
 
 class Inputs(TypedDict):
+    """What a network is shown of each agent's observation."""
+
     vector: Float[Array, "*batch features"]
     images: dict[str, Shaped[Array, "..."]]  # as observed; a network scales them itself
     entities: dict[str, EntitySet]  # hidden ones included, for the critic; with no ids
@@ -75,67 +81,65 @@ Scaler = Callable[[Inputs], Inputs]
 
 
 class Scaling(TypedDict):
+    """The moments by which the vector and the entities of `Inputs` are normalised."""
+
     vector: Moments
-    entities: dict[str, Moments]  # the same for every place
+    entities: dict[str, Moments]  # shared by all the entities of a type
 
 
-def of_group(values: Any, policy_spec: PolicySpec) -> Any:
-    return values if policy_spec.group is None or values is None else values[policy_spec.group]
+def of_group(values: Any, spec: PolicySpec) -> Any:
+    """Returns the part of `{group: value}` that is for the spec's group."""
+    return values if spec.group is None or values is None else values[spec.group]
 
 
-def batch_shape(ts: TimeStep, policy_spec: PolicySpec) -> tuple[int, ...]:
-    """As `ts.active`, with only the group's members."""
-    return next(iter(of_group(ts.obs, policy_spec).values())).shape[: ts.active.ndim]
+def batch_shape(ts: TimeStep, spec: PolicySpec) -> tuple[int, ...]:
+    """Returns the shape of `ts.active`, counting only the members of the spec's group."""
+    return next(iter(of_group(ts.obs, spec).values())).shape[: ts.active.ndim]
 
 
-def observed(ts: TimeStep, policy_spec: PolicySpec) -> Inputs:
-    obs, entities = (of_group(x, policy_spec) for x in (ts.obs, ts.all_entities))
-    batch = batch_shape(ts, policy_spec)
-    parts = [obs[x.name].reshape(*batch, prod(x.shape)) for x in policy_spec.vector]
+def observed(ts: TimeStep, spec: PolicySpec) -> Inputs:
+    """Returns the inputs that the spec takes from a time step, not yet scaled."""
+    obs, entities = (of_group(x, spec) for x in (ts.obs, ts.all_entities))
+    batch = batch_shape(ts, spec)
+    parts = [obs[x.name].reshape(*batch, prod(x.shape)) for x in spec.vector]
     parts = [x.astype(jnp.float32) for x in parts] or [jnp.zeros((*batch, 0), jnp.float32)]
     return Inputs(
         vector=materialise(jnp.concatenate(parts, axis=-1)),
-        images={x.name: obs[x.name] for x in policy_spec.images},
+        images={x.name: obs[x.name] for x in spec.images},
         entities={
             x.name: _as_set(obs, x) if x.from_obs else entities[x.name].replace(ids=None)
-            for x in policy_spec.entities
+            for x in spec.entities
         },
     )
 
 
-def _as_set(obs: Any, kind: EntityType) -> Any:
-    features = jnp.stack([obs[name].astype(jnp.float32) for name in kind.features], axis=-1)
-    valid, no_ids = obs[f"{kind.name}.valid"], cast(Array, None)
-    return EntitySet(
-        materialise(features), ids=no_ids, mask=valid, visible=valid, names=kind.features
-    )
-
-
-def blank(policy_spec: PolicySpec) -> Inputs:
-    """One agent's, to find the shapes of the weights."""
+def blank(spec: PolicySpec) -> Inputs:
+    """Returns inputs of zeros for one agent, from which to find the shapes of the weights."""
     there = jnp.ones((1, 1), bool)
     return Inputs(
-        vector=jnp.zeros((1, sum(prod(x.shape) for x in policy_spec.vector)), jnp.float32),
-        images={x.name: jnp.zeros((1, *x.shape), jnp.uint8) for x in policy_spec.images},
+        vector=jnp.zeros((1, sum(prod(x.shape) for x in spec.vector)), jnp.float32),
+        images={x.name: jnp.zeros((1, *x.shape), jnp.uint8) for x in spec.images},
         entities={
             x.name: EntitySet(
                 jnp.zeros((1, 1, len(x.features)), jnp.float32), there, there, there, x.features
             )
-            for x in policy_spec.entities
+            for x in spec.entities
         },
     )
 
 
-def no_scaling(policy_spec: PolicySpec) -> Scaling:
+def no_scaling(spec: PolicySpec) -> Scaling:
+    """Returns the scaling of a network that has seen nothing yet."""
     return Scaling(
-        vector=Moments.initial((sum(prod(x.shape) for x in policy_spec.vector),)),
-        entities={x.name: Moments.initial((len(x.features),)) for x in policy_spec.entities},
+        vector=Moments.initial((sum(prod(x.shape) for x in spec.vector),)),
+        entities={x.name: Moments.initial((len(x.features),)) for x in spec.entities},
     )
 
 
 def including(
     scaling: Scaling, seen: Inputs, valid: Bool[Array, "*batch"], total: Total
 ) -> Scaling:
+    """Returns the scaling with the `valid` rows of `seen` added to its moments."""
     return Scaling(
         vector=scaling["vector"].including(seen["vector"], valid, total),
         entities={
@@ -146,13 +150,14 @@ def including(
 
 
 def scaled(scaling: Scaling, seen: Inputs) -> Inputs:
+    """Returns the inputs with their vector and entities normalised."""
     return make_scaler(scaling)(seen)
 
 
 def make_scaler(scaling: Scaling) -> Scaler:
-    """Gives `scaled` for a loop to call, with the square roots taken beforehand."""
-    vector = _make_tamer(scaling["vector"])
-    entities = {name: _make_tamer(moments) for name, moments in scaling["entities"].items()}
+    """Returns `scale_inputs` for a loop to call, with the square roots taken beforehand."""
+    vector = make_normaliser(scaling["vector"])
+    entities = {name: make_normaliser(moments) for name, moments in scaling["entities"].items()}
     return lambda seen: Inputs(
         vector=vector(seen["vector"]),
         images=seen["images"],
@@ -163,22 +168,27 @@ def make_scaler(scaling: Scaling) -> Scaler:
     )
 
 
-def tamed(moments: Moments, values: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
-    """Standardised, with the tails drawn in: a sharp corner puts many features far out."""
-    return _make_tamer(moments)(values)
+def make_normaliser(moments: Moments) -> Callable[[Array], Array]:
+    """Returns a function that standardises values and then compresses their tails.
 
-
-def _make_tamer(moments: Moments) -> Callable[[Array], Array]:
+    Without that, a sharp corner would put many features far outside their usual range.
+    """
     factors = moments.mean, 1 / moments.deviation
 
-    def tame(values: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
+    def normalise(values: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
         mean, scale = (jnp.broadcast_to(x, values.shape) for x in factors)
         z = jnp.clip((values - mean) * scale, -LIMIT, LIMIT)
         return z * jax.lax.rsqrt(1 + jnp.abs(z))
 
-    return tame
+    return normalise
 
 
 def in_rows(tree: Any, batch: tuple[int, ...]) -> Any:
-    """With the leading `batch` axes made into one."""
+    """Returns the tree with its leading `batch` axes merged into one."""
     return jax.tree.map(lambda x: x.reshape(prod(batch), *x.shape[len(batch) :]), tree)
+
+
+def _as_set(obs: Any, kind: EntityType) -> Any:
+    features = jnp.stack([obs[name].astype(jnp.float32) for name in kind.features], axis=-1)
+    valid, no_ids = obs[f"{kind.name}.valid"], cast(Array, None)
+    return EntitySet(materialise(features), no_ids, mask=valid, visible=valid, names=kind.features)

@@ -17,13 +17,15 @@ from jaxsim.policies.spec import Head, PolicySpec
 
 INITIAL_LOG_STD = -1.0  # in halves of a float's range
 LEAST_SQUASHED_STD = 0.001  # as in brax
-FREE_SHARE = 0.3  # the free logits learn more slowly than the bells
+FREE_SHARE = 0.3  # it makes the free logits of `_order_logits` learn more slowly than the bells
 NEAR_ZERO = nn.initializers.variance_scaling(1e-4, "fan_in", "uniform")
 
 Logits = Float[Array, "n choices"]
 
 
 class CriticNetwork(nn.Module):
+    """Predicts the standardised return. Unlike the actor, it sees hidden entities too."""
+
     policy_spec: PolicySpec
     dtype: DTypeLike = jnp.float32  # of the body's layers
 
@@ -37,6 +39,8 @@ class CriticNetwork(nn.Module):
 
 
 class ActorNetwork(nn.Module):
+    """Returns a distribution over the actions that `mask` allows, and the next memory."""
+
     policy_spec: PolicySpec
     dtype: DTypeLike = jnp.float32  # of the body's layers
 
@@ -64,15 +68,15 @@ class ActorNetwork(nn.Module):
             EntityHead(head, name=f"head_{n}")(encoded) if head.actors else _ordered_logits(own)
             for n, (head, own) in enumerate(zip(heads, outputs, strict=True))
         ]
-        dists: list[Any] = [self._floats(means)] if spec.floats else []
+        dists: list[Any] = [self._make_gaussian(means)] if spec.floats else []
         if logits:
             joined = jnp.concatenate(logits, axis=1)
             branches = (joined.shape[1],) if self.is_initializing() else spec.branches
             dists.insert(0, MultiCategorical(joined, branches, mask))
         return (Hybrid(*dists) if len(dists) > 1 else dists[0]), encoded.memory
 
-    def _floats(self, outputs: Float[Array, "n floats"]) -> Gaussian:
-        """It starts at the neutral action, and each float is measured against its own range."""
+    def _make_gaussian(self, outputs: Float[Array, "n floats"]) -> Gaussian:
+        """Returns a Gaussian that starts at the neutral action, scaled to each float's range."""
         spec = self.policy_spec.action_spec
         neutral, half = (
             x[None, -spec.floats :] for x in (spec.neutral, (spec.high - spec.low) / 2)
@@ -83,7 +87,7 @@ class ActorNetwork(nn.Module):
 
 
 class EntityHead(nn.Module):
-    """Logits for each actor in turn. An entity's comes from its embedding, not from its place."""
+    """Gives logits for each acting entity in turn, from embeddings rather than list order."""
 
     head: Head
 
@@ -103,10 +107,10 @@ class EntityHead(nn.Module):
 
 
 def _ordered_logits(outputs: Float[Array, "n choices+2"]) -> Logits:
-    """A free logit for each choice, plus a bell over the branch with its own centre and width.
+    """Returns a free logit for each choice, plus a bell curve with a learnt centre and width.
 
     Bins are ordered. With free logits alone, long straights teach the policy never to try hard
-    steering, and it then never finds it for a sharp corner. Moving a bell carries what it learned
+    steering, and it then never finds it for a sharp corner. Moving a bell carries what it learnt
     on gentle curves over to tight ones.
     """
     free, centre, narrowness = outputs[:, :-2], outputs[:, -2:-1], outputs[:, -1:]

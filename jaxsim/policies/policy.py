@@ -30,7 +30,7 @@ Memories = tuple[Float[Array, "*batch members size"], ...]  # for each group
 
 
 class HasModel(Protocol):
-    """An env, which this package lies below."""
+    """Stands for an `Env`, which this package may not import."""
 
     @property
     def model(self) -> Model: ...
@@ -44,9 +44,10 @@ class Actor(struct.PyTreeNode):
     policy_spec: PolicySpec = struct.field(pytree_node=False)
 
     @staticmethod
-    def untrained(policy_spec: PolicySpec, key: PRNGKeyArray) -> "Actor":
-        weights = ActorNetwork(policy_spec).init(key, *one_row(policy_spec), None)
-        return Actor(weights, inputs.no_scaling(policy_spec), policy_spec)
+    def untrained(spec: PolicySpec, key: PRNGKeyArray) -> "Actor":
+        """Returns an actor with random weights."""
+        weights = ActorNetwork(spec).init(key, *one_row(spec), None)
+        return Actor(weights, inputs.no_scaling(spec), spec)
 
     def distribution(
         self,
@@ -56,6 +57,7 @@ class Actor(struct.PyTreeNode):
         mask: Array | None,
         dtype: DTypeLike = jnp.float32,
     ) -> tuple[Any, Array]:
+        """Returns the distribution over actions for inputs already scaled, and the next memory."""
         network = ActorNetwork(self.policy_spec, dtype)
         return applied(network, self.weights, scaled, memory, first, mask)
 
@@ -67,27 +69,29 @@ class Policy(struct.PyTreeNode):
 
     @staticmethod
     def untrained(env: HasModel, key: PRNGKeyArray, **network: Any) -> "Policy":
-        """Keywords are those of a recipe's `[network]`."""
-        policy_specs = fitting.make_specs(env.model, NetworkSettings(**network))
-        return Policy(
-            tuple(map(Actor.untrained, policy_specs, jax.random.split(key, len(policy_specs))))
-        )
+        """Returns a policy for `env` with random weights. Keywords are a recipe's `[network]`."""
+        specs = fitting.make_specs(env.model, NetworkSettings(**network))
+        return Policy(tuple(map(Actor.untrained, specs, jax.random.split(key, len(specs)))))
 
     def act(self, ts: TimeStep, key: PRNGKeyArray | None = None) -> ByGroup:
-        """The most likely action for every agent, or with a key, a sampled one."""
+        """Returns the most likely action for every agent, or with a key, a sampled one."""
         if any(actor.policy_spec.network.recurrent for actor in self.actors):
             raise InputError("a recurrent policy needs its memory: use initial_memory and step")
         return self.step(ts, self.initial_memory(ts), key)[0]
 
     def initial_memory(self, ts: TimeStep) -> Memories:
-        policy_specs = [actor.policy_spec for actor in self.actors]
-        shapes = [(*inputs.batch_shape(ts, x), x.network.recurrent) for x in policy_specs]
+        """Returns the blank memory to pass to the first `step`."""
+        specs = [actor.policy_spec for actor in self.actors]
+        shapes = [(*inputs.batch_shape(ts, x), x.network.recurrent) for x in specs]
         return tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
 
     def step(
         self, ts: TimeStep, memory: Memories, key: PRNGKeyArray | None = None
     ) -> tuple[ByGroup, Memories]:
-        """As `act`, for any policy. An agent's memory clears itself when its episode starts."""
+        """Returns the action, as `act` does, and the next memory, so it suits recurrent policies.
+
+        An agent's memory clears itself when its episode starts.
+        """
         keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
         actions, memories = [], []
         for (actor, own), before, key in zip(members(self, ts), memory, keys, strict=True):
@@ -110,34 +114,37 @@ class Policy(struct.PyTreeNode):
 
 
 def members(policy: Policy, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
-    """Each actor, and where its agents are on the `[agents]` axis."""
+    """Yields each actor, and the slice of the `[agents]` axis that it drives."""
     start = 0
     for actor in policy.actors:
         yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.policy_spec)[-1])
 
 
 def packed(policy: Policy, parts: Sequence[Any]) -> ByGroup:
+    """Returns one value for each actor as `{group: value}`, or with no groups, the value itself."""
     names = [actor.policy_spec.group for actor in policy.actors]
     return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
 
 
 def check_fits(policy: Policy, env: HasModel) -> None:
+    """Refuses a policy whose groups, observations or actions do not suit the env."""
     fitting.check_fit([actor.policy_spec for actor in policy.actors], env.model)
 
 
 @lru_cache(maxsize=64)
-def actor_shapes(policy_spec: PolicySpec) -> Actor:
-    return jax.eval_shape(lambda: Actor.untrained(policy_spec, jax.random.key(0)))
+def actor_shapes(spec: PolicySpec) -> Actor:
+    """Returns an `Actor` of shapes and dtypes alone, without making any weights."""
+    return jax.eval_shape(lambda: Actor.untrained(spec, jax.random.key(0)))
 
 
 def shipped_policies() -> dict[str, Path]:
-    """Each lies beside the recipe that made it."""
+    """Returns the file of each shipped policy, which lies beside the recipe that made it."""
     files = {name: path.with_suffix(".npz") for name, path in config.shipped("training").items()}
     return {name: path for name, path in files.items() if path.is_file()}
 
 
 def policy_file(source: FileName) -> Path:
-    """A run folder or a file comes before a shipped policy of the same name."""
+    """Returns a policy's file. A run folder or file comes before a shipped policy of that name."""
     path = as_path(source)
     inside = path / run_layout.POLICY
     if run_layout.is_run(path) or inside.is_file():
@@ -148,11 +155,11 @@ def policy_file(source: FileName) -> Path:
 
 
 def load_policy(source: FileName) -> Policy:
-    """From a run folder, a policy file or a shipped policy's name. Nothing in it is executed."""
+    """Loads a policy from a run folder, a file or a shipped name. Nothing in it is executed."""
     with array_file.loaded(policy_file(source), "policy", VERSION) as (about, arrays):
         actors: list[Actor] = []
         for number, described in enumerate(about["blueprints"]):
-            # One at a time, so that only a large file can take long.
+            # Each is checked before the next is traced, so only a large file can take long.
             actors.append(actor_shapes(config.checked(PolicySpec, described)))
             own = {name: x for name, x in arrays.items() if name.startswith(f"{number}/")}
             check_learnt(own, {number: actors[-1]})
@@ -162,9 +169,10 @@ def load_policy(source: FileName) -> Policy:
     return jax.device_put(policy)
 
 
-def one_row(policy_spec: PolicySpec) -> tuple[Inputs, Array, Array]:
-    memory = jnp.zeros((1, policy_spec.network.recurrent), jnp.float32)
-    return inputs.blank(policy_spec), memory, jnp.ones(1, bool)
+def one_row(spec: PolicySpec) -> tuple[Inputs, Array, Array]:
+    """Returns the inputs, memory and `first` flag with which to initialise a network."""
+    memory = jnp.zeros((1, spec.network.recurrent), jnp.float32)
+    return inputs.blank(spec), memory, jnp.ones(1, bool)
 
 
 def applied(
@@ -180,6 +188,7 @@ def applied(
     return shaped, after.reshape(memory.shape)
 
 
-def flat_mask(ts: TimeStep, policy_spec: PolicySpec) -> Bool[Array, "*batch choices"] | None:
-    masks = inputs.of_group(ts.action_mask, policy_spec)
+def flat_mask(ts: TimeStep, spec: PolicySpec) -> Bool[Array, "*batch choices"] | None:
+    """Returns the group's action masks joined into one array, or None if it has none."""
+    masks = inputs.of_group(ts.action_mask, spec)
     return flatten(masks) if masks else None

@@ -17,6 +17,7 @@ LOCK = ".lock"
 
 
 def release() -> str:
+    """Returns the installed version of jaxsim."""
     try:
         return metadata.version("jaxsim-drive")
     except metadata.PackageNotFoundError:  # a checkout that is not installed
@@ -24,11 +25,12 @@ def release() -> str:
 
 
 def mark() -> str:
+    """Returns the text of the `MARK` file."""
     return json.dumps({"kind": "jaxsim run", "version": VERSION, "release": release()}) + "\n"
 
 
 def is_run(folder: Path) -> bool:
-    """One of a version that this release cannot read is refused."""
+    """Says whether a folder holds a run. Refuses one of a version that this release cannot read."""
     try:
         with opened(folder / MARK) as file:
             about = json.loads(file.read(1 << 20))

@@ -7,13 +7,15 @@ from pydantic import Field, PositiveInt
 from jaxsim.actions import ActionSpec
 from jaxsim.config import Settings
 
-# Far above real use. With them, a small file cannot ask for a network that takes hours to trace.
+# These limits, far above real use, keep a small file from asking for hours of tracing.
 MOST_UNITS, MOST_LAYERS, MOST_PARTS = 1 << 16, 64, 256
 Units = Annotated[int, Field(ge=1, le=MOST_UNITS)]
 Layers = Annotated[tuple[Units, ...], Field(max_length=MOST_LAYERS)]
 
 
 class NetworkSettings(Settings):
+    """The `[network]` table of a recipe: the sizes of the layers, and what they are shown."""
+
     hidden: Layers = (128, 128)  # for the actor, and again for the critic
     recurrent: int = Field(default=0, ge=0, le=MOST_UNITS)  # the size of a GRU after those layers
     channels: Layers = (16, 32, 32)  # of the convolutions over each image
@@ -24,20 +26,24 @@ class NetworkSettings(Settings):
 
 
 class Observed(Settings):
+    """One feature of the observation, named "sensor.feature"."""
+
     name: str
     shape: tuple[PositiveInt, ...]
-    stacked: bool = False
+    stacked: bool = False  # its first axis is a stack of frames
 
 
 class EntityType(Settings):
+    """A kind of entity that the network embeds, such as the neighbouring vehicles."""
+
     name: str
     features: tuple[str, ...]
-    single: bool  # otherwise the network takes any number of them
-    from_obs: bool = False  # it is one of `sets`, and not in `ts.entities`
+    single: bool  # there is only one; otherwise the network takes any number of them
+    from_obs: bool = False  # it is in `NetworkSettings.sets`, and not in `ts.entities`
 
 
 class Head(Settings):
-    """One branch, or one for each entity of the types `actors`. With `among`, it picks entities."""
+    """An action branch, or one for each entity of the `actors` types. `among` picks entities."""
 
     choices: Units
     actors: tuple[str, ...] = ()
@@ -45,6 +51,8 @@ class Head(Settings):
 
 
 class PolicySpec(Settings):
+    """The inputs, layers and actions of one group's network."""
+
     group: str | None
     network: NetworkSettings
     vector: tuple[Observed, ...]

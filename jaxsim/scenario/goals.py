@@ -10,40 +10,40 @@ from jaxsim.road.survey import Survey
 from jaxsim.road.tables import ENDLESS, table
 from jaxsim.state import Stops
 
-CHOICES, TRIES = 8, 24
+CHOICES, TRIES = 8, 24  # the goals that each lane keeps, and the candidates that it tries
 SHORT_OF_END = 15.0  # metres between a goal and the end of its road, where the road allows
-ROOMY = 35.0  # on a shorter road, a driver learns its next turn too late to plan for it
-# What each counts for, in metres by which a route is too short.
+ROOMY = 35.0  # metres; on a shorter road, a driver learns its next turn too late to plan for it
+# Penalties for a candidate goal, on the scale of the metres by which a route is too short.
 NO_JUNCTION, NO_ROUTE = 150.0, 1e6
-AS_GOOD = 20.0
+AS_GOOD = 20.0  # a candidate is kept if its penalty is within this of the lane's best
 
 
 class Prospects(NamedTuple):
     """What each lane's goals ask of a car that starts on it."""
 
     worth: Float[np.ndarray, " lanes"]  # metres of the worst route, less `NO_JUNCTION` for none
-    seconds: Float[np.ndarray, "lanes choices"]  # from the lane's end
-    latest: Float[np.ndarray, "lanes choices"]  # `s` past the goal, or too late to change lanes
+    seconds: Float[np.ndarray, "lanes choices"]  # to each goal, from the lane's end
+    # Beyond this `s`, a car is past the goal or too late to change lanes for it.
+    latest: Float[np.ndarray, "lanes choices"]
     leads_on: Bool[np.ndarray, "lanes choices"]  # the goal is on another road
 
-    def earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:
-        """The `s` behind which each goal is more than `seconds` away."""
+    def find_earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:
+        """Returns the `s` behind which each goal is more than `seconds` away."""
         return survey.lanes.length[:, None] - (seconds - self.seconds) / pace(survey)[:, None]
 
 
 def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops, Prospects]:
-    """`[lanes, CHOICES]` goals, whose routes from the lane's end are of about this length and pass
-    a junction.
+    """Returns `[lanes, CHOICES]` goals, and what they ask of a car.
 
-    A lane from which a car can reach no other road has a goal near its own end.
+    Where the map allows, a route from the lane's end passes a junction and is from `shortest` to
+    `longest` metres. A lane from which a car can reach no other road has a goal near its own end.
     """
     lanes, random = survey.lanes, np.random.default_rng(0)
     origin = np.flatnonzero(~lanes.in_junction)
     start = np.repeat(origin, TRIES)
     wanted = random.uniform(shortest, longest, len(start))
-    road = lanes.exit_road[
-        _wandered(survey, start, wanted * random.uniform(1, 1.8, len(start)), random)
-    ]
+    reach = wanted * random.uniform(1, 1.8, len(start))
+    road = lanes.exit_road[_wandered(survey, start, reach, random)]
     way = journeys(survey, start, road)
     metres, junction = np.where(way.cramped, np.inf, way.metres), way.junction
     length = lanes.length[road]
@@ -75,6 +75,7 @@ def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops
 
 
 def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:
+    """Returns the stops that lie `s` metres along these lanes."""
     x, y, _ = survey.pose(lane, s)
     fraction = s / np.maximum(survey.lanes.length[lane], 1e-3)
     return table(Stops, road=survey.lanes.exit_road[lane], fraction=fraction, x=x, y=y)
@@ -83,19 +84,16 @@ def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "
 def _wandered(
     survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Where random turns, from any lane of each road, lead in these distances."""
+    """Returns the lanes that random turns, from any lane of each road, reach in these distances."""
     lanes, lane, metres = survey.lanes, lane.copy(), metres.copy()
     going = np.arange(len(lane))
     while len(going):
-        abreast = np.where(
-            lanes.in_junction[lane[going], None], lane[going, None], lanes.abreast[lane[going]]
-        )
-        options = np.where(abreast[..., None] >= 0, lanes.successors[abreast], -1).reshape(
-            len(going), -1
-        )
-        to = options[
-            np.arange(len(going)), (random.random(options.shape) + (options >= 0)).argmax(axis=1)
-        ]
+        at = lane[going]
+        abreast = np.where(lanes.in_junction[at, None], at[:, None], lanes.abreast[at])
+        options = np.where(abreast[..., None] >= 0, lanes.successors[abreast], -1)
+        options = options.reshape(len(at), -1)
+        choice = (random.random(options.shape) + (options >= 0)).argmax(axis=1)
+        to = options[np.arange(len(at)), choice]
         going, to = going[to >= 0], to[to >= 0]
         lane[going] = to
         metres[going] -= np.maximum(lanes.length[to], 0.5)

@@ -20,9 +20,9 @@ from jaxsim.scenario.spawn_points import HOPELESS, Pool
 from jaxsim.sim.missions import AT_START, DRAWN, GIVEN, MissionTables
 
 ROOM_TO_CHANGE = 45.0  # metres of road that a start needs, in case its route wants another lane
-AT_FULL_PACE = 0.8  # of the time limit; the rest is for gathering speed and for waiting
-AMPLE_TIME = (1.5, 10.0)  # times what limits and curves take, and seconds more
-OFF_THE_MAP = 10.0  # metres from every lane
+AT_FULL_PACE = 0.8  # the share of the time limit for driving; the rest is to pull away and wait
+AMPLE_TIME = (1.5, 10.0)  # a factor on the time that limits and curves allow, and spare seconds
+OFF_THE_MAP = 10.0  # metres from every lane, beyond which a place is refused
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,10 @@ def build_mission_tables(
     prospects: goals.Prospects | None,
     seconds: float,
 ) -> tuple[MissionTables | None, list[Pool]]:
-    """For `count` agents, of which the first have `missions`.
+    """Returns the tables, or None if no agent has a goal, and the pools that agents start from.
 
-    `prospects` come from `goal_choices`, if goals are drawn.
+    There are `count` agents, of which the first have `missions`, and an episode lasts `seconds`.
+    `prospects` come from `choose_goals`, if goals are drawn.
     """
     plans = {mission: _stops(road, survey, mission) for mission in missions}
     pools = []
@@ -75,9 +76,8 @@ def build_mission_tables(
     total = (stops - endless) * [mission.laps for mission in missions]
     windows = None
     if prospects is not None and (source[:, 0] == DRAWN).any():
-        windows = np.stack(
-            [prospects.earliest(survey, AT_FULL_PACE * seconds), prospects.latest], axis=1
-        )
+        earliest = prospects.find_earliest(survey, AT_FULL_PACE * seconds)
+        windows = np.stack([earliest, prospects.latest], axis=1)
     return MissionTables(
         given=jax.device_put(goals.stops_at(survey, lane, s)),
         options=jnp.asarray(options),
@@ -93,22 +93,22 @@ def build_mission_tables(
     ), pools
 
 
-def _ample_times(survey: Survey, prospects: goals.Prospects) -> tuple[Array, Array]:
-    """See `Itineraries.ample`. No time is enough where no other road can be reached."""
-    factor, spare = AMPLE_TIME
-    onward = np.where(prospects.leads_on, factor * prospects.seconds + spare, ENDLESS)
-    return jnp.float32(factor * survey.lanes.length * pace(survey)), jnp.float32(onward)
-
-
 def check_places(road: RoadMap, survey: Survey, mission: MissionSettings) -> None:
-    """For a mission that no agent has been dealt."""
+    """Refuses bad places in a mission that no agent was dealt, and that so is never built."""
     _stops(road, survey, mission)
     for place in mission.start:
         _spot(road, survey, place, "start")
 
 
+def _ample_times(survey: Survey, prospects: goals.Prospects) -> tuple[Array, Array]:
+    """Returns `MissionTables.ample`. The time is endless where no other road can be reached."""
+    factor, spare = AMPLE_TIME
+    onward = np.where(prospects.leads_on, factor * prospects.seconds + spare, ENDLESS)
+    return jnp.float32(factor * survey.lanes.length * pace(survey)), jnp.float32(onward)
+
+
 def _stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list[_Spot] | int]:
-    """For each stop, the spots to draw it from, or its source."""
+    """Returns, for each stop, the spots to draw it from, or else `DRAWN` or `AT_START`."""
     if mission.goal == "none":
         return []
     stops: list[list[_Spot] | int] = [[_spot(road, survey, place, "via")] for place in mission.via]
@@ -172,12 +172,12 @@ def _merit_for_drawn(
     length: tuple[float, float],
     seconds: float,
 ) -> np.ndarray:
-    """A start should give a route that is long enough, and that a car can drive in the time."""
+    """Rates starts by whether a drawn route is long enough, and can be driven in the time."""
     lanes = survey.lanes
     left = lanes.length[lane] - s
     merit = np.minimum((left + prospects.worth[lane]) / length[0], 1)
     cornered = (left < ROOM_TO_CHANGE) & ((lanes.left[lane] >= 0) | (lanes.right[lane] >= 0))
-    in_time = s[:, None] >= prospects.earliest(survey, AT_FULL_PACE * seconds)[lane]
+    in_time = s[:, None] >= prospects.find_earliest(survey, AT_FULL_PACE * seconds)[lane]
     # Only a start far back on a long lane is to blame; otherwise the limit is meant to be short.
     in_time |= (left <= length[1])[:, None]
     possible = (in_time & (s[:, None] <= prospects.latest[lane])).any(axis=1)
@@ -192,6 +192,7 @@ def _pool(
     prospects: goals.Prospects | None,
     seconds: float,
 ) -> Pool:
+    """Returns the pool of agents that share a start, and refuses a start with no route onward."""
     lanes, places = survey.lanes, next(iter(plans)).start
     starts = [_spot(road, survey, place, "start") for place in places]
 

@@ -26,7 +26,7 @@ LARGEST = 1e12  # so that no product or sum overflows a float32
 
 
 def conform_params(params: Any, current: EnvParams) -> EnvParams:
-    """`params` as float32 arrays, so that plain numbers trace like those they replace.
+    """Returns `params` as checked float32 arrays, so that they trace like the `current` ones.
 
     Names that a dict leaves out keep their current values, and one number is a range of no width.
     """
@@ -69,7 +69,7 @@ def conform_params(params: Any, current: EnvParams) -> EnvParams:
 
 
 def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
-    """The lowest and highest value of each range over all worlds, unless it is being traced."""
+    """Returns the lowest and highest value over all worlds, of each range that is not traced."""
     known = get_known_values(ranges)
     # By way of text, since as a float32, a limit such as 0.01 lies just beyond itself.
     return {k: (float(str(x[..., 0].min())), float(str(x[..., 1].max()))) for k, x in known.items()}

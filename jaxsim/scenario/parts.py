@@ -43,13 +43,13 @@ DYNAMICS: dict[str, Any] = {
 
 
 class _DiscreteSettings(config.Settings):
-    """`DiscreteActions` is a plain dataclass, so that a user's own can extend it."""
+    """Checks the settings of `DiscreteActions`, a plain dataclass so that users can extend it."""
 
     speed_sensitive: bool = True
 
 
 def by_name(given: Any) -> Any:
-    """A list of names stands for those sensors at their defaults."""
+    """Turns a list of names into a table of default sensors, and leaves anything else alone."""
     is_list = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
     return {name: {} for name in given} if is_list else given
 
@@ -81,7 +81,7 @@ def _action(given: Any) -> Any:
 
 
 def is_over_entities(action: Any) -> bool:
-    """For an action space as a scenario gives it."""
+    """Says whether an action space, in any form that a scenario gives it, reads entities."""
     name = action.get("name") if isinstance(action, Mapping) else action
     space = ACTION_SPACES.get(name) if isinstance(name, str) else action
     return getattr(space, "reads_entities", False)
@@ -125,7 +125,7 @@ def _hashable(part: Any) -> Any:
 
 
 def is_built_in(part: Any, name: str | None = None) -> bool:
-    """Whether a name and settings describe it. A sensor must also go by its usual `name`."""
+    """Says whether a name and settings describe a part. A sensor must go by its usual `name`."""
     if name is not None:
         return type(part) is SENSORS.get(name)
     return type(part) in (*ACTION_SPACES.values(), *DYNAMICS.values())

@@ -45,6 +45,7 @@ def build_refitted(
 
 
 def _changes(scenario: Scenario, error: DoesNotFit, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings that would make the scenario fit, apart from those that are `given`."""
     changes: dict[str, Any] = {}
     if error.key == "num_pedestrians":
         changes = {"num_pedestrians": 0}

@@ -35,7 +35,7 @@ def _within(low: float, high: float) -> AfterValidator:
 
 
 def _unless_negative(value: Any) -> Any:
-    """SUMO writes -1 for an option that is not set."""
+    """Returns None for a negative value, since SUMO writes -1 for an option that is not set."""
     return None if str(value).startswith("-") else value
 
 
@@ -52,7 +52,7 @@ MetresRange = Annotated[tuple[Metres, Metres], *_AsRange]
 
 
 class VehicleSettings(Settings):
-    """Each is one number, or a range that every episode draws from."""
+    """The agents' vehicles. Each setting is one number, or a range that each episode draws from."""
 
     length: PositiveRange = (4.6, 4.6)
     width: PositiveRange = (1.8, 1.8)
@@ -75,6 +75,8 @@ class VehicleSettings(Settings):
 
 
 class StartSettings(Settings):
+    """How the agents move when an episode starts."""
+
     speed: NonNegativeRange = (0.3, 0.8)  # of the limit; lowered where the way ahead demands it
 
 
@@ -137,9 +139,9 @@ class SumoSettings(Settings):
 
 
 class TrafficSettings(Settings):
-    drawn: int = Field(
-        default=0, ge=0, le=MOST_TRAFFIC
-    )  # vehicles that are drawn beside a demand's
+    """How much drawn traffic there is, of which kinds, and where it may appear."""
+
+    drawn: int = Field(default=0, ge=0, le=MOST_TRAFFIC)  # vehicles drawn beside a demand's own
     density: _Fraction = 1.0  # the part of `num_traffic` that is kept on the road
     clearance: NonNegative = 60.0  # metres from every agent within which no car appears
     # If set, traffic is kept within this many metres of the agents.
@@ -156,7 +158,7 @@ class TrafficSettings(Settings):
 
 
 class Place(Settings):
-    """A road or lane by its id, with a negative `at` from its end; or a local point."""
+    """A road or lane by its id, where a negative `at` counts from its end; or a local point."""
 
     road: str | None = None
     at: Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_pair)] | None = None  # metres
@@ -184,13 +186,16 @@ Places = Annotated[tuple[Place, ...], BeforeValidator(listed)]
 
 
 def is_goal_word(goal: Any) -> bool:
+    """Says whether a mission's goal is one of the keywords, and so is not a place."""
     return isinstance(goal, str) and goal in ("none", "random", "start")
 
 
 class MissionSettings(Settings):
+    """Where an agent starts, and where it is to drive."""
+
     start: Places = ()  # one is drawn; with none, anywhere
     via: Places = Field(default=(), max_length=256)  # in order
-    random_via: int = Field(default=0, ge=0, le=16)  # more of them, drawn
+    random_via: int = Field(default=0, ge=0, le=16)  # further via points, which are drawn
     goal: Literal["none", "random", "start"] | Places = "none"
     laps: int = Field(default=1, ge=1, le=1_000_000)
     endless: bool = False
@@ -198,6 +203,7 @@ class MissionSettings(Settings):
 
     @property
     def draws(self) -> bool:
+        """Whether the mission draws goals at random."""
         return self.goal == "random" or self.endless
 
     @model_validator(mode="before")
@@ -223,6 +229,8 @@ class MissionSettings(Settings):
 
 
 class ReplaySettings(Settings):
+    """Which recorded tracks the agents take over, and whether the others react to them."""
+
     # "auto" is the planning problems, or where there are none, "any".
     take_over: Literal["auto", "any", "none"] | tuple[str, ...] = "auto"
     reactive: StrictBool | Metres = False  # a distance: only once an agent is that near

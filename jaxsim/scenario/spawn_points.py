@@ -19,7 +19,7 @@ GAP = 3.0  # metres between bumpers
 SPARE_LENGTH, SPARE_WIDTH = 2.5, 0.6  # by which a vehicle may outgrow the size planned for
 CORNER_SPEED = 4.0  # m/s; where a curve allows less, it is too late to turn in from straight wheels
 CHOICE = 4  # a map offers this many points for each agent if it can, even near dead ends
-NEARLY_AS_GOOD = 0.1  # in merit
+NEARLY_AS_GOOD = 0.1  # a point whose merit is within this of the best is offered too
 HOPELESS = -100.0  # the merit of a place to use only if there is no other
 
 Merit = Callable[[Int[np.ndarray, " n"], Float[np.ndarray, " n"]], Float[np.ndarray, " n"]]
@@ -31,8 +31,8 @@ class Pool:
 
     agents: tuple[int, ...]
     merit: Merit  # of a lane and `s`: 1 is good enough, and -inf cannot be used
-    where: str = ""  # for an error
-    exact: tuple[tuple[int, float], ...] = ()  # places that it needs a point at
+    where: str = ""  # names its places in an error message
+    exact: tuple[tuple[int, float], ...] = ()  # each lane and `s` at which it needs a point
     strict: bool = False  # it would rather have few points than some that are not good enough
 
 
@@ -67,10 +67,9 @@ def find_spawn_points(
             cause = f"{needed} vehicles of {length:g} × {width:g} m do not fit; {len(free)} do"
             raise DoesNotFit(f"{name}: {cause}", "vehicles", needed, len(free))
         own = {}
-        # Those that can start in the fewest places choose first.
-        for number in np.argsort(
-            [np.isfinite(merit[free]).sum() for merit in merits], kind="stable"
-        ):
+        # The pools that can start in the fewest places choose first.
+        usable = [np.isfinite(merit[free]).sum() for merit in merits]
+        for number in np.argsort(usable, kind="stable"):
             own[number] = random.permutation(_share(name, pools[number], merits[number], free))
             free = free[~np.isin(free, own[number])]
         parts = [own[number] for number in range(len(pools))]
@@ -94,6 +93,7 @@ def find_spawn_points(
 
 
 def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Returns the best of the `free` points for a pool, and refuses a pool that does not fit."""
     usable, agents = free[np.isfinite(merit[free])], len(pool.agents)
     usable = usable[np.argsort(-merit[usable], kind="stable")]
     if len(usable) < agents:
@@ -111,7 +111,7 @@ def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.nda
 
 
 def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]:
-    """Evenly along every lane outside the junctions."""
+    """Returns the lane and `s` of points spaced evenly along the open lanes outside junctions."""
     lanes = survey.lanes
     closed = lanes.in_junction | lanes.reserved | (lanes.speed_limit <= 0)
     # Oncoming cars use a shared lane, so a car starts beside it where it can.

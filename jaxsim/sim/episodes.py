@@ -1,7 +1,9 @@
-"""Keeps the score of each agent's episode, and decides which episodes succeed."""
+"""Keeps the score of each agent's episode, and decides which episodes succeed.
+
+To judge whether an agent was too slow, it also finds what held it up and what the road allows.
+"""
 
 import dataclasses
-import struct
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -19,15 +21,6 @@ from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.vehicles import sight
 
-Row = dict[str, Any]
-QUEUE_GAP, QUEUE_WIDTH = 12.0, 2.5  # metres ahead of the bumper, and to either side
-GIVE_WAY = 40.0  # metres within which a moving road user may have priority
-MOVING = 0.5  # m/s
-SIGNAL_RANGE = 80.0  # metres
-
-SLOWEST_SUCCESS = 0.5  # mean speed, as a fraction of what the road allows
-PULLING_AWAY = 0.05  # the share of a wait that is allowed for stopping and starting again
-LONGEST_LAPSE = 1.0 + 1e-4  # seconds the wrong way or speeding; the rest is for rounding
 OFFENCES = ("collision", "off_road", "red_light", "wrong_way", "speeding")
 CAUSES = (*OFFENCES, "out_of_time", "too_slow", "ended_early")
 SCORES = (
@@ -35,6 +28,16 @@ SCORES = (
     *("speed_ratio", "mean_return", "mean_steps", "mean_metres"),
 )
 DISPLACEMENTS = ("mean_displacement", "final_displacement")
+
+LONGEST_LAPSE = 1.0 + 1e-4  # seconds the wrong way or speeding; the 1e-4 is for rounding
+SLOWEST_SUCCESS = 0.5  # mean speed, as a fraction of what the road allows
+PULLING_AWAY = 0.05  # the share of a wait that is allowed for stopping and starting again
+QUEUE_GAP, QUEUE_WIDTH = 12.0, 2.5  # metres ahead of the bumper, and to either side
+GIVE_WAY = 40.0  # metres within which a moving road user may have priority
+MOVING = 0.5  # m/s
+SIGNAL_RANGE = 80.0  # metres
+
+Row = dict[str, Any]  # one line of metrics, by name
 
 
 class Episodes(struct.PyTreeNode):
@@ -55,14 +58,15 @@ class Episodes(struct.PyTreeNode):
     collided: Flags
     left_road: Flags
     ran_red: Flags
-    finished: Flags  # at its goal; or with none, at the time limit, or the edge of the map or zone
+    finished: Flags  # it reached its goal; with none, the time limit or the edge of a map or zone
     terminated: Flags
     has_goal: Flags
     renewed: Flags  # it began at a goal
-    ended: Flags  # on the last step, and is to be scored
+    ended: Flags  # it ended on the last step, and is to be scored
 
     @staticmethod
     def begun(shape: tuple[int, ...]) -> "Episodes":
+        """Returns totals of zero, for agents in this shape."""
         kinds: dict[Any, Any] = {Values: jnp.float32, Flags: bool}
         return Episodes(*(jnp.zeros(shape, kinds[x.type]) for x in dataclasses.fields(Episodes)))
 
@@ -98,9 +102,9 @@ class Episodes(struct.PyTreeNode):
         )
         plans = model.missions
         if plans is None or plans.aimless or plans.renews:  # otherwise the time limit sets the pace
-            added = added._with_pace(model, state, events.left_map)
-        # The time limit falls on the way to some goal. That one counts if it was lost already.
-        lost = reduce(or_, added._offences().values())
+            added = added._update_pace(model, state, events.left_map)
+        # Where goals renew, the time limit cuts the last one short. It counts if it had failed.
+        lost = reduce(or_, added._find_offences().values())
         if state.missions is not None and state.missions.time_allowed is not None:
             lost |= added.free_time >= state.missions.time_allowed
         ended = ts.terminated | events.reached_goal | ts.truncated & (lost | ~so_far.renewed)
@@ -109,7 +113,7 @@ class Episodes(struct.PyTreeNode):
 
     def causes(self) -> dict[str, Flags]:
         """Returns each of `CAUSES` that fails an episode if it ends now. Several may."""
-        offences = self._offences()
+        offences = self._find_offences()
         return offences | {
             "out_of_time": ~self.finished & ~self.terminated,
             "too_slow": self.finished & ~self.has_goal & (self.dawdling > 0),
@@ -119,29 +123,29 @@ class Episodes(struct.PyTreeNode):
     def scores(self) -> dict[str, Values]:
         """Returns what each episode adds to the reported means, if it ends now."""
         success = ~reduce(or_, self.causes().values())
-        rates = (success, self.finished, *self._offences().values())
+        rates = (success, self.finished, *self._find_offences().values())
         speed_ratio = self.speed_ratio / jnp.maximum(self.steps, 1)
         scores = (*rates, speed_ratio, self.reward, self.steps, self.metres)
         return {name: x.astype(jnp.float32) for name, x in zip(SCORES, scores, strict=True)}
 
     def totals(self) -> dict[str, Values]:
-        """The scores of those that have just ended, and as "episodes", which they are."""
+        """Returns the scores of episodes that have just ended, and marks those in "episodes"."""
         scores = {name: jnp.where(self.ended, x, 0) for name, x in self.scores().items()}
         return scores | {"episodes": self.ended.astype(jnp.float32)}
 
     def displacements(self) -> dict[str, Values]:
-        """Of those that have just ended on a recorded track, and as "tracked", which they are."""
+        """Returns the errors of episodes that just ended on a track, and marks them "tracked"."""
         tracked = self.ended & (self.on_record > 0)
         errors = (self.off_track / jnp.maximum(self.on_record, 1), self.last_off_track)
         found = {k: jnp.where(tracked, x, 0) for k, x in zip(DISPLACEMENTS, errors, strict=True)}
         return found | {"tracked": tracked.astype(jnp.float32)}
 
-    def _offences(self) -> dict[str, Flags]:
+    def _find_offences(self) -> dict[str, Flags]:
         lapses = (x > LONGEST_LAPSE for x in (self.wrong_way_time, self.speeding_time))
         found = (self.collided, self.left_road, self.ran_red, *lapses)
         return dict(zip(OFFENCES, found, strict=True))
 
-    def _with_pace(self, model: Model, state: State, left_map: Flags) -> "Episodes":
+    def _update_pace(self, model: Model, state: State, left_map: Flags) -> "Episodes":
         def measure(state: State, held: Flags) -> tuple[Flags, Values]:
             return find_held(model.road, state, held), free_speed(model.road, state)
 
@@ -154,6 +158,12 @@ class Episodes(struct.PyTreeNode):
             dawdling=jnp.where(left_map, 0, self.dawdling + lost),  # it has come to the road's end
             free_time=self.free_time + jnp.where(held, 0, jnp.float32(state.decision_time)),
         )
+
+
+def episode_means(sums: dict[str, Any]) -> Row:
+    """Returns the means of scores summed over "episodes", which are None if no episode ended."""
+    ended = int(sums["episodes"])
+    return {"episodes": ended} | {x: float(sums[x]) / ended if ended else None for x in SCORES}
 
 
 def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
@@ -187,9 +197,3 @@ def free_speed(road: RoadMap, state: State) -> Values:
     bins = jax.vmap(paths.bin_at, (None, 0, 0))(road.tables, agents.lane, agents.s)
     curves = take(road.tables.bins.curve_speed, bins) * comfort.pace_on(agents.friction)
     return jnp.minimum(curves, agents.speed_limit)
-
-
-def episode_means(sums: dict[str, Any]) -> Row:
-    """From the sums of the scores over "episodes". A score is None if no episode ended."""
-    ended = int(sums["episodes"])
-    return {"episodes": ended} | {x: float(sums[x]) / ended if ended else None for x in SCORES}

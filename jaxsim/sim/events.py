@@ -22,11 +22,11 @@ LONGEST_NOSE = 6.0  # metres from a vehicle's centre to its bumper
 
 
 class Events(struct.PyTreeNode):
-    """Each is true on every step for which it holds."""
+    """What happened to each agent. A flag is true on every step for which it holds."""
 
     collision: Bool[Array, "*agents"]  # its box touched another at some moment of the step
     off_road: Bool[Array, "*agents"]  # its centre is off the drivable surface
-    on_shoulder: Bool[Array, "*agents"]  # a corner of its box is
+    on_shoulder: Bool[Array, "*agents"]  # a corner of its box is off that surface
     wrong_way: Bool[Array, "*agents"]  # it is on the road, facing against the lane beneath it
     not_moving: Bool[Array, "*agents"]  # it has stood for the scenario's `not_moving_time`
     red_light: Bool[Array, "*agents"]  # the movement that it drove was red at the stop line
@@ -36,6 +36,7 @@ class Events(struct.PyTreeNode):
 
     @classmethod
     def none(cls, agents: int) -> "Events":
+        """Returns events in which nothing has happened to any of so many agents."""
         return cls(*(jnp.zeros(agents, bool) for _ in cls.__dataclass_fields__))
 
 
@@ -94,6 +95,5 @@ def _off_route(road: RoadMap, after: State) -> Flags:
     agents, plans = after.agents, after.missions
     if plans is None:
         return jnp.zeros_like(agents.active)
-    return agents.missed_turn & (plans.passed < plans.total) | missions.is_lost(
-        road.tables, plans, agents
-    )
+    missed = agents.missed_turn & (plans.passed < plans.total)
+    return missed | missions.is_lost(road.tables, plans, agents)

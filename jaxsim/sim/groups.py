@@ -28,15 +28,17 @@ class Turn(NamedTuple):
     of: int = 1
 
     def rows(self, count: int) -> Int[Array, " rows"]:
+        """Returns the rows of this turn, out of `count`."""
         return self.number + self.of * jnp.arange(count // self.of, dtype=jnp.int32)
 
     def take(self, tree: Any) -> Any:
+        """Returns this turn's rows of every array in `tree`."""
         if self.of == 1:
             return tree
         return jax.tree.map(lambda field: take(field, self.rows(len(field))), tree)
 
     def put(self, tree: Any, taken: Any) -> Any:
-        """`tree`, with `taken` in the rows of this turn."""
+        """Returns `tree` with `taken` in the rows of this turn."""
 
         def into(field: Array, new: Array) -> Array:
             turns = field.reshape(len(new), self.of, *field.shape[1:])
@@ -51,6 +53,8 @@ EVERYONE = Turn()
 
 @dataclass(frozen=True)
 class Group:
+    """Agents in adjacent rows that share their sensors, action space and dynamics."""
+
     name: str | None
     rows: range
     actions: BoundActions
@@ -59,10 +63,11 @@ class Group:
     entities: bool  # its time steps hold entity sets
 
     def take_rows(self, tree: Any) -> Any:
-        """The members' rows of arrays that begin with an `[agents]` or `[vehicles]` axis."""
+        """Returns the members' rows of arrays whose first axis is `[agents]` or `[vehicles]`."""
         return jax.tree.map(lambda field: field[self.rows.start : self.rows.stop], tree)
 
     def get_part(self, values: ByGroup) -> Any:
+        """Returns this group's value from `{group: value}`."""
         return values if self.name is None or values is None else values[self.name]
 
 
@@ -80,13 +85,13 @@ class AgentGroups:
         return self.groups[0].name is not None
 
     def pack(self, parts: Sequence[Any]) -> ByGroup:
-        """From one value for each group. Where all are None, so is the whole."""
+        """Returns one value for each group as `ByGroup`. Where all are None, so is the whole."""
         if not self.named or all(part is None for part in parts):
             return parts[0]
         return {group.name: part for group, part in zip(self.groups, parts, strict=True)}
 
     def check(self, actions: ByGroup, batch: tuple[int, ...] = (), turns: int = 1) -> ByGroup:
-        """`actions` as arrays, if they have the right shapes and types."""
+        """Returns `actions` as arrays, and refuses any of the wrong shape or type."""
         names = [group.name for group in self]
         if self.named and (not isinstance(actions, Mapping) or set(actions) != set(names)):
             given = list(actions) if isinstance(actions, Mapping) else f"a {type(actions).__name__}"
@@ -101,6 +106,7 @@ class AgentGroups:
         return self.pack(parts)
 
     def sample(self, key: Array, batch: tuple[int, ...] = (), turns: int = 1) -> ByGroup:
+        """Draws a random action for each agent that decides in one of `turns` turns."""
         values = prod(batch) * sum(len(g.rows) * len(g.actions.spec.names) for g in self) // turns
         check_fits("this batch's action", 4 * values, "use fewer worlds")
         key = checked_key(key)

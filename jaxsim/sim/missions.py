@@ -32,25 +32,27 @@ STOP_SALT = 64
 
 
 class MissionTables(struct.PyTreeNode):
+    """The plan of each agent's mission, from which every episode draws its stops."""
+
     given: Stops  # [agents, stops, options]
-    options: Int[Array, "agents stops"]
+    options: Int[Array, "agents stops"]  # how many places each stop is drawn from
     source: Int[Array, "agents stops"]  # GIVEN, DRAWN or AT_START
     count: Int[Array, " agents"]  # as in `Missions`
     total: Int[Array, " agents"]
     endless: Bool[Array, " agents"]
-    # From which `s` to which a start on each lane can reach each of that lane's drawn goals.
+    # The range of `s` on each lane from which a car can reach each of that lane's drawn goals.
     windows: Float[Array, "lanes 2 choices"] | None
     # Where goals renew: ample seconds along each lane, and from its end to each of its goals.
     ample: tuple[Float[Array, " lanes"], Float[Array, "lanes choices"]] | None
     aimless: bool = struct.field(pytree_node=False)  # some agent has no goal
     renews: bool = struct.field(pytree_node=False)  # some agent is endless
-    vias: int = struct.field(pytree_node=False)  # the most that an agent has
+    vias: int = struct.field(pytree_node=False)  # the most via points that an agent has
 
 
 def draw_goal(
     choices: Stops, lane: Indices, bits: Seed, possible: Bool[Array, "n choices"] | None = None
 ) -> Stops:
-    """A goal that is not `possible` gives way to the next that is, if there is one."""
+    """Draws one of each lane's goals. One that is not `possible` gives way to any next that is."""
     count = choices.road.shape[1]
     choice = (bits >> 8).astype(jnp.int32) % count
     if possible is not None:
@@ -59,10 +61,8 @@ def draw_goal(
     return jax.tree.map(lambda field: take(field, (lane, choice)), choices)
 
 
-def find_stop_near(
-    tables: Tables, map: Index, x: Float[Array, " n"], y: Float[Array, " n"]
-) -> Stops:
-    """On the nearest lane's road. A point in a junction stands for the start of the road beyond."""
+def find_stop_near(tables: Tables, map: Index, x: Values, y: Values) -> Stops:
+    """Returns a stop on each point's nearest road; in a junction, at the next road's start."""
     at = jax.vmap(lookup.locate, (None, 0, 0, None))(tables, x, y, map)
     lane = take_each(tables.lanes, at.lane)
     fraction = jnp.where(lane.in_junction, 0, at.s / jnp.maximum(lane.length, 1e-3))
@@ -76,7 +76,10 @@ def draw_missions(
     agents: Vehicles,
     chosen: list[tuple[Bool[Array, " agents"], Stops]],
 ) -> Missions:
-    """`chosen` has the stops that a `Start` gives, the goal last, and which agents have each."""
+    """Draws each agent's stops for a new episode.
+
+    `chosen` has the stops that a `Start` gives, the goal last, and which agents have each.
+    """
     index = jnp.arange(len(agents.x), dtype=jnp.int32)
     lane = take_each(tables.lanes, agents.lane)
     fraction = jnp.where(lane.in_junction, 0, agents.s / jnp.maximum(lane.length, 1e-3))
@@ -92,11 +95,8 @@ def draw_missions(
             drawn = draw_goal(choices, origin, bits, None if number else _possible(plans, agents))
             stop = where_each(plans.source[:, number] == DRAWN, drawn, stop)
         for place, (has, given) in enumerate(chosen):
-            here = (
-                goal_number == number
-                if place == len(chosen) - 1
-                else (place == number) & (number < goal_number)
-            )
+            is_goal = place == len(chosen) - 1
+            here = goal_number == number if is_goal else (place == number) & (number < goal_number)
             stop = where_each(has & here, given, stop)
         stops.append(stop := materialise(stop))
         origin = stop.road
@@ -133,9 +133,8 @@ def advance_missions(
     stop = _stop(missions, 0)
     here = _is_at(tables, agents, stop, before.dt) | _jumped(tables, agents, stop, path, moved)
     here &= (jnp.abs(agents.offset) < agents.lane_width) & ~agents.against_traffic
-    passes = materialise(
-        here & ~missions.at_stop & (missions.passed < missions.total) & agents.active
-    )
+    passes = here & ~missions.at_stop & (missions.passed < missions.total) & agents.active
+    passes = materialise(passes)
     reached = passes & (missions.passed + 1 == missions.total)
     stops, total, allowed = missions.stops, missions.total, missions.time_allowed
     # It was routed beyond the stop, and has gone by on the wrong side of the road.
@@ -165,7 +164,7 @@ def advance_missions(
 def find_destinations(
     tables: Tables, plans: MissionTables, missions: Missions, agents: Vehicles
 ) -> Indices:
-    """Each agent's destination. Once the next stop is straight ahead, it is the one after."""
+    """Returns the road of each agent's next stop, or once that is straight ahead, the one after."""
     stop = _stop(missions, 0)
     closing = _closing(tables, missions, agents, stop)
     last = (missions.passed + 1 >= missions.total) & ~plans.endless
@@ -175,7 +174,7 @@ def find_destinations(
 
 
 def is_lost(tables: Tables, missions: Missions, agents: Vehicles) -> Flags:
-    """No route leads on to the next stop."""
+    """Says which agents have no route to their next stop."""
     stop = _stop(missions, 0)
     move = moves.guide(tables, stop.road, agents.turn_seed)(agents.lane)
     stranded = (move >= moves.LOST) & ~_closing(tables, missions, agents, stop)
@@ -183,7 +182,7 @@ def is_lost(tables: Tables, missions: Missions, agents: Vehicles) -> Flags:
 
 
 def has_missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
-    """Adds to what tracking finds: following a lane to its end, when the route needed another."""
+    """Says who has missed a turn, including by following a lane that the route had to leave."""
     move = moves.guide(tables, before.destination, before.turn_seed)(before.lane)
     following = moves.branch(tables.lanes.successors, before.lane, move)
     binding = (move & moves.BINDING > 0) & (move < moves.LOST)
@@ -229,6 +228,7 @@ def _possible(plans: MissionTables, agents: Vehicles) -> Bool[Array, "agents cho
 
 
 def _stop(missions: Missions, later: int) -> Any:
+    """Returns each agent's stop that comes `later` places after its next one."""
     index = jnp.arange(len(missions.passed), dtype=jnp.int32)
     if missions.stops.x.shape[1] == 1:
         return jax.tree.map(lambda field: field[:, 0], missions.stops)
@@ -236,10 +236,8 @@ def _stop(missions: Missions, later: int) -> Any:
     return jax.tree.map(lambda field: take(field, (index, column)), missions.stops)
 
 
-def _against(
-    tables: Tables, agents: Vehicles, stop: Stops
-) -> tuple[Flags, Float[Array, " agents"]]:
-    """Whether each agent is on the stop's road, and if so, the metres to its line."""
+def _against(tables: Tables, agents: Vehicles, stop: Stops) -> tuple[Flags, Values]:
+    """Returns whether each agent is on the stop's road, and if so, the metres to its line."""
     lane = take_each(tables.lanes, agents.lane)
     on_road = (agents.lane >= 0) & ~lane.in_junction & (lane.exit_road == stop.road)
     return on_road, stop.fraction * lane.length - agents.s

@@ -1,4 +1,4 @@
-"""Runs each group's sensors, and adds noise, masks, entity sets and stacks of frames."""
+"""Describes and runs each group's sensors, and adds noise, entity sets and stacks of frames."""
 
 import zlib
 from collections.abc import Iterable, Mapping
@@ -30,9 +30,10 @@ from jaxsim.sim.groups import EVERYONE, AgentGroups, Group, Turn
 from jaxsim.sim.model import Model
 from jaxsim.state import State
 
-Sensors = tuple[tuple[str, Sensor], ...]
 # What an entity sensor may give beside its features, and their kinds of dtype.
 MARKS = {"valid": "b", "visible": "b", "id": "iu"}
+
+Sensors = tuple[tuple[str, Sensor], ...]  # each with its name
 
 
 class View(NamedTuple):
@@ -44,25 +45,27 @@ class View(NamedTuple):
 
 
 def describe_features(sensors: Sensors) -> dict[str, Feature]:
-    return {
-        f"{name}.{key}": replace(x, shape=(depth, *x.shape))
-        if (depth := _get_depth(sensor)) > 1
-        else x
-        for name, sensor in sensors
-        for key, x in sensor.spec().items()
-    }
+    """Returns the spec of each "sensor.feature", with a first axis for any stack of frames."""
+    features = {}
+    for name, sensor in sensors:
+        depth = _get_depth(sensor)
+        for key, x in sensor.spec().items():
+            features[f"{name}.{key}"] = replace(x, shape=(depth, *x.shape)) if depth > 1 else x
+    return features
 
 
 def list_images(sensors: Sensors) -> list[str]:
-    """The features that are images, or stacks of them."""
+    """Returns the names of the features that are images, or stacks of them."""
     return [f"{name}.{key}" for name, one in sensors for key, x in one.spec().items() if x.is_image]
 
 
 def get_entity_type(sensor: Sensor) -> str | None:
+    """Returns the type of entity that a sensor gives, or None."""
     return getattr(sensor, "entity", None)
 
 
 def describe_entities(sensors: Sensors) -> dict[str, EntitySpec]:
+    """Returns the spec of each entity type that the sensors give."""
     types: dict[str, EntitySpec] = {}
     for name, sensor in sensors:
         if (kind := get_entity_type(sensor)) is None:
@@ -77,8 +80,19 @@ def describe_entities(sensors: Sensors) -> dict[str, EntitySpec]:
     return types
 
 
+def check_noise(amounts: Mapping[str, float], features: Mapping[str, Feature]) -> None:
+    """Refuses noise on an unknown feature or on `valid`, and a chance of flipping above 1."""
+    for name, amount in amounts.items():
+        if name not in features:
+            raise unknown_name("noisy feature", name, features)
+        if name.endswith(".valid"):
+            raise InputError(f"noise: {name} says which places are filled, and takes no noise")
+        if np.dtype(features[name].dtype) == bool and amount > 1:
+            raise InputError(f"noise: {name} is a flag, and its chance of flipping is at most 1")
+
+
 def select_features(groups: AgentGroups, only: str | Iterable[str] | None) -> frozenset[str] | None:
-    """The features that `only` names, directly or by their sensor."""
+    """Returns the features that `only` names, directly or by their sensor. None stands for all."""
     if only is None:
         return None
     is_one = isinstance(only, str) or not isinstance(only, Iterable)
@@ -91,6 +105,7 @@ def select_features(groups: AgentGroups, only: str | Iterable[str] | None) -> fr
 
 
 def make_blank_frames(group: Group) -> NamedArrays | None:
+    """Returns stacks of zeros for the group's stacked features, or None if it has none."""
     stacked = describe_features(tuple((name, x) for name, x in group.sensors if _get_depth(x) > 1))
     frames = {key: jnp.zeros((len(group.rows), *x.shape), x.dtype) for key, x in stacked.items()}
     return NamedArrays(frames) if frames else None
@@ -104,7 +119,10 @@ def observe(
     turn: Turn = EVERYONE,
     first: Flags | None = None,
 ) -> View:
-    """With `first`, this is a new decision: stacks move on, and are cleared where it is true."""
+    """Returns what the group's agents of this `turn` see, of all features or `only` those.
+
+    With `first`, this is a new decision: stacks move on, and are cleared where it is true.
+    """
     obs, entities, frames = NamedArrays(), NamedArrays(), NamedArrays()
     present = turn.take(group.take_rows(state.vehicles.present))
     for name, sensor in group.sensors:
@@ -127,11 +145,10 @@ def observe(
 
 
 def observe_entities(model: Model, state: State, group: Group, turn: Turn) -> NamedArrays:
-    """The entities of the observation in this state. XLA keeps only the parts that are read."""
+    """Returns the entities that the agents can see. XLA keeps only the parts that are read."""
     sensors = tuple((name, x) for name, x in group.sensors if get_entity_type(x))
-    return drop_hidden(
-        observe(model, state, group, frozenset(describe_features(sensors)), turn).entities
-    )
+    only = frozenset(describe_features(sensors))
+    return drop_hidden(observe(model, state, group, only, turn).entities)
 
 
 def _get_depth(sensor: Sensor) -> int:
@@ -141,7 +158,7 @@ def _get_depth(sensor: Sensor) -> int:
 def _read(
     model: Model, state: State, group: Group, name: str, sensor: Sensor, turn: Turn
 ) -> dict[str, Array]:
-    """What one sensor gives for each agent of the turn, in the types of its spec, with noise."""
+    """Returns one sensor's reading for each agent of the turn, in its spec's types, with noise."""
     index, agents = group.rows.start + turn.rows(len(group.rows)), group.take_rows(state.vehicles)
     read = jax.vmap(sensor.observe, (None, None, 0, 0))(model.road, state, index, turn.take(agents))
     _check_reading(name, sensor, read)
@@ -209,7 +226,7 @@ def _add_noise(
     values: Shaped[Array, "agents *shape"],
     amount: Scalar,
 ) -> Shaped[Array, "agents *shape"]:
-    """`amount` is a standard deviation, or for a flag, the chance that it flips."""
+    """Adds noise. `amount` is a standard deviation, or for a flag, the chance that it flips."""
     key = jax.random.fold_in(jax.random.fold_in(state.key, state.tick), zlib.crc32(name.encode()))
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, agents)
     draw = jax.random.uniform if values.dtype == bool else jax.random.normal
@@ -222,13 +239,3 @@ def _add_noise(
     if jnp.issubdtype(values.dtype, jnp.integer):
         noisy = jnp.round(noisy)  # the conversion saturates at the ends of the type
     return jnp.clip(noisy, np.float32(low), np.float32(high)).astype(values.dtype)
-
-
-def check_noise(amounts: Mapping[str, float], features: Mapping[str, Feature]) -> None:
-    for name, amount in amounts.items():
-        if name not in features:
-            raise unknown_name("noisy feature", name, features)
-        if name.endswith(".valid"):
-            raise InputError(f"noise: {name} says which places are filled, and takes no noise")
-        if np.dtype(features[name].dtype) == bool and amount > 1:
-            raise InputError(f"noise: {name} is a flag, and its chance of flipping is at most 1")

@@ -13,7 +13,7 @@ Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly betwe
 
 
 class EnvParams(struct.PyTreeNode):
-    """Under `VecEnv`, any of these arrays may have a leading `[envs]` axis."""
+    """A scenario's traced numbers. Under `VecEnv`, any may have a leading `[envs]` axis."""
 
     reward: dict[str, Float[Array, ""]]  # the weight of each term
     vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
@@ -26,7 +26,7 @@ class EnvParams(struct.PyTreeNode):
     noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
 
 
-# For each dict: what its keys are called, and the shape of a value.
+# For each dict in `EnvParams`: what an error message calls its keys, and the shape of a value.
 TABLES = {
     "reward": ("reward term", ()),
     "vehicle": ("vehicle parameter", (2,)),
@@ -37,12 +37,12 @@ TABLES = {
 
 
 def get_known_values(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
-    """Those that are not being traced."""
+    """Returns, as NumPy, those of the arrays that are not being traced."""
     return {k: np.asarray(x) for k, x in arrays.items() if not isinstance(x, jax.core.Tracer)}
 
 
 def find_world_axes(params: EnvParams, num_envs: int | None) -> Any:
-    """For `vmap`: 0 for each array with an `[envs]` axis, and None for the others."""
+    """Returns the axes for `vmap`: 0 for each array with an `[envs]` axis, and else None."""
 
     def axis(rank: int, value: Array) -> int | None:
         if value.ndim == rank:

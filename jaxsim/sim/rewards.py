@@ -21,7 +21,7 @@ COMFORTABLE_JERK = 5.0  # m/s³
 
 
 def progress(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Metres moved in the lane's direction, which needs no care at the end of a lane.
+    """Returns the metres moved in the lane's direction, which needs no care at a lane's end.
 
     There is none from leaving the route until the next stop, or a detour would pay more than
     arriving does.
@@ -35,23 +35,23 @@ def progress(before: State, action: Actions, after: State, events: Events) -> Am
 
 
 def speeding(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Metres covered beyond what the speed limit allows."""
+    """Returns the metres covered beyond what the speed limit allows."""
     return jnp.maximum(jnp.abs(after.agents.speed) - after.agents.speed_limit, 0) * after.dt
 
 
 def lane_offset(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Metre-seconds away from the centreline, up to a lane's width."""
+    """Returns the metre-seconds away from the centreline, up to a lane's width."""
     return jnp.minimum(jnp.abs(after.agents.offset), after.agents.lane_width) * after.dt
 
 
 def discomfort(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Acceleration beyond a comfortable level, times the tick: m/s."""
+    """Returns the acceleration beyond a comfortable level, times the tick, in m/s."""
     along, sideways = (jnp.maximum(jnp.abs(x) - COMFORTABLE, 0) for x in after.accelerations)
     return (sideways + along) * after.dt
 
 
 def jerk(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Jerk beyond a comfortable level, along and sideways, times the tick: m/s²."""
+    """Returns the jerk beyond a comfortable level, along and sideways, times the tick, in m/s²."""
     along, sideways = (
         jnp.maximum(jnp.abs(new - old) - COMFORTABLE_JERK * after.dt, 0)
         for old, new in zip(before.accelerations, after.accelerations, strict=True)
@@ -60,7 +60,7 @@ def jerk(before: State, action: Actions, after: State, events: Events) -> Amount
 
 
 def missed_turn(before: State, action: Actions, after: State, events: Events) -> Amount:
-    """Once for leaving the path that the waypoints showed.
+    """Returns 1 on the tick when an agent leaves the path that the waypoints showed.
 
     Without it, driving straight on pays at most junctions. A policy cannot see which ones have
     no road straight on, so it learns to ignore every turn.

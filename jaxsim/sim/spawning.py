@@ -40,7 +40,7 @@ from jaxsim.vehicles.single_track import PARAMETERS
 ALL = -1  # the pool of every point, which traffic draws from
 
 BRAKING = 3.0  # m/s² that is enough for any vehicle to stop in time after a start
-MARGIN, OPEN = 0.6, 1e6  # metres
+MARGIN, OPEN = 0.6, 1e6  # metres left after stopping, and the gap on an open road
 # Primes. Stepping through n points by a prime that does not divide n never repeats a point.
 STRIDES = np.array(
     [n for n in range(1009, 3000) if all(n % k for k in range(2, 55))][:256], np.int32
@@ -49,6 +49,8 @@ POINT_SALT, STRIDE_SALT, VEHICLE_SALT = 1, 2, 16
 
 
 class SpawnPoints(struct.PyTreeNode):
+    """The places where vehicles can start, in a pool for each set of agents and one for traffic."""
+
     x: Float[Array, " points"]
     y: Float[Array, " points"]
     lane: Int[Array, " points"]
@@ -64,6 +66,7 @@ class SpawnPoints(struct.PyTreeNode):
 def draw_distinct_points(
     points: SpawnPoints, map: Index, pool: int, seed: Seed, count: int
 ) -> Int[Array, " count"]:
+    """Draws `count` different points from a pool, by a random start and stride."""
     total, seed = take(points.count[:, pool], map), mix(seed, ~(pool % points.count.shape[1]))
     start = (mix(seed, POINT_SALT) >> 1).astype(jnp.int32) % total
     stride = take(jnp.asarray(STRIDES), (mix(seed, STRIDE_SALT) % len(STRIDES)).astype(jnp.int32))
@@ -73,6 +76,7 @@ def draw_distinct_points(
 
 
 def draw_agent_points(points: SpawnPoints, map: Index, seed: Seed) -> Int[Array, " starters"]:
+    """Draws a point for each agent from its own pool, with no two the same."""
     drawn = [
         draw_distinct_points(points, map, n, seed, len(pool)) for n, pool in enumerate(points.pools)
     ]
@@ -84,7 +88,10 @@ def draw_agent_points(points: SpawnPoints, map: Index, seed: Seed) -> Int[Array,
 def find_free_points(
     points: SpawnPoints, map: Index, seed: Seed, offers: int, others: Vehicles, wanted: Flags
 ) -> tuple[Int[Array, " starters"], Flags]:
-    """Tries at least `offers` points of each pool, and says who got one."""
+    """Returns a free point for each `wanted` agent, and who got one.
+
+    It tries at least `offers` points of each pool, where the pool has so many.
+    """
     counts = [
         min(most, max(len(pool), offers))
         for pool, most in zip(points.pools, points.fewest, strict=False)
@@ -94,26 +101,19 @@ def find_free_points(
     )
     if len(counts) == 1:
         is_free = partial(has_room, points, others=jax.lax.stop_gradient(others))
-        free = find_enough(
-            is_free, candidates, wanted.sum(dtype=jnp.int32), _count_at_once(counts[0])
-        )
+        needed = wanted.sum(dtype=jnp.int32)
+        free = find_enough(is_free, candidates, needed, _count_at_once(counts[0]))
         return hand_out(candidates, free, wanted)
     free = has_room(points, candidates, others)
     pools = np.arange(len(counts), dtype=np.int32)
-    of_agent = np.repeat(pools, [len(pool) for pool in points.pools])[
-        np.argsort(np.concatenate(points.pools))
-    ]
-    return hand_out(
-        candidates, free, wanted, jnp.asarray(np.repeat(pools, counts)), jnp.asarray(of_agent)
-    )
-
-
-def _count_at_once(count: int) -> int:
-    """How many of so many agents start on one step, at most, as a rule."""
-    return min(count, 6 + count // 24)
+    order = np.argsort(np.concatenate(points.pools))
+    of_agent = np.repeat(pools, [len(pool) for pool in points.pools])[order]
+    of_point = np.repeat(pools, counts)
+    return hand_out(candidates, free, wanted, jnp.asarray(of_point), jnp.asarray(of_agent))
 
 
 def has_room(points: SpawnPoints, candidates: Indices, others: Vehicles) -> Flags:
+    """Says which of the candidate points are clear of `others` and of their stopping distances."""
     point = take_each(points, candidates)
     x, y = materialise((point.x, point.y))
     ahead, left = into_frame(
@@ -141,10 +141,12 @@ def has_room(points: SpawnPoints, candidates: Indices, others: Vehicles) -> Flag
 
 
 def draw_seeds(seed: Seed, first: int, count: int) -> UInt32[Array, " count"]:
+    """Returns a seed for each of `count` vehicles, from row `first` on."""
     return materialise(mix(seed, VEHICLE_SALT + first + jnp.arange(count, dtype=jnp.int32)))
 
 
 def locate_on_lanes(road: RoadMap, lane: Indices, s: Values) -> tracking.LanePosition:
+    """Returns the positions on the centrelines of these lanes, `s` metres along."""
     return jax.vmap(tracking.position_on, (None, 0, 0, 0))(
         road.tables, *materialise((lane, s)), jnp.zeros_like(s)
     )
@@ -153,7 +155,7 @@ def locate_on_lanes(road: RoadMap, lane: Indices, s: Values) -> tracking.LanePos
 def make_standing(
     position: tracking.LanePosition, x: Values, y: Values, body: Mapping[str, Values], seeds: Seed
 ) -> Vehicles:
-    """Cars at rest, facing along their lanes, with no id or destination yet."""
+    """Returns cars at rest, facing along their lanes, with no id or destination yet."""
     zero, yes = jnp.zeros_like(x), jnp.ones(x.shape, bool)
     return Vehicles(
         x=x,
@@ -184,12 +186,12 @@ def make_absent(road: RoadMap, kinds: Indices, seeds: Seed) -> Vehicles:
 
 
 def renew_ids(ids: Indices, layout: RowLayout) -> Indices:
-    """For the next vehicle in each row. An id is its first row, modulo the number of rows."""
+    """Returns the id of the next vehicle in each row. Modulo the rows, an id is its first row."""
     return jnp.where(ids > LARGEST_ID - layout.total, ids % layout.total, ids + layout.total)
 
 
 def find_safe_speeds(new: Vehicles, others: Vehicles, which: Flags | None = None) -> Values:
-    """The speed of each new vehicle, lowered until it could stop short of everyone in front.
+    """Returns each new vehicle's speed, lowered until it could stop short of everyone in front.
 
     With `which`, it is worked out only for those, and the rest keep their speeds.
     """
@@ -209,16 +211,11 @@ def find_safe_speeds(new: Vehicles, others: Vehicles, which: Flags | None = None
     if which is None or len(which) == _count_at_once(len(which)):
         gap = gap_ahead(own)
     else:
-        gap = where_needed(
-            which, gap_ahead, own, jnp.full_like(own[0], OPEN), _count_at_once(len(which))
-        )
+        no_one = jnp.full_like(own[0], OPEN)
+        gap = where_needed(which, gap_ahead, own, no_one, _count_at_once(len(which)))
     room = gap - new.length / 2 - MARGIN
     speed = jnp.minimum(new.speed, jnp.sqrt(2 * _find_braking(new) * jnp.maximum(room, 1e-12)))
     return speed if which is None else jnp.where(which, speed, new.speed)
-
-
-def _find_braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:
-    return jnp.minimum(BRAKING * comfort.force_on(vehicles.friction), vehicles.max_braking)
 
 
 def draw_parameters(params: EnvParams, groups: AgentGroups, seeds: Seed) -> dict[str, Values]:
@@ -235,3 +232,12 @@ def draw_parameters(params: EnvParams, groups: AgentGroups, seeds: Seed) -> dict
 def draw_between(bounds: Float[Array, "2"], bits: UInt32[Array, " agents"]) -> Values:
     """Turns random bits into numbers that are spread evenly between two bounds."""
     return bounds[0] + (bounds[1] - bounds[0]) * unit_interval(bits)
+
+
+def _count_at_once(count: int) -> int:
+    """Returns how many of `count` agents are, as a rule, the most to start on one step."""
+    return min(count, 6 + count // 24)
+
+
+def _find_braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:
+    return jnp.minimum(BRAKING * comfort.force_on(vehicles.friction), vehicles.max_braking)

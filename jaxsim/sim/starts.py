@@ -37,12 +37,12 @@ class Start(struct.PyTreeNode):
     goal_y: ArrayLike | None = None
     via_x: ArrayLike | None = None  # [agents, points], in place of its via points
     via_y: ArrayLike | None = None
-    track: ArrayLike | None = None  # to take over: a place in `env.track_ids[map]`, or -1
+    track: ArrayLike | None = None  # the index in `env.track_ids[map]` to take over, or -1
     recording: ArrayLike | None = None  # one for the world, among those of its map; or -1
 
 
 def conform_start(start: Any, shape: tuple[int, ...], maps: int, vias: int | None) -> Start:
-    """`start`, or a dict of its fields, with each pose field as float32 of `shape` or None.
+    """Checks a `Start`, or a dict of its fields, and returns it as arrays for agents of `shape`.
 
     `vias` is the most via points that a mission has, or None if there are no missions.
     """
@@ -77,49 +77,47 @@ def conform_start(start: Any, shape: tuple[int, ...], maps: int, vias: int | Non
 
 
 def is_given(value: Any) -> Any:
+    """Says where a field of a `Start` has a value, and is not None, NaN or out of range."""
     return False if value is None else jnp.abs(value) < FURTHEST
 
 
 def given_or(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    """Returns a field of a `Start` where it is given, and `otherwise` elsewhere."""
     return otherwise if value is None else jnp.where(is_given(value), value, otherwise)
 
 
 def has_position(start: Start) -> Bool[Array, " agents"]:
+    """Says which agents are given both `x` and `y`."""
     return is_given(start.x) & is_given(start.y)
 
 
 def has_goal(start: Start) -> Bool[Array, "*agents"]:
+    """Says which agents are given both `goal_x` and `goal_y`."""
     return jnp.asarray(is_given(start.goal_x) & is_given(start.goal_y))
 
 
 def find_stops(
     tables: Tables, map: Index, start: Start
 ) -> list[tuple[Bool[Array, " agents"], Stops]]:
-    """The chosen via points and then the goal, each with which agents have it."""
+    """Returns the chosen via points and then the goal, each with which agents have it."""
     if start.goal_x is None and start.via_x is None:
         return []
     given: Any = start
     points = [] if start.via_x is None else list(zip(given.via_x.T, given.via_y.T, strict=True))
-    no_goal = start.goal_x is None
-    points.append(
-        (jnp.full_like(points[0][0], jnp.nan),) * 2 if no_goal else (given.goal_x, given.goal_y)
-    )
+    goal = (given.goal_x, given.goal_y)
+    points.append((jnp.full_like(points[0][0], jnp.nan),) * 2 if start.goal_x is None else goal)
     found = []
     for x, y in points:
         zero = jnp.zeros_like(x)
-        found.append(
-            (
-                is_given(x) & is_given(y),
-                find_stop_near(tables, map, given_or(x, zero), given_or(y, zero)),
-            )
-        )
+        has = is_given(x) & is_given(y)
+        found.append((has, find_stop_near(tables, map, given_or(x, zero), given_or(y, zero))))
     return found
 
 
 def set_pose(
     road: RoadMap, map: Index, vehicle: Vehicles, pose: Start, towards: Index | None = None
 ) -> Vehicles:
-    """One vehicle with the given parts of `pose`, straight wheels, and its lane found afresh.
+    """Returns one vehicle with the given parts of `pose`, straight wheels, and its lane afresh.
 
     Where the turns of a junction overlap, it prefers one that leads `towards` that road.
     """
@@ -146,12 +144,10 @@ def place_vehicles(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) 
     """Moves the vehicles that `start` gives a position."""
 
     def one(vehicle: Vehicles, pose: Start, towards: Index | None) -> Vehicles:
-        at = lookup.locate(
-            road.tables, given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y), map
-        )
-        along = take_each(
-            road.tables.segments, paths.segment_at(road.tables, at.lane, at.s)
-        ).heading
+        x, y = given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y)
+        at = lookup.locate(road.tables, x, y, map)
+        segment = paths.segment_at(road.tables, at.lane, at.s)
+        along = take_each(road.tables.segments, segment).heading
         heading = jnp.where(at.lane >= 0, along, 0)
         standing = vehicle.replace(heading=heading, speed=jnp.zeros_like(along))
         return set_pose(road, map, standing, pose, towards)

@@ -18,10 +18,10 @@ class Outcome(struct.PyTreeNode):
     reward: Float[Array, " agents"]
     reward_terms: dict[str, Float[Array, " agents"]]  # weighted, so they add up to `reward`
     terminated: Bool[Array, " agents"]  # an event ended its episode on this step
-    truncated: Bool[Array, " agents"]  # the time limit did, or the edge of the map
+    truncated: Bool[Array, " agents"]  # the time limit or the edge of the map ended it
     events: Events
-    wrong_way_time: Float[Array, " agents"]  # the seconds of the step for which that event held
-    speeding_time: Float[Array, " agents"]  # and those spent over a fifth above the limit
+    wrong_way_time: Float[Array, " agents"]  # seconds of the step spent facing the wrong way
+    speeding_time: Float[Array, " agents"]  # seconds of the step spent over a fifth above the limit
 
     @staticmethod
     def make_empty(agents: int, terms: Iterable[str]) -> "Outcome":
@@ -35,7 +35,7 @@ class Outcome(struct.PyTreeNode):
 
 
 class TimeStep(Outcome):
-    """Every array is `[agents, ...]`. Under `VecEnv`, each gains a leading `[envs]` axis.
+    """An outcome and the next observation, as `[agents, ...]`; `VecEnv` adds an `[envs]` axis.
 
     With groups, `obs`, `action_mask` and the entities are `{group: ...}`, each `[members, ...]`.
     """
@@ -48,5 +48,5 @@ class TimeStep(Outcome):
 
     @property
     def entities(self) -> ByGroup:
-        """For a policy: `all_entities`, without those that a vehicle hides."""
+        """The entities for a policy: `all_entities`, without those that a vehicle hides."""
         return drop_hidden(self.all_entities)

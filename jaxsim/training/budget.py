@@ -30,7 +30,7 @@ SAMPLE_BYTES = 128  # of a sample besides its observation, with its advantage an
 
 
 def scale_up(recipe: Recipe, env: Env, memory: int | None, devices: int) -> Recipe:
-    """Gives the recipe with the exact sizes that it takes on these devices.
+    """Returns the recipe with the exact sizes that it takes on these devices.
 
     With `recipe.scale_up`, an accelerator doubles the worlds until it is busy, or until the run
     would have too few updates, or would not fit in the `memory` of each. None stands for a CPU.
@@ -52,7 +52,7 @@ def scale_up(recipe: Recipe, env: Env, memory: int | None, devices: int) -> Reci
 
 
 def multiply(recipe: Recipe, factor: int) -> Recipe:
-    """Gives the recipe with `factor` times the worlds, and no leave to scale further.
+    """Returns the recipe with `factor` times the worlds, and with `scale_up` off.
 
     Up to four times, the minibatches keep their size, since a short run needs all its gradient
     steps. Beyond that they grow with the square root, until they keep an accelerator busy too.
@@ -64,7 +64,7 @@ def multiply(recipe: Recipe, factor: int) -> Recipe:
 
 
 def sized_as(recipe: Recipe, stored: Recipe) -> Recipe:
-    """Gives the recipe with the sizes that a stored run of it chose, if it left them open."""
+    """Returns the recipe with the sizes that a stored run of it chose, if it left them open."""
     return multiply(recipe, max(1, stored.num_envs // recipe.num_envs) if recipe.scale_up else 1)
 
 
@@ -80,18 +80,18 @@ def advice_for(recipe: Recipe, given: Recipe | None = None) -> str:
     )
 
 
-def check_memory(recipe: Recipe, env: Env, policy_specs: Sequence[PolicySpec]) -> None:
-    """It counts only what is sure to be held at one time."""
+def check_memory(recipe: Recipe, env: Env, specs: Sequence[PolicySpec]) -> None:
+    """Refuses a run that cannot fit, counting only what is sure to be held at one time."""
     networks = 1 if recipe.trainer == "cloning" else 2
-    weights = networks * COPIES * bytes_of(list(map(actor_shapes, policy_specs)))
+    weights = networks * COPIES * bytes_of(list(map(actor_shapes, specs)))
     check_fits("the network", weights, "make network.hidden smaller")
     needed, ppo = weights, recipe.ppo
-    for group, policy_spec in zip(env.model.agent_groups, policy_specs, strict=True):
+    for group, spec in zip(env.model.agent_groups, specs, strict=True):
         samples = recipe.num_envs * len(group.rows) * ppo.rollout_steps
         features = observing.describe_features(group.sensors)
-        seen = [x for name, x in features.items() if name not in policy_spec.network.ignore]
+        seen = [x for name, x in features.items() if name not in spec.network.ignore]
         observation = sum(prod(x.shape) * np.dtype(x.dtype).itemsize for x in seen)
-        activations = sum(policy_spec.network.hidden) * FLOAT // ppo.minibatches
+        activations = sum(spec.network.hidden) * FLOAT // ppo.minibatches
         needed += samples * (observation + activations + (COLUMNS + ppo.epochs) * FLOAT)
     check_fits(
         f"a rollout of {ppo.rollout_steps:,} steps in {recipe.num_envs:,} worlds",
@@ -101,28 +101,26 @@ def check_memory(recipe: Recipe, env: Env, policy_specs: Sequence[PolicySpec]) -
 
 
 def _bytes_for_a_world(recipe: Recipe, env: Env) -> tuple[int, int]:
-    """Gives generous figures for what a world holds, and for learning from all its samples."""
+    """Returns generous counts of the bytes that a world holds, and that learning from it takes."""
     state, ts = jax.eval_shape(env.reset, jax.random.key(0))
     held, learning = STEP_COPIES * bytes_of((state, ts)) + PAIR_BYTES * env.model.layout.total**2, 0
-    for policy_spec in fitting.make_specs(env.model, recipe.network):
-        seen = jax.eval_shape(partial(inputs.observed, policy_spec=policy_spec), ts)
+    for spec in fitting.make_specs(env.model, recipe.network):
+        seen = jax.eval_shape(partial(inputs.observed, spec=spec), ts)
         agents = len(seen["vector"])
         # The actor and the critic each keep their activations.
-        activations = (
-            2 * (_kept_for(2, policy_spec, seen) - _kept_for(1, policy_spec, seen)) * agents
-        )
+        activations = 2 * (_kept_for(2, spec, seen) - _kept_for(1, spec, seen)) * agents
         held += recipe.ppo.rollout_steps * (bytes_of(seen) + SAMPLE_BYTES * agents) + activations
         learning += recipe.ppo.rollout_steps * activations
     return held, learning
 
 
-def _kept_for(samples: int, policy_spec: PolicySpec, seen: inputs.Inputs) -> int:
-    """Gives the bytes that the actor's forward pass keeps for its backward pass."""
+def _kept_for(samples: int, spec: PolicySpec, seen: inputs.Inputs) -> int:
+    """Returns the bytes that the actor's forward pass keeps for its backward pass."""
 
     def forward(actor: Actor) -> Any:
         rows = jax.tree.map(lambda x: jnp.zeros((samples, *x.shape[1:]), x.dtype), seen)
-        memory = jnp.zeros((samples, policy_spec.network.recurrent), jnp.float32)
+        memory = jnp.zeros((samples, spec.network.recurrent), jnp.float32)
         given = (rows, memory, jnp.zeros(samples, bool), None)
         return jax.vjp(lambda x: actor.replace(weights=x).distribution(*given), actor.weights)[1]
 
-    return bytes_of(jax.eval_shape(forward, actor_shapes(policy_spec)))
+    return bytes_of(jax.eval_shape(forward, actor_shapes(spec)))

@@ -20,11 +20,13 @@ SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 @dataclass(frozen=True)
 class Devices:
+    """The devices of a run. An array is either `SPLIT` between them by world or `WHOLE` on each."""
+
     mesh: Mesh | None = None
 
     @staticmethod
     def first(count: int | None) -> "Devices":
-        """All of them, on every host, if `count` is None."""
+        """Returns the first `count` devices, or with None, all those of every host."""
         found = jax.devices()
         if count is not None and count > len(found):
             raise InputError(f"{count} devices are asked for, and there are {len(found)}")
@@ -38,21 +40,22 @@ class Devices:
         return 1 if self.mesh is None else self.mesh.size
 
     def each(self, function: Callable[..., Any], given: Any, made: Any) -> Callable[..., Any]:
-        """Runs `function` on each device's share. `given` and `made` say what is `SPLIT`."""
+        """Wraps `function` to run on each device. `given` and `made` say what is `SPLIT`."""
         if self.mesh is None:
             return function
-        # The check would also sum the gradients of shared weights, on top of `total`.
+        # `check_vma` would also sum the gradients of shared weights, on top of `total`.
         return jax.shard_map(
             function, mesh=self.mesh, in_specs=given, out_specs=made, check_vma=False
         )
 
     def sharding(self, spec: PartitionSpec) -> jax.sharding.Sharding:
+        """Returns the sharding of an array that is `SPLIT` or `WHOLE`."""
         if self.mesh is None:
             return jax.sharding.make_single_device_sharding(jax.local_devices()[0])
         return NamedSharding(self.mesh, spec)
 
-    def placed(self, tree: Tree, spec: PartitionSpec) -> Tree:
-        """Every host gives all of `tree`, and keeps its own share."""
+    def place(self, tree: Tree, spec: PartitionSpec) -> Tree:
+        """Puts `tree` on the devices. Every host gives all of it, and keeps its own share."""
         if self.mesh is None:
             return jax.device_put(tree)
         sharding = self.sharding(spec)
@@ -61,37 +64,39 @@ class Devices:
             jax.tree.map(np.asarray, tree),
         )
 
-    # The rest are for use inside `each`.
+    # The remaining methods work only inside a function that runs on each device.
 
-    def own_rows(self, count: int) -> Int[Array, " count"]:
-        """The numbers of this device's `count` worlds, among all."""
+    def number_worlds(self, count: int) -> Int[Array, " count"]:
+        """Returns the indices of this device's `count` worlds among those of all devices."""
         device = 0 if self.mesh is None else jax.lax.axis_index(AXIS)
         return device * count + jnp.arange(count, dtype=jnp.int32)
 
     def total(self, tree: Tree) -> Tree:
+        """Sums each array over the devices."""
         return tree if self.mesh is None else jax.lax.psum(tree, AXIS)
 
     def mean(self, values: Float[Array, "*n"], valid: Bool[Array, "*n"]) -> Float[Array, ""]:
+        """Returns the mean of the valid values on all devices, or 0 if there are none."""
         total, count = self.total((jnp.where(valid, values, 0).sum(), valid.sum(dtype=jnp.float32)))
         return total / jnp.maximum(count, 1)
 
 
 def on_any_host(*flags: bool) -> list[bool]:
-    """So that all hosts save and stop together."""
+    """Says whether each flag is set on any host, so that all hosts save and stop together."""
     if jax.process_count() == 1:
         return list(flags)
     return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
 
 
 def least_on_any_host(size: int | None) -> int | None:
-    """Gives the least of each host's bytes, to a megabyte, so that all choose the same sizes."""
+    """Returns the least of the hosts' bytes, to a megabyte, so that all choose the same sizes."""
     if size is None or jax.process_count() == 1:
         return size
     return int(multihost_utils.process_allgather(np.int32(size >> 20)).min()) << 20
 
 
 def on_first_host(action: Callable[[], None]) -> None:
-    """The others wait for it, and stop too if it is refused."""
+    """Runs `action` on host 0. The others wait for it, and stop too if it raises `InputError`."""
     try:
         if jax.process_index() == 0:
             action()
@@ -103,7 +108,7 @@ def on_first_host(action: Callable[[], None]) -> None:
 
 
 def gathered(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
-    """All of each array, on every host."""
+    """Returns the whole of each array, as NumPy, on every host."""
 
     def whole(x: Array) -> np.ndarray:
         is_here = x.is_fully_addressable or x.is_fully_replicated

@@ -1,4 +1,4 @@
-"""A training recipe: a scenario, a network, and how to train it."""
+"""The settings of a training recipe, how it is loaded, and the env that a policy learnt in."""
 
 import math
 from collections.abc import Mapping
@@ -33,6 +33,8 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 
 
 class PPOSettings(Settings):
+    """The `[ppo]` table of a recipe. Cloning and brax take their sizes and rates from it too."""
+
     rollout_steps: int = Field(default=32, ge=1, le=1 << 20)
     epochs: int = Field(default=2, ge=1, le=1000)
     minibatches: int = Field(default=8, ge=1, le=1 << 20)
@@ -46,11 +48,15 @@ class PPOSettings(Settings):
 
 
 class CloningSettings(Settings):
+    """The `[cloning]` table of a recipe."""
+
     teacher: Literal["autopilot", "recording"] = "autopilot"
-    own_share: Share = 0.5  # of steps, on which the train_state drives
+    own_share: Share = 0.5  # the share of steps on which the learner drives: 1 - β in DAgger
 
 
 class BraxSettings(Settings):
+    """The `[brax]` table of a recipe."""
+
     reward_scaling: Positive = 0.1  # its critic does not scale returns itself
 
 
@@ -69,15 +75,17 @@ class Hyperparameters(NamedTuple):
 
 
 class Recipe(Settings):
+    """A scenario, a network, and how to train it. `load_recipe` reads one."""
+
     version: int = Field(default=VERSION, ge=1, le=VERSION)
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     trainer: Literal["ppo", "cloning", "brax"] = "ppo"
-    initial_policy: str | None = None  # to go on from: a run, a file or a shipped name
+    initial_policy: str | None = None  # the run, file or shipped policy to start from
     seed: int = Field(default=0, ge=0, lt=1 << 31)
-    steps: int = Field(default=6_000_000, ge=1, le=10**15)  # agent-steps, up to whole updates
+    steps: int = Field(default=6_000_000, ge=1, le=10**15)  # agent-steps, rounded up to updates
     num_envs: Count = 256  # in all, over every device
-    scale_up: bool = False  # an accelerator may run a multiple of them; see `budget.scale_up`
+    scale_up: bool = False  # an accelerator may run a multiple of `num_envs`: see `budget`
     precision: Precision = "float32"  # of the networks' layers; weights and worlds are float32
     devices: PositiveInt | None = None  # None for all
     checkpoint_seconds: NonNegativeFloat = 60.0
@@ -87,6 +95,7 @@ class Recipe(Settings):
     brax: BraxSettings = BraxSettings()
 
     def hyperparameters(self, updates: int, changes: Mapping[str, Any]) -> Hyperparameters:
+        """Returns the traced settings for a run of so many updates, with `changes` applied."""
         names = Hyperparameters._fields[1:]
         for name in sorted(changes.keys() - names):
             raise unknown_name("hyperparameter", name, names)
@@ -96,35 +105,11 @@ class Recipe(Settings):
         )
 
 
-def steps_in_an_update(recipe: Recipe, agents: int) -> int:
-    return recipe.num_envs * agents * recipe.ppo.rollout_steps
-
-
-def updates_in(recipe: Recipe, agents: int) -> int:
-    updates = math.ceil(recipe.steps / (size := steps_in_an_update(recipe, agents)))
-    if max(updates, size) > MOST_COUNT:
-        raise InputError(
-            f"that is {updates:,} updates of {size:,} agent-steps, and neither can be over "
-            f"{MOST_COUNT:,}; change steps, num_envs or ppo.rollout_steps"
-        )
-    return updates
-
-
-def scenario_of(recipe: Recipe) -> Scenario:
-    """A fault in the recipe's overrides is not put down to the scenario that they change."""
-    if not isinstance(recipe, Recipe):
-        raise InputError(f"give a recipe from load_recipe, not a {type(recipe).__name__}")
-    try:
-        return load_scenario(recipe.scenario, recipe.env)
-    except InputError as error:
-        load_scenario(recipe.scenario, {})  # raises if the fault is the scenario's own
-        raise InputError(f"env: {str(error).removeprefix(f'{recipe.scenario}: ')}") from None
-
-
 def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
-    """From a built-in name, a `.toml` file or a run folder. Keywords override its keys.
+    """Loads a recipe from a built-in name, a `.toml` file or a run folder.
 
-    A `num_envs` that is given here, or in the file, is exact unless `scale_up` is given with it.
+    Keywords override its keys. A `num_envs` that is given here, or in the file, is exact unless
+    `scale_up` is given with it.
     """
     path = _recipe_file(source)
     values = config.read_toml(path)
@@ -145,14 +130,63 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
     return recipe
 
 
+def load_env(policy: FileName, /, **overrides: Any) -> Env:
+    """Builds the env of a run folder or shipped policy. Keywords are as in `jaxsim.make`."""
+    scenario, settings = home_of(policy)
+    if scenario is None:
+        raise InputError(f"{policy} is neither a run folder nor a shipped policy, so it has no env")
+    return build_refitted(build_env, scenario, settings, overrides)
+
+
+def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
+    """Returns the scenario in which a policy was trained, or None, and the overrides of it.
+
+    A shipped policy gets the overrides of its recipe, apart from the maps.
+    """
+    file = policy_file(policy)
+    if file in shipped_policies().values():
+        recipe = load_recipe(file.with_suffix(".toml"))
+        unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
+        return recipe.scenario, unseen
+    stored = file.parent / run_layout.SCENARIO
+    return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}
+
+
+def steps_in_an_update(recipe: Recipe, agents: int) -> int:
+    """Returns the agent-steps in one update, with so many agents in each world."""
+    return recipe.num_envs * agents * recipe.ppo.rollout_steps
+
+
+def updates_in(recipe: Recipe, agents: int) -> int:
+    """Returns the number of updates that covers the recipe's `steps`."""
+    updates = math.ceil(recipe.steps / (size := steps_in_an_update(recipe, agents)))
+    if max(updates, size) > MOST_COUNT:
+        raise InputError(
+            f"that is {updates:,} updates of {size:,} agent-steps, and neither can be over "
+            f"{MOST_COUNT:,}; change steps, num_envs or ppo.rollout_steps"
+        )
+    return updates
+
+
+def scenario_of(recipe: Recipe) -> Scenario:
+    """Returns the recipe's scenario with its overrides. A fault in those is blamed on `env`."""
+    if not isinstance(recipe, Recipe):
+        raise InputError(f"give a recipe from load_recipe, not a {type(recipe).__name__}")
+    try:
+        return load_scenario(recipe.scenario, recipe.env)
+    except InputError as error:
+        load_scenario(recipe.scenario, {})  # raises if the fault is the scenario's own
+        raise InputError(f"env: {str(error).removeprefix(f'{recipe.scenario}: ')}") from None
+
+
 def _needs_signals(scenario: Scenario, given: Mapping[str, Any] | None) -> bool:
-    """A recipe for a road with no lights must see those of another map, where reds fail it."""
+    """Says whether a recipe with no signal sensor has moved to a map where reds may fail it."""
     moved = given is not None and "map" in given and "sensors" not in given
     return moved and "waypoints" in scenario.sensors and "signal" not in scenario.sensors
 
 
 def _recipe_file(source: FileName) -> Path:
-    """A built-in name comes before a folder, so that `--out quickstart` does not hide it."""
+    """Finds the file. A built-in name comes first, so that `--out quickstart` cannot hide it."""
     path, builtin = as_path(source), config.shipped("training")
     if source in builtin:
         return builtin[str(source)]
@@ -164,7 +198,7 @@ def _recipe_file(source: FileName) -> Path:
 
 
 def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """With the paths in it, which are relative to `folder`, made absolute."""
+    """Returns a recipe's values with their paths, relative to `folder`, made absolute."""
     values = dict(values)
     if isinstance(name := values.get("scenario"), str) and name not in config.shipped("envs"):
         values["scenario"] = relative_to(folder, name)
@@ -175,22 +209,3 @@ def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(env := values.get("env"), dict):
         values["env"] = located(env, folder)
     return values
-
-
-def load_env(policy: FileName, /, **overrides: Any) -> Env:
-    """The env of a run folder or a shipped policy. Keywords override it, as in `jaxsim.make`."""
-    scenario, settings = home_of(policy)
-    if scenario is None:
-        raise InputError(f"{policy} is neither a run folder nor a shipped policy, so it has no env")
-    return build_refitted(build_env, scenario, settings, overrides)
-
-
-def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
-    """The scenario, and its overrides. A shipped policy gets its recipe's, but for the maps."""
-    file = policy_file(policy)
-    if file in shipped_policies().values():
-        recipe = load_recipe(file.with_suffix(".toml"))
-        unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
-        return recipe.scenario, unseen
-    stored = file.parent / run_layout.SCENARIO
-    return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}

@@ -1,6 +1,6 @@
 """Columns of experience, named as in RLlib."""
 
-from collections.abc import Callable, KeysView, Mapping, Sequence
+from collections.abc import KeysView, Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, get_args
@@ -19,11 +19,12 @@ VERSION = 1
 ENDINGS = ("terminateds", "truncateds")
 IDS = ("eps_id", "env_id", "agent_index")
 
-
 Kind = Literal["agent step", "env step", "sequence"]
 
 
 class _Rows(NamedTuple):
+    """What one row of a batch stands for."""
+
     kind: Kind
     agent_steps: int  # in each row
     agents: int  # in each world
@@ -31,7 +32,7 @@ class _Rows(NamedTuple):
 
 @jax.tree_util.register_pytree_with_keys_class
 class SampleBatch:
-    """Each column is an array, or a dict of them to any depth, with the rows on the first axis.
+    """Named columns of experience, each an array or a nested dict of them, with rows on axis 0.
 
     A row is one agent's step. With `agents`, it is one world's, and the second axis is the agents.
     The arrays are held as they are given; only their shapes are read.
@@ -46,7 +47,7 @@ class SampleBatch:
 
     @staticmethod
     def from_rollout(columns: Mapping[str, Any]) -> "SampleBatch":
-        """From `[time, envs, agents, ...]`, as a `scan` over `VecEnv.step` gives.
+        """Makes a batch from `[time, envs, agents, ...]`, as a `scan` over `VecEnv.step` gives.
 
         Each world's steps come together, and the column `env_id` is added.
         """
@@ -65,20 +66,22 @@ class SampleBatch:
         return _first_array(self._columns).shape[0]
 
     def agent_steps(self) -> int:
-        """From the shape alone, so those that are false in `loss_mask` count too."""
+        """Counts the agents' steps from the shape alone, including those that `loss_mask` drops."""
         return len(self) * self._rows.agent_steps
 
     def env_steps(self) -> int:
+        """Counts the worlds' steps, in each of which all of a world's agents step once."""
         return self.agent_steps() // self._rows.agents
 
     def keys(self) -> KeysView[str]:
+        """Returns the names of the columns."""
         return self._columns.keys()
 
     def __contains__(self, name: object) -> bool:
         return name in self._columns
 
     def __getitem__(self, which: Any) -> Any:
-        """A column by its name, or the rows that a slice or a one-dimensional array picks."""
+        """Returns a column by its name, or the rows that a slice or one-dimensional array picks."""
         if isinstance(which, str):
             if which not in self._columns:
                 raise unknown_name("column", which, self._columns)
@@ -88,16 +91,17 @@ class SampleBatch:
             if which.ndim != 1:
                 raise InputError("pick rows with a slice or a one-dimensional array")
         traced = isinstance(which, jax.core.Tracer)
-        return self._mapped(lambda x: (jnp.asarray(x) if traced else x)[which])
+        return jax.tree.map(lambda x: (jnp.asarray(x) if traced else x)[which], self)
 
     def with_columns(self, **columns: Any) -> "SampleBatch":
-        """A batch with these columns added or replaced."""
+        """Returns a batch with these columns added or replaced."""
         merged = self._columns | columns
         _check_even(merged, (self._rows.agents,) if self._rows.kind == "env step" else ())
-        return self._of(merged, self._rows)
+        return self._wrap(merged, self._rows)
 
     @staticmethod
     def concat(batches: Sequence["SampleBatch"]) -> "SampleBatch":
+        """Joins the rows of batches that have the same columns."""
         if not batches:
             raise InputError("there are no batches to join")
         first, *others = ({k: _row_types(x) for k, x in b._columns.items()} for b in batches)
@@ -112,17 +116,18 @@ class SampleBatch:
         return jax.tree.map(lambda *parts: join(parts), *batches)
 
     def shuffle(self, key: PRNGKeyArray) -> "SampleBatch":
+        """Returns the batch with its rows in a random order."""
         return self[jax.random.permutation(key, len(self))]
 
     def minibatches(self, count: int) -> "SampleBatch":
-        """`count` equal parts on a new first axis, to `jax.lax.scan` over."""
+        """Splits the rows into `count` equal parts on a new first axis, to `jax.lax.scan` over."""
         _check_count("count", count)
         if len(self) % count:
             raise InputError(f"{len(self)} rows do not split evenly into {count} minibatches")
-        return self._mapped(lambda x: x.reshape(count, len(self) // count, *x.shape[1:]))
+        return jax.tree.map(lambda x: x.reshape(count, len(self) // count, *x.shape[1:]), self)
 
     def by_agent(self) -> "SampleBatch":
-        """With a row for each agent's step, one agent after another, and `agent_index`."""
+        """Returns a row for each agent's step, one agent after another, and adds `agent_index`."""
         if self._rows.kind != "env step":
             return self
         rows, agents = len(self), self._rows.agents
@@ -131,14 +136,14 @@ class SampleBatch:
             lambda x: x.swapaxes(0, 1).reshape(rows * agents, *x.shape[2:]),
             {"agent_index": index, **self._columns},
         )
-        return self._of(columns, _Rows("agent step", 1, agents))
+        return self._wrap(columns, _Rows("agent step", 1, agents))
 
     def split_by_episode(self) -> list["SampleBatch"]:
-        """On the host. Steps that are false in `loss_mask` belong to no episode."""
+        """Returns a batch for each episode, on the host, without steps that `loss_mask` drops."""
         steps = jax.device_get(self.by_agent())
-        kept, starts = map(np.asarray, steps._episode_starts())
+        kept, starts = map(np.asarray, steps._find_episodes())
         edges = pairwise([*np.flatnonzero(starts), len(steps)])
-        alone = self._of(steps._columns, _Rows("agent step", 1, 1))
+        alone = self._wrap(steps._columns, _Rows("agent step", 1, 1))
         return [alone[start:end] for start, end in edges if kept[start]]
 
     def sequences(self, length: int, count: int | None = None) -> "SampleBatch":
@@ -151,7 +156,7 @@ class SampleBatch:
         count = len(steps) if count is None else count
         _check_count("length", length)
         _check_count("count", count)
-        kept, starts = steps._episode_starts()
+        kept, starts = steps._find_episodes()
         row = jnp.arange(len(steps), dtype=jnp.int32)
         place = (row - jax.lax.cummax(jnp.where(starts, row, 0))) % length
         begun = jnp.cumsum(kept & (place == 0), dtype=jnp.int32)
@@ -163,46 +168,46 @@ class SampleBatch:
         picked = jax.tree.map(lambda x: jnp.asarray(x)[source], steps._columns)
         columns = where_each(real, picked, jax.tree.map(jnp.zeros_like, picked))
         columns |= {"loss_mask": real, "seq_lens": real.sum(axis=1, dtype=jnp.int32)}
-        return self._of(columns, _Rows("sequence", length, self._rows.agents))
+        return self._wrap(columns, _Rows("sequence", length, self._rows.agents))
 
     def save(self, path: FileName) -> None:
+        """Writes the batch to a `.npz` file."""
         kind, agent_steps, agents = self._rows
         rows = {"kind": kind, "agent_steps": int(agent_steps), "agents": int(agents)}
         array_file.save(path, "batch", VERSION, {"rows": rows}, self._columns)
 
     @staticmethod
     def load(path: FileName) -> "SampleBatch":
-        """With NumPy arrays. Nothing in the file is executed."""
+        """Reads a saved batch, as NumPy arrays. Nothing in the file is executed."""
         with array_file.loaded(path, "batch", VERSION) as (about, columns):
             rows = _Rows(**about["rows"])
             if rows.kind not in get_args(Kind):
                 raise unknown_name("kind of row", rows.kind, get_args(Kind))
             _check_count("agent_steps", rows.agent_steps)
             _check_count("agents", rows.agents)
-            return SampleBatch._of(columns, rows).with_columns()
+            return SampleBatch._wrap(columns, rows).with_columns()
 
     def __repr__(self) -> str:
         return f"SampleBatch({len(self)} {self._rows.kind}s: {', '.join(self._columns)})"
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        """Takes the batch apart for JAX, with its columns in the order of their names."""
         names = tuple(sorted(self._columns))
         return [(jax.tree_util.DictKey(x), self._columns[x]) for x in names], (names, self._rows)
 
     @classmethod
     def tree_unflatten(cls, layout: Any, columns: Any) -> "SampleBatch":
-        return cls._of(dict(zip(layout[0], columns, strict=True)), layout[1])
+        """Rebuilds a batch for JAX, with no checks, since its leaves need not be arrays."""
+        return cls._wrap(dict(zip(layout[0], columns, strict=True)), layout[1])
 
     @staticmethod
-    def _of(columns: dict[str, Any], rows: _Rows) -> "SampleBatch":
+    def _wrap(columns: dict[str, Any], rows: _Rows) -> "SampleBatch":
         batch = object.__new__(SampleBatch)
         batch._columns, batch._rows = columns, rows
         return batch
 
-    def _mapped(self, function: Callable[[Any], Any]) -> "SampleBatch":
-        return jax.tree.map(function, self)
-
-    def _episode_starts(self) -> tuple[Bool[Array, " rows"], Bool[Array, " rows"]]:
-        """Which rows count, and where a run of rows starts that is one episode or no episode."""
+    def _find_episodes(self) -> tuple[Bool[Array, " rows"], Bool[Array, " rows"]]:
+        """Says which rows count, and which begin an episode or a run of rows that do not count."""
         if self._rows.kind == "sequence":
             raise InputError("this batch is already cut into sequences")
         if not any(name in self for name in (*ENDINGS, "eps_id")):

@@ -1,4 +1,8 @@
-"""Behaviour cloning: the teachers, and the loss."""
+"""Behaviour cloning: the teachers, and the loss.
+
+With `own_share` above 0 this is DAgger (Ross et al., 2011): the learner drives on that share of
+steps, and the teacher labels every state. Each update learns from its own rollout alone.
+"""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -28,6 +32,6 @@ TEACHERS: dict[str, Teacher] = {"autopilot": _autopilot, "recording": _recording
 
 
 def losses(dist: Distribution, batch: SampleBatch) -> dict[str, Float[Array, "*n"]]:
-    """How unlikely the teacher's action is. One that is masked teaches nothing."""
+    """Returns each sample's "loss", -log π(teacher's action), which is 0 if that is masked."""
     log_prob = dist.log_prob(batch["actions"])
     return {"loss": jnp.where(log_prob == -jnp.inf, 0, -log_prob), "entropy": dist.entropy()}

@@ -1,4 +1,7 @@
-"""The training loop as pure functions. Rollouts, targets and updates compile into one program."""
+"""The training loop as pure functions, and `make_train`, which wraps a whole run as one.
+
+Rollouts, targets and updates compile into one program.
+"""
 
 import json
 from collections.abc import Callable
@@ -44,41 +47,41 @@ class Learner(struct.PyTreeNode):
         return Policy(tuple(train_state.actor for train_state in self.train_states))
 
 
+# How a `Learner` lies on the devices: each has all the weights, and a share of the worlds.
 _layout: Any = (WHOLE, WHOLE, SPLIT)
 LAYOUT = Learner(*_layout)
 
 
 @dataclass(frozen=True)
 class Loop:
-    """The parts of a recipe that shape the program."""
+    """Starts and updates a `Learner`. Its fields are the parts of a recipe that shape a program."""
 
-    policy_specs: tuple[PolicySpec, ...]  # of each group
+    specs: tuple[PolicySpec, ...]  # one for each group
     num_envs: int
     rollout_steps: int
     epochs: int
     minibatches: int
-    teacher: str | None  # or else it is PPO
+    teacher: str | None  # whom to clone, or None for PPO
     precision: Precision
     devices: Devices
 
     @staticmethod
-    def of(recipe: Recipe, env: Env, policy_specs: tuple[PolicySpec, ...] = ()) -> "Loop":
-        """Refuses a recipe that cannot fit in this machine's memory."""
-        loop = Loop.for_any_memory(recipe, env, policy_specs)
-        budget.check_memory(recipe, env, loop.policy_specs)
+    def of(recipe: Recipe, env: Env, specs: tuple[PolicySpec, ...] = ()) -> "Loop":
+        """Returns a recipe's loop for `env`, and refuses one that cannot fit in memory here."""
+        loop = Loop.for_any_memory(recipe, env, specs)
+        budget.check_memory(recipe, env, loop.specs)
         return loop
 
     @staticmethod
-    def for_any_memory(
-        recipe: Recipe, env: Env, policy_specs: tuple[PolicySpec, ...] = ()
-    ) -> "Loop":
+    def for_any_memory(recipe: Recipe, env: Env, specs: tuple[PolicySpec, ...] = ()) -> "Loop":
+        """Returns a recipe's loop without checking memory. `specs` default to those for `env`."""
         if not env.num_agents:
             raise InputError("the scenario has no agents to train")
-        policy_specs = policy_specs or fitting.make_specs(env.model, recipe.network)
+        specs = specs or fitting.make_specs(env.model, recipe.network)
         teacher = recipe.cloning.teacher if recipe.trainer == "cloning" else None
         sizes = (recipe.ppo.rollout_steps, recipe.ppo.epochs, recipe.ppo.minibatches)
         devices = Devices.first(recipe.devices)
-        loop = Loop(policy_specs, recipe.num_envs, *sizes, teacher, recipe.precision, devices)
+        loop = Loop(specs, recipe.num_envs, *sizes, teacher, recipe.precision, devices)
         for group in env.model.agent_groups:
             rows = len(group.rows) * loop._sequences
             unit = loop.devices.count * sgd.worlds_in_a_block(rows, loop.minibatches)
@@ -91,10 +94,11 @@ class Loop:
 
     @partial(jax.jit, static_argnums=0)
     def start(self, env: Env, key: PRNGKeyArray, initial: Policy | None = None) -> Learner:
+        """Returns a learner with fresh worlds, and with random actors or those of `initial`."""
         return self.devices.each(self._start, WHOLE, LAYOUT)(env, key, initial)
 
     def update(self, env: Env, learner: Learner, hyper: Hyperparameters) -> tuple[Learner, Metrics]:
-        """One rollout, and the epochs over it. Episode scores are sums over "episodes"."""
+        """Collects a rollout and learns from it. Episode scores are sums over "episodes"."""
         each = self.devices.each(self._update, (WHOLE, LAYOUT, WHOLE), (LAYOUT, WHOLE))
         return each(env, learner, hyper)
 
@@ -102,7 +106,7 @@ class Loop:
     def run(
         self, env: Env, learner: Learner, hyper: Hyperparameters, updates: Index
     ) -> tuple[Learner, Metrics]:
-        """Several updates, and the sums of their metrics."""
+        """Runs several updates, and returns the learner and the sums of their metrics."""
 
         def update(_: Array, now: tuple[Learner, Metrics]) -> tuple[Learner, Metrics]:
             learner, metrics = self.update(env, now[0], hyper)
@@ -117,39 +121,34 @@ class Loop:
 
     @property
     def _is_recurrent(self) -> bool:
-        return self.policy_specs[0].network.recurrent > 0
+        return self.specs[0].network.recurrent > 0
 
     @property
     def _sequences(self) -> int:
-        """Rows that an agent's rollout makes. A recurrent network needs it whole."""
+        """The rows that an agent's rollout makes: one if it is recurrent, and else one a step."""
         return 1 if self._is_recurrent else self.rollout_steps
 
-    def _batch(self, env: Env) -> VecEnv:
+    def _make_batch(self, env: Env) -> VecEnv:
         return VecEnv(env, self.num_envs // self.devices.count)
 
     def _start(self, env: Env, key: PRNGKeyArray, initial: Policy | None) -> Learner:
-        batch, (world_key, *keys) = (
-            self._batch(env),
-            jax.random.split(key, 1 + len(self.policy_specs)),
-        )
+        batch = self._make_batch(env)
+        world_key, *keys = jax.random.split(key, 1 + len(self.specs))
         train_states = [
-            TrainState.untrained(policy_spec, key, has_critic=not self.teacher).replace(
-                precision=self.precision
-            )
-            for policy_spec, key in zip(self.policy_specs, keys, strict=True)
+            TrainState.untrained(spec, key, not self.teacher).replace(precision=self.precision)
+            for spec, key in zip(self.specs, keys, strict=True)
         ]
         for number, actor in enumerate(initial.actors if initial else ()):
-            learnt = actor.replace(policy_spec=train_states[number].actor.policy_spec)
+            learnt = actor.replace(policy_spec=self.specs[number])
             train_states[number] = train_states[number].replace(actor=learnt)
         policy = Policy(tuple(train_state.actor for train_state in train_states))
-        numbers = self.devices.own_rows(batch.num_envs)
-        worlds = Worlds.begun(
-            batch, policy, jax.vmap(partial(jax.random.fold_in, world_key))(numbers)
-        )
+        numbers = self.devices.number_worlds(batch.num_envs)
+        world_keys = jax.vmap(partial(jax.random.fold_in, world_key))(numbers)
+        worlds = Worlds.create(batch, policy, world_keys)
         ts = worlds.ts
         for number, (actor, own) in enumerate(members(policy, ts)):
             seen = inputs.observed(ts, actor.policy_spec)
-            train_states[number] = self._rescaled(train_states[number], seen, ts.active[:, own])
+            train_states[number] = self._rescale(train_states[number], seen, ts.active[:, own])
         return Learner(jnp.int32(0), tuple(train_states), worlds)
 
     def _update(
@@ -157,13 +156,9 @@ class Loop:
     ) -> tuple[Learner, Metrics]:
         keys = split_each(learner.worlds.key, 2 + self.rollout_steps)
         teacher = cloning.TEACHERS[self.teacher] if self.teacher else None
+        batch = self._make_batch(env)
         worlds, rollouts, scores = collect(
-            self._batch(env),
-            learner.train_states,
-            learner.worlds,
-            keys[2:],
-            teacher,
-            hyper.own_share,
+            batch, learner.train_states, learner.worlds, keys[2:], teacher, hyper.own_share
         )
         rate = hyper.learning_rate * (1 - learner.updates.astype(jnp.float32) / hyper.updates)
         train_states, metrics = [], self.devices.total(scores)
@@ -175,12 +170,10 @@ class Loop:
                 if not self.teacher:
                     last = scale(inputs.observed(worlds.ts, actor.policy_spec))
                     memory, first = worlds.memory[number]["critic"], worlds.ts.first[:, own]
-                    value = train_state.returns.restored(
-                        train_state.standard_value(last, memory, first)[0]
-                    )
-                    added, returns = ppo.targets(
-                        rollout, value, train_state.returns, hyper, self.devices
-                    )
+                    returns = train_state.returns
+                    value, _ = train_state.standard_value(last, memory, first)
+                    value = returns.unstandardise(value)
+                    added, returns = ppo.targets(rollout, value, returns, hyper, self.devices)
                     columns, train_state = columns | added, train_state.replace(returns=returns)
 
                 rows = self._rows_by_world(*rollout["first"].shape[1:])
@@ -188,17 +181,15 @@ class Loop:
                     train_state,
                     partial(self._minibatch, scale, columns, learner.worlds.memory[number]),
                     sgd.minibatch_rows(rows, keys[1], self.epochs, self.minibatches),
-                    self._losses(hyper),
+                    self._make_losses(hyper),
                     *(rate, hyper.max_gradient_norm, self.devices),
                 )
-                # Only after the epochs, so that they see the inputs that the rollout saw.
-                train_states.append(
-                    self._rescaled(train_state, rollout["obs"], rollout["loss_mask"])
-                )
+                # The scaling changes last, so that the epochs see the inputs that the rollout saw.
+                train_state = self._rescale(train_state, rollout["obs"], rollout["loss_mask"])
+            train_states.append(train_state)
             metrics |= {_named(actor.policy_spec.group, name): x for name, x in found.items()}
-        return Learner(
-            learner.updates + 1, tuple(train_states), worlds.replace(key=keys[0])
-        ), metrics
+        updates = learner.updates + 1
+        return Learner(updates, tuple(train_states), worlds.replace(key=keys[0])), metrics
 
     def _rows_by_world(self, envs: int, agents: int) -> Int[np.ndarray, "envs rows"]:
         """Numbers the steps of a rollout, or its sequences, in the order in which it is stored."""
@@ -219,8 +210,8 @@ class Loop:
         scaled = materialise(scale(columns["obs"]))
         return SampleBatch(columns | {"obs": scaled, "state_in": state_in})
 
-    def _losses(self, hyper: Hyperparameters) -> list[sgd.Losses]:
-        """Gives the actor's losses, and the critic's if there is one."""
+    def _make_losses(self, hyper: Hyperparameters) -> list[sgd.Losses]:
+        """Returns the actor's loss function, and the critic's if there is one."""
 
         def of_actor(train_state: TrainState, batch: SampleBatch) -> sgd.Shares:
             given = (batch["obs"], batch["state_in"]["actor"], batch["first"], batch["action_mask"])
@@ -235,17 +226,13 @@ class Loop:
 
         return [of_actor] if self.teacher else [of_actor, of_critic]
 
-    def _rescaled(self, train_state: TrainState, seen: inputs.Inputs, valid: Array) -> TrainState:
+    def _rescale(self, train_state: TrainState, seen: inputs.Inputs, valid: Array) -> TrainState:
         scaling = inputs.including(train_state.actor.scaling, seen, valid, self.devices.total)
         return train_state.replace(actor=train_state.actor.replace(scaling=scaling))
 
 
-def _named(group: str | None, metric: str) -> str:
-    return metric if group is None else f"{group}/{metric}"
-
-
 def initial_policy(recipe: Recipe, env: Env) -> Policy | None:
-    """It must be the very network that the recipe would build for `env`."""
+    """Loads the policy to start from, if any. It must be the network that the recipe builds."""
     if (source := recipe.initial_policy) is None:
         return None
     policy = load_policy(source)
@@ -264,7 +251,7 @@ def initial_policy(recipe: Recipe, env: Env) -> Policy | None:
 
 
 def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
-    """Gives `train(key, env=None, **hyperparameters) -> (policy, metrics)`, to `jit` and `vmap`.
+    """Returns `train(key, env=None, **hyperparameters) -> (policy, metrics)` to `jit` and `vmap`.
 
     `env` stands in for the recipe's own. A score is NaN for an update in which no episode ended.
     """
@@ -287,3 +274,7 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
         return learner.policy, metrics | {name: metrics[name] / ended for name in SCORES}
 
     return train
+
+
+def _named(group: str | None, metric: str) -> str:
+    return metric if group is None else f"{group}/{metric}"

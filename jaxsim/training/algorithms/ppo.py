@@ -1,4 +1,4 @@
-"""PPO's advantages and loss."""
+"""The advantages and losses of proximal policy optimisation (PPO)."""
 
 import chex
 import jax
@@ -26,7 +26,9 @@ def advantages(
     discount: Array | float,
     gae_lambda: Array | float,
 ) -> Series:
-    """Generalised advantage estimation (Schulman et al., 2016):  Aₜ = δₜ + γ λ Aₜ₊₁.
+    """Returns generalised advantage estimates (GAE; Schulman et al., 2016).
+
+        δₜ = rₜ + γ V(sₜ₊₁) - V(sₜ)        Aₜ = δₜ + γ λ Aₜ₊₁
 
     An episode's last step returns its true last observation, so `value[t + 1]` is the right thing
     to bootstrap from at a time limit. Either kind of ending cuts off the sum.
@@ -49,7 +51,7 @@ def advantages(
 def targets(
     rollout: Columns, last_value: Array, returns: Moments, hyper: Hyperparameters, devices: Devices
 ) -> tuple[Columns, Moments]:
-    """Standardised advantages and value targets, and the moments that the targets are in."""
+    """Returns standardised advantages and value targets, and the updated moments of returns."""
     value, valid = rollout["vf_preds"], rollout["loss_mask"]
     advantage = advantages(
         rollout["rewards"],
@@ -61,14 +63,19 @@ def targets(
     centred = advantage - devices.mean(advantage, valid)
     return {
         "advantages": centred * jax.lax.rsqrt(devices.mean(centred**2, valid) + 1e-8),
-        "value_targets": returns.standardised(advantage + value),
+        "value_targets": returns.standardise(advantage + value),
     }, returns
 
 
 def actor_losses(
     dist: Distribution, batch: SampleBatch, hyper: Hyperparameters
 ) -> dict[str, Float[Array, "*n"]]:
-    """Each sample's "loss" and its parts: the clipped surrogate of Schulman et al. (2017)."""
+    """Returns each sample's "loss" and its parts, by PPO's clipped surrogate.
+
+        loss = -min(ρ A, clip(ρ, 1 - ε, 1 + ε) A) - entropy_weight · entropy
+
+    Here ρ = π(a | s) / π_old(a | s), and ε is `hyper.clip` (Schulman et al., 2017).
+    """
     advantage = batch["advantages"]
     log_ratio = dist.log_prob(batch["actions"]) - batch["action_logp"]
     log_ratio = jnp.where(batch["loss_mask"], log_ratio, 0)
@@ -82,6 +89,6 @@ def actor_losses(
 def critic_losses(
     value: Float[Array, "*n"], batch: SampleBatch, hyper: Hyperparameters
 ) -> dict[str, Float[Array, "*n"]]:
-    """Gives each sample's squared error, and as "loss", that error with its weight."""
+    """Returns each sample's squared error, and as "loss", that error times its weight."""
     value_loss = (value - batch["value_targets"]) ** 2
     return {"value_loss": value_loss, "loss": hyper.value_weight * value_loss}

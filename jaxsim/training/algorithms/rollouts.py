@@ -23,11 +23,12 @@ from jaxsim.training.algorithms.train_state import TrainState
 
 Columns = dict[str, Any]  # each `[time, envs, members, ...]`, named as in a `SampleBatch`
 Metrics = dict[str, Scalar]
+# A teacher returns its actions, and for which agents it knows what to do.
 Teacher = Callable[[VecEnv, State], tuple[ByGroup, Bool[Array, "envs agents"]]]
 
 
 class Worlds(struct.PyTreeNode):
-    """Every array starts with an `[envs]` axis, along which it is split between devices.
+    """The worlds that training steps. Every array has a first `[envs]` axis, split by device.
 
     Each world has its own key, so what happens in it does not depend on the split.
     """
@@ -39,7 +40,8 @@ class Worlds(struct.PyTreeNode):
     memory: tuple[dict[str, Array], ...]  # of each group's "actor" and "critic"
 
     @staticmethod
-    def begun(batch: VecEnv, policy: Policy, keys: PRNGKeyArray) -> "Worlds":
+    def create(batch: VecEnv, policy: Policy, keys: PRNGKeyArray) -> "Worlds":
+        """Resets one world for each key, with blank memories and scores."""
         keys, reset_keys = split_each(keys, 2)
         state, ts = map_worlds(batch, reset_world)(reset_keys, Start())
         memory = tuple({"actor": x, "critic": x} for x in policy.initial_memory(ts))
@@ -47,7 +49,7 @@ class Worlds(struct.PyTreeNode):
 
 
 def split_each(keys: PRNGKeyArray, count: int) -> PRNGKeyArray:
-    """`[count, envs]`."""
+    """Splits each world's key, into `[count, envs]` keys."""
     return jax.vmap(lambda key: jax.random.split(key, count), out_axes=1)(keys)
 
 
@@ -59,9 +61,10 @@ def collect(
     teacher: Teacher | None,
     own_share: Scalar,
 ) -> tuple[Worlds, list[Columns], Metrics]:
-    """A step for each row of `keys`. Gives each group's columns, and the episodes' summed scores.
+    """Takes a step for each row of `keys`, and returns the worlds, columns and summed scores.
 
-    With a teacher, "actions" holds its action, and an agent takes its own on `own_share` of steps.
+    Each group has its own columns. With a teacher, "actions" holds the teacher's action, and as in
+    DAgger, an agent takes its own on `own_share` of steps and wherever the teacher has none.
     """
     policy = Policy(tuple(train_state.actor for train_state in train_states))
     scalers = [inputs.make_scaler(actor.scaling) for actor in policy.actors]
@@ -79,9 +82,8 @@ def collect(
             taught, knows = teacher(batch, worlds.state)
             chance = jax.vmap(lambda key: jax.random.uniform(key, knows.shape[1:]))(turn_keys)
             alone = (chance < own_share) | ~knows
-            for number, (group, row, own) in enumerate(
-                zip(batch.model.agent_groups, rows, places, strict=True)
-            ):
+            for number, group in enumerate(batch.model.agent_groups):
+                row, own = rows[number], places[number]
                 row["actions"] = group.get_part(taught)
                 row["loss_mask"] &= knows[:, own]
                 actions[number] = where_each(alone[:, own], actions[number], row["actions"])
@@ -95,15 +97,14 @@ def collect(
             row |= {name: x[:, own] for name, x in outcome.items()}
         episodes = worlds.episodes.after(batch.model, before.active, state, ts, ts.first)
         totals = jax.tree.map(jnp.add, totals, _scores(episodes, before.active))
-        return (worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory), totals), list(
-            rows
-        )
+        worlds = worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory)
+        return (worlds, totals), list(rows)
 
     # Each agent keeps its own totals, since a sum over them all would cost kernels on every step.
     totals = jax.tree.map(jnp.zeros_like, _scores(worlds.episodes, worlds.ts.active))
     keys = jax.vmap(lambda own: split_each(own, len(train_states) + 1))(keys)
     (worlds, totals), columns = jax.lax.scan(step, (worlds, totals), keys)
-    for own in columns:  # two flags were stored as one, by one kernel
+    for own in columns:  # the two flags are stored as one number, which saves a kernel
         ending = own.pop("ending")
         own |= {"terminateds": ending & 1 > 0, "truncateds": ending & 2 > 0}
     return worlds, columns, sum_each(totals)
@@ -129,12 +130,11 @@ def _decide(
     memory: dict[str, Array],
     keys: PRNGKeyArray,
 ) -> tuple[Columns, dict[str, Array]]:
+    """Samples a group's actions, and returns the columns of this step and the next memory."""
     actor, first = train_state.actor, ts.first[:, own]
     seen, mask = inputs.observed(ts, actor.policy_spec), flat_mask(ts, actor.policy_spec)
     scaled = scale(seen)
-    dist, remembered = actor.distribution(
-        scaled, memory["actor"], first, mask, train_state.precision
-    )
+    dist, after = actor.distribution(scaled, memory["actor"], first, mask, train_state.precision)
     action = materialise(jax.vmap(lambda dist, key: dist.sample(key))(dist, keys))
     row = {
         "obs": seen,
@@ -143,11 +143,9 @@ def _decide(
         "actions": action,
         "loss_mask": ts.active[:, own],
     }
-    memory = memory | {"actor": remembered}
+    memory = memory | {"actor": after}
     if train_state.critic is not None:
         value, memory["critic"] = train_state.standard_value(scaled, memory["critic"], first)
-        row |= {
-            "action_logp": dist.log_prob(action),
-            "vf_preds": train_state.returns.restored(value),
-        }
+        row["action_logp"] = dist.log_prob(action)
+        row["vf_preds"] = train_state.returns.unstandardise(value)
     return row, memory

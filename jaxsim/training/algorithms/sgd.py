@@ -17,12 +17,12 @@ from jaxsim.training.algorithms.train_state import ADAM, TrainState
 from jaxsim.training.devices import Devices
 from jaxsim.training.sample_batch import SampleBatch
 
-Shares = dict[str, Float[Array, "*n"]]
+Shares = dict[str, Float[Array, "*n"]]  # the loss of each sample, and its parts, by name
 Losses = Callable[[TrainState, SampleBatch], Shares]
 
 
 def worlds_in_a_block(rows_in_a_world: int, minibatches: int) -> int:
-    """The fewest worlds whose rows split evenly between the minibatches."""
+    """Returns the fewest worlds whose rows split evenly between the minibatches."""
     return minibatches // gcd(minibatches, rows_in_a_world)
 
 
@@ -51,7 +51,7 @@ def update_epochs(
     max_gradient_norm: Scalar,
     devices: Devices,
 ) -> tuple[TrainState, Metrics]:
-    """Takes a step of Adam for each row of `order`, and gives the means of the losses.
+    """Takes a step of Adam for each row of `order`, and returns the state and the mean losses.
 
     `losses` has one function for each network, in the order of `train_state.weights`.
 
@@ -65,7 +65,7 @@ def update_epochs(
 
     @jax.jit  # traced once, for its shapes and for the loop
     def differentiate(weights: tuple, rows: Array, sample_weight: Scalar) -> tuple[Array, Shares]:
-        def own_share(weights: tuple, of: Losses, batch: SampleBatch) -> tuple[Scalar, Shares]:
+        def masked_loss(weights: tuple, of: Losses, batch: SampleBatch) -> tuple[Scalar, Shares]:
             each = of(train_state.with_weights(weights), batch)
             shares = {
                 name: jnp.where(batch["loss_mask"], x, 0) * sample_weight
@@ -77,7 +77,7 @@ def update_epochs(
         for network, of in enumerate(losses):
             # One network after the other, so that only one's activations are held at a time.
             gradients, batch = finish((gradients, batch)) if gradients else (gradients, batch)
-            found, own = jax.grad(own_share, has_aux=True)(weights, of, batch)
+            found, own = jax.grad(masked_loss, has_aux=True)(weights, of, batch)
             gradients.append(found[network])
             shares |= {name: x + shares.get(name, 0) for name, x in own.items()}
         return devices.total(_ravel(gradients)), shares
@@ -95,17 +95,12 @@ def update_epochs(
     sample_weights = 1 / jnp.maximum(devices.total(jax.vmap(count_valid)(order)), 1)
     _, shapes = differentiate.eval_shape(train_state.weights, order[0], sample_weights[0])
     zeros = jax.tree.map(jnp.zeros_like, shapes)
-    first = (
-        train_state.weights,
-        _map_moments(_ravel, train_state.optimiser),
-        zeros,
-        jnp.float32(0),
-    )
+    optimiser = _map_moments(_ravel, train_state.optimiser)
+    first = (train_state.weights, optimiser, zeros, jnp.float32(0))
     (weights, optimiser, sums, norms), _ = jax.lax.scan(descend, first, (order, sample_weights))
     totals = devices.total(sum_each(sums)) | {"gradient_norm": norms}
-    train_state = train_state.with_weights(weights).replace(
-        optimiser=_map_moments(unravel, optimiser)
-    )
+    optimiser = _map_moments(unravel, optimiser)
+    train_state = train_state.with_weights(weights).replace(optimiser=optimiser)
     return train_state, {name: x / len(order) for name, x in totals.items()}
 
 

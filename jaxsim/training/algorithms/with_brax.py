@@ -13,7 +13,7 @@ from jaxsim.adapters.brax import BraxEnv, fresh_starts, removed_names
 from jaxsim.envs import Env
 from jaxsim.errors import InputError
 from jaxsim.policies import fitting
-from jaxsim.policies.inputs import Moments, Scaling, tamed
+from jaxsim.policies.inputs import Moments, Scaling, make_normaliser
 from jaxsim.policies.policy import Actor, Policy
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.sim.episodes import SCORES, Row, episode_means
@@ -27,13 +27,16 @@ LOSSES = {"loss": "total_loss", "policy_loss": "policy_loss", "value_loss": "v_l
 def train_with_brax(
     recipe: Recipe, env: Env, chunks: int, chunk_done: Callable[[Policy, Row, int, int], None]
 ) -> Policy:
-    """`chunk_done` gets the policy, the metrics, the updates so far, and the updates in all."""
+    """Trains the recipe in at most `chunks` chunks of updates, and returns the policy.
+
+    After each, `chunk_done` gets the policy, the metrics, and the updates so far and in all.
+    """
     from brax.training.agents.ppo import networks, train
 
     adapted, settings, hidden = BraxEnv(env), recipe.ppo, recipe.network.hidden
     devices = _checked_devices(recipe)
-    (policy_spec,) = fitting.make_specs(env.model, recipe.network, squashed=True)
-    budget.check_memory(recipe, env, [policy_spec])
+    (spec,) = fitting.make_specs(env.model, recipe.network, squashed=True)
+    budget.check_memory(recipe, env, [spec])
     size, updates = steps_in_an_update(recipe, 1), updates_in(recipe, 1)
     each = math.ceil(updates / chunks)
     chunks = math.ceil(updates / each)
@@ -41,11 +44,11 @@ def train_with_brax(
     latest: list[Any] = []
 
     def network_factory(observation_size: Any, action_size: int, **_: Any) -> Any:
-        # Our scaling and activation, so that the weights mean the same in a `Policy`.
+        # It uses our scaling and activation, so that the weights mean the same in a `Policy`.
         return networks.make_ppo_networks(
             observation_size,
             action_size,
-            preprocess_observations_fn=lambda obs, seen: tamed(_moments(seen), obs),
+            preprocess_observations_fn=lambda obs, seen: make_normaliser(_moments(seen))(obs),
             policy_hidden_layer_sizes=hidden,
             value_hidden_layer_sizes=hidden,
             activation=jax.nn.relu,
@@ -53,8 +56,8 @@ def train_with_brax(
 
     def epoch_done(steps: int, metrics: Row) -> None:
         losses = {name: float(metrics[f"training/{theirs}"]) for name, theirs in LOSSES.items()}
-        row = {"agent_steps": each * size} | losses | tally.means()
-        chunk_done(_policy(latest[0], policy_spec), row, steps // size, chunks * each)
+        row = {"agent_steps": each * size} | losses | tally.pop_means()
+        chunk_done(_policy(latest[0], spec), row, steps // size, chunks * each)
 
     def keep(_steps: int, _make_policy: Any, params: Any) -> None:
         latest[:] = [params]
@@ -66,7 +69,7 @@ def train_with_brax(
             max_devices_per_host=devices,
             num_envs=recipe.num_envs,
             episode_length=env.max_steps,
-            wrap_env_fn=lambda *given, **named: tally.around(fresh_starts(*given, **named)),
+            wrap_env_fn=lambda *given, **named: tally.wrap(fresh_starts(*given, **named)),
             learning_rate=settings.learning_rate,
             entropy_cost=settings.entropy_weight,
             discounting=settings.discount,
@@ -88,7 +91,7 @@ def train_with_brax(
             progress_fn=epoch_done,
             policy_params_fn=keep,
         )
-    return _policy(params, policy_spec)
+    return _policy(params, spec)
 
 
 class _Tally:
@@ -98,7 +101,8 @@ class _Tally:
         self._period = period
         self._heard: list[Any] = []
 
-    def around(self, env: Any) -> Any:
+    def wrap(self, env: Any) -> Any:
+        """Returns a brax env that also sends its sums to the host every `period` steps."""
         from brax.envs import Wrapper
 
         def reset(keys: Array) -> Any:
@@ -111,25 +115,27 @@ class _Tally:
             ended, scores = state.info["episode_done"], state.info["episode_metrics"]
             added = [jnp.ones_like(ended), ended, *(ended * scores[name] for name in SCORES)]
             sums = state.info["tally"] + jnp.stack(added, axis=1)
-            sums = jax.lax.cond(sums[0, 0] >= self._period, self._sent, lambda x: x, sums)
+            sums = jax.lax.cond(sums[0, 0] >= self._period, self._send, lambda x: x, sums)
             return state.replace(info=state.info | {"tally": sums})
 
         wrapped = Wrapper(env)
         wrapped.reset, wrapped.step = reset, step
         return wrapped
 
-    def means(self) -> Row:
+    def pop_means(self) -> Row:
+        """Returns the mean scores of the episodes since the last call."""
         jax.effects_barrier()
         _, *sums = np.sum(self._heard, axis=0)
         self._heard.clear()
         return episode_means(dict(zip(("episodes", *SCORES), sums, strict=True)))
 
-    def _sent(self, sums: Float[Array, "envs columns"]) -> Float[Array, "envs columns"]:
+    def _send(self, sums: Float[Array, "envs columns"]) -> Float[Array, "envs columns"]:
         jax.debug.callback(lambda x: self._heard.append(np.array(x)), sums.sum(axis=0))
         return jnp.zeros_like(sums)
 
 
 def _checked_devices(recipe: Recipe) -> int:
+    """Returns the number of devices to use, and refuses a recipe that brax cannot run."""
     if recipe.network.recurrent:
         raise InputError("brax's PPO has no recurrent network")
     if jax.process_count() > 1:
@@ -144,10 +150,10 @@ def _moments(seen: Any) -> Moments:
     return Moments(jnp.float32(0), seen.mean, seen.std**2)
 
 
-def _policy(params: Any, policy_spec: PolicySpec) -> Policy:
+def _policy(params: Any, spec: PolicySpec) -> Policy:
     seen, actor, _ = jax.device_get(params)
     body = dict(actor["params"])
-    out = body.pop(f"hidden_{len(policy_spec.network.hidden)}")
+    out = body.pop(f"hidden_{len(spec.network.hidden)}")
     weights = {"params": {"body": body, "out": out} if body else {"out": out}}
     scaling = Scaling(vector=_moments(seen), entities={})
-    return jax.device_put(Policy((Actor(weights, scaling, policy_spec),)))
+    return jax.device_put(Policy((Actor(weights, scaling, spec),)))

@@ -18,6 +18,8 @@ BUILTIN_DRIVERS = ("autopilot", "random", "recording")
 
 
 class RunnerState(NamedTuple):
+    """One world between steps, with the memory of its driver."""
+
     state: State
     ts: TimeStep
     memory: Memories
@@ -31,7 +33,8 @@ class PolicyRunner(struct.PyTreeNode):
     name: str = struct.field(pytree_node=False)
 
     @staticmethod
-    def of(env: Env, driver: Driver) -> "PolicyRunner":
+    def create(env: Env, driver: Driver) -> "PolicyRunner":
+        """Returns a runner, and refuses a driver that is unknown or cannot drive this env."""
         if not isinstance(env, Env):
             raise InputError(f"give an env from jaxsim.make, not a {type(env).__name__}")
         if isinstance(driver, Policy):
@@ -44,10 +47,12 @@ class PolicyRunner(struct.PyTreeNode):
         return PolicyRunner(env, None, driver)
 
     def start(self, key: PRNGKeyArray, world: jax.Array | int = 0) -> RunnerState:
+        """Resets the world with this number, among those that `key` seeds."""
         state, ts = self.env.reset(jax.random.fold_in(key, world))
         return RunnerState(state, ts, () if self.policy is None else self.policy.initial_memory(ts))
 
-    def decided(self, now: RunnerState) -> tuple[ByGroup, Memories]:
+    def decide(self, now: RunnerState) -> tuple[ByGroup, Memories]:
+        """Returns the driver's action and its next memory. A policy takes its most likely one."""
         env, (state, ts, memory) = self.env, now
         if self.policy is not None:
             return self.policy.step(ts, memory)
@@ -59,7 +64,7 @@ class PolicyRunner(struct.PyTreeNode):
         self, now: RunnerState, monitor: AnyMonitor
     ) -> tuple[RunnerState, AnyMonitor, ByGroup]:
         """Returns the next moment, `monitor` after it has seen each tick, and the action."""
-        action, memory = self.decided(now)
+        action, memory = self.decide(now)
         model = self.env.model
         checked = model.agent_groups.check(action)
         state, outcome, first, monitor = advance(model, now.state, checked, monitor)

@@ -27,27 +27,30 @@ from jaxsim.viz.rollout import outcome_of, to_show
 
 AGENTS_AT_ONCE = 4096
 MOST_EPISODES = 10**8  # the scores of each are kept
-CHUNK = 20  # steps in one call
+CHUNK = 20  # steps in each call of the compiled program
 
 Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
 
 
 class Results(NamedTuple):
-    """Each is `[agents]`."""
+    """The scores of each agent, and its first failure. Every array is `[agents]`."""
 
     totals: dict[str, Values]
-    start: RoutePosition  # of its last episode
+    start: RoutePosition  # where its last episode began
     end: RoutePosition  # where it was last on a lane
     failed_at: Indices  # the step that ended its first failed episode, or 0
     failed_for: Indices  # the steps of that episode
-    failed_by: Indices  # and its causes, as a bit for each of `CAUSES`
+    failed_by: Indices  # the causes of that failure, as a bit for each of `CAUSES`
 
 
 class _Monitor(struct.PyTreeNode):
+    """What an evaluation measures on every tick."""
+
     hazards: Hazards
     contacts: Contacts
 
     def after(self, model: Model, before: State, state: State, outcome: Outcome) -> "_Monitor":
+        """Returns the measurements with one more tick in them."""
         return self.replace(
             hazards=self.hazards.after(model.road.tables, before, state, outcome),
             contacts=self.contacts.after(model, before, state, outcome),
@@ -55,16 +58,20 @@ class _Monitor(struct.PyTreeNode):
 
 
 class _Run(NamedTuple):
+    """One world of an evaluation, with all that has been measured in it."""
+
     now: RunnerState
     episodes: Episodes
     driving: DrivingMetrics
     monitor: _Monitor
-    over: Flags  # each agent's first episode is
+    over: Flags  # whether each agent's first episode has ended
     results: Results
 
 
 class Evaluator:
-    """`watched` worlds can be recorded at a time. That is done by the program that scored them, in
+    """Scores a driver on `episodes` agents, in rounds of `at_once` worlds.
+
+    `watched` worlds can be recorded at a time. That is done by the program that scored them, in
     the same batch, since any other could round differently and then drive another way.
     """
 
@@ -77,7 +84,7 @@ class Evaluator:
         num_envs: int | None = None,
         watched: int = 0,
     ) -> None:
-        self._runner = PolicyRunner.of(env, driver)
+        self._runner = PolicyRunner.create(env, driver)
         whole_number("episodes", episodes, 1, MOST_EPISODES)
         whole_number("num_envs", 1 if num_envs is None else num_envs)
         self._key = seeded_key(seed)
@@ -92,24 +99,25 @@ class Evaluator:
 
     @cached_property
     def results(self) -> Results:
+        """The results of all the episodes, which are played when this is first read."""
         if not self.env.num_agents:
             raise InputError("there are no agents to score")
-        found = [jax.device_get(self._finished(first).results) for first in self._rounds]
+        found = [jax.device_get(self._play_round(first).results) for first in self._rounds]
         return jax.tree.map(
             lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[: self.episodes],
             *found,
         )
 
     def frames(self, worlds: Sequence[int]) -> Iterator[Frames]:
-        """From the reset on, in chunks, for ever. The worlds must be of one round."""
+        """Yields endless chunks of frames from the reset on. The worlds must be of one round."""
         first = worlds[0] - worlds[0] % self.at_once
-        for _, frames in self._chunks(first, np.array(worlds) - first):
+        for _, frames in self._play_chunks(first, np.array(worlds) - first):
             yield jax.device_get(frames)
 
-    def _finished(self, first: int) -> _Run:
-        return next(x for x, _ in self._chunks(first, np.zeros(1)) if np.asarray(x.over).all())
+    def _play_round(self, first: int) -> _Run:
+        return next(x for x, _ in self._play_chunks(first, np.zeros(1)) if np.asarray(x.over).all())
 
-    def _chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
+    def _play_chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
         numbers = first + np.arange(self.at_once, dtype=np.int32)
         watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
         run, frames = _begun(self._runner, self._key, numbers, watched)
@@ -126,13 +134,12 @@ def _begun(
 
     def begin(number: Array) -> tuple[_Run, Any]:
         now, episodes = runner.start(key, number), Episodes.begun((env.num_agents,))
-        here, never = RoutePosition.of(now.state), jnp.zeros(env.num_agents, jnp.int32)
+        here, never = RoutePosition.from_state(now.state), jnp.zeros(env.num_agents, jnp.int32)
         results = Results({}, here, here, never, never, never)
-        monitor = _Monitor(Hazards.begun(now.state), Contacts.begun(env.model))
-        run = _Run(
-            now, episodes, DrivingMetrics.begun(env.num_agents), monitor, episodes.ended, results
-        )
-        no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decided, now)[0])
+        monitor = _Monitor(Hazards.create(now.state), Contacts.create(env.model))
+        driving = DrivingMetrics.create(env.num_agents)
+        run = _Run(now, episodes, driving, monitor, episodes.ended, results)
+        no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decide, now)[0])
         return run._replace(results=results._replace(totals=_added(env, run))), no_action
 
     run, action = jax.vmap(begin)(numbers)
@@ -143,7 +150,7 @@ def _begun(
 def _driven(runner: PolicyRunner, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
     def one(run: _Run) -> tuple[_Run, Any]:
         begins = run.episodes.ended | run.now.ts.first
-        hazards = where_each(begins, Hazards.begun(run.now.state), run.monitor.hazards)
+        hazards = where_each(begins, Hazards.create(run.now.state), run.monitor.hazards)
         monitor = _Monitor(hazards, run.monitor.contacts.replace(count=jnp.int32(0)))
         now, monitor, action = runner.step(run.now, monitor)
         return _scored(runner.env, run._replace(monitor=monitor), now), action
@@ -161,10 +168,11 @@ def _frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
 
 
 def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
+    """Moves a world's run on to `now`, and adds that step to the results of its agents."""
     (before, last, _), (state, ts, _), old = run.now, now, run.results
     episodes = run.episodes.after(env.model, last.active, state, ts, ts.first)
     begins, counts = episodes.steps <= 1, last.active & ~run.over
-    driving = run.driving.after(begins, before, state, ts)
+    driving = run.driving.update(begins, before, state, ts)
     added = _added(env, run._replace(now=now, episodes=episodes, driving=driving))
     fails = counts & (added["episodes"] > added["success_rate"]) & (old.failed_at == 0)
     step = state.tick // env.decision_period
@@ -179,8 +187,8 @@ def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
     causes = [x.astype(jnp.int32) << bit for bit, x in enumerate(episodes.causes().values())]
     results = Results(
         totals=totals,
-        start=where_each(counts & begins, RoutePosition.of(before), old.start),
-        end=where_each(counts & (state.agents.lane >= 0), RoutePosition.of(state), old.end),
+        start=where_each(counts & begins, RoutePosition.from_state(before), old.start),
+        end=where_each(counts & (state.agents.lane >= 0), RoutePosition.from_state(state), old.end),
         failed_at=jnp.where(fails, step, old.failed_at),
         failed_for=jnp.where(fails, episodes.steps.astype(jnp.int32), old.failed_for),
         failed_by=jnp.where(fails, sum(causes), old.failed_by),
@@ -191,6 +199,7 @@ def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
 
 
 def _added(env: Env, run: _Run) -> dict[str, Values]:
+    """Returns what the episodes that have just ended add to each of `Results.totals`."""
     episodes, state = run.episodes, run.now.state
     ended, has_goal = episodes.ended, episodes.has_goal
     flags = {

@@ -22,7 +22,7 @@ MEANS = ("peak_lateral_acceleration", "hard_brakings", "steering_reversals", "le
 
 
 class Hazards(struct.PyTreeNode):
-    """Each is `[agents]`, for the episode so far."""
+    """The harshest moments of each agent's episode so far. Every array is `[agents]`."""
 
     peak_lateral_acceleration: Values
     hard_brakings: Values
@@ -36,7 +36,8 @@ class Hazards(struct.PyTreeNode):
     felt_change: Values  # the sum of the sizes of its changes
 
     @staticmethod
-    def begun(state: State) -> "Hazards":
+    def create(state: State) -> "Hazards":
+        """Returns the measurements of episodes that begin in this state."""
         agents, zero = state.agents, jnp.zeros_like(state.agents.x)
         no = jnp.zeros_like(agents.active)
         return Hazards(
@@ -76,7 +77,7 @@ class Hazards(struct.PyTreeNode):
 
 
 def _is_to_blame(tables: Tables, state: State, ahead: Values) -> Flags:
-    """`ahead` is the cosine of the angle from each agent's heading to its contact."""
+    """Says who would be at fault. `ahead` is the cosine from each heading to the contact."""
     agents = state.agents
     leading = ahead * jnp.sign(agents.speed)
     astride = (jnp.abs(agents.offset) + agents.width / 2 > agents.lane_width / 2) | (

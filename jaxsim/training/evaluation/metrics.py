@@ -1,4 +1,4 @@
-"""How well each episode was driven: comfort, and the costs of the Driving SMARTS benchmark."""
+"""How well each episode was driven: comfort, route progress and the costs of Driving SMARTS."""
 
 import dataclasses
 from typing import NamedTuple
@@ -23,23 +23,28 @@ MOST_ACCELERATION, MOST_JERK = 2.48, 1.27  # m/s² and m/s³ that are comfortabl
 CALM, WILD = 3.5, 9.0
 WILD_JERK = 5.0  # m/s³, as a mean over the episode
 OFFENCE = 0.5  # the share of its driving score that an episode keeps for each rule that it breaks
-WORST_SPEEDING = 0.5  # of the limit
+WORST_SPEEDING = 0.5  # the excess, as a share of the limit, at which the cost is full
 
 
 class RoutePosition(NamedTuple):
+    """Where each agent is on its lane, and how far through its mission."""
+
     lane: Indices
     s: Values
     missions: Missions | None
 
     @staticmethod
-    def of(state: State) -> "RoutePosition":
+    def from_state(state: State) -> "RoutePosition":
+        """Returns the positions of the state's agents."""
         return RoutePosition(state.agents.lane, state.agents.s, state.missions)
 
 
 class DrivingMetrics(struct.PyTreeNode):
+    """The running sums behind the comfort scores and the costs. Every array is `[agents]`."""
+
     along: Values  # the acceleration on the last step
     across: Values
-    # Sums over the episode's steps.
+    # The rest are sums over the episode's steps.
     smooth: Values
     acceleration: Values
     jerk: Values
@@ -48,13 +53,13 @@ class DrivingMetrics(struct.PyTreeNode):
     speeding: Values
 
     @staticmethod
-    def begun(agents: int) -> "DrivingMetrics":
-        return DrivingMetrics(
-            *(jnp.zeros(agents, jnp.float32) for _ in dataclasses.fields(DrivingMetrics))
-        )
+    def create(agents: int) -> "DrivingMetrics":
+        """Returns sums of zero for so many agents."""
+        fields = dataclasses.fields(DrivingMetrics)
+        return DrivingMetrics(*(jnp.zeros(agents, jnp.float32) for _ in fields))
 
-    def after(self, begins: Flags, before: State, state: State, ts: TimeStep) -> "DrivingMetrics":
-        """`begins` marks the first step of an episode, which has no jerk."""
+    def update(self, begins: Flags, before: State, state: State, ts: TimeStep) -> "DrivingMetrics":
+        """Adds one step. `begins` marks the first step of an episode, which has no jerk."""
         so_far = where_each(begins, jax.tree.map(jnp.zeros_like, self), self)
         old, new, dt = before.agents, state.agents, state.decision_time
         along = (new.speed - old.speed) / dt
@@ -79,7 +84,7 @@ class DrivingMetrics(struct.PyTreeNode):
     def totals(
         self, episodes: Episodes, hazards: Hazards, dt: float, max_steps: int
     ) -> dict[str, Values]:
-        """The scores of the episodes that have just ended."""
+        """Returns the scores of the episodes that have just ended."""
         steps = jnp.maximum(episodes.steps, 1)
         harshness = jnp.clip((hazards.peak_felt - CALM) / (WILD - CALM), 0, 1)
         jerkiness = jnp.minimum(hazards.felt_change / (steps * dt) / WILD_JERK, 1)
@@ -106,7 +111,7 @@ class DrivingMetrics(struct.PyTreeNode):
 def share_left(
     road: RoadMap, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, " n"]
 ) -> Float[np.ndarray, " n"]:
-    """From 0 to 1, which it also is where no route leads on to the goal."""
+    """Returns the share of each `failed` route that is left, which is 1 if no route leads on."""
     share = np.zeros(len(failed))
     if failed.any():
         survey = Survey(road)

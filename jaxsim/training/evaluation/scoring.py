@@ -1,4 +1,4 @@
-"""Scores a driver over whole episodes."""
+"""Scores a driver over whole episodes, with a confidence interval for each score."""
 
 import math
 from typing import Any
@@ -14,9 +14,7 @@ from jaxsim.training.evaluation.hazards import MEANS
 from jaxsim.training.evaluation.metrics import share_left
 from jaxsim.training.evaluation.traffic_report import warn_if_capped
 
-ByWorld = Float[np.ndarray, " worlds"]
-Estimate = tuple[float, float, float]  # the value, and its interval's ends
-TAIL = 0.025
+TAIL = 0.025  # the probability beyond each end of a confidence interval
 RATES = (
     *("success_rate", "goal_rate", *(f"{name}_rate" for name in CAUSES)),
     *("other_failure_rate", "at_fault_collision_rate"),
@@ -25,21 +23,25 @@ COMFORT = ("comfort_ratio", "mean_acceleration", "mean_jerk")
 COSTS = ("route_cost", "time_cost", "humanness_cost", "rules_cost")
 ENDS = ("", "_low", "_high")
 
+ByWorld = Float[np.ndarray, " worlds"]  # a sum for each world, since only worlds are independent
+Estimate = tuple[float, float, float]  # the value, and its interval's ends
+
 
 def evaluate(
     env: Env, driver: Driver, *, episodes: int = 1000, seed: int = 0, num_envs: int | None = None
 ) -> dict[str, float]:
-    """Mean scores over the first episode of `episodes` agents, so short ones count no extra.
+    """Returns mean scores over the first episode of `episodes` agents.
 
-    `NAME_low` and `NAME_high` are the ends of each score's 95% confidence interval. Where goals
-    renew, each one in that time counts. An agent that waits for a hand-over zone is scored on its
-    first car. A policy takes its most likely action. `num_envs` worlds run at once; it changes no
-    result.
+    Only first episodes count, so that short ones weigh no more than long ones. `NAME_low` and
+    `NAME_high` are the ends of each score's 95% confidence interval. Where goals renew, each one
+    in that time counts. An agent that waits for a hand-over zone is scored on its first car. A
+    policy takes its most likely action. `num_envs` worlds run at once; it changes no result.
     """
     return scores(Evaluator(env, driver, episodes, seed, num_envs))
 
 
 def scores(evaluator: Evaluator) -> dict[str, float]:
+    """Returns the scores of an evaluator's episodes, as `evaluate` describes them."""
     totals, start, end, *_ = evaluator.results
     left = share_left(evaluator.env.road, start, end, np.asarray(totals["missed_goal"]) > 0)
     score = totals["driving_score"] - totals["kept"] * left / len(COSTS)
@@ -50,7 +52,45 @@ def scores(evaluator: Evaluator) -> dict[str, float]:
     return _summary(sums, has_traffic=evaluator.env.num_traffic > 0)
 
 
-def _summary(sums: dict[str, Float[np.ndarray, " worlds"]], has_traffic: bool) -> dict[str, float]:
+def mean(
+    totals: ByWorld, counts: ByWorld, low: float = -math.inf, high: float = math.inf
+) -> Estimate:
+    """Returns a ratio of sums with Student's interval, cut to the range from `low` to `high`."""
+    from scipy.special import stdtrit
+
+    value, variance = _ratio(totals, counts)
+    reach = float(stdtrit(np.count_nonzero(counts) - 1, 1 - TAIL)) * math.sqrt(variance)
+    return value, float(np.maximum(value - reach, low)), float(np.minimum(value + reach, high))
+
+
+def rate(hits: ByWorld, counts: ByWorld) -> Estimate:
+    """Returns a rate with Wilson's interval, for as many independent trials as vary as much."""
+    from scipy.special import ndtri
+
+    p, variance = _ratio(hits, counts)
+    if not (n := float(counts.sum())):
+        return p, p, p
+    if counts.max() > 1 and variance > 0:
+        n = min(n, p * (1 - p) / variance)
+    z = float(ndtri(1 - TAIL))
+    centre, reach = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
+    return p, max((centre - reach) / (1 + z * z / n), 0), min((centre + reach) / (1 + z * z / n), 1)
+
+
+def between(exposure: float, events: int) -> Estimate:
+    """Returns the exposure per event, with Garwood's exact interval for a Poisson count.
+
+    With no event, only the low end is finite.
+    """
+    from scipy.special import gammaincinv
+
+    low = exposure / float(gammaincinv(events + 1, 1 - TAIL))
+    if not events:
+        return math.inf, low, math.inf
+    return exposure / events, low, exposure / float(gammaincinv(events, TAIL))
+
+
+def _summary(sums: dict[str, ByWorld], has_traffic: bool) -> dict[str, float]:
     counts = sums["episodes"]
     sums = sums | {"other_failure_rate": counts - sums["success_rate"] - sums["incidents"]}
     found = {name: rate(sums[name], counts) for name in RATES}
@@ -78,43 +118,8 @@ def _bounds(name: str) -> tuple[float, float]:
     return low, 1 if name.endswith(("_ratio", "_cost", "_score")) else math.inf
 
 
-def mean(
-    totals: ByWorld, counts: ByWorld, low: float = -math.inf, high: float = math.inf
-) -> Estimate:
-    """Student's interval for a ratio of sums, cut to the range that the ratio can have."""
-    from scipy.special import stdtrit
-
-    value, variance = _ratio(totals, counts)
-    reach = float(stdtrit(np.count_nonzero(counts) - 1, 1 - TAIL)) * math.sqrt(variance)
-    return value, float(np.maximum(value - reach, low)), float(np.minimum(value + reach, high))
-
-
-def rate(hits: ByWorld, counts: ByWorld) -> Estimate:
-    """Wilson's interval, for as many independent trials as would vary as much."""
-    from scipy.special import ndtri
-
-    p, variance = _ratio(hits, counts)
-    if not (n := float(counts.sum())):
-        return p, p, p
-    if counts.max() > 1 and variance > 0:
-        n = min(n, p * (1 - p) / variance)
-    z = float(ndtri(1 - TAIL))
-    centre, reach = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-    return p, max((centre - reach) / (1 + z * z / n), 0), min((centre + reach) / (1 + z * z / n), 1)
-
-
-def between(exposure: float, events: int) -> Estimate:
-    """Garwood's exact interval for a Poisson count. With no event, only its low end is finite."""
-    from scipy.special import gammaincinv
-
-    low = exposure / float(gammaincinv(events + 1, 1 - TAIL))
-    if not events:
-        return math.inf, low, math.inf
-    return exposure / events, low, exposure / float(gammaincinv(events, TAIL))
-
-
 def _ratio(totals: ByWorld, counts: ByWorld) -> tuple[float, float]:
-    """And its variance, which takes two worlds."""
+    """Returns a ratio of sums and its variance, which is NaN with fewer than two worlds."""
     if not (worlds := np.count_nonzero(counts)):
         return math.nan, math.nan
     value = float(totals.sum() / counts.sum())

@@ -25,7 +25,8 @@ class Contacts(struct.PyTreeNode):
     touching: Flags  # for each such row
 
     @staticmethod
-    def begun(model: Model) -> "Contacts":
+    def create(model: Model) -> "Contacts":
+        """Returns a count of zero, with nobody touching."""
         return Contacts(jnp.int32(0), jnp.zeros(model.layout.total - model.layout.agents, bool))
 
     def after(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
@@ -40,11 +41,13 @@ class Contacts(struct.PyTreeNode):
 
 
 def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
-    """How the traffic of one world stands at the end, and how its demand has fared.
+    """Returns how the traffic of one world stands at the end, and how its demand has fared.
 
-    A `Trial` cannot say: it stops when its agents are done, and this world runs to the time limit.
+    This world runs to the time limit, whereas an `Evaluator` stops when its agents are done.
     """
-    state, contacts = jax.device_get(_last_state(PolicyRunner.of(env, driver), seeded_key(seed)))
+    state, contacts = jax.device_get(
+        _last_state(PolicyRunner.create(env, driver), seeded_key(seed))
+    )
     traffic = slice(env.num_agents, env.model.layout.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
     report = {
@@ -69,7 +72,7 @@ def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
 
 
 def warn_if_capped(env: Env, ticks: int) -> None:
-    """Says so if departures found every row taken on some `ticks`."""
+    """Warns if departures found every row taken on some `ticks`."""
     if ticks:
         warnings.warn(
             f"for {ticks * env.dt:.1f} s, departures waited because num_traffic allows only "
@@ -92,5 +95,5 @@ def _last_state(runner: PolicyRunner, key: PRNGKeyArray) -> tuple[State, Index]:
     def step(_: Index, now: tuple[RunnerState, Contacts]) -> tuple[RunnerState, Contacts]:
         return runner.step(*now)[:2]
 
-    end, contacts = jax.lax.fori_loop(0, steps, step, (start, Contacts.begun(env.model)))
+    end, contacts = jax.lax.fori_loop(0, steps, step, (start, Contacts.create(env.model)))
     return end.state.replace(key=None), contacts.count

@@ -18,7 +18,7 @@ SECONDS, MOST_FAILURES = 60.0, 10
 
 
 def record(env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS) -> Rollout:
-    """The first world that `evaluate` runs, until its agents are done or `seconds` have passed."""
+    """Records the first world of `evaluate`, until its agents are done or `seconds` have passed."""
     return first_world(Evaluator(env, driver, 1, seed, watched=1), seconds)
 
 
@@ -31,30 +31,28 @@ def record_failures(
     most: int = MOST_FAILURES,
     seconds: float = SECONDS,
 ) -> list[Rollout]:
-    """The first `most` agents to fail in `evaluate`, each for its episode's last `seconds`."""
+    """Records the last `seconds` of the episodes of the first `most` agents to fail `evaluate`."""
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}")
     return failures_in(Evaluator(env, driver, episodes, seed, watched=most), most, seconds)
 
 
 def first_world(evaluator: Evaluator, seconds: float) -> Rollout:
+    """Does the work of `record`, with an evaluator that watches at least one world."""
     last, kept = min(_steps(evaluator.env, seconds), evaluator.env.max_steps), []
     for frames in evaluator.frames([0]):
         kept.append(frames)
         if frames[0].done[-1, 0] or frames[0].tick[-1, 0] >= last * evaluator.env.decision_period:
             break
     frames = _joined(kept)
-    return _rollout(
-        evaluator.env, frames, 0, slice(min(last, int((~frames[0].done[:, 0]).sum())) + 1)
-    )
+    steps = min(last, int((~frames[0].done[:, 0]).sum())) + 1
+    return _rollout(evaluator.env, frames, 0, slice(steps))
 
 
 def failures_in(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
-    env, results, longest = (
-        evaluator.env,
-        jax.device_get(evaluator.results),
-        _steps(evaluator.env, seconds),
-    )
+    """Does the work of `record_failures`, with an evaluator that watches `most` worlds."""
+    env, results = evaluator.env, jax.device_get(evaluator.results)
+    longest = _steps(env, seconds)
     failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
     for _, of_round in groupby(failed, lambda row: row // env.num_agents // evaluator.at_once):
         rows = list(of_round)
@@ -81,7 +79,7 @@ def _steps(env: Env, seconds: float) -> int:
 def _covering(
     evaluator: Evaluator, worlds: list[int], begins: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, Frames]:
-    """The chunks that hold any step of those spans, and the number of each step in them."""
+    """Returns the step numbers and frames of the chunks that hold any step of those spans."""
     kept, chunks, last = [], evaluator.frames(worlds), -1
     while last < ends.max():
         frames = next(chunks)
@@ -104,7 +102,6 @@ def _causes(rollout: Rollout, agent: int, bits: int) -> str:
     names = [name for bit, name in enumerate(CAUSES) if bits >> bit & 1]
     if "ended_early" in names:
         names.remove("ended_early")
-        names += [
-            x for x in rollout.env.model.endings if getattr(rollout.steps.events, x)[-1, agent]
-        ]
+        events = rollout.steps.events
+        names += [x for x in rollout.env.model.endings if getattr(events, x)[-1, agent]]
     return ", ".join(x.replace("_", " ") for x in dict.fromkeys(names) if x != "reached_goal")

@@ -12,7 +12,7 @@ from jaxsim.policies.policy import Policy, check_fits
 
 
 def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
-    """The files written: `path`, or with groups, `NAME.GROUP.onnx` for each.
+    """Writes a policy as ONNX, and returns the files: `path`, or `NAME.GROUP.onnx` for each group.
 
     `env` gives the order of the features in `obs_0`.
     """
@@ -33,7 +33,7 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
         about = {"observations": seen.layout, "actions": actor.policy_spec.parts}
         if target in models:
             raise InputError(f"two groups would both be written to {target}")
-        models[target] = graph.serialised({key: json.dumps(x) for key, x in about.items()})
+        models[target] = graph.serialise({key: json.dumps(x) for key, x in about.items()})
     for target, model in models.items():
         with replacing(target) as draft:
             draft.write_bytes(model)
@@ -41,7 +41,7 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
 
 
 def name_models(policy: Policy, path: Path) -> list[Path]:
-    """Gives the file of each of the policy's groups."""
+    """Returns the ONNX file of each of the policy's groups."""
     groups = [actor.policy_spec.group for actor in policy.actors]
     endings = ["" if x is None else "." + re.sub(r"[^\w-]", "_", x) for x in groups]
     return [path.with_stem(path.stem + ending) for ending in endings]

@@ -1,4 +1,4 @@
-"""The actor's body. It mirrors `training.encoders`."""
+"""The actor's body in ONNX. It mirrors `policies.encoders`."""
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from jaxsim.training.export.observations import Seen, channels_first
 NEVER = -1e30  # a logit that is not chosen; -inf would give NaN where nothing is allowed
 
 
-def features(graph: Graph, policy_spec: PolicySpec, seen: Seen) -> Tensor:
-    settings, parts = policy_spec.network, [] if seen.vector is None else [seen.vector]
-    for number, (image, x) in enumerate(zip(policy_spec.images, seen.images, strict=True)):
+def features(graph: Graph, spec: PolicySpec, seen: Seen) -> Tensor:
+    """Adds the layers of the actor's `Encoder`, and returns their features."""
+    settings, parts = spec.network, [] if seen.vector is None else [seen.vector]
+    for number, (image, x) in enumerate(zip(spec.images, seen.images, strict=True)):
         parts.append(_convolved(graph, f"image_{number}", image, x))
 
     embedded = {}
@@ -21,24 +22,25 @@ def features(graph: Graph, policy_spec: PolicySpec, seen: Seen) -> Tensor:
             x = graph.op("Relu", graph.dense(x, "body", f"{name}.{layer}"))
         embedded[name] = graph.op("Mul", x, mask)
         parts.append(graph.op("ReduceMax", embedded[name], axes=[1], keepdims=0))
-    if crowds := [x.name for x in policy_spec.entities if not x.single]:
-        keys = graph.joined([embedded[name] for name in crowds])
-        mask = graph.joined([seen.entities[name][1] for name in crowds])
-        parts.append(_attended(graph, policy_spec, graph.joined(parts), keys, mask))
+    if crowds := [x.name for x in spec.entities if not x.single]:
+        keys = graph.concat([embedded[name] for name in crowds])
+        mask = graph.concat([seen.entities[name][1] for name in crowds])
+        parts.append(_attended(graph, spec, graph.concat(parts), keys, mask))
 
-    x = graph.joined(parts)
+    x = graph.concat(parts)
     for layer in range(len(settings.hidden)):
         x = graph.op("Relu", graph.dense(x, "body", f"hidden_{layer}"))
     graph.output("memory_size", [float(settings.recurrent)], [1])
-    return graph.joined([x, _recalled(graph, x, settings.recurrent)]) if settings.recurrent else x
+    return graph.concat([x, _recalled(graph, x, settings.recurrent)]) if settings.recurrent else x
 
 
 def masked(graph: Graph, logits: Tensor, mask: Tensor) -> Tensor:
+    """Returns the logits, with `NEVER` where the mask is 0."""
     return graph.op("Where", graph.op("Greater", mask, 0.5), logits, NEVER)
 
 
 def _convolved(graph: Graph, module: str, image: Observed, x: Tensor) -> Tensor:
-    (_, *sides), layers = channels_first(image), graph.weights(("body", module))
+    (_, *sides), layers = channels_first(image), graph.get_weights(("body", module))
     frames = image.shape[0] if image.stacked else 1
     for number in range(len(layers)):
         (size, stride), layer = encoders.window(number), layers[f"layer_{number}"]
@@ -54,10 +56,10 @@ def _convolved(graph: Graph, module: str, image: Observed, x: Tensor) -> Tensor:
 
 
 def _attended(
-    graph: Graph, policy_spec: PolicySpec, context: Tensor, keys: Tensor, mask: Tensor
+    graph: Graph, spec: PolicySpec, context: Tensor, keys: Tensor, mask: Tensor
 ) -> Tensor:
-    """Empty places have keys of zero, so with no entity at all the answer is zero too."""
-    heads, width = policy_spec.network.attention_heads, policy_spec.network.entity_width
+    """Adds `Attention`. Empty places have keys of zero, so with no entity the result is zero."""
+    heads, width = spec.network.attention_heads, spec.network.entity_width
     queries = graph.dense(context, "body", "attention", "queries")
     across, mask = (graph.op("Transpose", x, perm=[0, 2, 1]) for x in (keys, mask))
     scores = graph.op("MatMul", graph.op("Reshape", queries, [-1, heads, width]), across)

@@ -16,49 +16,56 @@ Tensor = str  # its name in the graph
 
 
 class Graph:
+    """An ONNX graph under construction, with the flax weights that its layers read."""
+
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self._weights, self._graph = weights, onnx.GraphProto(name="policy")
 
     def input(self, name: str, *shape: int) -> Tensor:
+        """Declares a float input of `[batch, *shape]`."""
         self._graph.input.append(helper.make_tensor_value_info(name, FLOAT, [BATCH, *shape]))
         return name
 
     def output(self, name: str, value: Any, shape: Sequence[int | str], kind: int = FLOAT) -> None:
-        self._graph.node.append(helper.make_node("Identity", [self._named(value)], [name]))
+        """Declares a tensor or a constant as an output."""
+        self._graph.node.append(helper.make_node("Identity", [self._as_tensor(value)], [name]))
         self._graph.output.append(helper.make_tensor_value_info(name, kind, shape))
 
     def op(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
-        """An input that is not a tensor becomes a constant."""
-        names, result = list(map(self._named, inputs)), f"{operator}_{len(self._graph.node)}"
+        """Adds an operator, and returns its result. An input that is no tensor is a constant."""
+        names, result = list(map(self._as_tensor, inputs)), f"{operator}_{len(self._graph.node)}"
         self._graph.node.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
-    def weights(self, path: Sequence[str]) -> Any:
-        """A part of the network's, by the names of its flax modules."""
+    def get_weights(self, path: Sequence[str]) -> Any:
+        """Returns a part of the network's weights, by the names of its flax modules."""
         return reduce(lambda within, name: within[name], path, self._weights)
 
     def dense(self, x: Tensor, *path: str) -> Tensor:
-        layer = self.weights(path)
+        """Applies the dense layer whose weights are at `path`."""
+        layer = self.get_weights(path)
         x = self.op("MatMul", x, layer["kernel"])
         return self.op("Add", x, layer["bias"]) if "bias" in layer else x
 
-    def columns(self, x: Tensor, first: int, count: int) -> Tensor:
+    def slice(self, x: Tensor, first: int, count: int) -> Tensor:
+        """Returns `count` columns of `x`, from `first` on."""
         return self.op("Slice", x, [first], [first + count], [1])
 
-    def joined(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
+    def concat(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
+        """Joins tensors along an axis."""
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
-    def serialised(self, metadata: dict[str, str]) -> bytes:
-        versions: Any = {
-            "opset_imports": [helper.make_opsetid("", OPSET)],
-            "ir_version": IR_VERSION,
-        }
-        model = helper.make_model(self._graph, producer_name="jaxsim", **versions)
+    def serialise(self, metadata: dict[str, str]) -> bytes:
+        """Checks the model, and returns the bytes of its file."""
+        opsets = [helper.make_opsetid("", OPSET)]
+        model = helper.make_model(
+            self._graph, producer_name="jaxsim", opset_imports=opsets, ir_version=IR_VERSION
+        )
         helper.set_model_props(model, metadata)
         onnx.checker.check_model(model, full_check=True)
         return bytes(model.SerializeToString())
 
-    def _named(self, value: Any) -> Tensor:
+    def _as_tensor(self, value: Any) -> Tensor:
         if isinstance(value, str):
             return value
         array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"

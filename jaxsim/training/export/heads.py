@@ -1,4 +1,4 @@
-"""The model's actions. It mirrors `training.networks`."""
+"""The actor's heads in ONNX. It mirrors `policies.networks`."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ Pair = tuple[Tensor, Tensor]  # sampled, and most likely
 
 
 def add_actions(graph: Graph, policy_spec: PolicySpec, features: Tensor) -> None:
+    """Adds the outputs that ML-Agents reads: the sampled actions, and the most likely ones."""
     spec = policy_spec.action_spec
     if any(head.actors for head in policy_spec.heads) and not policy_spec.squashed:
         raise InputError("a policy whose actions are for entities cannot be exported")
@@ -42,26 +43,26 @@ def _choices(graph: Graph, spec: ActionSpec, outputs: Tensor, mask: Tensor) -> P
     sampled, best, before = [], [], 0
     for branch, count in enumerate(spec.branches):
         first = before + 2 * branch
-        centre, narrowness = (graph.columns(outputs, first + count + n, 1) for n in range(2))
+        centre, narrowness = (graph.slice(outputs, first + count + n, 1) for n in range(2))
         away = graph.op("Sub", np.linspace(-1, 1, count), centre)
         bell = graph.op("Mul", graph.op("Exp", narrowness), graph.op("Mul", away, away))
-        free = graph.op("Mul", graph.columns(outputs, first, count), FREE_SHARE)
+        free = graph.op("Mul", graph.slice(outputs, first, count), FREE_SHARE)
         logits = graph.op("Sub", free, graph.op("Mul", bell, 2.0))
-        logits = masked(graph, logits, graph.columns(mask, before, count))
+        logits = masked(graph, logits, graph.slice(mask, before, count))
         uniform = graph.op("RandomUniformLike", logits, low=1e-20, high=1 - 1e-6)
         less_gumbel = graph.op("Log", graph.op("Neg", graph.op("Log", uniform)))
         sampled.append(graph.op("ArgMax", graph.op("Sub", logits, less_gumbel), axis=1))
         best.append(graph.op("ArgMax", logits, axis=1))
         before += count
-    return graph.joined(sampled), graph.joined(best)
+    return graph.concat(sampled), graph.concat(best)
 
 
 def _floats(graph: Graph, spec: ActionSpec, outputs: Tensor) -> Pair:
     own, first = slice(len(spec.branches), None), sum(count + 2 for count in spec.branches)
     half = (spec.high - spec.low)[own] / 2
-    mean = graph.op("Mul", graph.columns(outputs, first, spec.floats), half)
+    mean = graph.op("Mul", graph.slice(outputs, first, spec.floats), half)
     mean = graph.op("Add", mean, spec.neutral[own])
-    return _jittered(graph, mean, np.exp(graph.weights(["log_std"])) * half), mean
+    return _jittered(graph, mean, np.exp(graph.get_weights(["log_std"])) * half), mean
 
 
 def _jittered(graph: Graph, mean: Tensor, deviation: Tensor | np.ndarray) -> Tensor:
@@ -69,9 +70,9 @@ def _jittered(graph: Graph, mean: Tensor, deviation: Tensor | np.ndarray) -> Ten
 
 
 def _squashed(graph: Graph, spec: ActionSpec, outputs: Tensor) -> tuple[Pair | None, Pair | None]:
-    """As brax has it. It takes no notice of the masks."""
+    """Returns the choices and floats of a policy from brax, which takes no notice of masks."""
     parts, count = len(spec.names), len(spec.branches)
-    mean, spread = (graph.columns(outputs, first, parts) for first in (0, parts))
+    mean, spread = (graph.slice(outputs, first, parts) for first in (0, parts))
     deviation = graph.op("Add", graph.op("Softplus", spread), LEAST_SQUASHED_STD)
     low, high = spec.low.astype(float), spec.high.astype(float)
 
@@ -80,11 +81,11 @@ def _squashed(graph: Graph, spec: ActionSpec, outputs: Tensor) -> tuple[Pair | N
         return graph.op("Add", graph.op("Mul", unit, high + (np.arange(parts) < count) - low), low)
 
     def chosen(x: Tensor) -> Tensor:
-        whole = graph.op("Min", graph.op("Floor", graph.columns(x, 0, count)), high[:count])
+        whole = graph.op("Min", graph.op("Floor", graph.slice(x, 0, count)), high[:count])
         return graph.op("Cast", whole, to=INT)
 
     a, b = spread_out(_jittered(graph, mean, deviation)), spread_out(mean)
     choices = (chosen(a), chosen(b)) if count else None
     if not spec.floats:
         return choices, None
-    return choices, (graph.columns(a, count, spec.floats), graph.columns(b, count, spec.floats))
+    return choices, (graph.slice(a, count, spec.floats), graph.slice(b, count, spec.floats))

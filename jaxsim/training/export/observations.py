@@ -1,4 +1,4 @@
-"""The model's `obs_N` inputs, and their scaling. It mirrors `training.inputs`."""
+"""The model's `obs_N` inputs, and their scaling. It mirrors `policies.inputs`."""
 
 from math import prod
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from jaxsim.sim import observing
 from jaxsim.sim.groups import Group
 from jaxsim.training.export.graph import Graph, Tensor
 
-Columns = dict[str, np.ndarray]  # of `obs_0`, for each feature, in its shape
+Columns = dict[str, np.ndarray]  # each feature's columns of `obs_0`, in the feature's shape
 
 
 class Seen(NamedTuple):
+    """The scaled inputs of the network, as tensors of the graph."""
+
     vector: Tensor | None
     images: list[Tensor]  # [batch, frames × channels, height, width], from -1 to 1
     entities: dict[str, tuple[Tensor, Tensor]]  # features, and a mask of [batch, places, 1]
@@ -24,11 +26,9 @@ class Seen(NamedTuple):
 
 
 def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
-    """First every feature but the images, as `jaxsim.flatten` joins them; then each image."""
-    policy_spec, spec = actor.policy_spec, observing.describe_features(group.sensors)
-    flat = {
-        key: x.shape for key, x in spec.items() if key not in {x.name for x in policy_spec.images}
-    }
+    """Adds `obs_0`, with all but the images as `jaxsim.flatten` joins them, and then each image."""
+    spec, sensed = actor.policy_spec, observing.describe_features(group.sensors)
+    flat = {key: x.shape for key, x in sensed.items() if key not in {x.name for x in spec.images}}
     layout: dict[str, Any] = {}
     columns, width = {}, 0
     for key, shape in flat.items():
@@ -36,7 +36,7 @@ def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
     if flat:
         layout[graph.input("obs_0", width)] = flat
     images = []
-    for image in policy_spec.images:
+    for image in spec.images:
         name = graph.input(f"obs_{len(layout)}", *channels_first(image))
         layout[name] = {image.name: image.shape}
         images.append(graph.op("Sub", graph.op("Mul", name, 2.0), 1.0))
@@ -45,10 +45,10 @@ def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
         return _tamed(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
 
     vector, entities = None, {}
-    if policy_spec.vector:
-        chosen = np.concatenate([columns[x.name].ravel() for x in policy_spec.vector])
+    if spec.vector:
+        chosen = np.concatenate([columns[x.name].ravel() for x in spec.vector])
         vector = scaled(chosen, actor.scaling["vector"])
-    for kind in policy_spec.entities:
+    for kind in spec.entities:
         features, valid = _entity_columns(kind, group, columns)
         mask: Any = 1.0 if valid is None else graph.op("Gather", "obs_0", valid[:, None], axis=1)
         entities[kind.name] = (scaled(features, actor.scaling["entities"][kind.name]), mask)
@@ -56,16 +56,15 @@ def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
 
 
 def channels_first(image: Observed) -> tuple[int, int, int]:
-    frames, (height, width, *colours) = (
-        (image.shape[0], image.shape[1:]) if image.stacked else (1, image.shape)
-    )
+    """Returns an image's shape in ONNX, with its frames and colours on the first axis."""
+    frames, height, width, *colours = image.shape if image.stacked else (1, *image.shape)
     return frames * prod(colours), height, width
 
 
 def _entity_columns(
     kind: EntityType, group: Group, columns: Columns
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """`[places, features]`, and `[places]` for `valid`. A lone entity may have none."""
+    """Returns an entity type's `[places, features]` columns, and `[places]` for any `valid`."""
     name, sensor = next(
         (name, x)
         for name, x in group.sensors
@@ -77,11 +76,10 @@ def _entity_columns(
         found = columns[feature if kind.from_obs else f"{name}.{feature}"]
         return (found[-1] if newest else found).ravel()
 
-    if f"{name}.valid" not in columns and not kind.single:
+    has_valid = f"{name}.valid" in columns
+    if not has_valid and not kind.single:
         raise InputError(f"the sensor {name!r} needs `valid` in its spec, or no model can be told")
-    valid = (
-        of(f"{name}.valid" if kind.from_obs else "valid") if f"{name}.valid" in columns else None
-    )
+    valid = of(f"{name}.valid" if kind.from_obs else "valid") if has_valid else None
     return np.stack([of(feature) for feature in kind.features], axis=1), valid
 
 

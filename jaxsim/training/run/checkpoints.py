@@ -25,7 +25,7 @@ from jaxsim.training.algorithms.rollouts import Worlds
 from jaxsim.training.devices import SPLIT, WHOLE, Devices, gathered
 
 VERSION = 1
-KEPT = 2
+KEPT = 2  # checkpoints in a folder
 NAME = re.compile(r"[1-9][0-9]*\.npz")
 
 
@@ -36,28 +36,35 @@ class About(Settings):
     agent_steps: NonNegativeInt
     seconds: NonNegativeFloat
     blueprints: tuple[PolicySpec, ...] = Field(min_length=1)
-    simulator: str  # what `simulator_digest` gave
+    simulator: str  # from `hash_simulator`
 
 
 class Arrays(NamedTuple):
-    pupils: dict[str, np.ndarray]
-    # The simulator's own state. Any release may change it, so it is no part of the promise.
+    """The arrays in a checkpoint, by name."""
+
+    pupils: dict[str, np.ndarray]  # the `TrainState` of each group
+    # The simulator's own state. Any release may change it, so its layout is not promised.
     worlds: dict[str, np.ndarray]
 
     @staticmethod
-    def of(learner: Learner) -> "Arrays":
-        """Every host must call it."""
+    def gather(learner: Learner) -> "Arrays":
+        """Copies a learner's arrays from the devices. Every host must call it."""
         parts = (learner.train_states, _without_keys(learner.worlds))
         return Arrays(*(gathered(by_name(part)) for part in parts))
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run as it stood after some update."""
+
     about: About
     arrays: Arrays
 
     def save(self, folder: Path) -> None:
-        """Older ones go only once it is whole. A later one can only be damaged."""
+        """Writes the file, then deletes all but the newest `KEPT` up to it.
+
+        One with a later number goes too, since the run would have resumed from it if it were whole.
+        """
         path, about = folder / f"{self.about.updates}.npz", self.about.model_dump()
         array_file.save(path, "checkpoint", VERSION, about, self.arrays._asdict())
         found = stored_in(folder)
@@ -65,14 +72,11 @@ class Checkpoint:
             for other in set(found) - set(found[found.index(path) :][:KEPT]):
                 other.unlink()
 
-    def restored(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
-        """Laid out as `fresh` is, whose worlds serve if the stored ones cannot."""
+    def restore(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
+        """Returns the stored learner, laid out as `fresh`, whose worlds serve if ours cannot."""
         check_learnt(self.arrays.pupils, fresh.train_states)
-        learnt = (
-            jnp.int32(self.about.updates),
-            filled(fresh.train_states, self.arrays.pupils),
-        )
-        updates, train_states = devices.placed(learnt, WHOLE)
+        learnt = filled(fresh.train_states, self.arrays.pupils)
+        updates, train_states = devices.place((jnp.int32(self.about.updates), learnt), WHOLE)
         like = _without_keys(fresh.worlds)
         fits = _layout(self.arrays.worlds) == _layout(by_name(like))
         if not fits or self.about.simulator != simulator:
@@ -82,7 +86,7 @@ class Checkpoint:
                 stacklevel=1,
             )
             return Learner(updates, train_states, fresh.worlds)
-        stored = devices.placed(filled(like, self.arrays.worlds), SPLIT)
+        stored = devices.place(filled(like, self.arrays.worlds), SPLIT)
         worlds = jax.tree.map(
             lambda x, kind: jax.random.wrap_key_data(x) if _is_key(kind) else x,
             *(stored, fresh.worlds),
@@ -91,13 +95,13 @@ class Checkpoint:
 
 
 def stored_in(folder: Path) -> list[Path]:
-    """The newest first."""
+    """Returns the checkpoints in a folder, the newest first."""
     found = [path for path in folder.glob("*.npz") if NAME.fullmatch(path.name)]
     return sorted(found, key=lambda path: -int(path.stem))
 
 
 def latest(folder: Path) -> tuple[Path, Checkpoint]:
-    """The newest that is whole."""
+    """Loads the newest checkpoint that is whole, and warns of any damaged ones after it."""
     faults = []
     for path in stored_in(folder):
         try:
@@ -115,7 +119,7 @@ def latest(folder: Path) -> tuple[Path, Checkpoint]:
 
 
 def simulator_digest(env: Env) -> str:
-    """Of the release and the env's tables. A world's lane numbers mean nothing under another."""
+    """Returns a hash of the release and the env's tables, which give lane numbers their meaning."""
     digest = hashlib.sha256(run_layout.release().encode())
     for table in jax.tree.leaves(env):
         digest.update(np.asarray(table).tobytes())

@@ -15,17 +15,7 @@ from jaxsim.errors import InputError
 from jaxsim.files import FileName, as_path, remove_drafts, replacing, writing
 from jaxsim.policies import run_layout
 from jaxsim.policies.policy import Policy, load_policy
-from jaxsim.policies.run_layout import (
-    BOARD,
-    CHECKPOINTS,
-    LINES,
-    LOCK,
-    MARK,
-    PICTURE,
-    POLICY,
-    RECIPE,
-    SCENARIO,
-)
+from jaxsim.policies.run_layout import CHECKPOINTS, LINES, MARK, PICTURE, POLICY, RECIPE, SCENARIO
 from jaxsim.sim.episodes import Row
 from jaxsim.training.devices import on_first_host
 from jaxsim.training.export import is_exported, name_models
@@ -40,25 +30,25 @@ REDRAWN = 30.0  # seconds between pictures, which take longer than a checkpoint
 
 
 def recipe_to_resume(folder: FileName) -> Recipe | None:
-    """Gives the stored recipe, if the folder holds a run with a checkpoint."""
+    """Returns the stored recipe, if the folder holds a run with a checkpoint."""
     path = as_path(folder)
     has_begun = run_layout.is_run(path) and checkpoints.stored_in(path / CHECKPOINTS)
     return load_recipe(path / RECIPE) if has_begun else None
 
 
 def first_difference(folder: Path, recipe: Recipe) -> tuple[str, Any, Any] | None:
-    """Gives a key in which a stored run is not that of the recipe, with both values."""
-    return next(_stored_inputs(folder).differences(RunInputs(recipe, scenario_of(recipe))), None)
+    """Returns a key in which a stored run differs from the recipe, with both values, or None."""
+    return next(_stored_inputs(folder).compare(RunInputs(recipe, scenario_of(recipe))), None)
 
 
 def _stored_inputs(folder: Path) -> RunInputs:
-    """They are read and written again, which fills in any setting that a later release adds."""
+    """Loads a run's settings as a recipe, which fills in any setting that a later release adds."""
     recipe = load_recipe(folder / RECIPE)
     return RunInputs(recipe, scenario_of(recipe))
 
 
 class RunFolder:
-    """No run's file changes before the first row, so a failed start leaves an older run whole."""
+    """Writes a run. No file changes before the first row, so a failed start spares an older run."""
 
     def __init__(self, path: FileName, inputs: RunInputs) -> None:
         self.path, self._inputs = as_path(path), inputs
@@ -67,16 +57,17 @@ class RunFolder:
         self._drawn = -math.inf
 
     def claim(self, overwrite: bool, resume: bool) -> tuple[Path, Checkpoint] | None:
-        """Takes the folder until `release`. Gives the checkpoint to resume from, if any."""
+        """Takes the folder until `release`, and returns the checkpoint to resume from, if any."""
         on_first_host(lambda: self._claim(overwrite, resume))
         resumes = resume and checkpoints.stored_in(self.path / CHECKPOINTS)
         return checkpoints.latest(self.path / CHECKPOINTS) if resumes else None
 
     def release(self) -> None:
+        """Unlocks the folder."""
         self._held.close()
 
     def resume(self, updates: int, policy: Policy) -> None:
-        """Takes the other files back, or on, to where the checkpoint is."""
+        """Brings the metrics and the policy file into line with the checkpoint at `updates`."""
 
         def write() -> None:
             rows = [x for x in metrics_log.rows_in(self.path) if x["updates"] <= updates]
@@ -86,9 +77,12 @@ class RunFolder:
         on_first_host(write)
 
     def add(self, row: Row) -> None:
+        """Logs a row of metrics. The first row of a new run clears away any older run."""
         on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
 
     def save(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
+        """Writes any checkpoint and then the policy, and redraws the curves if that is due."""
+
         def write() -> None:
             if checkpoint is not None:
                 checkpoint.save(self.path / CHECKPOINTS)
@@ -99,6 +93,7 @@ class RunFolder:
         on_first_host(write)
 
     def finish(self) -> None:
+        """Draws the final curves."""
         on_first_host(self._draw)
 
     def _claim(self, overwrite: bool, resume: bool) -> None:
@@ -121,23 +116,24 @@ class RunFolder:
             raise InputError(f"{self.path} holds a policy, but no checkpoint to resume from")
 
     def _lock(self) -> None:
-        """The system lets go of it when its process ends, so a kill leaves it free."""
+        """Locks the folder. The system unlocks it when the process ends, even by a kill."""
         with writing(self.path), suppress(NotImplementedError):  # some file systems have no locks
             self.path.mkdir(parents=True, exist_ok=True)
             with suppress(filelock.Timeout):
-                self._held.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
+                lock = filelock.FileLock(self.path / run_layout.LOCK, timeout=0)
+                self._held.enter_context(lock)
                 return
             raise InputError(f"another process is training in {self.path}")
 
     def _check_same_run(self) -> None:
-        for key, old, new in _stored_inputs(self.path).differences(self._inputs):
+        for key, old, new in _stored_inputs(self.path).compare(self._inputs):
             raise InputError(
                 f"{self.path} was trained with {key} = {old}, not {new}; "
                 f"to go on with its own settings: jaxsim train {self.path} --resume"
             )
 
     def _clear(self) -> None:
-        """The newest checkpoint goes last, since until then the older run can be resumed."""
+        """Deletes an older run. Its newest checkpoint goes last, so it can resume until then."""
         older = reversed(checkpoints.stored_in(self.path / CHECKPOINTS))
         models = [(self.path / POLICY).with_suffix(".onnx")]
         with suppress(InputError):  # there may be no policy, or a damaged one
@@ -148,7 +144,7 @@ class RunFolder:
                 path.unlink(missing_ok=True)
 
     def _begin(self, rows: list[Row], afresh: bool) -> MetricsLog:
-        for folder in (self.path, self.path / CHECKPOINTS, self.path / BOARD):
+        for folder in (self.path, self.path / CHECKPOINTS, self.path / run_layout.BOARD):
             remove_drafts(folder)
         with replacing(self.path / MARK) as draft:
             draft.write_bytes(run_layout.mark().encode())

@@ -29,7 +29,7 @@ DIGEST = re.compile("[0-9a-f]{12}")
 
 
 class RunInputs:
-    """A copy is named by its content, so equal settings mean equal files, wherever they lie."""
+    """A run's settings and files. Copies are named by hash, so equal settings mean equal files."""
 
     def __init__(self, recipe: Recipe, scenario: Scenario) -> None:
         try:
@@ -38,15 +38,15 @@ class RunInputs:
             raise InputError(f"{error}; train without `out`, and call policy.save(path)") from None
         settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
         self._copies: dict[str, Path] = {}
-        names = {name: self._copy_of(Path(name)) for name in _movable(world)}
+        names = {name: self._plan_copy(Path(name)) for name in _movable(world)}
         for key in world.keys() & FILE_KEYS:
             world[key] = jax.tree.map(lambda name: names.get(name, name), world[key])
         if recipe.initial_policy is not None:
-            settings["initial_policy"] = self._copy_of(policy_file(recipe.initial_policy))
+            settings["initial_policy"] = self._plan_copy(policy_file(recipe.initial_policy))
         self._tables = {SCENARIO: world, RECIPE: settings}
 
-    def differences(self, other: "RunInputs") -> Iterator[tuple[str, Any, Any]]:
-        """Each key that makes it another run, with our value and the other's."""
+    def compare(self, other: "RunInputs") -> Iterator[tuple[str, Any, Any]]:
+        """Yields each key that makes `other` another run, with our value and its value."""
         for name in self._tables:
             ours, theirs = (config.dotted(x._tables[name]) for x in (self, other))
             for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
@@ -54,6 +54,7 @@ class RunInputs:
                     yield key, ours.get(key), theirs.get(key)
 
     def copy_files(self, folder: Path) -> None:
+        """Copies into the folder each file that is not already there and whole."""
         for name, source in self._copies.items():
             remove_drafts((copy := folder / name).parent)
             if not copy.is_file() or _digest(copy) != copy.parent.name:
@@ -61,12 +62,13 @@ class RunInputs:
                     shutil.copyfile(source, draft)
 
     def write_settings(self, folder: Path) -> None:
+        """Writes the scenario and the recipe, and removes copies that they do not name."""
         for name, table in self._tables.items():
             with replacing(folder / name) as draft:
                 draft.write_bytes(tomli_w.dumps(table).encode())
         self._remove_older_copies(folder)
 
-    def _copy_of(self, source: Path) -> str:
+    def _plan_copy(self, source: Path) -> str:
         try:
             name = f"{INPUTS}/{_digest(source)}/{source.name}"
         except OSError as error:
@@ -75,7 +77,7 @@ class RunInputs:
         return name
 
     def _remove_older_copies(self, folder: Path) -> None:
-        """Those of a run that was overwritten. Only we name a folder by its file's content."""
+        """Removes the copies of an overwritten run. Only we name a folder by its file's hash."""
         for copy in (folder / INPUTS).glob("*/*"):
             unused = copy.relative_to(folder).as_posix() not in self._copies
             with suppress(OSError):
@@ -90,14 +92,17 @@ def _digest(path: Path) -> str:
 
 
 def _movable(world: dict[str, Any]) -> set[str]:
-    """The scenario's files, which it gives by absolute paths, unlike built-in maps."""
+    """Returns the scenario's files to copy. Unlike built-in maps, they have absolute paths.
+
+    A file that names others, as a `.sumocfg` does, stays where it is.
+    """
     named = flatten_lists([world[key] for key in FILE_KEYS])
-    files = {x for x in named if Path(x).is_absolute() and not is_sumocfg(x)}  # that names others
+    files = {x for x in named if Path(x).is_absolute() and not is_sumocfg(x)}
     if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
         return set()
     return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}
 
 
 def _includes_others(name: str) -> bool:
-    """It finds them by their place beside it, so a copy would not."""
+    """Says whether an XML file includes others, which a copy would not find beside it."""
     return read_xml(Path(name)).find("include") is not None

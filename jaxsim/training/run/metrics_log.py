@@ -17,8 +17,9 @@ EVENTS = "events.out.tfevents.{}.jaxsim"
 
 
 class MetricsLog:
+    """Writes a run's metrics, starting over from `rows` so that no repeated step is there twice."""
+
     def __init__(self, folder: Path, rows: list[Row]) -> None:
-        """It starts over with `rows`, so that steps which are run again are not there twice."""
         self._folder, self._rows = folder, list(rows)
         with replacing(folder / LINES) as draft:
             draft.write_bytes(b"".join(map(_line, rows)))
@@ -30,11 +31,13 @@ class MetricsLog:
                 older.unlink()
 
     def add(self, row: Row) -> None:
+        """Appends a row to the JSON Lines and to the TensorBoard events."""
         self._rows.append(row)
         _append(self._folder / LINES, _line(row))
         _append(self._events, _event(row))
 
     def draw(self) -> None:
+        """Draws the learning curves into the folder's picture."""
         from jaxsim.viz.curves import save_curves
 
         if self._rows:
@@ -43,7 +46,7 @@ class MetricsLog:
 
 
 def rows_in(folder: Path) -> list[Row]:
-    """Without a last line that a kill or a full disk cut short. No checkpoint is that late."""
+    """Reads a run's rows. A last line that was cut short is dropped: no checkpoint is that late."""
     path = folder / LINES
     lines = path.read_bytes().split(b"\n")[:-1] if path.is_file() else []
     try:
@@ -58,7 +61,7 @@ def rows_in(folder: Path) -> list[Row]:
 
 
 def _append(path: Path, data: bytes) -> None:
-    """It is on the disk before the checkpoint that follows it is."""
+    """Appends and syncs, so that a row is on the disk before the checkpoint that follows it."""
     with writing(path), path.open("ab") as file:
         file.write(data)
         file.flush()
@@ -75,7 +78,7 @@ def _event(row: Row) -> bytes:
 
 
 def _record(**fields: Any) -> bytes:
-    """tensorboardX's own writer has a thread, which a full disk ends; the next rows then hang."""
+    """Encodes an event. tensorboardX's own writer would hang once a full disk ends its thread."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import masked_crc32c
 

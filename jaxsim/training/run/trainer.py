@@ -1,4 +1,7 @@
-"""Trains a recipe from the host: chunks of updates, with metrics and checkpoints between them."""
+"""Trains a recipe from the host, in chunks of updates.
+
+Between chunks it reports metrics, saves checkpoints, and answers Ctrl-C.
+"""
 
 import math
 import signal
@@ -43,9 +46,14 @@ def train(
     resume: bool = False,
     progress: Progress | None = None,
 ) -> Policy:
-    """`progress` gets the metrics after each chunk of updates, and `out` names a run folder.
+    """Trains a recipe, and returns the policy.
 
-    `resume` goes on from that folder's last checkpoint, or starts the run if it has not begun.
+    Args:
+        recipe: What to train, from `load_recipe`.
+        out: A run folder for the policy, settings, metrics and checkpoints.
+        overwrite: Whether to replace a run that is already in `out`.
+        resume: Whether to go on from the last checkpoint in `out`, or start if it has not begun.
+        progress: A function that gets the metrics after each chunk of updates.
     """
     scenario = scenario_of(recipe)
     if resume and (overwrite or out is None):
@@ -59,11 +67,11 @@ def train(
     env = build_env(scenario)
     recipe, advice = _choose_sizes(recipe, env, out if resume else None)
     if out is None:
-        return _Run(recipe, env, None, progress, advice).trained(None)
+        return _Run(recipe, env, None, progress, advice).train(None)
     folder = RunFolder(out, RunInputs(recipe, scenario))
     try:
         found = folder.claim(overwrite, resume)
-        policy = _Run(recipe, env, folder, progress, advice).trained(found)
+        policy = _Run(recipe, env, folder, progress, advice).train(found)
         folder.finish()
         return policy
     finally:
@@ -71,7 +79,7 @@ def train(
 
 
 def _choose_sizes(given: Recipe, env: Env, resumed: FileName | None) -> tuple[Recipe, str]:
-    """Gives the recipe with its exact sizes, and what to do if those do not fit."""
+    """Returns the recipe with its exact sizes, and what to do if those do not fit."""
     if resumed is not None and (stored := recipe_to_resume(resumed)):
         return budget.sized_as(given, stored), (
             "a resumed run keeps its sizes; use more devices, or start another run with fewer "
@@ -83,6 +91,8 @@ def _choose_sizes(given: Recipe, env: Env, resumed: FileName | None) -> tuple[Re
 
 
 class _Run:
+    """One call of `train`, with its clock and its count of steps."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -96,20 +106,21 @@ class _Run:
         self._simulator = simulator_digest(env) if folder else ""
         self._began, self._steps = time.monotonic(), 0
 
-    def trained(self, found: Found | None) -> Policy:
+    def train(self, found: Found | None) -> Policy:
+        """Trains to the end, from the checkpoint that was `found` or else from the start."""
         with explain_out_of_memory(self._advice):
             if self._recipe.trainer == "brax":
-                return self._with_brax()
-            return self._with_own_loop(*(self._resumed(*found) if found else self._started()))
+                return self._train_with_brax()
+            return self._run_loop(*(self._resume(*found) if found else self._start()))
 
-    def _started(self) -> tuple[Loop, Learner]:
+    def _start(self) -> tuple[Loop, Learner]:
         initial = initial_policy(self._recipe, self._env)
         loop = Loop.of(self._recipe, self._env)
-        env, initial = loop.devices.placed((self._env, initial), WHOLE)
+        env, initial = loop.devices.place((self._env, initial), WHOLE)
         return loop, loop.start(env, jax.random.key(self._recipe.seed), initial)
 
-    def _resumed(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
-        """With the stored policy_specs, so that it sees what it saw, whatever the env gives now."""
+    def _resume(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
+        """Restores a run. It keeps its stored specs, even if the env gives more features."""
         about, recipe = checkpoint.about, self._recipe
         if updates_in(recipe, self._env.num_agents) < about.updates:
             done = about.updates * steps_in_an_update(recipe, self._env.num_agents)
@@ -123,8 +134,8 @@ class _Run:
             loop = Loop.of(recipe, self._env, about.blueprints)
             # Worlds that have to start afresh should not repeat the run's first episodes.
             key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
-            fresh = loop.start(loop.devices.placed(self._env, WHOLE), key, None)
-            learner = checkpoint.restored(fresh, self._simulator, loop.devices)
+            fresh = loop.start(loop.devices.place(self._env, WHOLE), key, None)
+            learner = checkpoint.restore(fresh, self._simulator, loop.devices)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         self._began, self._steps = self._began - about.seconds, about.agent_steps
@@ -132,11 +143,11 @@ class _Run:
         self._folder.resume(about.updates, learner.policy)
         return loop, learner
 
-    def _with_own_loop(self, loop: Loop, learner: Learner) -> Policy:
+    def _run_loop(self, loop: Loop, learner: Learner) -> Policy:
         recipe, folder, agents = self._recipe, self._folder, self._env.num_agents
         updates, size = updates_in(recipe, agents), steps_in_an_update(recipe, agents)
         chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
-        env, hyper = loop.devices.placed((self._env, recipe.hyperparameters(updates, {})), WHOLE)
+        env, hyper = loop.devices.place((self._env, recipe.hyperparameters(updates, {})), WHOLE)
         if accelerator_memory() is not None:
             # A GPU that runs out fills the log with its allocator's state. This compile is reused.
             needed = peak_bytes(Loop.run.lower(loop, env, learner, hyper, np.int32(1)).compile())
@@ -150,7 +161,7 @@ class _Run:
                 due = time.monotonic() - saved >= recipe.checkpoint_seconds
                 due, stop = on_any_host(due or done + count == updates, interrupt.is_set())
                 if folder and (due or stop):
-                    folder.save(learner.policy, self._checkpoint(loop, learner))
+                    folder.save(learner.policy, self._make_checkpoint(loop, learner))
                     saved = time.monotonic()
                 if folder and stop:
                     raise KeyboardInterrupt(
@@ -158,17 +169,17 @@ class _Run:
                     )
         return jax.device_put(jax.device_get(learner.policy))
 
-    def _checkpoint(self, loop: Loop, learner: Learner) -> Checkpoint:
+    def _make_checkpoint(self, loop: Loop, learner: Learner) -> Checkpoint:
         about = About(
             updates=int(learner.updates),
             agent_steps=self._steps,
             seconds=time.monotonic() - self._began,
-            blueprints=loop.policy_specs,
+            blueprints=loop.specs,
             simulator=self._simulator,
         )
-        return Checkpoint(about, Arrays.of(learner))
+        return Checkpoint(about, Arrays.gather(learner))
 
-    def _with_brax(self) -> Policy:
+    def _train_with_brax(self) -> Policy:
         from jaxsim.training.algorithms.with_brax import train_with_brax
 
         def chunk_done(policy: Policy, metrics: Row, done: int, updates: int) -> None:
@@ -195,7 +206,7 @@ class _Run:
 
 
 def _means(sums: dict[str, Any], updates: int) -> Row:
-    """The losses come first, so that one that is not finite is the first to be named."""
+    """Returns a chunk's means. Losses come first, so that a broken one is the first to be named."""
     others = {"agent_steps": int(sums["agent_steps"])} | episode_means(sums)
     losses = sorted(sums.keys() - others.keys(), key=lambda x: (x.split("/")[-1] != "loss", x))
     return {name: float(sums[name]) / updates for name in losses} | others
@@ -203,7 +214,7 @@ def _means(sums: dict[str, Any], updates: int) -> Row:
 
 @contextmanager
 def held_interrupt(wanted: bool) -> Iterator[threading.Event]:
-    """A first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
+    """Yields an event that a first Ctrl-C or SIGTERM sets. A second signal acts as usual."""
     heard = threading.Event()
     can = wanted and threading.current_thread() is threading.main_thread()
     usual = {x: signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM) if can}
