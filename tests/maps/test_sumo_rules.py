@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import sumolib
 from jaxsim import InputError
 from jaxsim.maps import Phase, read_map
 from jaxsim.maps.formats.sumo import SumoConfig, is_sumocfg, read_sumocfg
+from jaxsim.scenario.settings import SumoSettings
 from tests.support import NETS, SUMO, TINY_NET, needs_maps, vehicle_class, write
 
 SIGNALLED = (
@@ -187,3 +189,30 @@ def test_a_configuration_names_files_beside_itself(tmp_path):
 def test_a_broken_configuration_is_refused(tmp_path, body, cause):
     with pytest.raises(InputError, match=rf"run\.sumocfg: .*{cause}"):
         read_map(write(tmp_path, f"<configuration>{body}</configuration>", "run.sumocfg"))
+
+
+@pytest.mark.parametrize("word", ["true", "1", "yes", "on", "t", "x", "True", "false", "no", "off"])
+def test_a_boolean_may_be_any_of_sumos_words(tmp_path, word):
+    meant = word not in ("false", "no", "off")
+    net = TINY_NET.replace("<net ", f'<net lefthand="{word}" ')
+    net = write(tmp_path, net.replace('via=":J_0_0"', f'via=":J_0_0" keepClear="{word}"'))
+    closing = '<interval><closingReroute id="b"/></interval>'
+    rerouter = additional(tmp_path, f'<rerouter id="r" edges="a" off="{word}">{closing}</rerouter>')
+    graph = read_map(net, additional=[rerouter])
+    assert graph.left_hand == meant
+    assert graph.connections[0].keep_clear == meant
+    assert (graph.closures == ()) == meant
+
+    options = f'<n v="{net.name}"/><tls.all-off v="{word}"/><ignore-route-errors v="{word}"/>'
+    config = read_sumocfg(write(tmp_path, f"<configuration>{options}</configuration>", "a.sumocfg"))
+    assert config.signals_off == meant
+    assert SumoSettings(**config.options).ignore_route_errors == meant
+
+    nema = f"""<tlLogic id="J" programID="n" type="NEMA">
+        <phase name="2" duration="9" state="Gr"/><phase name="4" duration="9" state="rG"/>
+        <param key="ring1" value="2,4"/><param key="ring2" value="2,4"/>
+        <param key="barrierPhases" value="4,4"/><param key="barrier2Phases" value="2,2"/>
+        <param key="coordinate-mode" value="{word}"/></tlLogic>"""
+    with pytest.warns(UserWarning, match="coordinated NEMA") if meant else nullcontext():
+        graph = read_map(write(tmp_path, SIGNALLED), additional=[additional(tmp_path, nema)])
+    assert (graph.signals[0].actuation is None) == meant

@@ -29,6 +29,7 @@ SIMULATED = {
     "ignore-route-errors": "ignore_route_errors",
     "tls.all-off": "signals_off",
 }
+BOOLEANS = ("ignore_route_errors", "signals_off")
 # These only concern outputs, the window, or how SUMO itself runs.
 NO_EFFECT = re.compile(
     r".*(output|log|dump|warnings|validation|precision|threads|statistics).*|(gui|log|emissions"
@@ -60,7 +61,7 @@ class SumoConfig:
 
     @property
     def signals_off(self) -> bool:
-        return self.options.get("signals_off", "").lower() in TRUE
+        return self.options.get("signals_off") == "true"
 
     def warn_of_unsimulated(self, path: object) -> None:
         if self.unsimulated:
@@ -97,6 +98,8 @@ def read_sumocfg(path: FileName) -> SumoConfig:
         routes = files("route-files", "routes", "r")
         additional = files("additional-files", "additional", "a")
         options = {key: x for name, key in SIMULATED.items() if (x := _option(root, name))}
+        # The scenario's schema does not know all of SUMO's words for true.
+        options |= {key: "true" for key in BOOLEANS if options.get(key, "").lower() in TRUE}
         others = [f"{x.tag}={_value(x)}" for x in root.iter() if _changes_traffic(x)]
         return SumoConfig(nets[0], routes, additional, begin, end, options, tuple(others))
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.sumo.layout import FileLane, Way
 from jaxsim.maps.formats.sumo.signals import Programs
-from jaxsim.maps.formats.sumo.values import shape
+from jaxsim.maps.formats.sumo.values import TRUE, shape
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import describe, number, text
@@ -42,7 +42,7 @@ def read_connections(
                 link=link,
                 # At an internal junction, but a U-turn would stand across the stream beside it.
                 waits_inside=len(way.via) > 1 and way.element.get("dir") not in ("t", "T"),
-                keep_clear=way.element.get("keepClear", "").lower() not in ("0", "false"),
+                keep_clear=(way.element.get("keepClear") or "true").lower() in TRUE,
             )
         )
     return tuple(connections)

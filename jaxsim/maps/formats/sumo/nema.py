@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import InputError
 from jaxsim.maps.actuation import Actuation, Choice, Detector, Interval
 from jaxsim.maps.formats.sumo.detectors import GREEN, Approaches
-from jaxsim.maps.formats.sumo.values import Parameters, time_of
+from jaxsim.maps.formats.sumo.values import TRUE, Parameters, time_of
 from jaxsim.maps.rules import LONGEST_PHASE, Phase, Signal
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import text
@@ -47,7 +47,7 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
                 detectors.append(approaches.place_zone(lane, metres, time_of(phase, "vehext", 2)))
         sensing[name] = tuple(own)
 
-    coordinated = given.text("coordinate-mode").lower() == "true"
+    coordinated = given.text("coordinate-mode").lower() in TRUE
     in_full = set(phases) if coordinated else set(given.names("maxRecall"))
     recalled = in_full | set(given.names("minRecall", ",".join(phases)))
     recalled |= {name for name, own in sensing.items() if not own}

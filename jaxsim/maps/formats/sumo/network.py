@@ -22,7 +22,7 @@ from jaxsim.maps.formats.sumo.permissions import (
 )
 from jaxsim.maps.formats.sumo.roadworks import Roadworks
 from jaxsim.maps.formats.sumo.signals import Programs
-from jaxsim.maps.formats.sumo.values import shape
+from jaxsim.maps.formats.sumo.values import TRUE, shape
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.linking import link
 from jaxsim.reading.limits import MAX_SPEED
@@ -79,7 +79,7 @@ def read_sumo(
     lanes = [read[lane] for lane in kept]
     if any(lane.heights is not None for lane in lanes):  # SUMO leaves out a height of zero
         lanes = [replace(x, heights=np.zeros(())) if x.heights is None else x for x in lanes]
-    left_hand = net.get("lefthand", "").lower() in ("true", "1")
+    left_hand = net.get("lefthand", "").lower() in TRUE
     _set_neighbours(lanes, kept, left_hand, vehicle_class)
     _pair_two_way_lanes(lanes, kept)
 

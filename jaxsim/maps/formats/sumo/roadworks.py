@@ -9,7 +9,7 @@ from jaxsim.errors import blaming, unknown_name
 from jaxsim.maps.formats.sumo.additional import Additional
 from jaxsim.maps.formats.sumo.layout import FileLane
 from jaxsim.maps.formats.sumo.permissions import VEHICLE_CLASSES, closed_to
-from jaxsim.maps.formats.sumo.values import seconds
+from jaxsim.maps.formats.sumo.values import TRUE, seconds
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.rules import Closure, LimitChange
 from jaxsim.reading.checks import as_number
@@ -90,7 +90,7 @@ class Roadworks:
                 yield LimitChange(seconds(text(step, "time"), "time"), lane, limit)
 
     def _read_rerouter(self, rerouter: Element) -> Iterator[Closure]:
-        if rerouter.get("off", "").lower() in ("true", "1"):
+        if rerouter.get("off", "").lower() in TRUE:
             return
         if rerouter.get("file") or rerouter.find("include") is not None:
             self._note("rerouter file=…", rerouter)

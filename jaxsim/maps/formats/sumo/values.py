@@ -12,7 +12,7 @@ from jaxsim.reading.limits import MAX_COORDINATE
 from jaxsim.reading.xml_values import describe, parse_number, text
 
 CLOCK_UNITS = (1, 60, 3600, 86400)
-TRUE = ("true", "1", "yes", "on")
+TRUE = ("true", "1", "yes", "on", "t", "x")  # SUMO takes them in any case
 
 
 def seconds(value: str, name: str) -> float:
