@@ -192,7 +192,7 @@ class Env(ModelView):
         return choose_actions(self.model, check_state(self.model, state), "autopilot")
 
     def recorded(self, state: State) -> Vehicles:
-        """Returns each agent's track as the recording has it now. With none, it is not `present`."""
+        """Returns each agent's track as the recording has it now; with none, not `present`."""
         return _recorded(self.model, check_state(self.model, state))
 
     def recorded_action(self, state: State) -> ByGroup:

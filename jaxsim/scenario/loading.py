@@ -37,18 +37,18 @@ class Maps(NamedTuple):
 
 
 def load_maps(scenario: Scenario) -> Maps:
-    """Loads the maps. In a list, each `.sumocfg` brings its own demand, files, times and options."""
+    """Loads the maps. In a list, each `.sumocfg` brings its own demand, times and options."""
     sources = listed(scenario.map)
     own = [scenario]
     if any(map(is_sumocfg, sources)):
         own = [_narrow_to(scenario, source) for source in sources]
+    if scenario.demand and len(getattr(scenario.map, "graphs", sources)) > 1:
+        raise InputError("demand files need a single map; in a list, give each map as a .sumocfg")
     loaded, unroutable = zip(*map(_load_with_demand, own), strict=True)
     road = join_maps([one.road for one in loaded])
     names = tuple(map(map_name, sources))
     if isinstance(scenario.map, RoadMap):
         names = tuple(f"map {index}" for index in range(len(road.graphs)))
-    if scenario.demand and len(names) > 1:
-        raise InputError("demand files need a single map; in a list, give each map as a .sumocfg")
     demands = {index: one for index, one in enumerate(loaded) if one.departures}
     timetable, rows = None, 0
     if demands:
@@ -128,7 +128,7 @@ def _load_with_demand(scenario: Scenario) -> tuple[MapDemand, int]:
         raise InputError("additional files are read with the map; pass them to load_map")
     elif scenario.sumo.signals_off:
         raise InputError("sumo.signals_off applies as the map is read; pass it to load_map")
-    if files is None or len(road.graphs) > 1:
+    if files is None:
         return MapDemand(road, (), begin), 0
     span = (begin, scenario.end, scenario.sumo.seed, road.origin.tolist())
     return MapDemand(road, files.departures(road.graphs[0], *span), begin), files.unroutable

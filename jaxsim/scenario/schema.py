@@ -227,7 +227,10 @@ def _check_part(key: str, part: Any, kind: type[Hook]) -> None:
         raise ValueError(f"{key}: give an instance of a jaxsim.{kind.__name__}, not {part!r:.60}")
     if kind is Hook and isinstance(part, TrafficSource):
         raise ValueError(f"{key}: a TrafficSource owns rows, so it belongs in sources")
-    for count in part.count_rows() if isinstance(part, TrafficSource) else ():
+    counts = part.count_rows() if isinstance(part, TrafficSource) else (0, 0)
+    if np.shape(counts) != (2,):
+        raise ValueError(f"{key}: count_rows must return (vehicles, pedestrians), not {counts!r}")
+    for count in counts:
         whole_number(f"{key}: each of count_rows", count, 0, MOST_TRAFFIC)
     for path, leaf in jax.tree.leaves_with_path(part):
         if not isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float):

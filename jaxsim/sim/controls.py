@@ -79,7 +79,7 @@ def lapse_commands(model: Model, agents: Vehicles) -> ByGroup:
 
 
 def hold_commands(model: Model, state: State, command: ByGroup, deciding: Flags) -> ByGroup:
-    """Returns the commands for a tick: as given for those `deciding`, or else repeated or lapsed."""
+    """Returns a tick's commands: as given for those `deciding`, and else repeated or lapsed."""
     if not model.actions_repeat:
         return where_by_group(model, deciding, command, lapse_commands(model, state.agents))
     held = [jax.vmap(x.actions.space.repeated)(x.get_part(command)) for x in model.agent_groups]

@@ -168,7 +168,7 @@ class TrafficSource(Hook):
         raise InputError(f"{type(self).__name__} needs count_rows, to say how many rows it owns")
 
     def has_long_vehicles(self) -> bool:
-        """Says whether any may be a truck, a bus or as large, for which junctions need more room."""
+        """Says whether any may be as large as a truck, for which junctions need more room."""
         return False
 
     def follows_rules(self, state: State) -> Flags | bool:

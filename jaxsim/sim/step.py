@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self, TypeVar
 import jax
 import jax.numpy as jnp
 
+from jaxsim.errors import InputError
 from jaxsim.ops import Flags, checking_shapes, repeat, stage
 from jaxsim.ops.entities import drop_hidden
 from jaxsim.signals import red_lights
@@ -83,7 +84,13 @@ def update_routes(
         )
         state, verdict = state.replace(missions=progress), verdict.replace(reached_goal=reached)
     for part in model.parts:
-        state, verdict = part.judge(model, before, state, verdict)
+        match part.judge(model, before, state, verdict):
+            case (found, Verdict() as verdict):
+                state = check_part(part, "judge", state, found)
+            case _:
+                raise InputError(
+                    f"the judge of {part.name!r} must return the state and the verdict"
+                )
         with checking_shapes(f"the verdict of {part.name!r} needs a bool for each agent") as chex:
             chex.assert_shape(jax.tree.leaves(verdict), nobody.shape)
             chex.assert_type(jax.tree.leaves(verdict), jnp.bool_)

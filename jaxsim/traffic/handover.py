@@ -113,7 +113,7 @@ class Handover(Hook):
         source = row.at[own].set(jnp.where(begins, taken_from, row[own]))
         source = jnp.where(back_from >= 0, back_from, source)
         vehicles, drivers = jax.tree.map(lambda x: take(x, source), (state.vehicles, state.drivers))
-        # For one step the agent's last observation still shows the car, so the traffic row does not.
+        # The agent's last observation still shows the car, so for a step its own row does not.
         vehicles = vehicles.replace(
             active=(vehicles.active | (back_from >= 0)) & ~is_taken,
             present=vehicles.present & ~is_taken & (back_from < 0),

@@ -10,6 +10,7 @@ import jaxsim
 from jaxsim.envs import vec_env
 from jaxsim.ops import blocks
 from jaxsim.sensors import NeighbourSensor
+from jaxsim.sim.step import advance
 from jaxsim.state import RowLayout
 from jaxsim.traffic.rules import lane_index
 from tests.support import KEY, assert_trees_close
@@ -47,7 +48,7 @@ def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
 
     def driven(state):
         def step(state, _):
-            state = step.advance(env, state, jnp.zeros((0, 2), jnp.int32))[0]
+            state = advance(env.model, state, jnp.zeros((0, 2), jnp.int32), None)[0]
             return state, (state.vehicles.x, state.vehicles.speed, state.drivers.leaving)
 
         return jax.device_get(jax.jit(lambda x: jax.lax.scan(step, x, length=300)[1])(state))

@@ -116,7 +116,10 @@ def test_drawn_routes_are_long_and_pass_a_junction(name):
     env = jaxsim.make(
         "town" if name == "town" else support.SUMO / name, num_traffic=0, num_pedestrians=0
     )
-    (graph,), slots, goals = env.road.graphs, *jax.device_get((env.slots, env.goals))
+    (graph,), slots, goals = (
+        env.road.graphs,
+        *jax.device_get((env.model.spawn_points, env.model.goals)),
+    )
 
     @cache
     def metres_unless_a_u_turn(lane):

@@ -29,14 +29,6 @@ def test_recorded_cars_stay_under_any_recipe(recipe):
     assert scenario.tracks == (COMMONROAD,) and scenario.mission[0].goal == "random"
 
 
-@pytest.mark.parametrize("setting", [{"num_traffic": 2}, {"respawn": True}])
-def test_what_cannot_run_with_the_files_tracks_is_refused_by_its_cause(setting):
-    for source, more in ((COMMONROAD, {}), ("town", {"map": COMMONROAD})):
-        with pytest.raises(jaxsim.InputError, match=rf"{min(setting)} cannot be .* tracks=\[\]"):
-            load_scenario(source, setting | more)
-        assert not load_scenario(source, setting | more | {"tracks": []}).tracks
-
-
 def test_tracks_stay_with_a_mission_and_among_other_maps(tmp_path):
     drawn = load_scenario(COMMONROAD, {"mission": {"goal": "random"}})
     assert drawn.tracks and drawn.replay.take_over == "none"
@@ -88,7 +80,8 @@ def test_only_what_the_user_did_not_set_gives_way(tmp_path):
 def test_a_small_map_keeps_its_traffic_round_a_parked_agent(tmp_path):
     env = jaxsim.make(write(tmp_path, TINY), num_traffic=4, sensors=[], action="continuous")
     wide = jaxsim.make("intersection", sensors=[])
-    assert 20 < env.supply.clearance[0] < 55 and wide.supply.clearance[0] == 60
+    small, usual = (x.model.get_part("drawn").tables.clearance[0] for x in (env, wide))
+    assert 20 < small < 55 and usual == 60
     state, _ = env.reset(KEY, jaxsim.Start(x=-5, y=3.2))  # beside the road, and near all of it
     state = state.replace(vehicles=state.vehicles.replace(active=np.arange(5) < 1))
     state, _ = env.step(state, np.zeros((1, 2), np.float32))
@@ -128,6 +121,15 @@ def test_a_zone_can_follow_any_row_that_the_demand_is_given(tmp_path):
         zones = {"agents": 1, "zones": [{"radius": 20, "follow": row}]}
         return jaxsim.make("loop", **rush(tmp_path), num_agents=2, handover=zones)
 
-    rows = following(5).layout.wheeled
+    rows = following(5).model.layout.wheeled
     with pytest.raises(jaxsim.InputError, match=f"no vehicle {rows} to follow"):
         following(rows)
+
+
+@pytest.mark.parametrize("setting", [{"num_traffic": 2}, {"respawn": True}])
+def test_what_the_user_asks_for_runs_with_the_files_tracks(setting):
+    for source, more in ((COMMONROAD, {}), ("town", {"map": COMMONROAD})):
+        scenario = load_scenario(source, setting | more)
+        assert scenario.tracks == (COMMONROAD,)
+        assert scenario.model_dump(include=set(setting)) == setting
+        assert not load_scenario(source, setting | more | {"tracks": []}).tracks

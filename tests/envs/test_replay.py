@@ -142,7 +142,7 @@ def test_a_recorded_car_runs_into_a_braking_agent_and_a_reactive_one_does_not():
 def test_a_goal_does_not_count_until_most_of_the_track_is_driven():
     env = make()
     state = env.reset(KEY, jaxsim.Start(map=np.int32(0), track=np.int32([0, 1])))[0]
-    assert state.replay.to_go[1] == pytest.approx(0.8 * 114 - 5, abs=0.01)
+    assert state.missions.to_go[1] == pytest.approx(0.8 * 114 - 5, abs=0.01)
     state = env.place(state, 1, x=174.0, y=0.0, heading=0.0)
     assert not env.step(state, np.zeros((2, 2), np.float32))[1].events.reached_goal[1]
 
@@ -187,9 +187,8 @@ def test_map_weights_set_how_often_each_map_is_drawn():
         ({"replay": {"take_over": "wever"}}, "did you mean 'weaver'"),
         ({"replay": {"take_over": ["late", "later"]}}, "never on the road together"),
         ({"replay": {"take_over": "walker"}}, "parked or on foot"),
-        ({"num_traffic": 3}, "num_traffic cannot be combined"),
         ({"tracks": [], "replay": {"reactive": True}}, "replay needs tracks"),
-        ({"map": ["straight"] * 2}, "one source for each of the 2 maps"),
+        ({"map": ["straight"] * 2}, "for each of the 2 maps"),
         ({"map_weights": [1, 2]}, "one weight for each of the 1 maps"),
         ({"begin": 0}, "name the unit"),
     ],

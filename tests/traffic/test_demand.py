@@ -125,7 +125,7 @@ def test_signals_from_an_additional_file_agree_with_libsumo_at_every_second():
         ), now.phase
 
     phases = jax.lax.scan(
-        second, programs.start_signals(tables, 0, env.cycle_positions[0]), length=250
+        second, programs.start_signals(tables, 0, env.model.signals.cycle_positions[0]), length=250
     )[1]
     ours = [
         {x.id: x.phases[i].state for x, i in zip(graph.signals, row, strict=True)}

@@ -235,13 +235,19 @@ def test_lowers_for_accelerators_in_32_bits():
     assert "stablehlo.gather" in text and "callback" not in text and "dot_general" not in text
 
 
-def test_a_step_among_traffic_has_a_reverse_mode():
-    env = batch().env
+def test_the_gradient_of_a_rollout_among_traffic_matches_finite_differences():
+    """The agent closes on a slower car, which takes no notice of what is behind it."""
+    env, steps = batch().env, 10
+    state = stays_in_lane(placed(started("straight", x=100, y=0, speed=20), 1, 140, 0, 0, 10))
+    state = jax.tree.map(lambda x: x[0], state)
 
-    def reward(state, actions):
-        steps = jax.lax.scan(lambda now, action: env.step(now, action), state, actions)[1]
-        return steps.reward.sum()
+    @jax.jit
+    @jax.value_and_grad
+    def gap(action):
+        end, ts = jax.lax.scan(lambda now, _: env.step(now, action[None]), state, length=steps)
+        return end.vehicles.x[1] - end.vehicles.x[0] + ts.obs["waypoints.y"][-1, 0, 0]
 
-    state = jax.tree.map(lambda x: x[0], started("straight"))
-    actions = jnp.zeros((2, 1, 2))
-    assert jax.eval_shape(jax.grad(reward, argnums=1), state, actions).shape == actions.shape
+    action, nudges = np.float32([0.3, 0.005]), np.diag(np.float32([0.05, 0.002]))
+    differences = [(gap(action + x)[0] - gap(action - x)[0]) / 2 / x.sum() for x in nudges]
+    np.testing.assert_allclose(gap(action)[1], differences, rtol=0.02)
+    assert gap(action)[1][0] == pytest.approx(-3 / 2, rel=0.02)  # a t² / 2, for 3 m/s² and 1 s

@@ -23,7 +23,8 @@ import jaxsim
 from jaxsim import training
 from jaxsim.policies import array_file
 from jaxsim.training.recipe import scenario_of
-from jaxsim.training.run import checkpoints, folder, trainer
+from jaxsim.training.run import checkpoints, trainer
+from jaxsim.training.run.folder import RunFolder
 from jaxsim.training.run.inputs import RunInputs
 from tests.support import assert_trees_close, write
 
@@ -290,7 +291,7 @@ def test_a_run_takes_its_files_with_it_and_notices_one_that_has_changed(tmp_path
         recipe = training.Recipe(
             **SETTINGS | {"env": {"map": str(net), "num_traffic": 2} | changes} | first
         )
-        return folder.RunFolder(tmp_path / "run", RunInputs(recipe, scenario_of(recipe)))
+        return RunFolder(tmp_path / "run", RunInputs(recipe, scenario_of(recipe)))
 
     net, first = write(tmp_path, name="Straße 1.net.xml"), {"initial_policy": str(tmp_path / "run")}
     copy_of(unbroken, tmp_path / "run")

@@ -69,7 +69,7 @@ class ReplayTables(struct.PyTreeNode):
     first_recording: Int[Array, " maps+1"]
     points: dict[str, Array]  # by track and tick: fields of `Vehicles`, and those of `ALSO`
     tracks: Tracks
-    # Which track each row shows on each tick, or -1. A recording's last frame holds only the parked.
+    # The track in each row on each tick, or -1. A recording's last frame holds only the parked.
     schedule: Int[Array, "frames rows"]
     first_frame: Int[Array, " recordings"]
     frames: Int[Array, " recordings"]

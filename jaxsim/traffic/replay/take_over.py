@@ -33,7 +33,7 @@ SHORT_CUT = (0.2, 5.0)  # the share and the metres of a track that an agent may 
 
 
 class Replaying(struct.PyTreeNode):
-    """How a world stands against its recording. It is `state.replay`, and counts that one's ticks."""
+    """How a world stands against its recording, in whose ticks it counts. It is `state.replay`."""
 
     recording: Index  # counted across all the maps
     begin: Index  # the tick on which the world started

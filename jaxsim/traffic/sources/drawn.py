@@ -122,7 +122,7 @@ class DrawnTraffic(RuleBasedSource):
     def _find_newcomer(
         self, model: Model, state: State, plan: Plan, vacant: Flags
     ) -> tuple[Vehicles, Style]:
-        """Returns one vehicle, which is active if it found room. It comes by an entrance if it can."""
+        """Returns one vehicle, which is active if it found room. An entrance is tried first."""
         points, entrances, map = model.spawn_points, self.tables.entrances, state.map
         seeds = spawning.draw_seeds(draw_tick_seed(state), 0, OFFERS)
         bits = (mix(seeds, GOAL_SALT + 1) >> 1).astype(jnp.int32)

@@ -143,7 +143,7 @@ class RuleBasedSource(TrafficSource):
         new: Vehicles,
         style: Style,
     ) -> tuple[State, Flags]:
-        """Writes its `own` rows, with one `new` vehicle, if that is active, in the first vacant row.
+        """Writes its `own` rows, with the `new` vehicle, if active, in the first vacant one.
 
         Returns:
             The state, and a flag on the row that was taken.
@@ -154,7 +154,7 @@ class RuleBasedSource(TrafficSource):
         return self.write_driven(state, *where_each(entered, driven, own)), entered
 
     def view_for_entering(self, before: State, state: State) -> State:
-        """Returns the state that was planned for, with those whom other sources have just let in."""
+        """Returns the state that was planned for, with those that other sources just let in."""
         if state.layout.traffic > self.count_rows()[0]:
             is_new = state.vehicles.active & ~before.vehicles.active
             before = before.replace(vehicles=where_each(is_new, state.vehicles, before.vehicles))
