@@ -49,7 +49,7 @@ class Settings(pydantic.BaseModel):
 
 
 def checked(model: type[Model], values: Any) -> Model:
-    """`values` as a `model`, or an `InputError` that names the first key at fault."""
+    """Returns `values` as a `model`, or raises an `InputError` that names the first bad key."""
     try:
         return model.model_validate(values)
     except pydantic.ValidationError as error:
@@ -69,7 +69,7 @@ def _named(error: pydantic.ValidationError) -> InputError:
 
 
 def check_version(values: Mapping[str, Any], newest: int) -> None:
-    """A file that states no version is of the first."""
+    """Refuses a file whose format version is unknown. One that states none is of version 1."""
     if type(version := values.get("version", 1)) is not int or not 1 <= version <= newest:
         raise InputError(
             f"format version {version!r} is unknown; this release reads up to {newest}"
@@ -77,6 +77,7 @@ def check_version(values: Mapping[str, Any], newest: int) -> None:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Reads a TOML file, and raises any fault as an `InputError` that names the file."""
     try:
         with opened(path) as file:
             return parse_toml(file.read(MAX_TOML_BYTES + 1))
@@ -87,6 +88,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(content: bytes) -> dict[str, Any]:
+    """Parses the bytes of a TOML file, and refuses any that are too long or too deeply nested."""
     if len(content) > MAX_TOML_BYTES:
         raise InputError(f"a TOML file can hold at most {MAX_TOML_BYTES >> 20} MB")
     try:
@@ -104,16 +106,17 @@ def parse_toml(content: bytes) -> dict[str, Any]:
 
 
 def is_toml(source: object) -> bool:
+    """Says whether `source` is a path that ends in `.toml`."""
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
 
 
 def is_bare_name(source: object) -> bool:
-    """True for text that reads as the name of something built in, not as a file."""
+    """Says whether `source` reads as the name of something built in, and not as a file."""
     return isinstance(source, str) and not Path(source).suffix and not as_path(source).is_file()
 
 
 def shipped(folder: str) -> dict[str, Path]:
-    """The built-in TOML files of `envs` or `training`, by name."""
+    """Returns the built-in TOML files in the folder `envs` or `training`, by name."""
     package = Path(__file__).parent
     data = package / "_data"  # only a wheel has it; a checkout is read where it is edited
     root = (data if data.is_dir() else package.parent) / folder
@@ -123,7 +126,7 @@ def shipped(folder: str) -> dict[str, Path]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes`. A table that both have is updated key by key."""
+    """Returns `base` with `changes` made. A table that both have is updated key by key."""
     result = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
@@ -132,7 +135,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def dotted(table: Any) -> Any:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`. TOML reads an unquoted `a.b = 1` as the first."""
+    """Turns `{"a": {"b": 1}}` into `{"a.b": 1}`. TOML reads an unquoted `a.b = 1` as the first."""
     if not isinstance(table, Mapping):
         return table
     flat: dict[str, Any] = {}
@@ -143,7 +146,7 @@ def dotted(table: Any) -> Any:
 
 
 def listed(value: Any) -> Any:
-    """One item stands for a list of one."""
+    """Returns a list or a tuple as it is, and anything else as a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 

@@ -16,7 +16,7 @@ class InputError(ValueError):
 
 
 class FileError(InputError):
-    """One that already names the file at fault."""
+    """An `InputError` whose message already names the file at fault."""
 
 
 class PastLimit(InputError):
@@ -43,7 +43,7 @@ def blaming(file: object) -> Iterator[None]:
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest match or the choices."""
+    """Returns the error for a name that is not `known`, with the nearest match or the choices."""
     choices = sorted(known)
     by_letters = {choice.lower(): choice for choice in choices}
     for nearest in difflib.get_close_matches(str(name).lower(), by_letters, n=1):
@@ -54,7 +54,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Goes round the imports of an optional library."""
+    """Turns a failed import of an optional library into an error that names its extra."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -20,8 +20,9 @@ ABANDONED = 24 * 3600.0  # seconds without a write, after which a draft's writer
 
 
 def as_path(name: FileName, folder: Path | None = None) -> Path:
-    """A path from a user, taken from `folder` if it is relative. It need not exist, but asking
-    whether it does cannot fail.
+    """Returns a user's path, taken from `folder` if it is relative.
+
+    It need not exist, but asking whether it does will not raise.
     """
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"a file is given by its path, not by {name!r:.40}")
@@ -38,14 +39,14 @@ def as_path(name: FileName, folder: Path | None = None) -> Path:
 
 
 def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
-    """A single path counts as a list of one."""
+    """Checks a list of paths as `as_path` does. A single path counts as a list of one."""
     if isinstance(names, str) or not isinstance(names, Sequence):
         return [as_path(names)]
     return [as_path(name) for name in names]
 
 
 def opened(path: Path) -> io.BufferedReader:
-    """To read. A pipe or a device may never end, or never begin, so it is an `OSError` too."""
+    """Opens a regular file to read. All else is an `OSError`, since a pipe may never end."""
     if not stat.S_ISREG(mode := path.stat().st_mode):
         kind = "folder" if stat.S_ISDIR(mode) else "pipe or a device"
         raise OSError(errno.EINVAL, f"it is a {kind}, not a file")
@@ -54,7 +55,7 @@ def opened(path: Path) -> io.BufferedReader:
 
 @contextmanager
 def replacing(path: FileName) -> Iterator[Path]:
-    """Gives a draft to write, with the same ending. A reader sees all of it, or the file before.
+    """Yields a draft with the same suffix, which then replaces `path` in one atomic step.
 
     Each writer has a draft of its own, so of several at once, the last to finish wins.
     """
@@ -76,7 +77,7 @@ def replacing(path: FileName) -> Iterator[Path]:
 
 @contextmanager
 def writing(path: FileName) -> Iterator[None]:
-    """Gives a failure, such as a full disk, as one line that names `path`."""
+    """Turns a failure to write, such as a full disk, into an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -84,7 +85,7 @@ def writing(path: FileName) -> Iterator[None]:
 
 
 def remove_drafts(folder: Path, older_than: float | None = None) -> None:
-    """Those that killed writers left. With no age, the caller must be the folder's only writer."""
+    """Deletes drafts that killed writers left. With no age, the caller must be the only writer."""
     with suppress(OSError):
         for draft in (x for x in folder.iterdir() if DRAFT.fullmatch(x.name)):
             if older_than is None or time.time() - draft.stat().st_mtime > older_than:
@@ -92,7 +93,7 @@ def remove_drafts(folder: Path, older_than: float | None = None) -> None:
 
 
 def _sync_names(folder: Path) -> None:
-    """So that a power cut cannot undo the rename. Not every system can."""
+    """Flushes a folder where the system can, so that a power cut cannot undo a rename."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -1,5 +1,7 @@
 """Array helpers and ops. It is the only code that differs by platform or by jax version."""
 
+# ruff: noqa: F401 (an `__all__` would make these names public)
+
 from jaxsim.ops.checks import as_array, checked_key, checking_shapes, seeded_key, whole_number
 from jaxsim.ops.entities import EntitySet, EntitySpec
 from jaxsim.ops.fusion import cut, finish, materialise, rolled
@@ -41,66 +43,3 @@ from jaxsim.ops.select import (
 from jaxsim.ops.stages import stage
 from jaxsim.ops.types import Flag, Flags, Index, Indices, Scalar, Seed, Values
 from jaxsim.ops.varying import vary_alike
-
-__all__ = [
-    "Circles",
-    "EntitySet",
-    "EntitySpec",
-    "Flag",
-    "Flags",
-    "Index",
-    "Indices",
-    "NamedArrays",
-    "Scalar",
-    "Seed",
-    "Values",
-    "as_array",
-    "by_crowding",
-    "cheapest",
-    "checked_key",
-    "checking_shapes",
-    "choose",
-    "collide",
-    "cos_sin",
-    "cut",
-    "each",
-    "find_enough",
-    "finish",
-    "first_true",
-    "flatten",
-    "hand_out",
-    "in_blocks",
-    "into_frame",
-    "is_odd",
-    "join_rows",
-    "least_and_flags",
-    "lowest",
-    "map_elements",
-    "materialise",
-    "minimum",
-    "mix",
-    "nearest",
-    "none_of",
-    "places",
-    "repeat",
-    "rolled",
-    "seeded_key",
-    "short_scan",
-    "slice_rows",
-    "smallest",
-    "stage",
-    "take",
-    "take_each",
-    "take_turns",
-    "towards_zero",
-    "union",
-    "unit_interval",
-    "use_forms",
-    "vary_alike",
-    "where_each",
-    "where_needed",
-    "while_loop",
-    "whole_number",
-    "with_first_rows",
-    "wrap_angle",
-]

@@ -29,17 +29,20 @@ Keys = Int[Array, " count"]
 
 
 def is_crowd(vehicles: int, searches: int) -> bool:
-    """For only a few searches, sorting costs more than it saves."""
+    """Says whether a CPU gains from the index. Few searches do not repay the cost of sorting."""
     return vehicles > CROWD and searches > CROWD // 4
 
 
 class Blocks(NamedTuple):
+    """Vehicles in blocks of `BLOCK` near neighbours, with the bounding box of each block."""
+
     rows: Int[Array, "blocks block"]  # -1 for an empty place
     low: tuple[Float[Array, " blocks"], ...]  # the corners of the box around each block
     high: tuple[Float[Array, " blocks"], ...]
 
     @staticmethod
-    def of(x: Values, y: Values, present: Flags) -> "Blocks":
+    def build(x: Values, y: Values, present: Flags) -> "Blocks":
+        """Builds the index of the points that are `present`."""
         x, y = lax.stop_gradient((x, y))
         strips = ceil(sqrt(len(x) / BLOCK))
         in_a_strip = ceil(len(x) / BLOCK / strips) * BLOCK
@@ -56,11 +59,11 @@ class Blocks(NamedTuple):
         high = tuple(jnp.where(there, values, -FAR).max(axis=1) for values in points)
         return cut(Blocks(rows, low, high))
 
-    def arranged(self, tree: Any) -> Any:
-        """Arrays of `[vehicles]`, as `[blocks, block]`."""
+    def arrange(self, tree: Any) -> Any:
+        """Rearranges a pytree of `[vehicles]` arrays as `[blocks, block]`."""
         return cut(jax.tree.map(lambda field: take(field, self.rows), tree))
 
-    def lowest_keys(
+    def find_keys(
         self,
         x: Scalar,
         y: Scalar,
@@ -68,7 +71,7 @@ class Blocks(NamedTuple):
         count: int,
         reach: Callable[[Keys], Scalar],
     ) -> Keys:
-        """The lowest distinct keys that `keys_in` gives for any block, padded with `LARGEST`.
+        """Returns the `count` lowest distinct keys that `keys_in` gives, padded with `LARGEST`.
 
         `reach` gives the squared distance beyond which nothing could better the keys so far.
         """

@@ -15,7 +15,7 @@ from jaxsim.errors import InputError
 def as_array(
     name: str, value: Any, dtype: Any = None, shape: tuple[int, ...] | None = None
 ) -> Array:
-    """`value` as `dtype`, broadcast to `shape`. A float is never cut down to a whole number."""
+    """Returns `value` as `dtype`, broadcast to `shape`. It refuses floats for an integer dtype."""
     try:
         array = jnp.asarray(value)
     except (TypeError, ValueError, OverflowError):
@@ -36,6 +36,7 @@ def as_array(
 
 
 def checked_key(key: Any) -> PRNGKeyArray:
+    """Returns `key` if it is one PRNG key, typed or raw, and otherwise raises an `InputError`."""
     dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
     is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
     if not (shape == () if is_typed else dtype == jnp.uint32 and shape in ((2,), (4,))):
@@ -44,23 +45,21 @@ def checked_key(key: Any) -> PRNGKeyArray:
 
 
 def seeded_key(seed: Any) -> PRNGKeyArray:
-    """JAX would take a larger seed modulo 2³², and so repeat another's run."""
+    """Returns the key for a seed below 2³². JAX would wrap a larger one, and repeat another run."""
     return jax.random.key(whole_number("seed", seed, 0, 2**32 - 1))
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
-    if (
-        not isinstance(value, Integral)
-        or isinstance(value, bool)
-        or not least <= int(value) <= most
-    ):
+    """Returns `value` as an int, or raises an `InputError` unless it is a whole number in range."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
 
 
 @contextmanager
 def checking_shapes(what: str) -> Iterator[Any]:
-    """Gives `chex` for its assertions, and turns one that fails into an error about `what`."""
+    """Yields `chex` for its assertions, and turns one that fails into an error about `what`."""
     import chex  # it is slow to import, and only needed once something is traced
 
     try:

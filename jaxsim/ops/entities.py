@@ -1,4 +1,4 @@
-"""The entities of one type, in a fixed number of places."""
+"""Entity sets: observed things of one type, such as vehicles, padded to a fixed number."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -27,7 +27,10 @@ class EntitySpec:
 
 
 class EntitySet(struct.PyTreeNode):
-    """An empty place is false in `mask`, and has zero features and the id -1."""
+    """The entities of one type, padded to a fixed number of places.
+
+    An empty place is false in `mask`, and has zero features and the id -1.
+    """
 
     features: Float[Array, "*batch count features"]
     ids: Int[Array, "*batch count"]
@@ -45,7 +48,10 @@ class EntitySet(struct.PyTreeNode):
         visible: Sequence[bool] | None = None,
         count: int | None = None,
     ) -> Self:
-        """From a row of features for each entity, padded to `count` places. Ids count from 0."""
+        """Builds a set from a row of features for each entity, padded to `count` places.
+
+        By default the ids count from 0, every entity is visible, and there is no padding.
+        """
         if isinstance(names, str) or len(set(names)) < len(names):
             raise InputError(f"the feature names must be a list with no repeats, not {names!r}")
         if not isinstance(features, Sized):
@@ -53,11 +59,8 @@ class EntitySet(struct.PyTreeNode):
                 f"give a list with a row of features for each entity, not {features!r}"
             )
         given = len(features)
-        ids = (
-            ids.tolist()
-            if isinstance(ids, jax.Array)
-            else list(range(given) if ids is None else ids)
-        )
+        ids = range(given) if ids is None else ids
+        ids = ids.tolist() if isinstance(ids, jax.Array) else list(ids)
         visible = [True] * given if visible is None else visible
         count = given if count is None else count
         for kind, values in (("ids", ids), ("visible flags", visible)):
@@ -84,12 +87,13 @@ class EntitySet(struct.PyTreeNode):
         return EntitySpec(self.names, self.ids.shape[-1])
 
     def feature(self, name: str) -> Float[Array, "*batch count"]:
+        """Returns the named feature of every place."""
         if name not in self.names:
             raise unknown_name("feature", name, self.names)
         return self.features[..., self.names.index(name)]
 
     def seen(self) -> Self:
-        """With the places of hidden entities emptied."""
+        """Returns the set with the places of hidden entities emptied."""
         return self.replace(
             features=jnp.where(self.visible[..., None], self.features, 0),
             ids=jnp.where(self.visible, self.ids, NO_ID),
@@ -97,7 +101,7 @@ class EntitySet(struct.PyTreeNode):
         )
 
     def by_id(self) -> dict[int, dict[str, float]]:
-        """On the host, for one agent: the features of each entity that is there."""
+        """Returns the features of each entity in one agent's set, as Python dicts on the host."""
         if self.ids.ndim != 1:
             raise InputError(
                 f"these entities have the batch axes {self.ids.shape[:-1]}; "
@@ -110,7 +114,7 @@ class EntitySet(struct.PyTreeNode):
         }
 
     def __str__(self) -> str:
-        """A table, for one agent's."""
+        """Returns one agent's set as a table, and a batch as a summary."""
         if self.ids.ndim != 1 or isinstance(self.features, jax.core.Tracer):
             return f"EntitySet({', '.join(self.names)}; shape {self.ids.shape})"
         visible = np.asarray(self.visible)[np.asarray(self.mask)]

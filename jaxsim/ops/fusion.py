@@ -9,7 +9,6 @@ can cost ten times the useful work.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,18 +17,19 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-Tree = TypeVar("Tree")
+from jaxsim.ops.types import Tree
+
 SHORT_LOOP = range(8, 65)  # LLVM unrolls one of these lengths in full, into scalar code
 WORTH_STEERING = 2048  # elements; for fewer, it would only add to the time to compile
 
 
 def materialise(tree: Tree) -> Tree:
-    """Each array is computed just once, however many kernels read it."""
+    """Has each array computed just once, however many kernels read it."""
     return jax.tree.map(_materialise.bind, tree)
 
 
 def cut(tree: Tree) -> Tree:
-    """As `materialise`, but it also holds for an array with only one use.
+    """Does what `materialise` does, and does it for an array with only one use too.
 
     It is for arrays on either side of a gather.
     """
@@ -37,17 +37,17 @@ def cut(tree: Tree) -> Tree:
 
 
 def rolled(tree: Tree) -> Tree:
-    """The kernel that computes each array keeps its short last axis as a loop, which vectorises."""
+    """Keeps the short last axis of each array as a loop in its kernel, so that it vectorises."""
     return jax.tree.map(_rolled.bind, tree)
 
 
 def by_columns(matrix: Array) -> Array:
-    """As `cut`, but stored so that reductions over the last axis run side by side."""
+    """Does what `cut` does, but laid out so that reductions over the last axis run side by side."""
     return _by_columns.bind(matrix)
 
 
 def finish(tree: Tree) -> Tree:
-    """On a GPU, all these arrays are written before any kernel reads one of them.
+    """Has a GPU write all these arrays before any kernel reads one of them.
 
     Left alone, XLA carries a long chain of arithmetic into each later kernel that needs it. Those
     read the chain's inputs again, so a new state cannot overwrite the old one, and is copied.
@@ -59,10 +59,11 @@ def finish(tree: Tree) -> Tree:
 
 
 def _held(x: Array, always: bool) -> Array:
-    """An `optimization_barrier` stops fusion from jax 0.11.2 on. Older versions remove it first.
+    """Stops fusion at `x`, in the way that this version of jax allows.
 
-    But XLA never copies an integer division, nor fuses one into a broadcast; and LLVM then deletes
-    a division by one.
+    An `optimization_barrier` does that from jax 0.11.2 on. Older versions remove it first. But XLA
+    never copies an integer division, nor fuses one into a broadcast; and LLVM then deletes a
+    division by one.
     """
     if jax.__version_info__ >= (0, 11, 2):
         return lax.optimization_barrier(x)

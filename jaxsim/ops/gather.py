@@ -4,7 +4,7 @@ It is a primitive of its own for the sake of its rule under `vmap`. JAX's rule g
 batched a second index, which triples the cost of each read; ours lays those tables end to end.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,14 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Integer, Shaped
 
 from jaxsim.ops.fusion import materialise
+from jaxsim.ops.types import Tree
 from jaxsim.ops.varying import vary_alike
 
-Tree = TypeVar("Tree")
 Table = Shaped[Array, "rows *row"]
 
 
 def take(table: Table, index: Any) -> Shaped[Array, "..."]:
-    """`table[index]` or `table[row, column]`, clamped, so "no entry" (-1) is harmless to read."""
+    """Returns `table[index]` or `table[row, column]`. It clamps, so -1 (none) is safe to read."""
     if isinstance(index, tuple):
         table, index = table.reshape(-1), index[0] * table.shape[1] + index[1]
     return _take.bind(*vary_alike((jnp.asarray(table), jnp.asarray(index))))
@@ -39,7 +39,7 @@ class _Rows:
 
 
 def take_each(table: Tree, index: Any) -> Tree:
-    """A read-only view of the same rows of every field of `table`. It is not a pytree."""
+    """Returns a read-only view of the same rows of every field of `table`. It is not a pytree."""
     view: Any = _Rows(table, index)
     return view
 

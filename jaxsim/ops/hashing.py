@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Integer, UInt32
 
 @jax.jit  # traced once, however often it is used
 def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32[Array, "*n"]:
-    """Well-mixed bits from a seed and a number, by MurmurHash3's finaliser."""
+    """Returns well-mixed bits from a seed and a number, by MurmurHash3's finaliser."""
     bits = seed + jnp.asarray(salt).astype(jnp.uint32) * jnp.uint32(0x9E3779B9)
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
@@ -15,5 +15,5 @@ def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32
 
 
 def unit_interval(bits: UInt32[Array, "*n"]) -> Float[Array, "*n"]:
-    """A float in [0, 1) from random bits."""
+    """Turns random bits into a float that is uniform in [0, 1)."""
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

@@ -5,7 +5,7 @@ None of them has a cap: the plain form of each does all the work that there coul
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,78 +16,77 @@ from jaxsim.ops.fusion import cut
 from jaxsim.ops.gather import take
 from jaxsim.ops.platforms import by_platform
 from jaxsim.ops.select import places, where_each
-from jaxsim.ops.types import Flag, Index
+from jaxsim.ops.types import Flag, Index, Tree
 from jaxsim.ops.varying import axes_of, axes_of_results, vary_over
 
-Tree = TypeVar("Tree")
 Bits = UInt32[Array, "..."]
 
-MOST_UNROLLED = 32  # turns; the time to compile grows with them
+MOST_UNROLLED = 32  # iterations; the time to compile grows with them
 
 
-def while_loop(goes_on: Callable[[Tree], Flag], turn: Callable[[Tree], Tree], start: Tree) -> Tree:
-    """Is `lax.while_loop`. On an accelerator, each turn of it waits for the host."""
-    return lax.while_loop(goes_on, turn, _as_carry(start, lambda x: (goes_on(x), turn(x))))
+def while_loop(cond: Callable[[Tree], Flag], body: Callable[[Tree], Tree], start: Tree) -> Tree:
+    """Runs `lax.while_loop`. On an accelerator, each iteration waits for the host."""
+    return lax.while_loop(cond, body, _as_carry(start, lambda x: (cond(x), body(x))))
 
 
-def repeat(turn: Callable[[Index, Tree], Tree], start: Tree, turns: int, unroll: int = 1) -> Tree:
-    """Is `lax.fori_loop` from zero, with a carry that `jax.shard_map` accepts."""
+def repeat(body: Callable[[Index, Tree], Tree], start: Tree, length: int, unroll: int = 1) -> Tree:
+    """Runs `lax.fori_loop` from zero, with a carry that `jax.shard_map` accepts."""
     return lax.fori_loop(
-        0, turns, turn, _as_carry(start, partial(turn, jnp.int32(0))), unroll=unroll
+        0, length, body, _as_carry(start, partial(body, jnp.int32(0))), unroll=unroll
     )
 
 
-def short_scan(turn: Callable[[Tree], tuple[Tree, Any]], start: Tree, turns: int) -> list[Any]:
-    """Gives the second result of each of a few turns. Unrolled, they fuse into a few kernels."""
+def short_scan(body: Callable[[Tree], tuple[Tree, Any]], start: Tree, length: int) -> list[Any]:
+    """Returns a list of the outputs of a short scan. Unrolled, it fuses into a few kernels."""
 
     def unrolled() -> list[Any]:
         carry, results = start, []
-        for _ in range(turns):
-            carry, result = turn(carry)
+        for _ in range(length):
+            carry, result = body(carry)
             results.append(result)
         return results
 
     def looped() -> list[Any]:
-        _, stacked = lax.scan(lambda x, _: turn(x), _as_carry(start, turn), length=turns)
-        return [jax.tree.map(lambda field, n=n: field[n], stacked) for n in range(turns)]
+        _, stacked = lax.scan(lambda x, _: body(x), _as_carry(start, body), length=length)
+        return [jax.tree.map(lambda field, n=n: field[n], stacked) for n in range(length)]
 
     return by_platform(plain=unrolled, cpu=looped)
 
 
 def take_turns(
-    goes_on: Callable[[Tree], Flag],
-    turn: Callable[[Tree], Tree],
+    cond: Callable[[Tree], Flag],
+    body: Callable[[Tree], Tree],
     start: Tree,
     most: int | None,
     unrolled_on_cpu: int = -1,
 ) -> Tree:
-    """Takes turns while `goes_on`, of which the caller knows that `most` are enough.
+    """Runs a while loop that needs at most `most` iterations, or any number if that is None.
 
-    A further turn must leave the result that the caller reads as it is, because the plain form
-    always takes `most`. A CPU does so too if that is at most `unrolled_on_cpu`.
+    A further iteration must not change the result that the caller reads, because the plain form
+    always runs `most`. A CPU does so too if that is at most `unrolled_on_cpu`.
     """
     if most is None:
-        return while_loop(goes_on, turn, start)
+        return while_loop(cond, body, start)
 
-    def every_turn(turn: Callable[[Tree], Tree]) -> Tree:
+    def run_all(body: Callable[[Tree], Tree]) -> Tree:
         if most > MOST_UNROLLED:
-            return repeat(lambda _, x: turn(x), start, most, unroll=8)
+            return repeat(lambda _, x: body(x), start, most, unroll=8)
         carry = start
         for _ in range(most):
-            carry = turn(carry)
+            carry = body(carry)
         return carry
 
     def until_done() -> Tree:
         return while_loop(
-            lambda loop: goes_on(loop[1]) & (loop[0] < most),
-            lambda loop: (loop[0] + 1, turn(loop[1])),
+            lambda loop: cond(loop[1]) & (loop[0] < most),
+            lambda loop: (loop[0] + 1, body(loop[1])),
             (jnp.int32(0), start),
         )[1]
 
     if most <= unrolled_on_cpu:
-        return every_turn(turn)
+        return run_all(body)
     # Without the cuts, a CPU that is given the plain form takes many minutes to compile it.
-    return by_platform(plain=lambda: every_turn(lambda x: cut(turn(x))), cpu=until_done)
+    return by_platform(plain=lambda: run_all(lambda x: cut(body(x))), cpu=until_done)
 
 
 def where_needed(
@@ -97,16 +96,16 @@ def where_needed(
     otherwise: Tree,
     at_once: int,
 ) -> Tree:
-    """Gives `where(needed, function(rows), otherwise)`.
+    """Returns `where(needed, function(rows), otherwise)`.
 
-    A CPU computes `at_once` of the needed rows at a time, so choose it to make one turn usual.
+    A CPU computes `at_once` of the needed rows at a time, so choose it to make one pass usual.
     """
 
     def only_those_needed() -> Tree:
         rank = places(needed)
         index = jnp.arange(len(needed), dtype=jnp.int32)
 
-        def turn(loop: tuple[Index, Tree]) -> tuple[Index, Tree]:
+        def body(loop: tuple[Index, Tree]) -> tuple[Index, Tree]:
             done, results = loop
             place = jnp.where(rank >= done, rank - done, at_once)
             chosen = jnp.zeros(at_once, jnp.int32).at[place].set(index, mode="drop")
@@ -115,7 +114,7 @@ def where_needed(
             return done + at_once, where_each(rank >= done, found, results)
 
         count = rank.max() + 1
-        return while_loop(lambda loop: loop[0] < count, turn, (jnp.int32(0), otherwise))[1]
+        return while_loop(lambda loop: loop[0] < count, body, (jnp.int32(0), otherwise))[1]
 
     return by_platform(
         plain=lambda: where_each(needed, function(rows), otherwise), cpu=only_those_needed
@@ -150,7 +149,7 @@ def find_enough(
 def union(
     bits_of: Callable[[Array], Bits], items: Array, shown: Bool[Array, " items"], at_once: int
 ) -> Bits:
-    """Gives the bitwise or of `bits_of(item)` over the rows of `items` that are shown.
+    """Returns the bitwise or of `bits_of(item)` over the rows of `items` that are shown.
 
     A row of zeros must give no bits. A CPU takes `at_once` of those that are shown at a time.
     """
@@ -164,7 +163,7 @@ def union(
         rank, padded = places(shown), cut(jnp.pad(items, [(0, 1), (0, 0)]))
         index, place = (jnp.arange(n, dtype=jnp.int32) for n in (count, at_once))
 
-        def turn(loop: tuple[Index, Bits]) -> tuple[Index, Bits]:
+        def body(loop: tuple[Index, Bits]) -> tuple[Index, Bits]:
             done, bits = loop
             chosen = jnp.where(rank[None] == done + place[:, None], index[None], count).min(axis=1)
             for item in cut(take(padded, chosen)):
@@ -172,11 +171,11 @@ def union(
             return done + at_once, bits
 
         total, blank = rank.max() + 1, jnp.zeros(jax.eval_shape(bits_of, items[0]).shape, "uint32")
-        return while_loop(lambda loop: loop[0] < total, turn, (jnp.int32(0), blank))[1]
+        return while_loop(lambda loop: loop[0] < total, body, (jnp.int32(0), blank))[1]
 
     return by_platform(plain=of_all, cpu=of_those_shown)
 
 
-def _as_carry(start: Tree, turn: Callable[[Tree], Any]) -> Tree:
-    """A carry must have the same type before and after a turn."""
-    return vary_over(axes_of_results(turn, start) | axes_of(start), start)
+def _as_carry(start: Tree, body: Callable[[Tree], Any]) -> Tree:
+    """Gives `start` the type that it has after an iteration, as a loop's carry must have."""
+    return vary_over(axes_of_results(body, start) | axes_of(start), start)

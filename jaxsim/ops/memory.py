@@ -19,12 +19,15 @@ OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory", re.I)
 
 
 def bytes_of(tree: Any) -> int:
-    """Of arrays, or of the shapes that `jax.eval_shape` gives."""
+    """Returns the size of a pytree of arrays, or of the shapes that `jax.eval_shape` gives."""
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
 def check_fits(what: str, needed_bytes: int, advice: str) -> None:
-    """`needed_bytes` is a lower bound, so that nothing that would run is refused."""
+    """Raises an `InputError` if `needed_bytes` is more than the memory that there is.
+
+    Pass a lower bound, so that nothing that would run is refused.
+    """
     if needed_bytes > (most := memory_limit()):
         raise InputError(
             f"{what} needs at least {needed_bytes / 1e9:,.1f} GB of memory, "
@@ -33,7 +36,7 @@ def check_fits(what: str, needed_bytes: int, advice: str) -> None:
 
 
 def peak_bytes(program: jax.stages.Compiled) -> int:
-    """Gives the memory that a program needs on each device, with its arguments and results."""
+    """Returns the memory that a program needs on each device, with its arguments and results."""
     sizes: Any = program.memory_analysis()
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
     return held + sizes.temp_size_in_bytes
@@ -52,13 +55,13 @@ def explain_out_of_memory(advice: str) -> Iterator[None]:
 
 
 def accelerator_memory() -> int | None:
-    """Gives the bytes that JAX may use on one GPU or TPU, or None on a CPU."""
+    """Returns the bytes that JAX may use on one GPU or TPU, or None on a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
 @cache
 def memory_limit() -> float:
-    """Bytes on all the devices together, since a batch may be spread over them."""
+    """Returns the bytes on all the devices together, since a batch may be spread over them."""
     if (each := accelerator_memory()) is not None:
         return each * jax.device_count()
     return _host_limit() * jax.process_count()

@@ -50,7 +50,14 @@ def flatten(
         raise InputError(f"flatten takes a dict such as ts.obs, not a {type(arrays).__name__}")
     if not arrays:
         raise InputError("there is nothing to flatten")
-    return _joined(_plain(arrays))
+    plain = _plain(arrays)
+    values = [as_array(name, value) for name, value in plain.items()]
+    batch = min(x.ndim - plain.ranks.get(name, 0) for name, x in zip(plain, values, strict=True))
+    if len(shapes := {x.shape[:batch] for x in values}) > 1:
+        raise InputError(f"these arrays have different batch axes: {sorted(shapes)}")
+    dtype = jnp.bool_ if all(x.dtype == jnp.bool_ for x in values) else jnp.float32
+    flat = [x.reshape(*x.shape[:batch], prod(x.shape[batch:])).astype(dtype) for x in values]
+    return jnp.concatenate(flat, axis=-1)
 
 
 def _plain(arrays: Mapping[str, Any]) -> NamedArrays:
@@ -64,13 +71,3 @@ def _plain(arrays: Mapping[str, Any]) -> NamedArrays:
         else:
             plain[name] = value
     return plain
-
-
-def _joined(arrays: NamedArrays) -> Shaped[Array, "*batch features"]:
-    values = [as_array(name, value) for name, value in arrays.items()]
-    batch = min(x.ndim - arrays.ranks.get(name, 0) for name, x in zip(arrays, values, strict=True))
-    if len(shapes := {x.shape[:batch] for x in values}) > 1:
-        raise InputError(f"these arrays have different batch axes: {sorted(shapes)}")
-    dtype = jnp.bool_ if all(x.dtype == jnp.bool_ for x in values) else jnp.float32
-    flat = [x.reshape(*x.shape[:batch], prod(x.shape[batch:])).astype(dtype) for x in values]
-    return jnp.concatenate(flat, axis=-1)

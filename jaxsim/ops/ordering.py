@@ -1,4 +1,4 @@
-"""Sorts, for the indexes of a crowded world."""
+"""Sorting, for the spatial indexes of a world with many vehicles."""
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,7 +12,7 @@ from jaxsim.ops.types import Indices
 def ordered(
     keys: Num[Array, " n"], within: Indices | None = None, *, bits: int = 32, roughly: bool = False
 ) -> Indices:
-    """The positions that sort `keys`. Equal keys keep the order of `within`, or else their own.
+    """Returns the positions that sort `keys`. Ties keep the order of `within`, or else their own.
 
     Keys are floats, or whole numbers below `2**bits`. `roughly` ignores their last bits.
     """
@@ -28,7 +28,7 @@ def ordered(
         return lax.sort((unsigned, start), num_keys=1)[1]
 
     def by_digits() -> Indices:
-        """XLA's CPU sorts single integers far faster than pairs."""
+        """Radix-sorts, since XLA's CPU sorts single integers far faster than pairs."""
         order = start
         for shift in range(ignored, bits, digit_bits):
             digit = lax.shift_right_logical(take(keys, order), jnp.int32(shift))
@@ -42,7 +42,7 @@ def ordered(
 
 
 def spans(in_order: Indices, kinds: int) -> tuple[Indices, Indices]:
-    """Where each number below `kinds` starts and ends in a sorted array; 0 and 0 if absent."""
+    """Returns where each number below `kinds` starts and ends in a sorted array; 0, 0 if absent."""
     place, nowhere = jnp.arange(len(in_order), dtype=jnp.int32), jnp.zeros(kinds, jnp.int32)
     starts = jnp.diff(in_order, prepend=jnp.int32(-1)) != 0
     first = nowhere.at[jnp.where(starts, in_order, kinds)].set(place, mode="drop")

@@ -17,11 +17,11 @@ from jaxsim.ops.platforms import MOST_PAIRED, by_crowding, by_platform
 from jaxsim.ops.select import LARGEST, minimum, position_bits, ranked, slice_rows, smallest
 from jaxsim.ops.types import Flags, Index, Indices, Scalar, Values
 
-Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them count
+Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them were found
 
 
 class Circles(NamedTuple):
-    """Each holds a body. Two bodies can touch only where their circles meet."""
+    """The bounding circle of each body. Two bodies can touch only where their circles meet."""
 
     x: Values
     y: Values
@@ -60,7 +60,7 @@ def collide(
         return jax.vmap(hits_any)(own_circles, own)
 
     def candidates_in_turn() -> Flags:
-        """Each body tests one whose circle meets its own on each turn, until none is left."""
+        """Tests one candidate of each body at a time: another whose circle meets its own."""
         next_candidate = _candidates(circles, first, meet)
 
         def test_next(loop: tuple[Indices, Flags]) -> tuple[Indices, Flags]:
@@ -86,14 +86,14 @@ def nearest(
     radius: float,
     searches: int,
 ) -> Places:
-    """Gives the rows of the `count` nearest to (x, y), nearest first.
+    """Returns the rows of the `count` nearest to (x, y), nearest first, and which were found.
 
     Args:
         everyone: A pytree of `[vehicles]` arrays, with the fields `x`, `y` and `present`.
-        x: The place to search from.
-        y: The same.
-        measure: Given some of everyone and their rows, gives their squared distances, and which
-            of them count. None beyond `radius` may.
+        x: The x of the place to search from.
+        y: The y of that place.
+        measure: Given some of everyone and their rows, returns their squared distances and
+            which of them may be chosen. It must rule out all that are beyond `radius`.
         count: How many to find.
         radius: The farthest that one can be.
         searches: How many such searches a step makes among them, which share one index.
@@ -104,8 +104,8 @@ def nearest(
         return smallest(*measure(everyone, jnp.arange(total, dtype=jnp.int32)), count)
 
     def by_blocks() -> Places:
-        grid = blocks.Blocks.of(everyone.x, everyone.y, everyone.present)
-        arranged, low_bits = grid.arranged(lax.stop_gradient(everyone)), position_bits(total)
+        grid = blocks.Blocks.build(everyone.x, everyone.y, everyone.present)
+        arranged, low_bits = grid.arrange(lax.stop_gradient(everyone)), position_bits(total)
 
         def keys_in(block: Index) -> Array:
             row = take(grid.rows, block)
@@ -116,7 +116,7 @@ def nearest(
             farthest = lax.bitcast_convert_type(found[-1] | low_bits, jnp.float32)
             return jnp.where(found[-1] < LARGEST, farthest, radius**2)
 
-        found = grid.lowest_keys(x, y, keys_in, count, reach)
+        found = grid.find_keys(x, y, keys_in, count, reach)
         return found & low_bits, found < LARGEST
 
     return by_crowding(total, blocks.is_crowd(total, searches), paired=among_all, indexed=by_blocks)
@@ -125,7 +125,10 @@ def nearest(
 def _candidates(
     circles: Circles, first: int, meet: Callable[[Circles, Circles], Flags]
 ) -> Callable[[Indices], Indices]:
-    """Gives each of the `first` the lowest row above a given one whose circle meets its own."""
+    """Returns a function that finds the next candidate of each of the `first` few bodies.
+
+    That is the lowest row, above a given one, whose circle meets the body's own.
+    """
     own = slice_rows(circles, 0, first)
 
     def met(one: Circles, others: Circles) -> Indices:
@@ -138,8 +141,8 @@ def _candidates(
         all_met = materialise(jax.vmap(met, (0, None))(own, circles))
         return lambda last: minimum(jax.vmap(above)(all_met, last))
 
-    index = blocks.Blocks.of(circles.x, circles.y, circles.row >= 0)
-    arranged = index.arranged(circles)._replace(row=index.rows)
+    index = blocks.Blocks.build(circles.x, circles.y, circles.row >= 0)
+    arranged = index.arrange(circles)._replace(row=index.rows)
     widest = jnp.where((circles.row >= 0) & ~jnp.isnan(circles.radius), circles.radius, 0).max()
 
     def search(one: Circles, last: Index) -> Index:
@@ -147,6 +150,6 @@ def _candidates(
             return above(met(one, take_each(arranged, block)), last)
 
         reach = jnp.where((one.row >= 0) & (last < LARGEST), (one.radius + widest) ** 2, -1)
-        return index.lowest_keys(one.x, one.y, keys_in, 1, lambda _: reach)[0]
+        return index.find_keys(one.x, one.y, keys_in, 1, lambda _: reach)[0]
 
     return partial(jax.vmap(search), own)

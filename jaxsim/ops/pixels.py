@@ -1,4 +1,4 @@
-"""Colours an image."""
+"""Turns codes and masks into the pixels of a camera image."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def paint(
         return jnp.where(where if colour & RAISED else where & (image < RAISED), value, image)
 
     def by_channels() -> Image:
-        """One kernel writes the image, and nothing else."""
+        """Writes the image in one kernel, which stores nothing else."""
         channel = np.arange(channels, dtype=np.uint32)[None, None]
         table = palette[:, None] >> 8 * channel[0] & 255 | palette[:, None] & RAISED
         image = take(table, (codes[..., None], channel))
@@ -44,7 +44,7 @@ def paint(
         return image.astype(jnp.uint8)
 
     def by_words() -> Image:
-        """A colour is one word until the end, since a write to each channel would be strided."""
+        """Keeps each colour in one word until the end, since writes by channel are strided."""
         image = cut(take(palette, codes))
         for where, colour in layers:
             image = cover(image, where, colour, colour)

@@ -10,13 +10,13 @@ Values = Float[Array, "*#n"]
 
 
 def wrap_angle(angle: Values) -> Values:
-    """The same angle in [-π, π]."""
+    """Returns the same angle in [-π, π]."""
     return jnp.clip(angle - 2 * jnp.pi * jnp.floor(angle / (2 * jnp.pi) + 0.5), -jnp.pi, jnp.pi)
 
 
 @jax.jit  # traced once, however often it is used
 def cos_sin(angle: Values) -> tuple[Values, Values]:
-    """Within 4e-7 for angles up to 2π. On a CPU it vectorises, which `jnp.sin` does not."""
+    """Returns the cosine and sine, to 4e-7 up to 2π. Unlike `jnp.sin`, it vectorises on a CPU."""
     half_turns = jnp.floor(angle / jnp.pi + 0.5)
     x = angle - half_turns * jnp.pi
     cos, sin = jnp.ones_like(x), jnp.ones_like(x)
@@ -28,9 +28,10 @@ def cos_sin(angle: Values) -> tuple[Values, Values]:
 
 
 def into_frame(dx: Values, dy: Values, cos: Values, sin: Values) -> tuple[Values, Values]:
-    """A vector's parts (ahead, left) for someone who faces (cos, sin)."""
+    """Returns the parts (ahead, left) of a vector, for someone who faces (cos, sin)."""
     return dx * cos + dy * sin, dy * cos - dx * sin
 
 
 def towards_zero(value: Values, amount: Values) -> Values:
+    """Moves `value` towards zero by `amount`, and no further than zero."""
     return value - jnp.clip(value, -amount, amount)

@@ -9,15 +9,14 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import lax
 
 from jaxsim.errors import unknown_name
+from jaxsim.ops.types import Tree
 from jaxsim.ops.varying import axes_of_results, vary_over
-
-Tree = TypeVar("Tree")
 
 FORMS = ("auto", "cpu", "accelerator")
 MOST_PAIRED = 512  # vehicles in a world; up to this many, an accelerator compares every pair
@@ -27,7 +26,7 @@ _forms: Any = jax.make_user_context(os.getenv("JAXSIM_FORMS") or "auto")
 
 
 def use_forms(forms: str) -> AbstractContextManager[None]:
-    """Gives a context in which the simulator runs one set of forms on whatever device it is on.
+    """Returns a context in which the simulator runs one set of forms, whatever the device.
 
     Args:
         forms: "cpu", "accelerator", or "auto" for the set that suits the device. Outside any such
@@ -38,19 +37,15 @@ def use_forms(forms: str) -> AbstractContextManager[None]:
     return _forms(forms)
 
 
-def forms_in_use() -> str:
-    if _forms.value not in FORMS:
-        raise unknown_name("value of JAXSIM_FORMS", _forms.value, FORMS)
-    return _forms.value
-
-
 def by_platform(*, plain: Callable[[], Tree], cpu: Callable[[], Tree]) -> Tree:
-    """Gives the result of the form that suits the device.
+    """Returns the result of the form that suits the device.
 
     Both are traced, and the choice falls when the program is lowered. So a program gets the right
     one also where it is compiled or exported for a device that is not the default.
     """
-    if (forms := forms_in_use()) != "auto":
+    if (forms := _forms.value) not in FORMS:
+        raise unknown_name("value of JAXSIM_FORMS", forms, FORMS)
+    if forms != "auto":
         return cpu() if forms == "cpu" else plain()
     on_cpu, elsewhere = partial(_run_with, "cpu", cpu), partial(_run_with, "accelerator", plain)
     axes = axes_of_results(on_cpu) | axes_of_results(elsewhere)
@@ -72,6 +67,6 @@ def by_crowding(
 
 
 def _run_with(forms: str, form: Callable[[], Tree]) -> Tree:
-    """The ops inside a form need not trace their other one."""
+    """Runs a form with the choice fixed, so that the ops inside it trace only one form each."""
     with _forms(forms):
         return form()

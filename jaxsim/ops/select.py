@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +13,15 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxsim.ops.fusion import by_columns, cut, materialise, rolled
 from jaxsim.ops.gather import take
 from jaxsim.ops.platforms import MOST_PAIRED, by_platform
-from jaxsim.ops.types import Flag, Flags, Index, Indices, Scalar
+from jaxsim.ops.types import Flag, Flags, Index, Indices, Scalar, Tree
 
-Tree = TypeVar("Tree")
 LONGEST_FUSED = 32
 MOST_MERGED = 16  # keys that one reduction keeps in order; for more, a sort is less work
 LARGEST = np.int32(2**31 - 1)
 
 
 def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) -> Tree:
-    """`jnp.where` over two pytrees, with `condition` on the leading axes."""
+    """Applies `jnp.where` to two pytrees, with `condition` on the leading axes."""
 
     def select(a: Array, b: Array) -> Array:
         if a is b:
@@ -34,14 +33,14 @@ def where_each(condition: Bool[Array, "*batch"], chosen: Tree, otherwise: Tree) 
 
 
 def choose(condition: Bool[Array, "*batch"] | bool, chosen: Tree, otherwise: Tree) -> Tree:
-    """Is `where_each`, except that a plain bool picks one of the two before anything compiles."""
+    """Does what `where_each` does, but a plain bool picks one side before anything compiles."""
     if isinstance(condition, bool):
         return chosen if condition else otherwise
     return where_each(condition, chosen, otherwise)
 
 
 def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*batch"]:
-    """Gives `keys.min(axis)`, in a form that XLA's CPU vectorises.
+    """Returns `keys.min(axis)`, in a form that XLA's CPU vectorises.
 
     There, a long reduction to one result has its input written out, and is then done in scalars.
     """
@@ -63,6 +62,7 @@ def minimum(keys: Int[Array, "*batch options"], axis: int = -1) -> Int[Array, "*
 
 
 def none_of(flags: Bool[Array, "*batch n"], axis: int = -1) -> Bool[Array, "*batch"]:
+    """Says whether no flag along an axis is true."""
     return minimum(-flags.astype(jnp.int32), axis) == 0
 
 
@@ -81,7 +81,7 @@ def is_odd(flags: Bool[Array, "..."]) -> Flag:
 
 
 def least_and_flags(keys: Int[Array, "*batch options"], flags: int) -> Int[Array, "*batch"]:
-    """Gives the least key of each row, but with the greatest value of the low bits in `flags`."""
+    """Returns the least key of each row, but with the greatest value of the low bits in `flags`."""
 
     def combine(a: Array, b: Array) -> Array:
         return jnp.minimum(a, b) & ~flags | jnp.maximum(a & flags, b & flags)
@@ -93,12 +93,12 @@ def least_and_flags(keys: Int[Array, "*batch options"], flags: int) -> Int[Array
 
 
 def first_true(flags: Bool[Array, " n"]) -> Index:
-    """Its position, or the length if there is none."""
+    """Returns the position of the first true flag, or the length if there is none."""
     return jnp.where(flags, jnp.arange(len(flags), dtype=jnp.int32), len(flags)).min()
 
 
 def cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:
-    """The flat position of the lowest non-negative cost, and that cost but for its last bits."""
+    """Returns the flat position of the lowest non-negative cost, and roughly that cost."""
     position = jnp.arange(cost.shape[-1], dtype=jnp.int32)
     if cost.ndim > 1:  # a loop over each row vectorises, and one over them all would not
         position = position[None] + len(position) * jnp.arange(len(cost), dtype=jnp.int32)[:, None]
@@ -108,7 +108,7 @@ def cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:
 
 
 def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Array, "*batch"]:
-    """The minimum over an axis, or zero if that is negative. It carries no gradient.
+    """Returns the minimum over an axis, or zero if that is negative. It carries no gradient.
 
     Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
     """
@@ -117,6 +117,7 @@ def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Arra
 
 
 def slice_rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
+    """Returns the rows from `start` to `stop` of every field."""
     return jax.tree.map(lambda field: field[start:stop], tree)
 
 
@@ -142,19 +143,19 @@ def with_first_rows(tree: Tree, first: Tree) -> Tree:
 
 
 def join_rows(*trees: Tree) -> Tree:
-    """The rows of each pytree, one after another."""
+    """Concatenates pytrees along the first axis of every field."""
     return jax.tree.map(lambda *fields: jnp.concatenate(fields), *trees)
 
 
 def each(function: Callable[..., Tree], *lists: Sequence[Any]) -> list[Tree]:
-    """`list(map(function, *lists))` as one batched call, which is traced and compiled once."""
+    """Returns `list(map(function, *lists))` by one batched call, traced and compiled only once."""
     stacked = [jax.tree.map(lambda *fields: jnp.stack(fields), *items) for items in lists]
     results = jax.vmap(function)(*materialise(stacked))
     return [jax.tree.map(lambda field, n=n: field[n], results) for n in range(len(lists[0]))]
 
 
 def map_elements(function: Callable[..., Array], *lists: Sequence[Array]) -> list[Array]:
-    """Gives `list(map(jax.vmap(function), *lists))`, for vectors of one length.
+    """Returns `list(map(jax.vmap(function), *lists))`, for vectors of one length.
 
     A CPU joins them, to make one long loop that vectorises. On a GPU, joining costs a kernel.
     """
@@ -181,7 +182,7 @@ def in_blocks(function: Callable[..., Tree], *arrays: Array) -> Tree:
 
 
 def places(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:
-    """How many true flags of its group come before each true one; -1 for a false one."""
+    """Returns how many true flags of its group come before each true one; -1 for a false one."""
     if group is None:
         return cut(jnp.where(flags, jnp.cumsum(flags, dtype=jnp.int32) - 1, -1))
     index = jnp.arange(len(flags), dtype=jnp.int32)
@@ -196,10 +197,10 @@ def hand_out(
     offered_to: Int[Array, " offers"] | None = None,
     group: Int[Array, " takers"] | None = None,
 ) -> tuple[Int[Array, " takers"], Flags]:
-    """Gives the free offers, in order, to those of their group that want one.
+    """Gives the free offers, in order, to the takers in their group that want one.
 
     Returns:
-        What each was given, and whether it was given anything. No free offer may be negative.
+        What each taker was given, and whether it got anything. No free offer may be negative.
     """
     queue, place = materialise((places(wanted, group), places(free, offered_to)))
 
@@ -227,7 +228,7 @@ def hand_out(
 def smallest(
     cost: Float[Array, " options"], allowed: Bool[Array, " options"], count: int
 ) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
-    """The positions of the `count` lowest allowed costs in order, and which of them exist."""
+    """Returns the positions of the `count` lowest allowed costs in order, and which ones exist."""
     keys = jnp.where(allowed, ranked(cost), LARGEST)
 
     def one_after_another() -> Indices:
@@ -240,7 +241,7 @@ def smallest(
 
 
 def _least_at_once(keys: Indices, count: int) -> Indices:
-    """Gives what `least` does for distinct keys. A few need only one pass, which stores nothing."""
+    """Does what `find_least` does, for distinct keys. A few take one pass, which stores nothing."""
     if count > MOST_MERGED:
         return jnp.pad(lax.sort(keys, is_stable=False), (0, count), constant_values=LARGEST)[:count]
     kept = 1 << (count - 1).bit_length()
@@ -252,7 +253,7 @@ def _least_at_once(keys: Indices, count: int) -> Indices:
 
 
 def _merge(these: list[Index], those: list[Index]) -> list[Index]:
-    """Gives the lower half of two sorted lists, in order, by Batcher's bitonic merge."""
+    """Returns the lower half of two sorted lists, in order, by Batcher's bitonic merge."""
     keys = list(map(lax.min, these, reversed(those)))
     for gap in (len(keys) >> n for n in range(1, len(keys).bit_length())):
         for low in (n for n in range(len(keys)) if not n & gap):
@@ -262,7 +263,7 @@ def _merge(these: list[Index], those: list[Index]) -> list[Index]:
 
 
 def least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minimum) -> Indices:
-    """The lowest distinct keys in order, padded with `LARGEST`. None may be negative."""
+    """Returns the `count` lowest distinct keys, padded with `LARGEST`. No key may be negative."""
     slot = jnp.arange(count, dtype=jnp.int32)
     found, last = jnp.full(count, LARGEST, jnp.int32), jnp.int32(-1)
     for place in range(min(count, len(keys))):
@@ -274,9 +275,10 @@ def least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minim
 def ranked(
     cost: Float[Array, " n"], position: Int[Array, " n"] | None = None, options: int | None = None
 ) -> Int[Array, " n"]:
-    """Integers that sort as the costs do, with each one's position among `options` in the low bits.
+    """Returns integers that sort as the costs do, with each one's position in the low bits.
 
-    A plain minimum then finds the position too, many times faster than `argmin` or `top_k`.
+    Positions are below `options`. A plain minimum then finds the position too, many times faster
+    than `argmin` or `top_k`.
     """
     bits = lax.bitcast_convert_type(lax.stop_gradient(cost).astype(jnp.float32), jnp.int32)
     position = jnp.arange(len(cost), dtype=jnp.int32) if position is None else position
@@ -284,4 +286,5 @@ def ranked(
 
 
 def position_bits(options: int) -> int:
+    """Returns the mask of the low bits that a position among so many `options` needs."""
     return (1 << (options - 1).bit_length()) - 1

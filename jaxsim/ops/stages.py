@@ -12,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Stage(Protocol):
+    """The type of what `stage` returns, which is both a decorator and a context."""
+
     def __call__(self, function: Function, /) -> Function: ...
 
     def __enter__(self) -> None: ...
@@ -20,11 +22,11 @@ class Stage(Protocol):
 
 
 def stage(name: str) -> Stage:
-    """A decorator, or a context. Of stages within each other, the innermost counts."""
+    """Labels a function or a `with` block as a stage. Of nested ones, the innermost wins."""
     assert name in STAGES + TRAINING_STAGES
     return jax.named_scope(f"stage:{name}")
 
 
 def stage_of(operation: str) -> str | None:
-    """From an operation's name in a compiled program."""
+    """Returns the stage of an operation, if it has one, from its name in a compiled program."""
     return next(reversed(re.findall(r"stage:(\w+)", operation)), None)

@@ -1,6 +1,10 @@
-"""Short names for arrays with no axes, and with one value for each vehicle."""
+"""Short names for a pytree, an array with no axes, and one with a value for each vehicle."""
+
+from typing import TypeVar
 
 from jaxtyping import Array, Bool, Float, Int, UInt32
+
+Tree = TypeVar("Tree")
 
 Scalar = Float[Array, ""]
 Index = Int[Array, ""]

@@ -5,23 +5,24 @@ JAX widens these by itself in arithmetic, but not in a loop's carry or a branch'
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import lax
 
-Tree = TypeVar("Tree")
+from jaxsim.ops.types import Tree
+
 Axes = frozenset[Hashable]
 
 
 def axes_of(tree: Any) -> Axes:
-    """Gives the axes along which any array of a pytree varies."""
+    """Returns the axes along which any array of a pytree varies."""
     types = (jax.typeof(x).manual_axis_type for x in jax.tree.leaves(tree))
     return frozenset().union(*(x.varying for x in types))
 
 
 def axes_of_results(function: Callable[..., Any], *arguments: Any) -> Axes:
-    """Traces `function` to find out, which it only does where the types are checked."""
+    """Returns the axes along which a function's results vary. It traces only under the check."""
     manual = jax.sharding.get_abstract_mesh().manual_axes
     if not manual or not axes_of(lax.axis_index(manual[0])):
         return frozenset()

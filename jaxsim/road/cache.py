@@ -23,11 +23,12 @@ SEAL_BYTES = 32  # an entry is its seal, and then an .npz file
 
 
 def cache_folder() -> Path:
+    """Returns the folder that `JAXSIM_CACHE_DIR` names, or else one in the user's cache."""
     return Path(os.environ.get("JAXSIM_CACHE_DIR") or platformdirs.user_cache_dir("jaxsim-drive"))
 
 
 def compiled(graph: LaneGraph, digest: str) -> Tables:
-    """The tables of a graph in local coordinates, whose digest is given.
+    """Returns the tables of a graph in local coordinates, and compiles them if none are cached.
 
     Signal programs have an entry of their own, so a map that is retimed is not compiled again.
     """
@@ -69,7 +70,7 @@ def _tables(
 
 
 def stored(entry: str, build: Callable[[], Arrays]) -> Arrays:
-    """The arrays of the cache's `entry`, or else those from `build`, to be kept there."""
+    """Returns the arrays of the cache's `entry`, or else calls `build` and stores its result."""
     path = cache_folder() / f"{entry}-{source_version()}"
     with contextlib.suppress(OSError):
         seal, content = (found := path.read_bytes())[:SEAL_BYTES], found[SEAL_BYTES:]
@@ -84,7 +85,7 @@ def stored(entry: str, build: Callable[[], Arrays]) -> Arrays:
 
 @cache
 def source_version() -> str:
-    """A hash of the source that makes the tables, so that a change can never meet a stale copy."""
+    """Hashes the source that makes the tables, so that changed code never reads a stale entry."""
     package = Path(__file__).parents[1]
     patterns = ("road/**/*.py", "maps/*.py", "reading/*.py")
     sources = sorted(source for pattern in patterns for source in package.glob(pattern))
@@ -92,5 +93,5 @@ def source_version() -> str:
 
 
 def _seal(path: Path, content: bytes) -> bytes:
-    """A zip's own checksums leave out its index, and cannot tell whose entry it is."""
+    """Hashes an entry with its name. A zip's own checksums cover neither its index nor its name."""
     return hashlib.sha256(path.name.encode() + content).digest()

@@ -13,10 +13,10 @@ AMPLE_FRICTION = 0.7  # twice what cornering and braking in comfort take togethe
 
 
 def pace_on(friction: Values) -> Values:
-    """Returns the share of the tables' speeds that leaves as much grip in reserve on any road."""
+    """Returns the share of the tables' speeds that keeps their reserve of grip at this friction."""
     return jnp.sqrt(force_on(friction))
 
 
 def force_on(friction: Values) -> Values:
-    """Returns the same share of comfortable accelerations, which go with the speed squared."""
+    """Returns the share of the comfortable accelerations that this friction allows, up to 1."""
     return jnp.minimum(friction / AMPLE_FRICTION, 1)

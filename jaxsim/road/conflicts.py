@@ -12,9 +12,12 @@ SIZE_PAIRS = 4
 
 
 class Conflict(NamedTuple):
-    """A zone is the stretch of a movement, from its line, in which a body can touch the other."""
+    """How our movement meets another, with the zone of each.
 
-    kind: Any
+    A zone is the stretch, measured from the stop line, in which a body can touch one on the other.
+    """
+
+    kind: Any  # APART, CROSS, FOLLOW or QUEUE
     yields: Any  # ours gives way; in a QUEUE, both are the same movement
     start: Any
     end: Any
@@ -23,7 +26,7 @@ class Conflict(NamedTuple):
 
 
 def packed(conflict: Conflict) -> Any:
-    """From zones that are given in whole steps of the junction's unit."""
+    """Packs a conflict into one integer. Its zones are in whole steps of the junction's unit."""
     bits = conflict.kind << 1 | conflict.yields
     for steps in conflict[2:]:
         bits = bits << ZONE_BITS | steps
@@ -31,6 +34,7 @@ def packed(conflict: Conflict) -> Any:
 
 
 def unpacked(bits: Any, unit: Any) -> Conflict:
+    """Unpacks a conflict, with its zones in metres. `unit` is the metres in one step."""
     zones = [
         (bits >> place * ZONE_BITS & (1 << ZONE_BITS) - 1).astype(unit.dtype) * unit - BEFORE
         for place in (3, 2, 1, 0)
@@ -39,4 +43,5 @@ def unpacked(bits: Any, unit: Any) -> Conflict:
 
 
 def is_long(length: Any, width: Any) -> Any:
+    """Says whether a vehicle is larger than a car, and so needs the conflict zones of a bus."""
     return (length > LONGEST_CAR) | (width > WIDEST_CAR)

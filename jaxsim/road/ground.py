@@ -15,12 +15,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.ops import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap
-from jaxsim.road.tables import (
-    TEXELS_PER_PIXEL,
-    TILE_BITS,
-    TILE_SIDE,
-    table,
-)
+from jaxsim.road.tables import TEXELS_PER_PIXEL, TILE_BITS, TILE_SIDE, table
 
 FRACTION_BITS = 16  # of a texel, in fixed point; it leaves room for an image 8,000 pixels square
 FAR = 2.0**28  # texels; beyond any map
@@ -37,6 +32,8 @@ class Sheets(struct.PyTreeNode):
 
 
 class Ground(struct.PyTreeNode):
+    """The pictures of all the maps at one scale."""
+
     sheets: Sheets
     first_texel: UInt[Array, " tiles"]  # equal tiles, such as the blank ones, are stored once
     texels: UInt[Array, " texels"]
@@ -45,7 +42,7 @@ class Ground(struct.PyTreeNode):
 
 
 def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
-    """For pixels `scale` metres across. Unless `marked`, it holds only `OFF_ROAD` and `ROAD`."""
+    """Builds the picture for pixels `scale` metres across. Unless `marked`, all road is `ROAD`."""
     links = max((signal.links for graph in road.graphs for signal in graph.signals), default=1)
     maps = [_painted(graph, scale, links if marked else None) for graph in road.graphs]
     tiles = np.cumsum([0] + [one["first_texel"].size for one in maps])
@@ -67,7 +64,7 @@ def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
 def codes_around(
     ground: Ground, map: Index, x: Scalar, y: Scalar, heading: Scalar, size: tuple[int, int]
 ) -> UInt[Array, "height width"]:
-    """The code at the centre of each pixel of an image of (x, y), with `heading` up.
+    """Returns the code at each pixel's centre, for an image centred on (x, y) with `heading` up.
 
     Pixels are placed in a small window of tiles, so they need no test against the map's bounds,
     and their coordinates fit in fixed point.
@@ -91,7 +88,7 @@ def codes_around(
 
 
 def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " across"], Scalar]:
-    """Along one axis: the tiles within `reach` of a place, and that place in texels of those."""
+    """Returns the tiles within `reach` of a place on one axis, and the place in their texels."""
     tile = jnp.clip(jnp.nan_to_num(texel, nan=-FAR), -FAR, FAR) / TILE_SIDE
     first = jnp.floor(tile) - reach
     found = first.astype(jnp.int32) + jnp.arange(2 * reach + 1, dtype=jnp.int32)
@@ -101,7 +98,10 @@ def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " acros
 def _sums(
     by_row: Float[Array, " height"], by_column: Float[Array, " width"]
 ) -> Int[Array, "height width"]:
-    """Rounded down. In fixed point, since converting every pixel's float is slow on a CPU."""
+    """Returns each row's value plus each column's, rounded down.
+
+    It adds in fixed point, since converting every pixel's float is slow on a CPU.
+    """
     rows, columns = cut([(x * 2**FRACTION_BITS).astype(jnp.int32) for x in (by_row, by_column)])
     return (rows[:, None] + columns[None]) >> FRACTION_BITS
 

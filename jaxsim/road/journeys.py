@@ -13,17 +13,17 @@ SLOWEST = 0.1  # m/s
 
 
 class Journeys(NamedTuple):
-    """From the end of a lane to the start of a road. With no way there, `metres` is infinite."""
+    """Trips from the end of a lane to the start of a road. With no route, `metres` is infinite."""
 
     metres: Float[np.ndarray, " n"]
-    seconds: Float[np.ndarray, " n"]  # with nothing to wait for
-    junction: Bool[np.ndarray, " n"]  # it passes one
+    seconds: Float[np.ndarray, " n"]  # if there is nothing to wait for
+    junction: Bool[np.ndarray, " n"]  # it passes through a junction
     cramped: Bool[np.ndarray, " n"]  # it must change lanes where a car has no room to
-    first_changes: Int[np.ndarray, " n"]  # that must be made before the end of the first lane
+    first_changes: Int[np.ndarray, " n"]  # lane changes needed before the first lane ends
 
 
 def pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
-    """Mean seconds for each metre, at the limit or at what the curves allow."""
+    """Returns each lane's mean seconds for a metre, at the limit or at what the curves allow."""
     first, curve_speed = survey.lanes.first_bin, survey.tables.bins.curve_speed
     bins = np.diff(first, append=len(curve_speed))
     speed = np.minimum(curve_speed, np.repeat(survey.lanes.speed_limit, bins))
@@ -31,6 +31,7 @@ def pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
 
 
 def journeys(survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, " n"]) -> Journeys:
+    """Follows the route from the end of each `lane` to the start of its `road`, and measures it."""
     lanes, lane, count = survey.lanes, lane.copy(), len(lane)
     metres, seconds = np.zeros((2, count))
     junction, cramped, under_way = np.zeros((3, count), bool)
@@ -66,7 +67,7 @@ def metres_to(
     road: Int[np.ndarray, " n"],
     fraction: Float[np.ndarray, " n"],
 ) -> Float[np.ndarray, " n"]:
-    """Along the route to a line across a road. It is infinite where there is no way."""
+    """Returns the metres from `s` on `lane` to a `fraction` of `road`, or infinity if no route."""
     lanes, known = survey.lanes, (lane >= 0) & (road >= 0)
     to_line, between = fraction * lanes.length[road], np.full(len(lane), np.inf)
     between[known] = journeys(survey, lane[known], road[known]).metres

@@ -8,6 +8,6 @@ DECK_BITS = 12
 def on_different_levels(
     deck: Int[Array, "*#batch"], other: Int[Array, "*#batch"]
 ) -> Bool[Array, "*batch"]:
-    """True for two different decks of one overpass site."""
+    """Says whether two decks are different levels of the same overpass."""
     difference = deck ^ other
     return (difference > 0) & (difference < 1 << DECK_BITS)

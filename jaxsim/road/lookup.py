@@ -29,11 +29,11 @@ from jaxsim.road.tables import (
     Tables,
 )
 
-Rows = Int[Array, "*rows"]  # of one list; a scalar where no list is longer than a row
+Rows = Int[Array, "*rows"]  # those of one list; a scalar where no list is longer than a row
 
 
 class Location(struct.PyTreeNode):
-    """A point against the nearest centreline. Far from all lanes, `lane` is -1."""
+    """Where a point lies relative to the nearest centreline. Far from all lanes, `lane` is -1."""
 
     lane: Index
     s: Scalar  # metres along the lane
@@ -43,7 +43,7 @@ class Location(struct.PyTreeNode):
 
 
 def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
-    """The row in `tables.cells`. Anywhere outside the stored tiles it is a blank one."""
+    """Returns a point's row in `tables.cells`, which is a blank one outside the stored tiles."""
     area = take_each(tables.maps, map)
 
     def steps(metres: Scalar, corner: Scalar, tiles: Index) -> Index:
@@ -59,6 +59,7 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
 
 
 def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
+    """Returns all the rows of the list that starts at row `first`."""
     if not lists.more.shape[1]:
         return first
     first = cut(first)
@@ -66,13 +67,17 @@ def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
 
 
 def listed_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index:
+    """Returns the segment at a `place` in the list that these `rows` hold."""
     if rows.ndim:
         rows, place = take(rows, place >> ROW.bit_length() - 1), place & ROW - 1
     return take(lists.segment, (rows, place))
 
 
 def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
-    """Starts from the cell's anchor, and changes side at each road edge on the way to (x, y)."""
+    """Says whether (x, y) is on a drivable surface.
+
+    It starts from the cell's anchor, and changes side at each road edge on the way to the point.
+    """
     first = cut(take(tables.cells.surface, cell_at(tables, x, y, map)))
     edge = take_each(tables.surface, rows_of(tables.surface, first))
     x0, y0, x1, y1 = rolled(edge.x0 - x), edge.y0 - y, edge.x1 - x, edge.y1 - y
@@ -85,6 +90,7 @@ def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
 
 
 def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
+    """Returns where (x, y) lies relative to the nearest centreline of a map."""
     rows = rows_of(tables.nearest, cut(take(tables.cells.nearest, cell_at(tables, x, y, map))))
     options = take_each(tables.nearest, rows)
     _, ahead, left = _relative(options, x, y)
@@ -109,7 +115,7 @@ def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
 def _relative(
     segment: Segments | Nearest, x: Scalar, y: Scalar
 ) -> tuple[Float[Array, "*options"], ...]:
-    """How far along the segment its nearest point is, and (x, y) as ahead and left of that."""
+    """Returns the metres along a segment to its nearest point, and (x, y) ahead and left of it."""
     ahead, left = into_frame(x - segment.x, y - segment.y, segment.dx, segment.dy)
     along = jnp.clip(ahead, 0, segment.length)
     return along, ahead - along, left

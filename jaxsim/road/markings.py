@@ -28,17 +28,20 @@ EVEN = 0.01  # metres by which the width of a lane may vary and count as constan
 
 @dataclass(frozen=True)
 class Lamp:
+    """The bar on the road that shows the light of one link of a signal."""
+
     shape: shapely.Polygon
     signal: int
     link: int
 
 
 def is_marked(lane: Lane) -> bool:
+    """Says whether a lane can have painted lines, which seams and very short lanes cannot."""
     return lane.length >= SHORTEST_MARKED and not lane.seam
 
 
 def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely.LineString]]:
-    """The dashes between each road's lanes, and the divider along its side away from the kerb."""
+    """Returns the dashes between each road's lanes, and the divider on its offside."""
     dashes, dividers = [], []
     for members in graph.roads.values():
         for index in members:
@@ -73,7 +76,7 @@ def _border(lane: Lane, side: int) -> shapely.Geometry:
 
 
 def stop_lines(graph: LaneGraph, dashes: int, thinnest: float = 0.0) -> list[shapely.Polygon]:
-    """Solid at a sign or a signal, and in so many `dashes` where a lane gives way."""
+    """Returns a solid line at each sign or signal, and so many `dashes` where a lane gives way."""
     shapes, ahead = [], _line_extent(thinnest)
     for source, ways in _by_source(graph).items():
         lane = graph.lanes[source]
@@ -86,10 +89,12 @@ def stop_lines(graph: LaneGraph, dashes: int, thinnest: float = 0.0) -> list[sha
 
 
 def crossing_area(crossing: Crossing) -> shapely.Polygon:
+    """Returns the rectangle that a pedestrian crossing covers."""
     return _along_crossing(crossing, 0.0, _axis(crossing)[2])
 
 
 def zebra(crossing: Crossing) -> list[shapely.Polygon]:
+    """Returns the stripes of a pedestrian crossing."""
     length = _axis(crossing)[2]
     count = max(1, int(length / (2 * STRIPE)))
     middles = length / 2 + 2 * STRIPE * (np.arange(count) - (count - 1) / 2)
@@ -97,7 +102,7 @@ def zebra(crossing: Crossing) -> list[shapely.Polygon]:
 
 
 def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
-    """A bar at each kerb of a signalled crossing, and one for each signalled connection.
+    """Returns a bar at each kerb of a signalled crossing, and one for each signalled connection.
 
     Paint them in this order, so that a pedestrian's lamp never hides a driver's.
     """
@@ -121,7 +126,7 @@ def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
 
 
 def _kept_apart(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
-    """How far forward each lane's bar of lamps goes, so that it does not hide another.
+    """Returns how far forward each lane's bar of lamps must go, so as not to hide another.
 
     Real maps have lanes of a few centimetres with a signal at both ends. The shorter lane's moves.
     """
@@ -140,7 +145,7 @@ def _kept_apart(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
 
 
 def _line_extent(thinnest: float) -> tuple[float, float]:
-    """Where a stop line starts and ends, in metres past the end of its lane."""
+    """Returns where a stop line starts and ends, in metres past the end of its lane."""
     extra = max(thinnest - LINE, 0.0) / 2
     return -LINE - extra, extra
 
@@ -157,14 +162,14 @@ def _end_heading(lane: Lane) -> float:
 
 
 def _turn(graph: LaneGraph, way: Connection) -> float:
-    """Radians to the left. A U-turn goes towards the middle of the road."""
+    """Returns the radians that a connection turns left. A U-turn goes towards the road's middle."""
     onward = segment_headings(graph.lanes[way.target].centreline[:2])[0]
     lean = -0.3 if graph.left_hand else 0.3
     return float(wrap(onward - _end_heading(graph.lanes[way.source]) - lean)) + lean
 
 
 def _yields_to_side_traffic(graph: LaneGraph, way: Connection) -> bool:
-    """A turn that only waits for oncoming traffic has no line."""
+    """Says whether a connection gives way to any but oncoming traffic, and so needs a line."""
     heading = _end_heading(graph.lanes[way.source])
     others = [graph.lanes[graph.connections[other].source] for other in way.yields_to]
     return any(abs(wrap(_end_heading(other) - heading)) < ONCOMING for other in others)
@@ -173,13 +178,13 @@ def _yields_to_side_traffic(graph: LaneGraph, way: Connection) -> bool:
 def _across_end(
     lane: Lane, right: float, left: float, ahead: tuple[float, float]
 ) -> shapely.Polygon:
-    """A bar at the lane's end, between two shares of its width counted from its right edge."""
+    """Returns a bar at the lane's end, between two shares of its width from its right edge."""
     sides = ((right - 0.5) * lane.widths[-1], (left - 0.5) * lane.widths[-1])
     return _box(lane.centreline[-1], direction(_end_heading(lane)), ahead, sides)
 
 
 def _along_crossing(crossing: Crossing, near: float, far: float) -> shapely.Polygon:
-    """Its full width, between two distances from its first kerb."""
+    """Returns a crossing's full width, between two distances from its first kerb."""
     start, along, _ = _axis(crossing)
     return _box(start, along, (near, far), (-crossing.width / 2, crossing.width / 2))
 

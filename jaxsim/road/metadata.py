@@ -11,13 +11,13 @@ from jaxsim.errors import unknown_name
 from jaxsim.maps import LaneGraph
 from jaxsim.road.tables import Lanes, Tables
 
-MOST_TURNS = 1024  # a walk that could need more loops until it ends
+MOST_TURNS = 1024  # lanes; a walk that could visit more has no fixed bound, and loops until it ends
 Metres = Float[np.ndarray, " lanes"]
 ROOMY = 30.0  # metres of road between junctions, in which a car can slow down and wait
 
 
 class Reach:
-    """Bounds that hold from anywhere on a map, along any path."""
+    """Bounds on how many lanes a path of a given length can take, from anywhere on a map."""
 
     def __init__(self, lanes: Lanes) -> None:
         self._length = np.asarray(lanes.length, float)
@@ -28,27 +28,23 @@ class Reach:
         self._counts: dict[tuple[float, bool], int | None] = {}
 
     def hops(self, metres: float) -> int | None:
-        """Gives the most lane ends that a path can cross, or None if that is very many."""
+        """Returns the most lane ends that a path can cross, or None if that is very many."""
         return self._count_within(metres, False)
 
     def moves(self, metres: float) -> int | None:
-        """Gives the most lanes that a path can visit, if it may also change lanes at no cost."""
+        """Returns the most lanes that a path can visit if lane changes cost nothing, or None."""
         later = self._count_within(metres, True)
         return None if later is None else self._abreast + later
 
     def _count_within(self, metres: float, changes_lanes: bool) -> int | None:
         if (key := (metres, changes_lanes)) not in self._counts:
-            self._counts[key] = self._count(*key)
+            runs = enumerate(islice(self._find_shortest_runs(changes_lanes), MOST_TURNS + 1))
+            too_long = (n for n, run in runs if run[self._entered].min(initial=np.inf) > metres)
+            self._counts[key] = next(too_long, None)
         return self._counts[key]
 
-    def _count(self, metres: float, changes_lanes: bool) -> int | None:
-        for turns, run in enumerate(islice(self._shortest_runs(changes_lanes), MOST_TURNS + 1)):
-            if run[self._entered].min(initial=np.inf) > metres:
-                return turns
-        return None
-
-    def _shortest_runs(self, changes_lanes: bool) -> Iterator[Metres]:
-        """Item n is the fewest metres from the start of each lane in which a path makes n moves.
+    def _find_shortest_runs(self, changes_lanes: bool) -> Iterator[Metres]:
+        """Yields, for each n from 0, the fewest metres from each lane's start that n moves take.
 
         On one road, a path changes lanes towards one side only.
         """
@@ -78,7 +74,7 @@ class MapMetadata:
         self.lane_ids = tuple(lane.id for graph in graphs for lane in graph.lanes)
         self.reach = Reach(tables.lanes)
         self.has_signals = any(graph.signals for graph in graphs)
-        self.is_open = bool(np.any(tables.lanes.leaves_map))
+        self.is_open = bool(np.any(tables.lanes.leaves_map))  # some lane leads off the map
         # Only a SUMO network names its roads' ends, and it gives each turn a limit of its own.
         self.limits_allow_for_turns = tuple(bool(graph.road_ends) for graph in graphs)
         self.has_shared_lanes = bool(np.any(np.asarray(tables.lanes.section) >= 0))
@@ -95,9 +91,10 @@ class MapMetadata:
         return hash(self._identity)
 
     def __repr__(self) -> str:
-        return f"Catalogue(maps={len(self.graphs)}, lanes={len(self.lane_ids)})"
+        return f"MapMetadata(maps={len(self.graphs)}, lanes={len(self.lane_ids)})"
 
     def lane_index(self, lane_id: str, map: int) -> int:
+        """Returns the index, across all the maps, of the lane with this id in one of them."""
         if lane_id not in self._indices[map]:
             raise unknown_name("lane", lane_id, self._indices[map])
         return self._indices[map][lane_id]
@@ -112,7 +109,7 @@ class MapMetadata:
 
 
 def _movements_in_view(tables: Tables) -> int:
-    """How many movements a driver must plan for at once: more where junctions lie close together."""
+    """Returns how many movements a driver must plan for at once: more where junctions are close."""
     lanes = tables.lanes
     ruled = np.asarray(lanes.movements) >= 0
     entered = np.asarray(lanes.exit_lane)[np.asarray(lanes.successors)[ruled]]

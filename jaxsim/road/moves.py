@@ -10,18 +10,21 @@ from jaxsim.road import paths
 from jaxsim.road.tables import Tables
 
 NO_BRANCH = 15  # the low four bits are the place in `Lanes.successors` to take
-END = 14  # in their place: the route ends with this lane
+END = 14  # in the low four bits: the route ends with this lane
 LEFT, RIGHT = 16, 32  # change lanes before this one ends
 BINDING = 64  # without that change, the route is missed
 LOST = 128  # the destination cannot be reached from here
 NOWHERE = -1  # the destination of a vehicle that has none
 
 Moves = Int[Array, "*n"]
-Guide = Callable[[Int[Array, "*n"]], Moves]  # the move on a lane
+Guide = Callable[[Int[Array, "*n"]], Moves]  # takes a lane, and returns its move
 
 
 def guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> Guide:
-    """Where the route has nothing to say, it wanders, and leaves the lanes that end."""
+    """Returns a function that gives the move to make on a lane, on the way to `destination`.
+
+    Where there is no route, the moves take random branches and leave the lanes that end.
+    """
     lanes = tables.lanes
     if destination is not None:
         goal = take_each(tables.destinations, destination)
@@ -42,17 +45,18 @@ def guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> G
 
 
 def branch(table: Int[Array, "lanes most"], lane: Int[Array, "*n"], move: Moves) -> Moves:
-    """The entry of a table by successor, such as `Lanes.successors`, that a move takes."""
+    """Returns the entry that a move picks from a table by successor, such as `Lanes.successors`."""
     place = move & NO_BRANCH
     return jnp.where((place >= END) | (lane < 0), -1, take(table, (lane, place)))
 
 
 def side(move: Moves) -> Moves:
-    """1 for a change to the left, -1 to the right, 0 for neither."""
+    """Returns 1 for a lane change to the left, -1 for one to the right, and 0 for neither."""
     return (move // LEFT & 1) - (move // RIGHT & 1)
 
 
 def towards(tables: Tables, destination: Index | None, seed: Seed) -> paths.NextLane:
+    """Returns the choice of next lane that leads to `destination`, or wanders if there is none."""
     if destination is None:
         return paths.wandering(tables, seed)
     move_on = guide(tables, destination, seed)

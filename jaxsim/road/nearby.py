@@ -29,7 +29,7 @@ class Grids(struct.PyTreeNode):
 
 
 class Nearby(struct.PyTreeNode):
-    """The lists lie end to end, so a short one takes little memory however long the longest is."""
+    """A list of items for each cell. They lie end to end, so a short list takes little memory."""
 
     grids: Grids
     starts: Int[Array, " cells"]  # where each cell's list starts, which is where the last one ends
@@ -38,7 +38,7 @@ class Nearby(struct.PyTreeNode):
     most: int = struct.field(pytree_node=False)  # no list is longer
 
     def at(self, x: Scalar, y: Scalar, map: Index) -> "Listing":
-        """The list of the cell that holds the point."""
+        """Returns the list of the cell that holds the point."""
         grid = take_each(self.grids, map)
 
         def steps(metres: Scalar, corner: Scalar, cells: Index) -> Index:
@@ -60,7 +60,7 @@ class Listing:
         self._lists, self._start, self._reads = lists, start, 0
 
     def read(self, name: str) -> Shaped[Array, " most"]:
-        """One field. Read it afresh for each result, and XLA does both in one pass.
+        """Returns one field. Read it afresh for each use, and XLA fuses the read into that use.
 
         A gather with two uses is written out first. The bound, which changes nothing, keeps XLA
         from merging two reads into one.

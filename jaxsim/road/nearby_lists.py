@@ -24,7 +24,7 @@ MOST_PAIRS = 1 << 25  # of a cell and a piece on one map; each takes about 100 b
 
 
 def edges_in_range(road: RoadMap, reach: float) -> Nearby:
-    """For each cell, an `Outline` with every road edge within `reach` of any point of it."""
+    """Lists for each cell, as an `Outline`, every road edge within `reach` of any point of it."""
     maps = [edge_pieces(graph, LONGEST_EDGE) for graph in road.graphs]
     pairs, edges = _Pairs(maps, reach, max(SMALLEST_CELL, reach / 4)), joined(*maps)
     order = np.argsort(pairs.cell, kind="stable")  # which keeps each ring's edges in order
@@ -37,13 +37,13 @@ def edges_in_range(road: RoadMap, reach: float) -> Nearby:
     x, y = np.where(is_end[:, None], end[pair], start[pair]).T
     most_edges = int(runs(cell[pair])[1].max()) - 1
     outline = table(Outline, x=x, y=y, continues=is_end == 0)
-    return pairs.lists(cell[pair], outline, -(-most_edges // ROW) * ROW + 1)
+    return pairs.tabulate(cell[pair], outline, -(-most_edges // ROW) * ROW + 1)
 
 
 def nearest_pieces(
     road: RoadMap, count: int, radius: float, piece_length: float, cell: float
 ) -> Nearby:
-    """For each cell, the `count` pieces of road that are nearest its centre, nearest first."""
+    """Lists for each cell the `count` pieces of road that are nearest its centre, nearest first."""
     maps = [all_pieces(graph, piece_length, TOLERANCE) for graph in road.graphs]
     pairs, pieces = _Pairs(maps, radius, cell), joined(*maps)
     bits = pairs.distance.view(np.int32)  # these sort as the distances do
@@ -62,7 +62,9 @@ def nearest_pieces(
         id=np.arange(len(x)),
     )
     piece = pairs.piece[order]
-    return pairs.lists(pairs.cell[order], jax.tree.map(lambda field: field[piece], packed), count)
+    return pairs.tabulate(
+        pairs.cell[order], jax.tree.map(lambda field: field[piece], packed), count
+    )
 
 
 class _Pairs:
@@ -78,8 +80,8 @@ class _Pairs:
         found = [self._add(pieces) for pieces in maps]
         self.cell, self.piece, self.distance = map(np.concatenate, zip(*found, strict=True))
 
-    def lists(self, cell: Indices, items: Any, most: int) -> Nearby:
-        """The table of these items, whose cells are in order."""
+    def tabulate(self, cell: Indices, items: Any, most: int) -> Nearby:
+        """Returns the table of these items, which must be sorted by their `cell`."""
         grids = {name: [grid[name] for grid in self._grids] for name in self._grids[0]}
         starts: Any = np.bincount(cell + 1, minlength=self._cells + 1).cumsum(dtype=np.int32)
         return Nearby(

@@ -15,6 +15,8 @@ Words = Int[Array, " pieces"]
 
 
 class PackedPieces(struct.PyTreeNode):
+    """Straight pieces of lanes and road edges, with most numbers stored two to a word."""
+
     x: Float[Array, " pieces"]  # of its middle
     y: Float[Array, " pieces"]
     direction: Words  # cosine and sine
@@ -24,6 +26,7 @@ class PackedPieces(struct.PyTreeNode):
 
 
 def pack(high: np.ndarray, low: np.ndarray, high_step: float, low_step: float) -> Any:
+    """Packs two numbers into each word, each rounded to a whole number of its steps."""
     high, low = (
         np.rint(steps).clip(-STEPS, STEPS).astype(np.int32)
         for steps in (high / high_step, low / low_step)
@@ -32,8 +35,10 @@ def pack(high: np.ndarray, low: np.ndarray, high_step: float, low_step: float) -
 
 
 def high_half(words: Words, step: float) -> Float[Array, " pieces"]:
+    """Returns the number that `pack` put in the high half of each word."""
     return (words >> 16).astype(jnp.float32) * step
 
 
 def low_half(words: Words, step: float) -> Float[Array, " pieces"]:
+    """Returns the number that `pack` put in the low half of each word."""
     return high_half(words << 16, step)

@@ -29,16 +29,16 @@ RUNS_AT_ONCE = 1 << 15  # bounds the memory that a large map needs on the way
 
 
 class Runs(NamedTuple):
-    """Stretches of one row of texels."""
+    """Horizontal stretches of texels, each within one row."""
 
     row: Indices
     start: Indices
     stop: Indices
-    shape: Indices  # that each is part of
+    shape: Indices  # the shape that each run is part of
 
 
 def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.ndarray]:
-    """One map's corner, directory of tiles and texels. With no `links`, just the road's surface."""
+    """Returns one map's corner, directory of tiles and texels. With no `links`, it is unmarked."""
     layers = [(drivable_area(graph, Centrelines(graph)), ROAD)]
     if links is not None:
         layers += _marks(graph, scale, links)
@@ -75,7 +75,7 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
 
 
 def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geometry, int]]:
-    """Shapes and their codes, each painted over those before it."""
+    """Returns the markings and their codes, in the order in which to paint them."""
 
     def strokes(lines: list[shapely.LineString]) -> list[shapely.Geometry]:
         return [line.buffer(max(LANE_LINE, thinnest) / 2, cap_style="flat") for line in lines]
@@ -93,7 +93,7 @@ def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geo
 
 
 def _runs(polygons: np.ndarray) -> Runs:
-    """The points with whole coordinates inside each polygon, from where its edges cross rows."""
+    """Returns the runs of whole coordinates in each polygon, from where its edges cross rows."""
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
     follows = ring[1:] == ring[:-1]

@@ -26,7 +26,7 @@ from jaxsim.ops import (
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
 
 NextLane = Callable[[Index], Index]  # the lane to take at the end of a lane, or -1
-MOST_UNROLLED_HOPS, MOST_HOPS_FOR_A_POINT = 32, 3  # on a CPU
+MOST_UNROLLED_HOPS, MOST_HOPS_FOR_A_POINT = 32, 3  # lane ends; for more, a CPU uses a loop
 
 
 class Waypoints(struct.PyTreeNode):
@@ -42,17 +42,20 @@ class Waypoints(struct.PyTreeNode):
 
 
 class _Leg(NamedTuple):
+    """One lane of a path."""
+
     lane: Int[Array, "*n"]
     start: Float[Array, "*n"]  # metres along the path
     length: Float[Array, "*n"]
 
 
 def straight_on(tables: Tables) -> NextLane:
+    """Returns the choice of next lane that always takes the straightest successor."""
     return lambda lane: take(tables.lanes.successors, (lane, 0))
 
 
 def wandering(tables: Tables, seed: Seed) -> NextLane:
-    """Random turns that avoid dead ends. One seed always makes the same choice at a fork."""
+    """Returns a random choice of next lane that avoids dead ends. A seed fixes it at each fork."""
     choices = tables.lanes.turns.shape[1]
     return lambda lane: take(
         tables.lanes.turns, (lane, (mix(seed, lane) & choices - 1).astype(jnp.int32))
@@ -60,11 +63,12 @@ def wandering(tables: Tables, seed: Seed) -> NextLane:
 
 
 def bin_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
+    """Returns the row of `tables.bins` for the place `s` metres along `lane`."""
     return take(tables.lanes.first_bin, lane) + (s * BINS_PER_METRE).astype(jnp.int32)
 
 
 def segment_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
-    """For `s` from 0 to the lane's length."""
+    """Returns the row of `tables.segments` at `s`, which must be from 0 to the lane's length."""
     return _segment_in(tables, take(tables.lanes.first_bin, lane), s)
 
 
@@ -75,13 +79,14 @@ def _segment_in(tables: Tables, first_bin: Int[Array, "*n"], s: Float[Array, "*n
 
 
 def point_on(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
+    """Returns the (x, y) on a segment's line that is `s` metres along its lane."""
     return segment.x + (s - segment.s) * segment.dx, segment.y + (s - segment.s) * segment.dy
 
 
 def project(
     tables: Tables, lane: Index, s: Scalar, x: Scalar, y: Scalar
 ) -> tuple[Scalar, Scalar, Segments]:
-    """Improves the guess `s` for where (x, y) is on `lane`. The new `s` may be past an end."""
+    """Returns the `s` (perhaps past an end), offset and segment of (x, y), from a guessed `s`."""
     s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
     segment = take_each(tables.segments, segment_at(tables, lane, s))
     centre_x, centre_y = point_on(segment, s)
@@ -90,7 +95,7 @@ def project(
 
 
 def beside(tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: Scalar) -> Scalar:
-    """Where (x, y), which is at `s` on `lane`, is on another lane of the same road."""
+    """Returns the `s` of (x, y) on an `other` lane of the same road, given its `s` on `lane`."""
     column = take(tables.lanes.number, other)
     guess = s + take(tables.segments.shift, (segment_at(tables, lane, s), column))
     s = project(tables, other, guess, x, y)[0]
@@ -103,7 +108,7 @@ def travel(
     """Turns distances from the start of `lane` into lanes, distances along them, and lengths.
 
     Past a dead end, the lane is the last one and the distance exceeds its length. `hops` bounds
-    how many lane ends can be crossed (see `RoadMap.hops`); with None the loop finds out.
+    how many lane ends can be crossed (see `RoadMap.count_hops`); with None the loop finds out.
     """
     wanted = jax.lax.stop_gradient(s)
 
@@ -134,7 +139,7 @@ def travel(
 def waypoints(
     tables: Tables, lane: Index, s: Float[Array, " count"], next_lane: NextLane, hops: int | None
 ) -> Waypoints:
-    """The centreline at each distance `s` from the start of `lane`."""
+    """Returns the centreline's waypoints at each distance `s` from the start of `lane`."""
     lanes, s, length = travel(tables, lane, s, next_lane, hops)
     valid = (lane >= 0) & (rolled(s) <= length + 1e-3)
     lane_of = take_each(tables.lanes, lanes.astype(jnp.uint32))  # unsigned, it clamps faster
@@ -157,7 +162,7 @@ def from_position(
     hops: int | None,
     paths: int | None,
 ) -> Waypoints:
-    """Waypoints `ahead` of (x, y), which is at `s`: on its lane, or `paths` lanes of its road."""
+    """Returns waypoints `ahead` of (x, y), which is at `s`: on its lane, or on `paths` abreast."""
     if paths is None:
         return waypoints(tables, lane, s + ahead, next_lane, hops)
 
@@ -170,7 +175,7 @@ def from_position(
 
 
 def _lanes_abreast(tables: Tables, lane: Index, paths: int) -> Int[Array, " paths"]:
-    """The road's lanes from the kerb, padded with -1; of too many, those around `lane`."""
+    """Returns the road's lanes from the kerb, padded with -1; of too many, those around `lane`."""
     most = tables.lanes.abreast.shape[1]
     count = (take(tables.lanes.abreast, lane) >= 0).sum(dtype=jnp.int32)
     first = jnp.clip(take(tables.lanes.number, lane) - paths // 2, 0, jnp.maximum(count - paths, 0))

@@ -15,6 +15,8 @@ SHORTEST = 1e-6  # metres; less has no direction
 
 
 class Pieces(NamedTuple):
+    """Straight pieces of centrelines or road edges. An edge has no width and no speed limit."""
+
     start: Points
     end: Points
     width: Values
@@ -23,7 +25,7 @@ class Pieces(NamedTuple):
 
 
 def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
-    """The outline of the surface that `on_road` tests, with the road on its left."""
+    """Returns the outline of the surface that `is_on_road` tests, with the road on its left."""
     rings = shapely.get_rings(shapely.get_parts(drivable_area(graph, Centrelines(graph))))
     points, ring = shapely.get_coordinates(rings, return_index=True)
     # As lines, because simplifying a ring can drop its first vertex too, and exceed the tolerance.
@@ -33,11 +35,12 @@ def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pie
 
 
 def all_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+    """Returns the centrelines and then the edges, in pieces of at most `longest` metres."""
     return joined(_lane_pieces(graph, longest, tolerance), edge_pieces(graph, longest, tolerance))
 
 
 def _lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
-    """The centrelines in driving order, but for seams, which have no surface."""
+    """Returns the centrelines in driving order, but for seams, which have no surface."""
     lines = Centrelines(graph)
     real = np.flatnonzero(~lines.is_seam)
     start, end, line = _cut_up(lines.shapes[real], longest, tolerance)
@@ -54,11 +57,12 @@ def _lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
 
 
 def joined(*parts: Pieces) -> Pieces:
+    """Concatenates sets of pieces."""
     return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _cut_up(lines: np.ndarray, longest: float, tolerance: float) -> tuple[Points, Points, Indices]:
-    """The start and end of each piece, and the line that it is from."""
+    """Cuts lines into pieces, and returns the start, the end and the line of each."""
     points, line = shapely.get_coordinates(
         shapely.simplify(lines, tolerance) if tolerance else lines, return_index=True
     )

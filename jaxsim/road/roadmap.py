@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
@@ -20,11 +20,13 @@ from jaxsim.maps.retiming import self_running
 from jaxsim.maps.sources import MapSource
 from jaxsim.ops import Index, Scalar, as_array, take, whole_number
 from jaxsim.ops.memory import check_fits
-from jaxsim.road import cache, lookup, paths, routes, tracking
+from jaxsim.road import cache, lookup, paths, tracking
 from jaxsim.road.metadata import MapMetadata
 from jaxsim.road.tables import Covering, Tables, concatenate
 
 LONGEST_PATH = 10_000_000  # metres; the walk round a circuit must end
+
+Route = Int[Array, " stops"]  # lanes in driving order, padded with -1
 
 
 class RoadMap(struct.PyTreeNode):
@@ -37,7 +39,7 @@ class RoadMap(struct.PyTreeNode):
 
     @property
     def origin(self) -> Float[np.ndarray, "2"]:
-        """File coordinates = local + origin. With several maps, that of the first."""
+        """What to add to local coordinates to get the file's. With several maps, the first's."""
         return self.metadata.origins[0]
 
     @property
@@ -55,17 +57,17 @@ class RoadMap(struct.PyTreeNode):
         return self.metadata.graphs
 
     def lane_index(self, lane_id: str, map: int = 0) -> int:
-        """The inverse of `lane_ids`, for building a route."""
+        """Returns the index of the lane with this id in the file, for building a route."""
         if not isinstance(lane_id, str) or not isinstance(map, Integral):
             raise InputError(
                 f"give a lane's id as text and a map's number, not {lane_id!r}, {map!r}"
             )
-        return self.metadata.lane_index(lane_id, self._checked(map))
+        return self.metadata.lane_index(lane_id, self._check_map(map))
 
     def locate(self, x: ArrayLike, y: ArrayLike, map: ArrayLike = 0) -> lookup.Location:
-        """The nearest lane centreline, and whether the point is on a drivable surface."""
+        """Finds the nearest lane centreline, and whether the point is on a drivable surface."""
         x, y = _scalars(x=x, y=y)
-        return _locate(self.tables, x, y, as_array("map", self._checked(map), jnp.int32, ()))
+        return _locate(self.tables, x, y, as_array("map", self._check_map(map), jnp.int32, ()))
 
     def waypoints(
         self,
@@ -78,12 +80,12 @@ class RoadMap(struct.PyTreeNode):
         *,
         route: Any = None,
     ) -> paths.Waypoints:
-        """`count` points from the projection onto the lane that best fits position and heading.
+        """Returns `count` points, `spacing` metres apart, along the lane that best fits a pose.
 
-        At a fork the path goes straightest, or along `route`: lane indices in driving order,
-        one or more for each road, padded with -1.
+        They start where (x, y) projects onto it. At a fork the path goes straightest, or along
+        `route`: lane indices in driving order, one or more for each road, padded with -1.
         """
-        return self._paths(x, y, heading, count, spacing, map, route, None)
+        return self._find_paths(x, y, heading, count, spacing, map, route, None)
 
     def lane_waypoints(
         self,
@@ -97,18 +99,19 @@ class RoadMap(struct.PyTreeNode):
         route: Any = None,
         paths: int | None = None,
     ) -> paths.Waypoints:
-        """`waypoints` for each lane of the current road, from the kerb: `[paths, count]`.
+        """Returns `waypoints` for each lane of the road, from the kerb, as `[paths, count]`.
 
         `paths` defaults to the lanes of the widest road. With fewer, the nearest lanes are given.
         """
-        paths = self.tables.lanes.abreast.shape[1] if paths is None else paths
-        return self._paths(x, y, heading, count, spacing, map, route, whole_number("paths", paths))
+        most = self.tables.lanes.abreast.shape[1]
+        paths = whole_number("paths", most if paths is None else paths)
+        return self._find_paths(x, y, heading, count, spacing, map, route, paths)
 
     def hops(self, distance: float) -> int | None:
-        """The most lane ends that a path of this length can cross, or None if that is very many."""
+        """Returns the most lane ends that a path this long can cross, or None if very many."""
         return self.metadata.reach.hops(distance)
 
-    def _paths(self, *query: Any) -> paths.Waypoints:
+    def _find_paths(self, *query: Any) -> paths.Waypoints:
         x, y, heading, count, spacing, map, route, abreast = query
         count, hops = whole_number("count", count), None
         check_fits("that many waypoints", 16 * count * (abreast or 1), "ask for fewer")
@@ -123,10 +126,10 @@ class RoadMap(struct.PyTreeNode):
             if route.ndim != 1:
                 raise InputError(f"a route is one list of lane indices, not shape {route.shape}")
         values = _scalars(x=x, y=y, heading=heading, spacing=spacing)
-        map = as_array("map", self._checked(map), jnp.int32, ())
+        map = as_array("map", self._check_map(map), jnp.int32, ())
         return _waypoints(self.tables, *values, map, route, count, hops, abreast)
 
-    def _checked(self, map: Any) -> Any:
+    def _check_map(self, map: Any) -> Any:
         if isinstance(map, Integral) and not 0 <= int(map) < len(self.graphs):
             raise InputError(f"there is no map {map}; this RoadMap holds {len(self.graphs)}")
         return map
@@ -142,11 +145,11 @@ def load_map(
     begin: float | None = None,
     signals_off: bool = False,
 ) -> RoadMap:
-    """Compiles a map file, a built-in name or a `LaneGraph` for the device. A list, a folder or a
-    number of towns gives one `RoadMap` that holds them all.
+    """Compiles a map file, a built-in name or a `LaneGraph` into a `RoadMap` on the device.
 
-    `retime_signals` changes the programs that would leave a light red for over ten minutes. The
-    other keywords are those of `jaxsim.maps.read_map`.
+    A list, a folder or a number of towns gives one `RoadMap` that holds them all. `retime_signals`
+    changes the programs that would leave a light red for over ten minutes. The other keywords are
+    those of `jaxsim.maps.read_map`.
     """
     if not (sources := each_map(source)):
         raise InputError("the list of maps is empty")
@@ -167,6 +170,16 @@ def load_map(
         return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
 
 
+def join_maps(roads: Sequence[RoadMap]) -> RoadMap:
+    """Joins single maps into one `RoadMap`. They may have been loaded differently."""
+    if len(roads) == 1:
+        return roads[0]
+    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
+    tables = concatenate([jax.device_get(road.tables) for road in roads])
+    digest = "".join(road.metadata.digest for road in roads)
+    return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
+
+
 def _scalars(**values: ArrayLike) -> list[Scalar]:
     return [as_array(name, value, jnp.float32, ()) for name, value in values.items()]
 
@@ -182,18 +195,18 @@ def _waypoints(
     heading: Scalar,
     spacing: Scalar,
     map: Index,
-    route: routes.Route | None,
+    route: Route | None,
     count: int,
     hops: int | None,
     abreast: int | None,
 ) -> paths.Waypoints:
     next_lane, penalty = paths.straight_on(tables), None
     if route is not None:
-        next_lane = routes.following(tables, route)
+        next_lane = _follow_route(tables, route)
 
         def penalty(options: Covering) -> Array:
             lanes = take(tables.segments.lane, options.segment)
-            off_route = ~routes.includes(tables, route, lanes.ravel()).reshape(lanes.shape)
+            off_route = ~_is_on_route(tables, route, lanes.ravel()).reshape(lanes.shape)
             return tracking.TO_A_LINKED_LANE * off_route.astype(jnp.float32)
 
     at = tracking.best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)
@@ -204,11 +217,37 @@ def _waypoints(
     return paths.from_position(tables, lane, at.s, x, y, ahead, next_lane, hops, abreast)
 
 
-def join_maps(roads: Sequence[RoadMap]) -> RoadMap:
-    """Returns one `RoadMap` that holds these single maps, each of which was loaded in its own way."""
-    if len(roads) == 1:
-        return roads[0]
-    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
-    tables = concatenate([jax.device_get(road.tables) for road in roads])
-    digest = "".join(road.metadata.digest for road in roads)
-    return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
+def _follow_route(tables: Tables, route: Route) -> paths.NextLane:
+    """Returns the choice of next lane that heads for the route's next road, or else straight on."""
+
+    def next_lane(lane: Index) -> Index:
+        options = take(tables.lanes.successors, lane)
+        exits = take(tables.lanes.exit_lane, options)
+        on_course = _is_on_course(tables, route, take(tables.lanes.entry_road, lane)[None], options)
+        score = (
+            4 * on_course.astype(jnp.int32)
+            + 2 * jnp.isin(options, route).astype(jnp.int32)
+            + jnp.isin(exits, route).astype(jnp.int32)
+        )
+        return options[jnp.argmax(jnp.where(options >= 0, score, -1))]
+
+    return next_lane
+
+
+def _is_on_route(tables: Tables, route: Route, lanes: Int[Array, " n"]) -> Bool[Array, " n"]:
+    """Says whether each lane is on one of the route's roads, or leads from one to the next."""
+    entry = take(tables.lanes.entry_road, lanes)
+    on_a_road = ~take(tables.lanes.in_junction, lanes) & jnp.isin(entry, _list_roads(tables, route))
+    return on_a_road | _is_on_course(tables, route, entry, lanes)
+
+
+def _list_roads(tables: Tables, route: Route) -> Int[Array, " stops"]:
+    return jnp.where(route >= 0, take(tables.lanes.exit_road, route), -1)
+
+
+def _is_on_course(
+    tables: Tables, route: Route, road: Int[Array, " #n"], lanes: Int[Array, " n"]
+) -> Bool[Array, " n"]:
+    """Says whether the route goes from `road` to the road that each lane leads onto."""
+    roads, onto = _list_roads(tables, route)[None], take(tables.lanes.exit_road, lanes)
+    return ((roads[:, :-1] == road[:, None]) & (roads[:, 1:] == onto[:, None])).any(axis=1)

@@ -12,6 +12,8 @@ Metres = Float[np.ndarray, "*n"]
 
 
 class Survey:
+    """A copy of a `RoadMap`'s tables on the host, with queries that take arrays of lanes."""
+
     def __init__(self, road: RoadMap) -> None:
         self.tables = jax.device_get(road.tables)
         self.lanes = self.tables.lanes
@@ -20,39 +22,35 @@ class Survey:
         self._odometer = segments.lane.astype(float) * self._stride + segments.s
 
     def map_of(self, lane: Lanes) -> Lanes:
+        """Returns the map that each lane belongs to."""
         return np.searchsorted(self.tables.maps.first_lane, lane, side="right") - 1
 
     def pose(self, lane: Lanes, s: Metres) -> tuple[Metres, Metres, Metres]:
-        """x, y and heading."""
+        """Returns the x, y and heading of the centreline at `s` on each lane."""
         index = np.searchsorted(self._odometer, lane * self._stride + s, side="right") - 1
         segments = self.tables.segments
         along = s - segments.s[index]
-        x, y = segments.x[index], segments.y[index]
-        return (
-            x + along * segments.dx[index],
-            y + along * segments.dy[index],
-            segments.heading[index],
-        )
+        x = segments.x[index] + along * segments.dx[index]
+        y = segments.y[index] + along * segments.dy[index]
+        return x, y, segments.heading[index]
 
     def nearest(self, x: float, y: float) -> tuple[int, float, float]:
-        """The nearest lane outside a junction, `s` on it, and the distance to it."""
+        """Returns the nearest lane outside a junction, `s` on it, and the distance to it."""
         segments = self.tables.segments
         dx, dy = x - segments.x, y - segments.y
         along = np.clip(dx * segments.dx + dy * segments.dy, 0, segments.length)
         distance = np.hypot(dx - along * segments.dx, dy - along * segments.dy)
         best = np.where(self.lanes.in_junction[segments.lane], np.inf, distance).argmin()
-        return (
-            int(segments.lane[best]),
-            float(segments.s[best] + along[best]),
-            float(distance[best]),
-        )
+        s = segments.s[best] + along[best]
+        return int(segments.lane[best]), float(s), float(distance[best])
 
     def curve_speed(self, lane: Lanes, s: Metres) -> Metres:
+        """Returns the speed that is comfortable for the curves from `s` to the end of each lane."""
         bins = self.lanes.first_bin[lane] + (s * BINS_PER_METRE).astype(int)
         return self.tables.bins.curve_speed[bins]
 
     def to_next_line(self) -> Float[np.ndarray, " lanes"]:
-        """From the end of each lane to the nearest place where a car may have to wait."""
+        """Returns the metres from each lane's end to the nearest place where a car may wait."""
         lanes = self.lanes
         ruled = lanes.movements >= 0
         setback = self.tables.movements.setback[lanes.movements, 1]
@@ -65,6 +63,7 @@ class Survey:
         return distance
 
     def move(self, lane: Lanes, destination: Lanes) -> Int[np.ndarray, "*n"]:
+        """Returns the move (see `road.moves`) to make on each lane to reach its destination."""
         goals = self.tables.destinations
         row = goals.first[destination] + lane - goals.first_lane[destination]
         return self.tables.moves.move[

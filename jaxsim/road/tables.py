@@ -10,12 +10,8 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jaxsim.errors import InputError
 
-# Link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
-OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
-TEXELS_PER_PIXEL = 2
-TILE_BITS = 6  # a tile is 2**6 texels square
-TILE_SIDE = 1 << TILE_BITS
-CELL = 1.0  # metres
+# The lookup grid, and the other tables in this file.
+CELL = 1.0  # metres along the side of a cell
 TILE = 16  # cells along the side of a tile
 ROW = 8  # items in a row of a cell's list: one SIMD vector
 BINS_PER_METRE = 4
@@ -26,13 +22,23 @@ ENDLESS = 1e9  # stands in for an infinite distance, so that arithmetic stays fi
 # edges of tidy, axis-aligned maps never pass through it.
 ANCHOR = (0.4871, 0.5139)
 
+# The ground picture, which `road.painting` paints and `road.ground` reads. Its tiles hold texels,
+# and have nothing to do with those of the lookup grid. A texel holds one of these codes. The lamp
+# of link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
+OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
+TEXELS_PER_PIXEL = 2
+TILE_BITS = 6  # a tile of the picture is 2**6 texels square
+TILE_SIDE = 1 << TILE_BITS
+
 
 def _points_to(table: str, shift: int = 0) -> Any:
-    """A field that holds row numbers of another table, negative for none."""
+    """Declares a field that holds row numbers of another table, negative for none."""
     return struct.field(metadata={"points_to": table, "shift": shift})
 
 
 class Lanes(struct.PyTreeNode):
+    """The lanes of every map, and how they link to one another."""
+
     length: Float[Array, " lanes"]
     speed_limit: Float[Array, " lanes"]
     in_junction: Bool[Array, " lanes"]
@@ -61,8 +67,8 @@ class Lanes(struct.PyTreeNode):
     # A section is where oncoming cars cannot pass. It is named by one of its lanes; -1 is none.
     section: Int[Array, " lanes"] = _points_to("lanes")
     oncoming_section: Int[Array, " lanes"] = _points_to("lanes")
-    movements: Int[Array, "lanes most"] = _points_to("movements")  # by successor, if it has rules
-    movement: Int[Array, " lanes"] = _points_to("movements")  # that a junction lane is part of
+    movements: Int[Array, "lanes most"] = _points_to("movements")  # by successor; -1 if no rules
+    movement: Int[Array, " lanes"] = _points_to("movements")  # the one that a junction lane is in
 
 
 class Segments(struct.PyTreeNode):
@@ -86,7 +92,7 @@ class Bins(struct.PyTreeNode):
     """Each lane in even steps, so that a distance along it is found without a search."""
 
     curve_speed: Float[Array, " bins"]  # comfortable here and for the rest of the lane
-    deck: Int[Array, " bins"]  # see `decks`
+    deck: Int[Array, " bins"]  # the level at an overpass; see `road.compiler.decks`
     aside: Float[Array, " bins"]  # metres to the left that traffic keeps, where lanes overlap
     no_change: UInt8[Array, " bins"]  # `moves` bits of the sides on which a lane change is unsafe
     # Add the position within the bin, and the carry into the high bits passes the bin's vertex.
@@ -109,11 +115,13 @@ class Maps(struct.PyTreeNode):
 
 
 class Tiles(struct.PyTreeNode):
+    """The squares of `TILE` × `TILE` cells that the lookup grid is stored in."""
+
     first_cell: Int[Array, " tiles"] = _points_to("cells")  # empty tiles share one blank block
 
 
 class Cells(struct.PyTreeNode):
-    """Neighbouring cells mostly have the same lists, so each list is stored once."""
+    """The first row of each cell's three lists. Neighbours mostly share lists, stored only once."""
 
     nearest: Int[Array, " cells"] = _points_to("nearest")
     covering: Int[Array, " cells"] = _points_to("covering")
@@ -178,10 +186,14 @@ class Destinations(struct.PyTreeNode):
 
 
 class Blocks(struct.PyTreeNode):
+    """Where a lane's moves start, for one block of destinations. See `Destinations`."""
+
     first_move: Int[Array, " blocks"] = _points_to("moves")
 
 
 class Moves(struct.PyTreeNode):
+    """The route tables' entries: what to do on a lane to reach a destination."""
+
     move: UInt8[Array, " moves"]  # see `road.moves`
 
 
@@ -189,7 +201,7 @@ class Movements(struct.PyTreeNode):
     """Each way through a junction that has a sign, a signal or a conflict, and over a crossing."""
 
     length: Float[Array, " movements"]  # from the stop line
-    speed: Float[Array, " movements"]  # that its curves and limits allow
+    speed: Float[Array, " movements"]  # the most that its curves and limits allow
     speed_limit: Float[Array, " movements"]
     gives_way: Bool[Array, " movements"]  # to some other movement
     # Metres past the line at which a car, or a long vehicle, waits for oncoming traffic; or 0.
@@ -211,7 +223,7 @@ class Movements(struct.PyTreeNode):
 
 
 class Conflicts(struct.PyTreeNode):
-    """For each pair of a junction's movements, and each pair of vehicle sizes."""
+    """How each pair of a junction's movements meet, for each pair of vehicle sizes."""
 
     packed: Int[Array, " conflicts"]  # see `road.conflicts`
 
@@ -225,6 +237,8 @@ class Programs(struct.PyTreeNode):
 
 
 class Phases(struct.PyTreeNode):
+    """The phases of every program, with durations in `CLOCK`."""
+
     duration: Int[Array, " phases"]
     next: Int[Array, " phases"]  # within its program
     first_light: Int[Array, " phases"] = _points_to("lights")
@@ -238,6 +252,8 @@ class Lights(struct.PyTreeNode):
 
 
 class Tables(struct.PyTreeNode):
+    """All the tables of one or more compiled maps."""
+
     lanes: Lanes
     segments: Segments
     bins: Bins
@@ -258,14 +274,14 @@ class Tables(struct.PyTreeNode):
 
 
 def table(kind: type, **columns: Any) -> Any:
-    """One table from NumPy columns, narrowed to the types that devices use."""
+    """Builds a table of type `kind` from NumPy columns, narrowed to the types that devices use."""
     narrow = {"f": np.float32, "i": np.int32, "u": np.uint8, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
     return kind(**{name: np.asarray(x, narrow[x.dtype.kind], "C") for name, x in arrays.items()})
 
 
 def concatenate(maps: Sequence[Tables]) -> Tables:
-    """Several maps as one set of tables. Rows are appended, so memory is the sum of the maps."""
+    """Joins the tables of several maps. Rows are appended, so the memory is the sum of theirs."""
     if len(maps) == 1:
         return maps[0]
     first_row = {

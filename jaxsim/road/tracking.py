@@ -28,6 +28,7 @@ from jaxsim.road import paths
 from jaxsim.road.lookup import Rows, cell_at, listed_segment, rows_of
 from jaxsim.road.tables import ENDLESS, Covering, Segments, Tables
 
+# The costs of a lane.
 PER_METRE_OFF_CENTRE = 0.5
 PER_METRE_OUTSIDE = 20.0
 PER_METRE_OUTSIDE_A_TURN = 1.5  # drivers cut corners in junctions
@@ -67,6 +68,8 @@ class Lapses(struct.PyTreeNode):
 
 
 class _Fit(struct.PyTreeNode):
+    """How a pose lies on one of the lanes that its cell lists."""
+
     lane: Index  # -1 if the cell has none
     s: Scalar
     offset: Scalar
@@ -75,6 +78,7 @@ class _Fit(struct.PyTreeNode):
 
 
 def position_on(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LanePosition:
+    """Returns the `LanePosition` at `s` and `offset` on a lane, with `s` clipped to its length."""
     s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
     segment = take_each(tables.segments, paths.segment_at(tables, lane, s))
     limit = take(tables.lanes.speed_limit, lane)
@@ -86,13 +90,13 @@ def position_on(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LaneP
 def best_fit(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None = None
 ) -> LanePosition:
-    """The lane that best fits a position and heading, with no history."""
+    """Returns the position on the lane that best fits a pose, for a vehicle with no history."""
     row, costs, extra = _costs_in_cell(tables, pose, map, penalty)
     costs, extra = costs.ravel(), extra.ravel()
     choices, found = smallest(costs, costs < ENDLESS, FINALISTS)
 
     def exactly(choice: Index) -> tuple[Index, Scalar, Scalar, Scalar]:
-        """The cell knows one segment of each lane, and the point may be beside the next."""
+        """Measures again, as the cell lists one segment of a lane and another may be nearer."""
         fit = _fit(tables, pose, row, choice)
         s = fit.s
         for _ in range(2):
@@ -115,7 +119,7 @@ def follow(
     next_lane: paths.NextLane,
     hops: int | None,
 ) -> tuple[Index, Scalar, Scalar, Segments]:
-    """The lane, `s`, offset and segment of (x, y), about `s` metres on from `lane`'s start."""
+    """Returns the lane, `s`, offset and segment of (x, y), about `s` metres from `lane`'s start."""
     lane, s, _ = paths.travel(tables, lane, s, next_lane, hops)
     return lane, *paths.project(tables, lane, s, x, y)
 
@@ -130,7 +134,7 @@ def track(
     hops: int | None,
     held: Flag | bool = False,
 ) -> tuple[LanePosition, Lapses]:
-    """The position of a vehicle that has `moved` by (dx, dy) to `pose`.
+    """Returns the lane position and the lapses of a vehicle that has `moved` (dx, dy) to `pose`.
 
     A vehicle that strays over an oncoming or crossing lane keeps its own lane while that is near,
     so that its waypoints lead it back. One that is `held` keeps it whatever lies beneath.
@@ -139,15 +143,9 @@ def track(
     guess = materialise(before.s + into_frame(*moved, *cos_sin(before.lane_heading))[0])
     lane, s, offset, segment = follow(tables, before.lane, guess, x, y, next_lane, hops)
     own = take_each(tables.lanes, lane)
+    facing = cos * segment.cos + sin * segment.sin
     facing, width, length, in_junction, entry_road, exit_road = materialise(
-        (
-            cos * segment.cos + sin * segment.sin,
-            segment.width,
-            own.length,
-            own.in_junction,
-            own.entry_road,
-            own.exit_road,
-        )
+        (facing, segment.width, own.length, own.in_junction, own.entry_road, own.exit_road)
     )
     # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
     staying = PER_RADIAN * jnp.where(in_junction, 1 - facing, 0)
@@ -198,14 +196,14 @@ def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: 
 
 
 def _turning(pose: Pose, lane: Covering | Segments) -> Options:
-    """The cost of the angle between a vehicle and a lane, measured as a chord."""
+    """Returns the cost of the angle between a vehicle and a lane, measured as a chord."""
     return PER_RADIAN * jnp.sqrt((pose[2] - lane.cos) ** 2 + (pose[3] - lane.sin) ** 2)
 
 
 def _costs_in_cell(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None
 ) -> tuple[Rows, Options, Options]:
-    """The cell's rows of `Covering`, each lane's cost, and the penalty's part of that."""
+    """Returns the cell's rows of `Covering`, each lane's cost, and the penalty's part of that."""
     x, y, _, _ = pose
     row = materialise(take(tables.cells.covering, cell_at(tables, x, y, map)))
     row = rows_of(tables.covering, row)

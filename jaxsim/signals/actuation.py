@@ -36,7 +36,7 @@ class Intervals(struct.PyTreeNode):
 
 
 class Controllers(struct.PyTreeNode):
-    """One for each signal of each map."""
+    """The tables of the actuated controllers, with an entry for each signal of each map."""
 
     intervals: Intervals
     phase: Int[Array, " codes"]
@@ -45,7 +45,7 @@ class Controllers(struct.PyTreeNode):
     decision_time: Int[Array, "maps signals"]  # in `CLOCK`
     longest_wait: Float[Array, "maps signals"]
     max_gap: Float[Array, "maps signals detectors"]
-    # The detectors on each lane. A slot counts across the detectors of all its map's signals.
+    # The detectors on each lane. `slot` is a flat index into its map's [signals, detectors].
     slot: Int[Array, "lanes most"]
     start: Float[Array, "lanes most"]
     end: Float[Array, "lanes most"]
@@ -156,15 +156,9 @@ def respond(
     """Returns the signals at the end of this tick. `fixed` is what their programs alone give."""
     seen = before.detection
     assert seen is not None
-    first, period, longest_wait, max_gap = (
-        take(x, map)
-        for x in (
-            controllers.first_phase,
-            controllers.decision_time,
-            controllers.longest_wait,
-            controllers.max_gap,
-        )
-    )
+    own = take_each(controllers, map)
+    first, period = own.first_phase, own.decision_time
+    longest_wait, max_gap = own.longest_wait, own.max_gap
     rows = take(controllers.rings, jnp.where(first >= 0, first + before.phase, 0))
     now = take_each(controllers.intervals, rows)  # [signals, rings, ...]
     occupied = _find_occupied(controllers, vehicles, dt).reshape(max_gap.shape)
@@ -180,7 +174,7 @@ def respond(
     maxed = elapsed >= now.most
     due = (elapsed >= now.least) & ((elapsed - now.least) % period[:, None] < passed) | maxed
 
-    # A call counts for one, or for its seconds once it has waited too long.
+    # A waiting call has one vote, or one for each second since its green once it is overdue.
     waiting = called & ~now.holding.any(axis=1)
     overdue = waiting & (since_green > longest_wait[:, None])
     urgency = jnp.where(overdue, since_green, waiting.astype(jnp.float32))

@@ -14,7 +14,7 @@ from jaxsim.vehicles import Vehicles
 class SignalTables(struct.PyTreeNode):
     """What a model holds beside the map's own tables, if any of its maps has a signal."""
 
-    cycle_positions: Int[Array, "maps signals"]  # of each signal, on its map's clock at a reset
+    cycle_positions: Int[Array, "maps signals"]  # how far into its cycle each is at a reset
     starts_anywhere: Bool[Array, " maps"]  # the map has no clock to keep to, so a world draws one
     stop_lines: StopLines
     controllers: actuation.Controllers | None  # of the signals that respond to traffic

@@ -14,25 +14,28 @@ from jaxsim.ops import Flags, Index, Indices, Values, materialise, stage, take, 
 from jaxsim.road.tables import CLOCK, ENDLESS, Tables
 from jaxsim.state import Signals, State
 
-NEVER = 2**31 - 1
+NEVER = 2**31 - 1  # a tick that no run reaches
 UNSIGNALLED = len(LETTERS)
 LARGEST_DENOMINATOR = 40_000  # its square fits an int32
 HOLD = np.iinfo(np.int32).max  # a phase with this much time remaining stays until it is changed
-HELD = -1  # in place of an actuated phase's time so far: traffic cannot end it
+HELD = -1  # stands for the elapsed time of an actuated phase that traffic may not end
 
 
 class Light(NamedTuple):
+    """What a movement's signal shows, and how long it has until red."""
+
     letter: Indices  # an index into `LETTERS`, or `UNSIGNALLED`
     until_red: Values  # seconds, for a light that is not red now
 
     def shows(self, letters: str) -> Flags:
+        """Says whether the light is one of these SUMO state letters, such as "Gg"."""
         return sum(1 << LETTERS.index(letter) for letter in letters) >> self.letter & 1 == 1
 
 
 def find_cycle_positions(
     graphs: Sequence[LaneGraph], clocks: Sequence[float]
 ) -> Int[np.ndarray, "maps signals"]:
-    """How far into its cycle each signal is when each map's clock reads these seconds."""
+    """Returns how far into its cycle each signal is when each map's clock reads these seconds."""
     positions = np.zeros((len(graphs), max(len(g.signals) for g in graphs)), np.int32)
     for row, graph, clock in zip(positions, graphs, clocks, strict=True):
         for index, signal in enumerate(graph.signals):
@@ -43,6 +46,7 @@ def find_cycle_positions(
 
 
 def start_signals(tables: Tables, map: Index, position: Int[Array, " signals"]) -> Signals:
+    """Returns a map's signals, each at a `position` in its cycle, which is given in `CLOCK`."""
     program = take_each(tables.programs, _programs(tables, map, len(position)))
     position = materialise(position % program.cycle)[:, None]
     over = (program.ends >= 0) & (program.ends <= position)
@@ -52,7 +56,7 @@ def start_signals(tables: Tables, map: Index, position: Int[Array, " signals"]) 
 
 
 def clock_after(ticks: Index, dt: float) -> Index:
-    """In `CLOCK`. A tick such as 1/30 s is no whole number of those, so the parts are carried."""
+    """Converts ticks to `CLOCK`. It carries the fractions, since a tick of 1/30 s is not whole."""
     step = _in_clock(dt)
     whole, part = divmod(step.numerator, parts := step.denominator)
     return ticks * whole + (ticks // parts * part + ticks % parts * part // parts if part else 0)
@@ -66,7 +70,7 @@ def _in_clock(dt: float) -> Fraction:
 def advance_signals(
     tables: Tables, map: Index, signals: Signals, tick: Index, dt: float
 ) -> Signals:
-    """At the end of this tick."""
+    """Returns the signals at the end of this tick, as their fixed programs run them."""
     if _in_clock(dt).denominator == 1:  # every tick is as long as the first
         tick = jnp.int32(0)
     passed = clock_after(tick + 1, dt) - clock_after(tick, dt)  # right even where they overflow
@@ -100,6 +104,7 @@ def set_phases(tables: Tables, state: State, phase: Indices, seconds: Values | N
 
 
 def read_light(tables: Tables, state: State, movement: Indices) -> Light:
+    """Returns the light of each movement, which is `UNSIGNALLED` where it has no signal."""
     if state.signals is None:
         return Light(jnp.full_like(movement, UNSIGNALLED), jnp.full(movement.shape, ENDLESS, "f4"))
     way = take_each(tables.movements, movement)
@@ -109,15 +114,12 @@ def read_light(tables: Tables, state: State, movement: Indices) -> Light:
     row = materialise(take(tables.phases.first_light, first + now.phase) + way.link)
     lamp, signalled = take_each(tables.lights, row), (movement >= 0) & (signal >= 0)
     until_red = now.remaining.astype(jnp.float32) * CLOCK + lamp.then_open
-    return materialise(
-        Light(
-            jnp.where(signalled, lamp.letter, UNSIGNALLED), jnp.where(signalled, until_red, ENDLESS)
-        )
-    )
+    letter = jnp.where(signalled, lamp.letter, UNSIGNALLED)
+    return materialise(Light(letter, jnp.where(signalled, until_red, ENDLESS)))
 
 
 def _programs(tables: Tables, map: Index, count: int) -> Int[Array, " count"]:
-    """A map with fewer signals runs some of the next map's too, which nothing reads."""
+    """Returns a map's program rows. With fewer signals, it runs some of the next map's, unread."""
     return take(tables.maps.first_program, map) + jnp.arange(count, dtype=jnp.int32)
 
 

@@ -24,7 +24,7 @@ class StopLines(struct.PyTreeNode):
 
     signal: Int[Array, " lanes"]  # among its own map's, or -1
     first_row: Int[Array, " lanes"]
-    road: Int[Array, " rows"]  # that the lane is part of
+    road: Int[Array, " rows"]  # the one that the lane is part of
     all_red: Bool[Array, " rows"]  # no movement of the lane itself may go
     exits: Int[Array, "rows most"]  # twice each road that can be driven to, plus 1 if it is red
 
@@ -94,7 +94,7 @@ def judge(
     row = materialise(row)
     at_once = crosses & take(lines.all_red, row)
 
-    # One that comes to its goal or the next line inside the junction has made its choice.
+    # An agent that reaches its goal or the next line inside the junction is judged by its lane.
     entered, ahead = (take(x, lane) for x in (tables.lanes.entry_road, tables.lanes.exit_road))
     road = materialise(jnp.where(crosses | arrived, ahead, entered))
     waiting = (before.crossed != NOT_CROSSED) & (lane >= 0)

@@ -18,9 +18,11 @@ MOST_LIMITS = 1 << 26  # times at which any sign changes, times the lanes that h
 
 
 class SpeedSigns(struct.PyTreeNode):
-    ticks: Int[Array, " changes"]  # on which any limit changes, in order
+    """The limit on each lane that has a sign, between one change and the next."""
+
+    ticks: Int[Array, " changes"]  # those on which any limit changes, in order
     limits: Float[Array, "changes+1 signed"]  # before the first change, and after each
-    column: Int[Array, " lanes"]  # or -1
+    column: Int[Array, " lanes"]  # in `limits`, or -1 for a lane with no sign
 
     def apply(self, road: RoadMap, tick: Index) -> RoadMap:
         """Returns the map with the limits that hold on one world's `tick`."""

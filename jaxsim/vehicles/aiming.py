@@ -13,7 +13,7 @@ Vector = tuple[Scalar, Scalar]
 
 HARDEST_CORNERING = 6.0  # m/s²; an unreachable target must not throw the vehicle into a spin
 LATE_CORNERING = 3.0  # m/s²; once it is late, it slows for the turn
-LATE_BRAKING = 0.5  # of the most
+LATE_BRAKING = 0.5  # the share of its hardest braking that it plans on, once it is late
 ARRIVED = 0.01  # metres
 ROOM_TO_TURN = 4.0  # wheelbases from a pose, beyond which it will drive round to it
 SQUARE_ON = 4.0  # a target within 1/4 rad of abeam counts as nearer, and one abeam as reached
@@ -24,7 +24,7 @@ TO_TURN, TO_MOVE_OVER = (0.5, 0.3), (2.0, 0.5)
 def towards_pose(
     vehicle: Vehicles, ahead: Scalar, left: Scalar, turn: Scalar, time_left: Scalar, dt: float
 ) -> Control:
-    """Along a clothoid to a pose, which is turned by `turn` from the vehicle's heading.
+    """Returns the control along a clothoid to a pose, turned by `turn` from the present heading.
 
     For small angles α₀ and α₁ from the chord to each heading, a clothoid of length L starts with
     the curvature (α₁ − α₀) / L − 3 (α₀ + α₁) / L. That is exact for an arc at any angle.
@@ -52,7 +52,10 @@ def towards_pose(
 def towards_point(
     vehicle: Vehicles, point: Vector, onward: Vector, time_left: Scalar, dt: float
 ) -> Control:
-    """Along the arc that takes the centre of the box through a point that leads `onward`."""
+    """Returns the control along the arc that takes the centre of the box through `point`.
+
+    `onward` is the direction in which the path leaves that point.
+    """
     ahead, left = point
     squared = ahead**2 + left**2 + 1e-8
     chord = jnp.sqrt(squared)
@@ -72,7 +75,7 @@ def towards_point(
 
 
 def foreseen(vehicle: Vehicles, control: Control, seconds: Float[Array, "*times"]) -> Vehicles:
-    """Where `control` would take the vehicle, in its present frame. Braking ends at rest."""
+    """Returns where `control` would take a vehicle, in its present frame. Braking ends at rest."""
     zero, lock = jnp.zeros_like(vehicle.x), vehicle.max_steering
     steering = clamp(control.steering, -lock, lock)
     start = vehicle.replace(x=zero, y=zero, heading=zero, steering=steering, max_reverse_speed=zero)
@@ -107,7 +110,7 @@ def _control(
 
 
 def _on_time(speed: Scalar, distance: Scalar, time: Scalar, dt: float) -> Scalar:
-    """The steady acceleration that covers the distance in the time, or stops there sooner."""
+    """Returns the steady acceleration that covers `distance` in `time`, or stops there sooner."""
     steady = 2 * (distance / time - speed) / jnp.maximum(time, 2 * dt)
     stop = -jnp.minimum(speed**2 / jnp.maximum(2 * distance, 1e-6), speed / dt)
     return jnp.where(2 * distance < speed * time, stop, steady)
@@ -116,7 +119,7 @@ def _on_time(speed: Scalar, distance: Scalar, time: Scalar, dt: float) -> Scalar
 def _to_rest(
     vehicle: Vehicles, speed: Scalar, distance: Scalar, bend: Scalar, side: Scalar, dt: float
 ) -> Scalar:
-    """Towards the highest speed from which, after this tick, it can still stop at the target."""
+    """Returns the acceleration to the top speed from which it can still stop after this tick."""
     braking = LATE_BRAKING * jnp.where(side > 0, hardest_braking(vehicle), vehicle.max_acceleration)
     room = jnp.maximum(distance - speed * dt / 2 - ARRIVED, 0)
     wanted = jnp.sqrt((braking * dt / 2) ** 2 + 2 * braking * room) - braking * dt / 2

@@ -12,7 +12,7 @@ from jaxsim.vehicles.state import Control, Vehicles
 
 @dataclass(frozen=True)
 class KinematicBicycle(Dynamics):
-    """The wheels roll where they point, however hard the turn. It needs no chassis."""
+    """A model whose wheels roll where they point, however hard the turn. It needs no chassis."""
 
     def advance(
         self, vehicle: Vehicles, chassis: None, control: Control, dt: float
@@ -26,19 +26,19 @@ class KinematicBicycle(Dynamics):
 
 
 def slip(steering: Values) -> tuple[Values, Values]:
-    """cos β and sin β, where β = atan(tan δ / 2) is the angle from the heading to the velocity."""
+    """Returns cos β and sin β, where β = atan(tan δ / 2) is the angle from heading to velocity."""
     cos, sin = cos_sin(steering)
     scale = 1 / jnp.sqrt(cos**2 + sin**2 / 4)
     return materialise((cos * scale, sin * scale / 2))
 
 
 def curvature_of(vehicle: Vehicles, steering: Values) -> Values:
-    """Of the path of the centre of the box."""
+    """Returns the curvature of the path of the centre of the box, at a steering angle."""
     return 2 * slip(steering)[1] / vehicle.wheelbase
 
 
 def steering_for(vehicle: Vehicles, curvature: Values) -> Values:
-    """The inverse of `curvature_of`. A turn tighter than any gives nearly a right angle."""
+    """Returns the steering angle for a curvature. An impossible one gives nearly a right angle."""
     sin_slip = jnp.clip(curvature * vehicle.wheelbase / 2, -0.999, 0.999)
     return jnp.arctan(2 * sin_slip / jnp.sqrt(1 - sin_slip**2))
 

@@ -22,6 +22,8 @@ AT_ONCE = 256  # vehicles that are measured against all the others together
 
 
 class _Boxes(struct.PyTreeNode):
+    """The oriented rectangle of each vehicle."""
+
     x: Values
     y: Values
     cos: Values
@@ -32,7 +34,7 @@ class _Boxes(struct.PyTreeNode):
 
 @stage("collisions")
 def collisions(before: Vehicles, after: Vehicles, first: int | None = None) -> Flags:
-    """Which vehicles, or which of the `first` few, hit another while moving to `after`."""
+    """Says which vehicles, or which of the `first` few, hit another while moving to `after`."""
     count = len(after.x)
     if count == 1:
         return jnp.zeros(1, bool)
@@ -90,7 +92,7 @@ def _boxes(vehicles: Vehicles) -> _Boxes:
 
 
 def _separations(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
-    """Along each of the four box sides: the centres' distance, and the distance at first touch."""
+    """Returns the centres' distance, and that at first touch, on each of the boxes' four axes."""
     cos, sin = map(jnp.abs, into_frame(b.cos, b.sin, a.cos, a.sin))
     found = []
     for own, other in ((a, b), (b, a)):

@@ -25,7 +25,7 @@ class Dynamics(ABC):
     """
 
     def initial_chassis(self, vehicle: Vehicles, drawn: Mapping[str, Scalar]) -> Any:
-        """A pytree of what the model needs beyond `Vehicles`, for one that has just been put down.
+        """Returns a pytree of the state that the model needs beyond `Vehicles`, for a new vehicle.
 
         `drawn` has this episode's value of each key of the scenario's `[vehicle]` table.
         """
@@ -35,8 +35,11 @@ class Dynamics(ABC):
     def advance(
         self, vehicle: Vehicles, chassis: Any, control: Control, dt: float
     ) -> tuple[Vehicles, Any]:
-        """Both, `dt` later. It sets `x`, `y`, `heading`, `speed`, `acceleration` and `steering`."""
+        """Returns the vehicle and its chassis `dt` seconds later.
+
+        It must set `x`, `y`, `heading`, `speed`, `acceleration` and `steering`.
+        """
 
     @abstractmethod
     def turning(self, vehicle: Vehicles, chassis: Any) -> Turning:
-        """For the `motion` sensor and the `discomfort` reward."""
+        """Returns the sideways motion, for the `motion` sensor and the `discomfort` reward."""

@@ -1,18 +1,11 @@
-"""How hard a driver accelerates or brakes."""
+"""Car-following models, and the other rules for how hard a driver accelerates or brakes."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from flax import struct
 
-from jaxsim.ops import (
-    Flags,
-    Indices,
-    Values,
-    cut,
-    lowest,
-    take,
-)
+from jaxsim.ops import Flags, Indices, Values, cut, lowest, take
 from jaxsim.road import moves
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.vehicles import Vehicles, lane_following
@@ -47,11 +40,13 @@ class Other(NamedTuple):
 
 
 def idm(style: Style, speed: Values, gap: Values, leader: Values, caution: float = 1.0) -> Values:
-    """The Intelligent Driver Model's braking side: a (1 − (s*/s)²), with
-    s* = s₀ + v T + v Δv / 2√(a b)  (Treiber, Hennecke and Helbing, 2000).
+    """Returns the acceleration of the Intelligent Driver Model behind a leader at speed `leader`.
 
-    The driver takes the lower of this and `cruising`, not their sum (IDM+; Schakel, van Arem and
-    Netten, 2010), so that a dense stream can flow at the speed limit.
+    It is a (1 − (s*/s)²), with  s* = s₀ + v T + v Δv / 2√(a b)  (Treiber, Hennecke and Helbing,
+    2000). `caution` scales the time headway T.
+
+    The driver takes the lower of this and `idm_free_road`, not their sum (IDM+; Schakel, van Arem
+    and Netten, 2010), so that a dense stream can flow at the speed limit.
     """
     closing = speed * (speed - leader) / (2 * jnp.sqrt(style.acceleration * style.braking))
     wanted = style.min_gap + jnp.maximum(speed * style.headway * caution + closing, 0)
@@ -59,13 +54,13 @@ def idm(style: Style, speed: Values, gap: Values, leader: Values, caution: float
 
 
 def cruising(style: Style, speed: Values, desired: Values) -> Values:
-    """IDM's free-road side: a (1 − (v/v₀)⁴)."""
+    """Returns IDM's acceleration on a free road: a (1 − (v/v₀)⁴)."""
     ratio = speed / jnp.maximum(desired, 0.01)
     return jnp.maximum(style.acceleration * (1 - ratio**4), -style.braking)
 
 
 def krauss(style: Style, speed: Values, gap: Values, leader: Values, dt: float) -> Values:
-    """Krauss's model (1998), by which SUMO drives: full acceleration up to the safe speed.
+    """Returns the acceleration of Krauss's model (1998), SUMO's: flat out up to the safe speed.
 
     It brakes harder than usual only if it could not otherwise stop behind a braking leader.
     """
@@ -75,16 +70,17 @@ def krauss(style: Style, speed: Values, gap: Values, leader: Values, dt: float) 
 
 
 def cruising_flat_out(style: Style, speed: Values, desired: Values, dt: float) -> Values:
-    """The free-road side of Krauss's model."""
+    """Returns the acceleration of Krauss's model on a free road."""
     return jnp.clip((desired - speed) / dt, -style.braking, style.acceleration)
 
 
 def braking_needed(speed: Values, distance: Values) -> Values:
+    """Returns the steady deceleration that stops a vehicle in `distance`."""
     return speed**2 / (2 * jnp.maximum(distance, 0.01))
 
 
 def stopping(style: Style, speed: Values, distance: Values) -> Values:
-    """Eases into the driver's usual braking, and then holds whatever stops it at the point."""
+    """Returns the acceleration to stop at a point. It eases into the usual braking, then holds."""
     needed = braking_needed(speed, distance)
     easing = (
         style.acceleration - (style.acceleration + style.braking) * (needed / style.braking) ** 4
@@ -94,13 +90,13 @@ def stopping(style: Style, speed: Values, distance: Values) -> Values:
 
 
 def safe_speed(style: Style, gap: Values, leader: Values, reaction: Values | float) -> Values:
-    """Gipps's rule: the speed from which it can react, and then stop behind a braking leader."""
+    """Returns Gipps's safe speed, from which one can react and stop behind a braking leader."""
     lag = style.braking * reaction
     return jnp.sqrt(lag**2 + leader**2 + 2 * style.braking * jnp.maximum(gap, 0)) - lag
 
 
 def with_limit_at_bumper(tables: Tables, vehicles: Vehicles, path: Path) -> Vehicles:
-    """Returns the vehicles with the limit where their front is, which is what SUMO heeds."""
+    """Returns the vehicles with the speed limit at their front bumper, which is what SUMO heeds."""
     own, front = (
         take(tables.lanes.speed_limit, lane)
         for lane in (vehicles.lane, place_at(path, vehicles.length / 2)[0])
@@ -113,7 +109,7 @@ def with_limit_at_bumper(tables: Tables, vehicles: Vehicles, path: Path) -> Vehi
 def for_the_limits(
     tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float
 ) -> Values:
-    """The acceleration that meets each lower limit as late as the driver's usual braking allows."""
+    """Returns the acceleration that meets each lower limit as late as the usual braking allows."""
     squared = jnp.full_like(vehicles.s, ENDLESS)
     for stretch in path[1:]:
         metres = stretch.start - vehicles.length / 2 - vehicles.speed * dt
@@ -125,10 +121,9 @@ def for_the_limits(
 
 
 def for_the_road(tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float) -> Values:
-    """The acceleration for the curves and limits ahead.
+    """Returns the acceleration that the curves and limits ahead allow.
 
-    Unlike the lane controller's `comfortable_speed`, it reads the path that the plan has, and the
-    driver's style.
+    Unlike the lane controller's `find_comfortable_speed`, it reads the driver's own path and style.
     """
     lead, length = lane_following.response_distance(vehicles), path[0].end - path[0].start
     squared = cut(lane_following.curve_speed(tables, vehicles.lane, vehicles.s, lead, length) ** 2)
@@ -148,7 +143,7 @@ def for_the_road(tables: Tables, vehicles: Vehicles, style: Style, path: Path, d
 
 
 def room_to_the_end(vehicles: Vehicles, path: Path, drives_off: Flags) -> Values:
-    """Metres to where the path ends. For one that `drives_off`, the edge of the map is no end."""
+    """Returns the metres to the path's end. For one that `drives_off`, the map's edge is no end."""
     # The path's last lane may lead on, but nothing is known of what lies there.
     dead_end = path[-1].next < 0
     # A route may lead to a stub of road that is shorter than the car.

@@ -22,7 +22,6 @@ class FrictionCircle(bicycle.KinematicBicycle):
     def advance(
         self, vehicle: Vehicles, chassis: None, control: Control, dt: float
     ) -> tuple[Vehicles, None]:
-        """Returns the vehicle `dt` seconds later. The model needs no chassis."""
         steering = limits.steering_after(vehicle, control, dt)
         push = limits.allowed_acceleration(vehicle, control.acceleration)
         return bicycle.roll(vehicle, *hold_to_grip(vehicle, steering, push, dt), dt), None

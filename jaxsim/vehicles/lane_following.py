@@ -30,7 +30,7 @@ Pair = tuple[Values, Values]
 
 
 def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
-    """How far along the lane to aim. Aiming less than two steps ahead would oscillate."""
+    """Returns how far along the lane to aim. Aiming less than two steps ahead would oscillate."""
     seconds = jnp.maximum(max(LOOK_AHEAD_TIME, 2 * dt), TYRE_LAG * vehicle.speed)
     return jnp.clip(seconds * vehicle.speed, *LOOK_AHEAD)
 
@@ -38,7 +38,7 @@ def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
 def steer_towards(
     road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar, offset: Scalar | float
 ) -> Scalar:
-    """Pure pursuit: the steering angle whose arc takes the rear axle through a point of the path.
+    """Returns the pure-pursuit steering angle, whose arc takes the rear axle through a point.
 
     The point is `s` metres from the start of `lane`, and `offset` to the left of the centreline.
     """
@@ -58,7 +58,7 @@ def steer_towards(
 
 
 def aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -> Pair:
-    """How far ahead and to the left to aim, for a `point` that is `distance` metres along the path.
+    """Returns how far ahead and left to aim, for a `point` that is `distance` along the path.
 
     `point` is from the vehicle's centre, and `path` and `facing` are unit vectors. Where junctions
     overlap, a path doubles back and the point lands beside the car, so it is moved on.
@@ -70,12 +70,12 @@ def aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -
 
 
 def response_distance(vehicle: Vehicles) -> Values:
-    """Metres by which a driver looks further on, to make up for the lag of `speed_up`."""
+    """Returns how much further on a driver looks, to make up for the lag of `track_speed`."""
     return jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME
 
 
 def curve_speed(tables: Tables, lane: Indices, s: Values, lead: Values, length: Values) -> Values:
-    """What the bends of a lane of this `length` allow, both at `s` and `lead` metres on."""
+    """Returns the speed that a lane's bends allow, both at `s` and `lead` metres further on."""
     here, soon = (
         take(tables.bins.curve_speed, paths.bin_at(tables, lane, jnp.clip(at, 0, length)))
         for at in (s, s + lead)
@@ -84,12 +84,12 @@ def curve_speed(tables: Tables, lane: Indices, s: Values, lead: Values, length: 
 
 
 def squared_speed_before(entry: Values, metres: Values) -> Values:
-    """v² = u² + 2 b d: of the speed from which gentle braking comes down to `entry` in time."""
+    """Returns v² = u² + 2 b d, for the v from which gentle braking reaches `entry` in `metres`."""
     return entry**2 + 2 * comfort.BRAKING * jnp.maximum(metres, 0)
 
 
 def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
-    """The speed from which gentle braking meets every curve, lower limit and dead end ahead.
+    """Returns the speed from which gentle braking meets each curve, limit and dead end ahead.
 
     A vehicle with no destination drives off the edge of an open map.
     """
@@ -116,13 +116,13 @@ def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) 
 
 
 def drives_off(tables: Tables, vehicle: Vehicles, lane: Indices) -> Flags:
-    """Returns whether the vehicle may leave the map at the end of this lane."""
+    """Says whether the vehicle may leave the map at the end of this lane."""
     at_edge = (lane >= 0) & take(tables.lanes.leaves_map, lane)
     return at_edge if vehicle.destination is None else at_edge & (vehicle.destination < 0)
 
 
 def speed_up(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
-    """The acceleration towards a speed. It stays firm at the end of a stop, so the stop ends."""
+    """Returns the acceleration towards a speed. It brakes firmly near rest, so that a stop ends."""
     stopping = (target < 0.01) & (jnp.abs(vehicle.speed) < comfort.BRAKING * RESPONSE_TIME)
     firm = jnp.clip(-vehicle.speed / dt, -comfort.BRAKING, comfort.BRAKING)
     return jnp.where(stopping, firm, (target - vehicle.speed) / max(RESPONSE_TIME, dt))

@@ -19,22 +19,24 @@ def hardest_braking(vehicle: Vehicles) -> Values:
 
 
 def clamp(value: Values, low: Values | float, high: Values | float) -> Values:
-    """`jnp.clip`, but a value exactly at a limit, as a car at rest is, keeps its whole gradient."""
+    """Clips a value, but one exactly at a limit, as a car at rest is, keeps its whole gradient."""
     return jnp.where(value < low, low, jnp.where(value > high, high, value))
 
 
 def steering_after(vehicle: Vehicles, control: Control, dt: float | Values) -> Values:
+    """Returns the steering angle after `dt` seconds, within the limits on its size and its rate."""
     target = clamp(control.steering, -vehicle.max_steering, vehicle.max_steering)
     most = vehicle.max_steering_rate * dt
     return clamp(target, vehicle.steering - most, vehicle.steering + most)
 
 
 def allowed_acceleration(vehicle: Vehicles, acceleration: Values) -> Values:
+    """Clamps an acceleration to what the engine and the brakes can give."""
     return clamp(acceleration, -vehicle.max_braking, vehicle.max_acceleration)
 
 
 def allowed_speed(vehicle: Vehicles, now: Values, wanted: Values) -> Values:
-    """A vehicle that was put down above its top speed may keep that speed, but not add to it."""
+    """Clamps a `wanted` speed. A vehicle placed above its top speed may keep it, but not gain."""
     top = jnp.where(now > vehicle.max_speed, now, vehicle.max_speed)
     bottom = jnp.where(now < -vehicle.max_reverse_speed, now, -vehicle.max_reverse_speed)
     return clamp(wanted, bottom, top)

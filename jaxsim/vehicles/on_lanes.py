@@ -16,7 +16,7 @@ Followed = tuple[Index, Scalar] | None  # the lane that a controller steers alon
 def track_lanes(
     road: RoadMap, map: Index, before: Vehicles, moved: Vehicles, followed: Followed, dt: float
 ) -> Vehicles:
-    """`moved`, with its lanes tracked on from `before`."""
+    """Returns the `moved` vehicles with their lane fields and lapses tracked on from `before`."""
 
     def track(
         start: Vehicles, end: Vehicles, followed: Followed
@@ -38,13 +38,14 @@ def track_lanes(
 def _with_controller(
     road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar
 ) -> tuple[Vehicles, Flag]:
-    """Along a road, a car changes lanes as it crosses the line. If a junction comes first, it
-    counts as on the controller's lane at once, since the lane that it is leaving may turn off.
+    """Puts a vehicle on its controller's lane where it must be, and says whether it did.
+
+    Along a road, a car changes lanes as it crosses the line. If a junction comes first, it counts
+    as on the controller's lane at once, since the lane that it is leaving may turn off.
     """
     own, target = (take_each(road.tables.lanes, index) for index in (vehicle.lane, lane))
     held = (lane >= 0) & (
         own.in_junction | target.in_junction | (own.entry_road != target.entry_road)
     )
-    return vehicle.replace(
-        lane=jnp.where(held, lane, vehicle.lane), s=jnp.where(held, s, vehicle.s)
-    ), held
+    lane, s = jnp.where(held, lane, vehicle.lane), jnp.where(held, s, vehicle.s)
+    return vehicle.replace(lane=lane, s=s), held

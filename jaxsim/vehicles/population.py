@@ -45,13 +45,14 @@ AUTOPILOT = {
 
 
 def look_up_bodies(kind: Indices) -> dict[str, Values]:
-    """The fields of `Vehicles` that a kind sets."""
+    """Returns the size and the limits of each kind of road user, as fields of `Vehicles`."""
     columns = np.array([BODIES[name] for name in KINDS], np.float32).T
     own = {name: take(jnp.asarray(x), kind) for name, x in zip(BODY_FIELDS, columns, strict=True)}
     return own | {name: jnp.full(kind.shape, x, jnp.float32) for name, x in OTHER_LIMITS.items()}
 
 
 def draw_kinds(shares: Mapping[str, Scalar], seeds: Seed) -> Indices:
+    """Draws an index into `KINDS` for each seed, in proportion to the `shares`."""
     names = [name for name in KINDS if name in shares]
     point = unit_interval(mix(seeds, 0)) * sum(shares.values())
     kind, below = jnp.zeros(seeds.shape, jnp.int32), jnp.float32(0)
@@ -64,7 +65,7 @@ def draw_kinds(shares: Mapping[str, Scalar], seeds: Seed) -> Indices:
 def draw_styles(
     ranges: Mapping[str, Float[Array, "2"]], body: Mapping[str, Values], seeds: Seed
 ) -> Style:
-    """One temperament places a driver in every range, give or take a quarter of it."""
+    """Draws a style for each seed. One boldness sets three quarters of its place in every range."""
     boldness = unit_interval(mix(seeds, 1))
     drawn = {}
     for salt, (name, (low, high)) in enumerate(sorted(ranges.items()), start=2):
@@ -74,6 +75,7 @@ def draw_styles(
 
 
 def make_autopilot_style(body: Mapping[str, Values]) -> Style:
+    """Returns the autopilot's fixed style, within what each vehicle and its tyres can do."""
     style = {name: jnp.full_like(body["length"], x) for name, x in AUTOPILOT.items()}
     return heed_friction(_within(style, body), body["friction"])
 
@@ -93,7 +95,7 @@ def heed_friction(style: Style, friction: Values) -> Style:
 
 
 def _within(style: dict[str, Any], body: Mapping[str, Values]) -> Style:
-    """No driver counts on more than the vehicle can do, and each keeps braking in reserve."""
+    """Returns a style that asks no more than the vehicle can do, and keeps braking in reserve."""
     style["acceleration"] = jnp.minimum(style["acceleration"], body["max_acceleration"])
     style["braking"] = jnp.minimum(style["braking"], 0.5 * body["max_braking"])
     return Style(**style)

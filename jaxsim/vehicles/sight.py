@@ -20,9 +20,9 @@ class Stretch(NamedTuple):
     start: Values
     end: Values
     move: Indices  # see `road.moves`
-    next: Indices
-    movement: Indices  # that begins at its end, or -1
-    line: Values  # as `end`, but over the ground: a lane that is drawn backwards takes away
+    next: Indices  # the lane that follows, or -1
+    movement: Indices  # the one that begins at its end, or -1
+    line: Values  # as `end`, but over the ground, so a lane drawn backwards counts as negative
 
 
 class Line(NamedTuple):
@@ -36,7 +36,7 @@ Path = list[Stretch]
 
 
 def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
-    """Its own lane, and enough others to cover `metres` unless the lanes are very short."""
+    """Returns each vehicle's lane, and enough more to cover `metres` unless they are very short."""
     hops = road.hops(metres)
     lanes = road.tables.lanes
     move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
@@ -52,29 +52,24 @@ def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
         movement = moves.branch(lanes.movements, lane, move)
         return (following, end, line), Stretch(lane, start, end, move, following, movement, line)
 
-    first: tuple[Array, ...] = (
-        vehicles.lane,
-        -vehicles.s,
-        on_the_ground(vehicles.lane, -vehicles.s),
-    )
+    lane, s = vehicles.lane, vehicles.s
+    first: tuple[Array, ...] = (lane, -s, on_the_ground(lane, -s))
     count = MOST_LANES if hops is None else min(hops + 1, MOST_LANES)
     return short_scan(hop, first, count)
 
 
 def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
-    """The lane at a distance, and `s` on it. Beyond the path, its last lane runs on."""
+    """Returns the lane at a distance along a path, and `s` on it. The last lane has no end."""
     lane, start = path[0].lane, path[0].start
     for stretch in path[1:]:
         reached = (stretch.lane >= 0) & (distance > stretch.start)
-        lane, start = (
-            jnp.where(reached, stretch.lane, lane),
-            jnp.where(reached, stretch.start, start),
-        )
+        lane = jnp.where(reached, stretch.lane, lane)
+        start = jnp.where(reached, stretch.start, start)
     return materialise((lane, distance - start))
 
 
 def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pairs"]) -> Array:
-    """How far along a path a place is: endless if it is behind, elsewhere, or on lane -1."""
+    """Returns how far along a path a place is: endless if behind, elsewhere, or on lane -1."""
     lane, found = jnp.where(lane >= 0, lane, -2), jnp.float32(ENDLESS)
     for number, stretch in reversed(list(enumerate(path))):
         distance, there = stretch.start + s, stretch.lane == lane
@@ -83,14 +78,14 @@ def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pair
 
 
 def line_behind(tables: Tables, path: Path) -> Line:
-    """That of the movement which the vehicle is in."""
+    """Returns the stop line of the movement that each vehicle is in."""
     lane = take_each(tables.lanes, path[0].lane)
     movement = jnp.where(path[0].lane >= 0, lane.movement, -1)
     return materialise(Line(movement, path[0].start - lane.past_line))
 
 
 def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
-    """The first `count` of the wanted lines."""
+    """Returns the first `count` of the wanted lines."""
     shape = lines[0].movement.shape
     found = [Line(jnp.full(shape, -1, jnp.int32), jnp.full(shape, ENDLESS, jnp.float32))] * count
     for line, is_wanted in reversed(list(zip(lines, wanted, strict=True))):
@@ -103,12 +98,12 @@ def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
 
 
 def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
-    """The first signalled line within `metres` that the front bumper has not crossed."""
+    """Returns the first signalled line within `metres` that the front bumper has not crossed."""
     return next_signals(road, vehicles, metres, 1)[0]
 
 
 def next_signals(road: RoadMap, vehicles: Vehicles, metres: float, count: int) -> list[Line]:
-    """Returns the first few such lines."""
+    """Returns the first `count` signalled lines within `metres` ahead of the front bumper."""
     path = path_ahead(road, vehicles, metres)
     lines = [Line(stretch.movement, stretch.line - vehicles.length / 2) for stretch in path]
     wanted = [

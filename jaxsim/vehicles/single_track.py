@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxsim.ops import Index, Scalar, Values, cos_sin, materialise, repeat, take, wrap_angle
-from jaxsim.vehicles import bicycle, limits, tyres
+from jaxsim.vehicles import bicycle, limits
 from jaxsim.vehicles.dynamics import Dynamics, Turning
 from jaxsim.vehicles.limits import GRAVITY
 from jaxsim.vehicles.state import Control, Vehicles
@@ -16,6 +16,7 @@ from jaxsim.vehicles.state import Control, Vehicles
 LONGEST_SUBSTEP = 0.025  # seconds
 LEAST_LOAD = 0.02  # of the weight; no axle lifts off
 CRAWL = 1e-4  # m/s; below about this, the direction of travel is the one that the wheels point in
+STIFFEST = 1e-4  # seconds; the least compliance, which keeps gradients finite at rest
 PARAMETERS = (
     "mass",
     "friction",
@@ -57,6 +58,15 @@ class _Motion(struct.PyTreeNode):
     load_shift: Values
 
 
+class _Axle(struct.PyTreeNode):
+    """An axle in its wheels' own frame. Its forces are for each kilogram of the vehicle."""
+
+    rolling_speed: Values
+    sliding_speed: Values  # to the left
+    stiffness: Values  # m/s² for each radian of slip
+    grip: Values  # m/s²: the radius of the friction circle
+
+
 class _Progress(struct.PyTreeNode):
     """Sums over a step. They start from zero, so that large coordinates cost no precision."""
 
@@ -71,7 +81,7 @@ class SingleTrack(Dynamics):
     """A rigid body on two axles, which slides when its tyres run out of grip."""
 
     def initial_chassis(self, vehicle: Vehicles, drawn: Mapping[str, Scalar]) -> Chassis:
-        """In the steady turn that its speed and steering give, as far as the grip allows."""
+        """Returns the steady turn that the speed and steering give, as far as the grip allows."""
         speed, zero = vehicle.speed, jnp.zeros_like(vehicle.speed)
         parameters = {name: zero + drawn[name] for name in PARAMETERS}
         chassis = Chassis(zero, zero, zero, zero, **parameters)
@@ -93,12 +103,9 @@ class SingleTrack(Dynamics):
         self, vehicle: Vehicles, chassis: Chassis, control: Control, dt: float
     ) -> tuple[Vehicles, Chassis]:
         count = ceil(dt / LONGEST_SUBSTEP - 1e-6)
-        steering, push = materialise(
-            (
-                limits.steering_after(vehicle, control, dt),
-                limits.allowed_acceleration(vehicle, control.acceleration),
-            )
-        )
+        steering = limits.steering_after(vehicle, control, dt)
+        push = limits.allowed_acceleration(vehicle, control.acceleration)
+        steering, push = materialise((steering, push))
 
         def substep(number: Index, carry: tuple[_Motion, _Progress]) -> tuple[_Motion, _Progress]:
             (before, progress), part = carry, take(parts, number)
@@ -132,7 +139,7 @@ class SingleTrack(Dynamics):
 
 
 def _stiffnesses(chassis: Chassis) -> tuple[Values, Values]:
-    """Of each axle, in m/s² for each radian of slip, if it bore the whole weight."""
+    """Returns each axle's stiffness, in m/s² per radian of slip, if it bore the whole weight."""
     both = chassis.cornering_stiffness / chassis.mass
     front = both / (1 + chassis.understeer * (1 - chassis.front_load))
     return front, front * (1 + chassis.understeer)
@@ -141,7 +148,7 @@ def _stiffnesses(chassis: Chassis) -> tuple[Values, Values]:
 def _wanted_speed(
     vehicle: Vehicles, chassis: Chassis, speed: Values, push: Values, dt: float
 ) -> Values:
-    """The speed after `dt`, given grip enough."""
+    """Returns the speed after `dt` seconds, if there were grip enough."""
     most = chassis.power / chassis.mass / jnp.maximum(jnp.abs(speed), 0.1)
     driven = jnp.where(push * speed > 0, limits.clamp(push, -most, most), push)
     wanted = limits.allowed_speed(vehicle, speed, speed + driven * dt)
@@ -153,7 +160,7 @@ def _wanted_speed(
 def _accelerated(
     vehicle: Vehicles, chassis: Chassis, motion: _Motion, steering: Values, push: Values, dt: float
 ) -> _Motion:
-    """The motion one substep later. (u, v) is the centre of mass's velocity, ahead and left."""
+    """Returns the motion one substep later. The centre of mass moves at u ahead and v left."""
     mass_ahead = vehicle.wheelbase * (chassis.front_load - 0.5)  # of the centre of the box
     r = motion.yaw_rate
     u, v = motion.speed * motion.cos, motion.speed * motion.sin + mass_ahead * r
@@ -198,7 +205,7 @@ def _forces(
     push: Values,
     dt: float,
 ) -> tuple[Values, Values, Values, Values]:
-    """The accelerations ahead, to the left and in yaw, and the grip that is left over.
+    """Returns the accelerations ahead, to the left and in yaw, and the grip that is left over.
 
     The front axle bears `share` of the weight, and does that share of the driving and braking.
 
@@ -213,13 +220,13 @@ def _forces(
 
     cos, sin = cos_sin(steering)
     front_stiffness, rear_stiffness = _stiffnesses(chassis)
-    front = tyres.Axle(
+    front = _Axle(
         rolling_speed=u * cos + (v + a * r) * sin,
         sliding_speed=(v + a * r) * cos - u * sin,
         stiffness=front_stiffness * share,
         grip=grip * share,
     )
-    rear = tyres.Axle(u, v - b * r, rear_stiffness * (1 - share), grip * (1 - share))
+    rear = _Axle(u, v - b * r, rear_stiffness * (1 - share), grip * (1 - share))
     front_push, rear_push = push * share, push * (1 - share)
 
     # How fast each axle would slide with no sideways forces, and how those forces change that.
@@ -228,8 +235,8 @@ def _forces(
         (a * drive_yaw - r * u) * cos - (rear_push + r * v) * sin
     )
     rear_slide = rear.sliding_speed + dt * (front_push * sin - b * drive_yaw - r * u)
-    on_front = tyres.compliance(front) + dt * (1 + (a * cos) ** 2 / inertia)
-    on_rear = tyres.compliance(rear) + dt * (1 + b**2 / inertia)
+    on_front = _compliance(front) + dt * (1 + (a * cos) ** 2 / inertia)
+    on_rear = _compliance(rear) + dt * (1 + b**2 / inertia)
     across = dt * cos * (1 - 1 / chassis.dynamic_index)
     front_slide, rear_slide, on_front, on_rear = materialise(
         (front_slide, rear_slide, on_front, on_rear)
@@ -238,21 +245,33 @@ def _forces(
     front_side = (across * rear_slide - on_rear * front_slide) * scale
     rear_side = (across * front_slide - on_front * rear_slide) * scale
 
-    front_push, front_side, front_spare = tyres.within_grip(front, front_push, front_side)
-    rear_push, rear_side, rear_spare = tyres.within_grip(rear, rear_push, rear_side)
+    front_push, front_side, front_spare = _limit_force(front, front_push, front_side)
+    rear_push, rear_side, rear_spare = _limit_force(rear, rear_push, rear_side)
     front_left = front_side * cos + front_push * sin
-    return materialise(
-        (
-            front_push * cos - front_side * sin + rear_push,
-            front_left + rear_side,
-            (a * front_left - b * rear_side) / inertia,
-            front_spare + rear_spare,
-        )
-    )
+    ahead, left = front_push * cos - front_side * sin + rear_push, front_left + rear_side
+    yaw = (a * front_left - b * rear_side) / inertia
+    return materialise((ahead, left, yaw, front_spare + rear_spare))
+
+
+def _compliance(axle: _Axle) -> Values:
+    """Returns an axle's sliding speed over its sideways force.
+
+    The tyre curve is  F = C tan α / ⁴√(1 + (C tan α / μN)⁴). Unlike the slip angle α, this ratio is
+    defined at rest and in reverse.
+    """
+    linear, saturated = axle.rolling_speed / axle.stiffness, axle.sliding_speed / axle.grip
+    return jnp.sqrt(jnp.sqrt(linear**4 + saturated**4 + STIFFEST**4))
+
+
+def _limit_force(axle: _Axle, ahead: Values, left: Values) -> tuple[Values, Values, Values]:
+    """Returns a force, scaled back to lie within the friction circle, and the grip left over."""
+    size = materialise(jnp.sqrt(ahead**2 + left**2 + 1e-12))
+    scale = axle.grip / jnp.maximum(size, axle.grip)
+    return ahead * scale, left * scale, jnp.maximum(axle.grip - size, 0)
 
 
 def _swung_round(before: _Motion, cos: Values, sin: Values) -> Values:
-    """In a spin, `speed` changes its sign as the vehicle passes broadside."""
+    """Says whether a spinning vehicle has passed broadside, where `speed` changes its sign."""
     return before.cos * cos + before.sin * sin < 0
 
 

@@ -12,7 +12,10 @@ LONGEST_HOLD = 0.5  # seconds for which an action that names a rate may be held
 
 
 class Vehicles(LanePosition, Lapses):
-    """Every field is `[vehicles]`, agents first. Under `vmap` the same class holds one vehicle."""
+    """The state of a world's vehicles. Each field is `[vehicles]`, agents first.
+
+    Under `vmap` the same class holds one vehicle.
+    """
 
     x: Float[Array, "*vehicles"]  # the centre of the box
     y: Float[Array, "*vehicles"]
@@ -49,17 +52,18 @@ class Control(struct.PyTreeNode):
 
 
 def next_lanes(tables: Tables, vehicle: Vehicles) -> paths.NextLane:
-    """Which way the vehicle's path goes at the end of each lane."""
+    """Returns a function that gives the lane which the vehicle takes at the end of each lane."""
     return moves.towards(tables, vehicle.destination, vehicle.turn_seed)
 
 
 def pose_of(vehicle: Vehicles) -> Pose:
+    """Returns the vehicle's x and y, and the cosine and sine of its heading."""
     cos, sin = cos_sin(vehicle.heading)
     return vehicle.x, vehicle.y, cos, sin
 
 
 def corners(vehicle: Vehicles) -> list[tuple[Float[Array, "*vehicles"], Float[Array, "*vehicles"]]]:
-    """The (x, y) of each corner of the box, anticlockwise from the front left."""
+    """Returns the (x, y) of each corner of the box, anticlockwise from the front left."""
     cos, sin = cos_sin(vehicle.heading)
     offsets = [(a * vehicle.length, b * vehicle.width) for a, b in _CORNERS]
     return [(vehicle.x + a * cos - b * sin, vehicle.y + a * sin + b * cos) for a, b in offsets]
@@ -71,6 +75,6 @@ _CORNERS = ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))
 class Intent(Control):
     """A control, with the wishes behind it for action spaces that work at that level."""
 
-    speed: Float[Array, "*vehicles"]  # that the traffic, the rules and the limit allow
+    speed: Float[Array, "*vehicles"]  # what the traffic, the rules and the limit allow
     lane_change: Int[Array, "*vehicles"]  # 1 left, -1 right, 0 neither
     steady_steering: Float[Array, "*vehicles"]  # aims far enough ahead to bear the lag of a rate
