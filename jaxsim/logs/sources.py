@@ -12,7 +12,7 @@ from jaxsim.reading.xml_file import is_xml, parse_xml, root_tag
 
 
 def holds_tracks(source: object) -> bool:
-    """Returns whether a map is a CommonRoad file with obstacles or planning problems."""
+    """Says whether a map is a CommonRoad file with obstacles or planning problems."""
     if not isinstance(source, str | Path) or root_tag(path := as_path(source)) != "commonRoad":
         return False
     return _holds_tracks(path.resolve(), path.stat().st_mtime_ns)

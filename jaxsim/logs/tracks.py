@@ -64,9 +64,9 @@ class Track:
 
 @dataclass(frozen=True, kw_only=True)
 class GoalState:
-    """What must hold at one moment. Each span is (lowest, highest), and None allows anything."""
+    """What must hold at once to meet a goal. A span is (lowest, highest), or None for any."""
 
-    outline: tuple[tuple[float, float], ...] = ()  # round the centre of the box; () for anywhere
+    outline: tuple[tuple[float, float], ...] = ()  # holds the vehicle's centre; () for anywhere
     time: tuple[float, float] | None = None
     speed: tuple[float, float] | None = None
     heading: tuple[float, float] | None = None
@@ -115,6 +115,8 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
+    """The tracks of recorded road users, and any planning problems that are set among them."""
+
     tracks: tuple[Track, ...]
     problems: tuple[Problem, ...] = ()
     begin: float | None = None  # when its world starts; by default, with the first track
@@ -139,10 +141,12 @@ class Recording:
 
 
 def check_track_count(count: int) -> None:
+    """Raises `PastLimit` if there are more tracks than a recording may have."""
     if count > MAX_VEHICLES:
         raise PastLimit(f"there are {count:,} tracks; the limit is {MAX_VEHICLES:,}")
 
 
 def kind_named(name: str) -> str | None:
+    """Returns the one of `KINDS` that a data set means by `name`, or None if it is unknown."""
     word = "".join(filter(str.isalpha, name.lower()))
     return next((kind for kind, x in _OTHER_NAMES.items() if word in (kind, *x.split())), None)

@@ -23,21 +23,21 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Interval:
-    """One step of a ring. After its least time, it goes on only while its detectors are busy."""
+    """One step of a ring. After its minimum time, it goes on only while its detectors are busy."""
 
     least: float  # seconds
     most: float
     detectors: tuple[int, ...] = ()
-    choices: tuple[Choice, ...]  # the most called for follows; with no calls, the first
+    choices: tuple[Choice, ...]  # the one with most calls follows, or with no calls the first
     barrier: bool = False  # it ends only together with the other ring's
 
 
 @dataclass(frozen=True, kw_only=True)
 class Actuation:
-    """A stage-based controller has one ring, with an interval for each phase. NEMA's has two."""
+    """An actuated controller: one ring with an interval for each phase, or NEMA's two rings."""
 
     detectors: tuple[Detector, ...]
     rings: tuple[tuple[Interval, ...], ...]
-    intervals: tuple[tuple[int, ...], ...]  # for each of the signal's phases, that of each ring
+    intervals: tuple[tuple[int, ...], ...]  # each ring's interval in each of the signal's phases
     decision_time: float = 1.0  # seconds between looks at the detectors; 0 is every tick
     longest_wait: float = 180.0  # seconds after which a call comes before all others

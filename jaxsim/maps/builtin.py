@@ -23,14 +23,14 @@ INWARDS = tuple(f"-{arm}" for arm in ARMS)
 
 
 def straight() -> LaneGraph:
-    """Two kilometres of three-lane motorway, east along the x axis."""
+    """Builds two kilometres of three-lane motorway, east along the x axis."""
     builder = RoadBuilder()
     builder.road("road", lanes=3, speed_limit=30.0).straight(2000)
     return builder.build()
 
 
 def loop() -> LaneGraph:
-    """A three-lane circuit with bends to both sides."""
+    """Builds a three-lane circuit with bends to both sides."""
     builder = RoadBuilder()
     start, heading = (0.0, 0.0), 0.0
     for name in ("south", "north"):  # two equal halves that each turn by π always close
@@ -44,7 +44,7 @@ def loop() -> LaneGraph:
 
 
 def figure_eight() -> LaneGraph:
-    """A two-way road, two lanes each way, that crosses itself in a junction."""
+    """Builds a two-way road, two lanes each way, that crosses itself in a junction."""
     radius, setback = 40.0, 11.0
     builder = RoadBuilder()
     for name, start, heading, turn in (
@@ -59,7 +59,7 @@ def figure_eight() -> LaneGraph:
 
 
 def highway() -> LaneGraph:
-    """1.2 km of three-lane motorway with gentle bends."""
+    """Builds 1.2 km of three-lane motorway with gentle bends."""
     builder = RoadBuilder()
     road = builder.road("highway", lanes=3, speed_limit=30.0).straight(200)
     road.arc(800, 0.25).straight(100).arc(700, -0.5).straight(100).arc(800, 0.125).straight(150)
@@ -67,7 +67,7 @@ def highway() -> LaneGraph:
 
 
 def merge() -> LaneGraph:
-    """A two-lane motorway, and an on-ramp whose lane runs beside it for 90 m and then ends."""
+    """Builds a two-lane motorway, and an on-ramp that runs beside it for 90 m and then ends."""
     builder = RoadBuilder()
     builder.road("approach", lanes=2, speed_limit=25.0).straight(300)
     lead, radius, angle, tail = 60.0, 200.0, 0.35, 20.0
@@ -86,14 +86,14 @@ def merge() -> LaneGraph:
 
 
 def intersection() -> LaneGraph:
-    """A crossroads with one lane each way, where north and south give way."""
+    """Builds a crossroads with one lane each way, where north and south give way."""
     builder = _four_arms(setback=12.0, length=130.0, lanes=1)
     builder.junction("centre", INWARDS, tuple(ARMS), major=["east", "west"], rounded=True)
     return builder.build()
 
 
 def signals() -> LaneGraph:
-    """A crossroads with two lanes each way, signals and four crossings."""
+    """Builds a crossroads with two lanes each way, signals and four crossings."""
     builder = _four_arms(setback=17.0, length=150.0, lanes=2)
     builder.junction(
         "centre", INWARDS, tuple(ARMS), control="signals", crossings=True, rounded=True
@@ -102,14 +102,14 @@ def signals() -> LaneGraph:
 
 
 def roundabout() -> LaneGraph:
-    """A one-lane roundabout with four arms."""
+    """Builds a one-lane roundabout with four arms."""
     builder = _four_arms(setback=RADIUS + FLARE, length=84.9, lanes=1)  # 110 m with the flare
     builder.roundabout("ring", (0.0, 0.0), INWARDS, tuple(ARMS))
     return builder.build()
 
 
 def platoon() -> LaneGraph:
-    """1.5 km of one lane with gentle bends."""
+    """Builds 1.5 km of one lane with gentle bends."""
     builder = RoadBuilder()
     road = builder.road("road", speed_limit=20.0).straight(250)
     road.arc(500, 0.4).straight(150).arc(500, -0.7).straight(150).arc(500, 0.3).straight(250)
@@ -139,14 +139,14 @@ BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
 
 
 def is_builtin_map(name: object) -> bool:
-    """Whether `name` is meant as a built-in map, and not as a file. Its seed may still be bad."""
+    """Says whether `name` means a built-in map and not a file. Its seed may still be bad."""
     return isinstance(name, str) and (
         name in BUILTIN_MAPS or name.startswith(tuple(f"{x}:" for x in SEEDED))
     )
 
 
 def builtin_map(name: str) -> LaneGraph | None:
-    """The built-in map of this name, if there is one. "town:7" is the town of seed 7."""
+    """Builds the built-in map of this name, or returns None. "town:7" is the town of seed 7."""
     if not is_builtin_map(name):
         return None
     if name in BUILTIN_MAPS:

@@ -18,17 +18,19 @@ MAP_ENDINGS = (".net.xml", ".net.xml.gz", ".xodr", ".osm")
 
 
 def is_towns(source: Any) -> bool:
+    """Says whether `source` asks for a number of towns, as 64 and "towns:64" do."""
     is_count = isinstance(source, Integral) and not isinstance(source, bool)
     return is_count or (isinstance(source, str) and source.startswith(TOWNS))
 
 
 def is_folder(source: Any) -> bool:
+    """Says whether `source` is the path of a folder, and not the name of a built-in map."""
     is_path = isinstance(source, str | os.PathLike) and not is_builtin_map(source)
     return is_path and as_path(source).is_dir()
 
 
 def each_map(source: Any) -> list[Any]:
-    """The maps of a list, a folder or a number of towns, or the one map that `source` is."""
+    """Lists the maps of a list, a folder or a number of towns, or the one that `source` is."""
     if isinstance(source, list | tuple):
         return [one for item in source for one in each_map(item)]
     if is_towns(source):
@@ -44,7 +46,7 @@ def each_map(source: Any) -> list[Any]:
 
 
 def _maps_in(folder: Path) -> list[str]:
-    """A damaged file with a map's ending counts too, so that its fault is reported."""
+    """Lists a folder's maps. A damaged file with a map's ending counts, so that it is reported."""
     return [
         str(path)
         for path in sorted(folder.rglob("*"))

@@ -36,9 +36,9 @@ class Control:
 
 @dataclass(frozen=True)
 class Way:
-    """From a lane outside a junction, over the junction lanes `via`, to another outside it."""
+    """A path through a junction, from the lane `source` over the lanes `via` to `target`."""
 
-    source: int
+    source: int  # outside the junction, as `target` is
     via: tuple[int, ...]
     target: int
 
@@ -46,10 +46,15 @@ class Way:
     def controlled_by(self) -> tuple[int, ...]:
         return (self.source, *self.via)
 
+    def to_movement(self, lanes: Sequence[Lane], rank: int = 0) -> Movement:
+        """Returns the way's geometry, from which its right of way is worked out."""
+        via = [lanes[i] for i in self.via]
+        return Movement.between(lanes[self.source], lanes[self.target], via, rank)
+
 
 @dataclass
 class Rules:
-    """The arguments of the same names for a `LaneGraph`."""
+    """The derived rules of a map, which become the `LaneGraph` fields of the same names."""
 
     connections: list[Connection] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
@@ -64,11 +69,11 @@ def derive_rules(
     crossings: Sequence[Crossing] = (),
     left_hand: bool = False,
 ) -> Rules:
-    """The rules of every junction. `controls` and `priorities` go by lane index.
+    """Returns the rules of every junction. `controls` and `priorities` go by lane index.
 
     Of two ways that conflict, one without a light gives way to one that has green. Next count
     `priorities`, which are pairs of a lane that goes first and a lane that waits for it. Then a
-    stop sign gives way, then the lower rank, and then as in `give_way`. Where every way has a stop
+    stop sign gives way, then the lower rank, and then as in `find_yields`. If every way has a stop
     sign, they take turns. A junction with lights gets a fixed-time program, with its crossings.
     """
     rules, waiting = Rules(), list(crossings)
@@ -87,8 +92,8 @@ def derive_rules(
 
 
 def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
-    """The ways of each junction. Ways from one road, or to one road, are in the same junction."""
-    ways = [way for i, lane in enumerate(lanes) if lane.junction is None for way in _from(lanes, i)]
+    """Returns the ways of each junction. Ways from one road, or to one, share a junction."""
+    ways = [way for i, x in enumerate(lanes) if x.junction is None for way in _from(lanes, i)]
     first: dict[tuple[str, str | None], int] = {}
     pairs = []
     for number, way in enumerate(ways):
@@ -102,7 +107,7 @@ def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
 
 
 def _from(lanes: Sequence[Lane], source: int) -> Iterator[Way]:
-    """One way to each lane that can be reached, over the fewest junction lanes."""
+    """Yields one way to each lane that `source` leads to, over the fewest junction lanes."""
     paths: list[tuple[int, ...]] = [(source,)]
     seen: set[int] = set()
     for path in paths:
@@ -137,7 +142,7 @@ def _program(
     crossings: list[Crossing],
     left_hand: bool,
 ) -> Signal:
-    """A program that serves the groups in turn. Its links are `movements` and then `crossings`."""
+    """Builds a program that serves the groups in turn. Its links are movements, then crossings."""
     turns = _turns(movements, groups)
     if len(turns) == 1:
         phases = list(fixed_time_program(name, movements, crossings, left_hand=left_hand).phases)
@@ -162,19 +167,19 @@ def _program(
     phases = []
     for turn in turns:
         own = serve(turn, walks)
-        phases += own[: _stage_ends(own)[-1]]  # a crossing that is left may go with another group
+        phases += own[: _stage_ends(own)[-1]]  # another group may serve the crossings left
     if unserved := [i for i in walks if all(phase.state[i] == "r" for phase in phases)]:
         phases += serve([], unserved)
     return Signal(name, tuple(phases))
 
 
 def _stage_ends(phases: Sequence[Phase]) -> list[int]:
-    """How many phases have passed when each stage for vehicles has had its amber and all-red."""
+    """Returns how many phases have passed at the end of each vehicle stage's amber and all-red."""
     return [number + 2 for number, phase in enumerate(phases) if "y" in phase.state]
 
 
 def _turns(movements: list[Movement], groups: list[str | None]) -> list[list[int]]:
-    """The movements of each group, with those of the groups that never meet it."""
+    """Returns the sets of movements that take turns. Groups that never conflict share a set."""
     meeting = {pair for a, b in conflicts(movements) for pair in ((a, b), (b, a))}
     members: dict[str | None, list[int]] = {}
     for number in sorted(range(len(movements)), key=lambda number: -movements[number].rank):
@@ -190,6 +195,8 @@ def _turns(movements: list[Movement], groups: list[str | None]) -> list[list[int
 
 
 class _Junction:
+    """The ways of one junction and their controls, from which its rules are derived."""
+
     def __init__(
         self,
         name: str,
@@ -205,18 +212,14 @@ class _Junction:
         self.all_stop = all(self.stops) and len({lanes[way.source].road for way in ways}) > 1
         below_all = min(control.rank for control in controls) - 1
         self.movements = [
-            Movement.between(
-                lanes[way.source],
-                lanes[way.target],
-                [lanes[i] for i in way.via],
-                below_all if stop else control.rank,
-            )
+            way.to_movement(lanes, below_all if stop else control.rank)
             for way, control, stop in zip(ways, controls, self.stops, strict=True)
         ]
 
     def add_to(
         self, rules: Rules, priorities: Collection[tuple[int, int]], crossings: list[Crossing]
     ) -> None:
+        """Appends the junction's connections, crossings and signal program to `rules`."""
         links = {number: link for link, number in enumerate(self.lit)}
         signal, states = len(rules.signals), None
         if self.lit:
@@ -234,22 +237,22 @@ class _Junction:
             ]
         rules.crossings += crossings
         first = len(rules.connections)
-        for number, others in enumerate(self._yields(states, priorities)):
+        for number, others in enumerate(self._find_yields(states, priorities)):
             rules.connections.append(
                 Connection(
                     source=self.ways[number].source,
                     target=self.ways[number].target,
                     yields_to=tuple(first + other for other in sorted(others)),
-                    sign=self._sign(number),
+                    sign=self._get_sign(number),
                     signal=signal if number in links else NO_SIGNAL,
                     link=links.get(number, NO_SIGNAL),
                 )
             )
 
-    def _sign(self, number: int) -> Sign:
+    def _get_sign(self, number: int) -> Sign:
         return "all_way_stop" if self.all_stop else "stop" if self.stops[number] else "none"
 
-    def _yields(
+    def _find_yields(
         self, states: list[str] | None, priorities: Collection[tuple[int, int]]
     ) -> list[set[int]]:
         derived = give_way(

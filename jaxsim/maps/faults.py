@@ -19,7 +19,7 @@ EXAMPLES = 3
 
 
 def count_parts(graph: LaneGraph) -> dict[str, int]:
-    """Counts the roads, junctions and lanes that a map's author would.
+    """Counts the roads, junctions, lanes and other parts as a map's author would.
 
     Tapers that are only paved do not count, and nor does a lane that bridges a gap make a junction.
     """
@@ -40,7 +40,7 @@ def count_parts(graph: LaneGraph) -> dict[str, int]:
 
 
 def faults(graph: LaneGraph) -> list[str]:
-    """A line for each kind of fault, with a count and some of the lanes."""
+    """Returns a line for each kind of fault, with a count and some of the lanes."""
     lanes = graph.lanes
     found = {
         f"lanes end within {NEAR_MISS:g} m of another's start, with no link": _near_misses(graph),
@@ -81,7 +81,7 @@ def _end_headings(graph: LaneGraph) -> Float[np.ndarray, "2 lanes"]:
 
 
 def _near_misses(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
-    """Dead ends where a lane that nothing leads to carries on."""
+    """Finds the dead ends where a lane that nothing leads to carries on."""
     (first, last), lanes = _end_headings(graph), graph.lanes
     starts = KDTree([lane.centreline[0] for lane in lanes])
     found = np.zeros(len(lanes), bool)
@@ -109,7 +109,7 @@ def _reversals(graph: LaneGraph) -> list[bool]:
 
 
 def _ways(graph: LaneGraph, entrances: list[int], backwards: bool = False) -> coo_array:
-    """Links and lane changes, and one more node that leads to the entrances."""
+    """Builds the graph of links and lane changes, with a last node that leads to `entrances`."""
     count = len(graph.lanes)
     pairs = [(count, lane) for lane in entrances] + [
         (other, index) if backwards else (index, other)
@@ -122,7 +122,7 @@ def _ways(graph: LaneGraph, entrances: list[int], backwards: bool = False) -> co
 
 
 def _unreachable(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
-    """From where a road enters the map, or from a circuit."""
+    """Finds the lanes that cannot be reached from a road into the map, or from a circuit."""
     lanes = graph.lanes
     part = connected_components(_ways(graph, []), connection="strong")[1]
     sources = [i for i, x in enumerate(lanes) if any(part[i] == part[s] for s in x.successors)]

@@ -52,8 +52,8 @@ class Lane:
     seam: bool = False  # closes a small gap between linked lanes; carries paths, has no surface
     closed_to: tuple[str, ...] = ()  # those of the graph's vehicle classes that may not use it
     stated_length: float | None = None  # what a demand file's positions run up to, if not `length`
-    class_limits: tuple[tuple[str, float], ...] = ()  # of the classes whose limit is another
-    closed: bool = False  # by roadworks, as the world starts
+    class_limits: tuple[tuple[str, float], ...] = ()  # speed limits that differ by vehicle class
+    closed: bool = False  # roadworks close it when the world starts
     shared_with: int = NO_LANE  # the oncoming lane on the same ground, where cars take turns
 
     def __post_init__(self) -> None:
@@ -121,7 +121,7 @@ class LaneGraph:
     connections: tuple[Connection, ...] = ()
     signals: tuple[Signal, ...] = ()
     crossings: tuple[Crossing, ...] = ()
-    vehicle_class: str = "passenger"  # of the agents, and of traffic that no demand file gives
+    vehicle_class: str = "passenger"  # of the agents, and of traffic that is not from a demand file
     omitted_roads: tuple[str, ...] = ()  # in the source, but closed to all its classes
     # What its reader has to say, a line for each kind of thing. They play no part in a run.
     ignored: tuple[str, ...] = ()  # in the source, and of no account for driving
@@ -136,9 +136,8 @@ class LaneGraph:
 
     def __post_init__(self) -> None:
         for field, kind in PARTS.items():
-            parts = (
-                tuple(given) if isinstance(given := getattr(self, field), Iterable) else (given,)
-            )
+            given = getattr(self, field)
+            parts = tuple(given) if isinstance(given, Iterable) else (given,)
             if not all(isinstance(part, kind) for part in parts):
                 raise InputError(f"a LaneGraph's {field} must be a list of {kind.__name__} objects")
             object.__setattr__(self, field, parts)
@@ -228,7 +227,7 @@ class LaneGraph:
         return tuple(map(tuple, found))
 
     def recentred(self) -> tuple["LaneGraph", Float[np.ndarray, "2"]]:
-        """The graph in local coordinates, and the origin that was taken off."""
+        """Returns the graph in local coordinates, and the origin that was taken off."""
         origin = self.bounds.mean(axis=0) if self.origin is None else np.array(self.origin, float)
 
         def local(points: Points) -> Points:
@@ -244,7 +243,7 @@ class LaneGraph:
         return moved, origin
 
     def digest(self, programs: bool = True) -> str:
-        """A hash of everything that the graph holds, or of all but the signals' `programs`."""
+        """Returns a hash of the graph, which leaves out the signals' programs unless `programs`."""
         signals = self.signals if programs else len(self.signals)
         rules = (self.connections, signals, self.crossings, self.vehicle_class)
         layout = (self.left_hand, self.origin, self.omitted_roads, self.road_ends)

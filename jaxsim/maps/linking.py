@@ -21,7 +21,7 @@ def link(
     junction: str | None = None,
     closed_to: Iterable[str] = (),
 ) -> None:
-    """Make `target` follow `source`. If they do not touch, a new lane is appended between them.
+    """Makes `target` follow `source`. If they do not touch, a lane is appended between them.
 
     That lane is closed to the classes in `closed_to`, and to those that either end keeps out.
     """

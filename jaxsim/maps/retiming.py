@@ -11,7 +11,7 @@ INSTEAD = 30.0
 
 
 def self_running(graph: LaneGraph) -> LaneGraph:
-    """Shortens the phases that are held, and makes a way that is never let through give way."""
+    """Shortens the phases that are held, and lets a movement that is never green give way."""
     used: list[set[int]] = [set() for _ in graph.signals]
     for way in graph.connections:
         if way.signal >= 0:

@@ -31,7 +31,7 @@ class Movement:
 
     @classmethod
     def between(cls, source: Lane, target: Lane, via: Sequence[Lane], rank: int = 0) -> "Movement":
-        """The movement from `source` to `target` over the junction lanes `via`."""
+        """Returns the movement from `source` to `target` over the junction lanes `via`."""
         inside = [lane.centreline for lane in via]
         return cls(
             approach=source.road,
@@ -44,12 +44,12 @@ class Movement:
 
     @cached_property
     def turn(self) -> float:
-        """Radians, positive to the left."""
+        """The angle turned, in radians, which is positive to the left."""
         return float(wrap(self.exit_heading - self.entry_heading))
 
 
 def conflicts(movements: Sequence[Movement]) -> list[tuple[int, int]]:
-    """The pairs that cross, merge or pass too close, each once and the lower index first."""
+    """Returns the pairs that cross, merge or pass too close, each once, the lower index first."""
     import shapely
 
     paths = np.array([shapely.LineString(movement.path) for movement in movements])
@@ -70,7 +70,7 @@ def give_way(
     kerb_side_first: bool = True,
     states: Sequence[str] | None = None,
 ) -> Yields:
-    """For each movement, those that it yields to. No two yield to each other.
+    """Returns for each movement those that it yields to. No two yield to each other.
 
     Of two that conflict, the lower rank yields. At equal rank a turn across oncoming traffic
     yields to it, and with `kerb_side_first` traffic yields to the right (to the left, if
@@ -96,7 +96,7 @@ def give_way(
 
 
 def _order(a: Movement, b: Movement, left_hand: bool, kerb_side_first: bool) -> int:
-    """Above 0 if `a` goes first, below 0 if `b` does, and 0 if they take turns."""
+    """Returns more than 0 if `a` goes first, less if `b` does, and 0 if they take turns."""
     if a.rank != b.rank:
         return a.rank - b.rank
     if a.approach == b.approach:

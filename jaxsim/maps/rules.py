@@ -38,11 +38,13 @@ class Connection:
     signal: int = NO_SIGNAL  # an index into the graph's signals
     link: int = NO_SIGNAL  # its place in that signal's `Phase.state`
     keep_clear: bool = True  # a driver enters only with room beyond, if it could block others
-    waits_inside: bool = False  # for a gap in the oncoming traffic, and not at the line
+    waits_inside: bool = False  # it waits for a gap inside the junction, not at the line
 
 
 @dataclass(frozen=True)
 class Phase:
+    """One step of a signal program, during which no light changes."""
+
     duration: float  # seconds
     state: str  # one of `LETTERS` for each link
     next: int | None = None  # the phase that follows, if not the one listed after it
@@ -50,7 +52,7 @@ class Phase:
 
 @dataclass(frozen=True)
 class Signal:
-    """A program. At time t it is (t − offset) mod cycle into its list of phases.
+    """A signal program. At time t it is (t − offset) mod cycle into its list of phases.
 
     With `actuation`, that only gives the phase that it starts in, and traffic does the rest.
     """
@@ -90,7 +92,7 @@ class Signal:
         return len(self.phases[0].state)
 
     def after(self, number: int) -> int:
-        """The phase that follows this one."""
+        """Returns the index of the phase that follows phase `number`."""
         following = self.phases[number].next
         return (number + 1) % len(self.phases) if following is None else following
 
@@ -119,7 +121,7 @@ class Crossing:
 
 @dataclass(frozen=True)
 class LimitChange:
-    """A speed sign gives a lane a new limit."""
+    """The moment at which a speed sign gives a lane a new limit."""
 
     time: float  # seconds, on the files' clock
     lane: int
@@ -135,13 +137,14 @@ class Closure:
     end: float
     open_to: tuple[str, ...]  # vehicle classes
     signed_on: tuple[str, ...]  # roads
-    barred: bool  # nobody can pass; otherwise one that has no other way, or saw no sign, does
+    barred: bool  # nobody may pass; if False, drivers with no other way or who saw no sign do
     heeded: float  # the share of drivers who follow the sign
 
 
 def moved_crossings(
     crossings: Iterable[Crossing], move: Callable[[Points], Points]
 ) -> tuple[Crossing, ...]:
+    """Returns the crossings with `move` applied to their ends."""
     moved = []
     for crossing in crossings:
         start, end = map(tuple, move(np.array([crossing.start, crossing.end])).tolist())

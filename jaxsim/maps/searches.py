@@ -15,7 +15,7 @@ CHANGE = 20.0  # metres that a change of lane counts as, so that a ring has few 
 
 
 def groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key, Key]:
-    """For each member, the first of those that `pairs` connect it to."""
+    """Maps each member to the first of those that `pairs` connect it to, itself included."""
     from scipy.cluster.hierarchy import DisjointSet
 
     sets = DisjointSet(members)
@@ -31,7 +31,7 @@ def shortest_ring(
     successors: Callable[[Key], Iterable[Key]],
     neighbours: Callable[[Key], Iterable[Key]] = lambda _: (),
 ) -> tuple[Key, ...]:
-    """The lanes of the shortest way back to `start`, or none if it is too long for a roundabout."""
+    """Returns the shortest loop of lanes from `start`, or () if too long for a roundabout."""
     queue: list[tuple[float, tuple[Key, ...]]] = [(0.0, (start,))]
     seen = set()
     while queue and queue[0][0] < LONGEST_RING:
@@ -50,7 +50,7 @@ def shortest_ring(
 
 
 def roundness(ring: Sequence[Points]) -> float:
-    """Its area over that of a circle as long; negative if it turns right.
+    """Returns a loop's area over that of a circle as long, which is negative if it turns right.
 
     A square with round corners has about 0.9.
     """

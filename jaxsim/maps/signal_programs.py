@@ -45,14 +45,14 @@ def fixed_time_program(
     *,
     left_hand: bool = False,
 ) -> Signal:
-    """A program whose links are `movements` and then `crossings`.
+    """Builds a fixed-time program whose links are `movements` and then `crossings`.
 
     Each stage serves one approach and the one that faces it, the highest rank first. A movement
     that must yield, to oncoming traffic or to a crossing that is green, gets `g` and not `G`.
     """
     timing = timing or SignalTiming()
     over = [_movements_over(crossing, movements) for crossing in crossings]
-    stages = [(stage, _beside(stage, movements, crossings, over)) for stage in _stages(movements)]
+    stages = [(x, _beside(x, movements, crossings, over)) for x in _stages(movements)]
     if unserved := [i for i in range(len(crossings)) if not any(i in walk for _, walk in stages)]:
         stages.append(([], unserved))
     greens = [None] * len(stages) if timing.green is None else np.ravel(timing.green).tolist()
@@ -93,7 +93,7 @@ def fixed_time_program(
 
 
 def _stages(movements: Sequence[Movement]) -> list[list[int]]:
-    """The movements that are green together."""
+    """Returns the sets of movements that are green together."""
     by_rank = sorted(movements, key=lambda movement: -movement.rank)
     headings = {movement.approach: movement.entry_heading for movement in by_rank}
     stages = []
@@ -109,7 +109,7 @@ def _stages(movements: Sequence[Movement]) -> list[list[int]]:
 
 
 def _yielding(stage: list[int], movements: Sequence[Movement], left_hand: bool) -> set[int]:
-    """The movements of a stage that meet another which does not give way to them."""
+    """Returns the movements of a stage that meet another which does not give way to them."""
     green = [movements[i] for i in stage]
     if not green:
         return set()
@@ -132,7 +132,7 @@ def _beside(
     crossings: Sequence[Crossing],
     over: Sequence[set[int]],
 ) -> list[int]:
-    """The crossings that the stage's traffic passes only on its way out of a turn."""
+    """Returns the crossings that the stage's traffic passes only on its way out of a turn."""
 
     def turns_into(movement: Movement, crossing: Crossing) -> bool:
         dx, dy = np.subtract(crossing.end, crossing.start)

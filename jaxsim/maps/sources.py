@@ -32,7 +32,7 @@ def read_map(
     begin: float | None = None,
     signals_off: bool = False,
 ) -> LaneGraph:
-    """The lane graph of a built-in map, a map file or a `.sumocfg`.
+    """Returns the lane graph of a built-in map, a map file or a `.sumocfg`.
 
     It has the lanes that are open to `vehicle_class` or to any of `other_classes`. SUMO's
     `additional` files bring signal programs, speed signs and closures, in their order, after those
@@ -54,10 +54,8 @@ def read_map(
         config = read_sumocfg(source)
         config.warn_of_unsimulated(source)
         source, files = config.net, [*config.additional, *files]
-        begin, signals_off = (
-            config.begin if begin is None else begin,
-            signals_off or config.signals_off,
-        )
+        begin = config.begin if begin is None else begin
+        signals_off = signals_off or config.signals_off
     path = as_path(source)
     if not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown_name("map", str(source), BUILTIN_MAPS)

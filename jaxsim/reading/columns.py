@@ -18,7 +18,7 @@ from jaxsim.reading.limits import MAX_CELLS, MAX_ELEMENTS
 from jaxsim.reading.xml_values import LARGEST
 
 DELIMITERS = ",;\t|"
-TITLE_ROWS, HEAD = 50, 1 << 16  # rows and characters among which the header is
+TITLE_ROWS, HEAD = 50, 1 << 16  # the header is within this many rows and characters
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 LONGEST_NAME = 100  # characters in a cell that may name a column
@@ -30,14 +30,18 @@ _SPACED = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 
 @dataclass(frozen=True)
 class Column:
-    names: Sequence[str]  # that it may go by, in lower case with no spaces
-    units: Mapping[str, float] | None = None  # the factor of each; None for text
+    """A column to look for in a CSV file."""
+
+    names: Sequence[str]  # what a header may call it, in lower case with no spaces
+    units: Mapping[str, float] | None = None  # each unit's factor to SI; None for text
     required: bool = True
 
 
 @dataclass(frozen=True)
 class Table:
-    lines: list[int]  # of each row in the file
+    """The columns that were found in a CSV file, each under the key that it was asked for by."""
+
+    lines: list[int]  # each row's line number in the file
     texts: dict[str, list[str]]
     numbers: dict[str, Float[np.ndarray, " rows"]]  # in SI units; NaN for an empty cell
     units: dict[str, str]  # as the header gives them, or ""
@@ -47,7 +51,7 @@ class Table:
 def read_table(
     content: bytes, columns: Mapping[str, Column], extras: Mapping[str, Column]
 ) -> Table:
-    """Reads `columns`, and those of the numeric `extras` that are there and have no fault."""
+    """Reads `columns` from a CSV file, and any of the numeric `extras` that it holds intact."""
     delimiter, (header, *rows) = read_rows(
         content, lambda x: len({n[0] for n in _named(x, columns)})
     )
@@ -65,10 +69,10 @@ def read_table(
     texts = {key: cells(place) for key, (place, _) in places.items() if not columns[key].units}
     given = {key: figures(place) for key, (place, _) in places.items() if key not in texts}
     mark = _decimal_mark(given, lines, delimiter)
-    numbers = {
-        key: _factor(key, columns[key], places[key][1], header) * _numbers(key, x, lines, mark)
-        for key, x in given.items()
-    }
+    numbers = {}
+    for key, own in given.items():
+        factor = _factor(key, columns[key], places[key][1], header)
+        numbers[key] = factor * _numbers(key, own, lines, mark)
     for key, place, unit in reversed(_named(header[1], extras)):
         with suppress(InputError):
             factor = _factor(key, extras[key], unit, header)
@@ -84,7 +88,7 @@ def read_table(
 
 
 def _places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[int, str]]:
-    """Returns the place and the unit of each column."""
+    """Returns the index of each column in the header, and its unit."""
     (line, cells), named = header, _named(header[1], columns)
     # Beside "track_id", a plain "id" numbers the rows.
     plain = [x for x in named if cells[x[1]].lower() == "id"]
@@ -126,7 +130,7 @@ def _named(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int
 
 
 def _decimal_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter: str) -> str:
-    """Returns the one of the whole file. "1,234" proves nothing, but "1,23" and "1.234,5" do."""
+    """Returns the file's decimal mark. "1,234" proves nothing, but "1,23" and "1.234,5" do."""
     proof: dict[str, tuple[int, str]] = {}
     unsure: dict[str, tuple[int, str]] = {}
     for cells in figures.values():
@@ -188,7 +192,7 @@ def read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[
 
 
 def _is_aside(row: list[str], columns: int) -> bool:
-    """Finds a row of totals, or a comment. A full row that starts with "#" is data."""
+    """Says whether a row holds totals or a comment. A full row that starts with "#" is data."""
     is_comment = row[0].startswith("#") and sum(map(bool, row)) < columns - 2
     return is_comment or _SUMMARY.fullmatch(row[0]) is not None
 

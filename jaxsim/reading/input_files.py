@@ -14,7 +14,7 @@ CHUNK = 1 << 20  # bytes; one read of the whole limit would reserve all of it
 
 
 def read_bytes(path: Path) -> bytes:
-    """All of a file, unzipped."""
+    """Returns the whole content of a file, unzipped, if it is within the size limit."""
     chunks = []
     for chunk in read_chunks(path):
         chunks.append(chunk)
@@ -24,6 +24,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:
+    """Yields the content of a file in chunks, unzipped if it is gzipped."""
     try:
         with opened(path) as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file

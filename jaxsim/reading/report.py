@@ -28,7 +28,7 @@ class Tally(defaultdict[str, set[str]]):
 
 
 class Report:
-    """What there is to say about one file. `LaneGraph` has fields of the same three names."""
+    """What a reader has to say about one file. `LaneGraph` has three fields of the same names."""
 
     def __init__(self) -> None:
         self.ignored, self.derived, self.warnings = Tally(), Tally(), Tally()
@@ -38,9 +38,7 @@ class Report:
     def dropping(self, kind: str, name: str) -> Iterator[None]:
         """Leaves one element out if reading it raises an `InputError`, and counts it.
 
-        Args:
-            kind: What the element is, in the plural, such as "lanelets".
-            name: Its id in the file.
+        `kind` is what the element is, in the plural, such as "lanelets". `name` is its id.
         """
         try:
             yield

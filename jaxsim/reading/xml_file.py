@@ -18,6 +18,7 @@ DECLARATION = 45  # characters; a wrong encoding spoils the text that follows it
 
 
 def read_xml(path: Path) -> Element:
+    """Returns the root element of an XML file. Any error names the file."""
     with blaming(path):
         return parse_xml(read_bytes(path))
 
@@ -31,7 +32,7 @@ def root_tag(file: FileName) -> str | None:
 
 
 def is_xml(content: bytes) -> bool:
-    """Returns whether it begins as XML does, whatever follows."""
+    """Says whether `content` begins as XML does, whatever follows."""
     return any(_read_head(content))
 
 
@@ -80,6 +81,7 @@ class _Builder:
         self.data, self.close = self._tree.data, self._tree.close
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        """Opens an element, with the root's namespace taken off its names."""
         if not self._count:
             self._namespace = tag[: tag.rfind("}") + 1]
         self._count += 1
@@ -92,5 +94,6 @@ class _Builder:
         self._tree.start(tag.removeprefix(own), attributes or {})
 
     def end(self, tag: str) -> None:
+        """Closes the current element."""
         self._depth -= 1
         self._tree.end(tag)

@@ -12,13 +12,14 @@ LARGEST = 1e30  # a cubic over a tiny range has huge coefficients, but these can
 
 
 def describe(element: Element) -> str:
+    """Returns how an error names an element: by its tag, and its id if it has one."""
     name = element.get("id")
     return f"a <{element.tag}>" if name is None else f"{element.tag} {name!r}"
 
 
 @contextmanager
 def inside(element: Element) -> Iterator[None]:
-    """Name `element` in any `InputError`, since its parts have no names of their own."""
+    """Names `element` in any `InputError`, since its parts have no names of their own."""
     try:
         yield
     except InputError as error:
@@ -26,7 +27,7 @@ def inside(element: Element) -> Iterator[None]:
 
 
 def text(element: Element, name: str) -> str:
-    """A required attribute."""
+    """Returns an attribute that the element must have."""
     if (value := element.get(name)) is None:
         raise InputError(f"{describe(element)} has no {name!r} attribute")
     return value
@@ -35,13 +36,14 @@ def text(element: Element, name: str) -> str:
 def number(
     element: Element, name: str, default: float | None = None, limit: float = LARGEST
 ) -> float:
-    """A numeric attribute within ±`limit`, required unless it has a default."""
+    """Returns a numeric attribute within ±`limit`, which is required unless it has a default."""
     if default is not None and name not in element.attrib:
         return default
     return parse_number(text(element, name), element, name, limit)
 
 
 def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) -> float:
+    """Returns the number in `given`, within ±`limit`. An error calls it the `name` of `owner`."""
     try:
         if abs(value := float(given)) <= limit:
             return value * (abs(value) > TINY)
@@ -51,20 +53,13 @@ def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) 
     raise InputError(f"{describe(owner)}: {name}={given!r} is not {wanted}")
 
 
-def by_id(elements: Iterable[Element], *, strip: bool = False) -> dict[str, Element]:
-    found: dict[str, Element] = {}
-    for element in elements:
-        name = text(element, "id")
-        if found.setdefault(name.strip() if strip else name, element) is not element:
-            raise InputError(f"two <{element.tag}> elements have the id {name!r}")
-    return found
-
-
 def word(element: Element, path: str, default: str = "") -> str:
+    """Returns the stripped text of the first child at `path`, or `default` if there is none."""
     return (element.findtext(path) or "").strip() or default
 
 
 def words(element: Element, path: str) -> set[str]:
+    """Returns the stripped texts of all the children at `path`."""
     return {(child.text or "").strip() for child in element.findall(path)}
 
 

@@ -1,19 +1,19 @@
 """The obstacles and planning problems of a CommonRoad scenario."""
 
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
+import shapely
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.logs.commonroad import shapes
-from jaxsim.logs.commonroad.problems import read_problem
-from jaxsim.logs.commonroad.shapes import time_step
-from jaxsim.logs.tracks import Recording, Track, kind_named
+from jaxsim.logs.tracks import GoalState, Problem, Recording, Track, kind_named
 from jaxsim.reading.limits import MAX_TRACK_SIZE
-from jaxsim.reading.polyline import Points, left_of
+from jaxsim.reading.polyline import Points, Vector, left_of
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import first_by_id, inside, word
+from jaxsim.reading.xml_values import first_by_id, inside, text, word
 
 OBSTACLES = ("obstacle", "dynamicObstacle", "staticObstacle")
 UNSUPPORTED = {
@@ -22,11 +22,12 @@ UNSUPPORTED = {
     "*/occupancySet/..": "obstacles with an occupancy set, which stay only for their first step",
 }
 LEAST_MOVE = 0.01  # metres between two states; less shows no direction
+POINT_RADIUS = 1.0  # metres round a goal that is a bare point, which no car could hit
 
 
 def read_recording(root: Element) -> Recording:
-    """An uncertain state counts as the middle of its interval or shape."""
-    step, report = time_step(root), Report()
+    """Reads a scenario's recording. An uncertain state counts as the middle of its range."""
+    step, report = shapes.time_step(root), Report()
     for path, kind in UNSUPPORTED.items():
         for number, element in enumerate(root.findall(path), 1):
             report.warnings[kind].add(element.get("id", f"number {number}"))
@@ -44,7 +45,7 @@ def read_recording(root: Element) -> Recording:
 
 
 def _fits_a_box(name: str, obstacle: Element, report: Report) -> bool:
-    """Returns whether a vehicle's box can stand for an obstacle, and reports what is lost."""
+    """Says whether a vehicle's box can stand for an obstacle, and reports what is lost."""
     kind, shape = word(obstacle, "type"), shapes.child(obstacle, "shape")
     if kind == "roadBoundary" or np.ptp(shapes.outline(shape), axis=0).max() > MAX_TRACK_SIZE:
         report.warnings[f"{kind} obstacles left out, as no vehicle's box fits them"].add(name)
@@ -60,7 +61,7 @@ def _track(name: str, obstacle: Element, step: float, report: Report) -> Track:
     states = _states(name, obstacle, report)
     steps, origins = states[:, 0], states[:, 1:3]
     heading = _filled_headings(states[:, 3], origins)
-    # The box round its shape, in its own frame.
+    # The track's box is the one round the obstacle's shape, in the obstacle's own frame.
     outline = shapes.outline(shapes.child(obstacle, "shape"))
     (length, width), (ahead, left) = np.ptp(outline, axis=0), shapes.middle(outline)
     facing = np.c_[np.cos(heading), np.sin(heading)]
@@ -97,9 +98,76 @@ def _states(name: str, obstacle: Element, report: Report) -> Float[np.ndarray, "
 def _filled_headings(
     given: Float[np.ndarray, " states"], places: Points
 ) -> Float[np.ndarray, " states"]:
-    """A point mass has no heading, so it faces the way that it moves, or that it last did."""
+    """Fills in missing headings, as of a point mass, with the way that it moves or last moved."""
     moves = np.gradient(places @ [1, 1j]) if len(places) > 1 else np.zeros(1)
     found = np.where(np.isnan(given) & (abs(moves) > LEAST_MOVE), np.angle(moves), given)
     if not len(known := np.flatnonzero(~np.isnan(found))):
         raise InputError("it has no <orientation>, and does not move")
     return found[known[(np.searchsorted(known, np.arange(len(found)), "right") - 1).clip(0)]]
+
+
+def read_problem(root: Element, problem: Element, step: float, report: Report) -> Problem:
+    """Reads a planning problem. Any goal will do, so a faulty one is left out if others remain."""
+    start = shapes.child(problem, "initialState")
+    x, y = here = shapes.position(start)
+    goals: list[tuple[Vector | None, GoalState]] = []
+    for goal in problem.findall("goalState"):
+        areas: list[Element | None] = [*goal.findall("position/*")]
+        for shape in areas or [None]:
+            with (
+                report.dropping("goals of planning problems", text(problem, "id")),
+                inside(problem),
+            ):
+                goals.append(_goal(root, goal, shape, step))
+    if not goals and problem.find("goalState") is not None:
+        raise InputError("none of its goals can be used")
+    places = [place for place, _ in goals if place is not None]
+    place = min(places, key=lambda place: np.hypot(*(place - here)), default=None)
+    return Problem(
+        time=step * shapes.mean(start, "time"),
+        x=x,
+        y=y,
+        heading=shapes.mean(start, "orientation"),
+        speed=shapes.mean(start, "velocity"),
+        goal=None if place is None else (place[0], place[1]),  # the route leads to the nearest
+        deadline=max((goal.time[1] for _, goal in goals if goal.time), default=None),
+        goal_states=tuple(goal for _, goal in goals),
+    )
+
+
+def _goal(
+    root: Element, goal: Element, shape: Element | None, step: float
+) -> tuple[Vector | None, GoalState]:
+    """Returns a goal's middle and the goal. A goal of only a time is met when that time ends."""
+    tags = {"speed": "velocity", "heading": "orientation"}
+    stated = {name: tag for name, tag in tags.items() if goal.find(tag) is not None}
+    given: dict[str, Any] = {name: shapes.interval(goal, tag) for name, tag in stated.items()}
+    first, last = (step * steps for steps in shapes.interval(goal, "time"))
+    if shape is None:
+        return None, GoalState(time=(first if given else last, last), **given)
+    place, outline = _lanelet_area(root, shape) if shape.tag == "lanelet" else _area(shape)
+    return place, GoalState(outline=tuple(outline.tolist()), time=(first, last), **given)
+
+
+def _area(shape: Element) -> tuple[Vector, Points]:
+    """Returns the middle and the outline of a shape."""
+    middle = shapes.middle(outline := shapes.corners(shape))
+    if shape.tag in ("circle", "point"):
+        radius = shapes.number(shape, "radius") if shape.tag == "circle" else POINT_RADIUS
+        outline = shapely.get_coordinates(shapely.Point(middle).buffer(radius))
+    if len(outline) < 3:
+        raise InputError(f"its goal, a <{shape.tag}>, has no area")
+    return middle, outline
+
+
+def _lanelet_area(root: Element, reference: Element) -> tuple[Vector, Points]:
+    name = text(reference, "ref").strip()
+    named = [x for x in root.findall("lanelet") if x.get("id", "").strip() == name]
+    if not named:
+        raise InputError(f"its goal is lanelet {name!r}, which is not in the map")
+    bounds = (shapes.child(named[0], side) for side in ("leftBound", "rightBound"))
+    left, right = map(shapes.outline, bounds)
+    if min(len(left), len(right)) < 2:
+        raise InputError(f"its goal, lanelet {name!r}, has no length")
+    middles = [shapely.LineString(x).interpolate(0.5, normalized=True) for x in (left, right)]
+    return shapely.get_coordinates(middles).mean(axis=0), np.r_[left, right[::-1]]

@@ -12,6 +12,7 @@ from jaxsim.reading.xml_values import parse_number
 
 SEMI_TRAILER = "semiTrailerTruckShape"
 SHAPES = ("point", "rectangle", "circle", "polygon", "truckShape", SEMI_TRAILER)
+SQUARE = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 
 
 def outline(parent: Element) -> Points:
@@ -34,9 +35,10 @@ def corners(shape: Element) -> Points:
         return np.array([[number(shape, "x"), number(shape, "y")]])
     centre = np.zeros((1, 2)) if (given := shape.find("center")) is None else corners(given)
     if shape.tag == "circle":
-        return centre + number(shape, "radius") * np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+        return centre + number(shape, "radius") * SQUARE
     # The origin, which a state's position places, lies this far ahead of the box's centre.
-    return centre + _box(shape, -number(shape, "originXShift", 0), number(shape, "orientation", 0))
+    shift = number(shape, "originXShift", 0)
+    return centre + _box(shape, -shift, number(shape, "orientation", 0))
 
 
 def _box(size: Element, ahead: float, turned: float = 0.0) -> Points:
@@ -61,18 +63,22 @@ def _semi_trailer(shape: Element) -> Points:
     axle = _rear_axle(truck) - _truck_origin(truck)
     hitch = axle + number(child(truck, "truckDims"), "distFromRearAxleToHitch")
     front = hitch + number(trailer, "distFromFrontToHitch")
-    return np.concatenate([corners(truck), _box(trailer, front - number(trailer, "length") / 2)])
+    ahead = front - number(trailer, "length") / 2
+    return np.concatenate([corners(truck), _box(trailer, ahead)])
 
 
 def middle(points: Points) -> Vector:
+    """Returns the middle of the points' bounding box."""
     return (points.min(axis=0) + points.max(axis=0)) / 2
 
 
 def position(state: Element) -> Vector:
+    """Returns a state's position, which is the middle of its shape if it is uncertain."""
     return middle(outline(child(state, "position")))
 
 
 def mean(state: Element, name: str) -> float:
+    """Returns a state's value `name`, which is the middle of its interval if it is uncertain."""
     return float(np.mean(interval(state, name)))
 
 
@@ -84,19 +90,21 @@ def interval(state: Element, name: str) -> tuple[float, float]:
 
 
 def number(parent: Element, name: str, default: float | None = None) -> float:
+    """Returns the number in the child `name`, which is required unless it has a default."""
     if default is not None and parent.find(name) is None:
         return default
     return parse_number((child(parent, name).text or "").strip(), parent, name, MAX_TIME)
 
 
 def child(parent: Element, name: str) -> Element:
+    """Returns a child element that `parent` must have."""
     if (element := parent.find(name)) is None:
         raise InputError(f"a <{parent.tag}> has no <{name}>")
     return element
 
 
 def time_step(root: Element) -> float:
-    """The seconds in one step."""
+    """Returns the seconds in one of the scenario's time steps."""
     if not (step := xml_values.number(root, "timeStepSize", limit=MAX_DURATION)) > 0:
         raise InputError(f"timeStepSize must be above 0, not {step:g}")
     return step

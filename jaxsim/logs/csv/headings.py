@@ -16,7 +16,7 @@ DEGREE = pi / 180
 RADIANS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°", r"\xb0"), DEGREE)
 UNITS = {"radians": 1.0, "degrees": DEGREE}
 OURS, MIRRORED = "anticlockwise from +x", "clockwise from +x"
-# The sign and the zero of each, the more usual first.
+# Each way to measure a heading has a sign and a zero. The more usual come first.
 SENSES = {
     OURS: (1, 0.0),
     "clockwise from north": (-1, pi / 2),
@@ -34,7 +34,7 @@ Reading = tuple[str, str]  # a unit and a sense
 def mend_headings(
     table: Table, tracks: Mapping[str, Rows], on_foot: Bool[np.ndarray, " tracks"], report: Report
 ) -> list[str]:
-    """Puts the table's headings into radians from +x, and says what that took."""
+    """Converts the table's headings in place to radians from +x, and returns remarks on that."""
     title, stated = repr(table.titles["heading"]), RADIANS.get(table.units["heading"], 1.0)
     values = table.numbers["heading"] / stated
     legs = find_legs(points_of(table), list(tracks.values()))
@@ -72,15 +72,15 @@ def _slips(
 ) -> Float[np.ndarray, " legs"]:
     """Returns the angle between each leg and the heading on it. A slow leg may be in reverse."""
     points, facing = points_of(table), np.exp(1j * heading)
-    slips = abs(np.angle(legs.change(points) * (facing[legs.start] + facing[legs.end]).conj()))
-    is_slow = legs.speeds(points, table.numbers["time"]) < reversing
+    slips = abs(np.angle(legs.diff(points) * (facing[legs.start] + facing[legs.end]).conj()))
+    is_slow = legs.get_speeds(points, table.numbers["time"]) < reversing
     return np.where(is_slow, np.minimum(slips, pi - slips), slips)
 
 
 def _choose(
     table: Table, legs: Legs, values: Float[np.ndarray, " rows"], given: Reading, is_open: bool
 ) -> Reading | None:
-    """Returns the reading that the positions prove, if any. `is_open` doubts the given one."""
+    """Returns the reading that the positions prove, if any. `is_open` means `given` is in doubt."""
 
     def misfit(heading: Float[np.ndarray, " rows"], reversing: float = REVERSING) -> float:
         return float(np.sqrt(np.mean(_slips(table, legs, heading, reversing) ** 2)))
@@ -106,7 +106,7 @@ def _choose(
 
 def _check_fit(table: Table, legs: Legs, ids: list[str], report: Report) -> None:
     """Refuses a file whose vehicles move sideways, or names the few that do."""
-    legs = legs[legs.change(table.numbers["time"]) <= SPARSE * legs.steps]
+    legs = legs[legs.diff(table.numbers["time"]) <= SPARSE * legs.steps]
     is_off = _slips(table, legs, table.numbers["heading"]) > SIDEWAYS
     if len(legs) >= LEAST_LEGS and is_off.mean() > 0.3:
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Complex, Int
 
-Rows = Int[np.ndarray, " samples"]  # those of one track in the table, in order of time
+Rows = Int[np.ndarray, " samples"]  # one track's rows of the table, in order of time
 Points = Complex[np.ndarray, " rows"]  # x + iy
 
 SHORTEST_LEG, LONGEST_STRIDE = 2.0, 20.0  # metres
@@ -29,11 +29,13 @@ class Legs:
     def __getitem__(self, kept: np.ndarray) -> "Legs":
         return Legs(self.track[kept], self.start[kept], self.end[kept], self.steps[kept])
 
-    def change(self, column: np.ndarray) -> np.ndarray:
+    def diff(self, column: np.ndarray) -> np.ndarray:
+        """Returns how much a column of the table changes over each leg."""
         return column[self.end] - column[self.start]
 
-    def speeds(self, points: Points, time: np.ndarray) -> np.ndarray:
-        return abs(self.change(points)) / np.maximum(self.change(time), 1e-12)
+    def get_speeds(self, points: Points, time: np.ndarray) -> np.ndarray:
+        """Returns the mean speed over each leg."""
+        return abs(self.diff(points)) / np.maximum(self.diff(time), 1e-12)
 
 
 def stride(points: Points) -> float:

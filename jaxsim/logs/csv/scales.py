@@ -16,7 +16,7 @@ SPEEDS |= {"mph": 0.44704, "ft/s": 0.3048}
 
 CLOCKS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
 FRAME_RATES = (2, 5, 10, 12.5, 15, 20, 24, 25, 30, 50, 60)
-# In m/s. The brisker legs of any recording lie between the first and the last.
+# These are in m/s. The brisker legs of any recording lie between the first and the last.
 CRAWL, SLOW, FAST, IMPOSSIBLE = 0.1, 0.3, 72.0, 150.0
 FRAME_STEP = 4.5  # metres that a vehicle covers at most in one frame, at 10 frames a second
 WIDEST = 4.2  # metres; no usual vehicle is wider, and no car is narrower in feet
@@ -38,14 +38,16 @@ def check_sizes(table: Table, tracks: Sequence[Rows]) -> None:
 
 
 def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
-    """Puts the table's times and positions into seconds and metres, and says what that took."""
+    """Converts times and positions in place to seconds and metres, and returns remarks on that."""
     _check_spread(table, tracks)
     legs = find_legs(points_of(table), tracks)
     if not len(legs):
         return []
     remarks = _mend_clock(table, legs)
     compared = _compare_speeds(table, tracks, legs)
-    speed = np.quantile(legs.speeds(points_of(table), table.numbers["time"]), 0.5, method="lower")
+    speed = np.quantile(
+        legs.get_speeds(points_of(table), table.numbers["time"]), 0.5, method="lower"
+    )
     if speed > (FAST if compared is None and not table.units["x"] else IMPOSSIBLE):
         raise InputError(
             f"the columns {_titles(table, 'x', 'y', 'time')} give a usual speed of {speed:.3g} "
@@ -57,6 +59,7 @@ def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
 
 
 def points_of(table: Table) -> Points:
+    """Returns the position in each row, as x + iy."""
     return table.numbers["x"] + 1j * table.numbers["y"]
 
 
@@ -80,14 +83,14 @@ def _check_spread(table: Table, tracks: Sequence[Rows]) -> None:
 
 
 def _mend_clock(table: Table, legs: Legs) -> list[str]:
-    """Units of time are a thousand apart, so at most one gives speeds that road users have."""
+    """Rescales times that give absurd speeds. Units are 1000 apart, so at most one can fit."""
     time, stated = table.numbers["time"], SECONDS.get(table.units["time"], 1.0)
-    brisk = np.quantile(legs.speeds(points_of(table), time), 0.9, method="lower")
-    is_slow = brisk < CRAWL and np.median(legs.change(time) / legs.steps) >= 1
+    brisk = np.quantile(legs.get_speeds(points_of(table), time), 0.9, method="lower")
+    is_slow = brisk < CRAWL and np.median(legs.diff(time) / legs.steps) >= 1
     # With no unit named, speeds that are too high point to the positions as much as to the time.
     if not (is_slow or (brisk > IMPOSSIBLE and stated < 1)):
         return []
-    if is_slow and abs(legs.change(points_of(table))).sum() < 10:  # as a parked car may be moved
+    if is_slow and abs(legs.diff(points_of(table))).sum() < 10:  # as a parked car may be moved
         return []
     cause = f"the column {table.titles['time']!r} gives speeds of about {brisk:.2g} m/s"
     for unit, name in CLOCKS.items():
@@ -98,7 +101,7 @@ def _mend_clock(table: Table, legs: Legs) -> list[str]:
 
 
 def _compare_speeds(table: Table, tracks: Sequence[Rows], legs: Legs) -> list[str] | None:
-    """Explains how the file's speeds differ from its positions. None if they tell nothing."""
+    """Mends units by the stated speeds. Returns remarks, or None if those speeds tell nothing."""
     numbers = table.numbers
     if "speed" in numbers:
         key, stated = "speed", abs(numbers["speed"])
@@ -110,10 +113,10 @@ def _compare_speeds(table: Table, tracks: Sequence[Rows], legs: Legs) -> list[st
     for rows in tracks:
         speeds = np.nan_to_num(stated[rows])
         driven[rows[1:]] = np.cumsum(np.diff(time[rows]) * (speeds[1:] + speeds[:-1]) / 2)
-    legs = legs[legs.change(driven) > 1e-12]
+    legs = legs[legs.diff(driven) > 1e-12]
     if len(legs) < LEAST_LEGS:
         return None
-    ratios = np.log(legs.change(driven) / abs(legs.change(points_of(table))))
+    ratios = np.log(legs.diff(driven) / abs(legs.diff(points_of(table))))
     low, ratio, high = np.quantile(ratios, [0.25, 0.5, 0.75])
     if high - low > MISMATCH:
         return None
@@ -149,11 +152,11 @@ def _check_frames(table: Table, tracks: Sequence[Rows], legs: Legs) -> None:
     """Refuses whole times by which vehicles would crawl far, and never speed up or brake."""
     points, time = points_of(table), table.numbers["time"]
     legs = legs[~(table.numbers["length"][legs.start] < 3)]  # people and bicycles do go so slowly
-    if abs(legs.change(points)).sum() < 40 or not _may_count_frames(table, tracks):
+    if abs(legs.diff(points)).sum() < 40 or not _may_count_frames(table, tracks):
         return
-    speeds = legs.speeds(points, time)
+    speeds = legs.get_speeds(points, time)
     same_track = np.diff(legs.track) == 0
-    gains = (abs(np.diff(speeds)) / legs.change(time)[1:])[same_track]
+    gains = (abs(np.diff(speeds)) / legs.diff(time)[1:])[same_track]
     is_steady = len(gains) and np.quantile(gains, 0.75) < 0.1
     if is_steady and (brisk := np.quantile(speeds, 0.9)) < FRAME_STEP:
         raise InputError(

@@ -23,7 +23,7 @@ TURNS: tuple[Turn, ...] = get_args(Turn)
 CONTROLS: tuple[Control, ...] = get_args(Control)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class JunctionPlan:
     """The arguments of `RoadBuilder.junction`."""
 
@@ -55,16 +55,17 @@ class JunctionPlan:
         if not isinstance(self.signal, Signal | SignalTiming | None):
             raise InputError(f"{name}: signal= is a Signal or a SignalTiming, not {self.signal!r}")
         for road in self.major:
-            if self._approach(road) not in self.incoming:
+            if self._get_approach(road) not in self.incoming:
                 raise unknown_name(f"road into {name}:", road, self.incoming)
         for road in self.crossings:
             if road not in (roads := {*self.incoming, *self.outgoing}):
                 raise unknown_name(f"road at {name}:", road, roads)
 
     def lay(self, network: Network) -> None:
+        """Adds the junction's lanes, paved area, crossings and rules to `network`."""
         lanes = network.lanes
         entries, exits = (
-            [network.way(road) for road in dict.fromkeys(roads)]
+            [network.get_way(road) for road in dict.fromkeys(roads)]
             for roads in (self.incoming, self.outgoing)
         )
         links = [
@@ -76,8 +77,8 @@ class JunctionPlan:
             raise InputError(f"junction {self.name!r}: none of its roads meet in such a turn")
         bridges = [network.join(*pair, self.name) for pair in links]
 
-        mouths = [Mouth.of(way, lanes, entering=True) for way in entries]
-        mouths += [Mouth.of(way, lanes, entering=False) for way in exits]
+        mouths = [Mouth.from_way(way, lanes, entering=True) for way in entries]
+        mouths += [Mouth.from_way(way, lanes, entering=False) for way in exits]
         inside = [lane for via in bridges for lane in via]
         outline = rounded_outline(mouths, inside) if self.rounded else hull_outline(mouths)
         network.junctions.append(Junction(self.name, outline))
@@ -86,15 +87,15 @@ class JunctionPlan:
         if self.control == "first_come":
             network.crossings += crossings
             return
-        major = {self._approach(road) for road in self.major}
+        major = {self._get_approach(road) for road in self.major}
         movements = [
             Movement.between(lanes[source], lanes[target], via, int(lanes[source].road in major))
             for (source, target), via in zip(links, bridges, strict=True)
         ]
         self._add_rules(network, links, movements, crossings)
 
-    def _approach(self, road: str) -> str:
-        """An arm may go by the name of its way out."""
+    def _get_approach(self, road: str) -> str:
+        """Returns the incoming road of an arm, which may be named by its outgoing road."""
         return reverse_of(road) if road in self.outgoing and road not in self.incoming else road
 
     def _add_rules(
@@ -106,7 +107,7 @@ class JunctionPlan:
     ) -> None:
         signal, states = NO_SIGNAL, None
         if self.control == "signals":
-            program = self._program(movements, crossings, network.left_hand)
+            program = self._build_program(movements, crossings, network.left_hand)
             signal, states = len(network.signals), [phase.state for phase in program.phases]
             network.signals.append(program)
             crossings = [
@@ -120,22 +121,22 @@ class JunctionPlan:
             kerb_side_first=self.control != "all_way_stop",
             states=states,
         )
-        numbers = [network.connection(*pair) for pair in links]
+        numbers = [network.find_connection(*pair) for pair in links]
         for link, number in enumerate(numbers):
             network.connections[number] = replace(
                 network.connections[number],
                 yields_to=tuple(numbers[other] for other in yields[link]),
-                sign=self._sign(movements[link]),
+                sign=self._get_sign(movements[link]),
                 signal=signal,
                 link=NO_SIGNAL if signal == NO_SIGNAL else link,
             )
 
-    def _sign(self, movement: Movement) -> Sign:
+    def _get_sign(self, movement: Movement) -> Sign:
         if self.control == "all_way_stop":
             return "all_way_stop"
         return "stop" if self.control == "stop" and movement.rank == 0 else "none"
 
-    def _program(
+    def _build_program(
         self, movements: list[Movement], crossings: list[Crossing], left_hand: bool
     ) -> Signal:
         if not isinstance(self.signal, Signal):
@@ -153,7 +154,7 @@ class JunctionPlan:
 def _turn_lanes(
     entry: Carriageway, exit: Carriageway, turns: Sequence[Turn], left_hand: bool
 ) -> list[Link]:
-    """Every lane goes straight on; a turn uses the lane on its own side."""
+    """Pairs the lanes of two roads. Every lane goes straight on; a turn uses that on its side."""
     angle = np.degrees(wrap(exit.start_heading - entry.end_heading))
     turn = "straight" if abs(angle) < 45 else "left" if angle > 0 else "right"
     if abs(angle) > 160 or turn not in turns:

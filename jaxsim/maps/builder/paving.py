@@ -26,7 +26,8 @@ class Mouth:
     outwards: float  # the heading away from the junction
 
     @classmethod
-    def of(cls, way: Carriageway, lanes: Sequence[Lane], *, entering: bool) -> "Mouth":
+    def from_way(cls, way: Carriageway, lanes: Sequence[Lane], *, entering: bool) -> "Mouth":
+        """Returns the mouth at a carriageway's end if it is `entering`, or else at its start."""
         end, heading = (-1, way.end_heading) if entering else (0, way.start_heading)
         corners = [
             lanes[i].centreline[end] + side * lanes[i].widths[end] * left_of(direction(heading))
@@ -46,10 +47,12 @@ class Mouth:
         return self.corners[[across.argmin(), across.argmax()]]
 
     def shares_arm(self, other: "Mouth") -> bool:
+        """Says whether both mouths face the same way, as the two directions of a road do."""
         return bool(np.cos(self.outwards - other.outwards) > SAME_ARM)
 
 
 def hull_outline(mouths: Sequence[Mouth]) -> Points:
+    """Returns the outline of a junction whose kerbs run straight from each road to the next."""
     import shapely
 
     corners = np.concatenate([mouth.corners for mouth in mouths])
@@ -57,7 +60,7 @@ def hull_outline(mouths: Sequence[Mouth]) -> Points:
 
 
 def rounded_outline(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
-    """The area within kerbs that curve from each road to the next, and under the lanes."""
+    """Returns the outline of a junction with curved kerbs, widened to cover the lanes `inside`."""
     centre = np.mean([mouth.middle for mouth in mouths], axis=0)
     around = sorted(mouths, key=lambda mouth: np.arctan2(*(mouth.middle - centre)[::-1]))
     kerb = []
@@ -70,7 +73,7 @@ def rounded_outline(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
 
 
 def outline_of(lanes: Sequence[Lane], area: Points | None = None) -> Points:
-    """The outer edge of some lanes and an area together."""
+    """Returns the outer edge of some lanes and an area together."""
     import shapely
 
     lines = [shapely.LineString(lane.centreline) for lane in lanes]
@@ -88,7 +91,7 @@ def outline_of(lanes: Sequence[Lane], area: Points | None = None) -> Points:
 def crossings_over(
     junction: str, crossed: Sequence[Mouth], mouths: Sequence[Mouth], outline: Points
 ) -> list[Crossing]:
-    """A crossing from kerb to kerb on the arm of each of `crossed`, just past its stop line."""
+    """Returns a kerb-to-kerb crossing just past the stop line on the arm of each of `crossed`."""
     import shapely
 
     area = shapely.Polygon(outline)
@@ -120,7 +123,7 @@ def crossings_over(
 
 
 def _reaches(mouth: Mouth, edge: Vector, inwards: Vector) -> bool:
-    """Whether a road, carried on into the junction, would run over a crossing's inner edge."""
+    """Says whether a road, carried on into the junction, would pass a crossing's inner edge."""
     heading = -direction(mouth.outwards)
     past_edge = (mouth.kerbs - edge) @ inwards
     if abs(heading @ inwards) < np.sqrt(0.5):  # from the side: look where it passes the crossing

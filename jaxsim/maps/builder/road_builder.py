@@ -46,7 +46,7 @@ class RoadBuilder:
         speed_limit: float = 13.89,
         height: float = 0.0,
     ) -> Road:
-        """Begin a road; draw it with `straight` and `arc`."""
+        """Begins a road and returns it, to be drawn with `straight` and `arc`."""
         whole = isinstance(lanes, Integral) and isinstance(opposite_lanes, Integral)
         if not (whole and 1 <= lanes <= MAX_ABREAST and 0 <= opposite_lanes <= MAX_ABREAST):
             raise InputError(
@@ -66,7 +66,7 @@ class RoadBuilder:
     def connect(
         self, source: str, target: str, *, lanes: Sequence[Link] | None = None, yields: bool = False
     ) -> None:
-        """Let `target` follow `source`, in that direction only. A gap is bridged with a curve.
+        """Makes `target` follow `source`, in that direction only. A curve bridges any gap.
 
         `lanes` lists (source lane, target lane) pairs; by default equal numbers are joined.
         Ways into one lane take turns, but one that `yields` gives way to those that do not.
@@ -86,7 +86,7 @@ class RoadBuilder:
         signal: Signal | SignalTiming | None = None,
         rounded: bool = False,
     ) -> None:
-        """Pave the area between these road ends, with a lane for each of `turns`. No U-turns.
+        """Paves the area between these road ends, with a lane for each of `turns` (no U-turns).
 
         `control` defaults to "signals" with a `signal`, to "priority" with `major` roads, and
         otherwise to "first_come". `crossings` is True for every arm, or lists the roads to cross.
@@ -98,19 +98,10 @@ class RoadBuilder:
             control = "signals" if signal is not None else "priority" if major else "first_come"
         if isinstance(crossings, bool):
             crossings = [*incoming, *outgoing] if crossings else []
-        self._add(
-            JunctionPlan(
-                name=name,
-                incoming=incoming,
-                outgoing=outgoing,
-                turns=turns,
-                control=control,
-                major=major,
-                crossings=crossings,
-                signal=signal,
-                rounded=rounded,
-            )
+        plan = JunctionPlan(
+            name, incoming, outgoing, turns, control, major, crossings, signal, rounded
         )
+        self._add(plan)
 
     def roundabout(
         self,
@@ -122,26 +113,18 @@ class RoadBuilder:
         radius: float = RADIUS,
         speed_limit: float = 8.33,
     ) -> None:
-        """Join one-lane roads with a one-lane ring, to which the entries give way.
+        """Joins one-lane roads with a one-lane ring, to which the entries give way.
 
         Draw each road in line with `centre`, to about `radius` + 28 m from it. The builder
         carries its lanes on from there, around an island. The ring's roads are "NAME:0", ...
         """
-        self._add(
-            RoundaboutPlan(
-                name=name,
-                centre=centre,
-                incoming=incoming,
-                outgoing=outgoing,
-                radius=radius,
-                speed_limit=speed_limit,
-            )
-        )
+        self._add(RoundaboutPlan(name, centre, incoming, outgoing, radius, speed_limit))
 
     def build(self) -> LaneGraph:
+        """Lays the roads, connections and junctions, and returns their `LaneGraph`."""
         network = Network(self._left_hand)
         for road in self._roads:
-            network.ways |= {way.name: way for way in lay(road, network.lanes, self._left_hand)}
+            network.ways |= {x.name: x for x in lay(road, network.lanes, self._left_hand)}
         if not any(np.any(lane.heights) for lane in network.lanes if lane.heights is not None):
             network.lanes = [replace(lane, heights=None) for lane in network.lanes]
         merges = []
@@ -152,7 +135,7 @@ class RoadBuilder:
         for plan in self._junctions.values():
             plan.lay(network)
         _give_way_at(merges, network)
-        graph = network.graph()
+        graph = network.to_graph()
         return replace(graph, origin=(0.0, 0.0)) if abs(graph.bounds).max() < NEAR_ORIGIN else graph
 
     def _add(self, plan: JunctionPlan | RoundaboutPlan) -> None:
@@ -164,7 +147,7 @@ class RoadBuilder:
 def _connect(
     network: Network, source: str, target: str, pairs: Sequence[Link] | None
 ) -> list[Link]:
-    lanes, before, after = network.lanes, network.way(source), network.way(target)
+    lanes, before, after = network.lanes, network.get_way(source), network.get_way(target)
     links = []
     for i, j in pairs or [(n, n) for n in range(min(len(before.lanes), len(after.lanes)))]:
         if not (0 <= i < len(before.lanes) and 0 <= j < len(after.lanes)):
@@ -181,10 +164,10 @@ def _connect(
 def _give_way_at(merges: list[tuple[str, str, list[Link]]], network: Network) -> None:
     yielding = {link for _, _, links in merges for link in links}
     for source, target, links in merges:
-        if all(len(network.sources_of(lane)) == 1 for _, lane in links):
+        if all(len(network.sources[lane]) == 1 for _, lane in links):
             raise InputError(
                 f"{source} cannot yield on its way to {target}: nothing else leads to that lane"
             )
         for link in links:
-            rivals = [(other, link[1]) for other in network.sources_of(link[1])]
+            rivals = [(other, link[1]) for other in network.sources[link[1]]]
             network.make_yield(link, [rival for rival in rivals if rival not in yielding])

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import NO_LANE, Lane
@@ -33,7 +32,7 @@ class Road:
         return self._poses[-1][2]
 
     def straight(self, length: float, *, climb: float = 0.0) -> Self:
-        """Go on for `length` metres, rising by `climb`."""
+        """Extends the road straight on for `length` metres, rising by `climb`."""
         if not as_number(f"road {self.name!r}: a straight's length", length, MAX_LANE_LENGTH) > 0:
             raise InputError(f"road {self.name!r}: a straight needs a length above 0, not {length}")
         x, y, heading, z = self._poses[-1]
@@ -42,7 +41,7 @@ class Road:
         return self
 
     def arc(self, radius: float, angle: float, *, climb: float = 0.0) -> Self:
-        """Turn by `angle` radians, to the left if it is positive, rising by `climb`."""
+        """Turns the road by `angle` radians, to the left if it is positive, rising by `climb`."""
         two_way = self.opposite_lanes > 0
         side = self.lane_width * (
             max(self.lanes, self.opposite_lanes) if two_way else self.lanes / 2
@@ -77,47 +76,39 @@ class Carriageway:
 
 
 def reverse_of(name: str) -> str:
-    """The name of a road's other direction."""
+    """Returns the name of a road's other direction."""
     return name[1:] if name.startswith("-") else f"-{name}"
 
 
 def lay(road: Road, lanes: list[Lane], left_hand: bool) -> list[Carriageway]:
-    """Append the road's lanes, and give each of its directions."""
+    """Appends the road's lanes to `lanes`, and returns a carriageway for each direction."""
     if len(road._poses) < 2:
         raise InputError(f"road {road.name!r} has no straight or arc")
     forward = np.array(road._poses)
-    ways = [_lay_direction(road, road.name, forward, road.lanes, lanes, left_hand)]
+    directions = [(road.name, forward, road.lanes)]
     if road.opposite_lanes:
-        name, backward = f"-{road.name}", forward[::-1] + np.array([0, 0, np.pi, 0])
-        ways.append(_lay_direction(road, name, backward, road.opposite_lanes, lanes, left_hand))
-    return ways
-
-
-def _lay_direction(
-    road: Road,
-    name: str,
-    poses: Float[np.ndarray, "points 4"],
-    count: int,
-    lanes: list[Lane],
-    left_hand: bool,
-) -> Carriageway:
-    first = len(lanes)
-    normals = left_of(np.stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])], axis=-1))
-    inwards = -normals if left_hand else normals
-    kerb = -count if road.opposite_lanes else -count / 2
-    for number in range(count):
-        inner = first + number + 1 if number + 1 < count else NO_LANE
-        outer = first + number - 1 if number else NO_LANE
-        lanes.append(
-            Lane(
-                id=f"{name}_{number}",
-                road=name,
-                centreline=poses[:, :2] + (kerb + number + 0.5) * road.lane_width * inwards,
-                widths=np.array(road.lane_width),
-                speed_limit=road.speed_limit,
-                heights=poses[:, 3],
-                left=outer if left_hand else inner,
-                right=inner if left_hand else outer,
+        backward = forward[::-1] + np.array([0, 0, np.pi, 0])
+        directions.append((f"-{road.name}", backward, road.opposite_lanes))
+    ways = []
+    for name, poses, count in directions:
+        first = len(lanes)
+        normals = left_of(np.stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])], axis=-1))
+        inwards = -normals if left_hand else normals
+        kerb = -count if road.opposite_lanes else -count / 2
+        for number in range(count):
+            inner = first + number + 1 if number + 1 < count else NO_LANE
+            outer = first + number - 1 if number else NO_LANE
+            lanes.append(
+                Lane(
+                    id=f"{name}_{number}",
+                    road=name,
+                    centreline=poses[:, :2] + (kerb + number + 0.5) * road.lane_width * inwards,
+                    widths=np.array(road.lane_width),
+                    speed_limit=road.speed_limit,
+                    heights=poses[:, 3],
+                    left=outer if left_hand else inner,
+                    right=inner if left_hand else outer,
+                )
             )
-        )
-    return Carriageway(name, range(first, len(lanes)), poses[0, 2], poses[-1, 2])
+        ways.append(Carriageway(name, range(first, len(lanes)), poses[0, 2], poses[-1, 2]))
+    return ways

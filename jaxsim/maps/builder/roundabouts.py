@@ -33,7 +33,7 @@ class _Port:
     start: float  # where its junction begins on the ring
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RoundaboutPlan:
     """The arguments of `RoadBuilder.roundabout`."""
 
@@ -55,8 +55,9 @@ class RoundaboutPlan:
             raise InputError(f"{name} needs a list of roads that lead in, and of roads out")
 
     def lay(self, network: Network) -> None:
-        ports = [self._port(network, road, entering=True) for road in self.incoming]
-        ports += [self._port(network, road, entering=False) for road in self.outgoing]
+        """Adds the ring to `network`, with a junction at each entry and exit."""
+        ports = [self._lay_port(network, road, entering=True) for road in self.incoming]
+        ports += [self._lay_port(network, road, entering=False) for road in self.outgoing]
         ports.sort(key=lambda port: port.start)
         pieces = self._lay_ring(network, ports)
         for number, port in enumerate(ports):
@@ -68,9 +69,9 @@ class RoundaboutPlan:
             if port.entering:
                 network.make_yield(turn, [(before, after)])
 
-    def _port(self, network: Network, road: str, *, entering: bool) -> _Port:
-        """Carry an arm's lane on to the ring, curving away from the arm's other direction."""
-        way = network.way(road)
+    def _lay_port(self, network: Network, road: str, *, entering: bool) -> _Port:
+        """Extends an arm's lane to the ring, curving away from the arm's other direction."""
+        way = network.get_way(road)
         if len(way.lanes) != 1:
             raise InputError(f"roundabout {self.name!r}: road {road!r} must have one lane each way")
         lane = network.lanes[way.lanes[0]]
@@ -88,7 +89,7 @@ class RoundaboutPlan:
             )
 
         spread = (PAST_ISLAND / 2 + PORT_LENGTH) / self.radius
-        point, heading = self._give_way_pose(bearing + side * spread, side)
+        point, heading = self._find_give_way(bearing + side * spread, side)
         flare = joining_curve(tip, outwards + np.pi, point, heading)[1:]
         added = (0, len(flare)) if entering else (len(flare), 0)
         parts = [lane.centreline, flare] if entering else [flare[::-1], lane.centreline]
@@ -101,8 +102,8 @@ class RoundaboutPlan:
         start = sense * bearing + (PAST_ISLAND / 2 / self.radius if entering else -spread)
         return _Port(way, entering, start % (2 * np.pi))
 
-    def _give_way_pose(self, merge: float, side: int) -> tuple[Vector, float]:
-        """Where a turn that touches the ring at bearing `merge` is clear of it, facing inwards."""
+    def _find_give_way(self, merge: float, side: int) -> tuple[Vector, float]:
+        """Returns the inward pose where a turn that joins at bearing `merge` is off the ring."""
         apart, clear = self.radius + TURN_RADIUS, self.radius + GIVE_WAY_GAP
         swept = np.arccos((apart**2 + TURN_RADIUS**2 - clear**2) / (2 * apart * TURN_RADIUS))
         spoke = merge + side * swept
@@ -110,7 +111,7 @@ class RoundaboutPlan:
         return point, spoke + side * np.pi / 2
 
     def _lay_ring(self, network: Network, ports: list[_Port]) -> list[int]:
-        """The lane of the ring that follows each port."""
+        """Lays the ring in pieces, and returns the lane that follows each port."""
         sense = -1 if network.left_hand else 1
         arms = [(network.lanes[port.way.lanes[0]], -1 if port.entering else 0) for port in ports]
         width = max(lane.widths[end] for lane, end in arms)

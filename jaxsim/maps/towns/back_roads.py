@@ -15,7 +15,7 @@ MOST_LANES = 4
 
 
 def back_roads(seed: int = 0) -> LaneGraph:
-    """Nine separate roads that run east: winding ones, and ones whose lanes come and go."""
+    """Builds nine separate roads that run east: some wind, and on others lanes come and go."""
     check_seed(seed)
     rng, builder = np.random.default_rng([seed, 2]), RoadBuilder()
     for number in range(9):

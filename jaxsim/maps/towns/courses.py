@@ -25,18 +25,18 @@ SMALLEST_TURN = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """Its first and last waypoints leave room for the largest junction that may be there."""
+    """A street's line. Its end waypoints leave room for the largest junction that may be there."""
 
     waypoints: Points
     radii: Float[np.ndarray, " points-2"]
 
-    def outwards(self, at_start: bool) -> float:
-        """The heading away from the junction at one end."""
+    def get_heading(self, at_start: bool) -> float:
+        """Returns the heading away from the junction at one end."""
         headings = segment_headings(self.waypoints)
         return float(headings[0] if at_start else headings[-1] + np.pi)
 
     def draw(self, road: Road, before: float, after: float) -> None:
-        """Draw it from `before` metres short of the first waypoint to `after` past the last."""
+        """Draws it from `before` metres short of the first waypoint to `after` past the last."""
         turns = _turns(self.waypoints)
         straights = segment_lengths(self.waypoints) - _on_each_leg(self.radii, turns)
         straights[0] += before
@@ -49,7 +49,10 @@ class Course:
 
 
 def direct_course(grid: Grid, street: Street, rooms: tuple[float, float]) -> Course | None:
-    """The course that bends only at the street's nodes, if `rooms` at its ends leave space."""
+    """Returns the course that bends only at the street's nodes, or None if it cannot fit.
+
+    `rooms` are the metres that the junctions at its two ends take up.
+    """
     waypoints = _waypoints(grid, street, rooms, (0.0, 0.0), 0.0)
     return _fitted(waypoints, TIGHTEST[street.lanes], WIDEST[0])
 
@@ -61,7 +64,7 @@ def curved_course(
     rooms: tuple[float, float],
     twists: tuple[float, float],
 ) -> Course:
-    """A course whose ends turn from the direct one by as much of `twists` as its bends allow."""
+    """Returns a course whose ends turn from the direct one by as much of `twists` as fits."""
     bow = rng.uniform(-BOW, BOW) * (rng.random() < BOWED_SHARE and len(street.nodes) == 2)
     widest = rng.uniform(*WIDEST)
     for share in (1.0, 0.7, 0.4):
@@ -93,7 +96,7 @@ def _waypoints(
 
 
 def _fitted(waypoints: Points, tightest: float, widest: float) -> Course | None:
-    """The course with the widest arcs that fit, unless one would be under `tightest`."""
+    """Returns the course with the widest arcs that fit, or None if one is under `tightest`."""
     turns = _turns(waypoints)
     taken = np.maximum(_on_each_leg(np.ones_like(turns), turns), 1e-9)
     allowed = (segment_lengths(waypoints) - SHORTEST_PIECE) / taken
@@ -109,6 +112,6 @@ def _turns(waypoints: Points) -> Float[np.ndarray, " turns"]:
 def _on_each_leg(
     radii: Float[np.ndarray, " turns"], turns: Float[np.ndarray, " turns"]
 ) -> Float[np.ndarray, " turns+1"]:
-    """How much of each leg the arcs at its two ends take up."""
+    """Returns how much of each leg the arcs at its two ends take up."""
     tangents = np.pad(radii * np.tan(abs(turns) / 2), 1)
     return tangents[:-1] + tangents[1:]

@@ -41,7 +41,7 @@ class Arm:
 
     @property
     def axis(self) -> int:
-        """0 if it runs east and west, 1 if north and south."""
+        """The axis that it runs along: 0 for east and west, 1 for north and south."""
         return int(self.node[0] == self.towards[0])
 
     @property
@@ -55,16 +55,20 @@ class Arm:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
+    """The positions of a town's nodes, and the streets between them."""
+
     positions: Float[np.ndarray, "columns rows 2"]
     streets: list[Street]
     arms: dict[Node, list[Arm]]  # of each junction
 
-    def bearing(self, arm: Arm) -> float:
+    def get_bearing(self, arm: Arm) -> float:
+        """Returns the heading from an arm's junction to its next node."""
         dx, dy = self.positions[arm.towards] - self.positions[arm.node]
         return float(np.arctan2(dy, dx))
 
 
 def street_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
+    """Draws a random grid of `columns` by `rows` nodes, and joins its links into streets."""
     lines = [np.cumsum(rng.uniform(*SPACING, count)) for count in (columns, rows)]
     centred = [line - (line[0] + line[-1]) / 2 for line in lines]
     positions = np.stack(np.meshgrid(*centred, indexing="ij"), axis=-1)
@@ -91,7 +95,7 @@ def street_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
 
 
 def _line(a: Node, b: Node) -> tuple[int, int]:
-    """The grid line of a link: (0, its column) or (1, its row)."""
+    """Returns the grid line of a link: (0, its column) or (1, its row)."""
     return (0, a[0]) if a[0] == b[0] else (1, a[1])
 
 
@@ -100,7 +104,7 @@ def _is_outer(line: tuple[int, int], columns: int, rows: int) -> bool:
 
 
 def _avenues(rng: np.random.Generator, columns: int, rows: int) -> set[tuple[int, int]]:
-    """The two-lane lines. Each crosses the whole town, so no lane ends at a junction."""
+    """Draws the two-lane grid lines. Each crosses the town, so no lane ends at a junction."""
     inner = [(axis, n) for axis, count in enumerate((columns, rows)) for n in range(1, count - 1)]
     avenues = {inner[rng.integers(len(inner))]}
     for axis, n in inner:
@@ -112,7 +116,7 @@ def _avenues(rng: np.random.Generator, columns: int, rows: int) -> set[tuple[int
 def _links(
     rng: np.random.Generator, columns: int, rows: int, avenues: set[tuple[int, int]]
 ) -> Neighbours:
-    """The grid, less some side streets.
+    """Returns each node's neighbours, after some side streets are removed at random.
 
     No node loses two links, so there is no dead end. No block is merged twice, so the removed
     links cannot cut the town in two. In such a graph every road can be reached without a U-turn.

@@ -21,8 +21,7 @@ STEP = 1.0  # metres
 
 
 def old_town(seed: int = 0) -> LaneGraph:
-    """A town with its own lane width, tight corners, bent and coarsely drawn streets, and limits
-    from 20 to 100 km/h."""
+    """Builds a town with its own lane width, tight corners and bent, coarsely drawn streets."""
     check_seed(seed)
     rng = np.random.default_rng([seed, 1])
     neat = town(
@@ -43,23 +42,20 @@ def old_town(seed: int = 0) -> LaneGraph:
 
 
 def _warp(rng: np.random.Generator) -> Warp:
-    """Waves that move the ground across their own direction, which keeps areas nearly the same."""
+    """Draws waves that move the ground across their own direction, which nearly keeps areas."""
     angle, phase = rng.uniform(0, 2 * np.pi, (2, WAVES))
-    along, number = (
-        np.c_[np.cos(angle), np.sin(angle)],
-        2 * np.pi / rng.uniform(*WAVELENGTHS, WAVES),
-    )
+    along = np.c_[np.cos(angle), np.sin(angle)]
+    number = 2 * np.pi / rng.uniform(*WAVELENGTHS, WAVES)
     swing = left_of(along) * (rng.uniform(*STRAIN) / number)[:, None]
     return lambda points: points + np.sin(points @ along.T * number + phase) @ swing
 
 
 def _limits(rng: np.random.Generator, graph: LaneGraph) -> list[float]:
-    """One for each street. A junction lane takes the lower of the two that it joins."""
-    streets = sorted(
-        {x.road.lstrip("-") for x in graph.lanes if x.road.lstrip("-").startswith("street")}
-    )
+    """Draws each street's limit, 20 to 100 km/h. A junction lane takes the lower of its ends'."""
+    roads = [lane.road.lstrip("-") for lane in graph.lanes]
+    streets = sorted({road for road in roads if road.startswith("street")})
     drawn = dict(zip(streets, rng.choice(SPEEDS, len(streets)).tolist(), strict=True))
-    own = [drawn.get(lane.road.lstrip("-"), lane.speed_limit) for lane in graph.lanes]
+    own = [drawn.get(road, x.speed_limit) for road, x in zip(roads, graph.lanes, strict=True)]
     return [
         own[i]
         if x.junction is None

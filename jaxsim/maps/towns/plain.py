@@ -45,7 +45,7 @@ def town(
     lane_width: float = 3.5,
     turn_radius: float = 11.0,
 ) -> LaneGraph:
-    """A closed town on a grid of `columns` by `rows` nodes, centred on (0, 0).
+    """Builds a closed town on a grid of `columns` by `rows` nodes, centred on (0, 0).
 
     Every road leads to every other without a U-turn. The junction at column 1, row 2 is "x1y2".
     `turn_radius` is that of a kerb-side turn, which a skewed junction may tighten.
@@ -85,13 +85,13 @@ def town(
             setbacks |= dict.fromkeys(arms, ROUNDABOUT_ROOM)
         else:
             crossed = _add_junction(rng, builder, arms, kinds[node])
-            headings = {arm: courses[arm.street].outwards(arm.at_start) for arm in arms}
+            headings = {arm: courses[arm.street].get_heading(arm.at_start) for arm in arms}
             setbacks |= {
                 arm: _setback(arm, headings, crossed, lane_width, turn_radius) for arm in arms
             }
     for street, course in courses.items():
         start, end = (setbacks[Arm(street, at_start)] for at_start in (True, False))
-        heading, rooms = course.outwards(at_start=True), _rooms(street, kinds)
+        heading, rooms = course.get_heading(at_start=True), _rooms(street, kinds)
         road = builder.road(
             street.name,
             tuple(grid.positions[street.nodes[0]] + start * direction(heading)),
@@ -106,6 +106,7 @@ def town(
 
 
 def check_seed(seed: int) -> None:
+    """Raises an `InputError` unless `seed` is a whole number, 0 or more."""
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"a town's seed is a whole number, 0 or more, not {seed!r}")
 
@@ -123,7 +124,7 @@ def _rooms(street: Street, kinds: dict[Node, Kind]) -> tuple[float, float]:
 
 
 def _kinds(rng: np.random.Generator, grid: Grid) -> dict[Node, Kind]:
-    """Each junction takes the rarest kind that suits it, so even a small town has a mix."""
+    """Gives each junction the rarest kind that suits it, so even a small town has a mix."""
     nodes = list(grid.arms)
     nodes = [nodes[number] for number in rng.permutation(len(nodes))]
     wide = {node: sum(arm.street.lanes > 1 for arm in grid.arms[node]) for node in nodes}
@@ -150,7 +151,7 @@ def _kinds(rng: np.random.Generator, grid: Grid) -> dict[Node, Kind]:
 
 
 def _fits_roundabout(grid: Grid, node: Node, kinds: dict[Node, Kind]) -> bool:
-    bearings = np.sort([grid.bearing(arm) for arm in grid.arms[node]])
+    bearings = np.sort([grid.get_bearing(arm) for arm in grid.arms[node]])
     if np.diff(bearings, append=bearings[0] + 2 * np.pi).min() < ROUNDABOUT_ARMS_APART:
         return False
     for arm in grid.arms[node]:
@@ -162,10 +163,10 @@ def _fits_roundabout(grid: Grid, node: Node, kinds: dict[Node, Kind]) -> bool:
 
 
 def _twists(rng: np.random.Generator, grid: Grid, kinds: dict[Node, Kind]) -> dict[Arm, float]:
-    """The turn of each arm that would make its junction square, at an angle to the grid."""
+    """Returns the turn of each arm that makes its junction square, at a random angle."""
     twists: dict[Arm, float] = {}
     for node, arms in grid.arms.items():
-        skews = wrap(4 * np.array([grid.bearing(arm) for arm in arms])) / 4
+        skews = wrap(4 * np.array([grid.get_bearing(arm) for arm in arms])) / 4
         square = rng.uniform(-TWIST, TWIST) - skews
         twists |= dict(zip(arms, square * (kinds[node] != "roundabout"), strict=True))
     return twists
@@ -174,7 +175,7 @@ def _twists(rng: np.random.Generator, grid: Grid, kinds: dict[Node, Kind]) -> di
 def _add_junction(
     rng: np.random.Generator, builder: RoadBuilder, arms: list[Arm], kind: Kind
 ) -> bool:
-    """Add a junction, and tell whether it has crossings."""
+    """Adds a junction, and returns whether it has crossings."""
     assert kind != "roundabout"
     axes = [[arm for arm in arms if arm.axis == axis] for axis in rng.permutation(2)]
     through = max(axes, key=lambda axis: (len(axis), axis[0].street.lanes))
@@ -198,7 +199,7 @@ def _add_junction(
 def _setback(
     arm: Arm, headings: dict[Arm, float], crossed: bool, lane_width: float, radius: float
 ) -> float:
-    """How far from its node an arm must end for the kerb-side turns to have `radius`."""
+    """Returns how far from its node an arm must end for the kerb-side turns to have `radius`."""
     needs, radius = [], max(radius, CROSSING_RADIUS * crossed)
     for other in headings:
         if other.axis != arm.axis:

@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.logs.commonroad.shapes import time_step
 from jaxsim.maps.formats.commonroad.values import points, references, value
-from jaxsim.maps.formats.lanelets import Light, Report, Rule
-from jaxsim.maps.formats.lanelets.lanelet import DARK, TURNS, Turn
+from jaxsim.maps.formats.lanelets.lanelet import DARK, TURNS, Light, Rule, Turn
 from jaxsim.maps.formats.lanelets.signs import SPEED_LIMIT, Signs
 from jaxsim.maps.formats.lanelets.speeds import parse_speed
 from jaxsim.reading.polyline import Points
+from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import describe, first_by_id, word
 
 LETTERS = {"red": "r", "redYellow": "u", "green": "G", "yellow": "y", "inactive": DARK}
@@ -38,36 +38,37 @@ class Controls:
         self._lights: dict[str, Light | None] = dict.fromkeys(lights)
         for name, element in lights.items():
             with report.dropping("traffic lights", name):
-                self._lights[name] = self._light(name, element, root)
+                self._lights[name] = self._read_light(name, element, root)
 
-    def signs(self, lanelet: Element) -> Signs:
-        """2018b states the speed limit in the lanelet, and 2020a on a sign."""
+    def read_signs(self, lanelet: Element) -> Signs:
+        """Returns a lanelet's signs. 2018b states a limit in the lanelet, and 2020a on a sign."""
         found = Signs(self._user)
-        if limit := self._speed(word(lanelet, "speedLimit"), lanelet):
+        if limit := self._read_speed(word(lanelet, "speedLimit"), lanelet):
             found.limits.append(limit)
         for name in references(lanelet, ".//trafficSignRef", self._signs, self._report):
             shown = {}
             for element in self._signs[name].findall("trafficSignElement"):
                 code = word(element, "trafficSignID")
                 given = word(element, "additionalValue") if code in SHOW_SPEED else ""
-                shown[code] = self._speed(given, self._signs[name])
+                shown[code] = self._read_speed(given, self._signs[name])
             found.add_post(name, shown, self._report)
         return found
 
-    def rule(self, lanelet: Element, signs: Signs) -> Rule | None:
+    def read_rule(self, lanelet: Element, signs: Signs) -> Rule | None:
+        """Returns what a lanelet's lights and `signs` ask at its stop line, if anything."""
         names = references(lanelet, ".//trafficLightRef", self._lights, self._report)
         lights = tuple(light for name in names if (light := self._lights[name]))
         lines: tuple[Points, ...] = ()
         with self._report.dropping("stop lines", lanelet.get("id", "")):
             line = points(lanelet, "stopLine")[:, :2]
             lines = (line,) if len(line) > 1 else ()
-        rule = signs.rule(lights, lines)
+        rule = signs.to_rule(lights, lines)
         if rule is None and lanelet.find("stopLine") is not None:
             self._report.ignored["stop lines with no light or sign"].add(lanelet.get("id", ""))
         return rule
 
-    def _speed(self, given: str, owner: Element) -> float | None:
-        """A bare number is in m/s. Files made from Lanelet2 keep its units, as in `25mph`."""
+    def _read_speed(self, given: str, owner: Element) -> float | None:
+        """Parses a speed. A bare number is in m/s, but files made from Lanelet2 keep its units."""
         name, speed = owner.get("id", ""), None
         with self._report.dropping("speed limits", name):
             speed = parse_speed(given, describe(owner), 1.0) if given else None
@@ -76,13 +77,13 @@ class Controls:
             self._report.warnings[kind].add(name)
         return speed
 
-    def _light(self, name: str, light: Element, root: Element) -> Light | None:
+    def _read_light(self, name: str, light: Element, root: Element) -> Light | None:
         if word(light, "active").lower() in ("false", "0"):
             self._report.ignored["traffic lights that are switched off"].add(name)
             return None
         cycle = [
-            (_steps(element, "duration", light), LETTERS[_one_of(element, "color", LETTERS, light)])
-            for element in light.findall("cycle/cycleElement")
+            (_steps(x, "duration", light), LETTERS[_one_of(x, "color", LETTERS, light)])
+            for x in light.findall("cycle/cycleElement")
         ]
         if any(steps < 0 for steps, _ in cycle):
             raise InputError(f"{describe(light)} has a negative <duration>")

@@ -1,21 +1,23 @@
-"""Turns a CommonRoad scenario's lanelet network into a lane graph."""
+"""Turns a CommonRoad scenario's lanelets into a lane graph, and mends their links."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from jaxsim.maps.formats.commonroad.controls import Controls
-from jaxsim.maps.formats.commonroad.links import read_successors
 from jaxsim.maps.formats.commonroad.values import points, references
-from jaxsim.maps.formats.lanelets import Lanelet, Report, lane_graph, ribs_between
-from jaxsim.maps.formats.lanelets.assembly import no_lanelets
-from jaxsim.maps.formats.lanelets.lanelet import TURNS, Turn
+from jaxsim.maps.formats.lanelets.assembly import lane_graph, no_lanelets
+from jaxsim.maps.formats.lanelets.lanelet import TURNS, Lanelet, Turn, ribs_between
 from jaxsim.maps.formats.lanelets.sides import is_left_hand_country
 from jaxsim.maps.formats.lanelets.signs import Signs, road_user
 from jaxsim.maps.formats.lanelets.speeds import COUNTRY, MOTORWAY, URBAN
-from jaxsim.maps.formats.lanelets.two_way import both_ways, link_back_directions
+from jaxsim.maps.formats.lanelets.two_way import both_ways, link_back_directions, starting_at
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.linking import LONGEST_SEAM
+from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import describe, first_by_id, word, words
 
 VERSIONS = ("2018b", "2020a")
@@ -34,9 +36,11 @@ RESERVED: dict[str, tuple[str, ...]] = {
     "shoulder": ("priorityVehicle",),
 }
 UNCROSSABLE = {"solid", "broad_solid", "solid_solid", "curb", "lowered_curb"}
+Link = tuple[str, str]
 
 
 def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
+    """Returns the lane graph of a scenario's lanelets that are open to `vehicle_class`."""
     _note_unread(root, report)
     user = road_user(vehicle_class)
     elements = first_by_id(root.findall("lanelet"), "lanelets", report)
@@ -48,17 +52,15 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
             crosswalks.append(shape)
         elif not _is_open(elements[name], user):
             report.ignored[f"lanelets closed to {vehicle_class}"].add(name)
-        elif (posted := controls.signs(elements[name])).closed:
+        elif (posted := controls.read_signs(elements[name])).closed:
             report.ignored[f"lanelets that a sign closes to {vehicle_class}"].add(name)
         else:
             signs[name] = posted
     if not signs:
         raise no_lanelets(len(shapes), vehicle_class)
 
-    successors, turns = (
-        read_successors(elements, shapes, signs, report),
-        _turns(root, elements, report),
-    )
+    successors = read_successors(elements, shapes, signs, report)
+    turns = _turns(root, elements, report)
     zones = zone_limits(signs, successors)
     lanelets: list[Lanelet] = []
     # Files made from OpenDRIVE give the type to the roads that leave an intersection as well.
@@ -81,7 +83,7 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
             no_entry=posted.no_entry,
             in_junction=name in turns or is_typed,
             turn=turns.get(name),
-            rule=controls.rule(element, posted),
+            rule=controls.read_rule(element, posted),
         )
         lanelets += both_ways(lanelet) if _is_two_way(element, user, report) else [lanelet]
     country = root.get("benchmarkID", "").removeprefix("C-")[:3]
@@ -112,7 +114,7 @@ def _plain(element: Element) -> Lanelet:
 
 
 def _turns(root: Element, lanelets: Mapping[str, Element], report: Report) -> dict[str, Turn]:
-    """The lanelets that lead into an intersection from its incoming ones."""
+    """Returns the turn of each lanelet that leads into an intersection from an incoming one."""
     turns: dict[str, Turn] = {}
     for incoming in root.findall("intersection/incoming"):
         for turn, tag in product(sorted(TURNS), ("successors", "outgoing")):
@@ -125,7 +127,10 @@ def _includes(users: set[str], user: str) -> bool:
 
 
 def _is_two_way(lanelet: Element, user: str, report: Report) -> bool:
-    """The CommonRoad designer lets priority vehicles go either way, on every lanelet there is."""
+    """Says whether `user` may drive both ways on a lanelet.
+
+    The CommonRoad designer allows that to priority vehicles everywhere, which is not believed.
+    """
     users = words(lanelet, "userBidirectional")
     if user == "priorityVehicle" and user in users and "vehicle" not in users:
         kind = "lanelets that only priority vehicles may drive against, driven as they are drawn"
@@ -142,9 +147,9 @@ def _is_open(lanelet: Element, user: str) -> bool:
 
 
 def _usual_speed(types: set[str]) -> float:
-    return (
-        MOTORWAY if types & {"highway", "interstate"} else COUNTRY if "country" in types else URBAN
-    )
+    if types & {"highway", "interstate"}:
+        return MOTORWAY
+    return COUNTRY if "country" in types else URBAN
 
 
 def _marking(lanelet: Element, side: str) -> str:
@@ -197,3 +202,52 @@ def zone_limits(
                     seen.update(onward)
                     inside += onward
     return limits
+
+
+def read_successors(
+    elements: Mapping[str, Element],
+    shapes: Mapping[str, Lanelet],
+    driven: Container[str],
+    report: Report,
+) -> dict[str, list[str]]:
+    """Returns the successors of each lanelet in `shapes`, which are those that are not faulty.
+
+    Some files state a link at only one of its ends. Those made from Lanelet2 have links that run
+    backwards or to the wrong lanelet, and lack others.
+    """
+    stated = [
+        (name, other) if tag == "successor" else (other, name)
+        for tag in ("successor", "predecessor")
+        for name, element in elements.items()
+        for other in references(element, tag, elements, report)
+    ]
+    links: dict[Link, bool] = {}  # whether its two lanelets meet
+    for a, b in (pair for pair in stated if shapes.keys() >= set(pair)):
+        if _gap(shapes[b], shapes[a]) < LONGEST_SEAM < _gap(shapes[a], shapes[b]):
+            report.warnings["links that ran backwards, and were turned round"].add(f"{a}>{b}")
+            a, b = b, a
+        links[a, b] = _gap(shapes[a], shapes[b]) <= LONGEST_SEAM
+    lanelets = list(shapes.values())
+    meeting = [(a.id, b.id) for a, b in starting_at(lanelets, [x.ribs[-1] for x in lanelets])]
+    for a, b in _with_a_loose_end(meeting, links):
+        if a != b:
+            report.derived["links between lanelets that meet"].add(f"{a}>{b}")
+            links[a, b] = True
+    needed = set(_with_a_loose_end(list(links), links))
+    found: dict[str, list[str]] = {name: [] for name in shapes}
+    for (a, b), meets in links.items():
+        if meets or (a, b) in needed:
+            found[a].append(b)
+        elif a in driven:
+            report.warnings["links dropped because their lanelets lie apart"].add(f"{a}>{b}")
+    return found
+
+
+def _with_a_loose_end(pairs: list[Link], links: Mapping[Link, bool]) -> list[Link]:
+    """Returns the pairs whose first has no way on, or whose second no way in, that meets it."""
+    left, entered = ({link[end] for link, meets in links.items() if meets} for end in (0, 1))
+    return [(a, b) for a, b in pairs if a not in left or b not in entered]
+
+
+def _gap(lanelet: Lanelet, after: Lanelet) -> float:
+    return float(np.hypot(*(after.centre[0] - lanelet.centre[-1])))

@@ -11,7 +11,7 @@ from jaxsim.reading.limits import MAX_COORDINATE, MAX_HEIGHT
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import LARGEST, describe, parse_number, word
 
-# With their defaults and limits.
+# Each of a point's coordinates has a default and a limit.
 AXES = (("x", None, MAX_COORDINATE), ("y", None, MAX_COORDINATE), ("z", 0.0, MAX_HEIGHT))
 
 
@@ -22,7 +22,7 @@ def value(
     default: float | None = None,
     limit: float = LARGEST,
 ) -> float:
-    """A finite number, required unless it has a default. `owner` is named in an error."""
+    """Returns the number at `path`, required unless it has a default. An error names `owner`."""
     if not (given := word(element, path)):
         if default is None:
             raise InputError(f"{describe(owner)}: a <{element.tag}> has no <{path}>")
@@ -31,6 +31,7 @@ def value(
 
 
 def points(owner: Element, path: str) -> Line:
+    """Returns the x, y and height of each point under `path`."""
     found = [
         [value(point, name, owner, default, limit) for name, default, limit in AXES]
         for point in owner.findall(f"{path}/point")

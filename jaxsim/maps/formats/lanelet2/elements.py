@@ -22,6 +22,8 @@ NULL_ISLAND = 0.1  # degrees; data sets put maps of no real place around latitud
 
 @dataclass(frozen=True)
 class Way:
+    """An OSM way: a line through nodes, given by their ids."""
+
     id: str
     nodes: tuple[str, ...]
     tags: Tags
@@ -29,6 +31,8 @@ class Way:
 
 @dataclass(frozen=True)
 class Relation:
+    """An OSM relation, such as a lanelet or a regulatory element."""
+
     id: str
     members: tuple[tuple[str, str, str], ...]  # role, type and id
     tags: Tags
@@ -39,20 +43,19 @@ class Relation:
 
 
 def is_lanelet2(root: Element) -> bool:
+    """Says whether an `.osm` file is a Lanelet2 map, which it is if it holds a lanelet."""
     found = root.iterfind("relation/tag[@k='type']")
     return any(tag.get("v", "").strip() == "lanelet" for tag in found)
 
 
 class Elements:
-    """Ids stay strings, since they reach 19 digits. What an editor marked as deleted is absent.
+    """A file's nodes, ways and relations, by ids that stay strings since they reach 19 digits.
 
-    So is a faulty element, and any but the first of those that share an id. `report` counts them.
+    It omits what an editor marked as deleted. `report` counts what else it omits: any faulty
+    element, and all but the first of those that share an id.
     """
 
-    def __init__(
-        self, root: Element, *, heights: bool = True, report: Report | None = None
-    ) -> None:
-        report = report or Report()
+    def __init__(self, root: Element, *, heights: bool = True, report: Report) -> None:
         nodes, ways, relations = (
             first_by_id(filter(_is_live, root.findall(tag)), f"{tag}s", report)
             for tag in ("node", "way", "relation")
@@ -64,13 +67,15 @@ class Elements:
         self.ways = report.read_each("ways", ways.items(), _way)
         self.relations = report.read_each("relations", relations.items(), _relation)
 
-    def points(self, way: Way) -> Line:
+    def get_points(self, way: Way) -> Line:
+        """Returns the positions of a way's nodes, all of which must be there."""
         for node in way.nodes:
             if node not in self._row:
                 raise InputError(f"way {way.id!r} names node {node!r}, which is missing")
         return self._positions[[self._row[node] for node in way.nodes]]
 
-    def ways_of(self, owner: Relation, role: str) -> list[Way]:
+    def get_ways(self, owner: Relation, role: str) -> list[Way]:
+        """Returns the ways that have a role in a relation, all of which must be there."""
         names = [member[2] for member in owner.members if member[:2] == (role, "way")]
         for name in names:
             if name not in self.ways:
@@ -93,13 +98,14 @@ def _ref(child: Element, owner: Element) -> str:
 
 
 def _way(way: Element) -> Way:
-    return Way(text(way, "id").strip(), tuple(_ref(x, way) for x in way.findall("nd")), _tags(way))
+    name = text(way, "id").strip()
+    return Way(name, tuple(_ref(x, way) for x in way.findall("nd")), _tags(way))
 
 
 def _relation(relation: Element) -> Relation:
     members = tuple(
-        (member.get("role", "").strip(), member.get("type", "").strip(), _ref(member, relation))
-        for member in relation.findall("member")
+        (x.get("role", "").strip(), x.get("type", "").strip(), _ref(x, relation))
+        for x in relation.findall("member")
     )
     return Relation(text(relation, "id").strip(), members, _tags(relation))
 

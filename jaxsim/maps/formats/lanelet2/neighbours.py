@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from jaxsim.maps.formats.lanelet2.bounds import Directed
 from jaxsim.maps.formats.lanelet2.tags import may_cross
@@ -33,20 +34,22 @@ class _Sides:
     joints: dict[int, list[float]] = field(default_factory=dict)  # between those ways
     cuts: list[float] = field(default_factory=list)  # in order, with both of its ends
 
-    def at(self, side: int, s: float) -> _Beside:
+    def get_beside(self, side: int, s: float) -> _Beside:
+        """Returns what lies on one side, `s` metres along the lanelet."""
         return self.beside[side][np.searchsorted(self.joints[side], s)]
 
-    def point(self, side: int, s: float) -> Vector:
-        return self.lanelet.ribs_at(np.array([s]))[0, side, :2]
+    def get_point(self, side: int, s: float) -> Vector:
+        """Returns the point on one bound, `s` metres along the lanelet."""
+        return self.lanelet.get_ribs(np.array([s]))[0, side, :2]
 
     def locate(self, side: int, point: Vector) -> float:
-        import shapely
-
+        """Returns how far along the lanelet a point on one of its bounds lies."""
         line = self.lanelet.ribs[:, side, :2]
         along = shapely.LineString(line).project(shapely.Point(point))
         return float(np.interp(along, stations(line), self.lanelet.stations))
 
-    def part(self, number: int) -> str:
+    def name_part(self, number: int) -> str:
+        """Returns the id of one of the parts that the lanelet is cut into."""
         return f"{self.lanelet.id}.{number}" if number else self.lanelet.id
 
 
@@ -77,7 +80,7 @@ def with_neighbours(directed: Sequence[Directed], report: Report) -> list[Lanele
 
 
 def _cut(found: Mapping[str, _Sides]) -> None:
-    """Each cut runs on across all the lanelets abreast, so that their parts pair up."""
+    """Adds a cut wherever a neighbour changes, across all lanelets abreast so that parts pair."""
     waiting = [
         (sides, s)
         for sides in found.values()
@@ -88,15 +91,15 @@ def _cut(found: Mapping[str, _Sides]) -> None:
     for sides, s in waiting:
         if min(abs(s - cut) for cut in sides.cuts) >= SHORTEST_PART:
             sides.cuts = sorted([*sides.cuts, s])
-            waiting += [across for side in ACROSS if (across := _across(sides, side, s, found))]
+            waiting += [x for side in ACROSS if (x := _across(sides, side, s, found))]
 
 
 def _across(
     sides: _Sides, side: int, s: float, found: Mapping[str, _Sides]
 ) -> tuple[_Sides, float] | None:
-    if (name := sides.at(side, s).neighbour) is None:
+    if (name := sides.get_beside(side, s).neighbour) is None:
         return None
-    return found[name], found[name].locate(ACROSS[side], sides.point(side, s))
+    return found[name], found[name].locate(ACROSS[side], sides.get_point(side, s))
 
 
 def _parts(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
@@ -104,7 +107,7 @@ def _parts(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
         if (across := _across(sides, side, s, found)) is None:
             return None
         other, there = across
-        return other.part(int(np.searchsorted(other.cuts[1:-1], there)))
+        return other.name_part(int(np.searchsorted(other.cuts[1:-1], there)))
 
     whole, spans = sides.lanelet, list(pairwise(sides.cuts))
     others = [found[name] for name in whole.yields_to if name in found]
@@ -113,23 +116,21 @@ def _parts(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
         middle, is_last = (start + end) / 2, number == len(spans) - 1
         yield replace(
             whole,
-            id=sides.part(number),
-            ribs=whole.stretch(start, end) if len(spans) > 1 else whole.ribs,
-            successors=whole.successors if is_last else (sides.part(number + 1),),
+            id=sides.name_part(number),
+            ribs=whole.cut_ribs(start, end) if len(spans) > 1 else whole.ribs,
+            successors=whole.successors if is_last else (sides.name_part(number + 1),),
             left=neighbour(LEFT, middle),
             right=neighbour(RIGHT, middle),
-            may_go_left=sides.at(LEFT, middle).may_cross,
-            may_go_right=sides.at(RIGHT, middle).may_cross,
+            may_go_left=sides.get_beside(LEFT, middle).may_cross,
+            may_go_right=sides.get_beside(RIGHT, middle).may_cross,
             no_entry=whole.no_entry and not number,
             rule=whole.rule if number == ruled else None,
-            yields_to=tuple(x.part(i) for x in others for i in range(len(x.cuts) - 1)),
+            yields_to=tuple(x.name_part(i) for x in others for i in range(len(x.cuts) - 1)),
         )
 
 
 def _ruled_part(lanelet: Lanelet, cuts: Sequence[float]) -> int:
     """Returns the number of the part with the stop line, or else of the last."""
-    import shapely
-
     s = lanelet.length
     if lanelet.rule and lanelet.rule.lines:
         nearest = shapely.shortest_line(lanelet.path, shapely.MultiLineString(lanelet.rule.lines))

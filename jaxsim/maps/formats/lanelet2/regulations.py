@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import shapely
 
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelet2.bounds import Strip
 from jaxsim.maps.formats.lanelet2.elements import Elements, Relation, Way
 from jaxsim.maps.formats.lanelet2.tags import flag
-from jaxsim.maps.formats.lanelets import Light, Report, Rule
-from jaxsim.maps.formats.lanelets.lanelet import CENTRE
+from jaxsim.maps.formats.lanelets.lanelet import CENTRE, Light, Rule
 from jaxsim.maps.formats.lanelets.signs import (
     GIVE_WAY,
     PRIORITY,
@@ -23,8 +23,9 @@ from jaxsim.maps.formats.lanelets.signs import (
 )
 from jaxsim.maps.formats.lanelets.speeds import KMH, parse_speed
 from jaxsim.reading.polyline import Points
+from jaxsim.reading.report import Report
 
-# Autoware's, which guide its own planner or repeat what lanelets say.
+# These elements of Autoware's guide its own planner, or repeat what lanelets say.
 ADVISORY = {
     *("crosswalk", "road_marking", "detection_area", "no_stopping_area", "no_parking_area"),
     *("speed_bump", "bus_stop_area", "roundabout"),
@@ -44,14 +45,15 @@ class Regulations:
     light_lines: list[Points] = field(default_factory=list)
     sign_lines: list[Points] = field(default_factory=list)
 
-    def rule(self) -> Rule | None:
+    def to_rule(self) -> Rule | None:
+        """Returns what holds at the stop line, which is that of the lights if there are any."""
         lines = self.light_lines if self.lights else self.sign_lines
-        return self.signs.rule(tuple(self.lights), tuple(lines))
+        return self.signs.to_rule(tuple(self.lights), tuple(lines))
 
 
 @dataclass
 class RegulationReader:
-    """An element holds even if some of its members are missing: a light stays a light."""
+    """Reads regulatory elements. One holds even if members are missing: a light stays a light."""
 
     elements: Elements
     strips: Mapping[str, Strip]  # of the lanelets that are driven
@@ -60,18 +62,19 @@ class RegulationReader:
     report: Report
 
     def read(self) -> dict[str, Regulations]:
+        """Returns the regulations of each lanelet that is driven, by its id."""
         relations, report = self.elements.relations, self.report
         found = {name: Regulations(Signs(self.user)) for name in self.strips}
         users: dict[str, list[str]] = {}
         for name in self.strips:
-            for member in self._members(relations[name], "regulatory_element", "relation"):
+            for member in self._get_members(relations[name], "regulatory_element", "relation"):
                 users.setdefault(member, []).append(name)
         for element in relations.values():
             if element.id not in users and element.tags.get("type") != "regulatory_element":
                 continue
             kind, names = element.tags.get("subtype", ""), users.get(element.id, [])
             if kind in BY_ROLE:
-                names = [x for x in self._members(element, "yield", "relation") if x in found]
+                names = [x for x in self._get_members(element, "yield", "relation") if x in found]
             if kind in ADVISORY:
                 report.ignored[f"regulatory elements {kind!r}"].add(element.id)
             elif not names:
@@ -88,7 +91,7 @@ class RegulationReader:
         return found
 
     def _apply(self, kind: str, element: Relation, strip: Strip, to: Regulations) -> None:
-        lines = [line for _, line in self._lines(element, "ref_line") if len(line) > 1]
+        lines = [line for _, line in self._get_lines(element, "ref_line") if len(line) > 1]
         if kind == "traffic_light":
             to.lights.append(Light(id=element.id))
             to.light_lines += lines
@@ -97,22 +100,22 @@ class RegulationReader:
         if kind == "all_way_stop":
             shown = {SIGN_NAMES["stop_sign"]: None}
         elif kind == "right_of_way":
-            to.yields_to += self._members(element, "right_of_way", "relation")
-            shown = dict.fromkeys(self._sign_to_yield(element, strip))
+            to.yields_to += self._get_members(element, "right_of_way", "relation")
+            shown = dict.fromkeys(self._find_yield_sign(element, strip))
         else:
-            shown = self._shown(kind, element)
+            shown = self._read_signs(kind, element)
         to.signs.add_post(element.id, shown, self.report)
         if shown.keys() & STOP:
             to.sign_lines += lines
         if kind == "speed_limit":
-            lines += [line for _, line in self._lines(element, "cancel_line") if len(line) > 1]
+            lines += [line for _, line in self._get_lines(element, "cancel_line") if len(line) > 1]
             if _crosses_midway(lines, strip):
                 outcome = "speed limits for part of a lanelet, which hold for all of it"
                 self.report.warnings[outcome].add(element.id)
 
-    def _shown(self, kind: str, element: Relation) -> dict[str, float | None]:
+    def _read_signs(self, kind: str, element: Relation) -> dict[str, float | None]:
         """Returns the signs of a `traffic_sign` or `speed_limit`, with the speeds on them."""
-        ways = (self.elements.ways[name] for name in self._members(element, "refers", "way"))
+        ways = (self.elements.ways[name] for name in self._get_members(element, "refers", "way"))
         subtypes = [way.tags.get("subtype", "") for way in ways]
         subtypes = [element.tags["sign_type"]] if element.tags.get("sign_type") else subtypes
         if not any(subtypes):
@@ -124,10 +127,10 @@ class RegulationReader:
             raise InputError(f"{element.name}: {subtypes[0]!r} is no speed sign that is known")
         return shown
 
-    def _sign_to_yield(self, element: Relation, strip: Strip) -> list[str]:
-        """A right of way refers to the signs of every arm, so the nearest is this lanelet's."""
+    def _find_yield_sign(self, element: Relation, strip: Strip) -> list[str]:
+        """Returns the nearest stop or give-way sign, as an element refers to those of every arm."""
         found = []
-        for way, line in self._lines(element, "refers"):
+        for way, line in self._get_lines(element, "refers"):
             code, _ = _sign(way.tags.get("subtype", ""))
             if code in STOP | GIVE_WAY and len(line):
                 found.append((np.hypot(*(line - strip.ribs[-1, CENTRE, :2]).T).min(), code))
@@ -135,14 +138,14 @@ class RegulationReader:
                 note_unused(code, element.id, self.report)
         return [min(found)[1]] if found else []
 
-    def _lines(self, element: Relation, role: str) -> list[tuple[Way, Points]]:
+    def _get_lines(self, element: Relation, role: str) -> list[tuple[Way, Points]]:
         found = []
-        for way in (self.elements.ways[name] for name in self._members(element, role, "way")):
+        for way in (self.elements.ways[name] for name in self._get_members(element, role, "way")):
             with self.report.dropping("ways", way.id):
-                found.append((way, self.elements.points(way)[:, :2]))
+                found.append((way, self.elements.get_points(way)[:, :2]))
         return found
 
-    def _members(self, owner: Relation, role: str, kind: str) -> list[str]:
+    def _get_members(self, owner: Relation, role: str, kind: str) -> list[str]:
         known = self.elements.ways if kind == "way" else self.elements.relations
         names = [member[2] for member in owner.members if member[:2] == (role, kind)]
         for name in names:
@@ -162,8 +165,6 @@ def _sign(subtype: str) -> tuple[str, float | None]:
 
 
 def _crosses_midway(lines: list[Points], strip: Strip) -> bool:
-    import shapely
-
     path = shapely.LineString(strip.ribs[:, CENTRE, :2])
     points = shapely.get_coordinates(path.intersection(shapely.MultiLineString(lines)))
     along = shapely.line_locate_point(path, shapely.points(points))

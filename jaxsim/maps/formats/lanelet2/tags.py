@@ -45,27 +45,28 @@ def flag(owner: Way | Relation, key: str, report: Report, *, default: bool = Fal
 
 
 def lineage(participant: str) -> list[str]:
-    """The names that cover a participant, the narrowest first."""
+    """Returns the names that cover a participant, the narrowest first."""
     words = participant.split(":")
     return [":".join(words[:count]) for count in range(len(words), 0, -1)]
 
 
 def key_for(tags: Tags, key: str, participant: str) -> str:
-    """The form of a key that is meant for this participant, or else the plain one."""
+    """Returns the form of a key that is meant for this participant, or else the plain one."""
     return next((own for name in lineage(participant) if (own := f"{key}:{name}") in tags), key)
 
 
 def is_open(lanelet: Relation, participant: str, report: Report) -> bool | None:
-    """None if the subtype is unknown. Once any participant is named, all others are kept out."""
+    """Says whether a participant may use a lanelet, or returns None for an unknown subtype."""
     if flag(lanelet, "no_drivable_lane", report):
         return False
-    if any(key.startswith("participant:") for key in lanelet.tags):
+    if any(key.startswith("participant:") for key in lanelet.tags):  # naming one bars the rest
         return flag(lanelet, key_for(lanelet.tags, "participant", participant), report)
     users = USERS.get(lanelet.tags.get("subtype", ""))
     return None if users is None else not set(users).isdisjoint(lineage(participant))
 
 
 def speed_limit(lanelet: Relation, participant: str, report: Report) -> float | None:
+    """Returns the limit in m/s that a lanelet's tags give a participant, if they give one."""
     if (key := key_for(lanelet.tags, "speed_limit", participant)) in lanelet.tags:
         with report.dropping("tags", lanelet.id):
             return parse_speed(lanelet.tags[key], lanelet.name, KMH)
@@ -73,13 +74,14 @@ def speed_limit(lanelet: Relation, participant: str, report: Report) -> float | 
 
 
 def usual_speed(tags: Tags) -> float:
+    """Returns the usual limit in m/s for a lanelet of this subtype and location."""
     by_location = COUNTRY if tags.get("location") == "nonurban" else URBAN
     by_subtype = {"highway": MOTORWAY, "play_street": PLAY_STREET}
     return by_subtype.get(tags.get("subtype", ""), by_location)
 
 
 def may_cross(line: Way, to_left: bool, report: Report) -> bool:
-    """Whether a lane change may cross a line, to the left or right as the line is drawn."""
+    """Says whether a lane change may cross a line, to the left or right as the line is drawn."""
     given = line.tags
     if "lane_change" in given:
         return flag(line, "lane_change", report)

@@ -1,6 +1,7 @@
 """Turns lanelets into a lane graph."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,19 +9,29 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelets import overlaps
 from jaxsim.maps.formats.lanelets.cutting import cut
 from jaxsim.maps.formats.lanelets.junctions import junction_of
-from jaxsim.maps.formats.lanelets.lanelet import LEFT, RIGHT, Lanelet, outline, predecessors
+from jaxsim.maps.formats.lanelets.lanelet import (
+    LEFT,
+    LONGEST_TURN,
+    REVERSAL,
+    RIGHT,
+    Lanelet,
+    outline,
+    predecessors,
+)
 from jaxsim.maps.formats.lanelets.lanes import lay_out
-from jaxsim.maps.formats.lanelets.links import with_sound_links
 from jaxsim.maps.formats.lanelets.priorities import junction_rules
 from jaxsim.maps.formats.lanelets.sides import keeps_left, own_sides
 from jaxsim.maps.formats.lanelets.two_way import pair_shared_strips
 from jaxsim.maps.graph import Junction, LaneGraph
+from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.rules import Crossing
 from jaxsim.maps.searches import roundness, shortest_ring
 from jaxsim.reading.checks import check_extent, check_total_length
+from jaxsim.reading.polyline import wrap
 from jaxsim.reading.report import Report
 
 ROUNDNESS = 0.95  # below that of a drawn ring, since these are surveyed
+HEADING_OVER = 0.5  # metres from a lanelet's end at which its heading is trusted
 
 
 def lane_graph(
@@ -31,8 +42,9 @@ def lane_graph(
     vehicle_class: str,
     left_hand_country: bool = False,
 ) -> LaneGraph:
-    """Links to lanelets that are not given are dropped, as leading to where the class may not go.
+    """Builds the lane graph of the lanelets that `vehicle_class` may use.
 
+    A link to a lanelet that is not given is dropped, as leading to where the class may not go.
     `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
     """
     check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
@@ -52,9 +64,8 @@ def lane_graph(
     crossings = _crossings(pieces.lanelets, crosswalks, junction, report)
     ring = on_roundabouts(sided, left_hand)
     rules = junction_rules(layout, pieces.parts, ring, crossings, left_hand, report)
-    report.derived["junctions found from forks, merges, crossings and stop lines"] |= {
-        *junction.values()
-    }
+    kind = "junctions found from forks, merges, crossings and stop lines"
+    report.derived[kind].update(junction.values())
     side = "left" if left_hand else "right"
     reason = "for want of oncoming lanes, by the country" if seen is None else "as lanes show"
     # A lane is a strip with square ends, so each lanelet's own shape is paved too.
@@ -106,7 +117,7 @@ def _crossings(
 
 
 def on_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]:
-    """The names of lanelets on a nearly circular loop that turns the way that traffic circles."""
+    """Returns the names of lanelets on a near circle that turns the way that traffic circles."""
 
     def neighbours(key: str) -> list[str]:  # no one lane goes all the way round a spiral
         return [x for x in (lanelets[key].left, lanelets[key].right) if x and x in lanelets]
@@ -125,3 +136,61 @@ def on_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]
                 found.add(at)
                 at = getattr(lanelets[at], side)
     return {lanelets[key].name for key in found}
+
+
+def with_sound_links(lanelets: Mapping[str, Lanelet], report: Report) -> dict[str, Lanelet]:
+    """Drops links that turn back or are barred, and the turnings that lead only to those barred.
+
+    A link is barred if it leads past a no-entry sign, or to a lanelet that is not given.
+    """
+    linked = {key for lanelet in lanelets.values() for key in lanelet.successors}
+    kind = "no-entry signs where traffic enters the map, which are not obeyed, on lanelets"
+    report.warnings[kind] |= {
+        x.name for x in lanelets.values() if x.no_entry and x.id not in linked
+    }
+    found, barred = {}, []
+    for key, lanelet in lanelets.items():
+        onward = [lanelets[x] for x in dict.fromkeys(lanelet.successors) if x in lanelets]
+        onward = [after for after in onward if not after.no_entry]
+        if lanelet.successors and not onward:
+            barred.append(key)
+        kept = tuple(after.id for after in onward if _goes_on(lanelet, after, report))
+        found[key] = replace(lanelet, successors=kept)
+
+    before = predecessors(found)
+    for key in barred:
+        if turning := _turning_to(key, found, before):
+            fork = found[before[turning[0]][0]]
+            others = tuple(after for after in fork.successors if after != turning[0])
+            found[fork.id] = replace(fork, successors=others)
+            report.ignored["lanelets that only turn into a closed one"] |= {
+                found.pop(part).name for part in turning
+            }
+    return found
+
+
+def _goes_on(lanelet: Lanelet, after: Lanelet, report: Report) -> bool:
+    name = f"{lanelet.id}>{after.id}"
+    leaving = lanelet.get_heading(lanelet.length - HEADING_OVER)
+    if abs(wrap(after.get_heading(HEADING_OVER) - leaving)) > REVERSAL:
+        report.warnings["links dropped because they turn straight back"].add(name)
+        return False
+    if np.hypot(*(after.centre[0] - lanelet.centre[-1])) > LONGEST_SEAM:
+        report.warnings[f"links that jump a gap of over {LONGEST_SEAM:g} m"].add(name)
+    return True
+
+
+def _turning_to(
+    key: str, lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]]
+) -> list[str]:
+    """Returns the lanelets from a fork up to `key`, or none if they are more than a turning."""
+    turning, metres = [key], 0.0
+    while len(before[turning[0]]) == 1:
+        first, earlier = lanelets[turning[0]], lanelets[before[turning[0]][0]]
+        metres += first.length
+        if metres > LONGEST_TURN or first.left in lanelets or first.right in lanelets:
+            break
+        if len(earlier.successors) > 1:
+            return turning
+        turning.insert(0, earlier.id)
+    return []

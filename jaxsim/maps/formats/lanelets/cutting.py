@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
+import shapely
 
 from jaxsim.maps.formats.lanelets import overlaps
 from jaxsim.maps.formats.lanelets.lanelet import LONGEST_TURN, Lanelet, predecessors, rows
@@ -13,7 +14,7 @@ from jaxsim.maps.right_of_way import ONCOMING
 from jaxsim.reading.polyline import wrap
 from jaxsim.reading.report import Report
 
-# All in metres.
+# These are all in metres.
 MARK = 1.0  # of junction at a fork, a merge or a stop line where nothing overlaps
 SLIVER = 3.0  # less than this of a lanelet is not left outside a junction
 AT_END = 0.5  # a stop line this near a lanelet's end is at that end
@@ -25,7 +26,7 @@ LINE_REACH = 2.0  # by which a stop line may miss a lanelet's centre
 
 @dataclass
 class Pieces:
-    """The pieces are lanelets too, whose `in_junction` is decided."""
+    """Lanelets after cutting. Each piece is a lanelet too, with its `in_junction` decided."""
 
     lanelets: dict[str, Lanelet] = field(default_factory=dict)
     parts: dict[str, list[str]] = field(default_factory=dict)  # of each whole lanelet, in order
@@ -33,6 +34,7 @@ class Pieces:
 
 
 def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: Report) -> Pieces:
+    """Cuts the lanelets into pieces that each lie wholly inside a junction or wholly outside."""
     before = predecessors(lanelets)
     found = list(overlaps.between_lanelets(lanelets))
     contested = _contested(lanelets, before, found, crosswalks)
@@ -68,7 +70,7 @@ def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: 
                 pieces.lanelets[piece] = replace(
                     lanelet,
                     id=piece,
-                    ribs=lanelet.stretch(start, end),
+                    ribs=lanelet.cut_ribs(start, end),
                     in_junction=in_junction,
                     rule=lanelet.rule if has_rule else None,
                 )
@@ -111,11 +113,11 @@ def _contested(
 
 
 def _ending_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -> set[str]:
-    """Those whose end lies on an oncoming lane, and so is no way out of a junction."""
+    """Returns the lanelets that end on an oncoming lane, and so are no way out of a junction."""
     blocked = set()
     for overlap in found:
         pair = list(zip((overlap.first, overlap.second), overlap.spans, strict=True))
-        a, b = (lanelets[key].heading_at(sum(span) / 2) for key, span in pair)
+        a, b = (lanelets[key].get_heading(sum(span) / 2) for key, span in pair)
         if abs(wrap(a - b)) > ONCOMING:
             blocked |= {key for key, (_, end) in pair if end > lanelets[key].length - AT_END}
     return blocked
@@ -124,9 +126,7 @@ def _ending_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -
 def _stop_lines(
     lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]], report: Report
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """How far along lanelets traffic halts, and how far along its own lanelet each rule holds."""
-    import shapely
-
+    """Returns how far along lanelets traffic halts, and where on its own each rule holds."""
     lines, rule_at = {}, {}
     for key, lanelet in lanelets.items():
         if lanelet.rule is None or not lanelet.rule.halts:
@@ -153,7 +153,7 @@ def _stop_lines(
 def _cuts(
     row: Sequence[Lanelet], contested: Mapping[str, list[Span]], lines: Mapping[str, float]
 ) -> tuple[np.ndarray, list[bool]]:
-    """The shares of their length at which lanelets abreast are cut, and which pieces are inside."""
+    """Returns the shares of their length at which a row is cut, and which pieces are inside."""
     length = float(np.mean([lanelet.length for lanelet in row]))
     spans = [
         (start * length / x.length, end * length / x.length)

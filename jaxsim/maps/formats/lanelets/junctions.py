@@ -10,7 +10,7 @@ from jaxsim.maps.formats.lanelets.cutting import Pieces
 from jaxsim.maps.formats.lanelets.lanelet import Lanelet, predecessors, rows
 from jaxsim.maps.searches import groups
 
-# The metres of free lane that a junction swallows.
+# A junction swallows free lane that is shorter than these, in metres.
 WITHIN_ONE = 20.0  # between two of its own parts, or two that several roads link one way
 AFTER_LINE = 25.0  # from a stop line or a crosswalk up to it
 BEFORE_CROSSWALK = 10.0
@@ -28,7 +28,7 @@ class _Gap(NamedTuple):
 
 
 def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]:
-    """For each piece in a junction, that junction's name."""
+    """Returns the name of the junction of each piece that is in one."""
     lanelets = pieces.lanelets
     before = predecessors(lanelets)
     after = {key: lanelet.successors for key, lanelet in lanelets.items()}
@@ -44,7 +44,7 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
     touching += [pair for row in (*abreast, *crossed.values()) for pair in pairwise(row)]
 
     def walk(key: str, links: Mapping[str, Sequence[str]]) -> tuple[float, Sequence[str]]:
-        """The free metres beyond a piece, and the junction pieces that end them."""
+        """Returns the free metres beyond a piece, and the junction pieces that end them."""
         metres = 0.0
         while metres < AFTER_LINE and len(links[key]) == 1 and links[key][0] not in inside:
             key = links[key][0]
@@ -81,7 +81,10 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
 def _swallowed(
     gaps: Sequence[_Gap], proper: set[str], road: Mapping[str, str]
 ) -> Iterator[tuple[str, ...]]:
-    """`proper` are the junctions where lanes meet, unlike those of a stop line or a crosswalk."""
+    """Yields the rows too short to stay outside. In `proper` junctions, lanes meet.
+
+    Any other junction is only that of a stop line or a crosswalk.
+    """
     routes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for gap in gaps:
         if gap.metres < WITHIN_ONE:

@@ -1,19 +1,21 @@
 """A lanelet: a stretch of one lane between two bounds, with its links and rules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+import shapely
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
+from jaxsim.maps.searches import Key
 from jaxsim.reading.limits import MAX_EXTENT
 from jaxsim.reading.polyline import Points, resampled, segment_headings, stations
 
 Line = Float[np.ndarray, "points 3"]  # x, y and height
-Ribs = Float[np.ndarray, "ribs 3 3"]  # each has a point on the left, the centre and the right
+Ribs = Float[np.ndarray, "ribs 3 3"]  # cross-sections: a left, a centre and a right point each
 Values = Float[np.ndarray, " n"]
 Turn = Literal["left", "straight", "right"]
 
@@ -22,13 +24,15 @@ TURNS: frozenset[Turn] = frozenset(("left", "straight", "right"))
 CLOSEST_RIBS = 0.02  # metres
 REVERSAL = np.radians(100)  # a sharper kink turns back
 SAMPLES = 33  # along a bound, to find the points abreast
-BY_LENGTH = 0.05  # the part that length keeps in that, so that no two points fall together
+BY_LENGTH = 0.05  # the weight of plain length in that search, so that no two points coincide
 LONGEST_TURN = 60.0  # metres; a longer lanelet is a road, even if its file puts it in a junction
 DARK = "o"  # the letter of a light that shows nothing, at which traffic gives way as usual
 
 
 @dataclass(frozen=True, kw_only=True)
 class Light:
+    """A traffic light, with its cycle if the file gives one and the turns that it governs."""
+
     id: str
     cycle: tuple[tuple[int, str], ...] = ()  # steps and signal letter; empty if it has no timing
     offset: int = 0  # the step at which a cycle begins
@@ -42,7 +46,7 @@ class Rule:
 
     lines: tuple[Points, ...] = ()  # the one that crosses the lanelet counts
     lights: tuple[Light, ...] = ()
-    stop: bool = False  # a sign
+    stop: bool = False  # it has a stop sign
     rank: int = 0  # −1 gives way, and 1 has priority
     kerb_side_first: bool = False  # a sign says so, whoever goes straight on
     turn_on_red: bool = False  # towards the kerb, after a stop
@@ -54,7 +58,7 @@ class Rule:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lanelet:
-    """Links are by id. A two-way lanelet is given twice, with one `name`."""
+    """A stretch of one lane, linked by id. A two-way one is given twice, with one `name`."""
 
     id: str
     name: str  # its id in the file
@@ -78,7 +82,7 @@ class Lanelet:
 
     @cached_property
     def stations(self) -> Values:
-        """Metres along the centre, at each rib."""
+        """The metres along the centre at each rib."""
         return stations(self.centre)
 
     @property
@@ -90,30 +94,32 @@ class Lanelet:
         return segment_headings(self.centre)
 
     @cached_property
-    def path(self) -> Any:
-        import shapely
-
+    def path(self) -> shapely.LineString:
         return shapely.LineString(self.centre)
 
-    def heading_at(self, s: float) -> float:
+    def get_heading(self, s: float) -> float:
+        """Returns the heading of the centre, `s` metres along it."""
         return float(self.headings[np.searchsorted(self.stations[1:-1], s)])
 
-    def ribs_at(self, s: Values) -> Ribs:
+    def get_ribs(self, s: Values) -> Ribs:
+        """Returns ribs interpolated at the distances `s` along the centre."""
         return resampled(self.ribs, self.stations, s)
 
-    def stretch(self, start: float, end: float) -> Ribs:
+    def cut_ribs(self, start: float, end: float) -> Ribs:
+        """Returns the ribs of the stretch from `start` to `end` metres along the centre."""
         within = (self.stations > start + CLOSEST_RIBS) & (self.stations < end - CLOSEST_RIBS)
-        return self.ribs_at(np.r_[start, self.stations[within], end])
+        return self.get_ribs(np.r_[start, self.stations[within], end])
 
 
 def outline(ribs: Ribs) -> Points:
+    """Returns the outline round some ribs, up the right bound and back down the left."""
     return np.concatenate([ribs[:, RIGHT, :2], ribs[::-1, LEFT, :2]])
 
 
 def ribs_between(
     name: str, left: Line, right: Line, centre: Line | None = None, *, paired: bool = False
 ) -> Ribs:
-    """Joins the points of two bounds that lie abreast, or if `paired`, that have one number."""
+    """Builds ribs by joining points of the bounds that lie abreast, or by index if `paired`."""
     lines = [left, right] if centre is None else [left, right, centre]
     if min(map(len, lines)) < 2:
         raise InputError(f"lanelet {name!r} has a bound with fewer than two points")
@@ -133,7 +139,7 @@ def ribs_between(
 
 
 def _without_backtracking(ribs: Ribs) -> Ribs:
-    """Bounds that were drawn by hand sometimes take a small step back."""
+    """Drops the ribs at which the centre turns back, as bounds drawn by hand sometimes do."""
     while True:
         steps = np.diff(ribs[:, CENTRE, :2] @ [1, 1j])
         back = np.flatnonzero(abs(np.angle(steps[1:] * steps[:-1].conjugate())) > REVERSAL)
@@ -143,8 +149,7 @@ def _without_backtracking(ribs: Ribs) -> Ribs:
 
 
 def _abreast(lines: list[Line]) -> list[Line]:
-    """The same lines, each with a point opposite every point of the others."""
-    import shapely
+    """Returns the same lines, each with a point opposite every point of the others."""
 
     def shares(line: Line) -> Values:
         s = stations(line)
@@ -170,6 +175,7 @@ def _abreast(lines: list[Line]) -> list[Line]:
 
 
 def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
+    """Returns the ids of the lanelets that lead into each lanelet."""
     found: dict[str, list[str]] = {key: [] for key in lanelets}
     for key, lanelet in lanelets.items():
         for successor in lanelet.successors:
@@ -178,21 +184,25 @@ def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
 
 
 def rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
-    """The lanelets that run side by side, from the right. Only mutual neighbours count."""
+    """Returns the rows of lanelets abreast, from the right. Only mutual neighbours count."""
+    left = {
+        key: x.left
+        for key, x in lanelets.items()
+        if x.left is not None and x.left in lanelets and lanelets[x.left].right == key
+    }
+    return follow_chains(list(lanelets), left)
 
-    def beside(key: str, side: str, back: str) -> str | None:
-        other = getattr(lanelets[key], side)
-        return other if other in lanelets and getattr(lanelets[other], back) == key else None
 
-    found, seen = [], set()
-    rightmost = [key for key in lanelets if beside(key, "right", "left") is None]
-    for first in (*rightmost, *lanelets):  # the rest are neighbours in a circle
-        row: list[str] = []
-        at: str | None = first
+def follow_chains(items: Sequence[Key], following: Mapping[Key, Key]) -> list[list[Key]]:
+    """Splits `items` into the chains that `following` links them into, with any loops last."""
+    chains, seen, joined = [], set(), set(following.values())
+    for first in (*(item for item in items if item not in joined), *items):
+        chain: list[Key] = []
+        at: Key | None = first
         while at is not None and at not in seen:
             seen.add(at)
-            row.append(at)
-            at = beside(at, "left", "right")
-        if row:
-            found.append(row)
-    return found
+            chain.append(at)
+            at = following.get(at)
+        if chain:
+            chains.append(chain)
+    return chains

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, permutations
 
 import numpy as np
+import shapely
 
 from jaxsim.maps.formats.lanelets.lanelet import (
     CENTRE,
@@ -14,6 +15,7 @@ from jaxsim.maps.formats.lanelets.lanelet import (
     Lanelet,
     Ribs,
     Values,
+    follow_chains,
     predecessors,
     rows,
 )
@@ -30,16 +32,20 @@ NARROWEST = 0.01  # metres, where a lanelet comes to a point
 
 @dataclass
 class Layout:
+    """The lanes of the graph, and the pieces of lanelets that each was made from."""
+
     lanes: list[Lane] = field(default_factory=list)
-    pieces: list[list[Lanelet]] = field(default_factory=list)  # of each lane but those over gaps
+    pieces: list[list[Lanelet]] = field(default_factory=list)  # lanes that bridge gaps have none
 
     def add(self, lane: Lane, pieces: list[Lanelet]) -> int:
+        """Appends a lane with its pieces, and returns its index."""
         self.lanes.append(lane)
         self.pieces.append(pieces)
         return len(self.lanes) - 1
 
 
 def lay_out(pieces: Mapping[str, Lanelet], junction: Mapping[str, str], left_hand: bool) -> Layout:
+    """Strings the pieces into linked lanes. `junction` names that of each piece inside one."""
     layout = Layout()
     has_heights = any(piece.ribs[..., 2].any() for piece in pieces.values())
     for road in _roads(pieces, junction):
@@ -75,8 +81,6 @@ def lay_out(pieces: Mapping[str, Lanelet], junction: Mapping[str, str], left_han
 
 def _mark_shared_ground(layout: Layout) -> None:
     """Pairs the two directions of each two-way road that is too narrow for cars to pass on."""
-    import shapely
-
     by_names: dict[frozenset[str], list[int]] = {}
     for index, chain in enumerate(layout.pieces):
         if all(piece.two_way for piece in chain):
@@ -91,9 +95,9 @@ def _mark_shared_ground(layout: Layout) -> None:
 
 
 def _roads(pieces: Mapping[str, Lanelet], junction: Mapping[str, str]) -> list[list[list[Lanelet]]]:
-    """Each road's lanes from the right, and each lane's pieces. Rows that just go on are joined."""
+    """Returns each road's lanes from the right, as pieces. Rows that just go on are joined."""
     before = predecessors(pieces)
-    found = [tuple(row) for row in rows({k: x for k, x in pieces.items() if k not in junction})]
+    found = list(map(tuple, rows({k: x for k, x in pieces.items() if k not in junction})))
     known = set(found)
 
     def traits(row: Sequence[str]) -> list[tuple[float, bool, bool]]:
@@ -108,18 +112,11 @@ def _roads(pieces: Mapping[str, Lanelet], junction: Mapping[str, str]) -> list[l
         plain = all(len(pieces[key].successors) == 1 for key in row) and onward in known
         if plain and all(len(before[key]) == 1 for key in onward) and traits(row) == traits(onward):
             following[row] = onward
-    joined = set(following.values())
-    roads, seen = [], set()
-    for first in (*(row for row in found if row not in joined), *found):  # the rest are rings
-        chain: list[tuple[str, ...]] = []
-        at: tuple[str, ...] | None = first
-        while at is not None and at not in seen:
-            seen.add(at)
-            chain.append(at)
-            at = following.get(at)
-        # A lane that is its own successor would leave nowhere to be bound for.
-        halves = [chain[: len(chain) // 2], chain[len(chain) // 2 :]] if at == first else [chain]
-        for half in filter(None, halves):
+    roads = []
+    for chain in follow_chains(found, following):
+        # A ring is halved, as a lane that is its own successor leaves nowhere to be bound for.
+        middle = len(chain) // 2 if following.get(chain[-1]) == chain[0] else 0
+        for half in filter(None, (chain[:middle], chain[middle:])):
             roads.append([[pieces[key] for key in lane] for lane in zip(*half, strict=True)])
     return roads
 
@@ -127,7 +124,7 @@ def _roads(pieces: Mapping[str, Lanelet], junction: Mapping[str, str]) -> list[l
 def _ways(
     source: Lanelet, pieces: Mapping[str, Lanelet], junction: Mapping[str, str]
 ) -> Iterator[tuple[list[Lanelet], str]]:
-    """The shortest run of junction pieces to each free piece that can be reached."""
+    """Yields the shortest run of junction pieces to each free piece that `source` leads to."""
     queue: list[tuple[float, str, tuple[str, ...]]] = [(0.0, key, ()) for key in source.successors]
     heapq.heapify(queue)
     seen = set()
@@ -160,9 +157,7 @@ def _lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> 
 
 
 def _widths(ribs: Ribs) -> Values:
-    """Ribs are often skewed, so this goes square to the centre, and no further than a bound."""
-    import shapely
-
+    """Measures widths square to the centre, since ribs are often skewed, and within the bounds."""
     centre = ribs[:, CENTRE, :2]
     along = np.exp(1j * np.angle(np.gradient(centre @ [1, 1j])))
     square = abs(((ribs[:, LEFT] - ribs[:, RIGHT])[:, :2] @ [1, 1j] / along).imag)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import shapely
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps.formats.lanelets.lanelet import CENTRE, Lanelet, Ribs, outline, predecessors
@@ -23,15 +23,15 @@ Span = tuple[float, float]  # metres along a lanelet
 
 @dataclass(frozen=True)
 class Overlap:
+    """Two lanelets whose vehicles could collide, and the span of each where they could."""
+
     first: str
     second: str
     spans: tuple[Span, Span]
 
 
 def check_overlaps(lanelets: Sequence[Lanelet]) -> None:
-    """Before anything compares every pair that overlaps."""
-    import shapely
-
+    """Raises `PastLimit` if a lanelet overlaps so many that comparing all pairs would be slow."""
     paths = shapely.STRtree([lanelet.path for lanelet in lanelets])
     for lanelet in lanelets:
         if (count := len(paths.query(lanelet.path, "dwithin", REACH)) - 1) > MAX_OVERLAPS:
@@ -41,17 +41,15 @@ def check_overlaps(lanelets: Sequence[Lanelet]) -> None:
 
 
 def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
-    import shapely
-
+    """Yields the overlaps of lanelets that are on one level and do not follow each other."""
     keys, members = list(lanelets), list(lanelets.values())
     before = predecessors(lanelets)
     flat = not any(lanelet.ribs[..., 2].any() for lanelet in members)
     cores = np.array([_core(lanelet) for lanelet in members])
     first, second = shapely.STRtree(cores).query(cores, "intersects")
     first, second = first[first < second], second[first < second]
-    for i, j, area in zip(
-        first, second, shapely.intersection(cores[first], cores[second]), strict=True
-    ):
+    areas = shapely.intersection(cores[first], cores[second])
+    for i, j, area in zip(first, second, areas, strict=True):
         a, b = members[i], members[j]
         in_line = keys[j] in a.successors or keys[i] in b.successors
         if area.area < LEAST_AREA or in_line or a.name == b.name:
@@ -60,7 +58,7 @@ def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
         here, there = float(np.mean(spans[0])), float(np.mean(spans[1]))
         if abs(_height(a, here) - _height(b, there)) >= HEADROOM:
             continue
-        across = abs(np.sin(a.heading_at(here) - b.heading_at(there))) > SLANT
+        across = abs(np.sin(a.get_heading(here) - b.get_heading(there))) > SLANT
         fast = max(a.speed_limit, b.speed_limit) >= FAST
         if not (flat and across and fast) or keys[j] in _around(keys[i], lanelets, before):
             yield Overlap(keys[i], keys[j], spans)
@@ -69,8 +67,7 @@ def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
 def under_crosswalks(
     lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet]
 ) -> Iterator[tuple[Lanelet, str, Span]]:
-    import shapely
-
+    """Yields each crosswalk with the id of each lanelet that it crosses, and the span crossed."""
     keys = list(lanelets)
     paths = shapely.STRtree([lanelet.path for lanelet in lanelets.values()])
     for crosswalk in crosswalks:
@@ -82,24 +79,20 @@ def under_crosswalks(
                 yield crosswalk, key, span
 
 
-def polygon(ribs: Ribs) -> Any:
-    import shapely
-
+def polygon(ribs: Ribs) -> shapely.Geometry:
     area = shapely.Polygon(outline(ribs))
     return shapely.make_valid(area, method="structure", keep_collapsed=False)
 
 
-def _core(lanelet: Lanelet) -> Any:
-    """The part of a lanelet that its vehicles cover."""
+def _core(lanelet: Lanelet) -> shapely.Geometry:
+    """Returns the part of a lanelet that its vehicles cover."""
     centre = lanelet.ribs[:, CENTRE, None]
     outwards = lanelet.ribs - centre
     half = np.hypot(outwards[..., 0], outwards[..., 1])[..., None]
     return polygon(centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9))
 
 
-def _span(lanelet: Lanelet, area: Any) -> Span:
-    import shapely
-
+def _span(lanelet: Lanelet, area: shapely.Geometry) -> Span:
     s = shapely.line_locate_point(lanelet.path, shapely.points(shapely.get_coordinates(area)))
     return float(s.min()), float(s.max())
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from jaxsim.maps.formats.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet
 from jaxsim.maps.searches import groups
@@ -25,26 +26,24 @@ LEFT_HAND_COUNTRIES = {  # all but small islands, by both of their ISO 3166 code
 
 
 def is_left_hand_country(code: str) -> bool:
+    """Says whether traffic keeps left in a country, given by its code of two or three letters."""
     return any(code.upper() in codes for codes in LEFT_HAND_COUNTRIES.items())
 
 
 def keeps_left(lanelets: Mapping[str, Lanelet]) -> bool | None:
-    """Whether the nearest oncoming lane is mostly on the right. None if there is none."""
-    from scipy.spatial import KDTree
-
+    """Says whether the nearest oncoming lane is mostly on the right, or None if it cannot tell."""
     places, facings = [], []
     for lanelet in lanelets.values():
         if not lanelet.two_way:
             s = np.linspace(0, lanelet.length, int(lanelet.length / SPACING) + 2)
-            points = lanelet.ribs_at(s)[:, CENTRE, :2] @ [1, 1j]
+            points = lanelet.get_ribs(s)[:, CENTRE, :2] @ [1, 1j]
             places.append((points[1:] + points[:-1]) / 2)
             facings.append(np.exp(1j * np.angle(np.diff(points))))
     if not places:
         return None
     place, facing = np.concatenate(places), np.concatenate(facings)
-    pairs = KDTree(np.c_[place.real, place.imag]).query_pairs(
-        FURTHEST_ONCOMING, output_type="ndarray"
-    )
+    tree = KDTree(np.c_[place.real, place.imag])
+    pairs = tree.query_pairs(FURTHEST_ONCOMING, output_type="ndarray")
     ours, theirs = np.concatenate([pairs, pairs[:, ::-1]]).T
     offset = (place[theirs] - place[ours]) / facing[ours]
     opposed = ((facing[theirs] / facing[ours]).real < -0.95) & (abs(offset.real) < SPACING)
@@ -72,7 +71,7 @@ def own_sides(
         s, taper = lanelet.stations, min(TAPER, lanelet.length)
         if not lanelet.two_way:
             s = np.unique(np.r_[s, taper, lanelet.length - taper].round(6))
-        ribs = lanelet.ribs_at(s)
+        ribs = lanelet.get_ribs(s)
         nearness = np.maximum(at_start * (1 - s / taper), at_end * (1 - (s[-1] - s) / taper))
         weight = np.ones(len(s)) if lanelet.two_way else nearness.clip(0, 1)
         across = ribs[:, inner] - ribs[:, kerb]

@@ -66,6 +66,7 @@ _HARMLESS = (
 
 
 def road_user(vehicle_class: str) -> str:
+    """Returns CommonRoad's name for the kind of road user that a vehicle class is."""
     return _USERS.get(vehicle_class, "car")
 
 
@@ -110,7 +111,7 @@ class Signs:
     def no_entry(self) -> bool:
         return bool(self.codes & NO_ENTRY)
 
-    def rule(self, lights: tuple[Light, ...], lines: tuple[Points, ...]) -> Rule | None:
+    def to_rule(self, lights: tuple[Light, ...], lines: tuple[Points, ...]) -> Rule | None:
         """Returns what these signs and `lights` ask at the next junction, if anything."""
         rule = Rule(
             lines=lines,
@@ -124,6 +125,7 @@ class Signs:
 
 
 def note_unused(code: str, name: str, report: Report) -> None:
+    """Reports a sign that is not read, with a warning if it would bind a driver."""
     if _BINDING.match(code) and not code.startswith(_HARMLESS):
         report.warnings[f"traffic signs {code!r}, which are not obeyed"].add(name)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from jaxsim.maps.formats.lanelets.lanelet import LEFT, RIGHT, Lanelet, Ribs
 
@@ -66,8 +67,6 @@ def starting_at(
     lanelets: Sequence[Lanelet], ribs: Sequence[Ribs]
 ) -> Iterator[tuple[Lanelet, Lanelet]]:
     """Pairs each lanelet with those that start on its rib in `ribs`."""
-    from scipy.spatial import KDTree
-
     starts = KDTree([x.ribs[0, [LEFT, RIGHT]].ravel() for x in lanelets])
     near = starts.query_ball_point([rib[[LEFT, RIGHT]].ravel() for rib in ribs], SAME_END)
     for lanelet, others in zip(lanelets, near, strict=True):
