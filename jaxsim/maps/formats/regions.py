@@ -1,4 +1,4 @@
-"""Outlines of the parts of the world where traffic keeps left.
+"""Outlines the parts of the world where traffic keeps left.
 
 Land borders are good to some tens of kilometres, and closer at the larger border towns.
 """
@@ -126,7 +126,9 @@ def left_hand_countries(lon: float, lat: float) -> list[str]:
 
 
 def is_near_border(lon: float, lat: float) -> bool:
-    return bool(shapely.union_all(_regions()).boundary.dwithin(shapely.Point(lon, lat), BORDERLAND))
+    """Says whether a place is so near an outline that its driving side is in doubt."""
+    borders = shapely.union_all(_regions()).boundary
+    return bool(borders.dwithin(shapely.Point(lon, lat), BORDERLAND))
 
 
 @cache

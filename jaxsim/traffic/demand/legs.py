@@ -1,8 +1,8 @@
 """Adds a demand file's routes to the route tables, so that they are followed like any other."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import jax
@@ -22,17 +22,23 @@ Column = UInt8[np.ndarray, " lanes"]  # the move on each lane
 
 
 class Access(NamedTuple):
+    """Says which lanes a vehicle may use."""
+
     vehicle_class: str
-    closed: frozenset[int]  # lanes, by roadworks
+    closed: frozenset[int]  # the lanes that roadworks close to it
 
 
 class Route(NamedTuple):
+    """Holds the roads and stops that one or more vehicles follow."""
+
     roads: tuple[str, ...]
     access: Access
     stops: tuple[Stop, ...]
 
 
 class Leg(NamedTuple):
+    """Holds a part of a route that has no road twice, and a stop only at its end."""
+
     roads: tuple[str, ...]
     access: Access
     last_lane: int | None  # that of the stop at its end
@@ -40,12 +46,12 @@ class Leg(NamedTuple):
 
 
 class Routed(NamedTuple):
-    """Destinations, as rows of the map's table."""
+    """Holds the maps with their new routes, and the destinations (table rows) for those."""
 
     road: RoadMap
-    first: dict[Route, int]
+    first: dict[Route, int]  # the first leg of each route
     detour: dict[tuple[str, Access], int]  # to a last road, from anywhere
-    stops: dict[int, Stop]  # at the end of a leg
+    stops: dict[int, Stop]  # by the leg that ends with it
 
 
 def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[Route]) -> Routed:
@@ -70,12 +76,9 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
             stops |= {then: dataclasses.replace(stop, lane=first_lane + stop.lane)} if stop else {}
         first[route] = then
 
-    def every_column() -> Iterator[Column]:
-        yield from detours.values()
-        for leg in (key for key in columns if isinstance(key, Leg)):
-            yield _moves_along(road, survey, leg, detours[leg.goal, leg.access])
-
-    pending = every_column()
+    legs = [key for key in columns if isinstance(key, Leg)]
+    along = (_moves_along(road, survey, leg, detours[leg.goal, leg.access]) for leg in legs)
+    pending = chain(detours.values(), along)
     blocks, stored = compressed(
         np.stack(list(islice(pending, BLOCK)), axis=1) for _ in range(0, len(columns), BLOCK)
     )
@@ -93,9 +96,7 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
         moves=table(Moves, move=stored),
     )
     longer = {
-        name: jax.tree.map(
-            lambda *parts: np.concatenate(parts), getattr(old, name), getattr(added, name)
-        )
+        name: jax.tree.map(lambda *x: np.concatenate(x), getattr(old, name), getattr(added, name))
         for name in ("destinations", "blocks", "moves")
     }
     maps = maps.replace(tables=maps.tables.replace(**jax.device_put(longer)))
@@ -103,7 +104,7 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
 
 
 def _cut_into_legs(route: Route) -> list[tuple[tuple[str, ...], Stop | None]]:
-    """A lane has one move for each destination, so a leg ends at a stop or before a repeat."""
+    """Cuts a route at stops and before repeats, since a leg has only one move for each lane."""
     legs: list[tuple[tuple[str, ...], Stop | None]] = []
     roads: list[str] = []
     stops = list(reversed(route.stops))
@@ -132,9 +133,8 @@ def _find_detours(
     """
     (graph,), lanes, found = road.graphs, survey.lanes, {}
     for access in dict.fromkeys(route.access for route in routes):
-        names = sorted(
-            {x.roads[-1] for x in routes if x.access == access}, key=graph.roads.__getitem__
-        )
+        last_roads = {x.roads[-1] for x in routes if x.access == access}
+        names = sorted(last_roads, key=graph.roads.__getitem__)
         goals, shut = np.array([graph.roads[name][0] for name in names]), _find_shut(road, access)
         links = vars(lanes) | {"reserved": shut}
         network = Network(lanes.length, lanes.speed_limit, links, lanes.successors >= 0, goals)
@@ -148,7 +148,7 @@ def _find_detours(
 
 
 def _moves_along(road: RoadMap, survey: Survey, leg: Leg, detour: Column) -> Column:
-    """Works back from the last road, to the lane changes that are easiest to make."""
+    """Returns each lane's move on a leg, working back from its end to the easiest lane changes."""
     (graph,), lanes = road.graphs, survey.lanes
     column = np.full(len(graph.lanes), moves.LOST, np.uint8)
 

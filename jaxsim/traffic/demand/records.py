@@ -1,4 +1,4 @@
-"""Demand as a reader gives it, on the host."""
+"""Describes demand as a reader gives it, on the host."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ Pace = Literal["max", "avg", "last"]
 
 @dataclass(frozen=True, kw_only=True)
 class DemandOptions:
-    """SUMO's options that change the demand. docs/demand.md explains them."""
+    """Holds SUMO's options that change the demand. docs/demand.md explains them."""
 
     scale: float = 1.0
     depart_lane: str = "best_prob"
@@ -21,6 +21,8 @@ class DemandOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class VehicleType:
+    """Describes a type of vehicle and its driver, in metres and seconds."""
+
     id: str
     vehicle_class: str  # decides which lanes it may use; see `Lane.closed_to`
     kind: Kind
@@ -39,9 +41,9 @@ class VehicleType:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """A halt on the lane, such as a bus makes."""
+    """Describes a halt on the lane, such as a bus makes."""
 
-    place: int  # of its road in the route
+    place: int  # the index of its road in the route
     lane: int  # an index into the graph
     position: float  # of the front bumper, as a fraction of the road's length
     reach: float  # metres before that within which a vehicle that stands is at the stop
@@ -51,16 +53,16 @@ class Stop:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Departure:
-    """One vehicle. Positions are of its front bumper, as fractions of the road's length."""
+    """Describes one vehicle. Positions are of its front bumper, as fractions of a road's length."""
 
     id: str
     time: float  # seconds, on the files' clock
     type: VehicleType
-    speed_factor: float  # of the limit
+    speed_factor: float  # its desired speed over the speed limit
     route: tuple[str, ...]  # connected roads, as in `Lane.road`; one may come more than once
     lanes: tuple[int, ...]  # graph indices of the first road's lanes; it takes the emptiest
-    position: float | None  # None is with its rear at the start of the road
+    position: float | None  # None puts its rear at the start of the road
     speed: float | Pace
-    arrival: float  # on the last road
+    arrival: float  # its position on the last road
     stops: tuple[Stop, ...] = ()
     closed: frozenset[int] = frozenset()  # lanes that roadworks keep it off

@@ -1,4 +1,4 @@
-"""Routes over a lane graph's roads, for one class of vehicle."""
+"""Finds routes over a lane graph's roads, for one class of vehicle."""
 
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -20,12 +20,11 @@ Place = tuple[str, ...]  # roads, of which any one will do
 
 
 class Router:
-    """The roads that a class may drive on, and the fastest ways over them when they are empty."""
+    """Finds the fastest routes for a class over empty roads, keeping off the `closed` lanes."""
 
     def __init__(
         self, graph: LaneGraph, vehicle_class: str, top_speed: float, closed: frozenset[int]
     ) -> None:
-        """Roadworks keep it off the `closed` lanes."""
         self._shut = closed | {n for n, x in enumerate(graph.lanes) if vehicle_class in x.closed_to}
         self._minor = {
             (way.source, way.target)
@@ -42,8 +41,8 @@ class Router:
         searches = max(1, REMEMBERED_ROADS // (len(self._lanes) + 1))
         self._search = lru_cache(searches)(self._start_search)
 
-    def lanes(self, road: str) -> tuple[int, ...]:
-        """The road's lanes that are open to the class, from the kerb inwards."""
+    def get_lanes(self, road: str) -> tuple[int, ...]:
+        """Returns the road's lanes that are open to the class, from the kerb inwards."""
         if road in self._lanes:
             return self._lanes[road]
         graph = self._graph
@@ -54,10 +53,11 @@ class Router:
         raise unknown_name("edge", road, self._lanes)
 
     def check(self, route: Sequence[str]) -> None:
-        self.lanes(route[0])
+        """Raises an `InputError` unless the class can drive from each road to the next."""
+        self.get_lanes(route[0])
         for road, following in pairwise(route):
             if following not in self._turns[road]:
-                self.lanes(following)
+                self.get_lanes(following)
                 raise InputError(
                     f"the route does not connect: no lane leads from edge {road!r} to "
                     f"{following!r} for the class {self._class!r}"
@@ -70,21 +70,21 @@ class Router:
         one road, so the route must leave that road and come back.
         """
         for road in (road for place in waypoints if len(place) == 1 for road in place):
-            self.lanes(road)
+            self.get_lanes(road)
         route: list[str] = []
         starts = tuple(x for x in waypoints[0] if x in self._lanes)
         for number, goals in enumerate(waypoints[1:], start=1):
             if number in round_again and starts == goals:
-                leg = [*starts, *self._leg(tuple(self._turns[starts[0]]), goals, starts)]
+                leg = [*starts, *self._find_leg(tuple(self._turns[starts[0]]), goals, starts)]
             else:
-                leg = self._leg(starts, goals, starts or waypoints[0])
+                leg = self._find_leg(starts, goals, starts or waypoints[0])
             route += leg[bool(route) :]
             starts = (route[-1],)
             if len(route) > MAX_ROUTE:
                 raise PastLimit(f"the route has more than the limit of {MAX_ROUTE:,} edges")
         return tuple(route)
 
-    def _leg(self, starts: Place, goals: Place, named: Place) -> list[str]:
+    def _find_leg(self, starts: Place, goals: Place, named: Place) -> list[str]:
         came_from, search = self._search(starts)
         settled = (
             (x for x in came_from if x in goals) if len(goals) > 1 else {*goals} & came_from.keys()
@@ -99,7 +99,8 @@ class Router:
             leg.append(came_from[leg[-1]])
         return leg[::-1]
 
-    def nearest_road(self, point: tuple[float, float]) -> str:
+    def find_road(self, point: tuple[float, float]) -> str:
+        """Returns the road nearest to a point, of those that are open to the class."""
         lanes = [self._graph.lanes[index] for index in self._exits]
         return lanes[self._centrelines.nearest(shapely.Point(point))].road
 
@@ -108,13 +109,13 @@ class Router:
         lines = [self._graph.lanes[index].centreline for index in self._exits]
         return shapely.STRtree(list(map(shapely.LineString, lines)))
 
-    def seconds_along(self, route: Sequence[str]) -> list[float]:
+    def time_route(self, route: Sequence[str]) -> list[float]:
         """Returns when a vehicle that nothing holds up comes to the end of each road."""
         return list(accumulate((self._turns[a][b] for a, b in pairwise(route)), initial=0.0))
 
-    def best_lanes(self, route: Sequence[str]) -> tuple[int, ...]:
-        """The first road's lanes that follow the route furthest without a lane change."""
-        reached = {lane: {lane} for lane in self.lanes(route[0])}
+    def find_best_lanes(self, route: Sequence[str]) -> tuple[int, ...]:
+        """Returns the first road's lanes that follow the route furthest without a lane change."""
+        reached = {lane: {lane} for lane in self.get_lanes(route[0])}
         for road in islice(route, 1, None):
             onward = {
                 first: following
@@ -146,7 +147,7 @@ class Router:
             turns[ahead.road] = min(time, turns.get(ahead.road, time))
 
     def _start_search(self, starts: Place) -> tuple[dict[str, str], Iterator[str]]:
-        """Dijkstra's search, which fills in the road before each road only as far as it is run."""
+        """Starts Dijkstra's search, which fills in the predecessors only as far as it is run."""
         came_from: dict[str, str] = {}
 
         def settle() -> Iterator[str]:

@@ -10,7 +10,7 @@ from jaxsim.traffic.demand.records import Departure
 
 MOST_TRAFFIC = 1 << 13
 ROUND = 16  # so that demands of about the same size share a compiled program
-DELAYED = (2.5, 60.0)  # a trip among signals and queues: times one at the limits, and seconds more
+DELAYED = (2.5, 60.0)  # the factor and the seconds by which signals and queues lengthen a trip
 
 
 def count_peaks(graph: LaneGraph, departures: Sequence[Departure], until: float) -> tuple[int, int]:

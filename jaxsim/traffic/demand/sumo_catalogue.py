@@ -1,4 +1,4 @@
-"""Definitions that demand files refer to by id, from any file and in any order."""
+"""Keeps the definitions that demand files refer to by id, from any file and in any order."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +14,12 @@ DEEPEST = 20  # distributions inside distributions
 
 
 def located(error: InputError, file: Path, name: str) -> InputError:
-    """The error with its file and its element in front, unless it has them already."""
+    """Returns the error with its file and its element in front, unless it has them already."""
     return error if isinstance(error, FileError) else FileError(f"{file}: {name}: {error}")
 
 
 class Catalogue(Generic[T]):
-    """Types or routes. Each id stands for a choice, as it may be that of a distribution."""
+    """Keeps types or routes by id. Each id stands for a choice, as it may name a distribution."""
 
     tag: str  # of one definition; a distribution's adds "Distribution", and lists them with an "s"
 
@@ -29,6 +29,7 @@ class Catalogue(Generic[T]):
         self._open: list[Element] = []
 
     def define(self, file: Path, element: Element) -> None:
+        """Records a definition and any named ones inside it, to be read when first needed."""
         with blaming(file):
             name = text(element, "id")
             if name in self.definitions:
@@ -40,25 +41,27 @@ class Catalogue(Generic[T]):
             if "id" in member.attrib and member.get("id") != member.get("refId"):
                 self.define(file, member)
 
-    def named(self, name: str) -> Choice[T]:
+    def look_up(self, name: str) -> Choice[T]:
+        """Returns the choice that an id stands for."""
         if name not in self._choices:
             if name in self.definitions:
                 with self._reading(name) as element:
-                    self._choices[name] = self.written(element)
+                    self._choices[name] = self.read(element)
             else:
-                self._choices[name] = self._undefined(name)
+                self._choices[name] = self._fall_back(name)
         return self._choices[name]
 
-    def written(self, element: Element) -> Choice[T]:
-        """The choice that an element describes, whether or not it has an id."""
+    def read(self, element: Element) -> Choice[T]:
+        """Returns the choice that an element describes, whether or not it has an id."""
         if element.tag == self.tag:
-            return self._single(element)
+            return self._read_one(element)
         members = [
-            (self.named(name), self._weight(name) if weight is None else weight)
+            (self.look_up(name), self._get_weight(name) if weight is None else weight)
             for name, weight in listed_members(element.attrib, f"{self.tag}s")
         ]
         for member in element.findall(self.tag):
-            choice = self.named(name) if (name := member.get("id", "")) else self._single(member)
+            name = member.get("id", "")
+            choice = self.look_up(name) if name else self._read_one(member)
             members.append((choice, _probability(member)))
         return Choice.mix(members)
 
@@ -76,13 +79,13 @@ class Catalogue(Generic[T]):
         finally:
             self._open.pop()
 
-    def _weight(self, name: str) -> float:
+    def _get_weight(self, name: str) -> float:
         return _probability(self.definitions[name][1]) if name in self.definitions else 1.0
 
-    def _single(self, element: Element) -> Choice[T]:
+    def _read_one(self, element: Element) -> Choice[T]:
         raise NotImplementedError
 
-    def _undefined(self, name: str) -> Choice[T]:
+    def _fall_back(self, name: str) -> Choice[T]:
         if not self.definitions:
             raise InputError(f"unknown {self.tag} {name!r}; the files define none")
         raise unknown_name(self.tag, name, self.definitions)

@@ -1,4 +1,4 @@
-"""What SUMO assumes about a vehicle of each class, as SUMO 1.28 reports it."""
+"""Lists what SUMO assumes about a vehicle of each class, as SUMO 1.28 reports it."""
 
 import re
 from typing import NamedTuple
@@ -9,6 +9,8 @@ KMH = 1 / 3.6
 
 
 class Defaults(NamedTuple):
+    """Holds the values that a type of one class has unless it states others."""
+
     kind: Kind
     length: float
     width: float
@@ -68,6 +70,6 @@ _WORDS = {
 
 
 def guess_class(type_name: str) -> str:
-    """The class that a word in a type's name suggests, as in "veh_truck" or "cityBus2"."""
+    """Returns the class that a word in a type's name suggests, as in "veh_truck" or "cityBus2"."""
     words = map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", type_name))
     return next((_WORDS[word] for word in words if word in _WORDS), "passenger")

@@ -1,4 +1,4 @@
-"""The reader for SUMO demand: route, trip and additional files."""
+"""Reads SUMO demand from route, trip and additional files."""
 
 import re
 import warnings
@@ -42,7 +42,7 @@ UNDERSTOOD = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A vehicle, a trip or a flow."""
+    """Holds a vehicle, a trip or a flow as its file gives it."""
 
     file: Path
     tag: str
@@ -56,15 +56,13 @@ class Entry:
 
 
 class DemandFiles:
-    """What the files ask for, before it meets a map."""
+    """Holds what the files ask for, and turns it into departures on a map."""
 
     def __init__(self, entries: Sequence[Entry], options: DemandOptions) -> None:
         self._entries, self._options = tuple(entries), options
         self.unroutable = 0  # vehicles that the last call of `departures` left out
         used = {kind for types in {entry.types for entry in entries} for kind in types.options}
-        self.vehicle_classes: tuple[str, ...] = tuple(
-            sorted({kind.type.vehicle_class for kind in used if kind})
-        )
+        self.vehicle_classes = tuple(sorted({kind.type.vehicle_class for kind in used if kind}))
         # The `begin` of a flow counts, even if chance decides when its first vehicle comes.
         self.first_departure: float | None = min((x.begin or 0.0 for x in entries), default=None)
 
@@ -85,13 +83,13 @@ class DemandFiles:
         end = None if end is None or end > MAX_TIME else float(end)
         random = Random(index(seed))
         placer, found, faults = Placer(graph, origin, random), [], []
-        for entry, name, time, kind in self._vehicles(float(begin), end, random):
+        for entry, name, time, kind in self._draw_vehicles(float(begin), end, random):
             route = entry.routes.draw(random)
             # A flow's timetable is that of its first vehicle, and moves on with each.
             due = entry.begin if entry.flow and entry.begin is not None else time
-            stops = tuple(stop.later(-due) for stop in (*route.stops, *entry.stops))
+            stops = tuple(stop.shift(-due) for stop in (*route.stops, *entry.stops))
             try:
-                found.append(placer.departure(name, time, kind, route, stops, entry.placing))
+                found.append(placer.place(name, time, kind, route, stops, entry.placing))
             except InputError as error:
                 faults.append(located(error, entry.file, f"{entry.tag} {entry.id!r}"))
                 if isinstance(error, PastLimit) or not self._options.ignore_route_errors:
@@ -102,17 +100,17 @@ class DemandFiles:
             warnings.warn(cause, stacklevel=2)
         return sorted(found, key=attrgetter("time"))
 
-    def _vehicles(
+    def _draw_vehicles(
         self, begin: float, end: float | None, random: Random
     ) -> Iterator[tuple[Entry, str, float, FileType]]:
-        """A flow is scaled by its spacing. Other vehicles are repeated or left out, evenly."""
+        """Yields each vehicle. Flows scale by their spacing; others repeat or drop out evenly."""
         owed: dict[float, float] = {}
         count = 0
-        for entry, times in self._times(begin, end, random):
+        for entry, times in self._draw_times(begin, end, random):
             for number, time in enumerate(times):
                 if not (kind := entry.types.draw(random)):
                     continue
-                scale = self._options.scale * kind.scale / self._flow_scale(entry)
+                scale = self._options.scale * kind.scale / self._get_scale(entry)
                 owed[scale] = owed.get(scale, 1 - 1e-9) + scale
                 copies, owed[scale] = divmod(owed[scale], 1)
                 if (count := count + int(copies)) > MAX_VEHICLES:
@@ -121,20 +119,19 @@ class DemandFiles:
                 for copy in range(int(copies)):
                     yield entry, f"{name}.{copy}" if copy else name, time, kind
 
-    def _flow_scale(self, entry: Entry) -> float:
+    def _get_scale(self, entry: Entry) -> float:
         most = max(kind.scale for kind in entry.types.options if kind)
         is_spaced = entry.flow is not None and entry.flow.spacing != "probability"
         return (self._options.scale * most if is_spaced else 0) or 1.0
 
-    def _times(
+    def _draw_times(
         self, begin: float, end: float | None, random: Random
     ) -> list[tuple[Entry, Sequence[float]]]:
         found, room = [], MAX_VEHICLES
         for entry in self._entries:
             if entry.flow:
-                times = entry.flow.scaled(self._flow_scale(entry)).times(
-                    begin, end, random, room + 1
-                )
+                flow = entry.flow.scale(self._get_scale(entry))
+                times = flow.draw_times(begin, end, random, room + 1)
             else:
                 time = begin if entry.begin is None else entry.begin
                 times = (time,) if begin <= time and (end is None or time < end) else ()
@@ -157,13 +154,15 @@ def read_demand(paths: Sequence[FileName], options: DemandOptions | None = None)
     reader = _Reader(options := options or DemandOptions())
     for path in files:
         reader.gather(read_elements(path))
-    entries = list(reader.entries())
-    for remark in reader.remarks(has_vehicles=bool(entries)) if files else ():
+    entries = list(reader.read_entries())
+    for remark in reader.list_warnings(has_vehicles=bool(entries)) if files else ():
         warnings.warn(f"{', '.join(map(str, files))}: {remark}", stacklevel=2)
     return DemandFiles(entries, options)
 
 
 class _Reader:
+    """Gathers the elements of all the files, and then reads them, so their order is free."""
+
     def __init__(self, options: DemandOptions) -> None:
         self._options, self._types = options, Types(options.speed_deviation)
         self._ignored = self._types.unsimulated
@@ -174,6 +173,7 @@ class _Reader:
         self._is_for_the_map = False
 
     def gather(self, elements: Iterable[tuple[Path, Element]]) -> None:
+        """Sorts a file's elements into vehicles, types, routes and places."""
         for file, outer in elements:
             is_interval = outer.tag == "interval"  # gives its times to the flows inside it
             times = {k: v for k, v in outer.items() if k in ("begin", "end")} if is_interval else {}
@@ -193,10 +193,11 @@ class _Reader:
         elif not self._places.define(element) and not NO_EFFECT.fullmatch(element.tag):
             self._ignored[f"<{element.tag}>"] += 1
 
-    def entries(self) -> Iterator[Entry]:
+    def read_entries(self) -> Iterator[Entry]:
+        """Yields the vehicles, trips and flows that are simulated."""
         for catalogue in (self._types, self._routes):  # a mistake counts even where it is unused
             for name in catalogue.definitions:
-                catalogue.named(name)
+                catalogue.look_up(name)
         seen: dict[tuple[bool, str], Path] = {}
         for file, element, interval in self._vehicles:
             try:
@@ -205,17 +206,17 @@ class _Reader:
                 if (key := (element.tag == "flow", name)) in seen:
                     raise InputError(f"its id is already used in {seen[key]}")
                 seen[key] = file
-                if entry := self._entry(file, element, interval):
+                if entry := self._read_entry(file, element, interval):
                     yield entry
             except InputError as error:
                 raise located(error, file, describe(element)) from None
 
-    def _entry(self, file: Path, element: Element, interval: Attributes) -> Entry | None:
+    def _read_entry(self, file: Path, element: Element, interval: Attributes) -> Entry | None:
         is_flow, given = element.tag == "flow", element.attrib
         if given.get("begin" if is_flow else "depart") in TRIGGERED:
             self._ignored[f"triggered <{element.tag}>"] += 1
             return None
-        types = self._types.named(given.get("type") or "DEFAULT_VEHTYPE")
+        types = self._types.look_up(given.get("type") or "DEFAULT_VEHTYPE")
         if not all(types.options):
             self._ignored[f"<{element.tag}> of a class that keeps off roads"] += 1
             if not any(types.options):
@@ -228,13 +229,14 @@ class _Reader:
         if (key := tuple(map(given.get, PLACING))) not in self._placings:
             self._placings[key] = read_placing(given, self._options)
         begin = flow.begin if flow else read_time(given, "depart")
-        routes, stops = self._routes.of(element), self._places.read_stops(element)
+        routes, stops = self._routes.find(element), self._places.read_stops(element)
         self._ignored.update(name for name in given if not UNDERSTOOD.fullmatch(name))
         return Entry(
             file, element.tag, given["id"], begin, flow, types, routes, stops, self._placings[key]
         )
 
-    def remarks(self, *, has_vehicles: bool) -> Iterator[str]:
+    def list_warnings(self, *, has_vehicles: bool) -> Iterator[str]:
+        """Yields a warning each for guessed types, for what is not simulated and for no demand."""
         if guessed := self._types.guessed:
             listed = [f"{name!r} as {guess}" for name, guess in islice(guessed.items(), 12)]
             listed += [f"{len(guessed) - 12} more"] if len(guessed) > 12 else []

@@ -1,4 +1,4 @@
-"""The places that SUMO's demand names: edges, districts, junctions, points and stops."""
+"""Reads the places that SUMO's demand names: edges, districts, junctions, points and stops."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ PLATFORMS = ("busStop", "trainStop", "containerStop", "chargingStation", "parkin
 
 @dataclass(frozen=True)
 class Waypoint:
-    """Any one of some roads; any road that leaves or enters a junction; or that at a point."""
+    """Names where a trip goes: any of some roads, a junction's roads, or the road at a point."""
 
     roads: tuple[str, ...] = ()
     junction: str | None = None
@@ -24,6 +24,8 @@ class Waypoint:
 
 @dataclass(frozen=True)
 class FileStop:
+    """Holds a `<stop>` as its file gives it, before it is placed on a map."""
+
     road: str
     lane: int | None  # as the file numbers it
     position: float | None  # metres, from the end if negative; None is the end
@@ -31,12 +33,13 @@ class FileStop:
     duration: float
     until: float | None
 
-    def later(self, seconds: float) -> "FileStop":
+    def shift(self, seconds: float) -> "FileStop":
+        """Returns the stop with its `until` so many seconds later."""
         return self if self.until is None else replace(self, until=self.until + seconds)
 
 
 class Places:
-    """The districts and platforms of all the files. `unsimulated` counts the stops not made."""
+    """Keeps the districts and platforms of all the files. `unsimulated` counts stops not made."""
 
     def __init__(self, unsimulated: Counter[str]) -> None:
         self._unsimulated = unsimulated
@@ -57,12 +60,14 @@ class Places:
         via = [Waypoint((road,)) for road in trip.get("via", "").split()]
         via += [Waypoint(junction=name) for name in trip.get("viaJunctions", "").split()]
         via += [_at_point(point, "viaXY") for point in trip.get("viaXY", "").split()]
-        return [self._end(trip, "from", "tazSource"), *via, self._end(trip, "to", "tazSink")]
+        start = self._read_end(trip, "from", "tazSource")
+        return [start, *via, self._read_end(trip, "to", "tazSink")]
 
     def read_stops(self, owner: Element) -> tuple[FileStop, ...]:
-        return tuple(stop for x in owner.findall("stop") if (stop := self._stop(x)))
+        """Returns the stops of a vehicle or a route, in their order."""
+        return tuple(stop for x in owner.findall("stop") if (stop := self._read_stop(x)))
 
-    def _end(self, trip: Element, side: str, role: str) -> Waypoint | None:
+    def _read_end(self, trip: Element, side: str, role: str) -> Waypoint | None:
         if road := trip.get(side, "").strip():
             return Waypoint((road,))
         if point := trip.get(f"{side}XY"):
@@ -70,17 +75,14 @@ class Places:
         name = trip.get(f"{side}Taz")
         if name in self._defined["taz"]:
             district = self._defined["taz"][name]
-            roads = [
-                *district.get("edges", "").split(),
-                *(text(x, "id") for x in district.iter(role)),
-            ]
+            roads = district.get("edges", "").split() + [text(x, "id") for x in district.iter(role)]
             if not roads:
                 raise InputError(f"taz {name!r} has no edges and no <{role}>")
             return Waypoint(tuple(roads))
         name = name or trip.get(f"{side}Junction")  # SUMO can make a district of each junction
         return Waypoint(junction=name) if name else None
 
-    def _stop(self, stop: Element) -> FileStop | None:
+    def _read_stop(self, stop: Element) -> FileStop | None:
         place = stop
         for kind in (kind for kind in PLATFORMS if stop.get(kind)):
             if stop.get(kind) not in self._defined[kind]:

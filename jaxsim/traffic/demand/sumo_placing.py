@@ -1,8 +1,9 @@
-"""Where on its route a vehicle enters and leaves the map, and how fast it enters."""
+"""Works out where on its route a vehicle enters and leaves the map, and how fast it enters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from math import inf
 from random import Random
 from typing import cast
 
@@ -32,18 +33,19 @@ PLACING = (*KEYWORDS, "speedFactor", "departEdge", "arrivalEdge")
 
 @dataclass(frozen=True)
 class Placing:
-    """A vehicle's attributes, each a keyword or a number in the file's units."""
+    """Says how a vehicle departs and arrives, each by a keyword or a number in the file's units."""
 
     lane: int | str
     position: float | str
     speed: float | str
     arrival: float | str
     speed_factor: float | None
-    first_edge: int  # places in the route
+    first_edge: int  # this and the next are indices into the route
     last_edge: int | None
 
 
 def read_placing(own: Attributes, options: DemandOptions) -> Placing:
+    """Returns a vehicle's `Placing`, from its `own` attributes or else from the options."""
     given = {"departLane": options.depart_lane, "departSpeed": options.depart_speed, **own}
 
     def read(name: str, default: str, low: float = 0.0) -> float | str:
@@ -72,7 +74,7 @@ class Placer:
         self._graph, self._random, self._roads_driven = graph, random, 0
         self._wayfinder, self._lanes = Wayfinder(graph, origin), cache(self._find_lanes)
 
-    def departure(
+    def place(
         self,
         name: str,
         time: float,
@@ -81,10 +83,10 @@ class Placer:
         stops: tuple[FileStop, ...],
         placing: Placing,
     ) -> Departure:
-        """The stops' `until` counts from `time`."""
+        """Returns one vehicle's departure. The stops' `until` counts from `time`."""
         random, vehicle = self._random, kind.type
         ends = (None if isinstance(x, str) else x for x in (placing.position, placing.arrival))
-        uncut = self._wayfinder.roads(route, stops, vehicle.vehicle_class, *ends)
+        uncut = self._wayfinder.find_roads(route, stops, vehicle.vehicle_class, *ends)
         self._roads_driven += len(uncut)
         if self._roads_driven > MAX_ROADS_DRIVEN:
             raise PastLimit(
@@ -99,7 +101,7 @@ class Placer:
         roads, kept = uncut[placing.first_edge : last + 1], [stop.road for stop in stops]
         way = self._wayfinder.divert(roads, vehicle.vehicle_class, time, kept, random)
         roads, halts = way.roads, self._place_stops(stops, way, vehicle.vehicle_class, uncut)
-        position = self._fraction(placing.position, roads[0])
+        position = self._choose_position(placing.position, roads[0])
         lanes = self._lanes(roads, vehicle.vehicle_class, placing.lane, way.closed)
         if halts and halts[0].place == 0:
             position = halts[0].position if placing.position == "stop" else position
@@ -107,8 +109,8 @@ class Placer:
         if placing.lane == "random":
             lanes = (random.choice(lanes),)
         factor = placing.speed_factor or kind.speed_factors.draw(random)
-        speed = self._speed(placing.speed, lanes[0], factor, vehicle)
-        arrival = self._fraction(placing.arrival, roads[-1])
+        speed = self._choose_speed(placing.speed, lanes[0], factor, vehicle)
+        arrival = self._choose_position(placing.arrival, roads[-1])
         return Departure(
             id=name,
             time=way.not_before,
@@ -126,58 +128,58 @@ class Placer:
     def _place_stops(
         self, stops: tuple[FileStop, ...], way: Diversion, vehicle_class: str, uncut: Roads
     ) -> tuple[Stop, ...]:
-        """Each is made where its road next comes, or on the next lap if it lies behind."""
+        """Places each stop where its road next comes, or on the next lap if it lies behind."""
         found, place, passed = [], 0, 0.0
         for stop in stops:
             if stop.road not in uncut:
                 raise InputError(f"its stop on edge {stop.road!r} is not on its route")
-            position = self._wayfinder.stop_fraction(stop)
+            metres = inf if stop.position is None else stop.position
+            position = self._wayfinder.to_fraction(metres, stop.road)
             first = place + (way.roads[place] == stop.road and position < passed)
             if stop.road not in way.roads[first:]:
                 continue  # `departEdge` or `arrivalEdge` has cut it off
             place, passed = way.roads.index(stop.road, first), position
-            lanes = self._wayfinder.router(vehicle_class).lanes(stop.road)
-            lane = lanes[0] if stop.lane is None else self._numbered_lane(stop.road, stop.lane)
+            lanes = self._wayfinder.get_router(vehicle_class).get_lanes(stop.road)
+            lane = lanes[0] if stop.lane is None else self._get_lane(stop.road, stop.lane)
             if stop.duration or stop.until:
                 lane = lane if lane in lanes else lanes[0]
-                found.append(
-                    Stop(place, lane, position, stop.length, stop.duration, stop.until or 0.0)
-                )
+                until = stop.until or 0.0
+                found.append(Stop(place, lane, position, stop.length, stop.duration, until))
         return tuple(found)
 
     def _find_lanes(
         self, roads: Roads, vehicle_class: str, lane: int | str, closed: frozenset[int]
     ) -> tuple[int, ...]:
-        """The lanes of the first road to choose from."""
-        router = self._wayfinder.router(vehicle_class, closed)
-        lanes = router.lanes(roads[0])
+        """Returns the lanes of the first road that a vehicle may start in."""
+        router = self._wayfinder.get_router(vehicle_class, closed)
+        lanes = router.get_lanes(roads[0])
         if isinstance(lane, int):
-            if (index := self._numbered_lane(roads[0], lane)) not in (*lanes, *closed):
+            if (index := self._get_lane(roads[0], lane)) not in (*lanes, *closed):
                 raise InputError(
                     f"departLane={lane}: edge {roads[0]!r} has no such lane, "
                     f"or it is closed to the class {vehicle_class!r}"
                 )
             return lanes if index in closed else (index,)
         if lane in (*BEST, "allowed"):
-            best = router.best_lanes(roads[:2] if lane == "allowed" else roads)
+            best = router.find_best_lanes(roads[:2] if lane == "allowed" else roads)
             return tuple(x for x in best if self._graph.lanes[x].shared_with < 0) or best
         return lanes[:1] if lane == "first" else lanes
 
-    def _numbered_lane(self, road: str, number: int) -> int:
-        """The lane with this index in its file, which counts lanes that the graph leaves out."""
+    def _get_lane(self, road: str, number: int) -> int:
+        """Returns the lane with this index in its file, which counts lanes left out too, or -1."""
         by_id = {self._graph.lanes[index].id: index for index in self._graph.roads[road]}
         if all(name.rpartition("_")[0] == road for name in by_id):
             return by_id.get(f"{road}_{number}", -1)
         return dict(enumerate(by_id.values())).get(number, -1)
 
-    def _fraction(self, position: float | str, road: str) -> float | None:
+    def _choose_position(self, position: float | str, road: str) -> float | None:
         if isinstance(position, str):
             if position.startswith("random"):
                 return self._random.random()
             return 0.5 if position == "center" else None
-        return self._wayfinder.fraction(position, road)
+        return self._wayfinder.to_fraction(position, road)
 
-    def _speed(
+    def _choose_speed(
         self, speed: float | str, index: int, factor: float, vehicle: VehicleType
     ) -> float | Pace:
         lane, top = self._graph.lanes[index], vehicle.max_speed

@@ -1,4 +1,4 @@
-"""SUMO's routes, their distributions, and trips that still need a route."""
+"""Reads SUMO's routes, their distributions, and trips that still need a route."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +14,7 @@ from jaxsim.traffic.demand.sumo_values import Choice, whole
 
 @dataclass(frozen=True, eq=False)
 class FileRoute:
-    """Either its roads, or for a trip, waypoints with a router to find what lies between."""
+    """Holds a route's roads, or for a trip, the waypoints that a router must join."""
 
     roads: tuple[str, ...] = ()
     laps: int = 1
@@ -23,6 +23,8 @@ class FileRoute:
 
 
 class Routes(Catalogue[FileRoute]):
+    """Keeps the files' routes and route distributions."""
+
     tag = "route"
 
     def __init__(self, places: Places) -> None:
@@ -31,21 +33,21 @@ class Routes(Catalogue[FileRoute]):
         # Vehicles that spell out the same route share it, so it is checked once.
         self._share = cache(lambda *fields: Choice([(FileRoute(*fields), 1.0)]))
 
-    def of(self, vehicle: Element) -> Choice[FileRoute]:
-        """The routes that a vehicle, a trip or a flow may take."""
+    def find(self, vehicle: Element) -> Choice[FileRoute]:
+        """Returns the routes that a vehicle, a trip or a flow may take."""
         for child in vehicle:
             if child.tag in ("route", "routeDistribution"):
-                return self.written(child)
+                return self.read(child)
         if (name := vehicle.get("route")) is not None:
-            return self.named(name)
+            return self.look_up(name)
         start, *via, goal = self._places.read_waypoints(vehicle)
         if not (start or via or goal or vehicle.find("stop") is not None):
             raise InputError("it needs a route, or 'from' and 'to'")
         return self._share((), 1, (start, *via, goal))
 
-    def _single(self, element: Element) -> Choice[FileRoute]:
+    def _read_one(self, element: Element) -> Choice[FileRoute]:
         if (name := element.get("refId")) is not None:
-            return self.named(name)
+            return self.look_up(name)
         laps = 1 + whole(element.get("repeat", "0"), "repeat")
         if not (roads := tuple(element.get("edges", "").split())):
             raise InputError("the route has no edges")
@@ -53,7 +55,5 @@ class Routes(Catalogue[FileRoute]):
         if (length := max(len(roads), len(stops)) * laps) > MAX_ROUTE:
             raise PastLimit(f"the route has {length:,} edges; the limit is {MAX_ROUTE:,}")
         cycle = seconds(element.get("cycleTime", "0"), "cycleTime")
-        every = tuple(
-            stop.later(lap * cycle) for lap in range(laps * bool(stops)) for stop in stops
-        )
-        return self._share(roads, laps, (), every)
+        every = [stop.shift(lap * cycle) for lap in range(laps * bool(stops)) for stop in stops]
+        return self._share(roads, laps, (), tuple(every))

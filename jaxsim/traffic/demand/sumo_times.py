@@ -1,4 +1,4 @@
-"""When a vehicle, or each vehicle of a flow, departs."""
+"""Works out when a vehicle, or each vehicle of a flow, departs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,12 +21,12 @@ Spacing = Literal["even", "period", "exponential", "probability"]
 
 
 def ticks(time: float) -> int:
-    """SUMO counts in milliseconds, and the rounding decides how many vehicles a flow has."""
+    """Returns whole milliseconds, rounded as in SUMO, which decides a flow's number of vehicles."""
     return floor(time * 1000 + 0.5)
 
 
 def read_time(given: Attributes, name: str) -> float | None:
-    """None is unset, or the start of the run."""
+    """Returns an attribute in seconds, or None if it is unset or means the start of the run."""
     if (value := given.get(name, "begin")) in ("begin", "now"):
         return None
     if not 0 <= (time := seconds(value, name)) <= MAX_TIME:
@@ -36,20 +36,24 @@ def read_time(given: Attributes, name: str) -> float | None:
 
 @dataclass(frozen=True)
 class Flow:
+    """Says when the vehicles of a `<flow>` depart."""
+
     begin: float | None
     end: float | None
     number: int | None
     spacing: Spacing
     rate: float  # seconds apart for "period"; vehicles a second for the random spacings
 
-    def scaled(self, scale: float) -> "Flow":
+    def scale(self, scale: float) -> "Flow":
         """Returns the flow with so many times its vehicles, over the same time."""
         number = None if self.number is None else int(self.number * scale)
         rate = max(self.rate / scale, 0.001) if self.spacing == "period" else self.rate * scale
         return replace(self, number=number, rate=rate)
 
-    def times(self, begin: float, end: float | None, random: Random, most: int) -> Sequence[float]:
-        """The departures from `begin` until just before `end`: the first `most` of them."""
+    def draw_times(
+        self, begin: float, end: float | None, random: Random, most: int
+    ) -> Sequence[float]:
+        """Returns up to `most` times of departure, from `begin` until just before `end`."""
         first = begin if self.begin is None else self.begin
         last = self.end if self.end is not None else end if end is not None else first + DAY
         if self.number is not None and self.spacing != "even" and self.end is None:
@@ -107,9 +111,8 @@ def read_flow(own: Attributes, interval: Attributes) -> Flow:
     if name == "probability":
         return Flow(begin, end, number, "probability", bounded(value, name, 0, 1, above=True))
     if name == "period" and (call := re.fullmatch(r"\s*exp\((.*)\)\s*", value)):
-        return Flow(
-            begin, end, number, "exponential", bounded(call[1], "period's rate", above=True)
-        )
+        rate = bounded(call[1], "period's rate", above=True)
+        return Flow(begin, end, number, "exponential", rate)
     period = seconds(value, name) if name == "period" else 3600 / bounded(value, name, above=True)
     if period < 0.001:
         raise InputError(f"{name}={value!r} must leave at least 0.001 s between vehicles")

@@ -1,4 +1,4 @@
-"""SUMO's vehicle types and their distributions."""
+"""Reads SUMO's vehicle types and their distributions."""
 
 import re
 from collections import Counter
@@ -23,7 +23,7 @@ from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, Choice, bound
 
 NORMAL = NormalDist()
 FACTOR_RANGE = (0.2, 2.0)  # of a speedFactor that is written as a number
-SPEED_FACTORS = (0.01, 100.0)  # the least and the most of any
+SPEED_FACTORS = (0.01, 100.0)  # the range of any speed factor
 SMALLEST = 1e-6  # of a size or a rate, which float32 must be able to divide by
 NESTED_MODEL = "carFollowing-"
 DAWDLING_MODELS = ("Krauss", "SmartSK", "Daniel1", "PWagner2009", "EIDM")  # those with a sigma
@@ -37,7 +37,7 @@ UNDERSTOOD = re.compile(
 
 
 class SpeedFactors:
-    """A normal distribution that is cut off at both ends."""
+    """Draws speed factors from a normal distribution that is cut off at both ends."""
 
     def __init__(self, mean: float, deviation: float, low: float, high: float) -> None:
         low, high = max(low, SPEED_FACTORS[0]), min(high, SPEED_FACTORS[1])
@@ -51,48 +51,50 @@ class SpeedFactors:
         self._first, self._last = (min(max(end, 1e-12), 1 - 1e-12) for end in ends)
 
     def draw(self, random: Random) -> float:
+        """Returns one driver's speed factor."""
         return self.mean + self.deviation * NORMAL.inv_cdf(random.uniform(self._first, self._last))
 
 
 @dataclass(frozen=True, eq=False)
 class FileType:
+    """Holds a `<vType>`, with its drivers' speed factors and the scale of its demand."""
+
     type: VehicleType
     speed_factors: SpeedFactors
     scale: float
 
 
 class Types(Catalogue[FileType | None]):
-    """None stands for a type that keeps off the roads."""
+    """Keeps the files' vehicle types. None stands for a type that keeps off the roads."""
 
     tag = "vType"
 
     def __init__(self, speed_deviation: float | None) -> None:
-        """`speed_deviation` replaces that of every class."""
         super().__init__()
-        self._deviation = speed_deviation
+        self._deviation = speed_deviation  # if given, it replaces that of every class
         self.unsimulated: Counter[str] = Counter()
         self.guessed: dict[str, str] = {}  # the class of each type that no file defines
 
-    def _single(self, element: Element) -> Choice[FileType | None]:
-        given = self._attributes(element)
+    def _read_one(self, element: Element) -> Choice[FileType | None]:
+        given = self._merge_attributes(element)
         if (kind := _file_type(given, self._deviation)) is not None:
             self.unsimulated.update(f"vType {x}" for x in given if not UNDERSTOOD.fullmatch(x))
             if (model := given.get("carFollowModel", "Krauss")) != "Krauss":
                 self.unsimulated[f"carFollowModel={model}"] += 1
         return Choice([(kind, 1.0)])
 
-    def _undefined(self, name: str) -> Choice[FileType | None]:
+    def _fall_back(self, name: str) -> Choice[FileType | None]:
         if name not in BUILTIN_TYPES:
             self.guessed[name] = guess_class(name)
         vehicle_class = BUILTIN_TYPES.get(name) or self.guessed[name]
         return Choice([(_file_type({"id": name, "vClass": vehicle_class}, self._deviation), 1.0)])
 
-    def _attributes(self, element: Element) -> Attributes:
-        """Its own, over those of the type that it copies, under those of a nested model."""
+    def _merge_attributes(self, element: Element) -> Attributes:
+        """Returns a type's attributes, over those that it copies and under a nested model's."""
         found: dict[str, str] = {}
         if (base := element.get("refId")) in self.definitions:
             with self._reading(base) as original:
-                found |= self._attributes(original)
+                found |= self._merge_attributes(original)
         elif base in BUILTIN_TYPES:
             found = {"id": base, "vClass": BUILTIN_TYPES[base]}
         elif base:

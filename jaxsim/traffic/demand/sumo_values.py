@@ -1,4 +1,4 @@
-"""Checked numbers and weighted choices, as SUMO's demand files write them."""
+"""Parses the numbers and weighted choices of SUMO's demand files."""
 
 from bisect import bisect
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ Attributes = Mapping[str, str]
 def bounded(
     value: str, name: str, low: float = 0.0, high: float = LARGEST, *, above: bool = False
 ) -> float:
-    """A number from `low` to `high`. With `above`, `low` itself is refused."""
+    """Returns a number from `low` to `high`. With `above`, `low` itself is refused."""
     try:
         number = float(value)
     except ValueError:
@@ -32,13 +32,14 @@ def bounded(
 
 
 def whole(value: str, name: str) -> int:
+    """Returns a whole number of at least 0."""
     if not (number := bounded(value, name)).is_integer():
         raise InputError(f"{name}={value!r} is not a whole number")
     return int(number)
 
 
 def listed_members(attributes: Attributes, name: str) -> list[tuple[str, float | None]]:
-    """The ids that a distribution lists under `name`, with their weights if it gives any."""
+    """Returns the ids that a distribution lists under `name`, with their weights if it has any."""
     names = attributes.get(name, "").split()
     if not (weights := attributes.get("probabilities", "").split()):
         return [(member, None) for member in names]
@@ -48,7 +49,7 @@ def listed_members(attributes: Attributes, name: str) -> list[tuple[str, float |
 
 
 class Choice(Generic[T]):
-    """Options with weights that need not add up to 1."""
+    """Draws from options with weights that need not add up to 1."""
 
     def __init__(self, weighted: Iterable[tuple[T, float]]) -> None:
         possible = [(option, weight) for option, weight in weighted if weight > 0]
@@ -61,6 +62,7 @@ class Choice(Generic[T]):
 
     @staticmethod
     def mix(weighted: Iterable[tuple["Choice[T]", float]]) -> "Choice[T]":
+        """Returns one choice among the options of several weighted ones."""
         weights: dict[T, float] = {}
         for choice, weight in weighted:
             for option, share in zip(choice.options, choice.shares, strict=True):
@@ -68,4 +70,5 @@ class Choice(Generic[T]):
         return Choice(weights.items())
 
     def draw(self, random: Random) -> T:
+        """Returns an option at random. With only one, it takes no random number."""
         return self.options[bisect(self._bounds, random.random()) if self._bounds else 0]

@@ -1,4 +1,4 @@
-"""Departures as tables: a queue for each choice of lanes that vehicles start in."""
+"""Turns departures into tables, with a queue for each choice of lanes that vehicles start in."""
 
 from collections.abc import Mapping, Sequence
 from math import sqrt
@@ -10,7 +10,6 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxsim.maps import Lane
 from jaxsim.road import RoadMap, comfort, conflicts
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import table
@@ -26,7 +25,7 @@ PATIENCE = 180.0  # seconds; SUMO's time-to-impatience
 
 
 class Departures(struct.PyTreeNode):
-    """Queue after queue, each in order of time and closed by a row that is never due."""
+    """Lists queue after queue, each in order of time and closed by a row that is never due."""
 
     tick: Int[Array, " rows"]
     type: Int[Array, " rows"]
@@ -41,7 +40,7 @@ class Departures(struct.PyTreeNode):
 
 
 class Halts(struct.PyTreeNode):
-    """The stop with which each destination ends."""
+    """Describes the stop with which each destination ends."""
 
     short_of_end: Float[Array, " destinations"]  # metres from the bumper to the lane's end, or -1
     reach: Float[Array, " destinations"]
@@ -50,8 +49,10 @@ class Halts(struct.PyTreeNode):
 
 
 class Timetable(struct.PyTreeNode):
+    """Holds the departures, vehicle types and stops of all the maps, as arrays."""
+
     departures: Departures
-    first: Int[Array, " queues"]
+    first: Int[Array, " queues"]  # each queue's first row of `departures`
     map: Int[Array, " queues"]
     ticks: Int[Array, "maps most"]  # of each map's departures, sorted, and padded with `NEVER`
     kind: Int[Array, " types"]
@@ -65,7 +66,7 @@ class Timetable(struct.PyTreeNode):
 
 
 class MapDemand(NamedTuple):
-    """The departures of one map."""
+    """Holds the departures of one map."""
 
     road: RoadMap  # of that map alone
     departures: Sequence[Departure]
@@ -75,7 +76,7 @@ class MapDemand(NamedTuple):
 def build_timetable(
     road: RoadMap, demands: Mapping[int, MapDemand], dt: float
 ) -> tuple[RoadMap, Timetable]:
-    """Returns the maps with the routes of the `demands`, which go by map; and their timetable."""
+    """Returns the maps with the demands' routes added, and their timetable. `demands` go by map."""
     from jaxsim.traffic.demand import legs  # it brings in scipy, which is slow
 
     every = (x.type for demand in demands.values() for x in demand.departures)
@@ -127,9 +128,7 @@ def build_timetable(
             bodies=by_type(list(map(_body, types))),
             styles=Style(**by_type(list(map(_style, types)))),
             halts=_tabulate_halts(Survey(road), stops, dt) if stops else None,
-            class_limits=_tabulate_limits(
-                [x for graph in road.graphs for x in graph.lanes], classes
-            ),
+            class_limits=_tabulate_limits(road, classes),
             vehicle_class=jnp.asarray([classes.index(x.vehicle_class) for x in types], jnp.int32),
             long_vehicles=any(conflicts.is_long(kind.length, kind.width) for kind in types),
         )
@@ -147,9 +146,8 @@ def _tabulate_halts(survey: Survey, stops: dict[int, Stop], dt: float) -> Halts:
     return table(Halts, short_of_end=short, reach=reach, ticks=ticks, until=until)
 
 
-def _tabulate_limits(
-    lanes: Sequence[Lane], classes: list[str]
-) -> Float[Array, "classes lanes"] | None:
+def _tabulate_limits(road: RoadMap, classes: list[str]) -> Float[Array, "classes lanes"] | None:
+    lanes = [lane for graph in road.graphs for lane in graph.lanes]
     limits = [[dict(lane.class_limits).get(name, -1) for lane in lanes] for name in classes]
     return jnp.asarray(limits, jnp.float32) if np.max(limits) >= 0 else None
 
@@ -166,11 +164,12 @@ def _body(kind: VehicleType) -> dict[str, float]:
 
 
 def _style(kind: VehicleType) -> dict[str, float]:
-    """On average, SUMO's driver loses half of sigma times its acceleration to dawdling."""
+    """Returns a type's driving style."""
     return {
         "speed_factor": 1.0,
         "headway": kind.headway,
         "min_gap": max(kind.min_gap, 0.8),
+        # On average, SUMO's driver loses half of sigma times its acceleration to dawdling.
         "acceleration": kind.acceleration * (1 - kind.imperfection / 2),
         "braking": min(kind.braking, 0.5 * max(kind.max_braking, kind.braking)),
         "cornering": sqrt(CORNERING / comfort.CORNERING),

@@ -12,7 +12,7 @@ from jaxsim.reading.report import Report
 
 JOINABLE = 0.3  # metres between the ends of strips that become one lane
 ROOM_TO_CHANGE = 40.0  # metres; a road mark that holds for less does not get a lane of its own
-SHORTEST_LIMIT = 10.0  # and likewise a speed limit
+SHORTEST_LIMIT = 10.0  # metres; nor does a speed limit that holds for less
 
 # For each lane but the last: whether cars may go from it to the next, and back. None is a barrier.
 Changes = tuple[tuple[bool, bool] | None, ...]
@@ -21,7 +21,7 @@ Value = TypeVar("Value", bound=Hashable)
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """The strips of a slice that run in one direction, from the driver's right to left."""
+    """Holds the strips of a slice that run in one direction, from the driver's right to left."""
 
     strips: list[Strip]
     changes: Changes
@@ -33,7 +33,7 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Carriageway:
-    """What becomes a `Lane.road`. Its lanes are listed from the driver's right to left."""
+    """Holds the lanes that become one `Lane.road`, from the driver's right to left."""
 
     lanes: list[list[Strip]]
     speeds: tuple[float | None, ...]
@@ -41,14 +41,14 @@ class Carriageway:
 
 
 def carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriageway]:
-    rows = [row for piece in slices for direction in (1, -1) if (row := _row(piece, direction))]
+    """Yields the carriageways, split wherever a speed limit or a road mark changes."""
+    rows = [row for piece in slices for way in (1, -1) if (row := _row(piece, way))]
     for chain in _chains(rows):
-        lengths = [row.length for row in chain]
-        linked = any(x.predecessors for x in chain[0].strips) or any(
-            x.successors for x in chain[-1].strips
-        )
+        lengths, first, last = [row.length for row in chain], chain[0].strips, chain[-1].strips
+        name = first[0].road.name
+        linked = any(x.predecessors for x in first) or any(x.successors for x in last)
         if sum(lengths) < JOINABLE and not linked:
-            report.ignored["lanes with no length and no links"].add(chain[0].strips[0].road.name)
+            report.ignored["lanes with no length and no links"].add(name)
             continue
         speeds = [tuple(strip.speed for strip in row.strips) for row in chain]
         changes = [row.changes for row in chain]
@@ -56,7 +56,6 @@ def carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriagewa
             _settled(speeds, lengths, SHORTEST_LIMIT),
             _settled(changes, lengths, ROOM_TO_CHANGE),
         )
-        name = chain[0].strips[0].road.name
         if settled[0] != speeds:
             report.ignored[f"speed limits that hold for under {SHORTEST_LIMIT:g} m"].add(name)
         if settled[1] != changes:
@@ -90,7 +89,7 @@ def _row(piece: Slice, direction: int) -> Row | None:
 
 
 def _chains(rows: list[Row]) -> Iterator[list[Row]]:
-    """Runs of rows in which every lane simply continues."""
+    """Yields the runs of rows in which every lane simply continues."""
     by_first = {row.strips[0]: row for row in rows}
     following = {}
     for row in rows:
@@ -122,13 +121,13 @@ def _continues(strip: Strip) -> bool:
 
 
 def _settled(values: list[Value], lengths: list[float], shortest: float) -> list[Value]:
-    """The values, where each run that is too short has taken that of its longer neighbour."""
+    """Returns the values, with each run under `shortest` given that of its longer neighbour."""
     count = len(values)
     size, own = dict(enumerate(lengths)), list(values)
     before, after = list(range(-1, count - 1)), list(range(1, count + 1))
 
     def absorb(run: int) -> None:
-        """Extend a run over the one that follows it."""
+        """Extends a run over the one that follows it."""
         size[run] += size.pop(after[run])
         after[run] = after[after[run]]
         if after[run] < count:
@@ -146,9 +145,8 @@ def _settled(values: list[Value], lengths: list[float], shortest: float) -> list
     while len(size) > 1 and queue[0][0] < shortest:
         metres, run = heappop(queue)
         if size.get(run) == metres:
-            own[run] = own[
-                max((x for x in (before[run], after[run]) if x in size), key=size.__getitem__)
-            ]
+            beside = [x for x in (before[run], after[run]) if x in size]
+            own[run] = own[max(beside, key=size.__getitem__)]
             run = before[run] if before[run] >= 0 and own[before[run]] == own[run] else run
             absorb_equals(run)
             heappush(queue, (size[run], run))
@@ -156,7 +154,7 @@ def _settled(values: list[Value], lengths: list[float], shortest: float) -> list
 
 
 def _opened(lanes: list[list[Strip]], changes: Changes) -> Changes:
-    """Whatever the marks say, cars may leave a lane that ends and enter one that starts."""
+    """Returns `changes`, opened so that cars may leave a lane that ends or enter a new one."""
     allowed = [None if change is None else list(change) for change in changes]
     for leaving, linked in (
         (True, [i for i, lane in enumerate(lanes) if lane[-1].successors]),

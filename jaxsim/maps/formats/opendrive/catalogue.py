@@ -1,4 +1,4 @@
-"""What one <signal> orders, by its <semantics>, its country's code or, failing those, its name."""
+"""Tells what a <signal> orders, by its <semantics>, its country's code or else its name."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ MEANINGS = {
     for meaning, codes in CODES.items()
     for code in codes.split()
 }
-WORDS: dict[str, Meaning] = {  # that converters write in place of a code
+WORDS: dict[str, Meaning] = {  # what converters write in place of a code
     **{"STOP": "stop", "YIELD": "give way", "TRAFFICLIGHT": "light"},
     **{"SPEEDLIMIT": "speed limit", "MAXSPEED": "speed limit"},
 }
@@ -55,7 +55,7 @@ CLOSING = {
     **{"255": MOTORCYCLES, "257-54": BUSES, "257-55": RESTRICTIONS["passengercar"]},
     "251": tuple(name for name in MOTOR_CLASSES if name not in MOTORCYCLES),
 }
-# The turns that each leaves open.
+# The turns that each German or American sign leaves open.
 TURNING = {
     **{"209-10": "left", "209-20": "right", "209-30": "straight", "211-10": "left"},
     **{"211-20": "right", "214-10": "left straight", "214-20": "right straight"},
@@ -74,9 +74,11 @@ NO_LIMITS = re.compile(r"27[59]|38[01]|R24|W\d+|SHI")  # minimum and advisory sp
 
 @dataclass(frozen=True)
 class Order:
+    """Says what a sign or a light demands, and of whom."""
+
     meaning: Meaning
     speed: float | None = None
-    classes: tuple[str, ...] | None = None  # None is for all
+    classes: tuple[str, ...] | None = None  # the vehicle classes that it binds; None is all
     turns: frozenset[str] = EVERY_TURN  # that a light is for, or that a sign leaves open
 
 
@@ -91,7 +93,7 @@ def code_of(signal: Element) -> tuple[str, str]:
 
 def read_orders(signal: Element, header: Header) -> list[Order]:
     """Returns what a signal orders, which for most signs is nothing."""
-    stated = [order for entry in header.semantics(signal) if (order := _stated(entry))]
+    stated = [order for entry in header.get_semantics(signal) if (order := _stated(entry))]
     return stated or _by_code(signal, header)
 
 
@@ -142,7 +144,7 @@ def _coded(signal: Element, meaning: Meaning, code: str, subtype: str, header: H
     if meaning in ("town", "end of town", "motorway"):
         road_type = "rural" if meaning == "end of town" else meaning
         owner = signal if country_of(signal) else Element("signal", country="DE")
-        return Order(meaning, header.limit(road_type, owner))
+        return Order(meaning, header.find_limit(road_type, owner))
     return Order(meaning)
 
 
@@ -161,7 +163,7 @@ def _posted(signal: Element, code: str, subtype: str) -> float | None:
     if code == "C31" and shown <= 12:  # Sweden numbers its signs in tens
         shown *= 10
     elif code == "274":
-        # Until 2017, the subtypes 51 to 63 stood for 10 to 130 km/h. Now they are the speed.
+        # Germany's subtypes 51 to 63 meant 10 to 130 km/h until 2017, and later the speed itself.
         is_old = "" < signal.get("countryRevision", "") < "2017"
         shown = 10 * (shown - 50) if 50 < shown < 64 and (shown != 60 or is_old) else shown
     is_speed = shown == 20 if code == "2741" else 5 <= shown <= 140
@@ -170,24 +172,21 @@ def _posted(signal: Element, code: str, subtype: str) -> float | None:
 
 def guess_limit(signal: Element) -> list[Order]:
     """Reads an unknown sign that shows a speed as a limit, as nearly all such signs are."""
-    kind = code_of(signal)[0]
-    if (
-        signal.get("unit") not in SPEED_UNITS
-        or not signal.get("value")
-        or NO_LIMITS.fullmatch(kind)
-    ):
+    kind, shows_speed = code_of(signal)[0], signal.get("unit") in SPEED_UNITS
+    if not shows_speed or not signal.get("value") or NO_LIMITS.fullmatch(kind):
         return []
     is_known = country_of(signal) in ("", "DE") and re.fullmatch(r"\d{3,7}", kind)
-    limit = None if is_known or signal.find("semantics") is not None else speed(signal, "value")
-    return [Order("speed limit", limit)] if limit else []
+    if is_known or signal.find("semantics") is not None:
+        return []
+    return [Order("speed limit", limit)] if (limit := speed(signal, "value")) else []
 
 
 def note_unused(signal: Element, header: Header, report: Report) -> None:
     """Reports a signal that gives no order: as a warning, unless it is known to be harmless."""
     (code, _), country = code_of(signal), country_of(signal)
     kind, name = signal.get("type", ""), describe(signal)
-    rules = [x for x in header.semantics(signal) if x.tag in ("lane", "prohibited", "speed")]
-    rules += [x for x in header.semantics(signal) if x.get("type") == "turnOnRedAllowed"]
+    rules = [x for x in header.get_semantics(signal) if x.tag in ("lane", "prohibited", "speed")]
+    rules += [x for x in header.get_semantics(signal) if x.get("type") == "turnOnRedAllowed"]
     if code == CROSSWALK:
         return
     if NOT_FOR_CARS.fullmatch(code):
@@ -196,7 +195,7 @@ def note_unused(signal: Element, header: Header, report: Report) -> None:
         report.warnings[f"changing signals of unknown type {kind!r}, which cars ignore"].add(name)
     elif rules:
         report.warnings[f"signs with <{rules[0].tag}> semantics that cars ignore"].add(name)
-    elif code and country not in ("", "DE", "US") and not header.semantics(signal):
+    elif code and country not in ("", "DE", "US") and not header.get_semantics(signal):
         report.warnings[f"signs of {country} that are not known, which cars ignore"].add(name)
     elif RESTRICTING.fullmatch(code):
         what = f"signs of type {kind!r} that restrict traffic, which cars ignore"

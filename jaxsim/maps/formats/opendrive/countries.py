@@ -1,4 +1,4 @@
-"""Each country's codes for the signs that govern driving, and its general speed limits."""
+"""Lists each country's codes for the signs that govern driving, and its general speed limits."""
 
 import re
 from typing import Literal
@@ -65,7 +65,7 @@ CODES: dict[Meaning, str] = {
     ),
     "motorway": "DE:330 DE:330.1",
 }
-OWN_NUMBERS = ("CH", "GB", "JP", "KR", "NO")  # whose codes could be taken for German ones
+OWN_NUMBERS = ("CH", "GB", "JP", "KR", "NO")  # their codes could be taken for German ones
 IN_MILES = ("US", "GB")
 OTHER_NAMES = {
     **{"DEU": "DE", "GERMANY": "DE", "USA": "US", "AUT": "AT", "AUSTRIA": "AT", "AUS": "AU"},
@@ -75,7 +75,7 @@ OTHER_NAMES = {
     **{"NOR": "NO", "POL": "PL", "SWE": "SE", "OPENDRIVE": ""},
 }
 
-# km/h for cars, by the type of road.
+# The limit for cars on each type of road, in km/h.
 LIMITS = {"motorway": 120, "rural": 80, "townExpressway": 80, "lowSpeed": 30, "townLocal": 30}
 LIMITS |= {"townPrivate": 30, "bicycle": 25, "townPlayStreet": 10, "pedestrian": 10}
 OTHER_LIMIT = 50
@@ -99,11 +99,11 @@ def country_of(element: Element) -> str:
 
 
 def default_limit(road_type: str, country: str = "") -> float:
-    """Returns the m/s that hold on a type of road where nothing is posted."""
+    """Returns the limit in m/s on a type of road where nothing is posted."""
     national = NATIONAL_LIMITS.get(country, {})
     return national.get(road_type, LIMITS.get(road_type, OTHER_LIMIT)) / 3.6
 
 
 def plain(code: str) -> str:
-    """Drops the case and the punctuation of a code, in which files differ."""
+    """Returns a code in capitals and without punctuation, since files differ in both."""
     return re.sub(r"[\W_]", "", code).upper()

@@ -1,4 +1,4 @@
-"""The course of a lane, as rows of x, y, height and width: sampled, joined and thinned out."""
+"""Samples, joins and thins the courses of lanes, which are rows of x, y, height and width."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps.formats.opendrive.values import Values
-from jaxsim.reading.polyline import CHORD_ERROR, resampled, segment_lengths, stations
+from jaxsim.reading.polyline import CHORD_ERROR, resampled, stations
 
 Course = Float[np.ndarray, "points 4"]
 Courses = Float[np.ndarray, "points lanes 4"]
@@ -15,11 +15,12 @@ HEIGHT, WIDTH = 2, 3
 
 TOLERANCE = np.array([CHORD_ERROR, CHORD_ERROR, 0.05, 0.01])  # metres, for each column
 SHORTEST_STEP = 0.05  # metres; ends the search at a jump, where no step is short enough
-MOST_PARTS = 64  # that one round splits a step into
+MOST_PARTS = 64  # the most that one round of sampling splits a step into
 AIM = 0.8  # of the tolerance; a step that only just missed it would have to be halved
 MAX_POINTS, MAX_AT_ONCE = 8_000_000, 1_000_000  # for all lanes of a file, and of one section
 WIDTH_STEP = 0.06  # metres; a compiled segment has one width, so it may change this much at most
-BLEND, SHORTEST_BLEND = 10.0, 0.25  # metres along a lane for each metre of a step in it; at least
+BLEND = 10.0  # metres along a lane over which each metre of a sideways step is smoothed
+SHORTEST_BLEND = 0.25  # metres
 
 
 class Budget:
@@ -29,6 +30,7 @@ class Budget:
         self._left = MAX_POINTS
 
     def spend(self, points: int) -> None:
+        """Counts `points` against the file's limits, and raises `PastLimit` beyond them."""
         self._left -= points
         if points > MAX_AT_ONCE:
             raise PastLimit(f"a section's lanes need more than the limit of {MAX_AT_ONCE} points")
@@ -39,7 +41,7 @@ class Budget:
 def sample(
     courses: Callable[[Values], Courses], knots: Values, lanes: int, budget: Budget
 ) -> tuple[Values, Courses]:
-    """Distances that include `knots`, between which every lane is as good as straight."""
+    """Returns distances and the courses there: `knots`, and more wherever a lane curves."""
     budget.spend(len(knots) * lanes)
     found, start, end = [knots], knots[:-1], knots[1:]
     # Two inner points, because the middle of an S lies on its chord.
@@ -63,7 +65,7 @@ def sample(
 
 
 def advancing(course: Course, headings: Values) -> Course:
-    """Without the points that fall back, as on the inside of a corner in the reference line."""
+    """Returns a course without the points that fall back, as on the inside of a sharp corner."""
     points, forwards = course[:, :2] @ [1, 1j], np.exp(-1j * headings)
     if ((np.diff(points) * forwards[1:]).real > 0).all():
         return course
@@ -76,12 +78,8 @@ def advancing(course: Course, headings: Values) -> Course:
     return course[[*keep, -1]]
 
 
-def course_length(course: Course) -> float:
-    return float(segment_lengths(course[:, :2]).sum())
-
-
 def joined(courses: Sequence[Course]) -> Course:
-    """End to end. Where one does not start as the last ended, the step is smoothed over."""
+    """Returns the courses end to end, and smooths any step from one to the next."""
     parts = [courses[0]]
     for course in courses[1:]:
         step = course[0] - parts[-1][-1]
@@ -96,7 +94,7 @@ def joined(courses: Sequence[Course]) -> Course:
 
 
 def thinned(course: Course) -> Course:
-    """With only the points that its shape and its width need."""
+    """Returns a course with only the points that its shape and its width need."""
     along = stations(course)
     keep, spans = [0], [(0, len(course) - 1)]
     while spans:

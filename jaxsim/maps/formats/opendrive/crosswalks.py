@@ -1,4 +1,4 @@
-"""Pedestrian crossings, from objects and from road markings."""
+"""Reads pedestrian crossings, from objects and from road markings."""
 
 from collections.abc import Collection
 from xml.etree.ElementTree import Element
@@ -27,7 +27,7 @@ AT_JUNCTION = 8.0  # a crossing with less room than this between it and a juncti
 def read_crosswalks(
     road: Road, paved: Collection[str], report: Report
 ) -> list[tuple[Crossing, Zone]]:
-    """Each crossing, and the part of the road that it takes. `paved` are the ordinary junctions."""
+    """Returns each crossing and its part of the road. `paved` names the ordinary junctions."""
     objects = [x for x in road.element.iterfind("objects/object") if is_crosswalk(x)]
     marks = [x for x in road.element.iterfind("signals/signal") if code_of(x)[0] == CROSSWALK]
     if (count := len(objects + marks)) > MAX_CROSSWALKS:
@@ -55,22 +55,25 @@ def _crosswalk(
 
 
 def _kerb_to_kerb(road: Road, element: Element, s: float) -> Places | None:
-    """A marking starts at `s` and runs for its `value`, the way that it faces."""
+    """Returns the corners of a crossing from kerb to kerb, or None if no lane is open there.
+
+    A marking starts at `s` and runs for its `value`, the way that it faces.
+    """
     width = max(number(element, "value", 0.0), 0) or WIDTH
     shift = {"+": 0.5, "-": -0.5}.get(element.get("orientation", ""), 0) * (element.tag == "signal")
     middle = np.clip([s + shift * width], 0, road.length)
-    section = road.section_at(middle[0])
+    section = road.find_section(middle[0])
     columns = [i for i, lane in enumerate(section.lanes.values()) if lane.is_open(middle[0])]
     if not columns:
         return None
-    right, left = road.edges(section, middle)
+    right, left = road.find_edges(section, middle)
     kerbs = road.place(middle, np.array([right[0, columns[0]], left[0, columns[-1]]]))
     half = width / 2 * np.exp(1j * road.line(middle)[1])
     return np.concatenate([kerbs - half, kerbs + half])
 
 
 def _axis(corners: Places, heading: float) -> tuple[complex, complex, float] | None:
-    """The ends and the width of the box around the corners, walked across the road."""
+    """Returns the two ends and the width of the box around the corners, as it is walked."""
     local = corners - corners[0]
     box = shapely.oriented_envelope(shapely.multipoints(np.c_[local.real, local.imag]))
     if box.geom_type != "Polygon":

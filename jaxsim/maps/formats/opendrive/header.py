@@ -1,4 +1,4 @@
-"""What a file's <header> says about all its roads: where they lie, and the default rules."""
+"""Reads what a file's <header> says about all its roads."""
 
 from xml.etree.ElementTree import Element
 
@@ -10,6 +10,8 @@ from jaxsim.reading.xml_values import number
 
 
 class Header:
+    """Holds the offset of a file's roads, and the default rules for its roads and signals."""
+
     def __init__(self, root: Element, report: Report) -> None:
         records = Records(report, "the header")
         offsets = records.read(root.findall("header/offset"), _offset)
@@ -20,7 +22,8 @@ class Header:
         for rules in root.iterfind("header/defaultRegulations/roadRegulations"):
             kind = rules.get("type", "unknown")
             maxima = rules.findall("semantics/speed[@type='maximum']")
-            if limits := list(filter(None, records.read(maxima, _maximum))):
+            speeds = records.read(maxima, lambda x: speed(x, "value", "km/h"))
+            if limits := list(filter(None, speeds)):
                 self._limits[kind] = min(limits)
             if rules.find("semantics/priority[@type='priorityToTheRightRule']") is not None:
                 self.kerb_side_first.add(kind)
@@ -29,7 +32,7 @@ class Header:
             for rules in root.iterfind("header/defaultRegulations/signalRegulations")
         }
 
-    def stated_limit(self, road_type: str) -> float | None:
+    def get_stated(self, road_type: str) -> float | None:
         """Returns the header's limit for a type of road. That for "town" covers its subtypes."""
         general = "town" if road_type.startswith("town") else road_type
         if road_type in self._limits or general not in self._limits:
@@ -37,11 +40,11 @@ class Header:
         is_slower = default_limit(road_type) < default_limit(general)
         return None if is_slower else self._limits[general]
 
-    def limit(self, road_type: str, owner: Element) -> float:
+    def find_limit(self, road_type: str, owner: Element) -> float:
         """Returns the limit on a type of road, in the country that `owner` names."""
-        return self.stated_limit(road_type) or default_limit(road_type, country_of(owner))
+        return self.get_stated(road_type) or default_limit(road_type, country_of(owner))
 
-    def semantics(self, signal: Element) -> list[Element]:
+    def get_semantics(self, signal: Element) -> list[Element]:
         """Returns a signal's own <semantics>, or else those that the header gives its type."""
         general = self._semantics.get((signal.get("type"), "-1"), [])
         return signal.findall("semantics/*") or self._semantics.get(_code(signal), general)
@@ -50,10 +53,6 @@ class Header:
 def _offset(element: Element) -> tuple[complex, float, float]:
     x, y = (number(element, name, 0.0, MAX_COORDINATE) for name in "xy")
     return complex(x, y), number(element, "hdg", 0.0), number(element, "z", 0.0, MAX_HEIGHT)
-
-
-def _maximum(element: Element) -> float | None:
-    return speed(element, "value", "km/h")
 
 
 def _code(element: Element) -> tuple[str | None, str]:

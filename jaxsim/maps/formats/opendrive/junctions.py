@@ -1,4 +1,4 @@
-"""The paved area and the rules of each junction."""
+"""Works out the paved area and the rules of each junction."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,13 +22,13 @@ from jaxsim.maps.signal_programs import STRAIGHT_ON
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import describe, text
 
-ROUNDNESS = 0.97
+ROUNDNESS = 0.97  # a ring of lanes that is rounder than this is a roundabout
 RANKS = {"priority": 1, "no priority": 0, "give way": -1}
 ISLAND = 100.0  # m²; a smaller space that a junction's lanes enclose is paved
 
 
 def merge_touching(slices: Sequence[Slice], crossings: Sequence[Crossing]) -> list[Crossing]:
-    """Give one name to junctions with no lane between them to wait on, and to their crossings."""
+    """Gives one name to junctions with no lane between them, and returns the crossings so named."""
     strips = [strip for piece in slices for strip in piece.strips]
     links = ((strip.junction, after.junction) for strip in strips for after in strip.successors)
     pairs = [(a, b) for a, b in links if a is not None and b is not None]
@@ -39,7 +39,7 @@ def merge_touching(slices: Sequence[Slice], crossings: Sequence[Crossing]) -> li
 
 
 def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
-    """The spaces between the lanes of each junction, which the format leaves undescribed."""
+    """Yields the spaces between the lanes of each junction, which the format leaves undescribed."""
     members: dict[str, list[Lane]] = {}
     for lane in lanes:
         if lane.junction is not None and not lane.seam:
@@ -62,6 +62,7 @@ def junction_rules(
     header: Header,
     report: Report,
 ) -> Rules:
+    """Returns the right of way and the signals, from signs, priorities or else the layout."""
     lanes = network.lanes
     controls: dict[int, Control] = {}
     for sign, strip in signs:
@@ -89,9 +90,8 @@ def junction_rules(
             if not all(lit):
                 report.derived["signalled junctions where ways with no light give way"].add(name)
         elif along.isdisjoint(ruled):
-            rule = (
-                "a major road" if major else f"priority to the {'left' if left_hand else 'right'}"
-            )
+            side = "left" if left_hand else "right"
+            rule = "a major road" if major else f"priority to the {side}"
             guessed |= {way.source: (rule, name) for way in ways}
     rules = derive_rules(
         lanes, controls, priorities=priorities, crossings=crossings, left_hand=left_hand
@@ -116,7 +116,7 @@ def read_priorities(
     network: Network,
     report: Report,
 ) -> set[tuple[int, int]]:
-    """Pairs of a lane that goes first and one that waits for it."""
+    """Returns pairs of a lane that goes first and one that waits for it."""
 
     def lanes(record: Element, name: str) -> set[int]:
         if (road := text(record, name)) not in slices:
@@ -133,7 +133,7 @@ def read_priorities(
 
 
 def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
-    """The lanes into a junction that go first. With none, all roads are equal.
+    """Returns the lanes into a junction that go first, or none if all its roads are equal.
 
     A roundabout's ring goes first, then a road that goes straight on, then the one with more
     lanes, then the faster. The best of the roads that face it shares its rank.

@@ -1,4 +1,4 @@
-"""Who may use a lane, and who may cross the line at its edge."""
+"""Tells who may use a lane, and who may cross the line at its edge."""
 
 from xml.etree.ElementTree import Element
 
@@ -53,11 +53,12 @@ BARRIERS = ("solid", "solid solid", "curb", "grass", "edge")
 
 
 def lane_type(lane: Element) -> str:
+    """Returns a lane's type, in lower case."""
     return lane.get("type", "driving").strip().lower()
 
 
 def restrictions(access: Element) -> list[str]:
-    """Version 1.8 moved them from an attribute to elements."""
+    """Returns the users that an <access> names, in an attribute or (from version 1.8) elements."""
     names = [access.get("restriction"), *(x.get("type") for x in access.findall("restriction"))]
     return [name.replace(" ", "").lower() for name in names if name]
 
@@ -69,7 +70,7 @@ def participants(entry: Element) -> tuple[str, ...]:
 
 
 def access(lane: Element, start: float, vehicle_class: str, records: Records) -> Steps[bool]:
-    """Whether the class may use a lane whose section begins at `start`."""
+    """Returns where the class may use a lane whose section begins at `start`."""
 
     def read(record: Element) -> tuple[float, str, list[str]]:
         rule = choice(record, "rule", ("allow", "deny"), "deny")
@@ -92,7 +93,7 @@ def access(lane: Element, start: float, vehicle_class: str, records: Records) ->
 
 
 def marks(lane: Element, start: float, records: Records) -> Steps[Crossable]:
-    """The marks on the lane's outer edge."""
+    """Returns which ways the mark on a lane's outer edge may be crossed, along the road."""
 
     def read(mark: Element) -> tuple[float, Crossable]:
         return start + number(mark, "sOffset", 0.0), _crossable(mark, lane)

@@ -23,20 +23,24 @@ Face = tuple[Slice, int]  # one end of a slice
 
 
 def leads_to(road: Road, end: int) -> Element | None:
+    """Returns the <predecessor> or <successor> at one end of a road, if it has one."""
     return road.element.find(f"link/{TAGS[end]}")
 
 
 def junction_at(road: Road, end: int) -> str | None:
+    """Returns the id of the junction that one end of a road links to, if any."""
     link = leads_to(road, end)
     is_junction = link is not None and link.get("elementType") == "junction"
     return link.get("elementId") if link is not None and is_junction else None
 
 
 class Linker:
+    """Fills in the successors and predecessors of strips, and reports faulty links."""
+
     def __init__(
         self, slices: Mapping[str, list[Slice]], junctions: Sequence[Element], report: Report
     ) -> None:
-        self.broken: list[Strip] = []  # at the ends of roads whose link was left out
+        self.broken: list[Strip] = []  # those beside a faulty link that was left out
         self._slices, self._junctions, self._report = slices, junctions, report
         self._recorded = {junction.get("id") for junction in junctions}
         self._with_roads = {own[0].road.junction for own in slices.values()}
@@ -46,22 +50,23 @@ class Linker:
         self._unstated: list[tuple[Face, Face]] = []
 
     def link_all(self) -> None:
+        """Makes the links that the file states, and then links the loose lane ends that meet."""
         for slices in self._slices.values():
             road = slices[0].road
-            self._along(slices)
+            self._link_slices(slices)
             for face in _ends(slices, (START, END)):
                 with self._dropping("road links", road.name, [face]):
-                    self._beyond(face)
+                    self._link_road(face)
         for junction in self._junctions:
             for connection in junction.findall("connection"):
                 name = f"{describe(connection)} of {describe(junction)}"
                 onward = self._slices.get(connection.get("connectingRoad", ""))
                 faces = _ends(onward, (START, END)) if onward else []
                 with self._dropping("junction connections", name, faces):
-                    self._through(junction, connection)
+                    self._link_connection(junction, connection)
         for one, other in self._unstated:
-            self._by_position(one, other)
-            self._by_position(other, one)
+            self._link_nearby(one, other)
+            self._link_nearby(other, one)
 
     @contextmanager
     def _dropping(self, kind: str, name: str, faces: Sequence[Face]) -> Iterator[None]:
@@ -73,18 +78,18 @@ class Linker:
                 self.broken += [strip for piece, _ in faces for strip in piece.strips]
                 raise
 
-    def _along(self, slices: list[Slice]) -> None:
+    def _link_slices(self, slices: list[Slice]) -> None:
         for before, after in pairwise(slices):
             one, other = (before, END), (after, START)
             # A lane runs on through a cut, and through a section that is for the other side only.
             for number, lane in before.section.lanes.items():
                 if after.section.lanes.get(number) is lane:
-                    self._touch(one, number, other, number)
+                    self._link_ends(one, number, other, number)
             if before.section is not after.section:
-                self._as_stated(one, other)
-                self._as_stated(other, one)
+                self._link_stated(one, other)
+                self._link_stated(other, one)
 
-    def _beyond(self, own: Face) -> None:
+    def _link_road(self, own: Face) -> None:
         road, end = own[0].road, own[1]
         if (link := leads_to(road, end)) is None:
             return
@@ -100,45 +105,45 @@ class Linker:
             what = "links to the middle of a road, which cars cannot take"
             self._report.warnings[what].add(road.name)
         else:
-            self._as_stated(own, self._contact(link, name, own))
+            self._link_stated(own, self._find_end(link, name, own))
 
-    def _through(self, junction: Element, connection: Element) -> None:
+    def _link_connection(self, junction: Element, connection: Element) -> None:
         if "virtual" in (junction.get("type"), connection.get("type")):
             return  # its connecting roads have links of their own
         incoming = text(connection, "incomingRoad")
         onward = connection.get("linkedRoad") or text(connection, "connectingRoad")
-        faces = self._faces(incoming, (START, END))
+        faces = self._find_faces(incoming, (START, END))
         here = [x for x in faces if junction_at(x[0].road, x[1]) == junction.get("id")] or faces
-        pairs = [(face, self._contact(connection, onward, face)) for face in here]
+        pairs = [(face, self._find_end(connection, onward, face)) for face in here]
         one, other = min(pairs, key=lambda pair: _apart(*pair))
         for link in connection.findall("laneLink"):
             with self._report.dropping("lane links", other[0].road.name):
-                self._touch(one, whole(link, "from"), other, whole(link, "to"))
+                self._link_ends(one, whole(link, "from"), other, whole(link, "to"))
         self._unstated.append((one, other))
 
-    def _faces(self, road: str, ends: Sequence[int]) -> list[Face]:
+    def _find_faces(self, road: str, ends: Sequence[int]) -> list[Face]:
         """Returns those ends of every road that has this id in the file."""
         if road not in self._by_stated_id:
             raise InputError(f"road {road!r} is missing")
         return [face for slices in self._by_stated_id[road] for face in _ends(slices, ends)]
 
-    def _contact(self, link: Element, road: str, origin: Face) -> Face:
-        """The end of `road` that a link means. Without a `contactPoint` it is the nearer."""
+    def _find_end(self, link: Element, road: str, origin: Face) -> Face:
+        """Returns the end of `road` that a link means: its `contactPoint`, or else the nearer."""
         point = link.get("contactPoint", "").strip().lower()
-        faces = self._faces(road, {"start": (START,), "end": (END,)}.get(point, (START, END)))
+        faces = self._find_faces(road, {"start": (START,), "end": (END,)}.get(point, (START, END)))
         faces = [x for x in faces if x[0] is not origin[0] or x[1] != origin[1]] or faces
         return faces[0] if len(faces) == 1 else min(faces, key=lambda x: _apart(origin, x))
 
-    def _as_stated(self, own: Face, other: Face) -> None:
+    def _link_stated(self, own: Face, other: Face) -> None:
         for number, lane in own[0].section.lanes.items():
             if own[0].section is other[0].section or other[0].section.lanes.get(number) is not lane:
                 for link in lane.element.findall(f"link/{TAGS[own[1]]}"):
                     with self._report.dropping("lane links", own[0].road.name):
-                        self._touch(own, number, other, whole(link, "id"))
+                        self._link_ends(own, number, other, whole(link, "id"))
         self._unstated.append((own, other))
 
-    def _touch(self, one: Face, lane: int, other: Face, other_lane: int) -> None:
-        """Link two lane ends that meet, in whichever directions they are driven."""
+    def _link_ends(self, one: Face, lane: int, other: Face, other_lane: int) -> None:
+        """Links two lane ends that meet, in whichever directions they are driven."""
         ours, theirs = list(_strips(one, lane)), list(_strips(other, other_lane))
         for (face, number), strips in (((one, lane), theirs), ((other, other_lane), ours)):
             if strips and number not in face[0].section.lanes:
@@ -147,21 +152,21 @@ class Linker:
         for a, b in product(ours, theirs):
             leaves, arrives = a.direction == one[1], b.direction != other[1]
             if leaves == arrives:
-                self._follow(*((a, b) if leaves else (b, a)))
+                self._add_link(*((a, b) if leaves else (b, a)))
             elif not (a.lane.two_way or b.lane.two_way):
                 what = "links between lanes that run in opposite directions, left out"
                 self._report.warnings[what].add(a.road.name)
 
-    def _by_position(self, one: Face, other: Face) -> None:
-        """Link the lanes of linked roads or sections that meet and would otherwise both end."""
+    def _link_nearby(self, one: Face, other: Face) -> None:
+        """Links the lanes of linked roads or sections that meet and would otherwise both end."""
         ending = [x for x in _strips(one) if x.direction == one[1] and not x.successors]
         starting = [x for x in _strips(other) if x.direction != other[1] and not x.predecessors]
-        for source, target in product(ending, starting):
-            if gap(source, target) < MEETING and not (source.successors or target.predecessors):
-                self._follow(source, target)
-                self._report.derived["links between lanes whose ends meet"].add(source.road.name)
+        for a, b in product(ending, starting):
+            if gap(a, b) < MEETING and not (a.successors or b.predecessors):
+                self._add_link(a, b)
+                self._report.derived["links between lanes whose ends meet"].add(a.road.name)
 
-    def _follow(self, source: Strip, target: Strip) -> None:
+    def _add_link(self, source: Strip, target: Strip) -> None:
         if target in source.successors:
             return
         if (metres := gap(source, target)) > LONGEST_GAP:
@@ -180,6 +185,7 @@ class Linker:
 
 
 def gap(source: Strip, target: Strip) -> float:
+    """Returns the metres from the end of `source` to the start of `target`."""
     return float(np.hypot(*(target.course[0, :2] - source.course[-1, :2])))
 
 
@@ -188,7 +194,7 @@ def _ends(slices: list[Slice], ends: Sequence[int]) -> list[Face]:
 
 
 def _strips(face: Face, lane: int | None = None) -> Iterator[Strip]:
-    """Those that have a width at this end, since an end with none links to nothing."""
+    """Yields the strips that have a width at this end, since an end with none links to nothing."""
     for strip in face[0].strips:
         width = strip.widths[-1 if strip.direction == face[1] else 0]
         if lane in (None, strip.lane.id) and width > NO_WIDTH:
@@ -196,7 +202,7 @@ def _strips(face: Face, lane: int | None = None) -> Iterator[Strip]:
 
 
 def _apart(*faces: Face) -> float:
-    """Metres between the ends of two roads' reference lines."""
+    """Returns the metres between the ends of two roads' reference lines."""
     first, second = (
         piece.road.line(np.array([0.0 if end == START else piece.road.length]))[0][0]
         for piece, end in faces

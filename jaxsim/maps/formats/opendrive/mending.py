@@ -39,7 +39,7 @@ def read_roads(root: Element, header: Header, vehicle_class: str, report: Report
 
 
 def _pass_types_on(roads: dict[str, Road]) -> None:
-    """A road with no type continues that of the road that it links to, unless that has a speed."""
+    """Gives a road with no type that of a road which links to it, unless that one has a speed."""
     untyped = {x for x in roads.values() if not x.type.starts and x.junction is None}
     givers = [x for x in roads.values() if x.type.starts and x.junction is None]
     for road in givers:
@@ -64,16 +64,15 @@ def _is_copy(one: Element, other: Element) -> bool:
 
 
 def _mend_widths(road: Road, roads: dict[str, Road], report: Report) -> None:
-    """A lane with no width takes that of the lanes that it links to.
+    """Gives each lane with no width that of the lanes that it links to.
 
     With no links it stays empty, so as not to shift its neighbours, unless it has none.
     """
     for index, section in enumerate(road.sections):
         driven = [x for x in section.lanes.values() if x.is_open(section.start)]
         for lane in (x for x in driven if not x.has_size):
-            widths = [
-                x for end in (START, END) for x in _linked_width(road, index, lane, end, roads)
-            ]
+            ends = (_linked_width(road, index, lane, end, roads) for end in (START, END))
+            widths = [width for own in ends for width in own]
             widths = widths or [USUAL_WIDTH] * (not any(x.has_size for x in driven))
             what = "given one" if widths else "left out"
             report.warnings[f"lanes with no width, {what}"].add(f"lane {lane.id} of {road.name}")

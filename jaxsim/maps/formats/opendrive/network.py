@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps.formats.opendrive.carriageways import Carriageway, carriageways
@@ -19,6 +20,8 @@ MAX_PATHS = 100  # from one lane into a junction
 
 
 class Network:
+    """Builds the graph's `lanes` from linked strips, and records which lanes each strip is in."""
+
     def __init__(
         self,
         slices: Sequence[Slice],
@@ -32,7 +35,8 @@ class Network:
         self.lanes_of: dict[Strip, list[int]] = {}  # a junction's strip may be part of several
         self._members: list[list[Strip]] = []
         self._names: Counter[str] = Counter()
-        self._header, self._budget, self._report = header, budget, report
+        self._budget = budget
+        self._default_speed = partial(default_speed, header=header, report=report)
         strips = [strip for piece in slices for strip in piece.strips]
         self._has_heights = any(strip.course[:, HEIGHT].any() for strip in strips)
         for carriageway in carriageways(slices, report):
@@ -43,40 +47,37 @@ class Network:
         linked = len(self.lanes)
         for path in _paths([x for x in strips if x.spare]):
             # As a junction lane it has no neighbours, and traffic beside it need not move over.
-            name = self._name(f":{path[0].road.id}_{path[0].lane.id}")
-            lane = self._lane(name, name, path, path[0].speed or self._default_speed(path[0]))
+            name = self._claim_name(f":{path[0].road.id}_{path[0].lane.id}")
+            lane = self._make_lane(name, name, path, path[0].speed or self._default_speed(path[0]))
             self.lanes.append(replace(lane, junction=name, closed_to=(vehicle_class,)))
         self._link(outside, linked)
 
     def _add_carriageway(self, carriageway: Carriageway, left_hand: bool) -> None:
         longest = max(carriageway.lanes[0], key=lambda strip: strip.length)
-        road = self._name(longest.road.id if longest.direction > 0 else f"-{longest.road.id}")
+        road = self._claim_name(longest.road.id if longest.direction > 0 else f"-{longest.road.id}")
         count, first = len(carriageway.lanes), len(self.lanes)
         from_kerb = list(range(count))[:: -1 if left_hand else 1]
         changes = [change or (False, False) for change in (*carriageway.changes, None)]
         for number, place in enumerate(from_kerb):
             strips = carriageway.lanes[place]
             speed = carriageway.speeds[place] or self._default_speed(longest)
-            lane = self._lane(self._name(f"{road}_{number}"), road, strips, speed)
+            lane = self._make_lane(self._claim_name(f"{road}_{number}"), road, strips, speed)
             left = first + from_kerb[place + 1] if changes[place][0] else NO_LANE
             right = first + from_kerb[place - 1] if changes[place - 1][1] else NO_LANE
             self.lanes.append(replace(lane, left=left, right=right))
 
-    def _default_speed(self, strip: Strip) -> float:
-        return default_speed(strip, self._header, self._report)
-
     def _add_junction_lane(self, path: list[Strip]) -> None:
-        """With no speed of its own, it takes the lowest of the lanes that it joins."""
+        """Adds a junction's lane, by default with the lowest speed of the lanes that it joins."""
         main = max(path, key=lambda strip: (strip.road.junction is not None, strip.length))
         ends = [x for x in path[0].predecessors + path[-1].successors if x.junction is None]
         speeds = [strip.speed for strip in path if strip.speed]
         speeds = speeds or [self.lanes[self.lanes_of[x][0]].speed_limit for x in ends]
-        name = self._name(f":{main.road.id}_{main.lane.id}")
-        lane = self._lane(name, name, path, min(speeds) if speeds else self._default_speed(main))
-        self.lanes.append(replace(lane, junction=main.junction))
+        name = self._claim_name(f":{main.road.id}_{main.lane.id}")
+        speed = min(speeds) if speeds else self._default_speed(main)
+        self.lanes.append(replace(self._make_lane(name, name, path, speed), junction=main.junction))
 
-    def _lane(self, name: str, road: str, strips: list[Strip], speed: float) -> Lane:
-        """The lane that is to be added next."""
+    def _make_lane(self, name: str, road: str, strips: list[Strip], speed: float) -> Lane:
+        """Returns a lane along `strips`, and records it as the next one to be added."""
         for strip in strips:
             self.lanes_of.setdefault(strip, []).append(len(self.lanes))
         self._members.append(strips)
@@ -92,7 +93,7 @@ class Network:
             speed_limit=speed,
         )
 
-    def _name(self, wanted: str) -> str:
+    def _claim_name(self, wanted: str) -> str:
         name = wanted
         while self._names[name]:
             self._names[wanted] += 1
@@ -101,7 +102,7 @@ class Network:
         return name
 
     def _link(self, outside: int, linked: int) -> None:
-        """Lanes below `outside` are outside junctions, and those from `linked` on are spare."""
+        """Links the first `linked` lanes, of which the first `outside` are outside junctions."""
         for source in range(linked):
             for strip in self._members[source][-1].successors:
                 for target in self.lanes_of[strip]:
@@ -110,7 +111,7 @@ class Network:
 
 
 def _paths(strips: list[Strip]) -> Iterator[list[Strip]]:
-    """Each way along `strips`, whole, since a junction lane may not fork or merge."""
+    """Yields each way along `strips` in full, since a junction lane may not fork or merge."""
     members, covered = set(strips), set()
     entries = [x for x in strips if not x.predecessors or not members.issuperset(x.predecessors)]
     for number, first in enumerate(entries + strips):  # the second pass finds closed loops

@@ -1,4 +1,4 @@
-"""Where a road's <object> elements lie, and whether they stand on its lanes."""
+"""Finds where a road's <object> elements lie, and whether they stand on its lanes."""
 
 from xml.etree.ElementTree import Element
 
@@ -17,29 +17,30 @@ PROBES = 9  # places that are tried along a repeated object
 
 
 def is_crosswalk(item: Element) -> bool:
+    """Says whether an object is a pedestrian crossing."""
     return _type(item) == "crosswalk"
 
 
-def footprint(road: Road, element: Element, s: float) -> Places | None:
-    """The corners of an object's outline or box, if it has either."""
+def footprint(road: Road, item: Element, s: float) -> Places | None:
+    """Returns the corners of an object's outline or box, if it has either."""
 
     def metres(corners: list[Element], name: str) -> Values:
         return np.array([number(corner, name, limit=FURTHEST_OFFSET) for corner in corners])
 
-    if on_road := element.findall(".//cornerRoad"):
+    if on_road := item.findall(".//cornerRoad"):
         return road.place(np.array([number(x, "s") for x in on_road]), metres(on_road, "t"))
-    if local := element.findall(".//cornerLocal"):
+    if local := item.findall(".//cornerLocal"):
         corners = metres(local, "u") + 1j * metres(local, "v")
-    elif (along := length(element, "length", 0.0)) and (across := length(element, "width", 0.0)):
-        corners = (np.array([1, 1, -1, -1]) * along + np.array([1j, -1j, -1j, 1j]) * across) / 2
+    elif (u := length(item, "length", 0.0)) and (v := length(item, "width", 0.0)):
+        corners = (np.array([1, 1, -1, -1]) * u + np.array([1j, -1j, -1j, 1j]) * v) / 2
     else:
         return None
-    heading = road.line(np.array([s]))[1] + number(element, "hdg", 0.0)
-    return road.place(np.array([s]), metres([element], "t")) + corners * np.exp(1j * heading)
+    heading = road.line(np.array([s]))[1] + number(item, "hdg", 0.0)
+    return road.place(np.array([s]), metres([item], "t")) + corners * np.exp(1j * heading)
 
 
 def is_in_the_way(item: Element, road: Road) -> bool:
-    """Whether a solid object, or a repeat of it, stands on a lane of its road."""
+    """Says whether a solid object, or a repeat of it, stands on a lane of its road."""
     sized = (x for x in item.iter() if x.tag in ("object", "repeat", "cornerRoad", "cornerLocal"))
     names = ("height", "heightStart", "heightEnd")
     height = max(number(part, name, 0.0) for part in sized for name in names)
@@ -62,7 +63,7 @@ def _type(item: Element) -> str:
 
 
 def _span(item: Element, road: Road, s: float, t: float) -> tuple[float, float]:
-    """From where to where an object reaches across the road at `s`."""
+    """Returns the least and the greatest offset that an object covers across the road at `s`."""
     if (corners := footprint(road, item, s)) is not None:
         (origin,), (heading,) = road.line(np.array([s]))
         local = (corners - origin) * np.exp(-1j * heading)
@@ -76,8 +77,8 @@ def _span(item: Element, road: Road, s: float, t: float) -> tuple[float, float]:
 
 def _is_on_lane(road: Road, s: float, low: float, high: float) -> bool:
     s = min(max(s, 0), road.length)
-    section = road.section_at(s)
+    section = road.find_section(s)
     graze = min(GRAZE, (high - low) / 2)
-    right, left = road.edges(section, np.array([s]))
+    right, left = road.find_edges(section, np.array([s]))
     edges = zip(section.lanes.values(), right[0], left[0], strict=True)
     return any(x.is_open(s) and a < high - graze and low + graze < b for x, a, b in edges)

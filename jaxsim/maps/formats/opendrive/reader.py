@@ -5,7 +5,6 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.opendrive import lane_use, unread
-from jaxsim.maps.formats.opendrive.bans import apply_bans
 from jaxsim.maps.formats.opendrive.courses import Budget
 from jaxsim.maps.formats.opendrive.crosswalks import read_crosswalks
 from jaxsim.maps.formats.opendrive.header import Header
@@ -20,7 +19,7 @@ from jaxsim.maps.formats.opendrive.mending import read_roads
 from jaxsim.maps.formats.opendrive.network import Network
 from jaxsim.maps.formats.opendrive.roads import Road
 from jaxsim.maps.formats.opendrive.signs import Sign, read_signs
-from jaxsim.maps.formats.opendrive.spare_lanes import close, set_aside
+from jaxsim.maps.formats.opendrive.spare_lanes import apply_bans, close, set_aside
 from jaxsim.maps.formats.opendrive.speed_limits import apply_limits
 from jaxsim.maps.formats.opendrive.stop_lines import place_signs
 from jaxsim.maps.formats.opendrive.strips import Slice, cut
@@ -34,7 +33,7 @@ USABLE_WIDTH, USABLE_BY_TWO_WHEELS = 2.2, 1.0  # metres, at which a tapering lan
 
 
 def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
-    """The lanes that the class may use, with their links, junctions and rules."""
+    """Returns the lanes that the class may use, with their links, junctions and rules."""
     usable = USABLE_BY_TWO_WHEELS if vehicle_class in lane_use.NARROW_CLASSES else USABLE_WIDTH
     header, budget, junctions = Header(root, report), Budget(), root.findall("junction")
     unread.note_file(root, report)
@@ -94,7 +93,7 @@ def _cut_roads(
 
 
 def _keeps_left(slices: Sequence[Slice], report: Report) -> bool:
-    """Tells the side by the most metres of two-way road, or with none, of any road."""
+    """Says whether traffic keeps left on most of the two-way road, or with none, of any road."""
     two_way = [x for x in slices if len({y.direction for y in x.strips if not y.lane.two_way}) > 1]
     left_hand = sum((x.end - x.start) * (2 * x.road.left_hand - 1) for x in two_way or slices) > 0
     what = "roads that drive on the other side than most; right of way suits one side"

@@ -1,4 +1,4 @@
-"""A road's reference line. Points are complex numbers, x + iy."""
+"""Evaluates a road's reference line. Points are complex numbers, x + iy."""
 
 from collections.abc import Callable
 from math import ceil
@@ -22,8 +22,9 @@ CUBIC_STEPS = 512  # in the table from arc length to a cubic's parameter
 
 
 class ReferenceLine:
+    """Traces a road's <planView>, turned by `heading` about (0, 0) and then moved by `shift`."""
+
     def __init__(self, road: Element, shift: complex, heading: float) -> None:
-        """The line is turned by `heading` about (0, 0), and then moved by `shift`."""
         elements = sorted(road.findall("planView/geometry"), key=lambda x: number(x, "s"))
         elements = [x for x in elements if length(x) > 0] or elements
         if not elements:
@@ -36,23 +37,23 @@ class ReferenceLine:
         self._curves = [_curve(x) for x in elements]
 
     def __call__(self, s: Values) -> tuple[Places, Values]:
-        """The point and the heading at each distance."""
+        """Returns the point and the heading at each distance."""
         piece = np.maximum(np.searchsorted(self.starts, s, side="right") - 1, 0)
         order = np.argsort(piece, kind="stable")
         points, headings = np.empty(len(s), complex), np.empty(len(s))
         for here in np.split(order, np.flatnonzero(np.diff(piece[order])) + 1):
             index = piece[here[0]]
-            points[here], headings[here] = self._on(index, s[here] - self.starts[index])
+            points[here], headings[here] = self._trace(index, s[here] - self.starts[index])
         return points, headings
 
-    def widest_gap(self) -> float:
-        """Metres between the end of one geometry and the start of the next."""
+    def measure_jump(self) -> float:
+        """Returns the most metres between the end of one geometry and the start of the next."""
         count = len(self.starts)
-        ends = [self._on(i, self.lengths[i : i + 1])[0][0] for i in range(count - 1)]
-        starts = [self._on(i, np.zeros(1))[0][0] for i in range(1, count)]
+        ends = [self._trace(i, self.lengths[i : i + 1])[0][0] for i in range(count - 1)]
+        starts = [self._trace(i, np.zeros(1))[0][0] for i in range(1, count)]
         return float(np.abs(np.subtract(starts, ends)).max(initial=0))
 
-    def _on(self, index: int, ds: Values) -> tuple[Places, Values]:
+    def _trace(self, index: int, ds: Values) -> tuple[Places, Values]:
         local, turned = self._curves[index](np.clip(ds, 0, self.lengths[index]))
         heading = self._headings[index]
         return self._origins[index] + local * np.exp(1j * heading), heading + turned
@@ -101,7 +102,7 @@ def _arc(curvature: float) -> Curve:
 
 
 def _spiral(start: float, end: float, size: float) -> Curve:
-    """By quadrature, since Fresnel integrals break down as the two curvatures come together."""
+    """Returns a spiral by quadrature, as Fresnel integrals fail when its curvatures are close."""
 
     def heading(ds: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
         return ds * (start + (end - start) * ds / (2 * size))
@@ -121,7 +122,7 @@ def _spiral(start: float, end: float, size: float) -> Curve:
 
 
 def _cubic(terms: Complex[np.ndarray, "4"], last: float, stated_length: float | None) -> Curve:
-    """With a `stated_length`, distances are scaled so that it ends at the parameter `last`."""
+    """Returns a cubic curve. A `stated_length` is scaled to end at the parameter `last`."""
     slope = polynomial.polyder(terms)
 
     def at(ds: Values) -> tuple[Places, Values]:

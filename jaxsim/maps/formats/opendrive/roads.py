@@ -1,4 +1,4 @@
-"""A road as the file gives it: a reference line, and sections of lanes beside it."""
+"""Reads a road as the file gives it: a reference line, and sections of lanes beside it."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.formats.opendrive import lane_use
+from jaxsim.maps.formats.opendrive import lane_use, values
 from jaxsim.maps.formats.opendrive.courses import Courses
 from jaxsim.maps.formats.opendrive.header import Header
 from jaxsim.maps.formats.opendrive.reference_line import Places, ReferenceLine
-from jaxsim.maps.formats.opendrive.values import Records, Steps, Values, length, speed, whole
+from jaxsim.maps.formats.opendrive.values import Records, Steps, Values
 from jaxsim.reading.limits import MAX_ABREAST, MAX_HEIGHT, MAX_WIDTH
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_values import inside, number
@@ -24,23 +24,25 @@ Edges = Float[np.ndarray, "points lanes"]
 
 
 class FileLane:
+    """Holds a <lane>: its width, access, marks and speed along the road, and its direction."""
+
     def __init__(
         self, element: Element, start: float, vehicle_class: str, records: Records
     ) -> None:
-        self.element, self.id = element, whole(element, "id")
+        self.element, self.id = element, values.whole(element, "id")
         self.type = lane_use.lane_type(element)
         self.is_open = lane_use.access(element, start, vehicle_class, records)
         self.by_border = element.find("width") is None and element.find("border") is not None
         sizes = element.findall("border" if self.by_border else "width")
-        self.size = records.cubics(sizes, "sOffset", start)
+        self.size = records.read_cubics(sizes, "sOffset", start)
         self.has_size = self.size.is_stated
         self.by_border &= self.has_size
         self.marks = lane_use.marks(element, start, records)
         limits = records.read(
-            element.findall("speed"), lambda x: (start + number(x, "sOffset", 0.0), speed(x))
+            element.findall("speed"), lambda x: (start + number(x, "sOffset", 0.0), values.speed(x))
         )
         self.speed: Steps[float | None] = Steps(None, limits)
-        direction = records.choice(element, "direction", ("standard", "reversed", "both"))
+        direction = records.read_enum(element, "direction", ("standard", "reversed", "both"))
         self.two_way = direction == "both" or self.type == "bidirectional"
         self.reversed = direction == "reversed"
         # RoadRunner's own record, which is all that tells the driving side in its older files.
@@ -51,12 +53,16 @@ class FileLane:
 
 @dataclass(frozen=True, eq=False)
 class Section:
+    """Holds the lanes of a <laneSection>, and the stretch of the road that it covers."""
+
     start: float
     end: float
     lanes: dict[int, FileLane]  # from right to left, without the centre
 
 
 class Road:
+    """Holds a <road>: its reference line, profiles, types, speeds and lane sections."""
+
     def __init__(
         self, element: Element, id: str, header: Header, vehicle_class: str, report: Report
     ) -> None:
@@ -66,28 +72,28 @@ class Road:
         records = Records(report, self.name)
         self.length = 0.0
         with report.dropping("'length' attributes", self.name):
-            self.length = length(element)
+            self.length = values.length(element)
         with inside(element):
             self.line = ReferenceLine(element, header.shift, header.heading)
             self.length = self.length or float(self.line.starts[-1] + self.line.lengths[-1])
             layers = [x for x in element.findall("lanes") if x.get("layer") != "temporary"]
-            self.sections = self._sections(layers[0], vehicle_class, records) if layers else []
+            self.sections = self._read_sections(layers[0], vehicle_class, records) if layers else []
             if not self.sections:
                 raise InputError("it has no <laneSection> along its length")
-        self.offset = records.cubics(layers[0].findall("laneOffset"))
-        self.elevation = records.cubics(element.findall("elevationProfile/elevation"))
-        self.roll = records.cubics(element.findall("lateralProfile/superelevation"))
+        self.offset = records.read_cubics(layers[0].findall("laneOffset"))
+        self.elevation = records.read_cubics(element.findall("elevationProfile/elevation"))
+        self.roll = records.read_cubics(element.findall("lateralProfile/superelevation"))
         self._height = header.height
         types = records.read(element.findall("type"), lambda x: (number(x, "s", 0.0), x))
         self.type = Steps(Element("type"), types)
-        limits = [(s, records.read(x.findall("speed"), speed) or [None]) for s, x in types]
+        limits = [(s, records.read(x.findall("speed"), values.speed) or [None]) for s, x in types]
         self.speed: Steps[float | None] = Steps(None, [(s, own[0]) for s, own in limits])
-        self._rule = records.choice(element, "rule", ("RHT", "LHT"))
+        self._rule = records.read_enum(element, "rule", ("RHT", "LHT"))
         lanes = [x for section in self.sections for x in section.lanes.values() if x.travel]
         keeps_left = {x.travel == np.sign(x.id) for x in lanes if x.type in lane_use.ROADWAY}
         self.left_hand = self._rule == "LHT" if self._rule else keeps_left == {True}
 
-    def _sections(self, lanes: Element, vehicle_class: str, records: Records) -> list[Section]:
+    def _read_sections(self, lanes: Element, vehicle_class: str, records: Records) -> list[Section]:
         def place(element: Element) -> tuple[float, Element]:
             if not -OVERRUN <= (s := number(element, "s")) <= self.length + OVERRUN:
                 raise InputError(f"one starts at s={s:g}, off its road of {self.length:g} m")
@@ -110,18 +116,19 @@ class Road:
             sections.append(Section(start, max(start, end), dict(sorted(found.items()))))
         return sections
 
-    def section_at(self, s: float) -> Section:
+    def find_section(self, s: float) -> Section:
+        """Returns the section that covers the distance `s`."""
         return self.sections[max(bisect_right(self.sections, s, key=lambda x: x.start) - 1, 0)]
 
-    def directions(self, lane: FileLane) -> tuple[int, ...]:
-        """1 for traffic along the reference line, and -1 for traffic against it."""
+    def get_directions(self, lane: FileLane) -> tuple[int, ...]:
+        """Returns how a lane is driven: 1 along the reference line, -1 against it, or both."""
         if lane.travel and not (self._rule or lane.two_way):
             return (lane.travel,)
         along = ((lane.id < 0) != self.left_hand) != lane.reversed
         return (1, -1) if lane.two_way else (1,) if along else (-1,)
 
-    def edges(self, section: Section, s: Values) -> tuple[Edges, Edges]:
-        """Metres to the left of the reference line, of each lane's right and left edge."""
+    def find_edges(self, section: Section, s: Values) -> tuple[Edges, Edges]:
+        """Returns each lane's right and left edge, in metres to the left of the reference line."""
         centre, found = self.offset(s), {}
         for side in (1, -1):
             inner = centre
@@ -138,12 +145,13 @@ class Road:
         return edges[:, 0].T, edges[:, 1].T
 
     def place(self, s: Values, t: Values) -> Places:
+        """Returns the points `s` metres along the reference line and `t` to the left of it."""
         points, headings = self.line(s)
         return points + 1j * t * np.exp(1j * headings)
 
-    def courses(self, section: Section, columns: list[int], s: Values) -> Courses:
-        """The world is flat, so a banked lane keeps its width and only its height changes."""
-        right, left = (edge[:, columns] for edge in self.edges(section, s))
+    def trace_lanes(self, section: Section, columns: list[int], s: Values) -> Courses:
+        """Returns the lanes' courses at `s`. Banking changes a lane's height, but not its width."""
+        right, left = (edge[:, columns] for edge in self.find_edges(section, s))
         points, headings = self.line(s)
         t = (right + left) / 2
         centres = points[:, None] + 1j * t * np.exp(1j * headings)[:, None]

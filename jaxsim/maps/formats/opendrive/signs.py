@@ -24,7 +24,7 @@ SQUARE_ON = 0.7  # the cosine of the angle to its road, beyond which an object i
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sign:
-    """A signal's order, at the signal's own place or at one that refers to it."""
+    """Places a signal's order on a road, where the signal or a reference to it stands."""
 
     signal: Element  # its id may not be unique
     order: Order
@@ -40,18 +40,19 @@ class Sign:
         return describe(self.signal)
 
     def is_for(self, strip: Strip) -> bool:
+        """Says whether the sign addresses a strip's lane and direction."""
         listed = _is_listed(strip.lane.id, self.lanes)
         return listed and strip.direction in self.directions and not strip.spare
 
-    def strips_before(self, slices: Sequence[Slice]) -> list[Strip]:
+    def find_before(self, slices: Sequence[Slice]) -> list[Strip]:
         """Returns the strips on which traffic comes up to the sign, or else starts beside it."""
-        beside = self._beside(slices)
+        beside = self._find_beside(slices)
         followers = {x for strip in beside for x in strip.successors if x is not strip}
         return [strip for strip in beside if strip not in followers]
 
-    def strips_after(self, slices: Sequence[Slice]) -> list[Strip]:
+    def find_after(self, slices: Sequence[Slice]) -> list[Strip]:
         """Returns the strips that start at the sign, on its own road or on the next."""
-        beside = self._beside(slices)
+        beside = self._find_beside(slices)
         after = [x for x in beside if (x.middle - self.s) * x.direction > 0]
         return after + [
             onward
@@ -61,7 +62,7 @@ class Sign:
             if onward.road is not self.road
         ]
 
-    def _beside(self, slices: Sequence[Slice]) -> list[Strip]:
+    def _find_beside(self, slices: Sequence[Slice]) -> list[Strip]:
         first = bisect_left(slices, self.s - AT_LINE, key=lambda piece: piece.end)
         last = bisect_right(slices, self.s + AT_LINE, key=lambda piece: piece.start)
         return [x for piece in slices[first:last] for x in piece.strips if self.is_for(x)]
@@ -151,7 +152,7 @@ def _binding_orders(
 def _sign(
     signal: Element, place: Element, order: Order, road: Road, alone: bool, controller: str | None
 ) -> Sign:
-    """`alone` says that no <signalReference> names the signal."""
+    """Returns the sign at `place`. `alone` says that no <signalReference> names the signal."""
     s, kerb_of = _position(place, road)
     facing = choice(place, "orientation", ("+", "-", "none"), "none")
     directions = {"+": (1,), "-": (-1,), "none": (1, -1)}[facing]
@@ -167,8 +168,8 @@ def _sign(
         order.meaning != "closed" or place is not signal
     ):
         # RoadRunner's orientation is the way that a signal faces, against its traffic.
-        listed = [x for x in road.section_at(s).lanes.values() if _is_listed(x.id, lanes)]
-        driven = {way for x in listed if x.type not in ROADSIDE for way in road.directions(x)}
+        listed = [x for x in road.find_section(s).lanes.values() if _is_listed(x.id, lanes)]
+        driven = {way for x in listed if x.type not in ROADSIDE for way in road.get_directions(x)}
         directions = tuple(driven) if driven.isdisjoint(directions) else directions
     return Sign(
         signal=signal,
@@ -183,7 +184,7 @@ def _sign(
 
 
 def _object_signs(item: Element, road: Road, report: Report) -> list[Sign]:
-    """CARLA's towns have speed signs and painted stops as objects, which CARLA goes by."""
+    """Returns the speed sign or painted stop that an object stands for, as in CARLA's towns."""
     orders = [x for x in catalogue.read_name(item) if x.meaning in ("speed limit", "stop")]
     if not orders or road.junction is not None:
         return []

@@ -1,15 +1,21 @@
-"""Finds the strips that are paved, but that no route should run along."""
+"""Finds the strips that are paved but on no route: tapers, dead ends and what signs forbid."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from jaxsim.maps.formats.opendrive.catalogue import code_of
+from jaxsim.maps.formats.opendrive.signs import Sign
 from jaxsim.maps.formats.opendrive.strips import Slice, Strip
+from jaxsim.maps.formats.opendrive.turns import junction_ahead, turns_from
+from jaxsim.maps.searches import groups
 from jaxsim.reading.report import Report
 
 VANISHING = 0.5  # metres of width at the tip of a taper
+STUB = 20.0  # metres from the start of a road, within which a sign closes all of it
+NO_ENTRY = ("267", "R51")
 
 
 def set_aside(slices: Sequence[Slice], usable: float, report: Report) -> None:
-    """Mark tapers and shared turning lanes as spare, and take their links away."""
+    """Marks tapers and shared turning lanes as spare, and takes their links away."""
     narrow, shared = [], []
     for piece in slices:
         one_way = {strip.direction for strip in piece.strips if not strip.lane.two_way}
@@ -37,6 +43,54 @@ def set_aside(slices: Sequence[Slice], usable: float, report: Report) -> None:
             report.warnings[what].add(piece.road.name)
 
 
+def apply_bans(signs: Sequence[Sign], slices: Mapping[str, list[Slice]], report: Report) -> None:
+    """Marks as spare the lanes and turns that signs forbid, and reports unclear bans."""
+    banned: list[Strip] = []
+    for sign in signs:
+        if sign.order.meaning not in ("closed", "turn"):
+            continue
+        find = _closed_strips if sign.order.meaning == "closed" else _banned_turns
+        if (strips := find(sign, slices[sign.road.id])) is None:
+            what = "bans that are unclear or leave no way on, which cars ignore"
+            report.warnings[what].add(sign.name)
+        elif strips:
+            what = "lanes and turns that a sign closes, paved but on no route"
+            report.derived[what].add(sign.name)
+            banned += strips
+        else:
+            report.ignored["bans on ways that the lanes do not offer"].add(sign.name)
+    close(banned)
+
+
+def _closed_strips(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
+    """Returns the strips from a sign to where other traffic joins, or None if that is unclear."""
+    if len(sign.directions) > 1:
+        return None
+    own = [x for piece in slices for x in piece.strips]
+    closed = [x for x in own if sign.is_for(x)]
+    if closed and len(closed) == len(own) and "".join(code_of(sign.signal)) in NO_ENTRY:
+        return None  # it is meant for those who would go the wrong way
+    gone = sign.s if sign.directions[0] > 0 else sign.road.length - sign.s
+    if gone > STUB:
+        closed = [x for x in closed if (x.middle - sign.s) * x.direction > 0]
+    members = dict.fromkeys(closed + sign.find_after(slices))
+    for strip in (closed := list(members)):
+        for after in strip.successors if strip.road.junction is None else ():
+            if after not in members and all(x in members for x in after.predecessors):
+                members[after] = None
+                closed.append(after)
+    return closed
+
+
+def _banned_turns(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
+    turns: dict[Strip, str] = {}
+    for strip in sign.find_before(slices):
+        if (line := strip if strip.junction else junction_ahead(strip, sign.s)) is not None:
+            turns |= turns_from(line)
+    banned = [strip for strip, turn in turns.items() if turn not in sign.order.turns]
+    return None if banned and len(banned) == len(turns) and not sign.road.junction else banned
+
+
 def close(strips: Sequence[Strip], suspects: Iterable[Strip] = ()) -> None:
     """Marks strips as spare, and with them the ways across junctions that they leave stranded.
 
@@ -54,24 +108,17 @@ def close(strips: Sequence[Strip], suspects: Iterable[Strip] = ()) -> None:
         _unlink(run)
 
 
-def _runs(strips: list[Strip]) -> Iterator[list[Strip]]:
-    """The groups that are linked among themselves."""
-    left = set(strips)
-    for first in strips:
-        if first in left:
-            left.remove(first)
-            run = [first]
-            for strip in run:
-                linked = [
-                    x for x in dict.fromkeys(strip.successors + strip.predecessors) if x in left
-                ]
-                left.difference_update(linked)
-                run += linked
-            yield run
+def _runs(strips: list[Strip]) -> Iterable[list[Strip]]:
+    """Returns the groups of strips that are linked among themselves."""
+    members, runs = set(strips), dict[Strip, list[Strip]]()
+    links = [(strip, after) for strip in strips for after in strip.successors if after in members]
+    for strip, first in groups(strips, links).items():
+        runs.setdefault(first, []).append(strip)
+    return runs.values()
 
 
 def _unlink(run: list[Strip]) -> None:
-    """Only the links within the run remain."""
+    """Marks a run as spare, and removes its links to all other strips."""
     members = set(run)
     for strip in run:
         strip.spare = True

@@ -16,7 +16,7 @@ from jaxsim.reading.report import Report
 PLACES = ("town", "end of town", "motorway")
 ZONES = ("zone", "end of zone")
 POSTED = ("speed limit", "end of limit")
-AREAS = ("town", "zone")  # which hold on every road that they lead to
+AREAS = ("town", "zone")  # these hold on every road that they lead to
 
 
 def apply_limits(
@@ -24,9 +24,8 @@ def apply_limits(
 ) -> None:
     """Sets each strip's speed. That of a junction's strip stays None unless the file states it."""
     signs = [sign for sign in signs if sign.order.meaning in PLACES + ZONES + POSTED]
-    for sign in [
-        x for x in signs if x.order.meaning in ("speed limit", "zone") and not x.order.speed
-    ]:
+    numbered = [sign for sign in signs if sign.order.meaning in ("speed limit", "zone")]
+    for sign in (x for x in numbered if not x.order.speed):
         report.warnings["speed signs with no value, which cars ignore"].add(sign.name)
         signs.remove(sign)
     reach = _Reach(slices, header)
@@ -50,15 +49,18 @@ def default_speed(strip: Strip, header: Header, report: Report) -> float:
     """Returns the limit that the type of a strip's road has, and reports it unless it is stated."""
     record = strip.road.type(strip.middle)
     kind = record.get("type", "unknown")
-    limit = header.limit(kind, record)
-    if header.stated_limit(kind) is None:
+    limit = header.find_limit(kind, record)
+    if header.get_stated(kind) is None:
         what = f"speed limits of {limit * 3.6:.0f} km/h, for lanes on a road of type {kind!r}"
         report.derived[what].add(strip.road.name)
     return limit
 
 
 def _signed(sign: Sign, strip: Strip) -> float | None:
-    """A posted limit replaces a speed record, an area can only lower it, and other signs yield."""
+    """Returns a strip's limit under a sign.
+
+    A posted limit replaces a speed record, an area can only lower it, and other signs yield to it.
+    """
     limit, meaning = sign.order.speed, sign.order.meaning
     if limit is None or strip.speed is None:
         return limit
@@ -109,21 +111,22 @@ class _Reach:
         turn = count()
         for sign in signs:
             own = self._slices[sign.road.id]
-            before = sign.strips_before(own)
-            for strip in sign.strips_after(own):
-                heappush(queue, (0.0, next(turn), strip, sign, self._base((before or [strip])[0])))
+            before = sign.find_before(own)
+            for strip in sign.find_after(own):
+                base = self._get_base((before or [strip])[0])
+                heappush(queue, (0.0, next(turn), strip, sign, base))
         while queue:
             metres, _, strip, sign, base = heappop(queue)
             if strip not in found:
                 found[strip] = sign
                 if strip.road is sign.road and strip.road.junction is None:
-                    base = self._base(strip)
-                for after in self._onward(strip, sign, base):
+                    base = self._get_base(strip)
+                for after in self._find_onward(strip, sign, base):
                     heappush(queue, (metres + strip.length, next(turn), after, sign, base))
         return found
 
-    def _onward(self, strip: Strip, sign: Sign, base: float) -> Iterator[Strip]:
-        """`base` is the limit that the sign's road has without it."""
+    def _find_onward(self, strip: Strip, sign: Sign, base: float) -> Iterator[Strip]:
+        """Yields the next strips that a sign holds on. Without it, its road's limit is `base`."""
         is_for_all = not sign.lanes or (
             strip.road is sign.road and all(map(sign.is_for, self._rows[strip]))
         )
@@ -132,16 +135,16 @@ class _Reach:
             if after.road is strip.road or after.road.junction is not None or limit is None:
                 yield after
             elif is_area:
-                if self._base(after) <= base:
+                if self._get_base(after) <= base:
                     yield after
-            elif self._base(after) == base and len(self._roads_into(after)) <= 1:
+            elif self._get_base(after) == base and len(self._find_feeders(after)) <= 1:
                 yield after
 
-    def _base(self, strip: Strip) -> float:
+    def _get_base(self, strip: Strip) -> float:
         record = strip.road.type(strip.middle)
-        return strip.speed or self._header.limit(record.get("type", "unknown"), record)
+        return strip.speed or self._header.find_limit(record.get("type", "unknown"), record)
 
-    def _roads_into(self, strip: Strip) -> set[str]:
+    def _find_feeders(self, strip: Strip) -> set[str]:
         """Returns the ordinary roads whose traffic comes onto a strip or one beside it."""
         queue = [x for own in self._rows[strip] for x in own.predecessors]
         for at in queue:

@@ -29,16 +29,15 @@ def place_signs(
             what = "signals that face away from the junction beside them, applied to it"
             report.derived[what].add(sign.name)
             continue
-        for strip in sign.strips_before(own):
+        for strip in sign.find_before(own):
             if (line := _junction_line(sign, strip) or _own_line(sign, strip)) is None:
                 continue
             if sign.order.turns == EVERY_TURN or line.road.junction is not None:
                 stated.append((sign, line))
             else:  # an arrow also holds the other turns, unless they have a light of their own
                 inferred.append((sign, line))
-                stated += [
-                    (sign, x) for x, turn in turns_from(line).items() if turn in sign.order.turns
-                ]
+                turns = turns_from(line)
+                stated += [(sign, x) for x, turn in turns.items() if turn in sign.order.turns]
     used = {sign.signal for sign, _ in inferred + stated}
     for sign in {x.signal: x for x in signs if x.signal not in used}.values():
         is_binding = sign.order.meaning in BINDING and sign.signal.tag == "signal"
@@ -60,13 +59,13 @@ def _lines_behind(sign: Sign, slices: list[Slice]) -> list[Strip]:
     gone = sign.s if direction > 0 else road.length - sign.s
     if gone > min(MOUTH, road.length / 2) or junction_at(road, -direction) is None:
         return []
-    leaving, across_road = sign.strips_before(slices), sign.kerb_of == -direction
+    leaving, across_road = sign.find_before(slices), sign.kerb_of == -direction
     if not across_road and any(x.junction is None and junction_ahead(x, sign.s) for x in leaving):
         return []
     opposite = [x for strip in leaving for x in _straight_across(strip) if meaning == "light"]
     if sign.lanes or not (across_road or meaning == "light" or (meaning == "stop" and gone < 1)):
         return opposite
-    arriving = replace(sign, directions=(-direction,)).strips_before(slices)
+    arriving = replace(sign, directions=(-direction,)).find_before(slices)
     turned = [line for strip in arriving if (line := _junction_line(sign, strip))]
     return (turned or opposite) if across_road else (opposite or turned)
 
@@ -105,7 +104,7 @@ def _own_line(sign: Sign, strip: Strip) -> Strip | None:
 
 
 def _has_left_junction(strip: Strip) -> bool:
-    """Whether a strip is the part of a crosswalk that traffic reaches on its way out."""
+    """Says whether a strip is the part of a crosswalk that traffic reaches on its way out."""
     if strip.road.junction is not None:
         return False
     seen = set()

@@ -8,16 +8,10 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Float
 
-from jaxsim.maps.formats.opendrive.courses import (
-    WIDTH,
-    Budget,
-    Course,
-    advancing,
-    course_length,
-    sample,
-)
+from jaxsim.maps.formats.opendrive.courses import WIDTH, Budget, Course, advancing, sample
 from jaxsim.maps.formats.opendrive.roads import FileLane, Road, Section
 from jaxsim.maps.formats.opendrive.values import Values
+from jaxsim.reading.polyline import segment_lengths
 
 NO_WIDTH = 0.02  # metres
 SAME_CUT = 0.05  # metres; cuts and knots that are closer are one
@@ -27,7 +21,7 @@ INSIDE = 1e-7  # metres before a section's end, so that the next one's records a
 
 @dataclass(frozen=True)
 class Zone:
-    """A part of an ordinary road that counts as part of a junction."""
+    """Marks a part of an ordinary road that counts as part of a junction."""
 
     start: float
     end: float
@@ -36,6 +30,8 @@ class Zone:
 
 @dataclass(eq=False, kw_only=True)
 class Strip:
+    """Holds a piece of one lane, in one direction, along which no rule changes."""
+
     road: Road
     lane: FileLane
     direction: int  # 1 along the reference line, or -1
@@ -46,12 +42,12 @@ class Strip:
     speed: float | None
     successors: list["Strip"] = field(default_factory=list)
     predecessors: list["Strip"] = field(default_factory=list)
-    spare: bool = False  # paved, but no place to drive along
+    spare: bool = False  # paved, but on no route
     ends_at_line: bool = False  # traffic may have to stop at its end
 
     @cached_property
     def length(self) -> float:
-        return course_length(self.course)
+        return float(segment_lengths(self.course[:, :2]).sum())
 
     @property
     def middle(self) -> float:
@@ -64,7 +60,7 @@ class Strip:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """A road from one cut to the next."""
+    """Holds a road's strips from one cut to the next."""
 
     road: Road
     section: Section
@@ -77,7 +73,7 @@ class Slice:
 def cut(
     road: Road, cuts: Sequence[float], zones: Sequence[Zone], usable: float, budget: Budget
 ) -> list[Slice]:
-    """Cut at `cuts`, at `zones`, where a rule changes and where a width passes `usable` or 0."""
+    """Slices a road at `cuts`, `zones` and changes of rule, and at widths of `usable` or 0."""
     cuts = [*cuts, *road.speed.starts, *(s for zone in zones for s in (zone.start, zone.end))]
     if road.id in (link.get("elementId") for link in road.element.iterfind("link/*")):
         cuts.append(road.length / 2)  # so that no lane has to follow itself
@@ -104,9 +100,7 @@ def _cut_section(
 ) -> Iterator[Slice]:
     lanes = list(section.lanes.values())
     columns = [
-        column
-        for column, lane in enumerate(lanes)
-        if any(map(lane.is_open, [section.start, *lane.is_open.starts]))
+        i for i, x in enumerate(lanes) if any(map(x.is_open, [section.start, *x.is_open.starts]))
     ]
     if not columns:
         yield Slice(road, section, section.start, section.end, [], {})
@@ -115,7 +109,7 @@ def _cut_section(
         knots += lane.size.starts.tolist()
         cuts += lane.is_open.starts + lane.speed.starts
         cuts += lane.marks.starts if road.junction is None else []
-    courses = partial(road.courses, section, columns)
+    courses = partial(road.trace_lanes, section, columns)
     ends = (section.start, max(section.start, section.end - INSIDE))
     s, sampled = sample(courses, _spaced(knots, *ends), len(lanes), budget)
     for level in (NO_WIDTH / 2, usable):
@@ -125,7 +119,7 @@ def _cut_section(
     budget.spend(STRIP_COST * (len(bounds) - 1) * len(lanes))
     at_bounds, middles = courses(bounds), (bounds[1:] + bounds[:-1]) / 2
     headings, headings_at_bounds = road.line(s)[1], road.line(bounds)[1]
-    right, left = road.edges(section, middles)
+    right, left = road.find_edges(section, middles)
     for number, (start, end) in enumerate(pairwise(bounds.tolist())):
         within = slice(*np.searchsorted(s, [start + SAME_CUT / 2, end - SAME_CUT / 2]))
         points = np.concatenate([at_bounds[[number]], sampled[within], at_bounds[[number + 1]]])
@@ -146,13 +140,13 @@ def _cut_section(
             )
             for lane, course in zip([lanes[i] for i in columns], points.swapaxes(0, 1), strict=True)
             if lane.is_open(middle) and course[:, WIDTH].max() > NO_WIDTH
-            for direction in road.directions(lane)
+            for direction in road.get_directions(lane)
         ]
         yield Slice(road, section, start, end, strips, widths)
 
 
 def _spaced(places: list[float], start: float, end: float) -> Values:
-    """The ends, and those of `places` between them that are not as good as another."""
+    """Returns the two ends, and the `places` between them that are at least `SAME_CUT` apart."""
     kept = [start]
     for s in sorted(places):
         if kept[-1] + SAME_CUT <= s <= end - SAME_CUT:
@@ -161,7 +155,7 @@ def _spaced(places: list[float], start: float, end: float) -> Values:
 
 
 def _passing(s: Values, excess: Float[np.ndarray, "n lanes"]) -> list[float]:
-    """Where a column of `excess` changes its sign."""
+    """Returns the distances at which a column of `excess` changes its sign."""
     row, column = np.nonzero((excess[1:] > 0) != (excess[:-1] > 0))
     before, after = excess[row, column], excess[row + 1, column]
     return (s[row] + (s[row + 1] - s[row]) * before / (before - after)).tolist()

@@ -1,4 +1,4 @@
-"""The plates under a sign, which say for whom and when it holds."""
+"""Reads the plates under a sign, which say for whom and when it holds."""
 
 import re
 from collections import defaultdict
@@ -70,8 +70,7 @@ def find_plates(
 
 
 def _is_plate(signal: Element) -> bool:
-    entries = signal.findall("semantics/*")
-    if entries:
+    if entries := signal.findall("semantics/*"):
         return all(entry.tag.startswith("supplementary") for entry in entries)
     return PLATE.fullmatch(code_of(signal)[0]) is not None
 

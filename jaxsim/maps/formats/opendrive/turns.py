@@ -12,6 +12,7 @@ REACH = 40.0  # metres before a junction within which a light or a sign is for t
 
 
 def metres_left(strip: Strip, s: float) -> float:
+    """Returns the metres from the distance `s` to the end of a strip, as it is driven."""
     return strip.end - s if strip.direction > 0 else s - strip.start
 
 

@@ -36,32 +36,31 @@ UNSUPPORTED_ON_ROADS = {
 
 
 def note_file(root: Element, report: Report) -> None:
+    """Reports the parts of a file, outside its roads, that are not simulated."""
     for tag in IGNORED_IN_FILES:
         for element in root.iterfind(tag):
             report.ignored[f"<{element.tag}> elements"].add(describe(element))
     for element in root.iter("include"):
-        report.warnings["<include> elements, whose files are not read"].add(
-            element.get("file", "?")
-        )
+        name = element.get("file", "?")
+        report.warnings["<include> elements, whose files are not read"].add(name)
     for junction in root.findall("junction"):
         if (kind := junction.get("type") or "default") not in ("default", "direct"):
             what = f"junctions of type {kind!r}, where cars neither turn nor give way"
             report.warnings[what].add(describe(junction))
-        for _ in junction.findall("crossPath"):
+        if junction.find("crossPath") is not None:
             report.warnings["<crossPath> crossings, left out"].add(describe(junction))
 
 
 def note_road(road: Road, report: Report) -> None:
-    for tally, paths in (
-        (report.ignored, IGNORED_ON_ROADS),
-        (report.warnings, UNSUPPORTED_ON_ROADS),
-    ):
+    """Reports the parts of a road that are not simulated, and a broken reference line."""
+    tallies = (report.ignored, IGNORED_ON_ROADS), (report.warnings, UNSUPPORTED_ON_ROADS)
+    for tally, paths in tallies:
         for path, what in paths.items():
-            for _ in road.element.iterfind(path):
+            if road.element.find(path) is not None:
                 tally[what].add(road.name)
     line = road.line
     missed = max(abs(line.starts[0]), abs(line.starts[-1] + line.lengths[-1] - road.length))
-    if max(missed, line.widest_gap()) > BROKEN_LINE:
+    if max(missed, line.measure_jump()) > BROKEN_LINE:
         report.warnings["reference lines that jump, or miss their road's length"].add(road.name)
     if np.abs(road.roll(np.linspace(0, road.length, 101))).max() > STEEP:
         report.derived["steeply banked roads, laid flat at their full width"].add(road.name)

@@ -1,4 +1,4 @@
-"""The attributes of an OpenDRIVE file, checked, and its values that vary along a road."""
+"""Reads and checks an OpenDRIVE file's attributes, and its values that vary along a road."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -23,6 +23,7 @@ UNLIMITED = 130 / 3.6  # stands for "no limit"
 
 
 def length(element: Element, name: str = "length", default: float | None = None) -> float:
+    """Returns an attribute in metres, which must be from 0 to `MAX_LANE_LENGTH`."""
     value = number(element, name, default)
     if value > MAX_LANE_LENGTH:
         error = PastLimit if element.tag == "road" else InputError
@@ -34,6 +35,7 @@ def length(element: Element, name: str = "length", default: float | None = None)
 
 
 def whole(element: Element, name: str) -> int:
+    """Returns an attribute that must be a whole number."""
     value = number(element, name)
     if not value.is_integer():
         raise InputError(f"{describe(element)}: {name}={element.get(name)!r} is not a whole number")
@@ -41,7 +43,7 @@ def whole(element: Element, name: str) -> int:
 
 
 def choice(element: Element, name: str, known: Sequence[str], default: str | None = None) -> str:
-    """One of `known`, in whichever case the file spells it."""
+    """Returns the one of `known` that an attribute spells, in whichever case."""
     value = element.get(name) or default
     for option in known:
         if value is not None and value.strip().lower() == option.lower():
@@ -51,7 +53,7 @@ def choice(element: Element, name: str, known: Sequence[str], default: str | Non
 
 
 def speed(element: Element, name: str = "max", default_unit: str = "m/s") -> float | None:
-    """In m/s, or None where the file leaves it undefined."""
+    """Returns an attribute in m/s, or None where the file leaves it undefined."""
     if (word := element.get(name)) in ("no limit", "undefined"):
         return UNLIMITED if word == "no limit" else None
     unit = choice(element, "unit", list(SPEED_UNITS), default_unit)
@@ -76,17 +78,20 @@ class Records:
         return found
 
     def drop(self, element: Element, cause: str) -> None:
+        """Reports a faulty element that is left out."""
         self._report.drop(f"<{element.tag}> elements", self._owner, cause)
 
-    def choice(self, element: Element, name: str, known: Sequence[str]) -> str | None:
+    def read_enum(self, element: Element, name: str, known: Sequence[str]) -> str | None:
         """Returns an optional attribute, or None if it is absent or not one of `known`."""
         with self._report.dropping(f"{name!r} attributes", self._owner):
             return choice(element, name, known) if element.get(name) else None
         return None
 
-    def cubics(
+    def read_cubics(
         self, elements: Iterable[Element], start: str = "s", origin: float = 0.0
     ) -> "Cubics":
+        """Returns the elements' cubics, each from `origin` plus its attribute named `start`."""
+
         def cubic(x: Element) -> Cubic:
             a, b, c, d = number(x, "a"), *(number(x, name, 0.0) for name in "bcd")
             return origin + number(x, start, 0.0), a, b, c, d
@@ -95,7 +100,7 @@ class Records:
 
 
 class Steps(Generic[Value]):
-    """A value that holds from each of some distances to the next."""
+    """Gives a value that holds from each of some distances to the next."""
 
     def __init__(self, before: Value, steps: Iterable[tuple[float, Value]] = ()) -> None:
         ordered = sorted(steps, key=lambda step: step[0])
@@ -107,7 +112,7 @@ class Steps(Generic[Value]):
 
 
 class Cubics:
-    """A cubic from each record's start to the next. With no records it is zero."""
+    """Gives a cubic from each record's start to the next. With no records it is zero."""
 
     def __init__(self, rows: Sequence[Cubic]) -> None:
         self.is_stated = bool(rows)
@@ -115,7 +120,7 @@ class Cubics:
         self.starts, self._coefficients = table[:, 0], table[:, 1:]
 
     def __call__(self, s: Values) -> Values:
-        """Before the first record, the value is that at its start."""
+        """Returns the value at each distance. Before the first record, it is that at its start."""
         record = np.maximum(np.searchsorted(self.starts, s, side="right") - 1, 0)
         ds = np.maximum(s - self.starts[record], 0)
         a, b, c, d = self._coefficients[record].T

@@ -63,6 +63,7 @@ TRAPS = {"bus_trap", "sump_buster"}
 
 
 def modes_of(vehicle_class: str) -> tuple[str, ...]:
+    """Returns the access keys that apply to a vehicle class, the narrowest first."""
     return MODES.get(vehicle_class, _CAR)
 
 
@@ -75,23 +76,22 @@ def find_access(tags: Tags, vehicle_class: str, direction: str = "") -> tuple[st
 
 
 def admits(value: str, vehicle_class: str) -> bool:
+    """Says whether the value of an access tag lets the class in."""
     allowed = WELCOME | LOCAL | TOLERATED | PURPOSES.get(vehicle_class, set())
-    return any(
-        x.strip() in allowed or x.strip() in modes_of(vehicle_class) for x in value.split(";")
-    )
+    allowed |= set(modes_of(vehicle_class))
+    return any(x.strip() in allowed for x in value.split(";"))
 
 
 def is_open(tags: Tags, vehicle_class: str, direction: str, service: bool = False) -> bool:
-    """Returns whether a way lets the class in. With `service`, service roads count as streets."""
+    """Says whether a way lets the class in. With `service`, service roads count as streets."""
     kind = tags.get("highway", "")
     if tags.get("area") == "yes" or not (kind in PUBLIC_ROADS or kind in USERS):
         return False
     if kind in MOTORWAYS or tags.get("motorroad") == "yes":
         usual = vehicle_class not in (*CYCLES, "moped")
     else:
-        usual = (
-            kind in PUBLIC_ROADS or vehicle_class in USERS[kind] or (service and kind == "service")
-        )
+        is_street = kind in PUBLIC_ROADS or (service and kind == "service")
+        usual = is_street or vehicle_class in USERS[kind]
     mode, value = find_access(tags, vehicle_class, direction)
     if not mode:
         return usual
@@ -102,7 +102,7 @@ def is_open(tags: Tags, vehicle_class: str, direction: str, service: bool = Fals
 
 
 def is_barred(node: Tags, vehicle_class: str) -> bool:
-    """Returns whether a node's barrier stops the class. A gate is open unless a tag shuts it."""
+    """Says whether a node's barrier stops the class. A gate is open unless a tag shuts it."""
     kind = node.get("barrier", "no")
     if kind == "no" or vehicle_class == IGNORING:
         return False

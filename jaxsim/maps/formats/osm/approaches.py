@@ -22,14 +22,16 @@ REACH = 60.0  # metres from a sign to its junction, and from there to the middle
 
 @dataclass(frozen=True)
 class Approach:
-    """The last stretch of a road before a junction."""
+    """Names the last stretch of a road before a junction."""
 
     road: Road
-    before: str  # nodes
-    junction: str
+    before: str  # the node before the junction
+    junction: str  # the junction's node
 
 
 class Approaches:
+    """Follows roads from their signs and lights to the junctions ahead."""
+
     def __init__(self, extract: Extract, roads: Sequence[Road]) -> None:
         self._extract, self._arms = extract, count_arms([road.street for road in roads])
         # From each node, the stretches that lead away: direction, road, next node.
@@ -46,7 +48,7 @@ class Approaches:
                 continue
             tags = self._extract.node_tags[node]
             if self._arms[node] > 2:
-                arriving = self._arriving(node)
+                arriving = self._find_arriving(node)
                 major = [
                     x for x in arriving if x.road.street.tags.get("priority_road", "no") in _SIGNED
                 ]
@@ -56,13 +58,10 @@ class Approaches:
             if not (kind := _kind(tags)):
                 continue
             if self._arms[node] <= 2:
-                ahead = self._ahead(node, tags)
-                is_all = kind == STOP and tags.get("stop") == "all"
-                yield (
-                    node,
-                    kind,
-                    [y for x in ahead for y in (self._arriving(x.junction) if is_all else [x])],
-                )
+                ahead = self._find_ahead(node, tags)
+                if kind == STOP and tags.get("stop") == "all":
+                    ahead = [arm for x in ahead for arm in self._find_arriving(x.junction)]
+                yield node, kind, ahead
             elif kind == STOP and tags.get("stop") != "minor":
                 yield node, kind, arriving
             else:
@@ -74,22 +73,19 @@ class Approaches:
         for node in (node for node in self._onward if self._arms[node] <= 2):
             tags = self._extract.node_tags[node]
             is_plain = tags.get("traffic_signals", "signal") in ("signal", "traffic_lights")
-            if (
-                tags.get("highway") == "traffic_signals"
-                and is_plain
-                and tags.get("crossing", "no") == "no"
-            ):
-                found |= {x.junction for x in self._ahead(node, tags, STOP_LINE)}
+            is_light = tags.get("highway") == "traffic_signals"
+            if is_light and is_plain and tags.get("crossing", "no") == "no":
+                found |= {x.junction for x in self._find_ahead(node, tags, STOP_LINE)}
         return found
 
-    def _arriving(self, node: str) -> list[Approach]:
+    def _find_arriving(self, node: str) -> list[Approach]:
         return [
             Approach(road, other, node)
             for direction, road, other in self._onward[node]
             if any(road.lanes.get(BACKWARD if direction == FORWARD else FORWARD, ()))
         ]
 
-    def _ahead(self, node: str, tags: Tags, reach: float = REACH) -> list[Approach]:
+    def _find_ahead(self, node: str, tags: Tags, reach: float = REACH) -> list[Approach]:
         """Follows the road in the sign's direction, or with none given, to the nearer junction."""
         keys = [key for key in tags if key.rpartition(":")[2] == "direction"]
         stated = next((tags[key] for key in keys if tags.get(key) in (FORWARD, BACKWARD)), None)
@@ -109,9 +105,8 @@ class Approaches:
 
 def _kind(tags: Tags) -> str | None:
     signs = [tags.get("highway", ""), *re.split("[;,]", tags.get("traffic_sign", ""))]
-    return next(
-        (x for x, codes in CODES.items() if any(re.fullmatch(codes, y) for y in signs)), None
-    )
+    kinds = (x for x, codes in CODES.items() if any(re.fullmatch(codes, y) for y in signs))
+    return next(kinds, None)
 
 
 def _minor(arriving: list[Approach]) -> list[Approach]:

@@ -97,12 +97,8 @@ def _find_members(
     if not access.find_restriction(relation.tags, vehicle_class):
         return []
     via = {name for _, kind, name in members if kind == "node"}
-    via |= {
-        x
-        for role, kind, name in members
-        if (role, kind) == ("via", "way")
-        for x in pieces[name][0].nodes
-    }
+    via_ways = [name for role, kind, name in members if (role, kind) == ("via", "way")]
+    via |= {node for name in via_ways for node in pieces[name][0].nodes}
     found = []
     for role, kind, name in members:
         ids = [x.id for x in pieces[name] if via & set(x.nodes)] if kind == "way" else [name]

@@ -1,4 +1,4 @@
-"""The ways and nodes of a plain OpenStreetMap file, mended so that every way is whole."""
+"""Reads the ways and nodes of a plain OpenStreetMap file, mended so that every way is whole."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -23,13 +23,13 @@ _WHOLE = re.compile("-?[1-9][0-9]{0,17}")  # an id that netconvert can read
 
 @dataclass(frozen=True)
 class Street(Way):
-    """A way with a `highway` or `railway` tag, or a piece of one. Its id is a whole number."""
+    """Holds a way with a `highway` or `railway` tag, or a piece of one, under a numeric id."""
 
     name: str  # the way's id in the file
 
 
 class Extract:
-    """Places are longitude + i·latitude. Points are metres east + i·north of the `centre`."""
+    """Holds a file's streets, nodes and relations. `places` are longitude + i·latitude."""
 
     def __init__(self, root: Element, report: Report) -> None:
         nodes = _find_nodes(root)
@@ -44,24 +44,24 @@ class Extract:
         self._spare_ids = (name for name in map(str, count(10**17)) if name not in taken)
 
         ways = [way for way in self.ways.values() if {"highway", "railway"} & way.tags.keys()]
-        self.streets = [street for way in ways for street in self._within_file(way, report)]
+        self.streets = [street for way in ways for street in self._clip_way(way, report)]
         if not self.streets:
             cause = "whose nodes it holds" if ways else "at all"
             raise InputError(f"it has no lanelets, and no ways with a highway tag {cause}")
         places = [self.places[node] for street in self.streets for node in street.nodes]
         self.centre = sorted(places, key=lambda place: place.real)[len(places) // 2]
         for remark in root.iterfind("remark"):
-            if "error" in (remark.text or ""):
-                report.warnings["Overpass errors, so data may be missing"].add(
-                    str(remark.text).strip()
-                )
+            if "error" in (said := remark.text or ""):
+                report.warnings["Overpass errors, so data may be missing"].add(said.strip())
 
     def points(self, nodes: Collection[str]) -> Complex[np.ndarray, " nodes"]:
+        """Returns the nodes that the file places, as metres east + i·north of the `centre`."""
         offsets = np.array([self.places[x] for x in nodes if x in self.places]) - self.centre
         east = ((offsets.real + 180) % 360 - 180) * cos(radians(self.centre.imag))
         return METRES_A_DEGREE * (east + 1j * offsets.imag)
 
     def check_size(self, streets: Collection[Street]) -> None:
+        """Raises an error if the streets span more than a map may."""
         points = self.points([node for street in streets for node in street.nodes])
         check_extent("the map", np.c_[points.real, points.imag])
 
@@ -74,7 +74,7 @@ class Extract:
                 continue
             pieces[-1] += [self._add_node(node, x) for x in street.nodes[max(index - 1, 0) : index]]
             pieces.append([self._add_node(node, x) for x in street.nodes[index + 1 : index + 2]])
-        return list(self._pieces(street, pieces))
+        return list(self._make_pieces(street, pieces))
 
     def _add_node(self, node: str, towards: str) -> str:
         distance = abs(np.diff(self.points([node, towards]))[0])
@@ -83,8 +83,8 @@ class Extract:
         self.node_tags[name] = {}
         return name
 
-    def _within_file(self, way: Way, report: Report) -> Iterator[Street]:
-        """An extract cuts ways at its edge. To bridge the cut would invent a road."""
+    def _clip_way(self, way: Way, report: Report) -> Iterator[Street]:
+        """Yields the pieces of a way that the file holds. To join them would invent a road."""
         nodes = [node for node, _ in groupby(way.nodes)]
         runs = [list(run) for is_held, run in groupby(nodes, self.places.__contains__) if is_held]
         if all(len(run) < 2 for run in runs):
@@ -94,9 +94,9 @@ class Extract:
         # netconvert names the far side of way 7 "-7", and editors number new ways from -1 down.
         is_usable = _WHOLE.fullmatch(way.id) and not (way.id[0] == "-" and way.id[1:] in self.ways)
         id = way.id if is_usable else next(self._spare_ids)
-        return self._pieces(Street(id, way.nodes, way.tags, way.id), runs)
+        return self._make_pieces(Street(id, way.nodes, way.tags, way.id), runs)
 
-    def _pieces(self, street: Street, runs: list[list[str]]) -> Iterator[Street]:
+    def _make_pieces(self, street: Street, runs: list[list[str]]) -> Iterator[Street]:
         for later, run in enumerate(run for run in runs if len(run) > 1):
             yield replace(street, id=next(self._spare_ids) if later else street.id, nodes=(*run,))
 

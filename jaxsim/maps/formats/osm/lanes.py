@@ -50,9 +50,8 @@ def find_lanes(
 ) -> Lanes:
     """Returns the lanes of a street, or nothing if the class may use none of them."""
     tags, usual, lanes = street.tags, directions_of(street.tags), {}
-    allowed = [
-        x for x in directions_of(tags, vehicle_class) if is_open(tags, vehicle_class, x, service)
-    ]
+    directions = directions_of(tags, vehicle_class)
+    allowed = [x for x in directions if is_open(tags, vehicle_class, x, service)]
     for direction in (x for x in BOTH if allowed and (x in usual or x in allowed)):
         count = _count(tags, direction, usual)
         lanes[direction] = [direction in allowed] * count
@@ -66,9 +65,8 @@ def find_lanes(
 
 def _number(tags: Tags, key: str) -> int:
     """Returns a count, the least of a list such as "2;3", or 0 if there is none."""
-    return min(
-        (int(float(x)) for x in re.findall(r"[0-9]+\.?[0-9]*", tags.get(key, ""))), default=0
-    )
+    counts = re.findall(r"[0-9]+\.?[0-9]*", tags.get(key, ""))
+    return min((int(float(x)) for x in counts), default=0)
 
 
 def _count(tags: Tags, direction: str, usual: tuple[str, ...]) -> int:
@@ -134,9 +132,7 @@ def _kerb_lanes(tags: Tags, suffixes: tuple[str, ...], count: int, left_hand: bo
 
 def _may_use(lists: dict[str, list[str]], lane: int, is_bus_lane: bool, vehicle_class: str) -> bool:
     modes = modes_of(vehicle_class)
-    reserved = {
-        mode for mode in RESERVED_FOR if mode in lists and lists[mode][lane] == "designated"
-    }
+    reserved = {x for x in RESERVED_FOR if x in lists and lists[x][lane] == "designated"}
     reserved |= {"psv"} if is_bus_lane else set()
     if reserved & set(modes):
         return True

@@ -62,7 +62,7 @@ def edges_by_way(net: Element) -> dict[str, set[str]]:
 
 
 def _installed() -> tuple[str, dict[str, str]]:
-    """The program, and the environment variables by which it finds its data."""
+    """Returns netconvert's path, and the environment variables by which it finds its data."""
     # Importing the package would change this process's environment, and with it pyproj's data.
     spec = find_spec("sumo")
     for home in map(Path, (spec and spec.submodule_search_locations) or ()):

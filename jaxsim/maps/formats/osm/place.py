@@ -64,6 +64,7 @@ def _side(extract: Extract, streets: Sequence[Street], ring: bool | None) -> tup
 
 
 def _roundabouts_turn_right(extract: Extract, streets: Sequence[Street]) -> bool | None:
+    """Says whether the roundabouts run clockwise on the whole, or None if they do not tell."""
     turning = 0.0
     for street in streets:
         if street.tags.get("junction") == "roundabout" and street.tags.get("oneway") != "-1":

@@ -1,4 +1,4 @@
-"""Turns a plain OpenStreetMap extract into a lane graph, by way of a SUMO network."""
+"""Turns a plain OpenStreetMap extract into a lane graph, by correcting netconvert's network."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,15 +8,19 @@ import numpy as np
 
 from jaxsim.maps.formats import lanelet2
 from jaxsim.maps.formats.osm.access import RAILS
+from jaxsim.maps.formats.osm.approaches import GIVE_WAY, PRIORITY, REACH, STOP, Approach, Approaches
 from jaxsim.maps.formats.osm.document import write_document
 from jaxsim.maps.formats.osm.extract import Extract
 from jaxsim.maps.formats.osm.netconvert import convert, edges_by_way
 from jaxsim.maps.formats.osm.roads import Road, find_roads
-from jaxsim.maps.formats.osm.signs import obey_signs
 from jaxsim.maps.formats.sumo import read_sumo
 from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.right_of_way import ONCOMING
+from jaxsim.maps.rules import NO_SIGNAL, Sign
+from jaxsim.reading.polyline import segment_headings, wrap
 from jaxsim.reading.report import Report
 
+RANKS = {STOP: -1, GIVE_WAY: -1, PRIORITY: 1}
 LIGHT_REACH = 50.0  # metres from a light to the junction that it controls
 OPTIONS = (
     "--geometry.remove",  # one road from junction to junction
@@ -39,6 +43,7 @@ OPTIONS = (
 
 
 def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
+    """Returns the lane graph of a Lanelet2 or a plain OpenStreetMap file, for one vehicle class."""
     if lanelet2.is_lanelet2(root):
         return lanelet2.read(root, vehicle_class, report)
     extract = Extract(root, report)
@@ -46,9 +51,8 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
     document = write_document(extract, roads, vehicle_class, report)
     net, warned = convert(document, _choose_options(roads, vehicle_class, left_hand))
     lost = obey_lost_restrictions(net, document, warned)
-    report.warnings["turn restrictions that netconvert dropped"] |= {
-        name for number, name in enumerate(extract.relations) if str(number) in lost
-    }
+    dropped = {name for number, name in enumerate(extract.relations) if str(number) in lost}
+    report.warnings["turn restrictions that netconvert dropped"] |= dropped
     graph = read_sumo(net, vehicle_class if vehicle_class in RAILS else "passenger", report)
     project = _find_projection(net, extract)
     graph = obey_signs(graph, net, extract, roads, project, report)
@@ -126,3 +130,73 @@ def obey_lost_restrictions(net: Element, document: Element, warned: Sequence[str
             connection.set("disallow", "all")
         lost.remove(relation.attrib["id"])
     return lost
+
+
+def obey_signs(
+    graph: LaneGraph,
+    net: Element,
+    extract: Extract,
+    roads: Sequence[Road],
+    project: Callable[[str], complex],
+    report: Report,
+) -> LaneGraph:
+    """Returns the graph with its signs. `project` places a node in the network's coordinates."""
+    centres = {
+        x.get("id"): complex(float(x.attrib["x"]), float(x.attrib["y"]))
+        for x in net.iterfind("junction")
+    }
+    left = {graph.lanes[way.source].road for way in graph.connections}
+    ends = {x.attrib["id"]: x.attrib["to"] for x in net.iterfind("edge") if x.get("id") in left}
+    edges = edges_by_way(net)
+
+    def find_edge(approach: Approach) -> str | None:
+        point = project(approach.junction)
+        heading = np.angle(point - project(approach.before))
+        near = [
+            (distance, edge)
+            for edge in edges.get(approach.road.street.id, set()) & left
+            if (distance := abs(centres[ends[edge]] - point)) < REACH
+            and abs(wrap(_heading(graph, edge) - heading)) < np.pi / 2
+        ]
+        return min(near)[1] if near else None
+
+    signs: dict[str, str] = {}
+    for node, kind, approaches in Approaches(extract, roads).find_signs(report):
+        placed = [edge for edge in map(find_edge, approaches) if edge]
+        signs |= {x: kind for x in placed if signs.get(x) in (None, PRIORITY) or kind == STOP}
+        if node and not placed:
+            report.warnings[f"{kind} signs that guard no junction, which are not obeyed"].add(node)
+    return _with_signs(graph, signs, ends)
+
+
+def _heading(graph: LaneGraph, road: str) -> float:
+    return float(segment_headings(graph.lanes[graph.roads[road][0]].centreline[-2:])[0])
+
+
+def _with_signs(graph: LaneGraph, signs: dict[str, str], junctions: dict[str, str]) -> LaneGraph:
+    """Keeps netconvert's conflicts, and turns round those that the signs decide otherwise."""
+    ways = graph.connections
+    roads = [graph.lanes[way.source].road for way in ways]
+    own = [signs.get(roads[n], "") if x.signal == NO_SIGNAL else "" for n, x in enumerate(ways)]
+    entries: dict[str, dict[str, str]] = {}
+    for road, sign in zip(roads, own, strict=True):
+        entries.setdefault(junctions[road], {})[road] = sign
+    all_way = {x for x, y in entries.items() if len(y) > 1 and set(y.values()) == {STOP}}
+
+    yields: list[set[int]] = [set() for _ in ways]
+    for low, high in ((low, high) for low, way in enumerate(ways) for high in way.yields_to):
+        if junctions[roads[low]] in all_way:
+            # They take turns, but a turn across oncoming traffic still waits for it.
+            angle = _heading(graph, roads[low]) - _heading(graph, roads[high])
+            if abs(wrap(angle)) > ONCOMING:
+                yields[low].add(high)
+        elif RANKS.get(own[low], 0) > RANKS.get(own[high], 0):
+            yields[high].add(low)
+        else:
+            yields[low].add(high)
+    connections = []
+    for way, road, sign, others in zip(ways, roads, own, yields, strict=True):
+        stop: Sign = "all_way_stop" if junctions[road] in all_way else "stop"
+        shown = stop if sign == STOP else way.sign
+        connections.append(replace(way, yields_to=tuple(sorted(others)), sign=shown))
+    return replace(graph, connections=tuple(connections))

@@ -21,6 +21,8 @@ _SIZE = re.compile("max(weight|weightrating|axleload|height|width|length)")
 
 @dataclass(frozen=True)
 class Road:
+    """Holds a street with its lanes and speed limits for one vehicle class."""
+
     street: Street
     lanes: Lanes  # none on a railway, which netconvert reads as it stands
     limits: dict[str, float]  # km/h in each direction
@@ -43,10 +45,8 @@ def find_roads(
     left_hand, reason = keeps_left(extract, public or extract.streets, report)
     found = _open_lanes(extract.streets, vehicle_class, left_hand, report)
     if not found:
-        others = [
-            x for x in VEHICLE_CLASSES if _open_lanes(extract.streets, x, left_hand, Report())
-        ]
-        others = [name for name in others if name != IGNORING]
+        classes = [name for name in VEHICLE_CLASSES if name != IGNORING]
+        others = [x for x in classes if _open_lanes(extract.streets, x, left_hand, Report())]
         hint = f"; set vehicle_class to one of: {', '.join(others)}" if others else ""
         raise InputError(
             f"none of its {len(extract.streets)} ways allows the class {vehicle_class!r}{hint}"

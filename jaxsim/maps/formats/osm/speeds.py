@@ -20,6 +20,8 @@ IMPLICIT_KEYS = ("maxspeed", "maxspeed:type", "source:maxspeed", "zone:maxspeed"
 
 @dataclass(frozen=True)
 class Law:
+    """Holds a country's general speed limits, in km/h."""
+
     urban: float = 50.0
     rural: float = 100.0
     motorway: float = 130.0  # also where there is no limit
@@ -64,7 +66,9 @@ USUAL = {
 }
 RACEWAY = 300.0
 _LIGHTS = ("traffic_signals", "street_lamp")
-TOWN_RADIUS, TOWN_SIGNS, SAMPLES = 250.0, 6, 9  # metres, things within them, and points of a way
+# A point is in town if it has so many buildings, lights or urban streets within so many metres.
+TOWN_SIGNS, TOWN_RADIUS = 6, 250.0
+SAMPLES = 9  # points of a way that are tested
 
 
 def split_code(value: str) -> tuple[str, str]:
@@ -74,6 +78,8 @@ def split_code(value: str) -> tuple[str, str]:
 
 
 class SpeedLimits:
+    """Finds the limits of an extract's streets for one vehicle class, in km/h."""
+
     def __init__(self, extract: Extract, country: str, vehicle_class: str, report: Report) -> None:
         from scipy.spatial import KDTree
 
@@ -87,16 +93,17 @@ class SpeedLimits:
     def find(self, street: Street, direction: str) -> float:
         """Returns the limit for the class in one direction."""
         own = [f"maxspeed:{mode}{x}" for mode in self._modes for x in (f":{direction}", "")]
-        general = self._stated(street, [f"maxspeed:{direction}", *IMPLICIT_KEYS, "maxspeed:lanes"])
-        return min(self._stated(street, own) or FASTEST, general or self._usual(street))
+        keys = [f"maxspeed:{direction}", *IMPLICIT_KEYS, "maxspeed:lanes"]
+        general = self._read_stated(street, keys)
+        return min(self._read_stated(street, own) or FASTEST, general or self._find_usual(street))
 
-    def _stated(self, street: Street, keys: Sequence[str]) -> float | None:
+    def _read_stated(self, street: Street, keys: Sequence[str]) -> float | None:
         for key in (key for key in keys if key in street.tags):
             value = street.tags[key]
             if signed := [x for part in re.split("[;|]", value) if (x := _signed(part))]:
                 if key != "source:maxspeed":
                     return min(signed)
-            elif implied := self._implied(value, street.tags):
+            elif implied := self._read_implied(value, street.tags):
                 kind = f"speed limits of {implied:.0f} km/h, from {value}"
                 self._report.derived[kind].add(street.name)
                 return implied
@@ -104,7 +111,7 @@ class SpeedLimits:
                 self._report.warnings["ways whose maxspeed is not understood"].add(street.name)
         return None
 
-    def _implied(self, value: str, tags: Tags) -> float | None:
+    def _read_implied(self, value: str, tags: Tags) -> float | None:
         country, kind = split_code(value) if ":" in value else (self._country, value)
         law = LAWS.get(country) or LAWS.get(country[:2], Law())
         if zone := re.fullmatch(r"(?:zone:?)?([0-9]+)( ?mph)?", kind):
@@ -123,7 +130,7 @@ class SpeedLimits:
             "walk": WALK,
         }.get(kind)
 
-    def _usual(self, street: Street) -> float:
+    def _find_usual(self, street: Street) -> float:
         tags, law = street.tags, LAWS.get(self._country, Law())
         kind = tags["highway"]
         if kind == "raceway":
@@ -138,16 +145,15 @@ class SpeedLimits:
             limit, where = law.urban, "in an urban area"
         else:
             limit, where = law.rural, "in the country"
-        most = (
-            25 * MPH if (self._country, kind) == ("US", "residential") else USUAL.get(kind, limit)
-        )
+        is_us_street = self._country == "US" and kind == "residential"
+        most = 25 * MPH if is_us_street else USUAL.get(kind, limit)
         if most < limit:
             limit, where = most, f"for highway={kind}"
         self._report.derived[f"speed limits of {limit:.0f} km/h, as usual {where}"].add(street.name)
         return limit
 
     def _is_in_town(self, street: Street) -> bool:
-        """Returns whether most of a way runs among buildings, lights and urban streets."""
+        """Says whether most of a way runs among buildings, lights and urban streets."""
         points = self._extract.points(street.nodes)
         along = np.r_[0, np.cumsum(abs(np.diff(points)))]
         samples = np.interp(np.linspace(0, along[-1], SAMPLES), along, points)

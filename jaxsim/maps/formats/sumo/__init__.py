@@ -1,4 +1,4 @@
-"""The reader for SUMO networks (`.net.xml`), their additional files and configurations."""
+"""Reads SUMO networks (`.net.xml`), their additional files and configurations."""
 
 from jaxsim.maps.formats.sumo.config import SumoConfig, is_sumocfg, read_sumocfg
 from jaxsim.maps.formats.sumo.network import read_sumo

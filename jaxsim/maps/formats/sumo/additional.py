@@ -17,15 +17,11 @@ MAX_FILES = 1000  # that one file includes, directly or not
 Additional = list[tuple[Path, Element]]  # top-level elements, each with its file
 
 
-def read_elements(path: Path) -> Iterator[tuple[Path, Element]]:
-    """Each top-level element and the file that it is in, with every `<include>` followed."""
-    return _elements(path, (), sizes=[])
-
-
-def _elements(
-    path: Path, parents: tuple[Path, ...], sizes: list[int]
+def read_elements(
+    path: Path, parents: tuple[Path, ...] = (), sizes: list[int] | None = None
 ) -> Iterator[tuple[Path, Element]]:
-    """`sizes` gathers the bytes of every file that is opened."""
+    """Yields each top-level element and the file that it is in, following every `<include>`."""
+    sizes = sizes or []  # of every file that has been opened on the way here
     with blaming(path):
         sizes.append(len(content := read_bytes(path)))
         if sum(sizes) > MAX_FILE_BYTES:
@@ -44,6 +40,6 @@ def _elements(
         if element.tag == "include":
             with blaming(path):
                 included = path.parent / text(element, "href")
-            yield from _elements(included, (*parents, path.resolve()), sizes)
+            yield from read_elements(included, (*parents, path.resolve()), sizes)
         else:
             yield path, element

@@ -1,4 +1,4 @@
-"""The reader for SUMO configurations (`.sumocfg`), which give a scenario's files and options."""
+"""Reads SUMO configurations (`.sumocfg`), which give a scenario's files and options."""
 
 import os
 import re
@@ -51,6 +51,8 @@ AS_SIMULATED = {  # values of other options that say what happens here anyway
 
 @dataclass(frozen=True)
 class SumoConfig:
+    """Holds the files, times and options of a `.sumocfg`."""
+
     net: Path
     routes: tuple[Path, ...]
     additional: tuple[Path, ...]
@@ -64,12 +66,14 @@ class SumoConfig:
         return self.options.get("signals_off") == "true"
 
     def warn_of_unsimulated(self, path: object) -> None:
+        """Warns of any options that are not simulated, and names `path` as their source."""
         if self.unsimulated:
             listed = ", ".join(self.unsimulated)
             warnings.warn(f"{path}: these options are not simulated: {listed}", stacklevel=3)
 
 
 def is_sumocfg(source: object) -> bool:
+    """Says whether `source` is a path with the ending of a SUMO configuration."""
     return isinstance(source, str | os.PathLike) and str(source).lower().endswith(ENDINGS)
 
 
@@ -118,7 +122,7 @@ def _value(option: Element) -> str:
 
 
 def _option(root: Element, *names: str) -> str:
-    """The value of an option, under any of its names and in any section. Empty if it is unset."""
+    """Returns an option's value, under any of its names and in any section, or "" if unset."""
     values = [_value(element) for element in root.iter() if element.tag in names]
     if len(given := [value for value in values if value]) > 1:
         raise InputError(f"<{names[0]}> is given {len(given)} times")

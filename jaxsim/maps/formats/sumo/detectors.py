@@ -18,7 +18,7 @@ NO_DETECTOR = "NO_DETECTOR"
 
 
 class Approaches:
-    """The lanes that lead up to a network's signals."""
+    """Finds the lanes that lead up to a network's signals, and places detectors on them."""
 
     def __init__(self, ways: Sequence[Way], lanes: Sequence[Lane]) -> None:
         self._lanes, self._index = lanes, {lane.id: n for n, lane in enumerate(lanes)}
@@ -32,7 +32,7 @@ class Approaches:
             if name and link.isdecimal() and way.source.id in self._index:
                 self._ways[name].setdefault(way.source, {})[way] = int(link)
 
-    def of(self, signal: Signal) -> dict[FileLane, dict[Way, int]]:
+    def get_lanes(self, signal: Signal) -> dict[FileLane, dict[Way, int]]:
         """Returns each lane that a signal controls, with the link of each of its ways."""
         lanes = self._ways[signal.id].items()
         return {lane: {k: x for k, x in ways.items() if x < signal.links} for lane, ways in lanes}
@@ -41,12 +41,12 @@ class Approaches:
         """Returns a loop so far before the stop line, on an earlier lane if only one leads here."""
         index = self._index[lane.id]
         passed = {index}
-        while metres > self._stated(index) and len(feeders := self._feeders[index]) == 1:
+        while metres > self._get_length(index) and len(feeders := self._feeders[index]) == 1:
             if feeders[0] in passed:
                 break
-            metres, index = metres - self._stated(index), feeders[0]
+            metres, index = metres - self._get_length(index), feeders[0]
             passed.add(index)
-        s = self._lanes[index].length * max(1 - metres / max(self._stated(index), 0.1), 0)
+        s = self._lanes[index].length * max(1 - metres / max(self._get_length(index), 0.1), 0)
         return Detector(index, s, s, max_gap)
 
     def place_zone(self, lane: FileLane, metres: float, max_gap: float) -> Detector:
@@ -54,14 +54,14 @@ class Approaches:
         length = self._lanes[index := self._index[lane.id]].length
         return Detector(index, max(length - metres, 0), length, max_gap)
 
-    def _stated(self, index: int) -> float:
+    def _get_length(self, index: int) -> float:
         return self._lanes[index].stated_length or self._lanes[index].length
 
 
 def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> Actuation | None:
     """Returns SUMO's gap-based control of a program, or None if no phase of it can vary."""
-    given, elements, lanes = Parameters(logic), logic.findall("phase"), approaches.of(signal)
-    limits = [_limits(x, phase.duration) for x, phase in zip(elements, signal.phases, strict=True)]
+    given, elements, lanes = Parameters(logic), logic.findall("phase"), approaches.get_lanes(signal)
+    limits = [_limits(x, signal.phases[n].duration) for n, x in enumerate(elements)]
     onward = [phase_numbers(x) or [signal.after(n)] for n, x in enumerate(elements)]
     varies = [least != most or len(x) > 1 for (least, most), x in zip(limits, onward, strict=True)]
     if not any(varies):
@@ -75,10 +75,10 @@ def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> 
             for phase, (least, _), actuated in zip(signal.phases, limits, varies, strict=True)
             if actuated and any(phase.state[link] in GREEN for link in ways.values())
         ]
-        if greens and given.text(lane.id) != NO_DETECTOR:
-            cleared = (min(greens) / given.number("passing-time", 1.9, 0.01) + 0.5) * QUEUED_CAR
-            metres = given.number("detector-gap", 2.0) * number(lane.element, "speed")
-            max_gap = given.number(f"max-gap:{lane.id}", given.number("max-gap", 3.0))
+        if greens and given.get(lane.id) != NO_DETECTOR:
+            cleared = (min(greens) / given.get_number("passing-time", 1.9, 0.01) + 0.5) * QUEUED_CAR
+            metres = given.get_number("detector-gap", 2.0) * number(lane.element, "speed")
+            max_gap = given.get_number(f"max-gap:{lane.id}", given.get_number("max-gap", 3.0))
             detectors[lane] = approaches.place_loop(lane, min(metres, cleared), max_gap)
 
     sensed = {lane: lanes[lane] for lane in detectors}
@@ -101,12 +101,12 @@ def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> 
         detectors=tuple(detectors.values()),
         rings=(ring,),
         intervals=tuple((n,) for n in range(len(ring))),
-        longest_wait=given.number("inactive-threshold", 180.0),
+        longest_wait=given.get_number("inactive-threshold", 180.0),
     )
 
 
 def _limits(phase: Element, duration: float) -> tuple[float, float]:
-    """A `minDur` with no `maxDur` has no upper bound."""
+    """Returns a phase's least and most seconds. A `minDur` with no `maxDur` has no upper bound."""
     least = time_of(phase, "minDur", duration)
     most = time_of(phase, "maxDur", float("inf") if "minDur" in phase.attrib else duration)
     return min(least, most), most

@@ -1,4 +1,4 @@
-"""The rules at a network's junctions: right of way, signs, signal links and crossings."""
+"""Reads the rules at a network's junctions: right of way, signs, signal links and crossings."""
 
 from collections import defaultdict
 from xml.etree.ElementTree import Element
@@ -25,12 +25,12 @@ def read_connections(
     programs: Programs,
     report: Report,
 ) -> tuple[Connection, ...]:
-    """The rules of each kept way. `index` gives the graph's lanes by their ids."""
+    """Returns the rules of each kept way. `index` gives the graph's lanes by their ids."""
     priority = _ways_with_priority(net, ways, report)
     numbers = {way: position for position, way in enumerate(kept)}
     connections = []
     for way in kept:
-        signal, link = programs.control(way.element)
+        signal, link = programs.find_link(way.element)
         others = (numbers[other] for other in priority.get(way, ()) if other in numbers)
         connections.append(
             Connection(
@@ -40,7 +40,7 @@ def read_connections(
                 sign=SIGNS.get(way.element.get("state", ""), "none"),
                 signal=signal,
                 link=link,
-                # At an internal junction, but a U-turn would stand across the stream beside it.
+                # It waits at its internal junction, unless a U-turn would block the lane beside it.
                 waits_inside=len(way.via) > 1 and way.element.get("dir") not in ("t", "T"),
                 keep_clear=(way.element.get("keepClear") or "true").lower() in TRUE,
             )
@@ -49,7 +49,7 @@ def read_connections(
 
 
 def _ways_with_priority(net: Element, ways: list[Way], report: Report) -> dict[Way, list[Way]]:
-    """For each way, those that it yields to."""
+    """Returns, for each way, those that it yields to."""
     # Requests are numbered by incoming lane, then in the file's order. A step from a sidewalk
     # to a walking area has none, and those of the crossings come after all the others.
     leaving = defaultdict(list)
@@ -88,13 +88,13 @@ def read_crossings(
     programs: Programs,
     report: Report,
 ) -> tuple[Crossing, ...]:
-    """The pedestrian crossings at `junctions`."""
+    """Returns the pedestrian crossings at `junctions`."""
     entries = {way.target: way.element for way in ways if way.element.get("tl")}
     crossings = []
     for lane in lanes:
         if lane.function != "crossing" or not lane.junction or lane.junction not in junctions:
             continue
-        signal, link = programs.control(entries[lane]) if lane in entries else (NO_SIGNAL,) * 2
+        signal, link = programs.find_link(entries[lane]) if lane in entries else (NO_SIGNAL,) * 2
         with report.dropping("crossings", name := text(lane.edge, "id")):
             start, end = map(tuple, shape(lane.element)[[0, -1], :2].tolist())
             if start != end:

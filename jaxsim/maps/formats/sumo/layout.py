@@ -1,4 +1,4 @@
-"""A network's lanes and connections as the file has them, before any are left out."""
+"""Reads a network's lanes and connections as the file has them, before any are left out."""
 
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -10,6 +10,8 @@ from jaxsim.reading.xml_values import number, text
 
 @dataclass(frozen=True, eq=False)
 class FileLane:
+    """Holds a `<lane>` with the `<edge>` that it belongs to."""
+
     id: str
     edge: Element
     element: Element
@@ -31,7 +33,7 @@ class FileLane:
 
 @dataclass(frozen=True, eq=False)
 class Way:
-    """A `<connection>`, with the internal lanes that it runs through if it leaves a road."""
+    """Holds a `<connection>`, with the internal lanes that it runs through if it leaves a road."""
 
     element: Element
     source: FileLane
@@ -44,11 +46,12 @@ class Way:
 
 
 def read_lanes(net: Element, report: Report) -> list[FileLane]:
+    """Returns the lanes in the file's order, without those whose id is missing or repeated."""
     found: dict[str, FileLane] = {}
     for edge in net.findall("edge"):
         for position, element in enumerate(edge.findall("lane")):
             with report.dropping("lanes", element.get("id", edge.get("id", "?"))):
-                text(edge, "id")
+                text(edge, "id")  # refuses the lanes of an edge that has none
                 if (name := text(element, "id")) in found:
                     raise InputError(f"two lanes have the id {name!r}")
                 found[name] = FileLane(name, edge, element, position)
@@ -56,7 +59,7 @@ def read_lanes(net: Element, report: Report) -> list[FileLane]:
 
 
 def read_ways(net: Element, lanes: list[FileLane], report: Report) -> list[Way]:
-    """Every connection, in the file's order. An end that is not there is a lane with no id."""
+    """Returns every connection, in the file's order. A missing end is a lane with no id."""
     by_id = {lane.id: lane for lane in lanes}
     by_place = {(text(lane.edge, "id"), float(lane.position)): lane for lane in lanes}
     nowhere = FileLane("", Element("edge"), Element("lane"), 0)

@@ -21,10 +21,10 @@ Pair = tuple[int, ...]  # an interval of each ring
 
 @dataclass(frozen=True)
 class _Step:
-    """The green, the amber or the all-red of one NEMA phase."""
+    """Holds the green, the amber or the all-red of one NEMA phase."""
 
     phase: str
-    side: int  # of the barriers
+    side: int  # 0 or 1: which side of the barriers it is on
     kind: str
     state: str
     interval: Interval
@@ -34,7 +34,7 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
     """Returns a signal with a phase for each pair of intervals that the rings can be in."""
     given = Parameters(logic)
     phases = {text(phase, "name").strip(): phase for phase in logic.findall("phase")}
-    lanes = approaches.of(written)
+    lanes = approaches.get_lanes(written)
     detectors: list[Detector] = []
     sensing = {}
     for name, phase in phases.items():
@@ -42,18 +42,17 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
         for lane, ways in lanes.items():
             if _serves(text(phase, "state"), list(ways.values()), phases):
                 turns_left = all(way.element.get("dir") in ("l", "L", "t") for way in ways)
-                metres = given.number("detector-length" + "-leftTurnLane" * turns_left, 20.0)
+                metres = given.get_number("detector-length" + "-leftTurnLane" * turns_left, 20.0)
                 own.append(len(detectors))
                 detectors.append(approaches.place_zone(lane, metres, time_of(phase, "vehext", 2)))
         sensing[name] = tuple(own)
 
-    coordinated = given.text("coordinate-mode").lower() in TRUE
-    in_full = set(phases) if coordinated else set(given.names("maxRecall"))
-    recalled = in_full | set(given.names("minRecall", ",".join(phases)))
+    coordinated = given.get("coordinate-mode").lower() in TRUE
+    in_full = set(phases) if coordinated else set(given.get_list("maxRecall"))
+    recalled = in_full | set(given.get_list("minRecall", ",".join(phases)))
     recalled |= {name for name, own in sensing.items() if not own}
-    rings = [
-        _lay_out(_sides(given, ring, phases), phases, sensing, recalled, in_full) for ring in (0, 1)
-    ]
+    sides = (_sides(given, ring, phases) for ring in (0, 1))
+    rings = [_lay_out(own, phases, sensing, recalled, in_full) for own in sides]
     cycle = _run_in_full(rings)
     pairs = list(cycle)
     if coordinated:
@@ -68,15 +67,12 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
         seconds = min(step.interval.most for step in steps)
         following = numbers[_advance(rings, pair, [x.interval.most for x in steps])[0]]
         seconds, following = cycle.get(pair, (seconds, following))
-        return Phase(
-            seconds,
-            "".join(max(x, key=STRENGTH.index) for x in letters).replace("R", "r"),
-            following,
-        )
+        state = "".join(max(x, key=STRENGTH.index) for x in letters).replace("R", "r")
+        return Phase(seconds, state, following)
 
     shown = tuple(map(phase_of, numbers))
     if coordinated:  # the offset is to the start of the coordinated green
-        main = given.names("barrier2Phases", given.text("coordinatePhases"))
+        main = given.get_list("barrier2Phases", given.get("coordinatePhases"))
         starts = [
             any(ring[n].phase in main for ring, n in zip(rings, x, strict=True)) for x in cycle
         ]
@@ -90,7 +86,7 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
 
 
 def _serves(state: str, links: Sequence[int], phases: dict[str, Element]) -> bool:
-    """A lane calls the phases that protect it, or if there are none, those that permit it."""
+    """Says whether a lane calls a phase: one that protects it, or with none, that permits it."""
     protected = any(text(x, "state")[link] == "G" for x in phases.values() for link in links)
     return any(state[link] in ("G" if protected else GREEN) for link in links)
 
@@ -98,10 +94,10 @@ def _serves(state: str, links: Sequence[int], phases: dict[str, Element]) -> boo
 def _sides(given: Parameters, ring: int, phases: dict[str, Element]) -> list[list[str]]:
     """Returns a ring's phases on each side of the barriers, that of the main street first."""
     key = f"ring{ring + 1}"
-    order = [name for name in given.names(key) if name != "0"]
+    order = [name for name in given.get_list(key) if name != "0"]
     barriers = (
-        given.names("barrier2Phases", given.text("coordinatePhases")),
-        given.names("barrierPhases"),
+        given.get_list("barrier2Phases", given.get("coordinatePhases")),
+        given.get_list("barrierPhases"),
     )
     if any(len(names) != 2 or names[ring] not in order for names in barriers):
         raise InputError(f"barrierPhases and barrier2Phases must each name a phase of {key}")
@@ -185,7 +181,7 @@ def _run_in_full(rings: list[list[_Step]]) -> dict[Pair, tuple[float, int]]:
 
 
 def _can_meet(rings: list[list[_Step]], pair: Pair) -> bool:
-    """Both rings are on one side of the barriers, and leave its last greens together."""
+    """Says whether the rings are on one side of the barriers and leave its last greens together."""
     steps = [ring[n] for ring, n in zip(rings, pair, strict=True)]
     leaving = [
         any(x.side == step.side and x.interval.barrier for x in ring[:n])

@@ -36,7 +36,7 @@ UNSIMULATED = {
     "edge/lane/neigh/..": "lanes that allow overtaking in the oncoming lane, which nobody does",
     "junction[@type='rail_crossing']": "level crossings, at which cars only give way",
 }
-ClassLimits = dict[str, dict[str, float]]  # for each type of edge
+ClassLimits = dict[str, dict[str, float]]  # m/s, by the type of edge and then the vehicle class
 
 
 def read_sumo(
@@ -48,7 +48,7 @@ def read_sumo(
     begin: float = 0.0,
     signals_off: bool = False,
 ) -> LaneGraph:
-    """The lanes that any of the classes may use, with their links, junctions and rules.
+    """Returns the lanes that any of the classes may use, with their links, junctions and rules.
 
     Signal programs, speed signs and closures are those in force at `begin`.
     """
@@ -129,9 +129,8 @@ def _read_class_limits(elements: list[Element], classes: set[str], report: Repor
         for rule in kind.findall("restriction"):
             with report.dropping("limits for a class", name := kind.get("id", "")):
                 if (vehicle_class := text(rule, "vClass")) in classes:
-                    found.setdefault(name, {})[vehicle_class] = abs(
-                        number(rule, "speed", None, MAX_SPEED)
-                    )
+                    limit = abs(number(rule, "speed", None, MAX_SPEED))
+                    found.setdefault(name, {})[vehicle_class] = limit
     return found
 
 
@@ -148,7 +147,7 @@ def _check_open(lanes: list[FileLane], vehicle_class: str) -> None:
 
 
 def _usable_ways(ways: list[Way], roads: set[FileLane], classes: set[str]) -> dict[Way, set[str]]:
-    """The ways between `roads` that some class may take, each with the classes that may not."""
+    """Returns the ways between `roads` that some class may take, with the classes that may not."""
     usable = {}
     for way in ways:
         if way.source in roads and way.target in roads:
@@ -182,7 +181,7 @@ def _lane(
 def _set_neighbours(
     lanes: list[Lane], kept: list[FileLane], left_hand: bool, vehicle_class: str
 ) -> None:
-    """Link adjacent lanes of a road. Internal lanes of one edge can diverge, so they get none."""
+    """Links adjacent lanes of a road. Internal lanes of one edge can diverge, so they get none."""
     for (low, outer), (high, inner) in pairwise(enumerate(kept)):
         if inner.edge is not outer.edge or inner.position != outer.position + 1:
             continue
@@ -194,10 +193,10 @@ def _set_neighbours(
 
 
 def _pair_two_way_lanes(lanes: list[Lane], kept: list[FileLane]) -> None:
-    """An edge's `bidi` is the oncoming one that is drawn on top of it, in some or all lanes."""
+    """Pairs each lane with the oncoming one, if any, that its edge's `bidi` draws on top of it."""
     on_road: dict[str, list[int]] = {}
-    for index in range(len(kept)):
-        on_road.setdefault(lanes[index].road, []).append(index)
+    for index, built in enumerate(lanes):
+        on_road.setdefault(built.road, []).append(index)
     for index, lane in enumerate(kept):
         ends = lanes[index].centreline[[-1, 0]]
         for other in on_road.get(lane.edge.get("bidi", ""), ()) if lane.is_road else ():

@@ -1,4 +1,4 @@
-"""SUMO's vehicle classes, and which of them a lane or a connection lets through."""
+"""Lists SUMO's vehicle classes, and tells which of them a lane or a connection lets through."""
 
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
@@ -25,6 +25,7 @@ _OLD_NAME_OF = {name: old for old, name in OLD_NAMES.items()}
 
 
 def allows(element: Element, vehicle_class: str) -> bool:
+    """Says whether an element's `allow` and `disallow` let the class through."""
     if vehicle_class == IGNORING:
         return True
     names = {vehicle_class, _OLD_NAME_OF.get(vehicle_class), "all"}
@@ -34,7 +35,7 @@ def allows(element: Element, vehicle_class: str) -> bool:
 
 
 def is_wanted(lane: Element, classes: Iterable[str]) -> bool:
-    """Whether one of the classes brings a lane into the map. `IGNORING` brings only roadway."""
+    """Says whether any class brings a lane into the map. `IGNORING` brings only roadway."""
     return any(
         allows(lane, member)
         for name in classes
@@ -43,10 +44,11 @@ def is_wanted(lane: Element, classes: Iterable[str]) -> bool:
 
 
 def closed_to(elements: Iterable[Element], classes: Iterable[str]) -> set[str]:
-    """The classes that one or more of the elements keep out."""
+    """Returns the classes that one or more of the elements keep out."""
     return {name for element in elements for name in classes if not allows(element, name)}
 
 
 def may_change(lane: Element, attribute: str, vehicle_class: str) -> bool:
+    """Says whether a lane's `changeLeft` or `changeRight` attribute lets the class change lane."""
     listed = lane.get(attribute, "all").split()
     return vehicle_class == IGNORING or "all" in listed or vehicle_class in listed

@@ -1,4 +1,4 @@
-"""What additional files do to the lanes: speed signs and closures."""
+"""Reads what additional files do to the lanes: speed signs and closures."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -76,9 +76,8 @@ class Roadworks:
             yield from self._named[kind][name]
 
     def _note(self, tag: str, owner: Element) -> None:
-        self._report.warnings[f"<{tag}> elements, which are not simulated"].add(
-            owner.get("id", "?")
-        )
+        name = owner.get("id", "?")
+        self._report.warnings[f"<{tag}> elements, which are not simulated"].add(name)
 
     def _read_sign(self, sign: Element) -> Iterator[LimitChange]:
         if sign.get("file"):
@@ -104,15 +103,15 @@ class Roadworks:
                     self._note(rule.tag, rerouter)
                     continue
                 is_lane = rule.tag == "closingLaneReroute"
-                names_classes = bool(rule.get("allow") or rule.get("disallow"))
-                shut = closed_to([rule], VEHICLE_CLASSES) if names_classes else set(VEHICLE_CLASSES)
-                shut -= {"authority", "ignoring"} if is_lane and not names_classes else set()
+                by_class = bool(rule.get("allow") or rule.get("disallow"))
+                shut = closed_to([rule], VEHICLE_CLASSES) if by_class else set(VEHICLE_CLASSES)
+                shut -= {"authority", "ignoring"} if is_lane and not by_class else set()
                 yield Closure(
                     lanes=tuple(self._find("lane" if is_lane else "edge", text(rule, "id"))),
                     begin=begin,
                     end=end,
                     open_to=tuple(name for name in VEHICLE_CLASSES if name not in shut),
                     signed_on=signed,
-                    barred=is_lane or names_classes,
+                    barred=is_lane or by_class,
                     heeded=number(rerouter, "probability", 1.0),
                 )

@@ -1,6 +1,6 @@
-"""The signal programs of a network and of its additional files."""
+"""Reads the signal programs of a network and of its additional files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -28,7 +28,7 @@ UNREAD_PARAMETERS = (
 
 
 class Programs:
-    """The program that each signal runs at `begin`: its WAUT's, or else the last one loaded."""
+    """Finds the program that each signal runs at `begin`: its WAUT's, or else the last loaded."""
 
     def __init__(
         self,
@@ -58,8 +58,8 @@ class Programs:
         self.signals = () if all_off else tuple(self._read_running())
         self._index = {signal.id: index for index, signal in enumerate(self.signals)}
 
-    def control(self, connection: Element) -> tuple[int, int]:
-        """The signal that a connection obeys and its link there, or `NO_SIGNAL` twice."""
+    def find_link(self, connection: Element) -> tuple[int, int]:
+        """Returns the signal that a connection obeys and its link there, or `NO_SIGNAL` twice."""
         name = connection.get("tl")
         if not name or connection.get("linkIndex") == "-1":
             return NO_SIGNAL, NO_SIGNAL
@@ -67,7 +67,7 @@ class Programs:
             if name not in self._running and name not in self._unprogrammed:
                 self._report.warnings["signals with no <tlLogic>, which are off"].add(name)
             return NO_SIGNAL, NO_SIGNAL
-        letters, file = self.signals[self._index[name]].links, self._source(name)[1]
+        letters, file = self.signals[self._index[name]].links, self._get_source(name)[1]
         # A program from another file that does not fit the network is that file's fault.
         with blaming(file) if file else self._report.dropping("signal links", name):
             if (link := number(connection, "linkIndex")) not in range(letters):
@@ -77,7 +77,7 @@ class Programs:
             return self._index[name], int(link)
         return NO_SIGNAL, NO_SIGNAL
 
-    def _source(self, name: str) -> tuple[Element, Path | None]:
+    def _get_source(self, name: str) -> tuple[Element, Path | None]:
         return self._loaded[name, self._running[name]]
 
     def _load(self, logic: Element, file: Path | None) -> None:
@@ -96,7 +96,7 @@ class Programs:
             earlier.extend(logic.findall("param"))
 
     def _follow_wauts(self, additional: Additional, begin: float) -> None:
-        """A WAUT is a timetable of programs."""
+        """Gives each signal under a WAUT, which is a timetable of programs, the one for `begin`."""
         wauts = {x.get("id", ""): x for _, x in additional if x.tag == "WAUT"}
         for file, link in additional:
             if link.tag != "wautJunction":
@@ -115,21 +115,16 @@ class Programs:
                 kind = f"WAUTs that keep the program that they have at {begin:g} s"
                 self._report.warnings[kind].add(f"{chosen} past {changes:g} s")
 
-    def _read_running(self) -> Sequence[Signal]:
-        signals = []
+    def _read_running(self) -> Iterator[Signal]:
         for name in self._running:
-            logic, file = self._source(name)
+            logic, file = self._get_source(name)
             if logic.find("phase") is not None:
                 with blaming(file) if file else self._report.dropping("signal programs", name):
-                    signals.append(self._read(logic))
-        return signals
+                    yield self._read(logic)
 
     def _read(self, logic: Element) -> Signal:
-        name, kind, offset = (
-            text(logic, "id"),
-            logic.get("type", "static"),
-            logic.get("offset", "0"),
-        )
+        name, kind = text(logic, "id"), logic.get("type", "static")
+        offset = logic.get("offset", "0")
         with inside(logic):
             phases = tuple(map(_phase, logic.findall("phase")))
         start = None if offset == "begin" else seconds(offset, f"{describe(logic)}: offset")
@@ -140,18 +135,19 @@ class Programs:
             return signal
         if kind == "delay_based":
             warnings["delay_based signal programs, which run as gap-based ones"].add(name)
-        for rule in self._unread_rules(logic, signal):
+        for rule in self._find_unread(logic, signal):
             warnings[f"signal programs with {rule}, which is not simulated"].add(name)
         with inside(logic):
             if kind == "NEMA":
                 return read_nema(logic, signal, self._approaches, self._report)
             return replace(signal, actuation=read_gap_control(logic, signal, self._approaches))
 
-    def _unread_rules(self, logic: Element, signal: Signal) -> set[str]:
+    def _find_unread(self, logic: Element, signal: Signal) -> set[str]:
         given = Parameters(logic)
         found = {key for x in logic.findall("phase") for key in x.attrib} & set(UNREAD_PHASE_RULES)
-        found |= {x for x in UNREAD_PARAMETERS for key in given.used() if key.startswith(x)}
-        if any(given.text(x.id, NO_DETECTOR) != NO_DETECTOR for x in self._approaches.of(signal)):
+        found |= {x for x in UNREAD_PARAMETERS for key in given.list_keys() if key.startswith(x)}
+        lanes = self._approaches.get_lanes(signal)
+        if any(given.get(lane.id, NO_DETECTOR) != NO_DETECTOR for lane in lanes):
             found.add("a detector of their own")
         return found
 
@@ -173,7 +169,7 @@ def _program_at(waut: Element, begin: float) -> tuple[str, float | None]:
 
 
 def _phase(phase: Element) -> Phase:
-    text(phase, "duration")
+    text(phase, "duration")  # refuses a phase that has none
     following = phase_numbers(phase)
     duration = time_of(phase, "duration", LONGEST_PHASE)
     return Phase(duration, text(phase, "state"), following[0] if following else None)

@@ -1,5 +1,6 @@
-"""How SUMO's files write times, shapes and parameters."""
+"""Parses the times, shapes and parameters of SUMO's files."""
 
+from contextlib import suppress
 from math import isfinite, nan
 from xml.etree.ElementTree import Element
 
@@ -16,17 +17,14 @@ TRUE = ("true", "1", "yes", "on", "t", "x")  # SUMO takes them in any case
 
 
 def seconds(value: str, name: str) -> float:
-    """A time written as seconds, as h:m:s or as d:h:m:s."""
-    try:
+    """Returns the seconds of a time that is written as seconds, as h:m:s or as d:h:m:s."""
+    time = nan
+    with suppress(ValueError):
         if ":" not in value:
             time = float(value)
         elif len(parts := value.split(":")) in (3, 4):
             time = sum(abs(float(x)) * u for x, u in zip(parts[::-1], CLOCK_UNITS, strict=False))
             time = -time if value.lstrip().startswith("-") else time
-        else:
-            time = nan
-    except ValueError:
-        time = nan
     if not isfinite(time):
         raise InputError(f"{name}={value!r} is not a time in seconds or h:m:s")
     return time
@@ -47,27 +45,32 @@ def phase_numbers(phase: Element) -> list[int]:
 
 
 class Parameters:
-    """The `<param>` children of an element."""
+    """Reads the `<param>` children of an element."""
 
     def __init__(self, owner: Element) -> None:
         self._given = {x.get("key", ""): x for x in owner.findall("param")}
 
-    def used(self) -> list[str]:
-        return [key for key in self._given if self.text(key)]
+    def list_keys(self) -> list[str]:
+        """Returns the keys that have a value."""
+        return [key for key in self._given if self.get(key)]
 
-    def text(self, key: str, default: str = "") -> str:
+    def get(self, key: str, default: str = "") -> str:
+        """Returns a parameter's text, or `default` if it is absent."""
         return self._given[key].get("value", "").strip() if key in self._given else default
 
-    def names(self, key: str, default: str = "") -> list[str]:
-        return self.text(key, default).replace(",", " ").split()
+    def get_list(self, key: str, default: str = "") -> list[str]:
+        """Returns the names that a parameter lists, between commas or spaces."""
+        return self.get(key, default).replace(",", " ").split()
 
-    def number(self, key: str, default: float, least: float = 0.0) -> float:
-        if not self.text(key):
+    def get_number(self, key: str, default: float, least: float = 0.0) -> float:
+        """Returns a parameter as a number of at least `least`, or `default` if it is empty."""
+        if not self.get(key):
             return default
-        return max(parse_number(self.text(key), self._given[key], key, LONGEST_PHASE), least)
+        return max(parse_number(self.get(key), self._given[key], key, LONGEST_PHASE), least)
 
 
 def shape(element: Element) -> Float[np.ndarray, "points 2_or_3"]:
+    """Returns the points of an element's `shape`, with heights if any point has one."""
     words = text(element, "shape").split()
     try:
         points = [[float(x) for x in word.split(",")] for word in words]
