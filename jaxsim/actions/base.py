@@ -20,7 +20,7 @@ Action = Num[Array, " parts"]
 
 
 class Agent(NamedTuple):
-    """One agent in its world. These are the arguments that `EntityActions` methods begin with."""
+    """Holds one agent in its world: the arguments that `EntityActions` methods begin with."""
 
     road: RoadMap
     state: State
@@ -29,7 +29,7 @@ class Agent(NamedTuple):
 
 
 class BoundActions(Protocol):
-    """An action space as the step sees it, once it is bound to what one group's sensors give.
+    """Presents an action space to the step, once it is bound to what a group's sensors give.
 
     Each method is for one agent. A command is an action as its space reads it: the array itself,
     or for entity actions, what each head chose, by id. It stays in force until the next decision.
@@ -38,14 +38,14 @@ class BoundActions(Protocol):
 
     @property
     def space(self) -> Any:
-        """The `ActionSpace` or `EntityActions` that the scenario gave."""
+        """Returns the `ActionSpace` or `EntityActions` that the scenario gave."""
 
     @property
     def spec(self) -> ActionSpec: ...
 
     @property
     def layouts(self) -> tuple[Any, ...]:
-        """The place of each head over entities among the branches of `spec`."""
+        """Returns the place of each head over entities among the branches of `spec`."""
 
     def decide(self, agent: Agent, seen: Any, action: Action) -> tuple[Any, Any]:
         """Returns the memory after a decision, and the command."""
@@ -77,7 +77,7 @@ class ActionSpace(ABC):
     @property
     @abstractmethod
     def spec(self) -> ActionSpec:
-        """The parts of an action, with their choices or limits."""
+        """Returns the parts of an action, with their choices or limits."""
 
     def bind(self, types: Mapping[str, EntitySpec]) -> BoundActions:
         """Returns the space as the step sees it. A subclass has no need to change this."""
@@ -87,39 +87,41 @@ class ActionSpace(ABC):
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
     ) -> tuple[Control, Any]:
-        """The control for this tick, and the memory for the next."""
+        """Returns the control for this tick, and the memory for the next."""
 
     def begin(self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action) -> Any:
-        """The memory after a decision, before its first tick. A plan can be laid down here."""
+        """Returns the memory after a decision, before its first tick, which may hold a plan."""
         return memory
 
     def repeated(self, action: Action) -> Action:
-        """What `to_control` gets on the later ticks of a decision, where actions repeat."""
+        """Returns what `to_control` gets on the later ticks of a decision, if actions repeat."""
         return action
 
     def lapsed(self, vehicle: Vehicles) -> Action:
-        """What it gets there where actions lapse, and before an agent's first decision."""
+        """Returns the action before the first decision, and on later ticks if actions lapse."""
         return jnp.asarray(self.spec.neutral)
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        """The action closest to what the autopilot wants."""
+        """Returns the action that comes closest to what the autopilot wants."""
         raise InputError(f"{type(self).__name__} has no from_control, so it has no autopilot")
 
     def initial_memory(self, vehicle: Vehicles) -> Any:
-        """A pytree to carry from step to step, for a vehicle that has just been put down."""
+        """Returns a pytree to carry from step to step, for a vehicle that has just started."""
         return None
 
     def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
-        """If the space steers along a lane by itself: that lane, and the distance along it."""
+        """Returns the lane that the space itself steers along, and the distance on it, or None."""
         return None
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
-        """For each branch, which choices are possible now."""
+        """Returns which choices of each branch are possible now."""
         return [jnp.ones(count, bool) for count in self.spec.branches]
 
 
 @dataclass(frozen=True)
 class _BoundSpace:
+    """Implements `BoundActions` for an `ActionSpace`, whose command is the action itself."""
+
     space: ActionSpace
     spec: ActionSpec = field(compare=False)
     layouts: tuple[()] = ()
@@ -146,7 +148,7 @@ class _BoundSpace:
 
 
 def is_allowed(choice: Index, mask: Bool[Array, " choices"]) -> Flag:
-    """False for a masked choice, and for one that is out of range."""
+    """Says whether a choice is in range and not masked."""
     allowed = jnp.zeros((), bool)
     for index in range(len(mask)):
         allowed |= (choice == index) & mask[index]

@@ -20,7 +20,7 @@ WIDEST_UNROLLED = 256  # choices; the time to compile a draw by columns grows wi
 
 @jax.tree_util.register_pytree_node_class
 class MultiCategorical:
-    """One choice from each branch. `logits` holds the branches side by side on its last axis.
+    """Draws one choice from each branch. The branches lie side by side on `logits`' last axis.
 
     `mask` is True where a choice is allowed: one flat array, or `ts.action_mask`. A logit of -inf
     is the same as a masked choice. A branch with nothing allowed gives choice 0, and adds nothing
@@ -45,7 +45,7 @@ class MultiCategorical:
         self.logits = logits
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
-        """Compares one uniform number for each branch against the cumulative sum."""
+        """Draws a choice on each branch, by comparing a uniform number with cumulative sums."""
         shape = (len(self.branches), *self.logits.shape[:-1])
         uniforms = cut(jax.random.uniform(checked_key(key), shape, self.logits.dtype))
         choices, spans = [], pairwise(accumulate(self.branches, initial=0))
@@ -58,35 +58,40 @@ class MultiCategorical:
         return jnp.stack(choices, axis=-1)
 
     def mode(self) -> Int[Array, "*batch branches"]:
-        best = [logits.argmax(axis=0) for logits in self._branches()]
+        """Returns the most likely choice on each branch."""
+        best = [logits.argmax(axis=0) for logits in self._split_branches()]
         return jnp.stack(best, axis=-1).astype(jnp.int32)
 
     def log_prob(self, action: Int[Array, "*batch branches"]) -> Float[Array, "*batch"]:
-        """Summed over the branches; -inf for a choice that is masked or out of range."""
+        """Returns the log-probability over all branches; -inf if masked or out of range."""
         action, batch = as_array("an action", action, jnp.int32), self.logits.shape[:-1]
         sizes = zip(action.shape[-2::-1], batch[::-1], strict=False)
         broadcasts = all(ours == theirs or 1 in (ours, theirs) for ours, theirs in sizes)
         if action.shape[-1:] != (len(self.branches),) or not broadcasts:
             wanted = (*batch, len(self.branches))
             raise InputError(f"an action of shape {action.shape} does not fit {wanted}")
-        parts = [_log_prob(x, action[..., branch]) for branch, x in enumerate(self._branches())]
+        parts = [
+            _log_prob(x, action[..., branch]) for branch, x in enumerate(self._split_branches())
+        ]
         return sum(parts[1:], parts[0])
 
     def entropy(self) -> Float[Array, "*batch"]:
-        """Summed over the branches."""
-        parts = [_entropy(logits) for logits in self._branches()]
+        """Returns the entropy, summed over the branches."""
+        parts = [_entropy(logits) for logits in self._split_branches()]
         return sum(parts[1:], parts[0])
 
-    def _branches(self) -> Iterator[Float[Array, "choices *batch"]]:
-        """With the choices first, so that work on a short branch vectorises over the batch."""
+    def _split_branches(self) -> Iterator[Float[Array, "choices *batch"]]:
+        """Returns each branch with its choices first, so that work vectorises over the batch."""
         logits = materialise(jnp.moveaxis(self.logits, -1, 0))
         return (logits[start:end] for start, end in pairwise(accumulate(self.branches, initial=0)))
 
     def tree_flatten(self) -> tuple[tuple[Array], tuple[int, ...]]:
+        """Returns the logits as the pytree's one leaf, and the branches as its static part."""
         return (self.logits,), self.branches
 
     @classmethod
     def tree_unflatten(cls, branches: tuple[int, ...], leaves: Any) -> "MultiCategorical":
+        """Rebuilds the distribution with no checks, since JAX's leaves need not be arrays."""
         dist = object.__new__(cls)
         dist.branches, (dist.logits,) = branches, leaves
         return dist
@@ -95,8 +100,9 @@ class MultiCategorical:
 def _drawn_by_columns(
     columns: list[Float[Array, "*batch"]], uniform: Float[Array, "*batch"]
 ) -> Int[Array, "*batch"]:
-    """The last possible choice that starts below the threshold. However the sums round, and even
-    if they are NaN, it cannot be a masked one. It is one pass, which vectorises over the batch.
+    """Draws the last possible choice that starts below the threshold, in one vectorised pass.
+
+    However the sums round, and even if they are NaN, it cannot be a masked one.
     """
     most = jnp.finfo(uniform.dtype).max
     highest = reduce(jnp.maximum, [jnp.where(jnp.isnan(x), -most, x) for x in columns])
@@ -112,7 +118,7 @@ def _drawn_by_columns(
 
 
 def _drawn_at_once(logits: Logits, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
-    """By the same rule as `_drawn_by_columns`."""
+    """Draws by the same rule as `_draw_by_columns`, for a branch too wide to unroll."""
     weights = jnp.exp(_below_highest([jnp.moveaxis(logits, -1, 0)])[0])
     sums = jnp.cumsum(weights, axis=0)
     reached = ~(sums[:-1] > (uniform * sums[-1])[None]) & (weights[1:] != 0)
@@ -158,7 +164,7 @@ def _below_highest(logits: list[Block]) -> list[Block]:
 
 
 def _log_softmax(logits: list[Block]) -> tuple[list[Block], list[Array]]:
-    """Log-probabilities, with zero in place of -inf so that gradients stay finite; and the mask."""
+    """Returns log-probabilities, with 0 for -inf so that gradients stay finite, and the mask."""
     shifted = _below_highest(logits)
     allowed = [x != -jnp.inf for x in shifted]
     pairs = [(ok, jnp.where(ok, x, 0)) for ok, x in zip(allowed, shifted, strict=True)]

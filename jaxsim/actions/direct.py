@@ -23,7 +23,7 @@ STEERING_BINS = np.array([np.sign(i) * (abs(i) / 6) ** 2.5 for i in range(-6, 7)
 
 @dataclass(frozen=True)
 class ContinuousActions(ActionSpace):
-    """-1 to 1 is full braking to full acceleration, and full right lock to full left lock."""
+    """Maps -1 to 1 onto full braking to full acceleration, and full right to full left lock."""
 
     @property
     def spec(self) -> ActionSpec:
@@ -41,7 +41,7 @@ class ContinuousActions(ActionSpace):
 
 @dataclass(frozen=True, kw_only=True)
 class DiscreteActions(ActionSpace):
-    """7 × 13 bins of acceleration and steering. The neutral choice is (3, 6).
+    """Offers 7 × 13 bins of acceleration and steering. The neutral choice is (3, 6).
 
     With `speed_sensitive`, the steering bins span only the angles that a dry road can hold at the
     present speed, so they are as fine on a motorway as in a car park. Otherwise they span the lock.
@@ -58,10 +58,8 @@ class DiscreteActions(ActionSpace):
         return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)), labels=labels)
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
-        return [
-            _possible(vehicle, jnp.asarray(ACCELERATION_BINS)),
-            jnp.ones(len(STEERING_BINS), bool),
-        ]
+        pushes = _possible(vehicle, jnp.asarray(ACCELERATION_BINS))
+        return [pushes, jnp.ones(len(STEERING_BINS), bool)]
 
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
@@ -71,20 +69,18 @@ class DiscreteActions(ActionSpace):
             for choice, bins in ((action[0], ACCELERATION_BINS), (action[1], STEERING_BINS))
         )
         push, steer = materialise((jnp.where(_possible(vehicle, push), push, 0), steer))
-        return Control(acceleration_of(vehicle, push), steer * self._range(vehicle)), memory
+        return Control(acceleration_of(vehicle, push), steer * self._find_range(vehicle)), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        push, steer = fractions_of(vehicle, intent)[0], intent.steering / self._range(vehicle)
+        push, steer = fractions_of(vehicle, intent)[0], intent.steering / self._find_range(vehicle)
         # Gentle braking is rounded up: its nearest bin is coasting, which never stops a car.
         push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
         push = jnp.where(_possible(vehicle, push), push, 0)
-        nearest = [
-            jnp.abs(ACCELERATION_BINS - push).argmin(),
-            jnp.abs(STEERING_BINS - steer).argmin(),
-        ]
-        return jnp.stack(nearest).astype(jnp.int32)
+        push_bin = jnp.abs(ACCELERATION_BINS - push).argmin()
+        steer_bin = jnp.abs(STEERING_BINS - steer).argmin()
+        return jnp.stack([push_bin, steer_bin]).astype(jnp.int32)
 
-    def _range(self, vehicle: Vehicles) -> Scalar:
+    def _find_range(self, vehicle: Vehicles) -> Scalar:
         """Returns the steering angle of the outermost bin."""
         if not self.speed_sensitive:
             return vehicle.max_steering
@@ -99,19 +95,18 @@ def _labels(bins: np.ndarray, below: str, zero: str, above: str) -> tuple[str, .
 
 
 def _possible(vehicle: Vehicles, push: Array) -> Array:
-    can_slow, can_speed_up = (
-        vehicle.speed > -vehicle.max_reverse_speed,
-        vehicle.speed < vehicle.max_speed,
-    )
+    can_slow = vehicle.speed > -vehicle.max_reverse_speed
+    can_speed_up = vehicle.speed < vehicle.max_speed
     return ((push >= 0) | can_slow) & ((push <= 0) | can_speed_up)
 
 
 def acceleration_of(vehicle: Vehicles, push: Scalar) -> Scalar:
-    """-1 is full braking, and 1 is full acceleration."""
+    """Returns the acceleration in m/s² for a `push` from -1, full braking, to 1, full power."""
     return push * jnp.where(push >= 0, vehicle.max_acceleration, vehicle.max_braking)
 
 
 def fractions_of(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
+    """Returns a control's acceleration and steering as -1 to 1 of the vehicle's limits."""
     scale = jnp.where(control.acceleration >= 0, vehicle.max_acceleration, vehicle.max_braking)
     push, steer = control.acceleration / scale, control.steering / vehicle.max_steering
     return jnp.clip(push, -1, 1), jnp.clip(steer, -1, 1)

@@ -24,14 +24,14 @@ ROAD_USERS = ("ego", "vehicle", "pedestrian")  # the types whose ids are those o
 
 @dataclass(frozen=True)
 class Global:
-    """One of `labels` for the agent as a whole."""
+    """Chooses one of `labels` for the agent as a whole."""
 
     labels: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Categorical:
-    """One of `labels` for each actor."""
+    """Chooses one of `labels` for each actor, which is an entity that the head decides for."""
 
     labels: Sequence[str]
     actors: Which = None
@@ -39,7 +39,7 @@ class Categorical:
 
 @dataclass(frozen=True)
 class Select:
-    """Each actor picks another entity from `among`. Choice 0 picks none."""
+    """Lets each actor pick another entity from `among`. Choice 0 picks none."""
 
     actors: Which = None
     among: Which = None
@@ -58,7 +58,7 @@ class Allowed:
 
 
 class Chosen(struct.PyTreeNode):
-    """What one head decided: `[actors]`, with no axis where there is at most one actor.
+    """Holds what one head decided, as `[actors]`, or with no axis if there is at most one.
 
     Every number is -1 where there is no actor, or its choice was masked, none or has lapsed.
     """
@@ -71,7 +71,7 @@ class Chosen(struct.PyTreeNode):
     vehicle_id: Int[Array, "*actors"] | None = None  # `choice`, if that is a road user
 
     def vehicle(self, state: State) -> tuple[Vehicles, Flag]:
-        """The selected road user as it is now, and whether there is one and it is still there."""
+        """Returns the selected road user as it is now, and whether there is one still there."""
         if self.vehicle_id is None:
             raise InputError("only a Select head chooses a vehicle")
         everyone, id = state.vehicles, self.vehicle_id[..., None]

@@ -13,6 +13,8 @@ from jaxsim.errors import InputError
 
 
 class EntityId(NamedTuple):
+    """Names one entity by its type and its id."""
+
     type: str
     id: int
 
@@ -21,7 +23,7 @@ class EntityId(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One column of an action, as it stands now."""
+    """Describes one column of an action, with what can be chosen in it now."""
 
     head: str
     actor: EntityId | None  # only where the head can have several
@@ -31,6 +33,7 @@ class Part(NamedTuple):
 
     @property
     def options(self) -> Any:
+        """Returns the allowed labels or entities, or the limits of a float."""
         return self.limits if self.choices is None else list(self.choices)
 
     def __str__(self) -> str:
@@ -41,11 +44,9 @@ class Part(NamedTuple):
 
 
 def parts_of(
-    actions: BoundActions,
-    seen: Entities,
-    masks: Sequence[Bool[np.ndarray, " choices"]],
+    actions: BoundActions, seen: Entities, masks: Sequence[Bool[np.ndarray, " choices"]]
 ) -> list[Part]:
-    """The columns in which something can be chosen now."""
+    """Returns the columns in which something can be chosen now."""
     spec = actions.spec
     heads: list[tuple[str, Any]] = [(name, None) for name in spec.names]
     values: list[Any] = list(spec.labels or map(range, spec.branches))
@@ -68,7 +69,7 @@ def parts_of(
 
 
 def to_indices(parts: Sequence[Part], action: Mapping[str, Any]) -> dict[int, float]:
-    """The value of each column that `action` names."""
+    """Returns the value of each column that `action`, a dict from heads to labels, names."""
     if not isinstance(action, Mapping):
         raise InputError(f"give its action as {{head: choice}}, not {action!r:.60}")
     columns = {}
@@ -88,7 +89,7 @@ def to_indices(parts: Sequence[Part], action: Mapping[str, Any]) -> dict[int, fl
 
 
 def to_labels(parts: Sequence[Part], action: Num[np.ndarray, " parts"]) -> dict[str, Any]:
-    """The inverse of `to_indices`. It leaves out a choice that is masked, and so neutral."""
+    """Inverts `to_indices`. It leaves out a choice that is masked, and so neutral."""
     found = []
     for part in parts:
         value = action[part.column].item()
@@ -98,7 +99,7 @@ def to_labels(parts: Sequence[Part], action: Num[np.ndarray, " parts"]) -> dict[
 
 
 def by_head(values: Iterable[tuple[Part, Any]]) -> dict[str, Any]:
-    """`{head: value}`, or where a head can have several actors, `{head: {actor: value}}`."""
+    """Returns `{head: value}`, or `{head: {actor: value}}` for a head with several actors."""
     found: dict[str, Any] = {}
     for part, value in values:
         if part.actor is None:

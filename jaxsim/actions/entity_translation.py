@@ -39,7 +39,7 @@ Masks = list[Bool[Array, " choices"]]
 
 
 class EntityActions(ABC):
-    """An action space made of named heads. The env maps each method over the agents.
+    """Defines an action space by named heads. The env maps each method over the agents.
 
     It is part of the compiled program, so make it hashable: a frozen dataclass will do.
     """
@@ -52,44 +52,46 @@ class EntityActions(ABC):
 
     @abstractmethod
     def heads(self, types: Mapping[str, EntitySpec]) -> Mapping[str, Head]:
-        """`types` are those that the agent's sensors give."""
+        """Returns the heads by name, given the `types` of entity that the sensors report."""
 
     @abstractmethod
     def control(
         self, road: RoadMap, state: State, ego: Vehicles, memory: Any, chosen: Choices, dt: float
     ) -> tuple[Control, Any]:
-        """The control for this tick, and the memory for the next."""
+        """Returns the control for this tick, and the memory for the next."""
 
     def allowed(
         self, road: RoadMap, state: State, ego: Vehicles, memory: Any, seen: Entities
     ) -> Mapping[str, Allowed]:
-        """For the heads that are to be narrowed now."""
+        """Returns an `Allowed` for each head whose choices are to be narrowed now."""
         return {}
 
     def from_control(
         self, road: RoadMap, ego: Vehicles, memory: Any, seen: Entities, intent: Intent
     ) -> Mapping[str, ArrayLike]:
-        """The index that each head would choose for the autopilot. A head left out chooses 0."""
+        """Returns the index that each head would choose for the autopilot; 0 if left out."""
         raise InputError(f"{type(self).__name__} has no from_control, so it has no autopilot")
 
     def repeated(self, chosen: Choices) -> Choices:
-        """What `control` gets on the later ticks of a decision, where actions repeat."""
+        """Returns what `control` gets on the later ticks of a decision, if actions repeat."""
         return chosen
 
     def initial_memory(self, vehicle: Vehicles) -> Any:
-        """As in `ActionSpace`."""
+        """Returns a pytree to carry from step to step, for a vehicle that has just started."""
         return None
 
     def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
-        """As in `ActionSpace`."""
+        """Returns the lane that the space itself steers along, and the distance on it, or None."""
         return None
 
 
 @dataclass(frozen=True)
 class _Layout:
+    """Places one head among the branches of an action, with one branch for each actor."""
+
     name: str
     head: Head
-    first: int  # of its branches
+    first: int  # the column of its first branch
     actors: tuple[Place, ...]
     among: tuple[Place, ...]
 
@@ -111,7 +113,7 @@ class _Layout:
 
 @dataclass(frozen=True)
 class BoundEntityActions:
-    """An `EntityActions`, laid out over the entities of one group's sensors."""
+    """Implements `BoundActions` for an `EntityActions` and the entities that a group senses."""
 
     space: EntityActions
     types: tuple[tuple[str, EntitySpec], ...]
@@ -120,6 +122,7 @@ class BoundEntityActions:
 
     @staticmethod
     def of(space: EntityActions, types: Mapping[str, EntitySpec]) -> "BoundEntityActions":
+        """Checks the space's heads, and lays them out over these types of entity."""
         layouts: list[_Layout] = []
         heads = space.heads(types)
         if not isinstance(heads, Mapping) or not all(isinstance(name, str) for name in heads):
@@ -136,13 +139,13 @@ class BoundEntityActions:
         return BoundEntityActions(space, tuple(types.items()), tuple(layouts), spec)
 
     def mask(self, agent: Agent, seen: Entities) -> Masks:
-        """For each branch. That of a place with no actor allows nothing."""
-        return [branch for mask in self._masks(agent, seen) for branch in mask]
+        """Returns the mask of each branch. That of a place with no actor allows nothing."""
+        return [branch for mask in self._find_masks(agent, seen) for branch in mask]
 
     def decide(self, agent: Agent, seen: Entities, action: Action) -> tuple[Any, Choices]:
         """Turns the indices of an action into ids, which stay true as the places reorder."""
         found = {}
-        for layout, mask in zip(self.layouts, self._masks(agent, seen), strict=True):
+        for layout, mask in zip(self.layouts, self._find_masks(agent, seen), strict=True):
             choice = action[layout.columns.start : layout.columns.stop]
             options = jnp.arange(mask.shape[1], dtype=jnp.int32)
             counts = (mask & (options[None] == choice[:, None])).any(axis=1)
@@ -150,7 +153,7 @@ class BoundEntityActions:
             if layout.actors:
                 parts["actor"] = jnp.where(mask.any(axis=1), _ids(seen, layout.actors), -1)
             if layout.among:
-                parts |= self._selected(seen, layout.among, parts["choice"] - 1)
+                parts |= self._describe_selected(seen, layout.among, parts["choice"] - 1)
             found[layout.name] = _without_lone_axis(Chosen(**parts))
         return agent.memory, found
 
@@ -164,7 +167,9 @@ class BoundEntityActions:
         found = {}
         for layout in self.layouts:
             none = jnp.full(len(layout.columns), -1, jnp.int32)
-            features = dict.fromkeys(self._shared(layout.among), jnp.zeros(len(none), jnp.float32))
+            features = dict.fromkeys(
+                self._find_shared(layout.among), jnp.zeros(len(none), jnp.float32)
+            )
             selected: Any = (none, features, none) if layout.among else ()
             chosen = Chosen(none, none if layout.actors else None, *selected)
             found[layout.name] = _without_lone_axis(chosen)
@@ -179,7 +184,7 @@ class BoundEntityActions:
         ]
         return jnp.concatenate(parts)
 
-    def _masks(self, agent: Agent, seen: Entities) -> Iterator[Array]:
+    def _find_masks(self, agent: Agent, seen: Entities) -> Iterator[Array]:
         """Yields the allowed choices of each head, as `[actors, choices]`."""
         self._check_heads(allowed := self.space.allowed(*agent, seen))
         for layout in self.layouts:
@@ -196,7 +201,9 @@ class BoundEntityActions:
                 mask &= jnp.pad(selectable, ((0, 0), (1, 0)), constant_values=True)
             yield mask
 
-    def _selected(self, seen: Entities, among: tuple[Place, ...], place: Array) -> dict[str, Any]:
+    def _describe_selected(
+        self, seen: Entities, among: tuple[Place, ...], place: Array
+    ) -> dict[str, Any]:
         numbers = [list(dict(self.types)).index(kind) for kind, _ in among]
 
         def of_selected(values: Array, otherwise: int) -> Array:
@@ -211,11 +218,11 @@ class BoundEntityActions:
                 name: of_selected(
                     jnp.concatenate([seen[kind].feature(name) for kind in _types(among)]), 0
                 )
-                for name in self._shared(among)
+                for name in self._find_shared(among)
             },
         }
 
-    def _shared(self, places: tuple[Place, ...]) -> set[str]:
+    def _find_shared(self, places: tuple[Place, ...]) -> set[str]:
         names = [set(dict(self.types)[kind].names) for kind in _types(places)]
         return set.intersection(*names) if names else set()
 
@@ -265,7 +272,7 @@ def _check_allowed(layout: _Layout, now: Any) -> None:
 
 
 def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """(type, ids) pairs, with None for all of a type."""
+    """Returns a `Which` as (type, ids) pairs, with None as the ids for all of a type."""
 
     def is_pair(x: Any) -> bool:
         if not isinstance(x, tuple) or len(x) != 2 or not isinstance(x[0], str):
@@ -284,7 +291,7 @@ def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _matching(seen: Entities, places: tuple[Place, ...], *filters: Which) -> Bool[Array, " places"]:
-    """Which places hold an entity that every filter names."""
+    """Says which places hold an entity that every filter names."""
     found = {kind: seen[kind].mask for kind in _types(places)}
     for which in filters:
         named = {kind: jnp.zeros_like(entities.mask) for kind, entities in seen.items()}

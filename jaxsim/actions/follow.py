@@ -20,10 +20,10 @@ LANES = LaneActions()
 
 @dataclass(frozen=True)
 class FollowActions(EntityActions):
-    """`lane` and `speed` are as in `LaneActions`. The car keeps its distance behind `leader`.
+    """Takes `lane` and `speed` as `LaneActions` does, and keeps the car behind `leader`.
 
-    One that crosses its way counts as standing where it crosses, so the car yields to it. One that
-    is not ahead has no effect.
+    A leader that crosses its way counts as standing where it crosses, so the car yields to it. One
+    that is not ahead has no effect.
     """
 
     def heads(self, types: Mapping[str, EntitySpec]) -> Mapping[str, Head]:

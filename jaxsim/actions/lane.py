@@ -27,7 +27,7 @@ STEEPEST = 0.25  # metres sideways for each metre forwards
 
 
 class Target(struct.PyTreeNode):
-    """The controller's own place on the road, which overlapping lanes cannot disturb."""
+    """Holds the controller's own place on the road, which overlapping lanes cannot disturb."""
 
     lane: Index
     s: Scalar
@@ -43,7 +43,7 @@ class LaneController(ActionSpace):
 
     @abstractmethod
     def target_speed(self, road: RoadMap, vehicle: Vehicles, lane: Index, action: Action) -> Scalar:
-        """What the action asks for on `lane`. Curves and dead ends may lower it."""
+        """Returns the speed that the action asks for. Curves and dead ends may lower it."""
 
     def initial_memory(self, vehicle: Vehicles) -> Target:
         return Target(vehicle.lane, vehicle.s, jnp.zeros_like(vehicle.s))
@@ -57,7 +57,7 @@ class LaneController(ActionSpace):
         return [_sides(road, memory), *super().mask(road, vehicle, memory)[1:]]
 
     def repeated(self, action: Action) -> Action:
-        """Only a decision starts a change, however soon the last one ends."""
+        """Keeps the lane, so that only a decision starts a change, however soon one ends."""
         return jnp.where(np.arange(len(action)) == 0, KEEP, action)
 
     def to_control(
@@ -73,16 +73,15 @@ class LaneController(ActionSpace):
         allowed = lane_following.comfortable_speed(road, vehicle, target.lane, target.s)
         on_a_lane = target.lane >= 0
         speed = jnp.where(on_a_lane, jnp.minimum(wanted, allowed), 0)
-        control = Control(
-            lane_following.speed_up(vehicle, speed, dt), jnp.where(on_a_lane, steering, 0)
-        )
+        push = lane_following.speed_up(vehicle, speed, dt)
+        control = Control(push, jnp.where(on_a_lane, steering, 0))
         shift = towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
         return materialise((control, target.replace(shift=shift)))
 
 
 @dataclass(frozen=True)
 class LaneActions(LaneController):
-    """(keep, left, right) × five target speeds. The neutral choices keep the lane and the speed."""
+    """Offers (keep, left, right) × five target speeds. The neutral choices keep lane and speed."""
 
     @property
     def spec(self) -> ActionSpec:
@@ -96,9 +95,8 @@ class LaneActions(LaneController):
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent
     ) -> Action:
-        level = jnp.floor(
-            intent.speed / jnp.maximum(vehicle.speed_limit, 0.1) * (SPEEDS - 1) + 1e-3
-        )
+        fraction = intent.speed / jnp.maximum(vehicle.speed_limit, 0.1)
+        level = jnp.floor(fraction * (SPEEDS - 1) + 1e-3)
         # The slowest target is too fast to close up a queue, so it is taken in bursts.
         level = jnp.where(intent.speed > vehicle.speed + CREEP, jnp.maximum(level, 1), level)
         choices = [_command(road, vehicle, memory, intent), jnp.clip(level, 0, SPEEDS - 1)]
@@ -106,7 +104,7 @@ class LaneActions(LaneController):
 
 
 class LaneSpeedActions(Settings, LaneController):
-    """(keep, left, right), and a target speed in m/s."""
+    """Takes a choice of (keep, left, right), and a target speed in m/s."""
 
     max_speed: float = Field(default=50.0, gt=0, le=1000)
 
@@ -143,11 +141,9 @@ def _command(road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent) -
 def _target(road: RoadMap, vehicle: Vehicles, memory: Target, command: Index, dt: float) -> Target:
     """Brings the target up to where the vehicle now is, and moves it over if told to."""
     tables, x, y = road.tables, vehicle.x, vehicle.y
-    next_lane = next_lanes(tables, vehicle)
+    next_lane, hops = next_lanes(tables, vehicle), road.hops(FASTEST * dt)
     s, _, _ = paths.project(tables, memory.lane, memory.s, x, y)
-    lane, s, _, _ = tracking.follow(
-        tables, memory.lane, s, x, y, next_lane, road.hops(FASTEST * dt)
-    )
+    lane, s, _, _ = tracking.follow(tables, memory.lane, s, x, y, next_lane, hops)
     row = take_each(tables.lanes, lane)
     s = materialise(jnp.clip(s, 0, row.length))
 

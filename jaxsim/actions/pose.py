@@ -19,7 +19,7 @@ Reach = Annotated[float, Field(gt=0, le=FURTHEST)]
 
 
 class Anchor(struct.PyTreeNode):
-    """A pose that a decision fixed in the world."""
+    """Holds a pose that a decision fixed in the world."""
 
     x: Scalar
     y: Scalar
@@ -29,20 +29,21 @@ class Anchor(struct.PyTreeNode):
 
     @classmethod
     def at(cls, x: Scalar, y: Scalar, heading: Scalar, decided: bool = True) -> Self:
+        """Returns an anchor at this pose, with an age of zero."""
         return cls(x, y, heading, jnp.zeros_like(x), jnp.full(x.shape, decided))
 
-    def seen_from(self, vehicle: Vehicles) -> tuple[Scalar, Scalar, Scalar]:
-        """How far ahead of the vehicle it is, how far to the left, and how far turned."""
+    def relative_to(self, vehicle: Vehicles) -> tuple[Scalar, Scalar, Scalar]:
+        """Returns how far ahead of the vehicle it is, how far to the left, and how far turned."""
         ahead, left = into_frame(self.x - vehicle.x, self.y - vehicle.y, *cos_sin(vehicle.heading))
         return ahead, left, wrap_angle(self.heading - vehicle.heading)
 
-    def or_carry_on(self, vehicle: Vehicles, control: Control) -> Control:
-        """`control`, but until the first decision the vehicle keeps its speed and steering."""
+    def hold_until_decided(self, vehicle: Vehicles, control: Control) -> Control:
+        """Returns `control`, or before the first decision, one that keeps speed and steering."""
         return where_each(self.decided, control, Control(jnp.zeros_like(self.x), vehicle.steering))
 
 
 class PoseActions(Settings, ActionSpace):
-    """The (x, y, heading) to be at in `horizon` seconds. After that, it comes to rest there.
+    """Takes the (x, y, heading) to be at in `horizon` seconds. After that, it rests there.
 
     Naming the same absolute pose again does not restart the clock.
     """
@@ -61,7 +62,7 @@ class PoseActions(Settings, ActionSpace):
         return Anchor.at(vehicle.x, vehicle.y, vehicle.heading, decided=False)
 
     def lapsed(self, vehicle: Vehicles) -> Action:
-        """Where it now is. `to_control` follows its memory, so only `HostEnv` reads this."""
+        """Returns the present pose. Only `HostEnv` reads it, as `to_control` follows memory."""
         own = jnp.stack([vehicle.x, vehicle.y, vehicle.heading])
         return jnp.zeros_like(own) if self.relative else own
 
@@ -75,9 +76,9 @@ class PoseActions(Settings, ActionSpace):
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action, dt: float
     ) -> tuple[Control, Anchor]:
-        ahead, left, turn = memory.seen_from(vehicle)
+        ahead, left, turn = memory.relative_to(vehicle)
         control = aiming.towards_pose(vehicle, ahead, left, turn, self.horizon - memory.age, dt)
-        return memory.or_carry_on(vehicle, control), memory.replace(age=memory.age + dt)
+        return memory.hold_until_decided(vehicle, control), memory.replace(age=memory.age + dt)
 
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Anchor, intent: Intent

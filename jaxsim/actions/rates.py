@@ -21,7 +21,7 @@ SLOWEST = 3.0  # m/s; below this, lateral jerk turns the wheels as it would at t
 
 @dataclass(frozen=True)
 class SteeringRateActions(ActionSpace):
-    """Acceleration as in `ContinuousActions`, and -1 to 1 of the vehicle's top steering rate."""
+    """Takes acceleration as `ContinuousActions` does, and -1 to 1 of the top steering rate."""
 
     @property
     def spec(self) -> ActionSpec:
@@ -40,7 +40,7 @@ class SteeringRateActions(ActionSpace):
 
 
 class JerkActions(Settings, ActionSpace):
-    """The rates of change of the acceleration ahead and to the left, from -1 to 1 of their most."""
+    """Takes the jerk ahead and to the left, each from -1 to 1 of its maximum."""
 
     max_jerk: float = Field(default=10.0, gt=0, le=10_000)  # m/s³
     max_lateral_jerk: float = Field(default=10.0, gt=0, le=10_000)
@@ -80,4 +80,5 @@ def _squared(speed: Scalar) -> Scalar:
 
 
 def _lateral(vehicle: Vehicles, steering: Scalar) -> Scalar:
+    """Returns the lateral acceleration that a steering angle gives."""
     return _squared(vehicle.speed) * bicycle.curvature_of(vehicle, steering)

@@ -21,7 +21,7 @@ _INT32 = (np.iinfo(np.int32).min, np.iinfo(np.int32).max)
 
 
 class _Fields(Settings):
-    """The types of the arguments. Lists become tuples, so that a spec is hashable."""
+    """Checks the types of the arguments. Lists become tuples, so that a spec is hashable."""
 
     names: tuple[str, ...] = ()
     branches: tuple[int, ...] = ()
@@ -31,6 +31,7 @@ class _Fields(Settings):
 
 
 def checked_branches(given: Any) -> tuple[int, ...]:
+    """Returns the sizes of the branches as a tuple, or raises `InputError` if they are unfit."""
     branches = _Fields(branches=given).branches
     if min(branches, default=1) < 1:
         raise InputError(f"each branch needs at least one choice, not {branches}")
@@ -39,13 +40,14 @@ def checked_branches(given: Any) -> tuple[int, ...]:
 
 
 def check_choices(count: int) -> None:
+    """Raises `InputError` if an action would have too many choices in all."""
     if count > MOST_CHOICES:
         raise InputError(f"an action has up to {MOST_CHOICES:,} choices in all, not {count:,}")
 
 
 @dataclass(frozen=True)
 class ActionSpec:
-    """One agent's action: a choice on each of `branches`, then a float for each further name.
+    """Describes an action: a choice on each of `branches`, then a float for each further name.
 
     With both kinds the action is float32, and its choices are whole numbers.
     """
@@ -78,6 +80,7 @@ class ActionSpec:
 
     @property
     def floats(self) -> int:
+        """Returns the number of parts that are floats."""
         return len(self.names) - len(self.branches)
 
     @property
@@ -90,16 +93,17 @@ class ActionSpec:
 
     @property
     def high(self) -> Num[np.ndarray, " parts"]:
-        """The highest value of each part, which is itself allowed."""
+        """Returns the highest value of each part, which is itself allowed."""
         last = [count - 1 for count in self.branches]
         return np.array(last + [high for _, high in self._limits], self.dtype)
 
     @property
     def neutral(self) -> Num[np.ndarray, " parts"]:
-        """Out of range on every branch, and as near to zero as each float may be."""
+        """Returns the action that is -1 on every branch, with each float as near 0 as allowed."""
         return np.where(self._is_choice, -1, np.clip(0, self.low, self.high)).astype(self.dtype)
 
     def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
+        """Draws actions uniformly at random, with the leading axes `batch`."""
         key, shape = checked_key(key), _Fields(batch=batch).batch + self.shape
         low, high, is_choice = (
             np.broadcast_to(x, shape) for x in (self.low, self.high, self._is_choice)
@@ -125,7 +129,7 @@ class ActionSpec:
         return (action if self.floats else jnp.nan_to_num(action, nan=-1)).astype(self.dtype)
 
     def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
-        """`action` as an array, if it has the right shape and type."""
+        """Returns `action` as an array, or raises `InputError` for the wrong shape or type."""
         if isinstance(action, np.ndarray) and action.dtype in (np.int64, np.uint64):
             action = action.astype(np.int64).clip(*_INT32)  # JAX would wrap it round, into range
         if not isinstance(action, jax.Array | np.ndarray):
@@ -143,18 +147,15 @@ class ActionSpec:
         return action
 
     def cleaned(self, action: Num[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
-        """In the spec's type. Floats are clipped; NaN and choices that are not whole go neutral."""
+        """Casts and clips an action. NaN, and choices that are not whole, become neutral."""
         narrow = action.astype(self.dtype)
         if not self.floats:
             return jnp.where(narrow.astype(action.dtype) == action, narrow, -1)
-        return self._cleaned_floats(narrow)
-
-    def _cleaned_floats(self, action: Float[Array, "*batch parts"]) -> Float[Array, "*batch parts"]:
         low, high, neutral, is_choice = (
             jnp.broadcast_to(x, action.shape)
             for x in (self.low, self.high, self.neutral, self._is_choice)
         )
-        action = jnp.where(jnp.isnan(action), neutral, action)
+        action = jnp.where(jnp.isnan(narrow), neutral, narrow)
         clipped = clamp(action, low, high)
         if not self.branches:
             return clipped

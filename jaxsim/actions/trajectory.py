@@ -20,7 +20,7 @@ ONWARD = 1.5  # seconds of the trajectory beyond that, which show the way in rev
 
 
 class Plan(struct.PyTreeNode):
-    """Points in the frame of `origin`, which is where the vehicle was at the decision."""
+    """Holds points in the frame of `origin`, which is where the vehicle was at the decision."""
 
     origin: Anchor
     x: Float[Array, " points"]
@@ -28,7 +28,7 @@ class Plan(struct.PyTreeNode):
 
 
 class TrajectoryActions(Settings, ActionSpace):
-    """(x1, y1, x2, y2, …): where to be after each `interval`, in the vehicle's frame.
+    """Takes (x1, y1, x2, y2, …), where to be after each `interval`, in the vehicle's frame.
 
     If the trajectory runs out before the next decision, the vehicle stops as soon as it can.
     """
@@ -58,12 +58,12 @@ class TrajectoryActions(Settings, ActionSpace):
         times = jnp.stack([when, jnp.maximum(later - ONWARD, 0), later])
         weights = jax.vmap(_weights, (0, None))(times / self.interval, self.points)
         x, y = materialise(((weights * memory.x[None]).sum(1), (weights * memory.y[None]).sum(1)))
-        ahead, left, turn = origin.seen_from(vehicle)
+        ahead, left, turn = origin.relative_to(vehicle)
         x, y = into_frame(x, y, *cos_sin(-turn))
         point, onward = (ahead + x[0], left + y[0]), (x[2] - x[1], y[2] - y[1])
         control = aiming.towards_point(vehicle, point, onward, when - origin.age, dt)
         memory = memory.replace(origin=origin.replace(age=origin.age + dt))
-        return origin.or_carry_on(vehicle, control), memory
+        return origin.hold_until_decided(vehicle, control), memory
 
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Plan, intent: Intent
@@ -74,9 +74,10 @@ class TrajectoryActions(Settings, ActionSpace):
 
 
 def _weights(position: Scalar, points: int) -> Float[Array, " points"]:
-    """Each point's part in the Catmull-Rom spline at `position`. Point 0, the origin, adds nothing.
+    """Returns each point's weight in a Catmull-Rom spline at `position`.
 
-    Beyond each end the spline needs one more point, which continues the parabola of the last three.
+    Point 0 is the origin, which adds nothing. Beyond each end the spline needs one more point,
+    which continues the parabola of the last three.
     """
 
     def kernel(index: Float[Array, "*points"] | int) -> Float[Array, "*points"]:
@@ -87,8 +88,5 @@ def _weights(position: Scalar, points: int) -> Float[Array, " points"]:
         return jnp.select([from_the_end == n for n in range(3)], [3, -3, 1]).astype(index.dtype)
 
     index = jnp.arange(1, points + 1, dtype=position.dtype)
-    return (
-        kernel(index)
-        + kernel(-1) * in_the_parabola(index)
-        + kernel(points + 1) * in_the_parabola(points - index)
-    )
+    weights = kernel(index) + kernel(-1) * in_the_parabola(index)
+    return weights + kernel(points + 1) * in_the_parabola(points - index)

@@ -26,7 +26,7 @@ __all__ = ["BraxEnv", "fresh_starts", "removed_names"]
 
 
 class BraxEnv(brax_envs.Env):
-    """Observations are one flat vector, and each part of an action runs from -1 to 1.
+    """Presents an env to brax, with flat observations, and each action part from -1 to 1.
 
     As brax's trainers expect, the step that ends an episode also starts the next. Its start is
     freshly drawn, as long as they get `wrap_env_fn=fresh_starts`.
@@ -43,11 +43,13 @@ class BraxEnv(brax_envs.Env):
         self.env = env
 
     def reset(self, rng: Array) -> Any:
+        """Starts an episode from a typed or raw key, and returns brax's state."""
         is_raw = checked_key(rng).dtype == jnp.uint32
         state, ts = self.env.reset(jax.random.wrap_key_data(rng) if is_raw else rng)
         return _packed(state, ts, Episodes.begun((1,)))
 
     def step(self, state: Any, action: Float[Array, " parts"]) -> Any:
+        """Returns brax's state after one decision, restarting the world if its episode ends."""
         if not isinstance(state, brax_envs.State):
             raise InputError("step takes the state that this env's reset or step gave")
         if (action := as_array("an action", action)).shape != (self.action_size,):
@@ -58,9 +60,8 @@ class BraxEnv(brax_envs.Env):
         world, outcome, first, _ = advance(model, world, chosen, None)
         episodes = where_each(state.done[None] > 0, Episodes.begun((1,)), episodes)
         episodes = episodes.after(model, acts, world, outcome, first)
-        world, first, _ = auto_reset(
-            model, world, ~world.agents.active, acts, first, respawns=False
-        )
+        ended = ~world.agents.active
+        world, first, _ = auto_reset(model, world, ended, acts, first, respawns=False)
         world, ts = report(model, world, outcome, first)
         after = _packed(world, ts, episodes)
         # Wrappers keep their own entries in these.

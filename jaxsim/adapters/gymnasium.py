@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, UInt8
+from jaxtyping import Array, Bool, Num, PRNGKeyArray, UInt8
 
 from jaxsim import config
 from jaxsim.errors import InputError, needing_extra, unknown_name
@@ -19,52 +21,66 @@ with needing_extra("gymnasium"):
     from gymnasium.vector import AutoresetMode, VectorEnv
     from gymnasium.vector.utils import batch_space
 
-from jaxsim.adapters import arguments, first_agent, reports
+from jaxsim.adapters import arguments, reports
 from jaxsim.adapters.reports import FIRST_EVENT, FLAGS, SUCCESS, TERMINATED, TRUNCATED, Report
-from jaxsim.envs import VecEnv
+from jaxsim.adapters.spaces import Spaces
+from jaxsim.envs import Env, Start, TimeStep, VecEnv
 from jaxsim.envs.arguments import check_start
 from jaxsim.envs.env import as_env
-from jaxsim.ops import as_array
+from jaxsim.ops import as_array, where_each
+from jaxsim.sim.episodes import Episodes
 from jaxsim.state import State
 
 __all__ = ["GymEnv", "GymVectorEnv"]
 
 Info = dict[str, Any]
 Picture = UInt8[np.ndarray, "height width 3"]
+_select_worlds = jax.jit(where_each)
+
+
+class _Carry(NamedTuple):
+    """Holds the state of a batch, and the running totals of its episodes."""
+
+    state: State
+    episodes: Episodes
 
 
 class _Worlds:
-    """What the two kinds of env share: a batch, and where it has got to."""
+    """Holds what the two kinds of env share: a batch, and where it has got to."""
 
     def __init__(self, source: Any, overrides: Info, count: int, flat: bool) -> None:
         self.env = as_env(source, overrides)
         self.batch = VecEnv(self.env, count, False)
-        self.spaces = first_agent.spaces_of(self.env, flat)
+        self.spaces = _make_spaces(self.env, flat)
         self.frames_a_second = 1 / (self.env.dt * self.env.decision_period)
-        self._now: tuple[first_agent.Worlds, Report] | None = None
+        self._now: tuple[_Carry, Report] | None = None
 
     @property
-    def now(self) -> tuple[first_agent.Worlds, Report]:
+    def now(self) -> tuple[_Carry, Report]:
+        """Returns the worlds and the report that the last reset or step gave."""
         if self._now is None:
             raise gymnasium.error.ResetNeeded("call reset first")
         return self._now
 
     def reset(self, random: np.random.Generator, start: Any, mask: Any = None) -> Report:
+        """Restarts every world, or those in `mask`, and returns the report."""
         start = check_start(self.env.model, start, (self.batch.num_envs,))
-        fresh = first_agent.reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
+        fresh = _reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
         if mask is not None:
             mask = as_array("reset_mask", mask)
             if mask.shape != (self.batch.num_envs,) or mask.dtype != bool:
                 raise InputError(f"reset_mask must be bool[{self.batch.num_envs}]")
-            fresh = first_agent.chosen(mask, fresh, self.now)
+            fresh = _select_worlds(mask, fresh, self.now)
         self._now = fresh
         return fresh[1]
 
     def step(self, actions: Any) -> Report:
-        self._now = first_agent.step(self.batch, self.now[0], actions, self.spaces.flat)
+        """Steps every world, and returns the report."""
+        self._now = _step(self.batch, self.now[0], actions, self.spaces.flat)
         return self._now[1]
 
-    def pictures(self) -> tuple[Picture, ...]:
+    def render(self) -> tuple[Picture, ...]:
+        """Returns a picture of each world."""
         from jaxsim.viz import render
 
         states = jax.device_get(self.now[0].state.replace(key=None))
@@ -73,7 +89,7 @@ class _Worlds:
 
 
 class GymEnv(gymnasium.Env[Any, Any], EzPickle):
-    """The first agent of a scenario; the autopilot drives any others.
+    """Presents the first agent of a scenario to Gymnasium. The autopilot drives any others.
 
     `source` and the keywords are those of `jaxsim.make`, or `source` is an `Env`.
     """
@@ -98,33 +114,33 @@ class GymEnv(gymnasium.Env[Any, Any], EzPickle):
         return jax.tree.map(itemgetter(0), self._worlds.now[0].state)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """`options` may hold a `start`, as `Env.reset` takes."""
+        """Returns the first observation and info. `options` may hold `Env.reset`'s `start`."""
         super().reset(seed=seed)
         (start,) = arguments.reset_options(options, "start")
         report = self._worlds.reset(self.np_random, start)
-        report, self._over = reports.writable(report).row(0), False
-        return report.obs, report.info(self.scenario, self._worlds.spaces)
+        report, self._over = reports.writable(report).get_row(0), False
+        return report.obs, report.to_info(self.scenario, self._worlds.spaces)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if self._over:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
         spaces = self._worlds.spaces
-        report = reports.writable(self._worlds.step(spaces.action(action)[None])).row(0)
+        report = reports.writable(self._worlds.step(spaces.read_action(action)[None])).get_row(0)
         terminated, truncated = bool(report.flags[TERMINATED]), bool(report.flags[TRUNCATED])
         self._over = terminated or truncated
-        info = report.info(self.scenario, spaces)
+        info = report.to_info(self.scenario, spaces)
         return report.obs, float(report.rewards[0]), terminated, truncated, info
 
     def action_masks(self) -> Bool[np.ndarray, " choices"]:
-        """The branches side by side; True is allowed."""
+        """Returns which choices are allowed now, with the branches side by side."""
         return np.array(self._worlds.now[1].allowed)[0]
 
     def render(self) -> Any:
-        return self._worlds.pictures()[0] if self.render_mode else None
+        return self._worlds.render()[0] if self.render_mode else None
 
 
 class GymVectorEnv(VectorEnv[Any, Any, Any]):
-    """`num_envs` worlds of `GymEnv` in one compiled step. Each restarts on the step after its last.
+    """Runs `num_envs` worlds of `GymEnv` in one step. Each restarts on the step after its last.
 
     `arrays` is "numpy", or "jax" or "torch", which stay on the device.
     """
@@ -143,7 +159,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         **overrides: Any,
     ) -> None:
         self.render_mode = arguments.checked_render_mode(render_mode)
-        self._handed = _handing(arrays)
+        self._convert = _handing(arrays)
         overrides |= {} if max_episode_steps is None else {"max_steps": max_episode_steps}
         self._worlds = worlds = _Worlds(source, overrides, num_envs, flat)
         self.scenario, self.num_envs = worlds.env, num_envs
@@ -158,30 +174,31 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         return self._worlds.now[0].state
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """`options` may hold a `start`, and a `reset_mask` of the worlds to restart."""
+        """Restarts all worlds, or those in the option `reset_mask`, from any option `start`."""
         if isinstance(seed, list | tuple):
             raise InputError("one seed serves all the worlds, so give a number")
         super().reset(seed=seed)
         start, mask = arguments.reset_options(options, "start", "reset_mask")
-        obs, *_, info = self._told(self._worlds.reset(self.np_random, start, mask))
+        obs, *_, info = self._to_result(self._worlds.reset(self.np_random, start, mask))
         return obs, info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        return self._told(self._worlds.step(self._worlds.spaces.action(actions, (self.num_envs,))))
+        actions = self._worlds.spaces.read_action(actions, (self.num_envs,))
+        return self._to_result(self._worlds.step(actions))
 
     def action_masks(self) -> Any:
-        """`[envs, choices]`, with the branches side by side; True is allowed."""
-        return jax.tree.map(self._handed, self._worlds.now[1].allowed)
+        """Returns which choices are allowed, as `[envs, choices]` with branches side by side."""
+        return jax.tree.map(self._convert, self._worlds.now[1].allowed)
 
     def render(self) -> Any:
-        return self._worlds.pictures() if self.render_mode else None
+        return self._worlds.render() if self.render_mode else None
 
-    def _told(self, report: Report) -> tuple[Any, Any, Any, Any, Info]:
-        obs, rewards, flags = jax.tree.map(self._handed, (report.obs, *_columns(*report[1:3])))
+    def _to_result(self, report: Report) -> tuple[Any, Any, Any, Any, Info]:
+        obs, rewards, flags = jax.tree.map(self._convert, (report.obs, *_columns(*report[1:3])))
         everywhere = flags[-1]
 
         def table(names: Any, columns: Any) -> Info:
-            """Gymnasium wants a `_name` beside each entry, to say which worlds have it."""
+            # Gymnasium wants a `_name` beside each entry, to say which worlds have it.
             return dict(zip(names, columns, strict=True)) | {f"_{x}": everywhere for x in names}
 
         events = table(FLAGS[FIRST_EVENT:], flags[FIRST_EVENT:-1])
@@ -191,8 +208,55 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, rewards[0], flags[TERMINATED], flags[TRUNCATED], info
 
 
+def _make_spaces(env: Env, flat: bool) -> Spaces:
+    """Returns the spaces of the first agent's group."""
+    if not env.model.layout.starters:
+        raise InputError("Gymnasium needs an agent that starts with the world, and there is none")
+    return Spaces(env.model.agent_groups.groups[0], flat)
+
+
+@partial(jax.jit, static_argnames="flat")
+def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start, flat: bool) -> tuple[_Carry, Report]:
+    """Starts every world, and returns them with a report for the first agent of each."""
+    state, ts = batch.reset(key, start)
+    return _make_report(batch, state, ts, Episodes.begun(ts.active.shape), flat)
+
+
+@partial(jax.jit, static_argnames="flat")
+def _step(
+    batch: VecEnv, worlds: _Carry, action: Num[Array, "envs parts"], flat: bool
+) -> tuple[_Carry, Report]:
+    """Steps every world, and returns as `_reset` does. One whose first agent is done restarts."""
+    env, before = batch.env, worlds.state
+    groups, layout = env.model.agent_groups, env.model.layout
+    if env.num_agents == 1:
+        actions = groups.pack([action[:, None]])
+    else:
+        others = batch.autopilot(before)
+        parts = [group.get_part(others) for group in groups]
+        first = jnp.arange(parts[0].shape[1], dtype=jnp.int32)[None, :, None] == 0
+        own = groups.groups[0].actions.spec.cleaned(action)
+        parts[0] = jnp.where(first, own[:, None], parts[0])
+        actions = groups.pack(parts)
+        # A world restarts once its starters are done, so they all end with the first agent.
+        starters = jnp.arange(layout.total, dtype=jnp.int32)[None] < layout.starters
+        active = before.vehicles.active & (before.vehicles.active[:, :1] | ~starters)
+        before = before.replace(vehicles=before.vehicles.replace(active=active))
+    state, ts = batch.step(before, actions)
+    episodes = worlds.episodes.after(env.model, before.agents.active, state, ts, ts.first)
+    return _make_report(batch, state, ts, episodes, flat)
+
+
+def _make_report(
+    batch: VecEnv, state: State, ts: TimeStep, episodes: Episodes, flat: bool
+) -> tuple[_Carry, Report]:
+    spaces = _make_spaces(batch.env, flat)
+    report = jax.vmap(lambda *one: Report.of(spaces, *one).get_row(0))(ts, episodes)
+    return _Carry(state, episodes), report
+
+
 def _time_limit_of(caller: FrameType) -> Info:
-    """Gives the `max_episode_steps` of `gymnasium.make` as an override.
+    """Returns the `max_episode_steps` of `gymnasium.make` as an override.
 
     That function only wraps an env in the limit, which cannot lengthen an episode, and has no way
     to tell the env. A wrapper of ours could, but `make_vec` refuses an id that has one.
@@ -203,12 +267,12 @@ def _time_limit_of(caller: FrameType) -> Info:
 
 
 @jax.jit
-def _columns(rewards: jax.Array, flags: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
-    """The last flag is true for every world."""
-    return list(rewards.T), [*flags.T, jax.numpy.ones(len(flags), bool)]
+def _columns(rewards: Array, flags: Array) -> tuple[list[Array], list[Array]]:
+    """Returns the columns of the rewards and flags, with a last flag that is always true."""
+    return list(rewards.T), [*flags.T, jnp.ones(len(flags), bool)]
 
 
-def _handing(arrays: str) -> Callable[[jax.Array], Any]:
+def _handing(arrays: str) -> Callable[[Array], Any]:
     if arrays == "torch":
         try:
             import torch

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
@@ -35,12 +34,12 @@ STATE_FIELDS = ("x", "y", "heading", "speed", "length", "width", "present")
 
 
 def parallel_env(source: Any, **overrides: Any) -> "ParallelDriving":
-    """Takes what `jaxsim.make` does, or an `Env`; and `render_mode` and `flat`."""
+    """Returns a PettingZoo env from an `Env` or `make`'s arguments, `render_mode` and `flat`."""
     return ParallelDriving(source, **overrides)
 
 
 class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
-    """Each agent has one episode between resets. Those of a hand-over zone join later."""
+    """Gives each agent one episode between resets. Those of a hand-over zone join later."""
 
     metadata: dict[str, Any] = {  # noqa: RUF012
         "name": "jaxsim_v0",
@@ -79,22 +78,22 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         return self._world[0]
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[self._known(agent)]
+        return self.observation_spaces[self._check_agent(agent)]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[self._known(agent)]
+        return self.action_spaces[self._check_agent(agent)]
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        """`options` may hold a `start`, as `Env.reset` takes."""
+        """Returns the first observations and infos. `options` may hold `Env.reset`'s `start`."""
         env, (start,) = self.scenario, arguments.reset_options(options, "start")
         if seed is not None:
             self._random, _ = seeding.np_random(seed)
         start = check_start(env.model, start)
         self._world, told = _reset(env, arguments.drawn_key(self._random), start, self._flat)
         self.agents, self._finished = [], set()
-        obs, *_, infos = self._told(told)
+        obs, *_, infos = self._to_result(told)
         return obs, infos
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -102,13 +101,13 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
             raise InputError(f"actions are a dict by agent, not a {type(actions).__name__}")
         if self._world is None:
             raise InputError("call reset first")
-        given = set(map(self._known, actions))
+        given = set(map(self._check_agent, actions))
         for agent in (x for x in self.agents if x not in given):
             raise InputError(f"{agent} has no action")
-        return self._told(self._stepped(actions)) if self.agents else ({}, {}, {}, {}, {})
+        return self._to_result(self._advance(actions)) if self.agents else ({}, {}, {}, {}, {})
 
     def state(self) -> Float[np.ndarray, "vehicles fields"]:
-        """For a critic: `STATE_FIELDS` of every vehicle, or zeros where none is present."""
+        """Returns `STATE_FIELDS` of every vehicle, for a critic, with zeros for the absent."""
         vehicles = self.world.vehicles
         table = np.stack([np.asarray(getattr(vehicles, x), np.float32) for x in STATE_FIELDS], 1)
         return table * table[:, -1:]
@@ -118,45 +117,44 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
         return render(self.scenario.road, self.world) if self.render_mode else None
 
-    def _known(self, agent: Any) -> str:
+    def _check_agent(self, agent: Any) -> str:
         if not isinstance(agent, str) or agent not in self._places:
             raise unknown_name("agent", agent, self._places)
         return agent
 
-    def _stepped(self, actions: ByAgent) -> list[Report]:
+    def _advance(self, actions: ByAgent) -> list[Report]:
         env = self.scenario
         parts = [np.tile(g.actions.spec.neutral, (len(g.rows), 1)) for g in env.model.agent_groups]
         for agent in self.agents:
             number, member = self._places[agent]
             try:
-                parts[number][member] = self._spaces[number].action(actions[agent])
+                parts[number][member] = self._spaces[number].read_action(actions[agent])
             except InputError as error:
                 raise InputError(f"{agent}: {error}") from None
         finished = np.array([agent in self._finished for agent in self._places])
-        self._world, told = _step(
-            env, self._world, env.model.agent_groups.pack(parts), finished, self._flat
-        )
+        action = env.model.agent_groups.pack(parts)
+        self._world, told = _step(env, self._world, action, finished, self._flat)
         return told
 
-    def _told(self, told: list[Report]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        """With nobody to act, the world runs on by itself until a zone hands over a car."""
-        rows = self._rows(told)
-        while not self.agents and self._awaits_a_car():
-            rows |= self._rows(self._stepped({}))
+    def _to_result(self, told: list[Report]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """Returns the five dicts of a step. If nobody can act, it runs on until a hand-over."""
+        rows = self._update_agents(told)
+        while not self.agents and self._is_awaiting_car():
+            rows |= self._update_agents(self._advance({}))
         env, spaces_of = self.scenario, {x: self._spaces[self._places[x][0]] for x in rows}
         return (
             {agent: x.obs for agent, x in rows.items()},
             {agent: float(x.rewards[0]) for agent, x in rows.items()},
             {agent: bool(x.flags[TERMINATED]) for agent, x in rows.items()},
             {agent: bool(x.flags[TRUNCATED]) for agent, x in rows.items()},
-            {agent: x.info(env, spaces_of[agent]) for agent, x in rows.items()},
+            {agent: x.to_info(env, spaces_of[agent]) for agent, x in rows.items()},
         )
 
-    def _rows(self, told: list[Report]) -> dict[str, Report]:
-        """Of those that have just acted or joined. It brings `agents` up to date."""
+    def _update_agents(self, told: list[Report]) -> dict[str, Report]:
+        """Updates `agents`, and returns the reports of those that have just acted or joined."""
         told, acted = reports.writable(told), set(self.agents)
         rows = {
-            agent: told[number].row(member)
+            agent: told[number].get_row(member)
             for agent, (number, member) in self._places.items()
             if agent in acted
             or (told[number].flags[member, ACTIVE] and agent not in self._finished)
@@ -165,7 +163,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         self.agents = [agent for agent in rows if agent not in self._finished]
         return rows
 
-    def _awaits_a_car(self) -> bool:
+    def _is_awaiting_car(self) -> bool:
         env = self.scenario
         if env.model.layout.starters or len(self._finished) == env.num_agents:
             return False
@@ -182,21 +180,15 @@ def _step(
     env: Env, world: World, action: ByGroup, finished: Bool[Array, " agents"], flat: bool
 ) -> tuple[World, list[Report]]:
     before, episodes = world
-    if (
-        env.model.layout.handover
-    ):  # a zone goes on handing cars to an agent that has had its episode
-        action = controls.where_by_group(
-            env.model, jnp.asarray(finished), env.autopilot(before), action
-        )
+    if env.model.layout.handover:  # a zone goes on handing cars to agents that have finished
+        action = controls.where_by_group(env.model, finished, env.autopilot(before), action)
     state, ts = env.step(before, action)
-    return _reported(
-        env, state, ts, episodes.after(env.model, before.agents.active, state, ts, ts.first), flat
-    )
+    episodes = episodes.after(env.model, before.agents.active, state, ts, ts.first)
+    return _reported(env, state, ts, episodes, flat)
 
 
 def _reported(
     env: Env, state: State, ts: TimeStep, episodes: Episodes, flat: bool
 ) -> tuple[World, list[Report]]:
-    return (state, episodes), [
-        Report.of(Spaces(g, flat), ts, episodes) for g in env.model.agent_groups
-    ]
+    told = [Report.of(Spaces(group, flat), ts, episodes) for group in env.model.agent_groups]
+    return (state, episodes), told

@@ -16,7 +16,7 @@ TERMINATED, TRUNCATED, ACTIVE, SUCCESS, FIRST_EVENT = range(5)
 
 
 class Report(NamedTuple):
-    """Of the members of one group."""
+    """Holds what a step tells the members of one group."""
 
     obs: Any
     rewards: Float[Array, "*members terms"]  # the total, and then each term
@@ -25,26 +25,27 @@ class Report(NamedTuple):
 
     @staticmethod
     def of(spaces: Spaces, ts: TimeStep, episodes: Episodes) -> "Report":
+        """Returns the report for the group that `spaces` describes, in one world."""
         success = episodes.ended & (episodes.scores()["success_rate"] > 0)
         flags = [ts.terminated, ts.truncated, ts.active, success]
         flags += [getattr(ts.events, name) for name in FLAGS[FIRST_EVENT:]]
         rewards = [ts.reward, *(ts.reward_terms[name] for name in sorted(ts.reward_terms))]
-        numbers, marks = spaces.group.take_rows(
-            (jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1))
-        )
-        return Report(spaces.observation(ts), numbers, marks, spaces.allowed(ts))
+        tables = jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1)
+        numbers, marks = spaces.group.take_rows(tables)
+        return Report(spaces.observation(ts), numbers, marks, spaces.join_masks(ts))
 
-    def row(self, member: int) -> "Report":
+    def get_row(self, member: int) -> "Report":
+        """Returns the report at one index of the leading axis."""
         return jax.tree.map(lambda field: field[member], self)
 
-    def info(self, env: Env, spaces: Spaces) -> dict[str, Any]:
-        """Of one agent, on the host."""
+    def to_info(self, env: Env, spaces: Spaces) -> dict[str, Any]:
+        """Returns the `info` dict of a report that is for one agent, and on the host."""
         flags = self.flags.tolist()
         info: dict[str, Any] = {
             "events": dict(zip(FLAGS[FIRST_EVENT:], flags[FIRST_EVENT:], strict=True)),
             "reward_terms": dict(zip(term_names(env), self.rewards[1:].tolist(), strict=True)),
         }
-        if (mask := spaces.mask(np.asarray(self.allowed))) is not None:
+        if (mask := spaces.to_sample_mask(np.asarray(self.allowed))) is not None:
             info["action_mask"] = mask
         if flags[TERMINATED] or flags[TRUNCATED]:
             info["is_success"] = flags[SUCCESS]
@@ -52,9 +53,10 @@ class Report(NamedTuple):
 
 
 def term_names(env: Env) -> list[str]:
+    """Returns the names of the reward terms, in the order in which a report has them."""
     return sorted(env.params.reward)
 
 
 def writable(tree: Any) -> Any:
-    """NumPy arrays that belong to the caller. A view of a device's array would be read-only."""
+    """Returns NumPy copies of the arrays, since a view of a device's array is read-only."""
     return jax.tree.map(np.array, tree)

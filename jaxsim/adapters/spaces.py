@@ -22,7 +22,10 @@ WIDEST = float(np.finfo(np.float32).max)  # Gymnasium's checker frowns on infini
 
 @dataclass(frozen=True)
 class Spaces:
-    """With `flat`, the features that are not images are one vector, and a lone array is no dict."""
+    """Converts one group's observations and actions to and from Gymnasium's spaces.
+
+    With `flat`, the features that are not images are one vector, and a lone array is no dict.
+    """
 
     group: Group
     flat: bool
@@ -32,6 +35,7 @@ class Spaces:
             raise InputError(f"flat must be True or False, not {self.flat!r:.60}")
 
     def observation_space(self) -> spaces.Space[Any]:
+        """Returns the space of one member's observation."""
         boxes = {key: _box(x) for key, x in self._features.items()}
         parts = {name: boxes[keys[0]] for name, keys in self._layout.items()}
         if self.flat and VECTOR in parts:
@@ -42,7 +46,7 @@ class Spaces:
         return parts.popitem()[1] if self._is_lone else spaces.Dict(list(parts.items()))
 
     def observation(self, ts: TimeStep) -> Any:
-        """Of one world, with a leading `[members]` axis."""
+        """Returns the group's observations in one world, with a leading `[members]` axis."""
         obs, members, parts = self.group.get_part(ts.obs), len(self.group.rows), {}
         for name, keys in self._layout.items():
             if self.flat and name == VECTOR:
@@ -54,6 +58,7 @@ class Spaces:
         return parts.popitem()[1] if self._is_lone else parts
 
     def action_space(self) -> spaces.Space[Any]:
+        """Returns the space of one member's action, which is a tuple if it has both kinds."""
         spec, parts = self._spec, list[spaces.Space[Any]]()
         if (count := len(spec.branches)) == 1:
             parts.append(spaces.Discrete(spec.branches[0]))
@@ -63,8 +68,8 @@ class Spaces:
             parts.append(spaces.Box(spec.low[count:], spec.high[count:]))
         return parts[0] if len(parts) == 1 else spaces.Tuple(parts)
 
-    def action(self, given: Any, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
-        """From an element of the action space, or a batch of them."""
+    def read_action(self, given: Any, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
+        """Returns an element of the action space, or a batch of them, as a checked array."""
         spec = self._spec
         if spec.branches and spec.floats:
             if not isinstance(given, tuple | list) or len(given) != 2:
@@ -79,13 +84,14 @@ class Spaces:
             given = xp.concatenate([x.astype(np.float32) for x in (choices, floats)], axis=-1)
         return spec.checked(_with_parts(given, batch), batch)
 
-    def allowed(self, ts: TimeStep) -> Bool[Array, "members choices"]:
+    def join_masks(self, ts: TimeStep) -> Bool[Array, "members choices"]:
+        """Returns which choices each member may make, with the branches side by side."""
         masks = list(self.group.get_part(ts.action_mask).values())
         unmasked = sum(self._spec.branches[len(masks) :])
         return jnp.concatenate([*masks, jnp.ones((len(self.group.rows), unmasked), bool)], axis=1)
 
-    def mask(self, allowed: Bool[np.ndarray, " choices"]) -> Any:
-        """In the form that the action space's `sample` takes."""
+    def to_sample_mask(self, allowed: Bool[np.ndarray, " choices"]) -> Any:
+        """Returns a mask as the action space's `sample` takes it, or None with no branches."""
         spec = self._spec
         if not spec.branches:
             return None
@@ -105,7 +111,7 @@ class Spaces:
 
     @property
     def _layout(self) -> dict[str, list[str]]:
-        """The features in each array. Names have no dot, which PyTorch's modules refuse."""
+        """Returns the features in each array. Names have no dot, which PyTorch refuses."""
         images, layout = observing.list_images(self.group.sensors), dict[str, list[str]]()
         for key in self._features:
             name = VECTOR if self.flat and key not in images else key.replace(".", "_")
@@ -130,7 +136,7 @@ def _box(feature: Feature) -> spaces.Box:
 
 
 def _with_parts(action: Any, batch: tuple[int, ...]) -> Any:
-    """An array whose last axis is the parts, which a `Discrete` action lacks."""
+    """Returns the action as an array whose last axis is the parts, which `Discrete` lacks."""
     if not isinstance(action, np.ndarray | np.generic | Array) and hasattr(action, "__dlpack__"):
         # A copy, since its owner may write to it while the step is still to run.
         action = jnp.from_dlpack(action.detach() if hasattr(action, "detach") else action).copy()

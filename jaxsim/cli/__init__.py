@@ -16,12 +16,13 @@ __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command that `arguments` or `sys.argv` gives, and returns its exit status."""
     try:
         options = parser().parse_args(arguments)
         compiles_only = options.command is bench.bench and options.target
         if arguments is None and compiles_only:
             bench.use_no_device()
-        elif arguments is None:  # in a process of our own; and `bench` times compiling too
+        elif arguments is None:  # the process is ours; `bench` times compiling, so keeps no cache
             (bench.use_every_core if options.command is bench.bench else keep_programs)()
         # This starts JAX's backend, so `train` does it itself, once it has joined the other hosts.
         if options.command in (driving.run, driving.evaluate, bench.bench) and not compiles_only:

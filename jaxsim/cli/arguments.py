@@ -10,11 +10,14 @@ from jaxsim.errors import InputError
 
 
 class _Parser(argparse.ArgumentParser):
+    """Raises `InputError` for a bad argument, where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def parser() -> argparse.ArgumentParser:
+    """Returns the parser for every command. A command's docstring is its help text."""
     top = _Parser(
         prog="jaxsim", description="A multi-agent driving simulator on JAX.", allow_abbrev=False
     )

@@ -1,4 +1,4 @@
-"""`run`, `eval` and `export`."""
+"""The `run`, `eval` and `export` commands."""
 
 from argparse import Namespace
 from pathlib import Path

@@ -12,6 +12,8 @@ from jaxsim.training.evaluation import watching
 
 
 def whole_number(least: int) -> Callable[[str], int]:
+    """Returns an argparse type for whole numbers of `least` or more."""
+
     def parse(text: str) -> int:
         try:
             number = float(text)  # so that 5e6 works
@@ -85,6 +87,6 @@ FLAGS: dict[str, dict[str, Any]] = {
 
 
 def overrides(options: argparse.Namespace) -> dict[str, Any]:
-    """The scenario keys that `--set`, `--map`, `--demand` and the other file flags give."""
+    """Returns the scenario keys that `--set`, `--map`, `--demand` and other file flags give."""
     given: dict[str, Any] = reduce(config.merged, options.set, {})
     return given | {key: value for key in FILE_KEYS if (value := getattr(options, key))}

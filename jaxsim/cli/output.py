@@ -12,13 +12,15 @@ from rich.text import Text
 
 Result = dict[str, Any]  # what a command gives to be printed
 MEGABYTES = ("bytes_read", "bytes_written", "scratch_bytes", "peak_bytes")
+_HEADLINES = (("return", "mean_return"), ("success", "success_rate"))
 
 
 class Grid(dict[str, dict[str, int]]):
-    """Rows of counts that have the same names, to be shown as a table of their own."""
+    """Holds rows of counts that have the same names, to be shown as a table of their own."""
 
 
 def show(result: dict[str, Any]) -> None:
+    """Prints a command's result as a table, and each `Grid` in it as another."""
     table = Table(box=None, show_header=False)
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -34,6 +36,7 @@ def show(result: dict[str, Any]) -> None:
 
 
 def maps_named(names: tuple[str, ...]) -> str:
+    """Returns the names of the maps on one line, or of five or more, the first and a count."""
     return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more"
 
 
@@ -75,17 +78,11 @@ def _text(key: str, value: Any) -> str:
 
 @contextmanager
 def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A bar on standard error; in a log, where a bar cannot move, a line for each tenth."""
+    """Yields a callback that moves a bar on standard error, or in a log, prints each tenth."""
     console = Console(stderr=True)
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}"),
-    )
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    description, in_log = TextColumn("{task.description}"), not console.is_terminal
+    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), description)
+    with Progress(*columns, console=console, transient=True, disable=in_log) as bar:
         task, tenths = bar.add_task("compiling", total=1.0), 0
 
         def report(row: dict[str, Any]) -> None:
@@ -94,11 +91,8 @@ def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
             ended = f"{', '.join(scores)} of {row['episodes']:,} episodes"
             text = f"{row['agent_steps']:,} steps, {ended if row['episodes'] else 'none ended'}"
             bar.update(task, completed=row["progress"], description=text)
-            if not console.is_terminal and int(row["progress"] * 10) > tenths:
+            if in_log and int(row["progress"] * 10) > tenths:
                 tenths = int(row["progress"] * 10)
                 console.print(f"{row['progress']:4.0%} {text}", soft_wrap=True)
 
         yield report
-
-
-_HEADLINES = (("return", "mean_return"), ("success", "success_rate"))

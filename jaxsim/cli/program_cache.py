@@ -17,7 +17,7 @@ FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry 
 
 
 def keep_programs() -> None:
-    """JAX's own settings come first, and a folder that cannot be written is done without."""
+    """Turns on JAX's compilation cache, unless it is set already or cannot be written."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_folder() / "programs"
@@ -34,7 +34,7 @@ def keep_programs() -> None:
 
 
 def _drop_unfinished(folder: Path) -> None:
-    """JAX writes an entry in place, and then its time. One with no time fails every later write."""
+    """Deletes entries that JAX wrote without their time, since one fails every later write."""
     for entry in folder.glob("*-cache"):
         with suppress(OSError):
             if not entry.with_name(f"{entry.name.removesuffix('cache')}atime").exists():
@@ -42,7 +42,7 @@ def _drop_unfinished(folder: Path) -> None:
 
 
 def _mend_faults(folder: Path) -> None:
-    """JAX warns of a damaged entry and compiles, but writes a new one only once that is gone."""
+    """Deletes a damaged entry when JAX warns of it, since JAX would never write over it."""
     usual = warnings.showwarning
 
     def show(message: Warning | str, *where: Any, **more: Any) -> None:

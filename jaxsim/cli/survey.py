@@ -1,4 +1,4 @@
-"""`map`."""
+"""The `map` command."""
 
 import os
 import warnings

@@ -1,4 +1,4 @@
-"""`train`."""
+"""The `train` command."""
 
 import os
 import sys
@@ -51,7 +51,8 @@ def train(options: Namespace) -> Result:
 
 
 def _refuse_another_run(folder: Path, source: Path, recipe: Recipe) -> None:
-    """The user did not name this folder, and recipes in other places can have the same name."""
+    """Refuses to overwrite another recipe's run in a folder that the user did not name."""
+    # Recipes in different places can have the same name, and so the same default folder.
     if not run_layout.is_run(folder) or folder.samefile(source):
         return
     if source.is_dir() or first_difference(folder, sized_as(recipe, training.load_recipe(folder))):

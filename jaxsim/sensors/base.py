@@ -23,6 +23,8 @@ Stack = Annotated[int, Field(gt=0, le=256)]  # decisions
 
 
 class _FeatureFields(Settings):
+    """Checks the types of a `Feature`'s arguments."""
+
     shape: tuple[NonNegativeInt, ...]
     low: float = Field(allow_inf_nan=True)
     high: float = Field(allow_inf_nan=True)
@@ -30,7 +32,7 @@ class _FeatureFields(Settings):
 
 @dataclass(frozen=True)
 class Feature:
-    """The shape, type and bounds of one observed array, for one agent."""
+    """Describes the shape, type and bounds of one observed array, for one agent."""
 
     shape: tuple[int, ...] = ()
     dtype: Any = np.float32
@@ -49,7 +51,7 @@ class Feature:
 
     @property
     def is_image(self) -> bool:
-        """Of one frame: bytes or flags, as `[height, width]` or `[height, width, channels]`."""
+        """Says whether a frame is bytes or flags, `[height, width]` or with channels too."""
         flat = len(self.shape) not in (2, 3) or min(self.shape[:2]) < SMALLEST_IMAGE
         return not flat and np.dtype(self.dtype) in (np.uint8, np.bool_)
 
@@ -62,13 +64,15 @@ def _is_number_type(dtype: Any) -> bool:
 
 
 def flags(shape: tuple[int, ...] = ()) -> Feature:
+    """Returns the `Feature` of a bool array of this shape."""
     return Feature(shape, np.bool_, 0, 1)
 
 
 @runtime_checkable
 class Sensor(Protocol):
-    """A sensor is part of the compiled program, so make it hashable: a frozen dataclass will do.
+    """Computes what one agent observes.
 
+    It is part of the compiled program, so make it hashable: a frozen dataclass will do.
     It may also have:
 
     - `layers()`: a dict from names to functions of the road. Each runs once, on the host, and
@@ -81,9 +85,7 @@ class Sensor(Protocol):
     """
 
     def spec(self) -> dict[str, Feature]:
-        """The features that `observe` returns, by name."""
-        ...
+        """Returns a description of each feature that `observe` gives, by name."""
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        """What vehicle `index` sees; `ego` is that vehicle. The env maps this over the agents."""
-        ...
+        """Returns the features that `ego`, in row `index`, sees. The env maps it over agents."""

@@ -48,7 +48,7 @@ ROUTE_WIDTH = 1.0  # metres
 
 
 class CameraSensor(TopDown):
-    """The road and its markings, the agent's route, the signals, and everyone on its level."""
+    """Draws the road, its markings, the agent's route, the signals, and everyone on its level."""
 
     grayscale: bool = False
 
@@ -56,53 +56,55 @@ class CameraSensor(TopDown):
         return {"image": Feature((*self.size, 1 if self.grayscale else 3), np.uint8, 0, 255)}
 
     def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
-        return dict([self._ground_layer(marked=True)])
+        """Returns the function that draws the ground and its markings, once for each road."""
+        return dict([self._describe_ground(marked=True)])
 
     def colours(self) -> dict[str, tuple[int, ...]]:
-        """The value of a pixel, for each thing that it can show."""
+        """Returns the value of a pixel, for each thing that it can show."""
         if self.grayscale:
             return {name: (round(np.dot(LUMA, colour)),) for name, colour in COLOURS.items()}
         return dict(COLOURS)
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         state, ego = jax.lax.stop_gradient((state.replace(key=None), ego))
-        tiles = road.layers[self._ground_layer(marked=True)[0]]
+        tiles = road.layers[self._describe_ground(marked=True)[0]]
         packed = {
             name: np.uint32(int.from_bytes(bytes(colour), "little"))
             for name, colour in self.colours().items()
         }
         codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
         # The route passes beneath the lamps, and road users over them.
-        users = self._road_users(state, index, ego)
-        drawn = [(self._route(road, state, index, ego), packed["route"])]
+        users = self._draw_road_users(state, index, ego)
+        drawn = [(self._draw_route(road, state, index, ego), packed["route"])]
         drawn += [(bits, packed[name] | RAISED) for name, bits in users.items()]
         layers = [(raster.unpacked(bits, self.size), colour) for bits, colour in drawn]
         palette = _palette(road, tiles, state, packed)
         return {"image": paint(palette, codes, layers, 1 if self.grayscale else 3)}
 
-    def _route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
+    def _draw_route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
         # Long enough to reach a corner of the image by one right-angled turn.
         pieces = ceil(sum(self.size) / 2 / ROUTE_PIECE)
         spacing = ROUTE_PIECE * self.scale
         x, y = route_line(road, state.missions, index, ego, pieces + 1, spacing)
         width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
-        line = raster.strokes(*self._pixels(x, y, ego), width)
+        line = raster.strokes(*self._to_pixels(x, y, ego), width)
         return raster.drawn(line, jnp.full(pieces, ego.lane >= 0), self.size, PIECES_AT_ONCE)
 
-    def _road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
-        """In the order in which they are painted."""
-        others = self._boxes(state.vehicles, ego), others_on_its_level(state.vehicles, index, ego)
+    def _draw_road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
+        """Returns the pixels of each kind of road user, in the order of painting."""
+        everyone = state.vehicles
+        others = self._to_boxes(everyone, ego), others_on_its_level(everyone, index, ego)
         found = {"vehicle": raster.drawn(*slice_rows(others, 0, state.layout.wheeled), self.size)}
         if state.layout.pedestrians:
             found["pedestrian"] = raster.drawn(*slice_rows(others, state.layout.wheeled), self.size)
-        own, present = jax.tree.map(lambda field: field[None], (self._boxes(ego, ego), ego.present))
+        own, present = jax.tree.map(lambda x: x[None], (self._to_boxes(ego, ego), ego.present))
         return found | {"ego": raster.drawn(own, present, self.size)}
 
 
 def _palette(
     road: RoadMap, tiles: ground.Ground, state: State, packed: dict[str, np.uint32]
 ) -> UInt32[Array, " codes"]:
-    """The colour of each code of the ground, with the signals as they are now."""
+    """Returns the colour of each code of the ground, with the signals as they are now."""
     palette = jnp.array([packed[name] for name in SURFACES])
     if state.signals is not None:
         tables, phase = road.tables, state.signals.phase

@@ -14,7 +14,7 @@ from jaxsim.vehicles import Vehicles
 
 
 class EgoSensor(Settings):
-    """Its motion, its size, and how it sits in its lane."""
+    """Observes the agent's own motion, its size, and how it sits in its lane."""
 
     entity: ClassVar[str] = "ego"
 

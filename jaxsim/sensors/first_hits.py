@@ -27,7 +27,7 @@ BothWays = Float[Array, "2 rays"]  # along each ray, and opposite to it
 
 
 class Sighted(NamedTuple):
-    """Points or directions, from the origin of the rays."""
+    """Holds points or directions, as seen from the origin of the rays."""
 
     x: Values
     y: Values
@@ -35,7 +35,7 @@ class Sighted(NamedTuple):
 
 
 class _Edges(NamedTuple):
-    """Each lies on a x + b y = 1, so a unit vector meets it at 1 / distance = a dx + b dy."""
+    """Holds lines a x + b y = 1, which a unit vector meets at 1 / distance = a dx + b dy."""
 
     a: Values
     b: Values
@@ -44,20 +44,21 @@ class _Edges(NamedTuple):
 
 
 def sighted(x: Values, y: Values) -> Sighted:
+    """Returns the points with their bearings, which order them by angle with no trigonometry."""
     x, y = materialise((x, y))
     part = lax.stop_gradient(y / (abs(x) + abs(y) + TINY) * NORTH).astype(jnp.int32)
     return Sighted(x, y, materialise(jnp.where(x < 0, WEST - part, part)))
 
 
 def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
-    """The distance from (x, y) along each unit vector to the first edge, or `ENDLESS`."""
+    """Returns the distance from (x, y) along each ray to the first edge, or `ENDLESS`."""
     vertices = sighted(outline.x - x, outline.y - y)
     start, end = slice_rows(vertices, 0, -1), slice_rows(vertices, 1)
     return _first(rays, _edges(start, end, outline.continues[:-1]))
 
 
 def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: Flags) -> BothWays:
-    """The same for boxes, and 0 from inside one. Only the sides at the nearest corner can show."""
+    """Returns the distance along each ray to the first box, `ENDLESS`, or 0 from inside one."""
     if not len(seen):
         return jnp.full((2, len(rays.x)), ENDLESS, jnp.float32)
     cos, sin = cos_sin(vehicles.heading)
@@ -66,7 +67,7 @@ def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: F
     half_length, half_width = vehicles.length / 2, vehicles.width / 2
     along = jnp.where(ahead < 0, half_length, -half_length)
     across = jnp.where(left < 0, half_width, -half_width)
-    nearest, *others = (
+    nearest, *others = (  # only the two sides at the nearest corner can show
         sighted(x + a * cos - b * sin, y + a * sin + b * cos)
         for a, b in ((along, across), (-along, across), (along, -across))
     )
@@ -75,7 +76,7 @@ def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: F
 
 
 def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
-    """An edge that is seen end on becomes a line through its start, square to the ray."""
+    """Joins points. An edge seen end on becomes a line through its start, square to the ray."""
     (x0, y0, _), (x1, y1, _) = start, end
     area = x0 * (y1 - y0) - y0 * (x1 - x0)
     end_on = abs(area) < END_ON * (x0 * x1 + y0 * y1)
@@ -87,7 +88,8 @@ def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
 
 
 def _first(rays: Sighted, *lists: _Edges) -> BothWays:
-    """A vertex is on one side of a ray or the other, so no ray slips between two edges."""
+    """Returns the distance along each ray to the first edge that it meets, or `ENDLESS`."""
+    # A vertex is on one side of a ray or the other, so no ray slips between two edges.
     dx, dy, ray = (field[:, None] for field in rays)
     inverses = [
         # The ends must be on opposite sides. If the edge is behind, the inverse is negative.
@@ -99,7 +101,7 @@ def _first(rays: Sighted, *lists: _Edges) -> BothWays:
 
 @jax.custom_jvp
 def _extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
-    """The size of each ray's most positive and most negative value, or 0, in one pass.
+    """Returns the size of each ray's most positive and most negative value, or 0, in one pass.
 
     The first has the greatest bits as a signed integer, and the second as an unsigned one. XLA's
     CPU compiler fuses this, but would write out the whole input of a long reduction to one result.

@@ -18,7 +18,7 @@ from jaxsim.vehicles import Vehicles
 
 
 class OccupancySensor(TopDown):
-    """True where another vehicle or a pedestrian is, on the agent's level."""
+    """Gives a grid that is True where another road user is, on the agent's level."""
 
     def spec(self) -> dict[str, Feature]:
         return {"grid": flags(self.size)}
@@ -26,20 +26,21 @@ class OccupancySensor(TopDown):
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         everyone, ego = jax.lax.stop_gradient((state.vehicles, ego))
         shown = others_on_its_level(everyone, index, ego)
-        bits = raster.drawn(self._boxes(everyone, ego), shown, self.size)
+        bits = raster.drawn(self._to_boxes(everyone, ego), shown, self.size)
         return {"grid": raster.unpacked(bits, self.size)}
 
 
 class DrivableSensor(TopDown):
-    """True on the surface that `on_road` tests."""
+    """Gives a grid that is True on the surface that `on_road` tests."""
 
     def spec(self) -> dict[str, Feature]:
         return {"grid": flags(self.size)}
 
     def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
-        return dict([self._ground_layer(marked=False)])
+        """Returns the function that draws the bare ground, once for each road."""
+        return dict([self._describe_ground(marked=False)])
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        tiles = road.layers[self._ground_layer(marked=False)[0]]
+        tiles = road.layers[self._describe_ground(marked=False)[0]]
         codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
         return {"grid": codes == ROAD}

@@ -25,7 +25,7 @@ ROUNDED = 0.01  # radians by which a typed 2π may be out
 
 
 class LidarSensor(Settings):
-    """Level rays from the agent's centre, from right to left. Each stops at the first target."""
+    """Casts level rays from the agent's centre, right to left. Each stops at its first target."""
 
     rays: int = Field(default=64, gt=0, le=1 << 14)
     range: float = Field(default=50.0, gt=0, le=1000)
@@ -51,8 +51,8 @@ class LidarSensor(Settings):
 
     @property
     def angles(self) -> Float[np.ndarray, " rays"]:
-        """Of each ray, anticlockwise from straight ahead."""
-        if self._all_round or self.rays == 1:
+        """Returns the angle of each ray, in radians anticlockwise from straight ahead."""
+        if self._is_all_round or self.rays == 1:
             return (np.arange(self.rays) - self.rays // 2) * tau / self.rays
         return np.linspace(-0.5, 0.5, self.rays) * self.field_of_view
 
@@ -62,6 +62,7 @@ class LidarSensor(Settings):
         return {"distance": distance} | dict.fromkeys(self.targets, flag)
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
+        """Returns the function that lists the road edges in range, if they are a target."""
         if "road_edge" not in self.targets:
             return {}
         from jaxsim.road.nearby_lists import edges_in_range
@@ -69,7 +70,7 @@ class LidarSensor(Settings):
         return {self._layer: partial(edges_in_range, reach=self.range)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        paired = self._all_round and self.rays % 2 == 0  # the second half is opposite the first
+        paired = self._is_all_round and self.rays % 2 == 0  # the second half is opposite the first
         angles = self.angles[: self.rays // 2] if paired else self.angles
         ahead, left = (jnp.asarray(part(angles), jnp.float32) for part in (np.cos, np.sin))
         cos, sin = cos_sin(ego.heading)
@@ -94,7 +95,7 @@ class LidarSensor(Settings):
         return {"distance": distance} | {name: hit == n for n, name in enumerate(self.targets)}
 
     @property
-    def _all_round(self) -> bool:
+    def _is_all_round(self) -> bool:
         return self.field_of_view > tau - ROUNDED
 
     @property

@@ -13,7 +13,7 @@ from jaxsim.vehicles import Vehicles
 
 
 class MotionSensor(Settings):
-    """Acceleration, jerk and yaw rate over the last tick. Jerk is zero when an episode starts."""
+    """Observes acceleration, jerk and yaw rate over the last tick. Jerk starts an episode at 0."""
 
     uses_motion: ClassVar[bool] = True
 

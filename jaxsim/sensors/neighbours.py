@@ -37,7 +37,7 @@ NEAR = 6.0  # metres between centres, at which nearness is a half
 
 
 class _Nearby(Settings):
-    """Others on the agent's level, in its frame: x ahead, y to the left."""
+    """Observes others on the agent's level, in its frame: x ahead, y to the left."""
 
     count: Count = 8
     radius: Radius = 100.0
@@ -59,7 +59,7 @@ class _Nearby(Settings):
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        row, valid = self._places(state, index, ego)
+        row, valid = self._find_rows(state, index, ego)
         sight = {}
         if self.occlusion:
             visible = valid & in_sight(state, index, ego, row)
@@ -70,9 +70,9 @@ class _Nearby(Settings):
             sight = {"visible": visible}
 
         fields = {name: getattr(state.vehicles, name) for name in (*SEEN, "id")}
-        if self._all_fit(state.layout):
-            seen = {name: self._all_but(state.layout, index, x) for name, x in fields.items()}
-        else:  # apart from the masks, which would otherwise become a branch around each read
+        if self._can_list_all(state.layout):
+            seen = {key: self._take_others(state.layout, index, x) for key, x in fields.items()}
+        else:  # the cut keeps the masks from becoming a branch around each read
             seen = cut({name: take(x, row) for name, x in fields.items()})
         ids = seen.pop("id")
         x, y = into_frame(seen["x"] - ego.x, seen["y"] - ego.y, *cos_sin(ego.heading))
@@ -83,24 +83,24 @@ class _Nearby(Settings):
         features = {name: jnp.where(valid, x, 0) for name, x in features.items()}
         return features | sight | {"valid": valid, "id": ids}
 
-    def _rows(self, layout: RowLayout) -> range:
+    def _get_rows(self, layout: RowLayout) -> range:
         raise NotImplementedError
 
-    def _all_fit(self, layout: RowLayout) -> bool:
-        rows = self._rows(layout)
+    def _can_list_all(self, layout: RowLayout) -> bool:
+        rows = self._get_rows(layout)
         return not rows or (not self.nearest_first and len(rows) - (rows.start == 0) <= self.count)
 
-    def _all_but(self, layout: RowLayout, index: Index, field: Array) -> Array:
-        """Of each row in order, less the agent's own. Slices vectorise; a gather does not."""
-        first = self._rows(layout).start
+    def _take_others(self, layout: RowLayout, index: Index, field: Array) -> Array:
+        """Returns `field` without the agent's own row. Slices vectorise; a gather does not."""
+        first = self._get_rows(layout).start
         field = jnp.pad(field[first:], (0, max(self.count + 1 + first - len(field), 0)))
         if first:
             return field[: self.count]
         is_before = jnp.arange(self.count, dtype=jnp.int32) < index
         return jnp.where(is_before, field[: self.count], field[1 : self.count + 1])
 
-    def _places(self, state: State, index: Index, ego: Vehicles) -> Places:
-        rows, everyone = self._rows(state.layout), state.vehicles
+    def _find_rows(self, state: State, index: Index, ego: Vehicles) -> Places:
+        rows, everyone = self._get_rows(state.layout), state.vehicles
 
         def near(other: Vehicles, row: Array) -> tuple[Array, Flags]:
             squared = (other.x - ego.x) ** 2 + (other.y - ego.y) ** 2
@@ -108,10 +108,10 @@ class _Nearby(Settings):
             seen &= (squared <= self.radius**2) & ~on_different_levels(ego.deck, other.deck)
             return squared, seen
 
-        if self._all_fit(state.layout):
+        if self._can_list_all(state.layout):
             row = rows.start + jnp.arange(self.count, dtype=jnp.int32)
             row = jnp.where((rows.start == 0) & (row >= index), row + 1, row)
-            others = jax.tree.map(partial(self._all_but, state.layout, index), everyone)
+            others = jax.tree.map(partial(self._take_others, state.layout, index), everyone)
             squared, seen = near(others, row)
             return row, rolled(jnp.where(seen, squared, -1)) >= 0
         return nearest(everyone, ego.x, ego.y, near, self.count, self.radius, state.layout.agents)
@@ -130,7 +130,7 @@ def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
 
 
 def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -> dict[str, Array]:
-    """The two come nearest at `meet_time`, if both keep their velocities."""
+    """Returns the relative motion, and the nearest approach if both keep their velocities."""
 
     def nearness(x: Array, y: Array) -> Array:
         return 1 / (1 + (x * x + y * y) / NEAR**2)
@@ -145,21 +145,21 @@ def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -
 
 
 class NeighbourSensor(_Nearby):
-    """The nearest other road users."""
+    """Observes the nearest other road users."""
 
     entity: ClassVar[str] = "vehicle"
     pedestrians: bool = True  # in a scenario that has the `pedestrians` sensor, false by default
 
-    def _rows(self, layout: RowLayout) -> range:
+    def _get_rows(self, layout: RowLayout) -> range:
         return range(layout.total if self.pedestrians else layout.wheeled)
 
 
 class PedestrianSensor(_Nearby):
-    """The nearest pedestrians."""
+    """Observes the nearest pedestrians."""
 
     entity: ClassVar[str] = "pedestrian"
     count: Count = 4
     radius: Radius = 50.0
 
-    def _rows(self, layout: RowLayout) -> range:
+    def _get_rows(self, layout: RowLayout) -> range:
         return range(layout.wheeled, layout.total)

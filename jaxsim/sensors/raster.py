@@ -27,7 +27,7 @@ Size = tuple[int, int]
 
 
 class Boxes(NamedTuple):
-    """In pixels. Whole rows and columns are the centres of pixels."""
+    """Holds boxes, measured in pixels. Whole rows and columns are the centres of pixels."""
 
     row: Float[Array, " boxes"]
     column: Float[Array, " boxes"]
@@ -38,7 +38,7 @@ class Boxes(NamedTuple):
 
 
 def strokes(row: Float[Array, " points"], column: Float[Array, " points"], width: float) -> Boxes:
-    """A line through the points. Each piece is a little longer, which closes the joints."""
+    """Returns a line through the points as boxes, each a little long to close the joints."""
     down, right = row[1:] - row[:-1], column[1:] - column[:-1]
     length = jnp.sqrt(down**2 + right**2)
     middle = row[:-1] + down / 2, column[:-1] + right / 2
@@ -47,13 +47,14 @@ def strokes(row: Float[Array, " points"], column: Float[Array, " points"], width
 
 
 def drawn(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size, at_once: int = 4) -> Bits:
-    """The pixels whose centre is in a shown box. A CPU draws `at_once` boxes at a time."""
+    """Returns the pixels whose centre is in a shown box. A CPU draws `at_once` at a time."""
     shape = (-(-size[1] // WORD), -(-size[0] // VECTOR) * VECTOR)
     shown = materialise(shown & _in_view(boxes, size))
     return union(partial(_covered, shape=shape), _edges(boxes), shown, at_once)
 
 
 def unpacked(bits: Bits, size: Size) -> Bool[Array, "height width"]:
+    """Returns the bits as a grid with one bool for each pixel."""
     flags = bits.T[: size[0], :, None] >> jnp.arange(WORD, dtype=jnp.uint32)[None, None] & 1 == 1
     return flags.reshape(size[0], -1)[:, : size[1]]
 
@@ -67,9 +68,9 @@ def _in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
 
 
 def _edges(boxes: Boxes) -> Float[Array, "boxes 7"]:
-    """A box is where two strips overlap: one between its ends, and one between its sides.
+    """Returns each box's row, and the slope, start and stop in that row of its two strips.
 
-    This gives its row, and for each strip the slope, and where it starts and stops in that row.
+    A box is where two strips overlap: one between its ends, and one between its sides.
     """
     down, right = (
         jnp.where(jnp.abs(x) < LEAST_SLOPE, LEAST_SLOPE, x) for x in (boxes.down, boxes.right)

@@ -15,7 +15,7 @@ from jaxsim.vehicles import Vehicles
 
 
 class RouteSensor(Settings):
-    """Waypoints never change lanes, so this tells when the route needs another one."""
+    """Observes the goal, and the lane changes that the route needs, which waypoints never make."""
 
     entity: ClassVar[str] = "goal"
 

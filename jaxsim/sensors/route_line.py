@@ -14,6 +14,8 @@ LEAST_STEP = 1e-3  # metres; ends the walk even round a ring of lanes with no le
 
 
 class _Walk(NamedTuple):
+    """Holds how far a walk along the route has got, and the points that it has placed."""
+
     lane: Index  # -1 once the route has ended
     s: Scalar
     covered: Scalar  # metres of the line before this place
@@ -31,7 +33,7 @@ def route_line(
     count: int,
     spacing: float,
 ) -> tuple[Float[Array, " count"], Float[Array, " count"]]:
-    """Centreline points from beside the agent on. Where the route ends, its last point repeats.
+    """Returns centreline points from beside the agent on. Past the end, the last one repeats.
 
     It ends at the mission's next stop, or at a dead end. Unlike the waypoints, it takes the lane
     changes without which the route would be missed, each as early as it can.
@@ -91,7 +93,7 @@ def route_line(
 
 
 def _next_stop(missions: Missions | None, index: Index) -> tuple[Index, Scalar, Flag]:
-    """Its road or -1, how far along that it is, and whether the agent is just leaving it."""
+    """Returns the stop's road or -1, the fraction along it, and the mission's `at_stop`."""
     if missions is None:
         return jnp.int32(-1), jnp.float32(0), jnp.bool_(False)
     mission, stops = take_each(missions, index), missions.stops

@@ -22,7 +22,7 @@ ROUNDING = 1.001  # widens the bounds
 
 
 class SegmentSensor(Settings):
-    """Straight pieces of centrelines and road edges, in the agent's frame: x ahead, y to the left.
+    """Observes straight pieces of centrelines and road edges, with x ahead and y to the left.
 
     They are the `count` nearest to the centre of the agent's cell. So a piece within `radius` is
     left out only from a full list, and then no piece in it is farther by over a cell's diagonal.
@@ -53,6 +53,7 @@ class SegmentSensor(Settings):
         }
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
+        """Returns the function that lists the pieces near each cell, once for each road."""
         from jaxsim.road.nearby_lists import nearest_pieces
 
         return {self._layer: partial(nearest_pieces, **self._listing)}

@@ -19,7 +19,7 @@ LIGHTS = {"red": RED, "amber": AMBER, "green": "Ggs", "yields": "gso", "stop_fir
 
 
 class SignalSensor(Settings):
-    """The light for the agent's own way through the next signalled junction on its path."""
+    """Observes the light for the agent's movement at the next signalled junction on its path."""
 
     entity: ClassVar[str] = "signal"
     range: float = Field(default=100.0, gt=0, le=10_000)

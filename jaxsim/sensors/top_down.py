@@ -20,7 +20,7 @@ Side = Annotated[int, Field(ge=1, le=4096)]
 
 
 class TopDown(Settings):
-    """A grid of pixels with the agent at its centre, heading up."""
+    """Lays out a grid of pixels with the agent at its centre, heading up."""
 
     size: tuple[Side, Side] = (84, 84)  # height and width; one number gives a square
     scale: float = Field(default=0.5, ge=0.01, le=100)  # metres for each pixel
@@ -37,22 +37,22 @@ class TopDown(Settings):
             raise ValueError(f"give one number, or the height and the width, not {size!r}")
         return size
 
-    def _ground_layer(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
+    def _describe_ground(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
         name = f"{'marked' if marked else 'bare'} ground at {self.scale!r} m"
         return name, partial(ground.ground_layer, scale=self.scale, marked=marked)
 
-    def _pixels(
+    def _to_pixels(
         self, x: Float[Array, "*n"], y: Float[Array, "*n"], ego: Vehicles
     ) -> tuple[Float[Array, "*n"], Float[Array, "*n"]]:
-        """The row and column of each point. Whole numbers are the centres of pixels."""
+        """Returns the row and column of each point. Whole numbers are the centres of pixels."""
         ahead, left = into_frame(x - ego.x, y - ego.y, *cos_sin(ego.heading))
         height, width = self.size
         return (height - 1) / 2 - ahead / self.scale, (width - 1) / 2 - left / self.scale
 
-    def _boxes(self, vehicles: Vehicles, ego: Vehicles) -> Boxes:
+    def _to_boxes(self, vehicles: Vehicles, ego: Vehicles) -> Boxes:
         cos, sin = cos_sin(vehicles.heading - ego.heading)
         length, width = (
             jnp.maximum(metres / self.scale, SMALLEST_BOX)
             for metres in (vehicles.length, vehicles.width)
         )
-        return Boxes(*self._pixels(vehicles.x, vehicles.y, ego), -cos, -sin, length, width)
+        return Boxes(*self._to_pixels(vehicles.x, vehicles.y, ego), -cos, -sin, length, width)

@@ -16,6 +16,7 @@ TINY = 1e-15  # stands in for a zero divisor; the square of its inverse still fi
 
 
 def others_on_its_level(everyone: Vehicles, index: Index, ego: Vehicles) -> Flags:
+    """Says which rows, other than the agent's own, are present and on its level."""
     others = jnp.arange(len(everyone.x), dtype=jnp.int32) != index
     return others & everyone.present & ~on_different_levels(ego.deck, everyone.deck)
 
@@ -23,7 +24,7 @@ def others_on_its_level(everyone: Vehicles, index: Index, ego: Vehicles) -> Flag
 def in_sight(
     state: State, index: Index, ego: Vehicles, targets: Int[Array, " count"]
 ) -> Bool[Array, " count"]:
-    """Whether a line from the agent's centre reaches the centre or a corner of each target row.
+    """Says whether a line from the agent's centre reaches the centre or a corner of each target.
 
     Vehicles on the agent's level block a line. Pedestrians do not.
     """
@@ -44,7 +45,7 @@ def in_sight(
 def _box_entry(
     x: Broadcast, y: Broadcast, dx: Broadcast, dy: Broadcast, vehicles: Vehicles
 ) -> Broadcast:
-    """The least t ≥ 0 for which (x, y) + t (dx, dy) is in each vehicle's box, or `ENDLESS`."""
+    """Returns the least t ≥ 0 for which (x, y) + t (dx, dy) is in each box, or `ENDLESS`."""
     cos, sin = cos_sin(vehicles.heading)
     x, y = into_frame(vehicles.x - x, vehicles.y - y, cos, sin)
     dx, dy = into_frame(dx, dy, cos, sin)
@@ -55,7 +56,7 @@ def _box_entry(
 
 
 def _between(centre: Broadcast, half: Broadcast, rate: Broadcast) -> tuple[Broadcast, Broadcast]:
-    """The first and last t for which t × `rate` is within `half` of `centre`."""
+    """Returns the first and last t for which t × `rate` is within `half` of `centre`."""
     inverse = 1 / jnp.where(abs(rate) < TINY, TINY, rate)
     half = jnp.where(inverse < 0, -half, half)
     return (centre - half) * inverse, (centre + half) * inverse

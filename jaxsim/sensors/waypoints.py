@@ -16,7 +16,7 @@ from jaxsim.vehicles.state import next_lanes
 
 
 class WaypointSensor(Settings):
-    """Centreline points along the agent's path, in its frame: x ahead, y to the left."""
+    """Observes centreline points along the agent's path, in its frame: x ahead, y to the left."""
 
     entity: ClassVar[str] = "waypoint"
     count: int = Field(default=16, gt=0, le=4096)

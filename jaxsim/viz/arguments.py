@@ -16,7 +16,7 @@ Pixels = Annotated[int, Field(ge=1, le=8192)]
 
 
 class Arguments(Settings):
-    """Give any of them, to get each back as a plain Python value of its type."""
+    """Checks any of these arguments, and gives each back as a plain Python value of its type."""
 
     centre: tuple[Metres, Metres] | None = None
     radius: float | None = Field(default=None, ge=0.01, le=FURTHEST)
@@ -31,6 +31,7 @@ class Arguments(Settings):
 
 
 def graph_of(road: RoadMap, map: Any) -> LaneGraph:
+    """Returns the lane graph of map number `map`, after checking both arguments."""
     if not isinstance(road, RoadMap):
         raise InputError(f"this takes a RoadMap, such as env.road, not a {type(road).__name__}")
     if not 0 <= (map := Arguments(map=map).map) < len(road.graphs):
@@ -39,6 +40,7 @@ def graph_of(road: RoadMap, map: Any) -> LaneGraph:
 
 
 def checked_follow(follow: Any, state: State) -> int | None:
+    """Returns `follow` as a vehicle's row or None, or raises `InputError` if it is neither."""
     row = Arguments(follow=follow).follow
     if row is not None and not 0 <= row < state.layout.total:
         raise InputError(f"there is no vehicle {row} to follow")

@@ -13,21 +13,24 @@ OVERSAMPLING = 2  # Pillow does not smooth edges, so draw large and shrink
 
 
 class Surface(Protocol):
-    """Something to draw on: a `Canvas`, or a plot."""
+    """Takes shapes that are measured in metres. A `Canvas` is one, and so is a plot."""
 
     bounds: tuple[float, float, float, float]  # left, bottom, right, top
     scale: float  # pixels for each metre
 
-    def polygon(self, points: Points, fill: Colour) -> None: ...
+    def polygon(self, points: Points, fill: Colour) -> None:
+        """Draws a filled polygon."""
 
-    def line(self, points: Points, colour: Colour, metres: float) -> None: ...
+    def line(self, points: Points, colour: Colour, metres: float) -> None:
+        """Draws a line through the points, `metres` wide."""
 
 
 class Canvas:
+    """Implements `Surface` on an image of `size` pixels, with `scale` pixels for each metre."""
+
     def __init__(
         self, centre: np.ndarray, size: tuple[int, int], scale: float, ground: Colour
     ) -> None:
-        """`size` is in pixels, and `scale` in pixels for each metre."""
         self.size, self.scale = size, scale
         self._image = Image.new("RGB", (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), ground)
         self._draw = ImageDraw.Draw(self._image)
@@ -35,14 +38,14 @@ class Canvas:
         self.bounds: tuple[float, float, float, float] = (*(centre - half), *(centre + half))
 
     def polygon(self, points: Points, fill: Colour) -> None:
-        self._draw.polygon(self._pixels(points), fill=fill)
+        self._draw.polygon(self._to_pixels(points), fill=fill)
 
     def line(self, points: Points, colour: Colour, metres: float) -> None:
         width = max(1, round(metres * self.scale * OVERSAMPLING))
-        self._draw.line(self._pixels(points), fill=colour, width=width)
+        self._draw.line(self._to_pixels(points), fill=colour, width=width)
 
     def label(self, text: str, colour: Colour, bar_metres: float = 0.0) -> None:
-        """Text in the bottom left corner, under a scale bar if it has a length."""
+        """Writes text in the bottom left corner, under a scale bar if that has a length."""
         left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
         halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
         one_line = " ".join(text.splitlines())
@@ -52,16 +55,17 @@ class Canvas:
             self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
 
     def finished(self) -> Image.Image:
+        """Returns the image at its final size."""
         return self._image.reduce(OVERSAMPLING)
 
-    def _pixels(self, points: Points) -> list[float]:
+    def _to_pixels(self, points: Points) -> list[float]:
         from_top_left = (points - [self.bounds[0], self.bounds[3]]) * [1, -1]
         return (from_top_left * self.scale * OVERSAMPLING).ravel().tolist()
 
 
 @cache
 def _font() -> Any:
-    """Pillow's own has no accented letters."""
+    """Loads matplotlib's font, since Pillow's own has no accented letters."""
     from matplotlib import get_data_path
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13 * OVERSAMPLING)

@@ -10,7 +10,7 @@ COLUMNS = 3
 def save_curves(
     rows: Sequence[Mapping[str, Any]], along: str, names: Sequence[str], file: Path
 ) -> None:
-    """A panel for each name, with a line for each key that is that name or `group/name`."""
+    """Saves a PNG with a panel for each name, and a line for each key `name` or `group/name`."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 

@@ -1,4 +1,4 @@
-"""Pixels: a frame of one state, and a picture of a whole map."""
+"""Draws a frame of one state, or a picture of a whole map, in pixels."""
 
 import hashlib
 from contextlib import suppress
@@ -34,8 +34,9 @@ def render(
     scale: float = FRAME_SCALE,
     title: str = "",
 ) -> UInt8[np.ndarray, "height width 3"]:
-    """One world from above, north up, around its first agent unless told whom or where.
+    """Returns an RGB picture of one world from above, north up.
 
+    It is centred on `centre`, or else on the vehicle `follow`, or else on the first agent.
     `size` is (width, height), and `scale` is in pixels for each metre.
     """
     scene = Scene(road, state, follow)
@@ -48,7 +49,7 @@ def render(
 
 
 def save_map_picture(graph: LaneGraph, path: FileName) -> None:
-    """The file's ending picks the format."""
+    """Saves a picture of a whole map, in the format that the file's ending names."""
     if Image.registered_extensions().get(Path(path).suffix.lower()) not in Image.SAVE:
         raise InputError(f"{path}: cannot be written; end it in .png, or as another kind of image")
     extent = np.ptp(graph.bounds, axis=0) + 30

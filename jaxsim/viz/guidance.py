@@ -23,7 +23,7 @@ Line = Float[np.ndarray, "points 2"]
 
 
 def routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps vehicles"]]:
-    """Lines to the next stop or the destination, and which one each vehicle is on, or -1."""
+    """Returns lines to the next stop or the destination, and which each vehicle is on, or -1."""
     cars, road = rollout.states.vehicles, rollout.env.road
     if cars.destination is None:
         return [], np.full(cars.x.shape, -1)
@@ -41,7 +41,7 @@ def routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps vehicle
 
 
 def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 2"]]:
-    """For each group, as its sensor has them without noise, or else as the default one would.
+    """Returns each group's waypoints without noise, by its own sensor or else the default.
 
     They are in each agent's frame, and zero where they are not valid.
     """
@@ -56,7 +56,7 @@ def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 
 
 
 def _next_stops(rollout: Rollout) -> Stops:
-    """`[steps, vehicles]`. For all but an agent with a mission, the end of its destination."""
+    """Returns `[steps, vehicles]` stops. Without a mission, that is the destination's end."""
     cars, plans = rollout.states.vehicles, rollout.states.missions
     roads: Any = np.asarray(rollout.env.road.tables.destinations.road)[cars.destination]
     roads, fractions = np.where(cars.destination < 0, -1, roads), np.ones_like(cars.x)

@@ -27,6 +27,7 @@ UNITS |= dict.fromkeys(("id", "kind", "active", "present"), 1)
 
 
 def described(rollouts: Sequence[Rollout]) -> Json:
+    """Returns all that the page shows of these rollouts, as JSON. Each map appears once."""
     maps: dict[LaneGraph, Json] = {}
     episodes = []
     for rollout in rollouts:
@@ -54,7 +55,10 @@ _MAP_COLOURS = ("GROUND", "ASPHALT", "PAINT", "DIVIDER", "TURN")
 
 
 def packed(values: Any, unit: float | None = 1) -> Json:
-    """Whole multiples of `unit`, or with None, float32's bits; as deflated changes along axis 0."""
+    """Encodes an array for the page, as its deflated differences along axis 0.
+
+    The values are stored as whole multiples of `unit`, or if that is None, as float32's bits.
+    """
     values = np.asarray(values)
     if unit is None:
         numbers = values.astype(np.float32).view(np.int32)
@@ -97,7 +101,7 @@ def _map(graph: LaneGraph, name: str) -> Json:
 
 
 def _tiled(areas: np.ndarray) -> list[list[np.ndarray]]:
-    """The rings of the surface in each tile. Cutting strips first keeps a large map quick."""
+    """Returns the rings of the surface in each tile. Cutting strips first is quicker."""
     whole, tiles = shapely.simplify(shapely.multipolygons(areas), 2 * CENTIMETRE), []
     left, bottom, right, top = whole.bounds
     for x in np.arange(left, right, TILE):

@@ -33,7 +33,7 @@ def plot_map(
     radius: float | None = None,
     names: bool = False,
 ) -> Axes:
-    """The whole map, or `radius` metres around `centre`. `names` writes each road's on it."""
+    """Plots the whole map, or `radius` metres around `centre`. `names` labels the roads."""
     graph = graph_of(road, map)
     plot = _Plot(ax, _bounds(graph.bounds, centre, radius))
     Scenery.of(graph).draw(plot)
@@ -43,7 +43,7 @@ def plot_map(
         if lane.junction is None and shapely.intersects_xy(shapely.box(*plot.bounds), x, y):
             card = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
             plot.ax.text(x, y, name, size=7, ha="center", va="center", bbox=card, parse_math=False)
-    return plot.finished()
+    return plot.finish()
 
 
 def plot_state(
@@ -55,14 +55,13 @@ def plot_state(
     centre: Point | None = None,
     radius: float | None = 50.0,
 ) -> Axes:
-    """One world around its first agent, unless told whom or where. A radius of None shows all."""
+    """Plots a world around `centre`, `follow` or its first agent. A None `radius` shows all."""
     scene = Scene(road, state, follow)
-    plot = _Plot(
-        ax, _bounds(scene.graph.bounds, scene.centre if centre is None else centre, radius)
-    )
+    middle = scene.centre if centre is None else centre
+    plot = _Plot(ax, _bounds(scene.graph.bounds, middle, radius))
     scene.draw(plot)
     plot.ax.set_title(scene.caption)
-    return plot.finished()
+    return plot.finish()
 
 
 def plot_grid(
@@ -73,7 +72,7 @@ def plot_grid(
     centre: Point | None = None,
     radius: float | None = None,
 ) -> Axes:
-    """How many segments `locate` compares in each cell. Where the grid has none, it is blank."""
+    """Plots how many segments `locate` compares in each cell. Cells with none are blank."""
     from matplotlib.ticker import MaxNLocator
 
     graph = graph_of(road, map)
@@ -93,7 +92,7 @@ def plot_grid(
     plot.ax.figure.colorbar(image, ax=plot.ax, label="segments in the cell", ticks=ticks)
     for lane in graph.lanes:
         plot.line(lane.centreline, (255, 255, 255), 0.1)
-    return plot.finished()
+    return plot.finish()
 
 
 @jax.jit
@@ -111,7 +110,7 @@ def _bounds(extent: Float[np.ndarray, "2 2"], centre: Any, radius: float | None)
 
 
 class _Plot:
-    """A `Surface` on matplotlib's axes. It gathers shapes, as an artist for each is slow."""
+    """Implements `Surface` on matplotlib axes. It gathers shapes, as an artist each is slow."""
 
     def __init__(self, ax: Axes, bounds: Bounds) -> None:
         if ax is None:
@@ -131,7 +130,8 @@ class _Plot:
     def line(self, points: Points, colour: Colour, metres: float) -> None:
         self._shapes.append((points, colour, metres))
 
-    def finished(self) -> Axes:
+    def finish(self) -> Axes:
+        """Adds the gathered shapes to the axes, and returns the axes."""
         from matplotlib.collections import LineCollection, PolyCollection
 
         points_in_a_metre = self.scale * 72 / self.ax.figure.dpi

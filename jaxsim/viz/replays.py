@@ -1,36 +1,91 @@
-"""Saves or shows rollouts."""
+"""Saves or shows rollouts: as a page, or as a GIF or MP4 clip that plays in real time."""
 
 import base64
 import hashlib
 import html
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from string import Template
+from types import ModuleType
 
-from jaxsim.errors import InputError
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from jaxsim.errors import InputError, needing_extra
 from jaxsim.files import FileName, replacing
 from jaxsim.viz import page_data
 from jaxsim.viz.arguments import Arguments
-from jaxsim.viz.clips import video_library, write_gif, write_mp4
+from jaxsim.viz.frames import FRAME_SIZE, render
 from jaxsim.viz.rollout import Rollout
 
 VIEWER = Path(__file__).parent / "viewer"
 SCRIPTS = ("data.js", "world.js", "charts.js", "panels.js", "player.js")
+SHORTEST_GIF_FRAME = 0.02  # seconds; browsers slow a shorter one down to 0.1
+PAUSE = 1.0  # seconds on the last frame of each episode, where there are several
 
 
 def _write_page(rollouts: Sequence[Rollout], path: Path) -> None:
     path.write_text(page(rollouts), encoding="utf-8", newline="\n")  # the script is hashed as it is
 
 
-WRITERS = {".html": _write_page, ".gif": write_gif, ".mp4": write_mp4}
+def _write_gif(rollouts: Sequence[Rollout], path: Path) -> None:
+    images, ends = [], [0.0]
+    for pixels, seconds in _render_frames(rollouts, SHORTEST_GIF_FRAME):
+        images.append(Image.fromarray(pixels).quantize(64, Image.Quantize.FASTOCTREE))
+        ends.append(ends[-1] + seconds)
+    # A GIF counts in hundredths of a second. Rounding the ends keeps the errors from adding up.
+    durations = (np.diff(np.round(np.array(ends) * 100)) * 10).astype(int).tolist()
+    duration = durations if len(images) > 1 else durations[0]
+    images[0].save(path, save_all=True, append_images=images[1:], duration=duration, loop=0)
+
+
+def _write_mp4(rollouts: Sequence[Rollout], path: Path) -> None:
+    av = _import_av()
+    rate = 1 / Fraction(rollouts[0].states.decision_time).limit_denominator(1000)
+    # FFmpeg reads what comes before a colon in a relative name as a protocol.
+    with av.open(str(path.absolute()), "w") as file:
+        stream = file.add_stream("h264", rate=rate, options={"preset": "veryfast", "crf": "20"})
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *FRAME_SIZE, "yuv420p"
+        written, clock = 0, 0.0
+        for pixels, seconds in _render_frames(rollouts, 0.0):
+            clock += seconds
+            while written < round(clock * rate):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+                written += 1
+        file.mux(stream.encode())
+
+
+def _import_av() -> ModuleType:
+    with needing_extra("video"):
+        import av
+    return av
+
+
+def _render_frames(
+    rollouts: Sequence[Rollout], shortest: float
+) -> Iterator[tuple[UInt8[np.ndarray, "height width 3"], float]]:
+    """Yields each picture, and the seconds that it stays for, which are at least `shortest`."""
+    for rollout in rollouts:
+        seconds, last = rollout.states.decision_time, len(rollout) - 1
+        stride = max(1, int(np.ceil(shortest / seconds - 1e-9)))
+        for step in range(last % stride, last + 1, stride):
+            state, pause = rollout.state(step), PAUSE * (step == last and len(rollouts) > 1)
+            pixels = render(rollout.env.road, state, follow=rollout.follow, title=rollout.title)
+            yield pixels, stride * seconds + pause
+
+
+WRITERS = {".html": _write_page, ".gif": _write_gif, ".mp4": _write_mp4}
 
 
 @dataclass(frozen=True)
 class Inline:
-    """A notebook shows this as the page, in a frame that cannot reach the notebook."""
+    """Shows the page in a notebook, inside a frame that cannot reach the notebook."""
 
     page: str = field(repr=False)
     height: int
@@ -42,7 +97,7 @@ class Inline:
 
 
 def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
-    """As an `.html` page, a `.gif` or an `.mp4`. A clip plays several one after another."""
+    """Saves rollouts as an `.html` page, or as a `.gif` or `.mp4` that plays them in turn."""
     check_replay_path(path)
     listed = _listed(rollouts)
     with replacing(path) as draft:
@@ -50,18 +105,18 @@ def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
 
 
 def show_replay(rollouts: Rollout | Sequence[Rollout], height: int = 560) -> Inline:
-    """The page, for a notebook: end a cell with it. `height` is in pixels."""
+    """Returns the replay page, `height` pixels high, for a notebook cell to end with."""
     return Inline(height=Arguments(height=height).height, page=page(_listed(rollouts)))
 
 
 def check_replay_path(path: FileName) -> None:
-    """So that a long run can fail before it starts."""
+    """Raises `InputError` if no replay can have this name, so that a run can fail early."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InputError(f"a replay needs the name of a file, not {path!r:.60}")
     if (ending := Path(path).suffix.lower()) not in WRITERS:
         raise InputError(f"{path}: a replay is written as {', '.join(WRITERS)}")
     if ending == ".mp4":
-        video_library()
+        _import_av()
 
 
 def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
@@ -74,7 +129,7 @@ def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
 
 
 def page(rollouts: Sequence[Rollout]) -> str:
-    """Names reach the page only as JSON with no markup in it, and only our own script may run."""
+    """Returns the page. Names reach it only as JSON with no markup, and only its script runs."""
     script = '"use strict";\n' + "\n".join(map(_read, SCRIPTS))
     data = json.dumps(page_data.described(rollouts), separators=(",", ":"), allow_nan=False)
     return Template(_read("page.html")).substitute(

@@ -18,10 +18,11 @@ from jaxsim.viz.arguments import Arguments, checked_follow
 
 
 class Rollout:
-    """What a `scan` over `step` stacks: its states, and if wanted, its time steps and the actions
-    that led to them. Lists of them do as well. Of a batch, `world` picks one.
+    """Holds one world over time, on the host, for a replay.
 
-    A replay of it is headed by `title`, and follows the vehicle `follow`.
+    It takes what a `scan` over `step` stacks: the states, and if wanted, the time steps and the
+    actions that led to them. Lists of them do as well. Of a batch, `world` picks one. A replay is
+    headed by `title`, and follows the vehicle `follow`.
     """
 
     def __init__(
@@ -49,12 +50,10 @@ class Rollout:
         worlds = math.prod(self.states.tick.shape[1:])
         if not 0 <= world < worlds:
             raise InputError(f"there is no world {world}; these states hold {worlds}")
+        parts = (self.states, self.steps, self.actions)
         if self.states.tick.ndim == 2:
-            parts = (self.states, self.steps, self.actions)
-            self.states, self.steps, self.actions = jax.tree.map(lambda x: x[:, world], parts)
-        self.states, self.steps, self.actions = jax.device_get(
-            (self.states, self.steps, self.actions)
-        )
+            parts = jax.tree.map(lambda x: x[:, world], parts)
+        self.states, self.steps, self.actions = jax.device_get(parts)
 
     def __len__(self) -> int:
         return len(self.states.tick)
@@ -63,6 +62,7 @@ class Rollout:
         return f"Rollout({self.title!r}, {len(self)} steps)"
 
     def state(self, step: int) -> State:
+        """Returns the state at one step. A negative step counts from the end."""
         if not -len(self) <= (step := Arguments(step=step).step) < len(self):
             raise InputError(f"there is no step {step}; the rollout has {len(self)}")
         return jax.tree.map(itemgetter(step), self.states)
@@ -82,20 +82,21 @@ class Rollout:
 
 
 def to_show(state: State) -> State:
-    """Without the parts that no picture needs."""
+    """Returns the state without the parts that no picture needs."""
     if not isinstance(state, State):
         raise InputError(f"a rollout is made of states, not of a {type(state).__name__}")
     return state.replace(key=None, drivers=None, frames=None)
 
 
 def outcome_of(ts: Outcome) -> Outcome:
+    """Returns only the `Outcome` fields of a time step, which leaves out its observations."""
     if not isinstance(ts, Outcome):
         raise InputError(f"a rollout's steps are time steps, not a {type(ts).__name__}")
     return Outcome(**{x.name: getattr(ts, x.name) for x in dataclasses.fields(Outcome)})
 
 
 def _as_arrays(action: ByGroup) -> ByGroup:
-    """As `step` does, it takes nested lists."""
+    """Returns an action as arrays. Like `step`, it takes nested lists."""
     return jax.tree.map(
         lambda x: x if isinstance(x, np.ndarray) else as_array("an action", x),
         action,

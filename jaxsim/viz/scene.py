@@ -31,7 +31,7 @@ SMALLEST = 0.8  # metres; a pedestrian is drawn larger than life, or it would be
 
 
 class Scene:
-    """`follow` is a vehicle. While it is absent, the first agent on the road stands in for it."""
+    """Shows a state around vehicle `follow`, or if that is absent, the first agent present."""
 
     def __init__(self, road: RoadMap, state: State, follow: int | None) -> None:
         if not isinstance(state, State):
@@ -49,17 +49,20 @@ class Scene:
 
     @property
     def centre(self) -> Float[np.ndarray, "2"]:
+        """Returns the position of the followed vehicle, or with none, the middle of the map."""
         if (index := self._followed) is None:
             return self.graph.bounds.mean(axis=0)
         return np.array([self._state.vehicles.x[index], self._state.vehicles.y[index]])
 
     @property
     def caption(self) -> str:
+        """Returns the time, and the speed of the followed vehicle."""
         state, index = self._state, self._followed
         speed = "" if index is None else f"   {state.vehicles.speed[index]:z.1f} m/s"
         return f"{state.tick * state.dt:.1f} s{speed}"
 
     def draw(self, surface: Surface) -> None:
+        """Draws the map, its signals, the followed agent's stops, and the road users."""
         state, scenery = self._state, Scenery.of(self.graph)
         scenery.draw(surface)
         if self.graph.signals:

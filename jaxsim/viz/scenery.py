@@ -30,6 +30,8 @@ _KEPT: "WeakKeyDictionary[LaneGraph, Scenery]" = WeakKeyDictionary()
 
 
 class Scenery:
+    """Holds a map's surface, markings and lamps, indexed so that only those in view are drawn."""
+
     def __init__(self, graph: LaneGraph) -> None:
         areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
         # An island inside another area's hole must be painted after it.
@@ -47,12 +49,13 @@ class Scenery:
 
     @staticmethod
     def of(graph: LaneGraph) -> "Scenery":
-        """Made once, and kept for as long as the graph is."""
+        """Returns the graph's scenery, which is made once and kept as long as the graph is."""
         if graph not in _KEPT:
             _KEPT[graph] = Scenery(graph)
         return _KEPT[graph]
 
     def draw(self, canvas: Surface) -> None:
+        """Draws the road surface, and its markings if the scale is large enough."""
         for area in self.areas:
             for part in shapely.get_parts(shapely.clip_by_rect(area, *canvas.bounds)):
                 for ring, shape in enumerate(shapely.get_rings(part)):
@@ -65,7 +68,7 @@ class Scenery:
                 canvas.polygon(shapely.get_coordinates(self._paint.geometries[index]), PAINT)
 
     def draw_signals(self, canvas: Surface, letters: Sequence[str]) -> None:
-        """Light the signals. `letters` has the current `Phase.state` of each of the graph's."""
+        """Draws the lamps. `letters` holds the current `Phase.state` of each signal."""
         if len(letters) != len(self._signals):
             raise InputError(f"the map has {len(self._signals)} signals, not {len(letters)}")
         for index in np.sort(self._lamp_index.query(shapely.box(*canvas.bounds))):
@@ -75,7 +78,7 @@ class Scenery:
 
 
 def _directions(lane: Lane) -> list[tuple[shapely.LineString, Colour]]:
-    """Arrows along a road's lane, or the course of a junction's."""
+    """Returns arrows along a road's lane, or the centreline of a junction's."""
     if not markings.is_marked(lane):
         return []
     centre = shapely.LineString(lane.centreline)

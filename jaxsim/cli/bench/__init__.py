@@ -62,17 +62,19 @@ def bench(options: Namespace) -> Result:
 
 
 def machine() -> Result:
+    """Returns the kind of device, the number of cores, and the versions of the software."""
     versions = {"jax": jax.__version__, "jaxsim": version("jaxsim-drive")}
     about = {"device": jax.devices()[0].device_kind, "cores": cores()}
     return about | versions | {"python": platform.python_version()}
 
 
 def cores() -> int:
+    """Returns the number of CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def use_every_core() -> None:
-    """One CPU device for each. XLA's own threads gain little on kernels as small as a step's."""
+    """Makes a CPU device for each core, as XLA's threads gain little on a step's small kernels."""
     is_chosen = "device_count" in os.getenv("XLA_FLAGS", "") or os.getenv("JAX_NUM_CPU_DEVICES")
     with suppress(RuntimeError):  # JAX has started already
         if not is_chosen:
@@ -80,7 +82,7 @@ def use_every_core() -> None:
 
 
 def use_no_device() -> None:
-    """Compiling for a card needs its plugin, and not the card. One of another version can crash."""
+    """Keeps JAX off any card. Compiling needs only the plugin, and a mismatched one can crash."""
     jax.config.update("jax_platforms", "cpu")
 
 
@@ -103,7 +105,7 @@ def _count_for_target(options: Namespace) -> Result:
 
 
 def _count_update(card: target.Card, options: Namespace) -> Result:
-    """A workload takes the place of the recipe's scenario."""
+    """Counts one training update. A workload takes the place of the recipe's scenario."""
     changes: dict[str, Any] = {"num_envs": options.envs} if options.envs else {}
     changes |= {"scenario": _scenarios(options)[0]} if options.workload else {}
     changes |= {key: x for key in ("steps", "precision") if (x := getattr(options, key))}
@@ -143,7 +145,7 @@ def _row(env: Env, worlds: int, options: Namespace) -> Result | str:
 def _by_vehicles(
     name: str, settings: dict[str, Any], env: Env, worlds: int, options: Namespace
 ) -> Result:
-    """More traffic if there is any, or else more agents, in fewer worlds: as many in all."""
+    """Times more traffic, or with none, more agents, in fewer worlds to keep the same total."""
     rows: Result = {}
     for count in SWEPT_VEHICLES:
         more = {"num_traffic": count - env.num_agents} if env.num_traffic else {"num_agents": count}
@@ -152,7 +154,6 @@ def _by_vehicles(
         except InputError as error:
             rows[str(count)] = str(error)
             continue
-        rows[str(count)] = _row(
-            crowded, max(1, worlds * env.model.layout.wheeled // count), options
-        )
+        fewer = max(1, worlds * env.model.layout.wheeled // count)
+        rows[str(count)] = _row(crowded, fewer, options)
     return rows

@@ -27,6 +27,8 @@ _NAME = re.compile(r"%([\w.\-]+)")
 
 @dataclass(frozen=True)
 class Instruction:
+    """Holds one line of a compiled program."""
+
     name: str
     shape: str
     operation: str
@@ -38,7 +40,7 @@ class Instruction:
 
     @cached_property
     def sizes(self) -> list[int]:
-        """The bytes of each of its results."""
+        """Returns the bytes of each of its results."""
         return [
             max(int(bits or 8) // 8, 1) * prod(int(side) for side in sides.split(",") if side)
             for bits, sides in _ARRAY.findall(self.shape)
@@ -50,18 +52,23 @@ class Instruction:
 
     @property
     def called(self) -> list[str]:
-        """The computations that it holds."""
+        """Returns the names of the computations that it holds."""
         return _NAME.findall(self.rest.partition(")")[2].partition("metadata=")[0])
 
     @property
+    def body(self) -> str:
+        """Returns the name of the computation that a loop repeats."""
+        return re.findall(r"body=%([\w.\-]+)", self.rest)[0]
+
+    @property
     def turns(self) -> int | None:
-        """The length of a loop, if the compiler knows it."""
+        """Returns the length of a loop, if the compiler knows it."""
         found = re.search(r'"known_trip_count":\{"n":"(\d+)"', self.rest)
         return int(found[1]) if found else None
 
 
 class Cost(NamedTuple):
-    """What one instruction asks of the device, over all the times that it runs."""
+    """Counts what one instruction asks of the device, over all the times that it runs."""
 
     instruction: Instruction
     stage: str
@@ -74,7 +81,7 @@ class Cost(NamedTuple):
 
 
 class Program:
-    """The computations of a compiled program, from its `as_text()`."""
+    """Parses the computations of a compiled program from its `as_text()`."""
 
     def __init__(self, text: str) -> None:
         self.computations: dict[str, dict[str, Instruction]] = {}
@@ -83,9 +90,9 @@ class Program:
             if is_entry:
                 self.entry = name
 
-    def stage(self, instruction: Instruction) -> str:
-        """A kernel that was fused from two stages counts for the one with most of its parts."""
-        inside = [] if instruction.operation in CONTAINERS else self._inside(instruction)
+    def find_stage(self, instruction: Instruction) -> str:
+        """Returns an instruction's stage, or for a fused kernel, that of most of its parts."""
+        inside = [] if instruction.operation in CONTAINERS else self._list_fused(instruction)
         text = "".join(x.rest for x in (instruction, *inside))
         votes = Counter(stage_of(x) or OTHER for x in re.findall(r'op_name="([^"]*)"', text))
         return max(votes, key=votes.__getitem__, default=OTHER)
@@ -101,32 +108,28 @@ class Program:
             if one.operation in BOOKKEEPING or one.operation.endswith("-done"):
                 continue
             if one.operation not in CONTAINERS:
-                read, written = self._bytes_moved(one, instructions)
+                read, written = self._count_bytes(one, instructions)
                 copies = times * one.operation.startswith("copy")
                 moved = (times * read, times * written)
-                yield Cost(one, self.stage(one), times, copies, 0, *moved, held + own)
+                yield Cost(one, self.find_stage(one), times, copies, 0, *moved, held + own)
                 continue
             if one.operation != "call" and one.turns is None:
-                yield Cost(one, self.stage(one), host_decisions=times)
+                yield Cost(one, self.find_stage(one), host_decisions=times)
             # A GPU never runs the condition of a loop whose length it knows.
-            for inner in one.called if one.turns is None else [self.body_of(one)]:
+            for inner in one.called if one.turns is None else [one.body]:
                 yield from self.costs(inner, times * (one.turns or 1), held + own)
 
-    @staticmethod
-    def body_of(loop: Instruction) -> str:
-        return re.findall(r"body=%([\w.\-]+)", loop.rest)[0]
-
-    def _inside(self, kernel: Instruction) -> list[Instruction]:
+    def _list_fused(self, kernel: Instruction) -> list[Instruction]:
         names = re.findall(r"calls=%([\w.\-]+)", kernel.rest)
         return [x for name in names for x in self.computations[name].values()]
 
-    def _bytes_moved(self, kernel: Instruction, around: dict[str, Instruction]) -> tuple[int, int]:
-        """Each operand is read once and each result written once, whatever the caches hold.
+    def _count_bytes(self, kernel: Instruction, around: dict[str, Instruction]) -> tuple[int, int]:
+        """Returns the bytes that a kernel reads and writes, each once, whatever the caches hold.
 
         A table counts only for the entries that are gathered from it, up to its size, and an array
         that is updated in place only for the update.
         """
-        if not (inside := self._inside(kernel)):
+        if not (inside := self._list_fused(kernel)):
             return sum(around[x].bytes for x in set(kernel.operands)), kernel.bytes
         by_name, users = {x.name: x for x in inside}, {x.name: list[Instruction]() for x in inside}
         for one in inside:

@@ -20,7 +20,7 @@ UNSPLIT = "unsplit"  # such a loop that lies in no one stage
 
 
 def stage_costs(run: Run, keep: str | None = None) -> Result:
-    """Each stage's share of the kernels' time. `keep` is a folder for the trace.
+    """Returns each stage's share of the kernels' time. `keep` is a folder for the trace.
 
     A kernel that XLA has fused from two stages counts for the one with most of its operations.
     """
@@ -60,7 +60,7 @@ def _stages(text: str) -> dict[str, str]:
         if one.operation == "call" and ONE_KERNEL in one.rest:
             found[_plain(one.name)] = stage_of(one.rest) or UNSPLIT
         elif one.operation not in CONTAINERS:  # their time is that of the kernels inside them
-            found[_plain(one.name)] = program.stage(one)
+            found[_plain(one.name)] = program.find_stage(one)
     return found
 
 

@@ -29,7 +29,7 @@ PLUGINS = ("jax_cuda13_plugin", "jax_cuda12_plugin")
 
 @dataclass(frozen=True)
 class Card:
-    """What XLA needs to know of an NVIDIA GPU. Sizes are in bytes."""
+    """Holds what XLA needs to know of an NVIDIA GPU. Sizes are in bytes."""
 
     name: str
     capability: str
@@ -42,7 +42,7 @@ class Card:
 
     @property
     def usable_memory(self) -> int:
-        """What JAX takes of its memory by default."""
+        """Returns the bytes of its memory that JAX takes by default."""
         return self.memory * 3 // 4
 
     def describe(self) -> str:
@@ -101,6 +101,7 @@ CARDS = {
 
 
 def check_plugin() -> None:
+    """Raises `InputError` unless this JAX can compile for a GPU that is not present."""
     if jax.__version_info__ < (0, 11, 2) or not any(map(find_spec, PLUGINS)):
         raise InputError(
             "--target needs Python 3.12 or newer, and JAX's CUDA plugin, but no GPU: "
@@ -119,16 +120,16 @@ def compile_steps(card: Card, batch: VecEnv) -> jax.stages.Compiled:
 def compile_update(card: Card, recipe: Recipe, env: Env) -> jax.stages.Compiled:
     """Compiles one update of a recipe, on one device: a rollout, and the epochs over it."""
     loop = Loop.for_any_memory(recipe.model_copy(update={"devices": 1}), env)
-    learner = jax.eval_shape(loop.start, env, jax.random.key(0))
+    train_state = jax.eval_shape(loop.start, env, jax.random.key(0))
     update = jax.jit(loop.update, donate_argnums=1)
-    return card.compile(update, env, learner, recipe.hyperparameters(1, {}))
+    return card.compile(update, env, train_state, recipe.hyperparameters(1, {}))
 
 
 def count_step(compiled: jax.stages.Compiled) -> Result:
     """Counts one turn of the loop that `compile_steps` made."""
     program = Program(compiled.as_text() or "")
     (loop,) = (x for x in program.computations[program.entry].values() if x.turns == STEPS)
-    return _summarise(compiled, program.costs(program.body_of(loop)))
+    return _summarise(compiled, program.costs(loop.body))
 
 
 def count_update(compiled: jax.stages.Compiled) -> Result:

@@ -30,7 +30,7 @@ Counts = Int[Array, " steps"]
 def rollout(
     batch: VecEnv, start: Carry, actions: Num[Array, "steps envs agents parts"]
 ) -> tuple[Carry, tuple[Counts, Counts]]:
-    """Also counts the agents that act, and the vehicles that move.
+    """Steps through `actions`, and counts the agents that act and the vehicles that move.
 
     Each time step is carried, so XLA can drop no part of it.
     """
@@ -43,18 +43,15 @@ def rollout(
 
 
 class Run:
-    """`STEPS` steps from a reset, with random actions, on devices that share the worlds evenly."""
+    """Compiles `STEPS` random steps from a reset, on devices that share the worlds evenly."""
 
     def __init__(self, batch: VecEnv, seed: int = 0, devices: int | None = None) -> None:
         most = Devices.first(devices).count
         shared = Devices.first(max(n for n in range(1, most + 1) if batch.num_envs % n == 0))
         reset_key, action_key = jax.random.split(seeded_key(seed))
         actions = jax.vmap(batch.sample_action)(jax.random.split(action_key, STEPS))
-        given = (
-            batch.replace(num_envs=batch.num_envs // shared.count),
-            batch.reset(reset_key),
-            actions,
-        )
+        own = batch.replace(num_envs=batch.num_envs // shared.count)
+        given = (own, batch.reset(reset_key), actions)
         specs = (WHOLE, SPLIT, PartitionSpec(None, AXIS))
         self.batch, self.devices = batch, shared.count
         self._own, self.start, self._actions = jax.block_until_ready(
@@ -67,13 +64,13 @@ class Run:
         self.agent_steps, self.vehicle_steps = (sum(x.tolist()) for x in self.prepared()()[1])
 
     def prepared(self) -> Callable[[], Any]:
-        """One run, with its own copy of the start to use up."""
+        """Returns a function that does one run, on its own copy of the start, which it uses up."""
         start = jax.block_until_ready(_copied(self.start))
         return lambda: jax.block_until_ready(self.compiled(self._own, start, self._actions))
 
 
 def seconds_taken(prepared: Callable[[], Callable[[], Any]]) -> tuple[float, float]:
-    """The median time on the clock, and on the CPU over all threads."""
+    """Returns the median seconds of a run on the clock, and on the CPU over all threads."""
     wall, cpu = list[float](), list[float]()
     while len(wall) < REPEATS and sum(wall) < PATIENCE:
         run = prepared()
@@ -85,7 +82,10 @@ def seconds_taken(prepared: Callable[[], Callable[[], Any]]) -> tuple[float, flo
 
 
 def measure(run: Run) -> Result:
-    """`times_the_floor` compares a step with only copying the state and time step that it gives."""
+    """Times a run, and returns its rates and sizes.
+
+    `times_the_floor` compares a step with only copying the state and time step that it gives.
+    """
     env, (wall, cpu) = run.batch.env, seconds_taken(run.prepared)
     on_cpu = jax.default_backend() == "cpu"
     counts = {"agent_steps": run.agent_steps}
@@ -114,6 +114,7 @@ def measure(run: Run) -> Result:
 
 
 def fits(batch: VecEnv) -> bool:
+    """Says whether a run of this batch is likely to fit in memory."""
     key, env = jax.random.key(0), batch.env
     start, action = (jax.eval_shape(x, key) for x in (env.reset, env.sample_action))
     needed = batch.num_envs * (COPIES_HELD * bytes_of(start) + 4 * STEPS * bytes_of(action))
@@ -121,7 +122,7 @@ def fits(batch: VecEnv) -> bool:
 
 
 def _copy_bandwidth(size: int) -> float:
-    """Bytes a second for one core or device, on a block of the same size, so in the same cache."""
+    """Returns the bytes a second that one core or device copies, at this size and so cache."""
     if jax.default_backend() == "cpu":
         source, target = np.ones((2, size), np.uint8)
         copies = max(1, min(1000, 2**27 // size))

@@ -1,4 +1,8 @@
-"""One movement on each driver's way: how soon it gets there, and what the signal lets it do."""
+"""How soon each driver gets to a movement, and what the signal there lets it do.
+
+A movement is one way through a junction or over a crossing. A reservation is the tick on which a
+driver was let into it.
+"""
 
 from typing import NamedTuple
 
@@ -15,18 +19,18 @@ from jaxsim.vehicles.limits import hardest_braking
 from jaxsim.vehicles.sight import Line
 
 UNRESERVED = 2**31 - 2
-WAITING = (
-    UNRESERVED - 1
-)  # the reservation of one that is past its line, but lets everyone else go first
+WAITING = UNRESERVED - 1  # the reservation of a driver that is past its line, but lets others go
 VISIBILITY = 4.5  # metres from a give-way line at which SUMO's drivers see whether they can go
 MARGIN = 0.7  # metres short of a line or a zone that a driver stops
 AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
-LAST_MOMENT = 5.0  # m/s²; one that would need to brake harder is coming in, let or not
+LAST_MOMENT = 5.0  # m/s²; a driver that would need to brake harder comes in regardless
 TAILS = (3.0, 9.0)  # metres that a car, and a long vehicle, can reach back from the line
 BEFORE_RED = 0.4  # seconds by which a driver wants to beat the red
 
 
 class Approach(NamedTuple):
+    """Describes how each driver stands with respect to one of the movements ahead of it."""
+
     movement: Indices
     junction: Indices  # -1 if there is no movement
     past_line: Values  # of the vehicle's centre; negative on the way there
@@ -45,6 +49,7 @@ class Approach(NamedTuple):
 
 
 def time_to_cover(metres: Values, speed: Values, push: Values, top: Values) -> Values:
+    """Returns the seconds to cover `metres`, accelerating at `push` up to a `top` speed."""
     metres = jnp.maximum(metres, 0)
     accelerating = (jnp.sqrt(speed**2 + 2 * push * metres + 1e-9) - speed) / push
     return jnp.maximum(accelerating, metres / jnp.maximum(top, speed))
@@ -59,6 +64,7 @@ def approach(
     as_sumo: Flags | bool,
     line: Line,
 ) -> Approach:
+    """Returns each driver's approach to the movement that begins at its stop `line`."""
     vehicles, style = state.vehicles, drivers.style
     exists = (line.movement >= 0) & vehicles.active
     way = take_each(tables.movements, line.movement)
@@ -85,25 +91,21 @@ def approach(
     # SUMO's drivers never begin to stop for an amber by braking harder than usual.
     eager = jnp.where(as_sumo & ~is_agent & (reservation < WAITING), 1, jnp.float32(1.3))
     halted = light.shows(AMBER) & ~last_through
-    halted &= (
-        braking_needed(speed, jnp.where(speed > 1, room + MARGIN / 2, to_line))
-        < eager * style.braking
-    )
+    to_rest = jnp.where(speed > 1, room + MARGIN / 2, to_line)
+    halted &= braking_needed(speed, to_rest) < eager * style.braking
     halted |= (arrival + BEFORE_RED > light.until_red) & (needed < hardest_braking(vehicles))
     halted = (halted | light.shows(RED)) & (to_line >= 0) & exists
 
-    sign = jnp.where(light.shows("Gg" + AMBER), 0, way.sign)  # it holds when the signal is off
+    sign = jnp.where(light.shows("Gg" + AMBER), 0, way.sign)  # signs apply if signals are off
     sign = jnp.where(light.shows("s"), conflicts.SIGNS.index("stop"), sign)
     # With no memory of having stopped, the autopilot takes a crawl for a stop.
     stopped = (speed < (2.0 if state.drivers is None else 0.1)) & (room < slack)
-    unstoppable = braking_needed(speed, room + MARGIN) > jnp.maximum(
-        LAST_MOMENT, 1.4 * style.braking
-    )
+    to_halt = braking_needed(speed, room + MARGIN)
+    unstoppable = to_halt > jnp.maximum(LAST_MOMENT, 1.4 * style.braking)
     braking_from = speed**2 / (1.2 * style.braking) + slack
     near, span = exists & (room < braking_from), jnp.full_like(room, -ENDLESS)
-    if (
-        as_sumo is not False
-    ):  # its drivers slow for every line where they give way, and want it all clear
+    if as_sumo is not False:
+        # SUMO's drivers slow for every line where they give way, and want the whole movement clear.
         looks = way.gives_way & ~light.shows("G") & (way.waiting_place[:, 0] == 0) & ~is_agent
         theirs = near & ~(looks & (room > VISIBILITY)), jnp.where(is_agent, span, way.length)
         near, span = choose(as_sumo, theirs, (near, span))

@@ -27,13 +27,10 @@ MOST_SIDEWAYS = 2.5  # m/s
 def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
     """Returns what the autopilot wants of every agent. The `unruly` keep to no rules."""
     drivers = _guessed(road, state) if state.drivers is None else state.drivers
-    drivers = drivers.replace(
-        style=population.heed_friction(drivers.style, state.vehicles.friction)
-    )
-    count = state.layout.agents
-    plan = slice_rows(
-        planning.plan(road, state, drivers, planning.Options(count, unruly)), 0, count
-    )
+    style = population.heed_friction(drivers.style, state.vehicles.friction)
+    options = planning.Options(state.layout.agents, unruly)
+    plan = planning.plan(road, state, drivers.replace(style=style), options)
+    plan = slice_rows(plan, 0, state.layout.agents)
     agents, style, near = state.agents, plan.drivers.style, plan.around
 
     def behind(other: following.Other) -> Array:
@@ -51,7 +48,8 @@ def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
     )
     change = jnp.where(changes & is_adjoining, plan.beside.side, 0)
     slope = jax.vmap(slope_needed, (None, 0, 0))(road.tables, agents, pressed)
-    speed = jnp.minimum(speed, in_time := speed_for(slope))
+    in_time = jnp.maximum(HURRIED / jnp.maximum(slope, 1 / ENDLESS), SLOWEST)
+    speed = jnp.minimum(speed, in_time)
     slowing = jnp.maximum(lane_following.speed_up(agents, in_time, held), -1.5 * style.braking)
     # Braking ends at rest, also in a vehicle that can reverse.
     push = jnp.where(on_a_lane, jnp.minimum(plan.acceleration, slowing), -style.braking)
@@ -66,7 +64,7 @@ def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
 
 
 def _guessed(road: RoadMap, state: State) -> Drivers:
-    """A world with no traffic keeps no drivers' memory, so that its step need not plan."""
+    """Guesses the drivers' memory, which a world with no traffic drops to save planning."""
     style = population.make_autopilot_style(vars(state.vehicles))
     others = state.layout.total - state.layout.agents
     return make_drivers(style, road.metadata.movements_in_view).replace(
@@ -78,20 +76,18 @@ def _guessed(road: RoadMap, state: State) -> Drivers:
 def steering(
     road: RoadMap, vehicle: Vehicles, change: Index, dt: float, least_slope: Scalar | float = 0.0
 ) -> Scalar:
-    """Aiming a little to the side moves the car over at a steady rate, with nothing to remember."""
+    """Returns the steering angle that keeps the lane, or moves over to the side `change`.
+
+    Aiming a little to the side moves the car over at a steady rate, with nothing to remember.
+    """
     tables, ahead = road.tables, lane_following.look_ahead(vehicle, dt)
     pace = jnp.maximum(vehicle.speed, 3)
     steepest = jnp.minimum(STEEPEST, MOST_SIDEWAYS / pace)
     slope = jnp.clip(least_slope, comfort.LANE_CHANGE_SPEED / pace, steepest)
     drift = slope * (ahead + vehicle.wheelbase / 2)
     # Right of way counts on everyone keeping aside where traffic does.
-    lane, s, length = paths.travel(
-        tables,
-        vehicle.lane,
-        vehicle.s + ahead,
-        next_lanes(tables, vehicle),
-        road.hops(lane_following.LOOK_AHEAD[1]),
-    )
+    s, hops = vehicle.s + ahead, road.hops(lane_following.LOOK_AHEAD[1])
+    lane, s, length = paths.travel(tables, vehicle.lane, s, next_lanes(tables, vehicle), hops)
     aside = take(tables.bins.aside, paths.bin_at(tables, lane, jnp.minimum(s, length)))
     within_lane = jnp.maximum(vehicle.lane_width - vehicle.width, 0) / 2
     astray = vehicle.offset - jnp.clip(aside, -within_lane, within_lane)
@@ -102,7 +98,7 @@ def steering(
 
 
 def cannot_wait(vehicle: Vehicles, path: Path) -> Flag:
-    """The route advises a change here, and the lanes ahead offer no easy place to make up for it.
+    """Says whether the route advises a lane change here, with no easy place for it further on.
 
     A change is only `BINDING` if the very next road depends on it.
     """
@@ -117,7 +113,7 @@ def cannot_wait(vehicle: Vehicles, path: Path) -> Flag:
 
 
 def slope_needed(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
-    """Metres sideways for each metre ahead, to make every change that the route needs here."""
+    """Returns the metres sideways for each metre ahead that the route's lane changes need."""
     own = take_each(tables.lanes, vehicle.lane)
     move_on = moves.guide(tables, vehicle.destination, vehicle.turn_seed)
     abreast = take(tables.lanes.abreast, vehicle.lane)
@@ -136,12 +132,8 @@ def slope_needed(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
     return jnp.where(possible, jnp.maximum(across, 0) / jnp.maximum(along, 1), 0)
 
 
-def speed_for(slope: Scalar) -> Scalar:
-    return jnp.maximum(HURRIED / jnp.maximum(slope, 1 / ENDLESS), SLOWEST)
-
-
 def adjoins(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
-    """`ahead` metres on, the other lane runs beside this one, and is wide enough to drive in."""
+    """Says whether, `ahead` metres on, lane `other` runs alongside and is wide enough to use."""
     s = jnp.minimum(vehicle.s + ahead, take(tables.lanes.length, vehicle.lane))
     own = take_each(tables.segments, paths.segment_at(tables, vehicle.lane, s))
     x, y = paths.point_on(own, s)

@@ -41,7 +41,7 @@ GIVES_WAY, HELD_UP, QUEUED = 1, 2, 3  # objections, in the two low bits of a pac
 
 
 class Claim(NamedTuple):
-    """What the others know of a driver's movement."""
+    """Holds what the other drivers know of a driver's movement."""
 
     junction: Indices
     column: Indices  # in its junction's conflict table
@@ -51,6 +51,8 @@ class Claim(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """Sums up how all the other drivers affect a driver's way through one movement."""
+
     room: Values  # metres in which it must be able to stop, for those that go before it
     gives_way: Flags  # someone with priority is too close
     held_up: Flags  # the car ahead has not been let in, or one that merges will fill the exit
@@ -58,6 +60,8 @@ class Verdict(NamedTuple):
 
 
 class _Others(NamedTuple):
+    """Holds what a driver needs to know of the other vehicles, besides their claims."""
+
     row: Array
     speed: Array
     pace: Array  # seconds for each metre
@@ -73,6 +77,7 @@ def claim(
     reservation: Indices,
     arrival: Values,
 ) -> Claim:
+    """Returns each vehicle's claim on a movement. With no claim, its junction is -2."""
     way = take_each(tables.movements, movement)
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     junction = jnp.where((movement >= 0) & vehicles.active, way.junction, -2)
@@ -88,17 +93,14 @@ def verdicts(
     ahead: list[Approach],
     reservations: list[Indices],
 ) -> list[Verdict]:
-    """For each movement ahead. Most are too far off to matter yet, and are not looked into."""
+    """Returns a verdict for each movement ahead. Those too far off to matter are all clear."""
     needed = [ahead[0].close | (reservations[0] < UNRESERVED)]
     for before, own, reservation in zip(ahead, ahead[1:], reservations[1:], strict=False):
-        soon_after = (
-            own.room
-            < take(tables.movements.length, before.movement) - before.past_line + vehicles.length
-        )
+        to_exit = take(tables.movements.length, before.movement) - before.past_line
+        soon_after = own.room < to_exit + vehicles.length
         needed.append(own.close | (reservation < UNRESERVED) | needed[-1] & soon_after)
-    own, reservation = jax.tree.map(
-        lambda *fields: jnp.stack(fields), *zip(ahead, reservations, strict=True)
-    )
+    pairs = zip(ahead, reservations, strict=True)
+    own, reservation = jax.tree.map(lambda *fields: jnp.stack(fields), *pairs)
     selves = jax.vmap(partial(precedence.contender, tables, vehicles, drivers))(own, reservation)
     speed = jnp.maximum(vehicles.speed, 0)
     row, pace = jnp.arange(len(speed), dtype=jnp.int32), 1 / jnp.maximum(speed, 5)
@@ -130,7 +132,7 @@ def verdicts(
 
 
 def _packed(room: Array, objection: Array) -> Array:
-    """One integer, which sorts by the room, carries both."""
+    """Packs the room and the objection into one integer, which sorts by the room."""
     return lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | objection
 
 
@@ -141,7 +143,7 @@ def _all_clear() -> Index:
 def _by_junction(
     tables: Tables, claims: list[Claim], others: _Others
 ) -> Callable[[Contender], Indices]:
-    """As `_judged` against everyone, but each driver meets only the claims on its own junction."""
+    """Returns a `_judge_pairs` in which each driver meets only the claims on its junction."""
     junctions, counted = len(tables.movements.junction), []
     for number, one in enumerate(claims):  # of a vehicle's claims on one junction, the first counts
         junction = one.junction
@@ -171,12 +173,12 @@ def _by_junction(
 
 
 def _worst(both: Array) -> Indices:
-    """The least room and the strongest objection in each row."""
+    """Returns the least room and the strongest objection in each row, packed."""
     return least_and_flags(both, GIVES_WAY | HELD_UP)
 
 
 def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: Contender) -> Indices:
-    """The claims and the others are `[drivers, others]`, or `[1, others]`."""
+    """Returns each driver's packed verdict on others, `[drivers, others]` or `[1, others]`."""
     me = Contender(*(field[:, None] for field in selves))
 
     def claimed(field: str, otherwise: float) -> Array:

@@ -31,6 +31,8 @@ LANE_AHEAD = 2.2  # metres to either side within which a car ahead counts, on wh
 
 
 class Fit(NamedTuple):
+    """Says whether each vehicle on offer fits in, at what speed, and behind whom."""
+
     fits: Bool[Array, " offers"]
     speed: Float[Array, " offers"]
     leader: following.Other
@@ -50,8 +52,8 @@ def find_room(
     """Says which of the vehicles on offer fit in, and at what speed. Arrays are [offers, vehicles].
 
     Args:
-        state: The one that `plan` was made for, so a tick's travel is allowed for.
-        offer: Each has the most speed that it wants.
+        state: The state that `plan` was made for, so a tick's travel is allowed for.
+        offer: The new vehicles, each at the highest speed that it wants.
         clearance: The metres from an agent within which none may appear.
     """
     others = state.vehicles
@@ -75,9 +77,8 @@ def find_room(
     to_offer = sight.distance_to(paths, offer.lane[:, None], offer.s[:, None])
     to_offer = jnp.where(same_lane & (ahead <= 0), -ahead, to_offer)
     needs = theirs.min_gap + speed * (theirs.headway + state.dt)
-    slowing = (
-        jnp.maximum(speed[None] ** 2 - own_speed[:, None] ** 2, 0) * (0.5 / theirs.braking)[None]
-    )
+    slowing = jnp.maximum(speed[None] ** 2 - own_speed[:, None] ** 2, 0)
+    slowing *= (0.5 / theirs.braking)[None]
     blocked = to_offer - halves < needs[None] + slowing
     # Where lanes overlap, a vehicle on another one can be in the way too.
     turned = jnp.abs(cos_sin(others.heading[None] - offer.lane_heading[:, None])[1])

@@ -40,6 +40,7 @@ STUCK = 5.0  # seconds
 
 
 def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent: Flags) -> Beside:
+    """Returns the lane beside each driver that it overlaps, or else is looking to move into."""
     vehicles, here = state.vehicles, path[0]
     own = take_each(tables.lanes, vehicles.lane)
     left, right = cut((own.left, own.right))
@@ -55,11 +56,10 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     straddles = jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2
     aside = cut(take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s)))
     astray = jnp.abs(vehicles.offset - aside)
-    straddles &= jnp.where(
-        is_agent, jnp.minimum(astray, jnp.abs(vehicles.offset)) > 0.4, astray > 0.9
-    )
+    agent_astray = jnp.minimum(astray, jnp.abs(vehicles.offset)) > 0.4
+    straddles &= jnp.where(is_agent, agent_astray, astray > 0.9)
     straddles &= jnp.where(vehicles.offset > 0, left, right) >= 0
-    # With no road left to finish one change in, it now and then looks for a gap for the next.
+    # A driver with no road left to finish one change in looks now and then for a gap for the next.
     looks_on = _is_cornered(here, drivers, STUCK) & ~is_agent & (state.tick & 14 == 0)
     straddles &= ~looks_on
     side = materialise(jnp.where(straddles, jnp.where(vehicles.offset > 0, 1, -1), side))
@@ -70,9 +70,8 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     other = take_each(tables.lanes, lane)
     segment = paths.segment_at(tables, vehicles.lane, vehicles.s)
     shift = take(tables.segments.shift, (segment, other.number))
-    s, same_road = cut(
-        (vehicles.s + shift, ~own.in_junction & (other.entry_road == own.entry_road))
-    )
+    s = vehicles.s + shift
+    s, same_road = cut((s, ~own.in_junction & (other.entry_road == own.entry_road)))
     for_route &= (side == advice) & ~leaving
     return materialise(
         Beside(
@@ -87,12 +86,12 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
 
 
 def _is_cornered(here: Stretch, drivers: Drivers, seconds: float) -> Flags:
-    """Returns who has stood so long on a lane that it must leave, and that gives it no way on."""
+    """Says who has stood for `seconds` on a lane that it must leave, and that has no way on."""
     return (here.move & moves.BINDING > 0) & (here.next < 0) & (drivers.waited > seconds)
 
 
 def _side_in_turn(state: State) -> Index:
-    """Traffic looks left and right on alternate ticks, so no two enter a lane from both sides."""
+    """Returns 1 (left) or -1 on alternate ticks, so that no two enter a lane from both sides."""
     return 1 - 2 * (state.tick & 1)
 
 
@@ -103,7 +102,7 @@ def keeping_distance(
     other: Beside,
     near: Around,
 ) -> Values:
-    """The acceleration for everyone ahead, for those that ask for room, and to find a gap."""
+    """Returns the acceleration that keeps behind those ahead, lets others in, and finds a gap."""
 
     def behind(them: Other) -> Values:
         return follow(style, speed, them.gap, them.speed)
@@ -131,7 +130,7 @@ def changes(
     cruise: Values,
     is_agent: Flags,
 ) -> tuple[Flags, Flags]:
-    """Whether each driver moves over to its `other` lane now, and whether it safely could."""
+    """Says whether each driver moves over to its `other` lane now, and whether it safely could."""
     vehicles, style, here = state.vehicles, drivers.style, path[0]
     speed, ahead, follower = vehicles.speed, near.side_leader, near.side_follower
     own, target = take_each(tables.lanes, vehicles.lane), take_each(tables.lanes, other.lane)
@@ -147,12 +146,10 @@ def changes(
     turned = wrap_angle(vehicles.heading - vehicles.lane_heading)
     under_way = is_agent & (vehicles.offset * other.side.astype(jnp.float32) > 0.4)
     under_way &= (turned * vehicles.offset > 0.01) & (other.for_route | (vehicles.s > 20))
-    bearable = style.imposed_braking * jnp.where(
-        under_way, 2.5, jnp.where(other.asks, 1.4, jnp.float32(1))
-    )
-    safe = (jnp.minimum(ahead.gap, follower.gap) > LEAST_GAP) & (
-        jnp.minimum(ours, theirs) > -bearable
-    )
+    urgency = jnp.where(under_way, 2.5, jnp.where(other.asks, 1.4, jnp.float32(1)))
+    bearable = style.imposed_braking * urgency
+    safe = jnp.minimum(ahead.gap, follower.gap) > LEAST_GAP
+    safe &= jnp.minimum(ours, theirs) > -bearable
 
     def comfort_behind(them: Other) -> Values:
         return jnp.clip(idm(style, speed, them.gap, them.speed, FORESIGHT), -8, cruise)
@@ -160,7 +157,7 @@ def changes(
     gain = comfort_behind(ahead) - comfort_behind(near.leader)
     gain += style.politeness * jnp.minimum(theirs, 0)
     gain += jnp.where(to_kerb & ~is_agent, KERB_BIAS, jnp.float32(0))
-    # It needs road to finish in, a way round its leader, and a route that goes on from there.
+    # A change needs road to finish in, a way round the leader, and a route that goes on from there.
     has_room = here.end > 3.5 * speed + 2 * vehicles.length + 6
     has_room &= near.leader.gap + 3 * near.leader.speed > 1.5 * vehicles.length + 1
     leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~reserved, True)
@@ -175,7 +172,7 @@ def changes(
 
 
 def is_unsafe_here(tables: Tables, vehicles: Vehicles, path: Path, other: Beside) -> Flags:
-    """Returns whether the shape of the lanes rules out a change that can still be put off."""
+    """Says whether the shape of the lanes rules out a change that can still be put off."""
     sides = take(tables.bins.no_change, paths.bin_at(tables, vehicles.lane, vehicles.s))
     ruled_out = sides.astype(jnp.int32) & jnp.where(other.side > 0, moves.LEFT, moves.RIGHT) > 0
     return ruled_out & ~(other.asks & (path[0].next < 0))
@@ -184,7 +181,7 @@ def is_unsafe_here(tables: Tables, vehicles: Vehicles, path: Path, other: Beside
 def last_chance(
     vehicles: Vehicles, drivers: Drivers, path: Path, moving_over: Flags, is_agent: Flags
 ) -> tuple[Values, Values]:
-    """Where to wait, if the path has a lane that must be left, and where that lane ends."""
+    """Returns the metres to where each waits to leave a lane that it must, and to its end."""
     wait, end = (jnp.full_like(vehicles.s, ENDLESS),) * 2
     nose = vehicles.length / 2 + MARGIN
     for number, stretch in reversed(list(enumerate(path))):

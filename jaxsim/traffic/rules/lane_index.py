@@ -23,12 +23,14 @@ Rows = Int[Array, "vehicles candidates"]
 
 
 def search_with_or_without(vehicles: int, search: Callable[[bool], Tree]) -> Tree:
-    """Runs `search(indexed)` in the way that suits the device and so many vehicles."""
+    """Runs `search(indexed)`, with an index only if that suits the device and the crowd."""
     paired, indexed = partial(search, False), partial(search, True)
     return by_crowding(vehicles, vehicles > MOST_UNINDEXED, paired=paired, indexed=indexed)
 
 
 class LaneIndex(NamedTuple):
+    """Lists the vehicles' rows and their `s`, sorted by lane and then by distance along it."""
+
     rows: Indices
     s: Values
     first: Int[Array, " lanes"]  # the place in `rows` at which each lane starts
@@ -36,35 +38,36 @@ class LaneIndex(NamedTuple):
 
     @staticmethod
     def of(lane: Indices, s: Values, lanes: int, by_s: Indices) -> "LaneIndex":
-        """Those on a negative lane are left out. `by_s` is `ordered(s)`."""
+        """Builds the index, without those on a negative lane. `by_s` is `ordered(s)`."""
         lane = jnp.where(lane >= 0, lane, lanes)
         rows = ordered(lane, by_s, bits=lanes.bit_length())
         return cut(LaneIndex(rows, take(s, rows), *spans(take(lane, rows), lanes)))
 
-    def around(self, lane: Indices, s: Values, before: int, after: int) -> Rows:
-        """So many on either side of a place. One that is level with it counts as after it."""
-        return self._from(self._search(lane, s, strictly=False) - before, before + after)
+    def find_around(self, lane: Indices, s: Values, before: int, after: int) -> Rows:
+        """Returns the rows `before` and `after` a place. One level with it counts as after."""
+        return self._take_rows(self._search(lane, s, strictly=False) - before, before + after)
 
-    def heads(self, lane: Indices) -> Rows:
-        return self._from(take(self.first, lane), 1)
+    def find_first(self, lane: Indices) -> Rows:
+        """Returns the row of the vehicle that is nearest to the start of each lane."""
+        return self._take_rows(take(self.first, lane), 1)
 
-    def along(self, path: Path) -> Rows:
-        """The first two on each vehicle's path, since one of them may be itself."""
+    def find_along(self, path: Path) -> Rows:
+        """Returns the first two rows on each vehicle's path, since one may be its own."""
         own = jnp.arange(len(self.rows), dtype=jnp.int32)
         place = self._search(path[0].lane, -path[0].start, strictly=True)
-        found = self._holds_another(path[0].lane, place, own)
+        found = self._has_another(path[0].lane, place, own)
         for stretch in path[1:]:
             first = cut(take(self.first, stretch.lane))
             place = jnp.where(found, place, first)
-            found |= self._holds_another(stretch.lane, first, own)
-        return self._from(place, 2)
+            found |= self._has_another(stretch.lane, first, own)
+        return self._take_rows(place, 2)
 
-    def _holds_another(self, lane: Indices, place: Indices, own: Indices) -> Flags:
+    def _has_another(self, lane: Indices, place: Indices, own: Indices) -> Flags:
         end, first = cut((take(self.end, lane), take(self.rows, place)))
         return (lane >= 0) & (end - place > (first == own).astype(jnp.int32))
 
     def _search(self, lane: Indices, s: Values, strictly: bool) -> Indices:
-        """The first place on the lane that is beyond `s`, by halving."""
+        """Returns the first place in `rows` on the lane that is beyond `s`, by bisection."""
         low, end = cut((take(self.first, lane), take(self.end, lane)))
         for power in reversed(range(len(self.rows).bit_length())):
             middle = low + (1 << power)
@@ -72,12 +75,12 @@ class LaneIndex(NamedTuple):
             low = jnp.where((middle <= end) & (there <= s if strictly else there < s), middle, low)
         return cut(low)
 
-    def _from(self, place: Indices, count: int) -> Rows:
+    def _take_rows(self, place: Indices, count: int) -> Rows:
         return take(self.rows, place[:, None] + jnp.arange(count, dtype=jnp.int32)[None])
 
 
 def approaching(path: Path, active: Flags, lane: Indices, lanes: int) -> Rows:
-    """For each of `lane`, the two vehicles whose paths enter it soonest."""
+    """Returns, for each of `lane`, the two vehicles whose paths enter it soonest."""
     if len(path) == 1:
         return jnp.zeros((len(lane), 0), jnp.int32)
     count, row = len(active), jnp.arange(len(active), dtype=jnp.int32)

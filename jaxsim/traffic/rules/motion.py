@@ -37,7 +37,7 @@ REST = 4.0  # seconds between changes that the route does not need
 
 
 def accelerate(vehicles: Vehicles, push: Values, dt: float) -> tuple[Values, Values]:
-    """The speed after a step, and the metres covered. Braking ends at rest."""
+    """Returns the speed after a step, and the metres covered. Braking ends at rest."""
     speed = jnp.maximum(vehicles.speed + push * dt, 0)
     moving = jnp.where(speed > 0, dt, vehicles.speed / jnp.maximum(-push, 1e-3))
     return materialise((speed, (vehicles.speed + speed) / 2 * jnp.minimum(moving, dt)))
@@ -46,7 +46,7 @@ def accelerate(vehicles: Vehicles, push: Values, dt: float) -> tuple[Values, Val
 def drive(
     tables: Tables, before: Vehicles, plan: Plan, dt: float, aim_time: float = AIM_TIME
 ) -> tuple[Vehicles, Drivers, Flags]:
-    """The vehicles and their drivers a step later, and which have driven off the map."""
+    """Returns the vehicles and their drivers a step later, and which have driven off the map."""
     drivers = plan.drivers
     speed, metres = accelerate(before, plan.acceleration, dt)
     cos, sin = cos_sin(before.heading)
@@ -76,9 +76,8 @@ def drive(
     )
     astray = offset - take(tables.bins.aside, paths.bin_at(tables, lane, position.s))
     tail = astray - before.length / 2 * wrap_angle(after.heading - position.lane_heading)
-    leaving = jnp.where(
-        jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE, drivers.leaving, -1
-    )
+    overlaps = jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE
+    leaving = jnp.where(overlaps, drivers.leaving, -1)
     # A change that runs on into a junction overlaps the lane that follows the one that it left.
     length = take(tables.lanes.length, leaving)
     onward = moves.branch(tables.lanes.successors, leaving, plan.move_beside)
@@ -101,7 +100,7 @@ def _slip(
     metres: Values,
     aim_time: float,
 ) -> Values:
-    """The tangent of the angle from the heading to the point that the vehicle aims for."""
+    """Returns the tangent of the angle from the heading to the point that each aims for."""
     aim = jnp.maximum(jnp.maximum(AIM, aim_time * vehicles.speed), 2 * metres)
     pace = jnp.maximum(vehicles.speed, 1)
     # At speed a change eases in; from rest it has to make the most of the road.

@@ -32,12 +32,14 @@ SPACING = (1.0, 3.4)  # metres; with more, a car that stands across the path cou
 FAR_SPACING = 20.0  # the most where each obstacle has a disc of its own, at its place on the path
 WALKS_ON = 4.0  # seconds for which a pedestrian is expected to keep going
 STANDING = 1.0  # m/s
-NEAR_AN_AGENT = 12  # vehicles, as a rule
-CLEARANCE = 0.15
-STANDING_GAP = 1.0
+NEAR_AN_AGENT = 12  # vehicles that are near one agent, as a rule
+CLEARANCE = 0.15  # metres to either side of a driver
+STANDING_GAP = 1.0  # metres short of an obstacle that a driver stops
 
 
 class _Driver(NamedTuple):
+    """Describes a driver as a chain of discs along its path."""
+
     row: Indices
     deck: Indices
     heading: Values
@@ -54,12 +56,11 @@ def room_before_agents(tables: Tables, state: State, style: Style, path: sight.P
 
 
 def find_heeded(vehicles: Vehicles, unruly: Flags | None, cautious: bool) -> Flags:
-    """Returns the road users that keep to no rules; if `cautious`, also those that walk or stand."""
+    """Says who keeps to no rules, and if `cautious`, also who walks or stands."""
     heeded = jnp.zeros_like(vehicles.active) if unruly is None else unruly
     if cautious:
-        heeded |= (vehicles.kind == KINDS.index("pedestrian")) | (
-            jnp.abs(vehicles.speed) < STANDING
-        )
+        walks = vehicles.kind == KINDS.index("pedestrian")
+        heeded |= walks | (jnp.abs(vehicles.speed) < STANDING)
     return heeded
 
 
@@ -80,39 +81,29 @@ def room_before_others(
         length=others.length + jnp.abs(stride),
         active=others.active & heeded,
     )
-    room = _room_before(
-        tables, *slice_rows((state.vehicles, style, path), 0, drivers), others, far=True
-    )
+    vehicles, style, path = slice_rows((state.vehicles, style, path), 0, drivers)
+    room = _room_before(tables, vehicles, style, path, others, far=True)
     return jnp.pad(room, (0, len(walks) - drivers), constant_values=ENDLESS)
 
 
 def _room_before(
     tables: Tables, vehicles: Vehicles, style: Style, path: sight.Path, others: Vehicles, far: bool
 ) -> Values:
+    """Returns the room before `others`, which is measured only for the drivers near one."""
     needed = vehicles.speed * style.headway + vehicles.speed**2 / (2 * style.braking) + 6
     spacing = jnp.clip(needed / POINTS, SPACING[0], FAR_SPACING if far else SPACING[1])
     radius = vehicles.width / 2 + CLEARANCE
     row = jnp.arange(len(spacing), dtype=jnp.int32)
+    first = vehicles.length / 2 - radius
     drivers = _Driver(
-        row,
-        vehicles.deck,
-        vehicles.heading,
-        style.braking,
-        radius,
-        vehicles.length / 2 - radius,
-        spacing,
-        path,
+        row, vehicles.deck, vehicles.heading, style.braking, radius, first, spacing, path
     )
 
     reach = (POINTS * spacing + vehicles.length)[None] + others.length[:, None]
-    apart = (vehicles.x[None] - others.x[:, None]) ** 2 + (
-        vehicles.y[None] - others.y[:, None]
-    ) ** 2
-    near = (
-        (apart < reach**2)
-        & others.active[:, None]
-        & (jnp.arange(len(apart), dtype=jnp.int32)[:, None] != row[None])
-    )
+    apart = (vehicles.x[None] - others.x[:, None]) ** 2
+    apart += (vehicles.y[None] - others.y[:, None]) ** 2
+    near = (apart < reach**2) & others.active[:, None]
+    near &= jnp.arange(len(apart), dtype=jnp.int32)[:, None] != row[None]
     return where_needed(
         near.any(axis=0) & vehicles.active,
         partial(_room, tables, others, far),
@@ -123,6 +114,8 @@ def _room_before(
 
 
 def _room(tables: Tables, others: Vehicles, far: bool, drivers: _Driver) -> Values:
+    """Returns the metres in which each driver must stop, by testing its discs against boxes."""
+
     def point(number: Float[Array, ""]) -> tuple[Values, Values]:
         lane, s = cut(sight.place_at(drivers.path, drivers.first + number * drivers.spacing))
         inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
@@ -150,9 +143,8 @@ def _room(tables: Tables, others: Vehicles, far: bool, drivers: _Driver) -> Valu
         dx, dy = jnp.diff(x, axis=0), jnp.diff(y, axis=0)
         along = (each(others.x) - x[:-1]) * dx + (each(others.y) - y[:-1]) * dy
         along /= dx**2 + dy**2 + 1e-9
-        blocked |= (
-            (along > 0) & (along < 1) & (clearance(x[:-1] + along * dx, y[:-1] + along * dy) < 0)
-        )
+        between = (along > 0) & (along < 1)
+        blocked |= between & (clearance(x[:-1] + along * dx, y[:-1] + along * dy) < 0)
     # The last clear point's own clearance makes the distance change smoothly between points.
     free = number[:-1, None, None] * drivers.spacing[None, None] + jnp.maximum(clear[:-1], 0)
     free = lowest(jnp.where(blocked, free, ENDLESS), axis=0)

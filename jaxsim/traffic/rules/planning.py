@@ -5,17 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxsim.ops import (
-    Flags,
-    Indices,
-    Values,
-    choose,
-    cos_sin,
-    cut,
-    materialise,
-    take,
-    where_each,
-)
+from jaxsim.ops import Flags, Indices, Values, choose, cos_sin, cut, materialise, take, where_each
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.tables import ENDLESS
 from jaxsim.state import Drivers, State
@@ -32,6 +22,8 @@ LOOK_ON = 5.0  # seconds for which a slow car's present speed is all that others
 
 
 class Plan(NamedTuple):
+    """Holds each driver's decision for this tick, and what it saw in making it."""
+
     acceleration: Values
     room: Values  # metres in which it must be able to stop
     to_stop: Values  # metres from its bumper to a stop of its route
@@ -45,9 +37,9 @@ class Plan(NamedTuple):
 
 
 class Options(NamedTuple):
-    """How the drivers differ. A flag is a bool for all of them, or an array with one for each."""
+    """Says how the drivers differ. A flag is one bool for all, or an array with one for each."""
 
-    watchful: int = 0  # so many first rows also brake for the road users that are `unruly`
+    watchful: int = 0  # this many rows, from the first, also brake for the `unruly`
     unruly: Flags | None = None  # those that keep to no rules, as recorded ones do not
     cautious: bool = True  # the watchful also brake for any pedestrian, and anyone who stands
     as_sumo: Flags | bool = False  # it follows by Krauss's model, and gives way as SUMO's do
@@ -75,7 +67,7 @@ def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Pla
         return choose(as_sumo, krauss, following.idm(style, speed, gap, leader))
 
     to_stop, ahead = jnp.full_like(speed, ENDLESS), path
-    if short_of_end is not None:  # it must be in the stop's lane by then
+    if short_of_end is not None:  # a driver must be in its stop's lane by the time it gets there
         to_stop = _metres_to_stop(path, short_of_end) - vehicles.length / 2
         ahead = [path[0]._replace(end=jnp.minimum(path[0].end, to_stop + 3 * vehicles.length))]
     beside = lane_changes.beside(tables, state, drivers, ahead, is_agent)
@@ -164,7 +156,10 @@ def _with_crossings(state: State, drivers: Drivers, line: sight.Line) -> sight.L
 
 
 def _metres_to_stop(path: sight.Path, short_of_end: Values) -> Values:
-    """A stop is in sight once the path ends where the route does, and not at a missed lane."""
+    """Returns the metres to the next stop, which is in sight once path and route end together.
+
+    A path that ends at a lane which the driver should have left does not count.
+    """
     in_sight = (short_of_end >= 0) & (path[-1].next < 0)
     for stretch in path:
         in_sight &= (stretch.lane < 0) | (stretch.move < moves.BINDING)
@@ -195,6 +190,7 @@ def _remembered(
 
 
 def desired_speed(state: State, style: Style) -> Values:
+    """Returns the speed that each driver wants on a free road, which wavers slowly over time."""
     vehicles = state.vehicles
     start = (vehicles.turn_seed & 1023).astype(jnp.int32).astype(jnp.float32) / 1024
     ticks = max(1, round(WAVER_PERIOD / state.dt))

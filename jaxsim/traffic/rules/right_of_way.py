@@ -1,12 +1,12 @@
 """Lets drivers into junctions, in one order that everyone keeps to.
 
-A driver stops at the line unless it holds a reservation. It is given one when the signal, the signs,
-the traffic with priority and the room at the exit allow. Where the paths of two reservation holders
-conflict, the later waits for the earlier. So priority is a matter of who is given a reservation, and
-safety does not depend on it.
+A driver stops at the line unless it holds a reservation, which is the tick on which it was let in.
+It gets one when the signal, the signs, the traffic with priority and the room at the exit allow.
+Where the paths of two holders conflict, the later waits for the earlier. So priority only decides
+who gets a reservation, and safety does not depend on it.
 
-One that is past its line and must still wait, for a red light or for a gap in oncoming traffic,
-holds the last reservation of all. Only those whose way it stands in wait for it.
+A driver that is past its line and must still wait, for a red light or for a gap in oncoming
+traffic, holds the last reservation of all. Only those whose way it stands in wait for it.
 """
 
 from functools import partial
@@ -14,16 +14,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.ops import (
-    Flags,
-    Indices,
-    Values,
-    cut,
-    each,
-    materialise,
-    take,
-    take_each,
-)
+from jaxsim.ops import Flags, Indices, Values, cut, each, materialise, take, take_each
 from jaxsim.road import RoadMap, conflicts
 from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
@@ -39,8 +30,10 @@ STALE = 10.0  # seconds after which a standing car that has not used its reserva
 
 
 class Admission(NamedTuple):
+    """Holds how far the junctions ahead let each driver go, and its new reservations."""
+
     room: Values  # metres in which each driver must be able to stop
-    refused: Values  # to a line at which it expects to stand
+    refused: Values  # metres to a line at which it expects to stand
     halted: Flags  # its next line shows red
     drivers: Drivers
 
@@ -56,7 +49,7 @@ def admitted(
     is_agent: Flags,
     as_sumo: Flags | bool,
 ) -> Admission:
-    """Gives out the reservations.
+    """Gives out the reservations, and returns how far each driver may go.
 
     Args:
         lines: The stop lines ahead of each driver; one more than are planned for.
@@ -64,21 +57,19 @@ def admitted(
         barred: The metres to a shared lane that oncoming traffic holds.
     """
     tables, vehicles = road.tables, state.vehicles
-    *ahead, beyond = each(
-        partial(approach, tables, state, drivers, desired, is_agent, as_sumo), lines
-    )
+    measure = partial(approach, tables, state, drivers, desired, is_agent, as_sumo)
+    *ahead, beyond = each(measure, lines)
     drivers = _with_movement_behind(tables, state, drivers, ahead)
     reservations, claims = _claims(tables, state, drivers, ahead)
     verdicts = encounters.verdicts(tables, vehicles, drivers, claims, ahead, reservations)
 
-    # From the far end: a junction with no room to stand after it needs the next one's reservation too.
+    # Work back from the far end, since a driver enters a junction with no room to stand after it
+    # only if it may enter the next one too.
     allowed: list[Flags] = []
     tight: list[Flags] = []
     waits: list[Values] = []  # metres to where it waits inside the junction, or endless
     following, may_go_on = beyond, jnp.ones_like(is_agent)
-    for own, reservation, verdict in reversed(
-        list(zip(ahead, reservations, verdicts, strict=True))
-    ):
+    for own, reservation, verdict in list(zip(ahead, reservations, verdicts, strict=True))[::-1]:
         way = take_each(tables.movements, own.movement)
         out = way.length - own.past_line + vehicles.length / 2
         cramped = way.keep_clear & (following.room < out)
@@ -88,10 +79,8 @@ def admitted(
         if road.metadata.has_waiting_places:
             wait = _room_to_wait_inside(tables, state, drivers, own, reservation, is_agent)
             wait = jnp.where(has_gap & ~(verdict.queued & ~own.protected), ENDLESS, wait)
-            has_gap, blocked = (
-                has_gap | (wait < ENDLESS),
-                blocked & ~(verdict.queued & (wait < ENDLESS)),
-            )
+            has_gap |= wait < ENDLESS
+            blocked &= ~(verdict.queued & (wait < ENDLESS))
         blocked |= own.halted | (barred < out)
         welcome = ~own.must_stop_first & has_gap
         welcome &= ~cramped | may_go_on | (drivers.waited > drivers.style.patience)
@@ -112,9 +101,8 @@ def admitted(
         stands = verdicts[number].queued & (vehicles.speed < 0.1)
         stands |= barred < -own.past_line
         gives_up_turn = (own.halted | stands) & ~is_agent | (waits[number] < ENDLESS)
-        reservation = jnp.where(
-            gives_up_turn, WAITING, jnp.minimum(reservations[number], state.tick + 1)
-        )
+        reservation = jnp.minimum(reservations[number], state.tick + 1)
+        reservation = jnp.where(gives_up_turn, WAITING, reservation)
         reservations[number] = jnp.where(through, reservation, UNRESERVED)
         # One that overran its waiting place on red still stops at the line itself.
         line = jnp.where(through, -own.past_line - vehicles.length / 2 - MARGIN, own.room)
@@ -150,19 +138,15 @@ def _room_to_wait_inside(
 
 
 def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
-    """One that stands behind another goes to the back of the order, so that nobody waits for it.
+    """Renews the reservation of a driver that stands in a queue, so that nobody waits for it.
 
     In the junction it keeps its place, since others may already be waiting for it to get clear.
     """
-    queued = (
-        (state.vehicles.speed < 0.1)
-        & (leader.speed < 0.1)
-        & (leader.gap < drivers.style.min_gap + 2)
-    )
+    queued = (state.vehicles.speed < 0.1) & (leader.speed < 0.1)
+    queued &= leader.gap < drivers.style.min_gap + 2
     outside = drivers.past_line + state.vehicles.length / 2 < 0
-    queued &= outside | (drivers.past_line < 0) & (
-        take(drivers.reservations[0], leader.row) > drivers.reservations[0]
-    )
+    first = drivers.reservations[0]
+    queued &= outside | (drivers.past_line < 0) & (take(first, leader.row) > first)
     reservations = (
         jnp.where(queued & (held < WAITING), state.tick + 1, held) for held in drivers.reservations
     )
@@ -172,6 +156,7 @@ def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
 def _claims(
     tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
 ) -> tuple[list[Indices], list[encounters.Claim]]:
+    """Returns the reservations for the movements ahead, and the claims that others see."""
     vehicles = state.vehicles
     zero = jnp.zeros_like(drivers.behind)
     behind = (drivers.behind, drivers.behind_past_line, zero, jnp.zeros_like(vehicles.s))
@@ -182,9 +167,8 @@ def _claims(
         forced = state.tick + 1
         if state.drivers is None:  # nothing remembers who came first, so the furthest in goes first
             forced = (1e6 - 100 * own.past_line.clip(-1e3, 1e3)).astype(jnp.int32)
-        reservation = materialise(
-            jnp.where(own.inside & (own.reservation == UNRESERVED), forced, own.reservation)
-        )
+        came_regardless = own.inside & (own.reservation == UNRESERVED)
+        reservation = materialise(jnp.where(came_regardless, forced, own.reservation))
         holds = reservation < UNRESERVED
         coming &= ~own.halted
         shown = jnp.where(holds | next_up, reservation, NOT_YET)
@@ -198,7 +182,7 @@ def _claims(
 def _with_movement_behind(
     tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
 ) -> Drivers:
-    """A vehicle's tail stays in a junction for a while after its centre has left."""
+    """Remembers the movement that each has just left, since its tail stays in it for a while."""
     vehicles = state.vehicles
     moved = jnp.abs(vehicles.speed) * state.dt
     last, past_line = drivers.movements[0], drivers.past_line + moved
@@ -217,6 +201,7 @@ def _stale(state: State, reservation: Indices) -> Flags:
 
 
 def make_drivers(style: Style, movements: int) -> Drivers:
+    """Returns drivers with no memory and no reservations, who plan for so many `movements`."""
     zero, none = jnp.zeros_like(style.headway), jnp.full(style.headway.shape, -1, jnp.int32)
     return Drivers(
         style=style,

@@ -56,7 +56,7 @@ def take_turns(
 
 
 def has_oncoming(tables: Tables, vehicles: Vehicles, lane: Indices) -> Flags:
-    """Returns whether anyone is coming the other way on the shared section of each of the lanes."""
+    """Says whether anyone is coming the other way on the shared section of each of the lanes."""
     section = _section(tables, lane)
     against = jnp.where(section >= 0, take(tables.lanes.oncoming_section, section), -2)
     there = _section(tables, vehicles.lane)[None] == against[:, None]

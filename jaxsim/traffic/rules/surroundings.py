@@ -9,17 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.ops import (
-    Flags,
-    Indices,
-    Values,
-    cos_sin,
-    cut,
-    materialise,
-    minimum,
-    take,
-    take_each,
-)
+from jaxsim.ops import Flags, Indices, Values, cos_sin, cut, materialise, minimum, take, take_each
 from jaxsim.ops.ordering import ordered
 from jaxsim.ops.select import position_bits, ranked
 from jaxsim.road import moves
@@ -36,7 +26,7 @@ Distances = Float[Array, "vehicles candidates"]
 
 
 class Beside(NamedTuple):
-    """The one other lane that matters to a vehicle now: it overlaps it, or is looking at it."""
+    """Describes the one other lane that matters to a driver, which it overlaps or looks at."""
 
     lane: Indices
     s: Values
@@ -47,6 +37,8 @@ class Beside(NamedTuple):
 
 
 class Around(NamedTuple):
+    """Holds each driver's nearest neighbours, on its own path and on the lane beside it."""
+
     leader: Other
     intruder: Other  # ahead, and partly in our lane
     asker: Other  # ahead, and asking to be let in
@@ -55,7 +47,7 @@ class Around(NamedTuple):
 
 
 class _Candidates(NamedTuple):
-    """Whom to measure for each field of `Around`. None is everyone."""
+    """Lists the rows to measure for each field of `Around`. None stands for everyone."""
 
     leader: Rows | None = None
     intruder: Rows | None = None
@@ -65,7 +57,7 @@ class _Candidates(NamedTuple):
 
 
 class _Party(NamedTuple):
-    """One side of each pair: `[vehicles, 1]` for the driver, `[…, candidates]` for the others."""
+    """Holds one side of each pair: `[vehicles, 1]` for drivers, `[…, candidates]` for others."""
 
     row: Indices
     active: Flags
@@ -79,7 +71,7 @@ Measure = Callable[[_Party, _Party], Distances]
 
 
 class _SideAhead(NamedTuple):
-    """The two lanes that follow the other lane, and the metres to the start of each."""
+    """Holds the two lanes that follow the lane beside, and the metres to the start of each."""
 
     onward: Indices
     rest: Values
@@ -93,12 +85,12 @@ def around(
     path: Path,
     other: Beside,
     move: Indices,
-    slack: Values | float = 0.0,
+    slack: Values | float,
 ) -> Around:
     """Finds each driver's neighbours.
 
     Args:
-        move: That on the other lane.
+        move: The route's move on the `other` lane; see `road.moves`.
         slack: Metres by which a bend may bring the leader nearer before that counts.
     """
     search = partial(_around, tables, vehicles, path, other, move, slack)
@@ -141,9 +133,8 @@ def _around(
             direct = jnp.sqrt((x - vehicles.x) ** 2 + (y - vehicles.y) ** 2 + 1e-6)
             distance = jnp.where(distance < CLOSE, jnp.minimum(distance, direct + slack), distance)
         distance = jnp.where(distance < ENDLESS / 2, distance, ENDLESS)
-        return materialise(
-            Other(found, distance - (vehicles.length + length) / 2, take(speed, found))
-        )
+        gap = distance - (vehicles.length + length) / 2
+        return materialise(Other(found, gap, take(speed, found)))
 
     to_side: Measure = _to_side_of
     from_them: Measure = _from_side_of
@@ -175,7 +166,7 @@ def _to_leader(me: _Party, them: _Party) -> Distances:
 
 
 def _to_side_of(one: _Party, other: _Party) -> Distances:
-    """Along one's path, to the other's place on its second lane."""
+    """Returns the metres along the path of `one` to the place of `other` on its lane beside."""
     distance = sight.distance_to(one.path, other.beside.lane, other.beside.s)
     return jnp.where((one.row != other.row) & one.active, distance, ENDLESS)
 
@@ -185,7 +176,7 @@ def _from_side_of(me: _Party, them: _Party) -> Distances:
 
 
 def _sharing(me: _Party, them: _Party) -> Distances:
-    """How far ahead one is that overlaps the same second lane."""
+    """Returns how far ahead each is that overlaps the same lane beside as the driver."""
     shared = them.beside.overlaps & (me.beside.lane == them.beside.lane) & (me.row != them.row)
     return jnp.where(shared, them.beside.s - me.beside.s, ENDLESS)
 
@@ -206,18 +197,16 @@ def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
         LaneIndex.of(jnp.where(flags, other.lane, -1), other.s, lanes, by_s)
         for flags in (other.overlaps, other.asks)
     )
-    alongside = on_lanes.around(other.lane, other.s, before=2, after=1)
-    sharing = overlapping.around(other.lane, other.s, before=1, after=2)
-    ahead = [alongside[:, 2:], sharing[:, 1:], *map(on_lanes.heads, (side.onward, side.beyond))]
-    behind = [
-        alongside[:, :2],
-        sharing[:, :1],
-        approaching(path, everyone.active, other.lane, lanes),
-    ]
+    alongside = on_lanes.find_around(other.lane, other.s, before=2, after=1)
+    sharing = overlapping.find_around(other.lane, other.s, before=1, after=2)
+    ahead = [alongside[:, 2:], sharing[:, 1:]]
+    ahead += map(on_lanes.find_first, (side.onward, side.beyond))
+    behind = [alongside[:, :2], sharing[:, :1]]
+    behind.append(approaching(path, everyone.active, other.lane, lanes))
     return _Candidates(
-        leader=on_lanes.along(path),
-        intruder=overlapping.along(path),
-        asker=asking.along(path),
+        leader=on_lanes.find_along(path),
+        intruder=overlapping.find_along(path),
+        asker=asking.find_along(path),
         side_leader=jnp.concatenate(ahead, axis=1),
         side_follower=jnp.concatenate(behind, axis=1),
     )
