@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 import pydantic
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.files import as_path, opened
+from jaxsim.files import as_path, open_file
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 NonNegative = Annotated[float, pydantic.Field(ge=0, le=1000)]
@@ -34,7 +34,7 @@ class Settings(pydantic.BaseModel):
         try:
             super().__init__(**values)
         except pydantic.ValidationError as error:
-            raise _named(error) from None
+            raise _to_input_error(error) from None
 
     # Pydantic then validates a nested table itself, and its error keeps the whole path of keys.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
@@ -48,15 +48,15 @@ class Settings(pydantic.BaseModel):
         return given
 
 
-def checked(model: type[Model], values: Any) -> Model:
+def validate(model: type[Model], values: Any) -> Model:
     """Returns `values` as a `model`, or raises an `InputError` that names the first bad key."""
     try:
         return model.model_validate(values)
     except pydantic.ValidationError as error:
-        raise _named(error) from None
+        raise _to_input_error(error) from None
 
 
-def _named(error: pydantic.ValidationError) -> InputError:
+def _to_input_error(error: pydantic.ValidationError) -> InputError:
     fault = error.errors()[0]
     key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
     if fault["type"] == "value_error":
@@ -79,7 +79,7 @@ def check_version(values: Mapping[str, Any], newest: int) -> None:
 def read_toml(path: Path) -> dict[str, Any]:
     """Reads a TOML file, and raises any fault as an `InputError` that names the file."""
     try:
-        with opened(path) as file:
+        with open_file(path) as file:
             return parse_toml(file.read(MAX_TOML_BYTES + 1))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
@@ -115,7 +115,7 @@ def is_bare_name(source: object) -> bool:
     return isinstance(source, str) and not Path(source).suffix and not as_path(source).is_file()
 
 
-def shipped(folder: str) -> dict[str, Path]:
+def find_shipped(folder: str) -> dict[str, Path]:
     """Returns the built-in TOML files in the folder `envs` or `training`, by name."""
     package = Path(__file__).parent
     data = package / "_data"  # only a wheel has it; a checkout is read where it is edited
@@ -125,27 +125,27 @@ def shipped(folder: str) -> dict[str, Path]:
     }
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns `base` with `changes` made. A table that both have is updated key by key."""
     result = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both_tables else value
+        result[key] = merge(result[key], value) if both_tables else value
     return result
 
 
-def dotted(table: Any) -> Any:
+def to_dotted(table: Any) -> Any:
     """Turns `{"a": {"b": 1}}` into `{"a.b": 1}`. TOML reads an unquoted `a.b = 1` as the first."""
     if not isinstance(table, Mapping):
         return table
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        inner = dotted(value) if isinstance(value, Mapping) else None
+        inner = to_dotted(value) if isinstance(value, Mapping) else None
         flat |= {key: value} if inner is None else {f"{key}.{k}": x for k, x in inner.items()}
     return flat
 
 
-def listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """Returns a list or a tuple as it is, and anything else as a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 

@@ -45,7 +45,7 @@ def as_paths(names: FileName | Sequence[FileName]) -> list[Path]:
     return [as_path(name) for name in names]
 
 
-def opened(path: Path) -> io.BufferedReader:
+def open_file(path: Path) -> io.BufferedReader:
     """Opens a regular file to read. All else is an `OSError`, since a pipe may never end."""
     if not stat.S_ISREG(mode := path.stat().st_mode):
         kind = "folder" if stat.S_ISDIR(mode) else "pipe or a device"

@@ -27,6 +27,7 @@ LONGEST = [
     "traffic/test_demand",
     "training/test_training",
     "training/test_runs",
+    "traffic/test_mixing",
     "test_invariants",
     "test_docs",
     "test_notebooks",

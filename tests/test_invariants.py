@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 import jaxsim
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.collisions import detect_collisions
 from tests import support
 
 AGENTS, WORLDS, STEPS, HELD = 3, 3, 60, 10  # each drawn action is held for some steps
@@ -162,7 +162,7 @@ def _hits(start, end, size):
         fields |= {"active": np.ones(len(pose), bool), "deck": np.zeros(len(pose), np.int32)}
         return Vehicles(**dict.fromkeys(Vehicles.__dataclass_fields__) | fields)
 
-    return collisions(vehicles(start), vehicles(end))
+    return detect_collisions(vehicles(start), vehicles(end))
 
 
 def floats(shape, low, high):

@@ -30,7 +30,7 @@ def test_the_wheel_holds_everything_and_imports_quietly_without_heavy_libraries(
         f"assert jaxsim.__file__.startswith({str(package)!r})\n"
         "from jaxsim import training\n"
         "training.load_policy('merge'), training.load_recipe('merge')\n"
-        "assert 'bench/wide' in jaxsim.config.shipped('envs')",
+        "assert 'bench/wide' in jaxsim.config.find_shipped('envs')",
         tmp_path,
         PYTHONPATH=str(package.parent),
     )

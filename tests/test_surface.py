@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import jaxsim
-from jaxsim.cli.arguments import parser
+from jaxsim.cli.arguments import make_parser
 from jaxsim.cli.listing import list_builtins
 from jaxsim.config import Settings
 from jaxsim.maps.builtin import BUILTIN_MAPS
@@ -40,7 +40,7 @@ def found(name):
 def public_names():
     files = [x for x in ROOT.glob("jaxsim/**/*.py") if "\n__all__" in x.read_text(encoding="utf-8")]
     modules = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in files]
-    modules = [x.removesuffix(".__init__") for x in modules if not x.startswith("jaxsim.ops")]
+    modules = [x.removesuffix(".__init__") for x in modules]
     return {module: set(import_module(module).__all__) for module in modules}
 
 
@@ -69,7 +69,7 @@ def flags():
             name + choices + ("" if action.default in (None, [], False) else f"={action.default}")
         )
 
-    (commands,) = (x for x in parser()._actions if isinstance(x, argparse._SubParsersAction))
+    (commands,) = (x for x in make_parser()._actions if isinstance(x, argparse._SubParsersAction))
     return {name: {word(x) for x in one._actions[1:]} for name, one in commands.choices.items()}
 
 

@@ -17,8 +17,8 @@ import numpy as np
 
 import jaxsim
 from jaxsim import training
-from jaxsim.cli.bench import OTHER_TARGET_WORLDS, TARGET_WORLDS, WORLDS, machine
-from jaxsim.cli.bench.profiling import stage_costs
+from jaxsim.cli.bench import OTHER_TARGET_WORLDS, TARGET_WORLDS, WORLDS, describe_machine
+from jaxsim.cli.bench.profiling import profile_stages
 from jaxsim.cli.bench.timing import Run, measure
 from jaxsim.training.algorithms.loop import Loop
 
@@ -58,7 +58,7 @@ def training_speed(worlds: int, precision: str, where: dict[str, str]) -> dict[s
     """The quickstart recipe's network and PPO settings, on `bench/self-play`."""
     recipe, updates = training.load_recipe("quickstart", num_envs=worlds, precision=precision), 10
     env = jaxsim.make("bench/self-play", **where)
-    loop, hyper = Loop.of(recipe, env), recipe.hyperparameters(2 * updates, {})
+    loop, hyper = Loop.create(recipe, env), recipe.hyperparameters(2 * updates, {})
     learner, seconds = loop.start(env, jax.random.key(0)), []
     for _ in range(2):
         began = time.perf_counter()
@@ -82,7 +82,7 @@ def step_speed(name: str, worlds: int, where: dict[str, str]) -> dict[str, Any]:
     env = jaxsim.make(name, **({} if name == "bench/lane-follow" else where))
     result = measure(run := Run(jaxsim.VecEnv(env, worlds), devices=1))
     try:
-        return result | stage_costs(run)
+        return result | profile_stages(run)
     except jaxsim.InputError as error:
         return result | {"profile": str(error)}
 
@@ -113,7 +113,7 @@ def main() -> None:
     options = parser.parse_args()
     where, began = {"map": options.map} if options.map else {}, time.monotonic()
     jaxsim.warn_if_gpu_unused()
-    print("device", json.dumps(machine()))
+    print("device", json.dumps(describe_machine()))
     for name, forms, part in list_parts(options.small):
         if time.monotonic() - began > 60 * options.minutes:
             print(f"{name}, {forms} forms: left out, for time")

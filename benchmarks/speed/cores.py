@@ -15,7 +15,7 @@ import numpy as np
 
 import jaxsim
 from jaxsim.cli.bench import WORLDS
-from jaxsim.cli.bench.timing import Run, seconds_taken
+from jaxsim.cli.bench.timing import Run, time_runs
 
 ROUNDS = 5
 WAYS = ((1, 1), (2, 2), (2, 1))  # cores, and devices
@@ -26,7 +26,7 @@ def serve(name: str, cores: int, devices: int, pipe: Connection) -> None:
     jax.config.update("jax_num_cpu_devices", devices)
     run = Run(jaxsim.VecEnv(jaxsim.make(name), WORLDS[name]))
     while pipe.recv():
-        pipe.send(seconds_taken(run.prepared)[0])
+        pipe.send(time_runs(run.prepared)[0])
 
 
 def timed(pipe: Connection) -> float:

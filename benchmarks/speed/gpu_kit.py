@@ -14,7 +14,7 @@ import uuid
 from pathlib import Path
 
 import jaxsim
-from jaxsim.config import shipped
+from jaxsim.config import find_shipped
 
 ROOT = Path(__file__).resolve().parents[2]
 KIT = ROOT / "gpu-kit"
@@ -67,7 +67,7 @@ def compile_maps(kit: Path, map_file: Path | None) -> None:
         if map_file:
             (kit / "map").mkdir()
             shutil.copy(map_file, kit / "map")
-        for name in shipped("envs"):
+        for name in find_shipped("envs"):
             jaxsim.make(name)
             if map_file and (name.startswith("bench/") or name == "loop"):
                 jaxsim.make(name, map=str(map_file))

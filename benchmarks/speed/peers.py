@@ -1,6 +1,7 @@
 """Runs every workload beside the peers, and writes the table and the plot.
 
-python -m benchmarks.speed.peers [--city NET] [--smarts PYTHON NET] [--pufferdrive COMMAND] [--out FOLDER]
+python -m benchmarks.speed.peers [--city NET] [--smarts PYTHON NET]
+    [--pufferdrive COMMAND] [--out FOLDER]
 
 All share one core, since the peers use one thread, and take turns, since a machine's speed drifts.
 A ratio is the median over the rounds. libsumo needs `eclipse-sumo` beside it, and highway-env is
@@ -23,8 +24,8 @@ from matplotlib.figure import Figure
 
 import jaxsim
 from benchmarks.speed import rivals
-from jaxsim.cli.bench import WORLDS, machine
-from jaxsim.cli.bench.timing import Run, measure, seconds_taken
+from jaxsim.cli.bench import WORLDS, describe_machine
+from jaxsim.cli.bench.timing import Run, measure, time_runs
 
 ROUNDS = 5
 PEERS = {
@@ -38,7 +39,7 @@ PEERS = {
 
 def our_rate(run: Run) -> float:
     steps = run.vehicle_steps if run.batch.env.num_traffic else run.agent_steps
-    return steps / seconds_taken(run.prepared)[1]
+    return steps / time_runs(run.prepared)[1]
 
 
 def peers_at_hand(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], float]]:
@@ -104,7 +105,11 @@ def main() -> None:
                 lines.append(f"| {' | '.join(cells)} | {measure(run)['times_the_floor']:.1f} |")
                 print(lines[-1], flush=True)
     medians = {peer: float(np.median(rates)) for peer, rates in theirs.items()}
-    lines += ["", ", ".join(f"{peer} {x:,.0f}" for peer, x in medians.items()), str(machine())]
+    lines += [
+        "",
+        ", ".join(f"{peer} {x:,.0f}" for peer, x in medians.items()),
+        str(describe_machine()),
+    ]
     print(*lines[-2:], sep="\n")
     (options.out / "peers.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
     plot(ours | medians, set(ours), options.out / "peers.png")

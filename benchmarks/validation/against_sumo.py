@@ -81,7 +81,7 @@ def with_trips(case: Case, path: Path) -> Case:
     while len(trips) * TRIP_PERIOD < case.seconds:
         start, goal = random.sample(roads, 2)
         try:
-            router.fastest([(start,), (goal,)])
+            router.find_route([(start,), (goal,)])
         except InputError:
             continue
         times = {"id": str(len(trips)), "depart": str(len(trips) * TRIP_PERIOD)}

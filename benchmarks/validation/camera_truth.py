@@ -40,14 +40,14 @@ class Truth:
         self.paved = drivable_area(self.graph, self.lines)
         dashes, dividers = (
             [line.buffer(0.075, cap_style="flat") for line in lines]
-            for lines in markings.lane_lines(self.graph)
+            for lines in markings.make_lane_lines(self.graph)
         )
         self.paint: list[Layer] = [
-            {"crossing": [markings.crossing_area(x) for x in self.graph.crossings]},
+            {"crossing": [markings.make_crossing(x) for x in self.graph.crossings]},
             {"divider": dividers},
-            {"line": dashes + markings.stop_lines(self.graph, painting.GIVE_WAY_DASHES)},
+            {"line": dashes + markings.make_stop_lines(self.graph, painting.GIVE_WAY_DASHES)},
         ]
-        self.lamps = markings.lamps(self.graph)
+        self.lamps = markings.make_lamps(self.graph)
         bars = np.array([lamp.shape for lamp in self.lamps], object)
         self.uncovered = bars.copy()  # where lamps overlap, the later is on top
         for one, other in shapely.STRtree(bars).query(bars, "intersects").T:
@@ -130,7 +130,7 @@ class Truth:
 
 @jax.jit
 def _move(tables: Any, destination: Any, seed: Any, lane: Any) -> Any:
-    return moves.guide(tables, destination, seed)(lane)
+    return moves.make_guide(tables, destination, seed)(lane)
 
 
 def road_users(state: State, agent: int) -> tuple[np.ndarray, np.ndarray, shapely.Polygon]:

@@ -1,6 +1,7 @@
 """Scores the autopilot on random missions on each map, and checks its events against the lanes.
 
-python -m benchmarks.validation.every_map FILE_OR_FOLDER... [--episodes N] [--pictures FOLDER] [--traffic N]
+python -m benchmarks.validation.every_map FILE_OR_FOLDER... [--episodes N]
+    [--pictures FOLDER] [--traffic N]
 
 The settings are those of `jaxsim.make(file)`, but the maps share one env, so it compiles once.
 The exit status is 1 if a map does not load, scores under 95% or has a false event.
@@ -23,7 +24,7 @@ import jaxsim
 from benchmarks.validation.map_truth import LanePolygons, Track, save_failures
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, read_map
-from jaxsim.road.journeys import metres_to
+from jaxsim.road.journeys import measure_route
 from jaxsim.road.survey import Survey
 from jaxsim.state import Stops
 
@@ -148,7 +149,7 @@ def main() -> None:
         whole, goals = jax.device_get(drive(env, keys, jnp.int32(index)))
         tracks = one_by_one(whole)
         counts = counted(graph, tracks)
-        routes = metres_to(survey, whole.lane[:, 0], whole.s[:, 0], goals.road, goals.fraction)
+        routes = measure_route(survey, whole.lane[:, 0], whole.s[:, 0], goals.road, goals.fraction)
         rate, metres = counts["success"] / len(tracks), routes.mean()
         shown = {"success": f"{rate:.1%}", "route m": f"{metres:.0f}"}
         cells = (f"{shown.get(name, counts[name] or '.'):>{len(name)}}" for name in COLUMNS)

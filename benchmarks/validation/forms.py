@@ -19,7 +19,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 import jaxsim
-from jaxsim.cli.flags import whole_number
+from jaxsim.cli.flags import make_int_parser
 
 STEPS = 100  # of a run
 TOLERANCE = 2e-3  # for floats; a float32 has steps of 0.5 mm at 5 km from the origin
@@ -96,7 +96,7 @@ def compare(batch: jaxsim.VecEnv, agent_steps: int) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", nargs="+")
-    parser.add_argument("--agent-steps", type=whole_number(1), default=10**7, help="in all")
+    parser.add_argument("--agent-steps", type=make_int_parser(1), default=10**7, help="in all")
     parser.add_argument("--camera", action="store_true", help="see by camera only")
     options = parser.parse_args()
     sensors, worlds = (["camera"], 4) if options.camera else (SENSORS, 32)

@@ -100,14 +100,14 @@ def numbers_of(path: Path, compiles: bool) -> Any:
     if path.name == "tee.rou.xml":
         demand = read_demand([path])
         graph = read_map(SAMPLES / "tee.net.xml", other_classes=demand.vehicle_classes)
-        for one in demand.departures(graph, 0.0, 600.0):
+        for one in demand.draw_departures(graph, 0.0, 600.0):
             values = (one.time, one.speed_factor, one.position, one.speed, one.arrival)
             found += [*values, *(x for x in vars(one.type).values() if isinstance(x, float))]
         return found
     if path.name != "tracks.csv":
         source = path.with_name("tee.sumocfg") if path.name == "tee.add.xml" else path
         graph = read_map(source)
-        found.append(jaxsim.load_map(graph).tables if compiles else graph.recentred()[1])
+        found.append(jaxsim.load_map(graph).tables if compiles else graph.recentre()[1])
     if path.name in ("tracks.csv", "commonroad.xml"):
         recording = read_recording(path)
         ticks = Resampled(recording, recording.first_time, np.zeros(2), 0.1)

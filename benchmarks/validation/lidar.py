@@ -103,7 +103,7 @@ def draw(name: str, path: Path) -> None:
             box = truth.corners(state.vehicles)[index]
             canvas.polygon(_points(box), INK if index == agent else (255, 255, 255))
         canvas.label("20 m", INK, 20)
-        picture.paste(canvas.finished(), (corner, 0))
+        picture.paste(canvas.to_image(), (corner, 0))
     picture.quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
 
 

@@ -18,7 +18,7 @@ from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
 from jaxsim.road.nearby_lists import TOLERANCE
 from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
-from jaxsim.road.pieces import Pieces, all_pieces
+from jaxsim.road.pieces import Pieces, cut_road
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.segments import SegmentSensor
 
@@ -175,7 +175,7 @@ def ends_of(state: State, seen: Seen) -> np.ndarray:
 
 def pieces_of(sensor: SegmentSensor, road: RoadMap) -> list[Pieces]:
     """Every piece of each map, in the order of their ids."""
-    return [all_pieces(graph, sensor.piece_length, TOLERANCE) for graph in road.graphs]
+    return [cut_road(graph, sensor.piece_length, TOLERANCE) for graph in road.graphs]
 
 
 def stray(graph: LaneGraph, pieces: Pieces) -> float:

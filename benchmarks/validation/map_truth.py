@@ -109,6 +109,6 @@ def save_failures(
         x, y = points[step]
         where = f"({x:.0f}, {y:.0f}) at {track.speed[step]:.1f} m/s"
         canvas.label(f"{name} (+{len(others)}) {where}, {lane_id}", (0, 0, 0))
-        sheet.paste(canvas.finished(), (number % ACROSS * PANEL, number // ACROSS * PANEL))
+        sheet.paste(canvas.to_image(), (number % ACROSS * PANEL, number // ACROSS * PANEL))
     path.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(path)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 import jaxsim
 from jaxsim.road import moves
 from jaxsim.sim.episodes import Episodes
-from jaxsim.traffic.rules.autopilot import steering
+from jaxsim.traffic.rules.autopilot import find_steering
 from jaxsim.training import evaluate
 from jaxsim.vehicles.state import Intent
 
@@ -27,17 +27,19 @@ def blind_success(env: jaxsim.Env, keys: Array, speed: Float[Array, ""]) -> Floa
 
     def step(state: jaxsim.State, episodes: Episodes) -> tuple[jaxsim.State, Episodes]:
         agents = state.agents
-        move = moves.guide(env.road.tables, agents.destination, agents.turn_seed)(agents.lane)
-        turn = jax.vmap(steering, (None, 0, 0, None))(env.road, agents, moves.side(move), env.dt)
-        intent = Intent((speed - agents.speed) / 0.5, turn, agents.speed, moves.side(move), turn)
+        move = moves.make_guide(env.road.tables, agents.destination, agents.turn_seed)(agents.lane)
+        turn = jax.vmap(find_steering, (None, 0, 0, None))(
+            env.road, agents, moves.to_side(move), env.dt
+        )
+        intent = Intent((speed - agents.speed) / 0.5, turn, agents.speed, moves.to_side(move), turn)
         action = jax.vmap(env.action_space.from_control, (None, 0, None, 0))(
             env.road, agents, None, intent
         )
         state, ts = env.step(state, action)
-        return state, episodes.after(env.model, agents.active, state, ts, ts.first)
+        return state, episodes.update(env.model, agents.active, state, ts, ts.first)
 
     state, ts = jax.vmap(env.reset)(keys)
-    loop = (state, Episodes.begun(ts.active.shape))
+    loop = (state, Episodes.create(ts.active.shape))
     _, episodes = jax.lax.while_loop(lambda x: ~x[0].done.all(), lambda x: jax.vmap(step)(*x), loop)
     return episodes.scores()["success_rate"].mean()
 

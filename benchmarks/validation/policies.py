@@ -13,10 +13,10 @@ import numpy as np
 
 import jaxsim
 from jaxsim import training
-from jaxsim.policies.policy import shipped_policies
+from jaxsim.policies.policy import list_shipped
 from jaxsim.sim.episodes import CAUSES
 from jaxsim.training.evaluation.evaluator import Evaluator
-from jaxsim.training.evaluation.scoring import scores
+from jaxsim.training.evaluation.scoring import compute_scores
 
 SEED = 1000
 SHOWN = (*(f"{name}_rate" for name in CAUSES), "speed_ratio", "driving_score")
@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=1000)
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # `jaxsim map` shows what the readers have to say
-    for name in options.names or sorted(shipped_policies()):
+    for name in options.names or sorted(list_shipped()):
         env = training.load_env(name, **({"map": options.maps} if options.maps else {}))
         for kind in options.drivers:
             driver = training.load_policy(options.policy or name) if kind == "policy" else kind
@@ -39,7 +39,10 @@ def main() -> None:
                 weights = np.arange(len(env.maps)) == place if options.maps else None
                 one = env if weights is None else _with_weights(env, weights)
                 evaluator = Evaluator(one, driver, options.episodes, SEED)
-                x, peaks = scores(evaluator), evaluator.results.totals["peak_lateral_acceleration"]
+                x, peaks = (
+                    compute_scores(evaluator),
+                    evaluator.results.totals["peak_lateral_acceleration"],
+                )
                 print(
                     f"{Path(map).name:28}{kind:10} success {x['success_rate']:.1%} "
                     f"({x['success_rate_low']:.1%} to {x['success_rate_high']:.1%})",

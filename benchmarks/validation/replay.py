@@ -1,6 +1,7 @@
 """Compares replayed CommonRoad tracks with their files, and drives each by its recovered actions.
 
-    python -m benchmarks.validation.replay FILE... [--action continuous] [--dynamics friction-circle]
+    python -m benchmarks.validation.replay FILE... [--action continuous]
+        [--dynamics friction-circle]
 
 The files' positions are read here, apart from the product's reader. No event ends an episode, so
 every track is driven to its end.

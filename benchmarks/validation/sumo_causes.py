@@ -70,7 +70,7 @@ def write_case(folder: Path, seconds: int) -> Case:
                 edges += [
                     f'<edge id="{n}{arm}-{end}" from="{start}" to="{goal}" '
                     f'numLanes="{evaluator.lanes}" '
-                    f'priority="{1 + (arm in "we")}" speed="{(13.89, evaluator.exit_speed)[side]}"/>'
+                    f'priority="{1 + (arm in "we")}" speed="{(13.89, trial.exit_speed)[side]}"/>'
                 ]
         for stream, rate in evaluator.streams:
             way = f'from="{n}{stream[0]}-in" to="{n}{stream[1]}-out"'

@@ -109,7 +109,7 @@ class ActionSpace(ABC):
         """Returns a pytree to carry from step to step, for a vehicle that has just started."""
         return None
 
-    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
+    def get_followed_lane(self, memory: Any) -> tuple[Index, Scalar] | None:
         """Returns the lane that the space itself steers along, and the distance on it, or None."""
         return None
 

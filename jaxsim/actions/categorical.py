@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.actions.spec import checked_branches
+from jaxsim.actions.spec import check_branches
 from jaxsim.errors import InputError
-from jaxsim.ops import as_array, checked_key, cut, in_blocks, materialise
+from jaxsim.ops import as_array, call_in_blocks, check_key, cut, materialise
 
 Logits = Float[Array, "*batch choices"]
 Block = Float[Array, "choices *batch"]  # some of one branch's logits, or all of them
@@ -33,28 +33,28 @@ class MultiCategorical:
         branches: Sequence[int],
         mask: Bool[Array, "*#batch choices"] | Mapping[str, Array] | None = None,
     ) -> None:
-        self.branches, logits = checked_branches(branches), as_array("the logits", logits)
+        self.branches, logits = check_branches(branches), as_array("the logits", logits)
         if jnp.iscomplexobj(logits):
             raise InputError(f"the logits must be real numbers, not {logits.dtype}")
         if not self.branches or logits.shape[-1:] != (sum(self.branches),):
             raise InputError(f"logits of shape {logits.shape} do not fit branches {self.branches}")
         logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
         if mask is not None:
-            allowed = as_array("the mask", _joined(mask, self.branches), bool, logits.shape)
+            allowed = as_array("the mask", _join_mask(mask, self.branches), bool, logits.shape)
             logits = jnp.where(allowed, logits, -jnp.inf)
         self.logits = logits
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branches"]:
         """Draws a choice on each branch, by comparing a uniform number with cumulative sums."""
         shape = (len(self.branches), *self.logits.shape[:-1])
-        uniforms = cut(jax.random.uniform(checked_key(key), shape, self.logits.dtype))
+        uniforms = cut(jax.random.uniform(check_key(key), shape, self.logits.dtype))
         choices, spans = [], pairwise(accumulate(self.branches, initial=0))
         for uniform, (start, end) in zip(uniforms, spans, strict=True):
             if end - start > WIDEST_UNROLLED:
-                choices.append(_drawn_at_once(self.logits[..., start:end], uniform))
+                choices.append(_draw_at_once(self.logits[..., start:end], uniform))
             else:
                 columns = [self.logits[..., column] for column in range(start, end)]
-                choices.append(_drawn_by_columns(columns, uniform))
+                choices.append(_draw_by_columns(columns, uniform))
         return jnp.stack(choices, axis=-1)
 
     def mode(self) -> Int[Array, "*batch branches"]:
@@ -97,7 +97,7 @@ class MultiCategorical:
         return dist
 
 
-def _drawn_by_columns(
+def _draw_by_columns(
     columns: list[Float[Array, "*batch"]], uniform: Float[Array, "*batch"]
 ) -> Int[Array, "*batch"]:
     """Draws the last possible choice that starts below the threshold, in one vectorised pass.
@@ -117,15 +117,15 @@ def _drawn_by_columns(
     return cut(choice)
 
 
-def _drawn_at_once(logits: Logits, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
+def _draw_at_once(logits: Logits, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
     """Draws by the same rule as `_draw_by_columns`, for a branch too wide to unroll."""
-    weights = jnp.exp(_below_highest([jnp.moveaxis(logits, -1, 0)])[0])
+    weights = jnp.exp(_subtract_max([jnp.moveaxis(logits, -1, 0)])[0])
     sums = jnp.cumsum(weights, axis=0)
     reached = ~(sums[:-1] > (uniform * sums[-1])[None]) & (weights[1:] != 0)
     return jnp.where(reached, jax.lax.broadcasted_iota(jnp.int32, reached.shape, 0) + 1, 0).max(0)
 
 
-def _joined(mask: Any, branches: tuple[int, ...]) -> Any:
+def _join_mask(mask: Any, branches: tuple[int, ...]) -> Any:
     if not isinstance(mask, Mapping):
         return mask
     parts = [as_array("the mask", part, bool) for part in mask.values()]
@@ -148,15 +148,17 @@ def _log_prob(logits: Block, choice: Int[Array, "*batch"]) -> Float[Array, "*bat
     logits = jnp.expand_dims(logits, range(1, 2 + rank - logits.ndim))
     choice = jnp.expand_dims(choice, range(rank - choice.ndim))
     numbers = jnp.arange(len(logits), dtype=jnp.int32).reshape(-1, *[1] * rank)
-    return in_blocks(of_choice, logits, numbers)
+    return call_in_blocks(of_choice, logits, numbers)
 
 
 @jax.jit
 def _entropy(logits: Block) -> Float[Array, "*batch"]:
-    return in_blocks(lambda blocks: -_sum(jnp.exp(x) * x for x in _log_softmax(blocks)[0]), logits)
+    return call_in_blocks(
+        lambda blocks: -_sum(jnp.exp(x) * x for x in _log_softmax(blocks)[0]), logits
+    )
 
 
-def _below_highest(logits: list[Block]) -> list[Block]:
+def _subtract_max(logits: list[Block]) -> list[Block]:
     most = jnp.finfo(logits[0].dtype).max
     numbers = [jnp.where(jnp.isnan(x), -most, jax.lax.stop_gradient(x)) for x in logits]
     highest = jnp.clip(reduce(jnp.maximum, [x.max(axis=0) for x in numbers]), -most, most)
@@ -165,7 +167,7 @@ def _below_highest(logits: list[Block]) -> list[Block]:
 
 def _log_softmax(logits: list[Block]) -> tuple[list[Block], list[Array]]:
     """Returns log-probabilities, with 0 for -inf so that gradients stay finite, and the mask."""
-    shifted = _below_highest(logits)
+    shifted = _subtract_max(logits)
     allowed = [x != -jnp.inf for x in shifted]
     pairs = [(ok, jnp.where(ok, x, 0)) for ok, x in zip(allowed, shifted, strict=True)]
     total = _sum(jnp.where(ok, jnp.exp(x), 0) for ok, x in pairs)

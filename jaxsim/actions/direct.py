@@ -33,10 +33,10 @@ class ContinuousActions(ActionSpace):
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
     ) -> tuple[Control, Any]:
         steering = action[1] * vehicle.max_steering
-        return Control(acceleration_of(vehicle, action[0]), steering), memory
+        return Control(to_acceleration(vehicle, action[0]), steering), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        return jnp.stack(fractions_of(vehicle, intent))
+        return jnp.stack(to_fractions(vehicle, intent))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +52,13 @@ class DiscreteActions(ActionSpace):
     @property
     def spec(self) -> ActionSpec:
         labels = (
-            _labels(ACCELERATION_BINS, "brake", "coast", "accelerate"),
-            _labels(STEERING_BINS, "right", "straight", "left"),
+            _label_bins(ACCELERATION_BINS, "brake", "coast", "accelerate"),
+            _label_bins(STEERING_BINS, "right", "straight", "left"),
         )
         return ActionSpec(NAMES, (len(ACCELERATION_BINS), len(STEERING_BINS)), labels=labels)
 
     def mask(self, road: RoadMap, vehicle: Vehicles, memory: Any) -> list[Bool[Array, " choices"]]:
-        pushes = _possible(vehicle, jnp.asarray(ACCELERATION_BINS))
+        pushes = _is_possible(vehicle, jnp.asarray(ACCELERATION_BINS))
         return [pushes, jnp.ones(len(STEERING_BINS), bool)]
 
     def to_control(
@@ -68,14 +68,14 @@ class DiscreteActions(ActionSpace):
             jnp.where((choice >= 0) & (choice < len(bins)), take(jnp.asarray(bins), choice), 0)
             for choice, bins in ((action[0], ACCELERATION_BINS), (action[1], STEERING_BINS))
         )
-        push, steer = materialise((jnp.where(_possible(vehicle, push), push, 0), steer))
-        return Control(acceleration_of(vehicle, push), steer * self._find_range(vehicle)), memory
+        push, steer = materialise((jnp.where(_is_possible(vehicle, push), push, 0), steer))
+        return Control(to_acceleration(vehicle, push), steer * self._find_range(vehicle)), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        push, steer = fractions_of(vehicle, intent)[0], intent.steering / self._find_range(vehicle)
+        push, steer = to_fractions(vehicle, intent)[0], intent.steering / self._find_range(vehicle)
         # Gentle braking is rounded up: its nearest bin is coasting, which never stops a car.
         push = jnp.where(push < -0.02, jnp.minimum(push, ACCELERATION_BINS[2]), push)
-        push = jnp.where(_possible(vehicle, push), push, 0)
+        push = jnp.where(_is_possible(vehicle, push), push, 0)
         push_bin = jnp.abs(ACCELERATION_BINS - push).argmin()
         steer_bin = jnp.abs(STEERING_BINS - steer).argmin()
         return jnp.stack([push_bin, steer_bin]).astype(jnp.int32)
@@ -90,22 +90,22 @@ class DiscreteActions(ActionSpace):
         return jnp.minimum(angle, vehicle.max_steering)
 
 
-def _labels(bins: np.ndarray, below: str, zero: str, above: str) -> tuple[str, ...]:
+def _label_bins(bins: np.ndarray, below: str, zero: str, above: str) -> tuple[str, ...]:
     return tuple(f"{below if x < 0 else above} {abs(x):.0%}" if x else zero for x in bins)
 
 
-def _possible(vehicle: Vehicles, push: Array) -> Array:
+def _is_possible(vehicle: Vehicles, push: Array) -> Array:
     can_slow = vehicle.speed > -vehicle.max_reverse_speed
     can_speed_up = vehicle.speed < vehicle.max_speed
     return ((push >= 0) | can_slow) & ((push <= 0) | can_speed_up)
 
 
-def acceleration_of(vehicle: Vehicles, push: Scalar) -> Scalar:
+def to_acceleration(vehicle: Vehicles, push: Scalar) -> Scalar:
     """Returns the acceleration in m/s² for a `push` from -1, full braking, to 1, full power."""
     return push * jnp.where(push >= 0, vehicle.max_acceleration, vehicle.max_braking)
 
 
-def fractions_of(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
+def to_fractions(vehicle: Vehicles, control: Control) -> tuple[Scalar, Scalar]:
     """Returns a control's acceleration and steering as -1 to 1 of the vehicle's limits."""
     scale = jnp.where(control.acceleration >= 0, vehicle.max_acceleration, vehicle.max_braking)
     push, steer = control.acceleration / scale, control.steering / vehicle.max_steering

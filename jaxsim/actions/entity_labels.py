@@ -43,7 +43,7 @@ class Part(NamedTuple):
         return f"{name}: {', '.join(map(str, self.choices))}"
 
 
-def parts_of(
+def list_parts(
     actions: BoundActions, seen: Entities, masks: Sequence[Bool[np.ndarray, " choices"]]
 ) -> list[Part]:
     """Returns the columns in which something can be chosen now."""
@@ -84,7 +84,7 @@ def to_indices(parts: Sequence[Part], action: Mapping[str, Any]) -> dict[int, fl
         for actor, value in ({None: given} if None in own else given).items():
             if actor not in own:
                 raise InputError(f"{head}: the actors are {', '.join(map(str, own))}, not {actor}")
-            columns[own[actor].column] = _index(own[actor], value)
+            columns[own[actor].column] = _to_index(own[actor], value)
     return columns
 
 
@@ -95,10 +95,10 @@ def to_labels(parts: Sequence[Part], action: Num[np.ndarray, " parts"]) -> dict[
         value = action[part.column].item()
         meanings = {value: value} if part.choices is None else part.choices
         found += [(part, label) for label, index in meanings.items() if index == value]
-    return by_head(found)
+    return group_by_head(found)
 
 
-def by_head(values: Iterable[tuple[Part, Any]]) -> dict[str, Any]:
+def group_by_head(values: Iterable[tuple[Part, Any]]) -> dict[str, Any]:
     """Returns `{head: value}`, or `{head: {actor: value}}` for a head with several actors."""
     found: dict[str, Any] = {}
     for part, value in values:
@@ -109,7 +109,7 @@ def by_head(values: Iterable[tuple[Part, Any]]) -> dict[str, Any]:
     return found
 
 
-def _index(part: Part, value: Any) -> float:
+def _to_index(part: Part, value: Any) -> float:
     low, high = part.limits
     if part.choices is None and isinstance(value, Real) and low <= float(value) <= high:
         return float(value)

@@ -80,7 +80,7 @@ class EntityActions(ABC):
         """Returns a pytree to carry from step to step, for a vehicle that has just started."""
         return None
 
-    def lane_followed(self, memory: Any) -> tuple[Index, Scalar] | None:
+    def get_followed_lane(self, memory: Any) -> tuple[Index, Scalar] | None:
         """Returns the lane that the space itself steers along, and the distance on it, or None."""
         return None
 
@@ -130,7 +130,7 @@ class BoundEntityActions:
         for name, head in heads.items():
             try:
                 first = layouts[-1].columns.stop if layouts else 0
-                layouts.append(_laid_out(name, head, first, types))
+                layouts.append(_lay_out(name, head, first, types))
             except InputError as error:
                 raise InputError(f"action head {name!r}: {error}") from None
         names = tuple(name for layout in layouts for name in layout.branch_names)
@@ -151,10 +151,10 @@ class BoundEntityActions:
             counts = (mask & (options[None] == choice[:, None])).any(axis=1)
             parts: dict[str, Any] = {"choice": jnp.where(counts, choice, -1)}
             if layout.actors:
-                parts["actor"] = jnp.where(mask.any(axis=1), _ids(seen, layout.actors), -1)
+                parts["actor"] = jnp.where(mask.any(axis=1), _join_ids(seen, layout.actors), -1)
             if layout.among:
                 parts |= self._describe_selected(seen, layout.among, parts["choice"] - 1)
-            found[layout.name] = _without_lone_axis(Chosen(**parts))
+            found[layout.name] = _drop_lone_axis(Chosen(**parts))
         return agent.memory, found
 
     def control(self, agent: Agent, command: Choices, dt: float) -> tuple[Control, Any]:
@@ -172,7 +172,7 @@ class BoundEntityActions:
             )
             selected: Any = (none, features, none) if layout.among else ()
             chosen = Chosen(none, none if layout.actors else None, *selected)
-            found[layout.name] = _without_lone_axis(chosen)
+            found[layout.name] = _drop_lone_axis(chosen)
         return found
 
     def imitate(self, agent: Agent, seen: Entities, intent: Intent) -> Action:
@@ -194,10 +194,10 @@ class BoundEntityActions:
             given = True if now.choices is None else now.choices
             mask = as_array(f"the choices of head {layout.name!r}", given, bool, shape)
             if not isinstance(head, Global):
-                mask &= _matching(seen, layout.actors, head.actors, now.actors)[:, None]
+                mask &= _match_places(seen, layout.actors, head.actors, now.actors)[:, None]
             if isinstance(head, Select):
                 others = np.array([[a != b for b in layout.among] for a in layout.actors])
-                selectable = _matching(seen, layout.among, head.among, now.among)[None] & others
+                selectable = _match_places(seen, layout.among, head.among, now.among)[None] & others
                 mask &= jnp.pad(selectable, ((0, 0), (1, 0)), constant_values=True)
             yield mask
 
@@ -209,21 +209,21 @@ class BoundEntityActions:
         def of_selected(values: Array, otherwise: int) -> Array:
             return jnp.where(place >= 0, take(values, place), otherwise)
 
-        ids, drives = _ids(seen, among), np.array([kind in ROAD_USERS for kind, _ in among])
+        ids, drives = _join_ids(seen, among), np.array([kind in ROAD_USERS for kind, _ in among])
         return {
             "choice": of_selected(ids, -1),
             "vehicle_id": of_selected(jnp.where(drives, ids, -1), -1),
             "type": of_selected(jnp.array(numbers, jnp.int32), -1),
             "features": {
                 name: of_selected(
-                    jnp.concatenate([seen[kind].feature(name) for kind in _types(among)]), 0
+                    jnp.concatenate([seen[kind].feature(name) for kind in _list_types(among)]), 0
                 )
                 for name in self._find_shared(among)
             },
         }
 
     def _find_shared(self, places: tuple[Place, ...]) -> set[str]:
-        names = [set(dict(self.types)[kind].names) for kind in _types(places)]
+        names = [set(dict(self.types)[kind].names) for kind in _list_types(places)]
         return set.intersection(*names) if names else set()
 
     def _check_heads(self, given: Mapping[str, Any]) -> None:
@@ -234,14 +234,14 @@ class BoundEntityActions:
             raise unknown_name("action head", name, known)
 
 
-def _laid_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]) -> _Layout:
+def _lay_out(name: str, head: Head, first: int, types: Mapping[str, EntitySpec]) -> _Layout:
     if not isinstance(head, Global | Categorical | Select):
         raise InputError(f"it must be a Global, a Categorical or a Select, not {head!r:.60}")
     if not isinstance(head, Select):
         _check_labels(head.labels)
 
     def places(which: Which) -> tuple[Place, ...]:
-        named = {kind for kind, _ in _items(which, types)}
+        named = {kind for kind, _ in _to_pairs(which, types)}
         if not named:
             raise InputError("it names no type of entity that the agent's sensors give")
         return tuple((k, n) for k, spec in types.items() if k in named for n in range(spec.count))
@@ -271,7 +271,7 @@ def _check_allowed(layout: _Layout, now: Any) -> None:
             raise InputError(f"head {layout.name!r} is a {kind}, which has no {name}")
 
 
-def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
+def _to_pairs(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """Returns a `Which` as (type, ids) pairs, with None as the ids for all of a type."""
 
     def is_pair(x: Any) -> bool:
@@ -290,12 +290,14 @@ def _items(which: Any, types: Mapping[str, Any]) -> list[tuple[str, Any]]:
     return pairs
 
 
-def _matching(seen: Entities, places: tuple[Place, ...], *filters: Which) -> Bool[Array, " places"]:
+def _match_places(
+    seen: Entities, places: tuple[Place, ...], *filters: Which
+) -> Bool[Array, " places"]:
     """Says which places hold an entity that every filter names."""
-    found = {kind: seen[kind].mask for kind in _types(places)}
+    found = {kind: seen[kind].mask for kind in _list_types(places)}
     for which in filters:
         named = {kind: jnp.zeros_like(entities.mask) for kind, entities in seen.items()}
-        for kind, ids in _items(which, seen):
+        for kind, ids in _to_pairs(which, seen):
             given = as_array(f"the ids of {kind}", True if ids is None else ids)
             if given.dtype != bool:
                 wanted = as_array(f"the ids of {kind}", given, jnp.int32) if given.size else -1
@@ -305,13 +307,13 @@ def _matching(seen: Entities, places: tuple[Place, ...], *filters: Which) -> Boo
     return jnp.concatenate(list(found.values()))
 
 
-def _types(places: tuple[Place, ...]) -> list[str]:
+def _list_types(places: tuple[Place, ...]) -> list[str]:
     return list(dict.fromkeys(kind for kind, _ in places))
 
 
-def _ids(seen: Entities, places: tuple[Place, ...]) -> Int[Array, " places"]:
-    return jnp.concatenate([seen[kind].ids for kind in _types(places)])
+def _join_ids(seen: Entities, places: tuple[Place, ...]) -> Int[Array, " places"]:
+    return jnp.concatenate([seen[kind].ids for kind in _list_types(places)])
 
 
-def _without_lone_axis(chosen: Chosen) -> Chosen:
+def _drop_lone_axis(chosen: Chosen) -> Chosen:
     return chosen if len(chosen.choice) > 1 else jax.tree.map(lambda field: field[0], chosen)

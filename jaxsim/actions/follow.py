@@ -63,5 +63,5 @@ class FollowActions(EntityActions):
     def initial_memory(self, vehicle: Vehicles) -> Target:
         return LANES.initial_memory(vehicle)
 
-    def lane_followed(self, memory: Target) -> tuple[Index, Scalar]:
-        return LANES.lane_followed(memory)
+    def get_followed_lane(self, memory: Target) -> tuple[Index, Scalar]:
+        return LANES.get_followed_lane(memory)

@@ -12,11 +12,11 @@ from pydantic import Field
 from jaxsim.actions.base import Action, ActionSpace, is_allowed
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
-from jaxsim.ops import Index, Scalar, materialise, take, take_each, towards_zero
+from jaxsim.ops import Index, Scalar, materialise, shrink, take, take_each
 from jaxsim.road import RoadMap, comfort, paths, tracking
 from jaxsim.vehicles import Control, Vehicles, lane_following
 from jaxsim.vehicles.on_lanes import FASTEST
-from jaxsim.vehicles.state import Intent, next_lanes
+from jaxsim.vehicles.state import Intent, make_next_lane
 
 KEEP, LEFT, RIGHT = range(3)
 SIDE_LABELS = ("keep", "left", "right")
@@ -48,13 +48,13 @@ class LaneController(ActionSpace):
     def initial_memory(self, vehicle: Vehicles) -> Target:
         return Target(vehicle.lane, vehicle.s, jnp.zeros_like(vehicle.s))
 
-    def lane_followed(self, memory: Target) -> tuple[Index, Scalar]:
+    def get_followed_lane(self, memory: Target) -> tuple[Index, Scalar]:
         return memory.lane, memory.s
 
     def mask(
         self, road: RoadMap, vehicle: Vehicles, memory: Target
     ) -> list[Bool[Array, " choices"]]:
-        return [_sides(road, memory), *super().mask(road, vehicle, memory)[1:]]
+        return [_mask_sides(road, memory), *super().mask(road, vehicle, memory)[1:]]
 
     def repeated(self, action: Action) -> Action:
         """Keeps the lane, so that only a decision starts a change, however soon one ends."""
@@ -63,19 +63,19 @@ class LaneController(ActionSpace):
     def to_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Target, action: Action, dt: float
     ) -> tuple[Control, Target]:
-        target = _target(road, vehicle, memory, action[0].astype(jnp.int32), dt)
-        ahead = lane_following.look_ahead(vehicle, dt)
+        target = _update_target(road, vehicle, memory, action[0].astype(jnp.int32), dt)
+        ahead = lane_following.find_look_ahead(vehicle, dt)
         slope = jnp.minimum(STEEPEST, comfort.LANE_CHANGE_SPEED / jnp.maximum(vehicle.speed, 1))
-        aim = towards_zero(target.shift, slope * ahead)
+        aim = shrink(target.shift, slope * ahead)
         steering = lane_following.steer_towards(road, vehicle, target.lane, target.s + ahead, aim)
 
         wanted = self.target_speed(road, vehicle, target.lane, action)
-        allowed = lane_following.comfortable_speed(road, vehicle, target.lane, target.s)
+        allowed = lane_following.find_comfortable_speed(road, vehicle, target.lane, target.s)
         on_a_lane = target.lane >= 0
         speed = jnp.where(on_a_lane, jnp.minimum(wanted, allowed), 0)
-        push = lane_following.speed_up(vehicle, speed, dt)
+        push = lane_following.track_speed(vehicle, speed, dt)
         control = Control(push, jnp.where(on_a_lane, steering, 0))
-        shift = towards_zero(target.shift, slope * jnp.abs(vehicle.speed) * dt)
+        shift = shrink(target.shift, slope * jnp.abs(vehicle.speed) * dt)
         return materialise((control, target.replace(shift=shift)))
 
 
@@ -99,7 +99,7 @@ class LaneActions(LaneController):
         level = jnp.floor(fraction * (SPEEDS - 1) + 1e-3)
         # The slowest target is too fast to close up a queue, so it is taken in bursts.
         level = jnp.where(intent.speed > vehicle.speed + CREEP, jnp.maximum(level, 1), level)
-        choices = [_command(road, vehicle, memory, intent), jnp.clip(level, 0, SPEEDS - 1)]
+        choices = [_choose_side(road, vehicle, memory, intent), jnp.clip(level, 0, SPEEDS - 1)]
         return jnp.stack([choice.astype(jnp.int32) for choice in choices])
 
 
@@ -121,36 +121,38 @@ class LaneSpeedActions(Settings, LaneController):
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent
     ) -> Action:
-        command = _command(road, vehicle, memory, intent).astype(jnp.float32)
+        command = _choose_side(road, vehicle, memory, intent).astype(jnp.float32)
         return jnp.stack([command, jnp.clip(intent.speed, 0, self.max_speed)])
 
 
-def _sides(road: RoadMap, memory: Target) -> Bool[Array, " 3"]:
+def _mask_sides(road: RoadMap, memory: Target) -> Bool[Array, " 3"]:
     lane = take_each(road.tables.lanes, memory.lane)
     free = (memory.shift == 0) & (memory.lane >= 0)
     side = jnp.arange(3, dtype=jnp.int32)  # stacking the three would cost a GPU a kernel
     return (side == KEEP) | free & (jnp.where(side == LEFT, lane.left, lane.right) >= 0)
 
 
-def _command(road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent) -> Index:
+def _choose_side(road: RoadMap, vehicle: Vehicles, memory: Target, intent: Intent) -> Index:
     side = jnp.where(intent.lane_change > 0, LEFT, jnp.where(intent.lane_change < 0, RIGHT, KEEP))
-    possible = is_allowed(side, _sides(road, memory)) & (memory.lane == vehicle.lane)
+    possible = is_allowed(side, _mask_sides(road, memory)) & (memory.lane == vehicle.lane)
     return jnp.where(possible, side, KEEP)
 
 
-def _target(road: RoadMap, vehicle: Vehicles, memory: Target, command: Index, dt: float) -> Target:
+def _update_target(
+    road: RoadMap, vehicle: Vehicles, memory: Target, command: Index, dt: float
+) -> Target:
     """Brings the target up to where the vehicle now is, and moves it over if told to."""
     tables, x, y = road.tables, vehicle.x, vehicle.y
-    next_lane, hops = next_lanes(tables, vehicle), road.hops(FASTEST * dt)
+    next_lane, hops = make_next_lane(tables, vehicle), road.count_hops(FASTEST * dt)
     s, _, _ = paths.project(tables, memory.lane, memory.s, x, y)
     lane, s, _, _ = tracking.follow(tables, memory.lane, s, x, y, next_lane, hops)
     row = take_each(tables.lanes, lane)
     s = materialise(jnp.clip(s, 0, row.length))
 
     other = materialise(jnp.where(command == LEFT, row.left, row.right))
-    change = is_allowed(command, _sides(road, memory))
+    change = is_allowed(command, _mask_sides(road, memory))
     change &= (command != KEEP) & (other >= 0)
-    other_s = paths.beside(tables, lane, s, other, x, y)
+    other_s = paths.project_beside(tables, lane, s, other, x, y)
     _, offset, _ = paths.project(tables, other, other_s, x, y)
     return materialise(
         Target(

@@ -69,7 +69,7 @@ class PoseActions(Settings, ActionSpace):
     def begin(self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action) -> Anchor:
         x, y, heading = action[0], action[1], action[2]
         if self.relative:
-            return Anchor.at(*_in_the_world(vehicle, x, y, heading))
+            return Anchor.at(*_to_world(vehicle, x, y, heading))
         same = memory.decided & (x == memory.x) & (y == memory.y) & (heading == memory.heading)
         return Anchor.at(x, y, heading).replace(age=jnp.where(same, memory.age, 0))
 
@@ -77,18 +77,18 @@ class PoseActions(Settings, ActionSpace):
         self, road: RoadMap, vehicle: Vehicles, memory: Anchor, action: Action, dt: float
     ) -> tuple[Control, Anchor]:
         ahead, left, turn = memory.relative_to(vehicle)
-        control = aiming.towards_pose(vehicle, ahead, left, turn, self.horizon - memory.age, dt)
+        control = aiming.aim_at_pose(vehicle, ahead, left, turn, self.horizon - memory.age, dt)
         return memory.hold_until_decided(vehicle, control), memory.replace(age=memory.age + dt)
 
     def from_control(
         self, road: RoadMap, vehicle: Vehicles, memory: Anchor, intent: Intent
     ) -> Action:
-        end = aiming.foreseen(vehicle, intent, jnp.float32(self.horizon))
+        end = aiming.predict(vehicle, intent, jnp.float32(self.horizon))
         pose = (end.x, end.y, end.heading)
-        return jnp.stack(pose if self.relative else _in_the_world(vehicle, *pose))
+        return jnp.stack(pose if self.relative else _to_world(vehicle, *pose))
 
 
-def _in_the_world(
+def _to_world(
     vehicle: Vehicles, ahead: Scalar, left: Scalar, turn: Scalar
 ) -> tuple[Scalar, Scalar, Scalar]:
     cos, sin = cos_sin(vehicle.heading)

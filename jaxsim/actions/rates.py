@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from pydantic import Field
 
 from jaxsim.actions.base import Action, ActionSpace
-from jaxsim.actions.direct import acceleration_of, fractions_of
+from jaxsim.actions.direct import to_acceleration, to_fractions
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.ops import Scalar
@@ -31,12 +31,12 @@ class SteeringRateActions(ActionSpace):
         self, road: RoadMap, vehicle: Vehicles, memory: Any, action: Action, dt: float
     ) -> tuple[Control, Any]:
         steering = vehicle.steering + action[1] * vehicle.max_steering_rate * dt
-        return Control(acceleration_of(vehicle, action[0]), steering), memory
+        return Control(to_acceleration(vehicle, action[0]), steering), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = _steady(vehicle, intent)
+        wish = _to_steady_control(vehicle, intent)
         rate = CATCH_UP * (wish.steering - vehicle.steering) / vehicle.max_steering_rate
-        return jnp.stack([fractions_of(vehicle, wish)[0], jnp.clip(rate, -1, 1)])
+        return jnp.stack([to_fractions(vehicle, wish)[0], jnp.clip(rate, -1, 1)])
 
 
 class JerkActions(Settings, ActionSpace):
@@ -54,15 +54,15 @@ class JerkActions(Settings, ActionSpace):
     ) -> tuple[Control, Any]:
         # It builds on what the vehicle really did, so nothing winds up against a limit.
         push = vehicle.acceleration + action[0] * self.max_jerk * dt
-        lateral = _lateral(vehicle, vehicle.steering) + action[1] * self.max_lateral_jerk * dt
-        curvature = lateral / _squared(vehicle.speed + push * dt)
-        return Control(push, bicycle.steering_for(vehicle, curvature)), memory
+        lateral = _to_lateral(vehicle, vehicle.steering) + action[1] * self.max_lateral_jerk * dt
+        curvature = lateral / _square_speed(vehicle.speed + push * dt)
+        return Control(push, bicycle.to_steering(vehicle, curvature)), memory
 
     def from_control(self, road: RoadMap, vehicle: Vehicles, memory: Any, intent: Intent) -> Action:
-        wish = _steady(vehicle, intent)
+        wish = _to_steady_control(vehicle, intent)
         # The same curve takes more lateral acceleration as the speed rises.
         soon = vehicle.replace(speed=vehicle.speed + vehicle.acceleration / CATCH_UP)
-        lateral = _lateral(soon, wish.steering) - _lateral(vehicle, vehicle.steering)
+        lateral = _to_lateral(soon, wish.steering) - _to_lateral(vehicle, vehicle.steering)
         # Held, it may brake more than was asked, but never less: it would roll over a stop line.
         error = wish.acceleration - vehicle.acceleration
         jerk = jnp.minimum(CATCH_UP * error, error / LONGEST_HOLD)
@@ -70,15 +70,15 @@ class JerkActions(Settings, ActionSpace):
         return jnp.clip(jnp.stack(parts), -1, 1)
 
 
-def _steady(vehicle: Vehicles, intent: Intent) -> Control:
+def _to_steady_control(vehicle: Vehicles, intent: Intent) -> Control:
     lock = vehicle.max_steering
     return Control(intent.acceleration, jnp.clip(intent.steady_steering, -lock, lock))
 
 
-def _squared(speed: Scalar) -> Scalar:
+def _square_speed(speed: Scalar) -> Scalar:
     return jnp.maximum(speed**2, SLOWEST**2)
 
 
-def _lateral(vehicle: Vehicles, steering: Scalar) -> Scalar:
+def _to_lateral(vehicle: Vehicles, steering: Scalar) -> Scalar:
     """Returns the lateral acceleration that a steering angle gives."""
-    return _squared(vehicle.speed) * bicycle.curvature_of(vehicle, steering)
+    return _square_speed(vehicle.speed) * bicycle.to_curvature(vehicle, steering)

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt
 
 from jaxsim.config import Settings
 from jaxsim.errors import InputError
-from jaxsim.ops import as_array, checked_key
+from jaxsim.ops import as_array, check_key
 from jaxsim.vehicles.limits import clamp
 
 MOST_CHOICES = 1 << 20  # in all the branches of an action together
@@ -30,7 +30,7 @@ class _Fields(Settings):
     batch: tuple[NonNegativeInt, ...] = ()
 
 
-def checked_branches(given: Any) -> tuple[int, ...]:
+def check_branches(given: Any) -> tuple[int, ...]:
     """Returns the sizes of the branches as a tuple, or raises `InputError` if they are unfit."""
     branches = _Fields(branches=given).branches
     if min(branches, default=1) < 1:
@@ -61,7 +61,7 @@ class ActionSpec:
         typed = _Fields(names=self.names, limits=self.limits, labels=self.labels)
         for name in ("names", "limits", "labels"):
             object.__setattr__(self, name, getattr(typed, name))
-        object.__setattr__(self, "branches", checked_branches(self.branches))
+        object.__setattr__(self, "branches", check_branches(self.branches))
         if len(set(self.names)) < max(1, len(self.names), len(self.branches)):
             raise InputError(f"an action needs a name of its own for each part, not {self.names}")
         if self.limits and (
@@ -104,7 +104,7 @@ class ActionSpec:
 
     def sample(self, key: PRNGKeyArray, batch: tuple[int, ...] = ()) -> Num[Array, "*batch parts"]:
         """Draws actions uniformly at random, with the leading axes `batch`."""
-        key, shape = checked_key(key), _Fields(batch=batch).batch + self.shape
+        key, shape = check_key(key), _Fields(batch=batch).batch + self.shape
         low, high, is_choice = (
             np.broadcast_to(x, shape) for x in (self.low, self.high, self._is_choice)
         )
@@ -128,7 +128,7 @@ class ActionSpec:
         # As an integer, NaN would be choice 0, which is not the neutral one.
         return (action if self.floats else jnp.nan_to_num(action, nan=-1)).astype(self.dtype)
 
-    def checked(self, action: Any, batch: tuple[int, ...]) -> Any:
+    def check(self, action: Any, batch: tuple[int, ...]) -> Any:
         """Returns `action` as an array, or raises `InputError` for the wrong shape or type."""
         if isinstance(action, np.ndarray) and action.dtype in (np.int64, np.uint64):
             action = action.astype(np.int64).clip(*_INT32)  # JAX would wrap it round, into range
@@ -146,7 +146,7 @@ class ActionSpec:
             raise InputError(f"the action must hold whole-number choices, not {action.dtype}")
         return action
 
-    def cleaned(self, action: Num[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
+    def clean(self, action: Num[Array, "*batch parts"]) -> Num[Array, "*batch parts"]:
         """Casts and clips an action. NaN, and choices that are not whole, become neutral."""
         narrow = action.astype(self.dtype)
         if not self.floats:

@@ -56,12 +56,12 @@ class TrajectoryActions(Settings, ActionSpace):
         when = jnp.minimum(origin.age + max(PREVIEW, 2 * dt), end)
         later = jnp.minimum(when + ONWARD, end)
         times = jnp.stack([when, jnp.maximum(later - ONWARD, 0), later])
-        weights = jax.vmap(_weights, (0, None))(times / self.interval, self.points)
+        weights = jax.vmap(_weigh_points, (0, None))(times / self.interval, self.points)
         x, y = materialise(((weights * memory.x[None]).sum(1), (weights * memory.y[None]).sum(1)))
         ahead, left, turn = origin.relative_to(vehicle)
         x, y = into_frame(x, y, *cos_sin(-turn))
         point, onward = (ahead + x[0], left + y[0]), (x[2] - x[1], y[2] - y[1])
-        control = aiming.towards_point(vehicle, point, onward, when - origin.age, dt)
+        control = aiming.aim_at_point(vehicle, point, onward, when - origin.age, dt)
         memory = memory.replace(origin=origin.replace(age=origin.age + dt))
         return origin.hold_until_decided(vehicle, control), memory
 
@@ -69,11 +69,11 @@ class TrajectoryActions(Settings, ActionSpace):
         self, road: RoadMap, vehicle: Vehicles, memory: Plan, intent: Intent
     ) -> Action:
         times = self.interval * jnp.arange(1, self.points + 1, dtype=jnp.float32)
-        path = aiming.foreseen(vehicle, intent, times)
+        path = aiming.predict(vehicle, intent, times)
         return jnp.clip(jnp.stack([path.x, path.y], axis=1).ravel(), -self.reach, self.reach)
 
 
-def _weights(position: Scalar, points: int) -> Float[Array, " points"]:
+def _weigh_points(position: Scalar, points: int) -> Float[Array, " points"]:
     """Returns each point's weight in a Catmull-Rom spline at `position`.
 
     Point 0 is the origin, which adds nothing. Beyond each end the spline needs one more point,

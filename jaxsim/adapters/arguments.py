@@ -13,19 +13,19 @@ from jaxsim.errors import InputError, unknown_name
 RENDER_MODES = ["rgb_array"]
 
 
-def drawn_key(random: np.random.Generator) -> PRNGKeyArray:
+def draw_key(random: np.random.Generator) -> PRNGKeyArray:
     """Returns a JAX key, drawn from an env's NumPy generator."""
     return jax.random.key(random.integers(1 << 32, dtype=np.uint32))
 
 
-def checked_render_mode(mode: str | None) -> str | None:
+def check_render_mode(mode: str | None) -> str | None:
     """Returns `mode`, or raises `InputError` if it is not None or a known render mode."""
     if mode is not None and mode not in RENDER_MODES:
         raise unknown_name("render mode", mode, RENDER_MODES)
     return mode
 
 
-def reset_options(options: Any, *known: str) -> list[Any]:
+def read_options(options: Any, *known: str) -> list[Any]:
     """Returns the value of each `known` key in the options of a reset, or None.
 
     Other keys may be meant for a wrapper, so only one that looks misspelt is refused.

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.auto_reset import auto_reset
 from jaxsim.errors import InputError, needing_extra
-from jaxsim.ops import as_array, checked_key, flatten, where_each
+from jaxsim.ops import as_array, check_key, flatten, where_each
 from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.step import advance, report
 from jaxsim.state import State
@@ -44,9 +44,9 @@ class BraxEnv(brax_envs.Env):
 
     def reset(self, rng: Array) -> Any:
         """Starts an episode from a typed or raw key, and returns brax's state."""
-        is_raw = checked_key(rng).dtype == jnp.uint32
+        is_raw = check_key(rng).dtype == jnp.uint32
         state, ts = self.env.reset(jax.random.wrap_key_data(rng) if is_raw else rng)
-        return _packed(state, ts, Episodes.begun((1,)))
+        return _to_brax_state(state, ts, Episodes.create((1,)))
 
     def step(self, state: Any, action: Float[Array, " parts"]) -> Any:
         """Returns brax's state after one decision, restarting the world if its episode ends."""
@@ -58,12 +58,12 @@ class BraxEnv(brax_envs.Env):
         chosen = self.env.action_spec.from_unit(action[None])
         model, acts = self.env.model, jnp.ones(1, bool)
         world, outcome, first, _ = advance(model, world, chosen, None)
-        episodes = where_each(state.done[None] > 0, Episodes.begun((1,)), episodes)
-        episodes = episodes.after(model, acts, world, outcome, first)
+        episodes = where_each(state.done[None] > 0, Episodes.create((1,)), episodes)
+        episodes = episodes.update(model, acts, world, outcome, first)
         ended = ~world.agents.active
         world, first, _ = auto_reset(model, world, ended, acts, first, respawns=False)
         world, ts = report(model, world, outcome, first)
-        after = _packed(world, ts, episodes)
+        after = _to_brax_state(world, ts, episodes)
         # Wrappers keep their own entries in these.
         return after.replace(metrics=state.metrics | after.metrics, info=state.info | after.info)
 
@@ -98,7 +98,7 @@ def removed_names() -> Iterator[None]:
     """Lends jax the `device_put_replicated` that brax's trainers call, and jax 0.10 removed."""
     missing = not hasattr(jax, "device_put_replicated")
     if missing:
-        vars(jax)["device_put_replicated"] = _replicated
+        vars(jax)["device_put_replicated"] = _replicate
     try:
         yield
     finally:
@@ -106,13 +106,13 @@ def removed_names() -> Iterator[None]:
             del vars(jax)["device_put_replicated"]
 
 
-def _replicated(tree: Any, devices: Sequence[Any]) -> Any:
+def _replicate(tree: Any, devices: Sequence[Any]) -> Any:
     axis = "i"  # as brax names that of its `pmap`
     sharding = NamedSharding(Mesh(np.array(devices), (axis,)), PartitionSpec(axis))
     return jax.tree.map(lambda x: jax.device_put(jnp.stack([x] * len(devices)), sharding), tree)
 
 
-def _packed(state: State, ts: TimeStep, episodes: Episodes) -> Any:
+def _to_brax_state(state: State, ts: TimeStep, episodes: Episodes) -> Any:
     def number(x: Array) -> Array:
         return x[0].astype(jnp.float32)
 

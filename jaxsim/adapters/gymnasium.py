@@ -65,7 +65,7 @@ class _Worlds:
     def reset(self, random: np.random.Generator, start: Any, mask: Any = None) -> Report:
         """Restarts every world, or those in `mask`, and returns the report."""
         start = check_start(self.env.model, start, (self.batch.num_envs,))
-        fresh = _reset(self.batch, arguments.drawn_key(random), start, self.spaces.flat)
+        fresh = _reset(self.batch, arguments.draw_key(random), start, self.spaces.flat)
         if mask is not None:
             mask = as_array("reset_mask", mask)
             if mask.shape != (self.batch.num_envs,) or mask.dtype != bool:
@@ -99,9 +99,9 @@ class GymEnv(gymnasium.Env[Any, Any], EzPickle):
     def __init__(
         self, source: Any, *, render_mode: str | None = None, flat: bool = True, **overrides: Any
     ) -> None:
-        overrides = _time_limit_of(sys._getframe(1)) | overrides
+        overrides = _find_time_limit(sys._getframe(1)) | overrides
         EzPickle.__init__(self, source, render_mode=render_mode, flat=flat, **overrides)
-        self.render_mode = arguments.checked_render_mode(render_mode)
+        self.render_mode = arguments.check_render_mode(render_mode)
         self._worlds = worlds = _Worlds(source, overrides, 1, flat)
         self.scenario = worlds.env
         self.metadata = self.metadata | {"render_fps": worlds.frames_a_second}
@@ -116,16 +116,18 @@ class GymEnv(gymnasium.Env[Any, Any], EzPickle):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Returns the first observation and info. `options` may hold `Env.reset`'s `start`."""
         super().reset(seed=seed)
-        (start,) = arguments.reset_options(options, "start")
+        (start,) = arguments.read_options(options, "start")
         report = self._worlds.reset(self.np_random, start)
-        report, self._over = reports.writable(report).get_row(0), False
+        report, self._over = reports.copy_to_host(report).get_row(0), False
         return report.obs, report.to_info(self.scenario, self._worlds.spaces)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if self._over:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
         spaces = self._worlds.spaces
-        report = reports.writable(self._worlds.step(spaces.read_action(action)[None])).get_row(0)
+        report = reports.copy_to_host(self._worlds.step(spaces.read_action(action)[None])).get_row(
+            0
+        )
         terminated, truncated = bool(report.flags[TERMINATED]), bool(report.flags[TRUNCATED])
         self._over = terminated or truncated
         info = report.to_info(self.scenario, spaces)
@@ -158,8 +160,8 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         max_episode_steps: int | None = None,
         **overrides: Any,
     ) -> None:
-        self.render_mode = arguments.checked_render_mode(render_mode)
-        self._convert = _handing(arrays)
+        self.render_mode = arguments.check_render_mode(render_mode)
+        self._convert = _get_converter(arrays)
         overrides |= {} if max_episode_steps is None else {"max_steps": max_episode_steps}
         self._worlds = worlds = _Worlds(source, overrides, num_envs, flat)
         self.scenario, self.num_envs = worlds.env, num_envs
@@ -178,7 +180,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         if isinstance(seed, list | tuple):
             raise InputError("one seed serves all the worlds, so give a number")
         super().reset(seed=seed)
-        start, mask = arguments.reset_options(options, "start", "reset_mask")
+        start, mask = arguments.read_options(options, "start", "reset_mask")
         obs, *_, info = self._to_result(self._worlds.reset(self.np_random, start, mask))
         return obs, info
 
@@ -194,7 +196,9 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         return self._worlds.render() if self.render_mode else None
 
     def _to_result(self, report: Report) -> tuple[Any, Any, Any, Any, Info]:
-        obs, rewards, flags = jax.tree.map(self._convert, (report.obs, *_columns(*report[1:3])))
+        obs, rewards, flags = jax.tree.map(
+            self._convert, (report.obs, *_split_columns(*report[1:3]))
+        )
         everywhere = flags[-1]
 
         def table(names: Any, columns: Any) -> Info:
@@ -202,7 +206,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
             return dict(zip(names, columns, strict=True)) | {f"_{x}": everywhere for x in names}
 
         events = table(FLAGS[FIRST_EVENT:], flags[FIRST_EVENT:-1])
-        terms = table(reports.term_names(self.scenario), rewards[1:])
+        terms = table(reports.list_terms(self.scenario), rewards[1:])
         info = table(("events", "reward_terms"), (events, terms))
         info |= {"is_success": flags[SUCCESS], "_is_success": flags[TERMINATED] | flags[TRUNCATED]}
         return obs, rewards[0], flags[TERMINATED], flags[TRUNCATED], info
@@ -219,7 +223,7 @@ def _make_spaces(env: Env, flat: bool) -> Spaces:
 def _reset(batch: VecEnv, key: PRNGKeyArray, start: Start, flat: bool) -> tuple[_Carry, Report]:
     """Starts every world, and returns them with a report for the first agent of each."""
     state, ts = batch.reset(key, start)
-    return _make_report(batch, state, ts, Episodes.begun(ts.active.shape), flat)
+    return _make_report(batch, state, ts, Episodes.create(ts.active.shape), flat)
 
 
 @partial(jax.jit, static_argnames="flat")
@@ -235,7 +239,7 @@ def _step(
         others = batch.autopilot(before)
         parts = [group.get_part(others) for group in groups]
         first = jnp.arange(parts[0].shape[1], dtype=jnp.int32)[None, :, None] == 0
-        own = groups.groups[0].actions.spec.cleaned(action)
+        own = groups.groups[0].actions.spec.clean(action)
         parts[0] = jnp.where(first, own[:, None], parts[0])
         actions = groups.pack(parts)
         # A world restarts once its starters are done, so they all end with the first agent.
@@ -243,7 +247,7 @@ def _step(
         active = before.vehicles.active & (before.vehicles.active[:, :1] | ~starters)
         before = before.replace(vehicles=before.vehicles.replace(active=active))
     state, ts = batch.step(before, actions)
-    episodes = worlds.episodes.after(env.model, before.agents.active, state, ts, ts.first)
+    episodes = worlds.episodes.update(env.model, before.agents.active, state, ts, ts.first)
     return _make_report(batch, state, ts, episodes, flat)
 
 
@@ -255,7 +259,7 @@ def _make_report(
     return _Carry(state, episodes), report
 
 
-def _time_limit_of(caller: FrameType) -> Info:
+def _find_time_limit(caller: FrameType) -> Info:
     """Returns the `max_episode_steps` of `gymnasium.make` as an override.
 
     That function only wraps an env in the limit, which cannot lengthen an episode, and has no way
@@ -267,12 +271,12 @@ def _time_limit_of(caller: FrameType) -> Info:
 
 
 @jax.jit
-def _columns(rewards: Array, flags: Array) -> tuple[list[Array], list[Array]]:
+def _split_columns(rewards: Array, flags: Array) -> tuple[list[Array], list[Array]]:
     """Returns the columns of the rewards and flags, with a last flag that is always true."""
     return list(rewards.T), [*flags.T, jnp.ones(len(flags), bool)]
 
 
-def _handing(arrays: str) -> Callable[[Array], Any]:
+def _get_converter(arrays: str) -> Callable[[Array], Any]:
     if arrays == "torch":
         try:
             import torch
@@ -284,7 +288,7 @@ def _handing(arrays: str) -> Callable[[Array], Any]:
     return np.array if arrays == "numpy" else lambda x: x
 
 
-for _name in config.shipped("envs"):
+for _name in config.find_shipped("envs"):
     gymnasium.register(
         f"jaxsim/{_name.replace('/', '-')}-v0",
         entry_point=f"{__name__}:GymEnv",

@@ -51,7 +51,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         self, source: Any, *, render_mode: str | None = None, flat: bool = True, **overrides: Any
     ) -> None:
         EzPickle.__init__(self, source, render_mode=render_mode, flat=flat, **overrides)
-        self.render_mode, self._flat = arguments.checked_render_mode(render_mode), flat
+        self.render_mode, self._flat = arguments.check_render_mode(render_mode), flat
         self.scenario = env = as_env(source, overrides)
         if not env.num_agents:
             raise InputError("PettingZoo needs agents, and this scenario has none")
@@ -87,11 +87,11 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """Returns the first observations and infos. `options` may hold `Env.reset`'s `start`."""
-        env, (start,) = self.scenario, arguments.reset_options(options, "start")
+        env, (start,) = self.scenario, arguments.read_options(options, "start")
         if seed is not None:
             self._random, _ = seeding.np_random(seed)
         start = check_start(env.model, start)
-        self._world, told = _reset(env, arguments.drawn_key(self._random), start, self._flat)
+        self._world, told = _reset(env, arguments.draw_key(self._random), start, self._flat)
         self.agents, self._finished = [], set()
         obs, *_, infos = self._to_result(told)
         return obs, infos
@@ -152,7 +152,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
     def _update_agents(self, told: list[Report]) -> dict[str, Report]:
         """Updates `agents`, and returns the reports of those that have just acted or joined."""
-        told, acted = reports.writable(told), set(self.agents)
+        told, acted = reports.copy_to_host(told), set(self.agents)
         rows = {
             agent: told[number].get_row(member)
             for agent, (number, member) in self._places.items()
@@ -172,7 +172,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
 @partial(jax.jit, static_argnames="flat")
 def _reset(env: Env, key: PRNGKeyArray, start: Start, flat: bool) -> tuple[World, list[Report]]:
-    return _reported(env, *env.reset(key, start), Episodes.begun((env.num_agents,)), flat)
+    return _make_reports(env, *env.reset(key, start), Episodes.create((env.num_agents,)), flat)
 
 
 @partial(jax.jit, static_argnames="flat")
@@ -183,11 +183,11 @@ def _step(
     if env.model.layout.handover:  # a zone goes on handing cars to agents that have finished
         action = controls.where_by_group(env.model, finished, env.autopilot(before), action)
     state, ts = env.step(before, action)
-    episodes = episodes.after(env.model, before.agents.active, state, ts, ts.first)
-    return _reported(env, state, ts, episodes, flat)
+    episodes = episodes.update(env.model, before.agents.active, state, ts, ts.first)
+    return _make_reports(env, state, ts, episodes, flat)
 
 
-def _reported(
+def _make_reports(
     env: Env, state: State, ts: TimeStep, episodes: Episodes, flat: bool
 ) -> tuple[World, list[Report]]:
     told = [Report.of(Spaces(group, flat), ts, episodes) for group in env.model.agent_groups]

@@ -32,7 +32,7 @@ class Report(NamedTuple):
         rewards = [ts.reward, *(ts.reward_terms[name] for name in sorted(ts.reward_terms))]
         tables = jnp.stack(rewards, axis=1), jnp.stack(flags, axis=1)
         numbers, marks = spaces.group.take_rows(tables)
-        return Report(spaces.observation(ts), numbers, marks, spaces.join_masks(ts))
+        return Report(spaces.observe(ts), numbers, marks, spaces.join_masks(ts))
 
     def get_row(self, member: int) -> "Report":
         """Returns the report at one index of the leading axis."""
@@ -43,7 +43,7 @@ class Report(NamedTuple):
         flags = self.flags.tolist()
         info: dict[str, Any] = {
             "events": dict(zip(FLAGS[FIRST_EVENT:], flags[FIRST_EVENT:], strict=True)),
-            "reward_terms": dict(zip(term_names(env), self.rewards[1:].tolist(), strict=True)),
+            "reward_terms": dict(zip(list_terms(env), self.rewards[1:].tolist(), strict=True)),
         }
         if (mask := spaces.to_sample_mask(np.asarray(self.allowed))) is not None:
             info["action_mask"] = mask
@@ -52,11 +52,11 @@ class Report(NamedTuple):
         return info
 
 
-def term_names(env: Env) -> list[str]:
+def list_terms(env: Env) -> list[str]:
     """Returns the names of the reward terms, in the order in which a report has them."""
     return sorted(env.params.reward)
 
 
-def writable(tree: Any) -> Any:
+def copy_to_host(tree: Any) -> Any:
     """Returns NumPy copies of the arrays, since a view of a device's array is read-only."""
     return jax.tree.map(np.array, tree)

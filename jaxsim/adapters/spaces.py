@@ -36,7 +36,7 @@ class Spaces:
 
     def observation_space(self) -> spaces.Space[Any]:
         """Returns the space of one member's observation."""
-        boxes = {key: _box(x) for key, x in self._features.items()}
+        boxes = {key: _to_box(x) for key, x in self._features.items()}
         parts = {name: boxes[keys[0]] for name, keys in self._layout.items()}
         if self.flat and VECTOR in parts:
             joined = [boxes[key] for key in self._layout[VECTOR]]
@@ -45,7 +45,7 @@ class Spaces:
             parts[VECTOR] = spaces.Box(low, high)
         return parts.popitem()[1] if self._is_lone else spaces.Dict(list(parts.items()))
 
-    def observation(self, ts: TimeStep) -> Any:
+    def observe(self, ts: TimeStep) -> Any:
         """Returns the group's observations in one world, with a leading `[members]` axis."""
         obs, members, parts = self.group.get_part(ts.obs), len(self.group.rows), {}
         for name, keys in self._layout.items():
@@ -53,7 +53,7 @@ class Spaces:
                 rows = [obs[key].reshape(members, prod(obs[key].shape[1:])) for key in keys]
                 parts[name] = jnp.concatenate([x.astype(jnp.float32) for x in rows], axis=1)
             else:
-                box = _box(self._features[keys[0]])
+                box = _to_box(self._features[keys[0]])
                 parts[name] = obs[keys[0]].reshape(members, *box.shape).astype(box.dtype)
         return parts.popitem()[1] if self._is_lone else parts
 
@@ -74,7 +74,7 @@ class Spaces:
         if spec.branches and spec.floats:
             if not isinstance(given, tuple | list) or len(given) != 2:
                 raise InputError("the action must be a pair: (choices, floats)")
-            choices, floats = (_with_parts(x, batch) for x in given)
+            choices, floats = (_add_parts_axis(x, batch) for x in given)
             if choices.shape != (*batch, len(spec.branches)) or floats.shape[:-1] != batch:
                 raise InputError(
                     f"the action has the shapes {choices.shape} and {floats.shape}, "
@@ -82,7 +82,7 @@ class Spaces:
                 )
             xp: Any = np if isinstance(floats, np.ndarray) else jnp
             given = xp.concatenate([x.astype(np.float32) for x in (choices, floats)], axis=-1)
-        return spec.checked(_with_parts(given, batch), batch)
+        return spec.check(_add_parts_axis(given, batch), batch)
 
     def join_masks(self, ts: TimeStep) -> Bool[Array, "members choices"]:
         """Returns which choices each member may make, with the branches side by side."""
@@ -125,7 +125,7 @@ class Spaces:
         return self.flat and len(self._layout) == 1
 
 
-def _box(feature: Feature) -> spaces.Box:
+def _to_box(feature: Feature) -> spaces.Box:
     own = np.dtype(feature.dtype)
     dtype: Any = {"b": np.int8, "i": np.int32, "u": np.uint32}.get(own.kind, np.float32)
     if own.kind in "iu" and own.itemsize < 4:
@@ -135,7 +135,7 @@ def _box(feature: Feature) -> spaces.Box:
     return spaces.Box(low, high, feature.shape or (1,), dtype)
 
 
-def _with_parts(action: Any, batch: tuple[int, ...]) -> Any:
+def _add_parts_axis(action: Any, batch: tuple[int, ...]) -> Any:
     """Returns the action as an array whose last axis is the parts, which `Discrete` lacks."""
     if not isinstance(action, np.ndarray | np.generic | Array) and hasattr(action, "__dlpack__"):
         # A copy, since its owner may write to it while the step is still to run.

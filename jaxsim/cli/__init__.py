@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jaxsim.cli import bench, driving
-from jaxsim.cli.arguments import parser
+from jaxsim.cli.arguments import make_parser
 from jaxsim.cli.output import show
 from jaxsim.cli.program_cache import keep_programs
 from jaxsim.errors import InputError
@@ -18,7 +18,7 @@ __all__ = ["main"]
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command that `arguments` or `sys.argv` gives, and returns its exit status."""
     try:
-        options = parser().parse_args(arguments)
+        options = make_parser().parse_args(arguments)
         compiles_only = options.command is bench.bench and options.target
         if arguments is None and compiles_only:
             bench.use_no_device()

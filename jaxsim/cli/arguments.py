@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from jaxsim.cli import bench, driving, listing, survey, train
-from jaxsim.cli.flags import FLAGS, whole_number
+from jaxsim.cli.flags import FLAGS, make_int_parser
 from jaxsim.errors import InputError
 
 
@@ -16,7 +16,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     """Returns the parser for every command. A command's docstring is its help text."""
     top = _Parser(
         prog="jaxsim", description="A multi-agent driving simulator on JAX.", allow_abbrev=False
@@ -49,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
     learn = add("train", train.train, *shared, "--precision")
     learn.add_argument("recipe", help="a built-in name, a recipe .toml or a run folder")
     learn.add_argument("--out", help="the run folder (default: runs/RECIPE)")
-    learn.add_argument("--steps", type=whole_number(1), help="agent-steps to train for")
+    learn.add_argument("--steps", type=make_int_parser(1), help="agent-steps to train for")
     learn.add_argument(
         "--overwrite", action="store_true", help="replace a run that is in the folder"
     )
@@ -61,11 +61,11 @@ def parser() -> argparse.ArgumentParser:
     learn.add_argument(
         "--initial-policy", metavar="POLICY", help="go on from a run, a file or a shipped policy"
     )
-    learn.add_argument("--devices", type=whole_number(1), help="how many to use (default: all)")
+    learn.add_argument("--devices", type=make_int_parser(1), help="how many to use (default: all)")
     hosts = learn.add_argument_group("several hosts, which share the run folder")
     hosts.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where host 0 listens")
-    hosts.add_argument("--hosts", type=whole_number(1), help="how many there are")
-    hosts.add_argument("--host", type=whole_number(0), help="this one's number, from 0")
+    hosts.add_argument("--hosts", type=make_int_parser(1), help="how many there are")
+    hosts.add_argument("--host", type=make_int_parser(0), help="this one's number, from 0")
 
     evaluate = add("eval", driving.evaluate, *scoring, seed=0, episodes=1000)
     evaluate.add_argument(
@@ -94,14 +94,16 @@ def parser() -> argparse.ArgumentParser:
         "--profile", action="store_true", help="give each stage's share of the time"
     )
     timing.add_argument("--trace", metavar="FOLDER", help="also keep the profile's JAX trace")
-    timing.add_argument("--devices", type=whole_number(1), help="the most to use (default: all)")
+    timing.add_argument("--devices", type=make_int_parser(1), help="the most to use (default: all)")
 
     counting = timing.add_argument_group("counts for a GPU, which need not be present")
     counting.add_argument(
         "--target", choices=bench.target.CARDS, help="compile a step for it, and run nothing"
     )
     counting.add_argument("--recipe", help="compile one training update of this recipe instead")
-    counting.add_argument("--steps", type=whole_number(1), help="of that run, which sets its sizes")
+    counting.add_argument(
+        "--steps", type=make_int_parser(1), help="of that run, which sets its sizes"
+    )
     counting.add_argument("--precision", **FLAGS["--precision"])
 
     look = add("map", survey.describe_map)

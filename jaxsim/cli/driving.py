@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from jaxsim import training, viz
-from jaxsim.cli.flags import overrides
-from jaxsim.cli.output import Result, maps_named
+from jaxsim.cli.flags import read_overrides
+from jaxsim.cli.output import Result, name_maps
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
-from jaxsim.policies.policy import policy_file, shipped_policies
+from jaxsim.policies.policy import find_policy_file, list_shipped
 from jaxsim.training.evaluation import scoring, watching
 from jaxsim.training.evaluation.drivers import BUILTIN_DRIVERS
 from jaxsim.training.evaluation.evaluator import Evaluator
-from jaxsim.training.evaluation.traffic_report import traffic_report
+from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.export import is_exported, name_models
-from jaxsim.training.recipe import home_of
+from jaxsim.training.recipe import find_home
 from jaxsim.viz.replays import check_replay_path
 
 
@@ -28,19 +28,19 @@ def run(options: Namespace) -> Result:
     driver = options.policy
     if driver not in BUILTIN_DRIVERS:
         driver = training.load_policy(driver)
-    env = _env(options)
+    env = _make_env(options)
     watched = options.failures or int(bool(options.out))
     evaluator = Evaluator(env, driver, options.episodes, options.seed, options.envs, watched)
-    result: Result = {"policy": options.policy, "map": maps_named(env.maps)}
+    result: Result = {"policy": options.policy, "map": name_maps(env.maps)}
     if env.num_agents:
-        result |= scoring.scores(evaluator)
+        result |= scoring.compute_scores(evaluator)
     if not env.num_agents or env.model.get_part("demand"):
-        result["traffic"] = traffic_report(env, driver, options.seed)
+        result["traffic"] = report_traffic(env, driver, options.seed)
     if options.failures:
-        rollouts = watching.failures_in(evaluator, options.failures, options.seconds)
+        rollouts = watching.replay_failures(evaluator, options.failures, options.seconds)
         result["failures"] = [rollout.title for rollout in rollouts]
     else:
-        rollouts = [watching.first_world(evaluator, options.seconds)] if options.out else []
+        rollouts = [watching.record_first_world(evaluator, options.seconds)] if options.out else []
     if rollouts:
         viz.save_replay(rollouts, options.out)
     return result | ({"replay": options.out if rollouts else None} if options.out else {})
@@ -53,22 +53,24 @@ def evaluate(options: Namespace) -> Result:
 
 def export(options: Namespace) -> Result:
     """Write a policy as an ONNX model."""
-    policy, file = training.load_policy(options.policy), policy_file(options.policy)
-    beside = Path(file.name) if file in shipped_policies().values() else file
+    policy, file = training.load_policy(options.policy), find_policy_file(options.policy)
+    beside = Path(file.name) if file in list_shipped().values() else file
     for model in [] if options.out else name_models(policy, beside.with_suffix(".onnx")):
         if model.exists() and not is_exported(model):
             raise InputError(
                 f"{model} was not written by jaxsim; name the file to write with --out"
             )
-    files = training.export_onnx(policy, _env(options), options.out or beside.with_suffix(".onnx"))
+    files = training.export_onnx(
+        policy, _make_env(options), options.out or beside.with_suffix(".onnx")
+    )
     return {"policy": options.policy, "files": list(map(str, files))}
 
 
-def _env(options: Namespace) -> Env:
+def _make_env(options: Namespace) -> Env:
     home: tuple[Any, dict[str, Any]] = (None, {})
     if options.policy not in BUILTIN_DRIVERS:
-        home = home_of(options.policy)
-    scenario, given = options.scenario or home[0] or "loop", overrides(options)
+        home = find_home(options.policy)
+    scenario, given = options.scenario or home[0] or "loop", read_overrides(options)
     if scenario == home[0]:
         return training.load_env(options.policy, **given)
     return make(scenario, **given)

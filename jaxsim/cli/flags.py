@@ -11,7 +11,7 @@ from jaxsim.scenario.schema import FILE_KEYS
 from jaxsim.training.evaluation import watching
 
 
-def whole_number(least: int) -> Callable[[str], int]:
+def make_int_parser(least: int) -> Callable[[str], int]:
     """Returns an argparse type for whole numbers of `least` or more."""
 
     def parse(text: str) -> int:
@@ -26,7 +26,7 @@ def whole_number(least: int) -> Callable[[str], int]:
     return parse
 
 
-def _setting(text: str) -> dict[str, Any]:
+def _parse_setting(text: str) -> dict[str, Any]:
     key, equals, value = text.partition("=")
     for line in (text, f"{key}='{value}'") if equals else ():  # text needs no quotes
         try:
@@ -49,32 +49,32 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "a SUMO additional file, with signal programs or types",
     },
     "--set": {
-        "type": _setting,
+        "type": _parse_setting,
         "action": "append",
         "default": [],
         "metavar": "KEY=VALUE",
         "help": "override a key of the scenario, as in num_agents=8 or reward.collision=-20",
     },
-    "--seed": {"type": whole_number(0), "help": "the random seed"},
+    "--seed": {"type": make_int_parser(0), "help": "the random seed"},
     "--tracks": {
         "action": "append",
         "metavar": "FILE",
         "help": "recorded vehicles to replay: CSV or CommonRoad",
     },
-    "--envs": {"type": whole_number(1), "help": "how many worlds to run at once"},
+    "--envs": {"type": make_int_parser(1), "help": "how many worlds to run at once"},
     "--episodes": {
-        "type": whole_number(1),
+        "type": make_int_parser(1),
         "help": "agent episodes to score (default: %(default)s)",
     },
     "--failures": {
-        "type": whole_number(1),
+        "type": make_int_parser(1),
         "nargs": "?",
         "const": watching.MOST_FAILURES,
         "metavar": "N",
         "help": "replay the first N failed episodes instead (default: %(const)s)",
     },
     "--seconds": {
-        "type": whole_number(1),
+        "type": make_int_parser(1),
         "default": watching.SECONDS,
         "help": "the longest replay of an episode (default: %(default)g)",
     },
@@ -86,7 +86,7 @@ FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def overrides(options: argparse.Namespace) -> dict[str, Any]:
+def read_overrides(options: argparse.Namespace) -> dict[str, Any]:
     """Returns the scenario keys that `--set`, `--map`, `--demand` and other file flags give."""
-    given: dict[str, Any] = reduce(config.merged, options.set, {})
+    given: dict[str, Any] = reduce(config.merge, options.set, {})
     return given | {key: value for key in FILE_KEYS if (value := getattr(options, key))}

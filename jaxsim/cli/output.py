@@ -24,47 +24,47 @@ def show(result: dict[str, Any]) -> None:
     table = Table(box=None, show_header=False)
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for key, value in _rows(result):
+    for key, value in _list_rows(result):
         table.add_row(Text(key), Text(value))
     Console().print(table)
-    for title, grid in _grids(result):
+    for title, grid in _list_grids(result):
         names = [key.replace("_", " ") for key in next(iter(grid.values()))]
         table = Table(Column(title), *(Column(x, justify="right") for x in names), box=None)
         for name, row in grid.items():
-            table.add_row(name, *(_text(key, count) for key, count in row.items()))
+            table.add_row(name, *(_to_text(key, count) for key, count in row.items()))
         Console().print("", table)
 
 
-def maps_named(names: tuple[str, ...]) -> str:
+def name_maps(names: tuple[str, ...]) -> str:
     """Returns the names of the maps on one line, or of five or more, the first and a count."""
     return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more"
 
 
-def _rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]:
+def _list_rows(result: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]:
     for key, value in result.items():
         if isinstance(value, Grid):
             continue
         if isinstance(value, dict):
             yield indent + key, ""
-            yield from _rows(value, indent + "  ")
+            yield from _list_rows(value, indent + "  ")
         elif not (key.endswith(("_low", "_high")) and key.rpartition("_")[0] in result):
-            ends = [_text(key, result[x]) for x in (f"{key}_low", f"{key}_high") if x in result]
+            ends = [_to_text(key, result[x]) for x in (f"{key}_low", f"{key}_high") if x in result]
             interval = f"  ({' to '.join(ends)})" if ends and "-" not in ends else ""
-            yield indent + key.replace("_", " "), _text(key, value) + interval
+            yield indent + key.replace("_", " "), _to_text(key, value) + interval
 
 
-def _grids(result: dict[str, Any], title: str = "") -> Iterator[tuple[str, Grid]]:
+def _list_grids(result: dict[str, Any], title: str = "") -> Iterator[tuple[str, Grid]]:
     for key, value in result.items():
         if isinstance(value, Grid):
             yield title or key, value
         elif isinstance(value, dict):
-            yield from _grids(value, key)
+            yield from _list_grids(value, key)
 
 
-def _text(key: str, value: Any) -> str:
+def _to_text(key: str, value: Any) -> str:
     if isinstance(value, list):
         between = "\n" if all(isinstance(item, str) for item in value) else ", "
-        return between.join(_text(key, item) for item in value) or "-"
+        return between.join(_to_text(key, item) for item in value) or "-"
     if isinstance(value, float) and math.isnan(value):
         return "-"
     if isinstance(value, float) and key.endswith(("_rate", "_ratio")):
@@ -77,7 +77,7 @@ def _text(key: str, value: Any) -> str:
 
 
 @contextmanager
-def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
+def showing_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
     """Yields a callback that moves a bar on standard error, or in a log, prints each tenth."""
     console = Console(stderr=True)
     description, in_log = TextColumn("{task.description}"), not console.is_terminal
@@ -87,7 +87,7 @@ def training_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
 
         def report(row: dict[str, Any]) -> None:
             nonlocal tenths
-            scores = (f"{name} {_text(key, row[key])}" for name, key in _HEADLINES)
+            scores = (f"{name} {_to_text(key, row[key])}" for name, key in _HEADLINES)
             ended = f"{', '.join(scores)} of {row['episodes']:,} episodes"
             text = f"{row['agent_steps']:,} steps, {ended if row['episodes'] else 'none ended'}"
             bar.update(task, completed=row["progress"], description=text)

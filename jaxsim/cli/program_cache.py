@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from jaxsim.road.cache import cache_folder
+from jaxsim.road.cache import find_cache_folder
 
 MOST_BYTES = 2**30  # beyond it, those that were used longest ago are dropped
 QUICKEST_KEPT = 0.1  # seconds of compiling
@@ -20,7 +20,7 @@ def keep_programs() -> None:
     """Turns on JAX's compilation cache, unless it is set already or cannot be written."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    folder = cache_folder() / "programs"
+    folder = find_cache_folder() / "programs"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # what is in it gets run
     except OSError:

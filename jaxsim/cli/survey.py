@@ -14,23 +14,23 @@ from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.collection import is_folder, is_towns
-from jaxsim.reading.xml_file import root_tag
+from jaxsim.reading.xml_file import read_root_tag
 from jaxsim.road import load_map
 from jaxsim.viz.frames import is_map_picture, save_map_picture
 
 
 def describe_map(options: Namespace) -> Result:
     """Summarise a map, and draw it."""
-    from jaxsim.maps.faults import count_parts, faults
+    from jaxsim.maps.faults import count_parts, find_faults
 
     if is_folder(options.file) or is_towns(options.file):
         raise InputError(f"{options.file}: jaxsim map describes one map at a time")
     with warnings.catch_warnings(action="ignore"):  # the report has them
         road = load_map(options.file, vehicle_class=options.vehicle_class)
-        has_tracks = root_tag(as_path(options.file)) == "commonRoad"
+        has_tracks = read_root_tag(as_path(options.file)) == "commonRoad"
         recording = read_recording(options.file) if has_tracks else Recording(())
     (graph,) = road.graphs
-    picture = options.out or _free_name(Path(options.file).name.partition(".")[0])
+    picture = options.out or _find_free_name(Path(options.file).name.partition(".")[0])
     save_map_picture(graph, picture)
     limits = [lane.speed_limit for lane in graph.lanes]
     closed = [f"{len(x)} roads closed to {graph.vehicle_class}" for x in [graph.omitted_roads] if x]
@@ -50,11 +50,11 @@ def describe_map(options: Namespace) -> Result:
         "ignored": [*graph.ignored, *closed],
         "derived": list(graph.derived),
         "warnings": [*graph.warnings, *recording.warnings],
-        "looks_wrong": faults(graph),
+        "looks_wrong": find_faults(graph),
     }
 
 
-def _free_name(stem: str) -> str:
+def _find_free_name(stem: str) -> str:
     """Gives NAME.png, or NAME-2.png and so on, passing over any file that is not our own."""
     names = (f"{stem}{f'-{n}' if n > 1 else ''}.png" for n in count(1))
     return next(x for x in names if not os.path.lexists(x) or is_map_picture(Path(x)))

@@ -10,16 +10,16 @@ from pathlib import Path
 import jax
 
 from jaxsim import config, training
-from jaxsim.cli.flags import overrides
-from jaxsim.cli.output import Result, training_progress
+from jaxsim.cli.flags import read_overrides
+from jaxsim.cli.output import Result, showing_progress
 from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.ops.gpu_check import warn_if_gpu_unused
 from jaxsim.policies import run_layout
 from jaxsim.training import Recipe
-from jaxsim.training.budget import sized_as
+from jaxsim.training.budget import match_sizes
 from jaxsim.training.run import metrics_log
-from jaxsim.training.run.folder import first_difference
+from jaxsim.training.run.folder import find_difference
 
 TOTALS = ("agent_steps", "seconds")
 SCORES = ("episodes", "mean_return", "success_rate", "collision_rate", "off_road_rate")
@@ -30,20 +30,24 @@ def train(options: Namespace) -> Result:
     keys = ("seed", "steps", "trainer", "devices", "initial_policy", "precision")
     changes = {key: getattr(options, key) for key in keys} | {"num_envs": options.envs}
     given = {key: x for key, x in changes.items() if x is not None}
-    recipe = training.load_recipe(options.recipe, **given, env=overrides(options))
+    recipe = training.load_recipe(options.recipe, **given, env=read_overrides(options))
     source = as_path(options.recipe)
     goes_on = options.resume and (source / run_layout.RECIPE).is_file()
     folder = options.out or str(source if goes_on else Path("runs") / source.stem)
-    if options.overwrite and not options.out and options.recipe not in config.shipped("training"):
+    if (
+        options.overwrite
+        and not options.out
+        and options.recipe not in config.find_shipped("training")
+    ):
         _refuse_another_run(as_path(folder), source, recipe)
-    with _among_hosts(options):
+    with _joining_hosts(options):
         warn_if_gpu_unused()
-        with training_progress() as report:
+        with showing_progress() as report:
             training.train(
                 recipe, folder, overwrite=options.overwrite, resume=options.resume, progress=report
             )
     last: Result = {}
-    for row in metrics_log.rows_in(as_path(folder)):  # also of a run that had already finished
+    for row in metrics_log.read_rows(as_path(folder)):  # also of a run that had already finished
         last |= row if row.get("episodes") else {key: row.get(key) for key in TOTALS}
     result = {"run": folder} | {key: last.get(key) for key in (*TOTALS, *SCORES)}
     note = f"The scores are of the last episodes, with sampled actions. Next: jaxsim eval {folder}"
@@ -55,14 +59,16 @@ def _refuse_another_run(folder: Path, source: Path, recipe: Recipe) -> None:
     # Recipes in different places can have the same name, and so the same default folder.
     if not run_layout.is_run(folder) or folder.samefile(source):
         return
-    if source.is_dir() or first_difference(folder, sized_as(recipe, training.load_recipe(folder))):
+    if source.is_dir() or find_difference(
+        folder, match_sizes(recipe, training.load_recipe(folder))
+    ):
         raise InputError(
             f"{folder} holds another run than {source}; name the folder to overwrite with --out"
         )
 
 
 @contextmanager
-def _among_hosts(options: Namespace) -> Iterator[None]:
+def _joining_hosts(options: Namespace) -> Iterator[None]:
     given = (options.coordinator, options.hosts, options.host)
     if given == (None, None, None):
         yield

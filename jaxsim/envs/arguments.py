@@ -7,7 +7,7 @@ from jaxtyping import Array
 
 from jaxsim.errors import InputError
 from jaxsim.ops import as_array
-from jaxsim.ops.memory import bytes_of, check_fits
+from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.sim import params, starts
 from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
@@ -60,4 +60,6 @@ def check_phases(state: State, phase: Any, seconds: Any) -> tuple[Array, Array |
 def check_memory(state: Any, ts: Any, worlds: int = 1) -> None:
     """Call it while tracing a reset: a step holds the state twice, and a time step."""
     what = f"a batch of {worlds:,} worlds" if worlds > 1 else "one world"
-    check_fits(what, 2 * bytes_of(state) + bytes_of(ts), "use fewer worlds, or smaller sensors")
+    check_fits(
+        what, 2 * count_bytes(state) + count_bytes(ts), "use fewer worlds, or smaller sensors"
+    )

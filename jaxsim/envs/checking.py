@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxsim.actions import ActionSpec
 from jaxsim.errors import InputError
-from jaxsim.ops import EntitySet, seeded_key, whole_number
+from jaxsim.ops import EntitySet, check_int, make_key
 from jaxsim.sensors import Feature
 
 NEEDED = ("reset", "step", "sample_action", "observation_spec", "action_spec")
@@ -27,7 +27,7 @@ def check_env(env: Any, *, steps: int = 20, seed: int = 0) -> None:
     """
     for name in (name for name in NEEDED if not hasattr(env, name)):
         raise InputError(f"a {type(env).__name__} is not an env: it has no {name}")
-    reset_key, *keys = jax.random.split(seeded_key(seed), whole_number("steps", steps) + 1)
+    reset_key, *keys = jax.random.split(make_key(seed), check_int("steps", steps) + 1)
     now = _Compared(env, "reset")(reset_key)
     _check_time_step("after reset", env, now[1])
     step = _Compared(env, "step")

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 from jaxsim import config
 from jaxsim.envs.arguments import check_memory, check_phases, check_start, check_state
 from jaxsim.errors import InputError
-from jaxsim.ops import Index, as_array, checked_key, vary_alike, where_each
+from jaxsim.ops import Index, as_array, check_key, vary_alike, where_each
 from jaxsim.scenario.building import build_model
 from jaxsim.scenario.params import check_sizes, conform_params
 from jaxsim.scenario.refitting import build_refitted
@@ -124,7 +124,7 @@ class Env(ModelView):
         Returns:
             The state, and the first time step, whose reward is zero.
         """
-        return reset_world(self.model, checked_key(key), check_start(self.model, start))
+        return reset_world(self.model, check_key(key), check_start(self.model, start))
 
     def step(self, state: State, action: ByGroup) -> tuple[State, TimeStep]:
         """Carries out one decision of every active agent, for `decision_period` ticks.
@@ -209,7 +209,7 @@ def make(source: Any, /, **overrides: Any) -> Env:
             number of generated towns.
         overrides: Any keys of a scenario. A table such as `reward` is updated key by key.
     """
-    if isinstance(source, str) and source in config.shipped("envs"):
+    if isinstance(source, str) and source in config.find_shipped("envs"):
         return build_refitted(build_env, source, {}, overrides)
     return build_env(load_scenario(source, overrides))
 
@@ -270,7 +270,7 @@ def _place(model: Model, state: State, index: Index, pose: Start) -> State:
     layout, old = model.layout, state.vehicles
     here = (jnp.arange(layout.total, dtype=jnp.int32) == index) & (index < layout.wheeled)
     if pose.x is None and pose.y is None and pose.heading is None:
-        speed = jnp.where(here, starts.given_or(pose.speed, old.speed), old.speed)
+        speed = jnp.where(here, starts.fill_missing(pose.speed, old.speed), old.speed)
         return state.replace(vehicles=old.replace(speed=speed))
     moved = jax.vmap(lambda vehicle: starts.set_pose(model.road, state.map, vehicle, pose))(old)
     state, own = state.replace(vehicles=where_each(here, moved, old)), here[: layout.agents]

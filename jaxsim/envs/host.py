@@ -14,7 +14,7 @@ from jaxsim.actions import entity_labels
 from jaxsim.actions.entity_labels import Part
 from jaxsim.envs.env import Env
 from jaxsim.errors import InputError
-from jaxsim.ops import EntitySet, seeded_key
+from jaxsim.ops import EntitySet, make_key
 from jaxsim.sim.groups import ByGroup, Group
 from jaxsim.sim.observing import get_entity_type
 from jaxsim.sim.starts import Start
@@ -67,7 +67,7 @@ class HostEnv:
     def reset(
         self, seed: int | PRNGKeyArray = 0, start: Start | dict | None = None
     ) -> dict[int, Observation]:
-        key = seeded_key(seed) if isinstance(seed, int | np.integer) else seed
+        key = make_key(seed) if isinstance(seed, int | np.integer) else seed
         return self._shown(*self.env.reset(key, start))
 
     def step(self, actions: Mapping[int, Mapping[str, Any]]) -> dict[int, Observation]:
@@ -131,13 +131,13 @@ def _observation(ts: TimeStep, entities: ByGroup, group: Group, agent: int, id: 
     own = tuple(group.get_part(x) for x in (ts.obs, ts.action_mask, entities))
     obs, masks, seen = jax.tree.map(itemgetter(agent - group.rows.start), own)
     typed = {name for name, sensor in group.sensors if seen and get_entity_type(sensor)}
-    parts = entity_labels.parts_of(group.actions, seen, list(masks.values()))
+    parts = entity_labels.list_parts(group.actions, seen, list(masks.values()))
     parts = parts if ts.active[agent] else []
     return Observation(
         id=id,
         entities=dict(seen or {}),
         features={key: x for key, x in obs.items() if key.partition(".")[0] not in typed},
-        options=entity_labels.by_head((part, part.options) for part in parts),
+        options=entity_labels.group_by_head((part, part.options) for part in parts),
         reward=float(ts.reward[agent]),
         events=tuple(name for name, happened in vars(ts.events).items() if happened[agent]),
         terminated=bool(ts.terminated[agent]),

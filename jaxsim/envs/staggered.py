@@ -16,7 +16,7 @@ from jaxsim.envs.auto_reset import auto_reset
 from jaxsim.envs.env import Env, ModelView, choose_actions
 from jaxsim.envs.vec_env import VecEnv, map_worlds, take_worlds
 from jaxsim.errors import InputError
-from jaxsim.ops import Flags, Index, checked_key, materialise, where_each
+from jaxsim.ops import Flags, Index, check_key, materialise, where_each
 from jaxsim.sim import controls
 from jaxsim.sim.groups import ByGroup, Turn
 from jaxsim.sim.model import Model
@@ -85,7 +85,7 @@ class Staggered(ModelView):
         self, key: PRNGKeyArray, start: Start | dict | None = None
     ) -> tuple[StaggeredState, StaggeredStep]:
         start = check_start(self.model, start, (self.batch.num_envs,))
-        return _reset(self, checked_key(key), start)
+        return _reset(self, check_key(key), start)
 
     def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
         """`actions` has a row for each row of the last time step."""

@@ -16,14 +16,14 @@ from jaxsim.errors import InputError, unknown_name
 from jaxsim.ops import (
     Flag,
     as_array,
-    checked_key,
+    check_int,
+    check_key,
     choose,
     finish,
     stage,
     vary_alike,
     where_each,
     where_needed,
-    whole_number,
 )
 from jaxsim.sim import params
 from jaxsim.sim.groups import ByGroup
@@ -64,7 +64,7 @@ class VecEnv(ModelView):
             raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({name}), num_envs)")
         if self.respawn not in (None, True, False):
             raise InputError(f"respawn must be True, False or None, not {self.respawn!r}")
-        whole_number("num_envs", self.num_envs)
+        check_int("num_envs", self.num_envs)
 
     @property
     def model(self) -> Model:  # type: ignore[override]
@@ -89,7 +89,7 @@ class VecEnv(ModelView):
 
         The arrays of `start` may have an `[envs]` axis. They hold for this reset only.
         """
-        return _reset(self, checked_key(key), self._check_start(start))
+        return _reset(self, check_key(key), self._check_start(start))
 
     def step(self, state: State, actions: ByGroup) -> tuple[State, TimeStep]:
         """Steps every world with `[envs, agents, parts]` actions, and restarts what had finished.

@@ -8,18 +8,18 @@ from jaxsim.errors import InputError, blaming
 from jaxsim.files import FileName, as_path
 from jaxsim.logs.tracks import Recording
 from jaxsim.reading.input_files import read_bytes
-from jaxsim.reading.xml_file import is_xml, parse_xml, root_tag
+from jaxsim.reading.xml_file import is_xml, parse_xml, read_root_tag
 
 
-def holds_tracks(source: object) -> bool:
+def has_tracks(source: object) -> bool:
     """Says whether a map is a CommonRoad file with obstacles or planning problems."""
-    if not isinstance(source, str | Path) or root_tag(path := as_path(source)) != "commonRoad":
+    if not isinstance(source, str | Path) or read_root_tag(path := as_path(source)) != "commonRoad":
         return False
-    return _holds_tracks(path.resolve(), path.stat().st_mtime_ns)
+    return _has_tracks(path.resolve(), path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=1 << 16)
-def _holds_tracks(path: Path, modified: int) -> bool:
+def _has_tracks(path: Path, modified: int) -> bool:
     from jaxsim.logs.commonroad.recording import OBSTACLES
 
     with blaming(path):

@@ -146,7 +146,7 @@ def check_track_count(count: int) -> None:
         raise PastLimit(f"there are {count:,} tracks; the limit is {MAX_VEHICLES:,}")
 
 
-def kind_named(name: str) -> str | None:
+def parse_kind(name: str) -> str | None:
     """Returns the one of `KINDS` that a data set means by `name`, or None if it is unknown."""
     word = "".join(filter(str.isalpha, name.lower()))
     return next((kind for kind, x in _OTHER_NAMES.items() if word in (kind, *x.split())), None)

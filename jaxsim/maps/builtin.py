@@ -8,28 +8,28 @@ from jaxsim.errors import InputError
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.towns.back_roads import back_roads
-from jaxsim.maps.towns.old import old_town
+from jaxsim.maps.towns.back_roads import build_back_roads
+from jaxsim.maps.towns.old import build_old_town
 from jaxsim.maps.towns.plain import town
 
 SEEDED_TOWN = "town:"
 SEEDED: dict[str, Callable[..., LaneGraph]] = {
     "town": town,
-    "old-town": old_town,
-    "back-roads": back_roads,
+    "old-town": build_old_town,
+    "back-roads": build_back_roads,
 }
 ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
 INWARDS = tuple(f"-{arm}" for arm in ARMS)
 
 
-def straight() -> LaneGraph:
+def build_straight() -> LaneGraph:
     """Builds two kilometres of three-lane motorway, east along the x axis."""
     builder = RoadBuilder()
     builder.road("road", lanes=3, speed_limit=30.0).straight(2000)
     return builder.build()
 
 
-def loop() -> LaneGraph:
+def build_loop() -> LaneGraph:
     """Builds a three-lane circuit with bends to both sides."""
     builder = RoadBuilder()
     start, heading = (0.0, 0.0), 0.0
@@ -43,7 +43,7 @@ def loop() -> LaneGraph:
     return builder.build()
 
 
-def figure_eight() -> LaneGraph:
+def build_figure_eight() -> LaneGraph:
     """Builds a two-way road, two lanes each way, that crosses itself in a junction."""
     radius, setback = 40.0, 11.0
     builder = RoadBuilder()
@@ -58,7 +58,7 @@ def figure_eight() -> LaneGraph:
     return builder.build()
 
 
-def highway() -> LaneGraph:
+def build_highway() -> LaneGraph:
     """Builds 1.2 km of three-lane motorway with gentle bends."""
     builder = RoadBuilder()
     road = builder.road("highway", lanes=3, speed_limit=30.0).straight(200)
@@ -66,7 +66,7 @@ def highway() -> LaneGraph:
     return builder.build()
 
 
-def merge() -> LaneGraph:
+def build_merge() -> LaneGraph:
     """Builds a two-lane motorway, and an on-ramp that runs beside it for 90 m and then ends."""
     builder = RoadBuilder()
     builder.road("approach", lanes=2, speed_limit=25.0).straight(300)
@@ -85,30 +85,30 @@ def merge() -> LaneGraph:
     return builder.build()
 
 
-def intersection() -> LaneGraph:
+def build_intersection() -> LaneGraph:
     """Builds a crossroads with one lane each way, where north and south give way."""
-    builder = _four_arms(setback=12.0, length=130.0, lanes=1)
+    builder = _draw_arms(setback=12.0, length=130.0, lanes=1)
     builder.junction("centre", INWARDS, tuple(ARMS), major=["east", "west"], rounded=True)
     return builder.build()
 
 
-def signals() -> LaneGraph:
+def build_signals() -> LaneGraph:
     """Builds a crossroads with two lanes each way, signals and four crossings."""
-    builder = _four_arms(setback=17.0, length=150.0, lanes=2)
+    builder = _draw_arms(setback=17.0, length=150.0, lanes=2)
     builder.junction(
         "centre", INWARDS, tuple(ARMS), control="signals", crossings=True, rounded=True
     )
     return builder.build()
 
 
-def roundabout() -> LaneGraph:
+def build_roundabout() -> LaneGraph:
     """Builds a one-lane roundabout with four arms."""
-    builder = _four_arms(setback=RADIUS + FLARE, length=84.9, lanes=1)  # 110 m with the flare
+    builder = _draw_arms(setback=RADIUS + FLARE, length=84.9, lanes=1)  # 110 m with the flare
     builder.roundabout("ring", (0.0, 0.0), INWARDS, tuple(ARMS))
     return builder.build()
 
 
-def platoon() -> LaneGraph:
+def build_platoon() -> LaneGraph:
     """Builds 1.5 km of one lane with gentle bends."""
     builder = RoadBuilder()
     road = builder.road("road", speed_limit=20.0).straight(250)
@@ -116,7 +116,7 @@ def platoon() -> LaneGraph:
     return builder.build()
 
 
-def _four_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
+def _draw_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
     builder = RoadBuilder()
     for name, heading in ARMS.items():
         start = (setback * cos(heading), setback * sin(heading))
@@ -125,15 +125,15 @@ def _four_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
 
 
 BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
-    "straight": straight,
-    "loop": loop,
-    "figure-eight": figure_eight,
-    "highway": highway,
-    "merge": merge,
-    "intersection": intersection,
-    "signals": signals,
-    "roundabout": roundabout,
-    "platoon": platoon,
+    "straight": build_straight,
+    "loop": build_loop,
+    "figure-eight": build_figure_eight,
+    "highway": build_highway,
+    "merge": build_merge,
+    "intersection": build_intersection,
+    "signals": build_signals,
+    "roundabout": build_roundabout,
+    "platoon": build_platoon,
     **SEEDED,
 }
 
@@ -145,7 +145,7 @@ def is_builtin_map(name: object) -> bool:
     )
 
 
-def builtin_map(name: str) -> LaneGraph | None:
+def build_builtin(name: str) -> LaneGraph | None:
     """Builds the built-in map of this name, or returns None. "town:7" is the town of seed 7."""
     if not is_builtin_map(name):
         return None

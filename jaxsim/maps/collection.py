@@ -10,7 +10,7 @@ from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
 from jaxsim.maps.sources import READERS
-from jaxsim.reading.xml_file import root_tag
+from jaxsim.reading.xml_file import read_root_tag
 
 TOWNS = "towns:"
 MOST_TOWNS = 4096
@@ -29,28 +29,28 @@ def is_folder(source: Any) -> bool:
     return is_path and as_path(source).is_dir()
 
 
-def each_map(source: Any) -> list[Any]:
+def list_maps(source: Any) -> list[Any]:
     """Lists the maps of a list, a folder or a number of towns, or the one that `source` is."""
     if isinstance(source, list | tuple):
-        return [one for item in source for one in each_map(item)]
+        return [one for item in source for one in list_maps(item)]
     if is_towns(source):
         count = str(source).removeprefix(TOWNS)
         if not re.fullmatch("[0-9]{1,9}", count) or not 1 <= int(count) <= MOST_TOWNS:
             raise InputError(f"a number of towns is from 1 to {MOST_TOWNS}, as in 'towns:64'")
         return [f"{SEEDED_TOWN}{seed}" for seed in range(int(count))]
     if is_folder(source):
-        if not (files := _maps_in(as_path(source))):
+        if not (files := _find_maps(as_path(source))):
             raise InputError("the folder holds no map")
         return files
     return [source]
 
 
-def _maps_in(folder: Path) -> list[str]:
+def _find_maps(folder: Path) -> list[str]:
     """Lists a folder's maps. A damaged file with a map's ending counts, so that it is reported."""
     return [
         str(path)
         for path in sorted(folder.rglob("*"))
         if path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and (path.name.lower().endswith(MAP_ENDINGS) or root_tag(path) in ("net", *READERS))
+        and (path.name.lower().endswith(MAP_ENDINGS) or read_root_tag(path) in ("net", *READERS))
     ]

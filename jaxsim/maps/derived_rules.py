@@ -6,16 +6,16 @@ from math import ceil, dist
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.right_of_way import Movement, conflicts, give_way
+from jaxsim.maps.right_of_way import Movement, find_conflicts, find_yields
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Phase, Sign, Signal
-from jaxsim.maps.searches import groups
+from jaxsim.maps.searches import find_groups
 from jaxsim.maps.signal_programs import (
     CYCLE,
     SHORTEST_GREEN,
     SHORTEST_WALK,
     WALKING_SPEED,
     SignalTiming,
-    fixed_time_program,
+    build_program,
 )
 from jaxsim.reading.limits import MAX_WAYS
 
@@ -49,7 +49,7 @@ class Way:
     def to_movement(self, lanes: Sequence[Lane], rank: int = 0) -> Movement:
         """Returns the way's geometry, from which its right of way is worked out."""
         via = [lanes[i] for i in self.via]
-        return Movement.between(lanes[self.source], lanes[self.target], via, rank)
+        return Movement.from_lanes(lanes[self.source], lanes[self.target], via, rank)
 
 
 @dataclass
@@ -77,12 +77,12 @@ def derive_rules(
     sign, they take turns. A junction with lights gets a fixed-time program, with its crossings.
     """
     rules, waiting = Rules(), list(crossings)
-    for ways in junction_ways(lanes):
+    for ways in group_ways(lanes):
         names = dict.fromkeys(lanes[i].junction for way in ways for i in way.via)
         name = next(iter(names), None) or lanes[ways[0].source].id
         if len(ways) > MAX_WAYS:
             raise PastLimit(f"junction {name!r} has {len(ways)} ways; the limit is {MAX_WAYS}")
-        found = [_control(way, controls or {}) for way in ways]
+        found = [_sum_controls(way, controls or {}) for way in ways]
         if names or len(ways) > 1 or found[0] != Control():
             here = [crossing for crossing in waiting if crossing.junction in names]
             waiting = [crossing for crossing in waiting if crossing.junction not in names]
@@ -91,9 +91,9 @@ def derive_rules(
     return rules
 
 
-def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
+def group_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
     """Returns the ways of each junction. Ways from one road, or to one, share a junction."""
-    ways = [way for i, x in enumerate(lanes) if x.junction is None for way in _from(lanes, i)]
+    ways = [way for i, x in enumerate(lanes) if x.junction is None for way in _find_ways(lanes, i)]
     first: dict[tuple[str, str | None], int] = {}
     pairs = []
     for number, way in enumerate(ways):
@@ -101,12 +101,12 @@ def junction_ways(lanes: Sequence[Lane]) -> list[list[Way]]:
         for key in (*ends, *(("in", lanes[i].junction) for i in way.via)):
             pairs.append((number, first.setdefault(key, number)))
     junctions: dict[int, list[Way]] = {}
-    for number, leader in groups(range(len(ways)), pairs).items():
+    for number, leader in find_groups(range(len(ways)), pairs).items():
         junctions.setdefault(leader, []).append(ways[number])
     return list(junctions.values())
 
 
-def _from(lanes: Sequence[Lane], source: int) -> Iterator[Way]:
+def _find_ways(lanes: Sequence[Lane], source: int) -> Iterator[Way]:
     """Yields one way to each lane that `source` leads to, over the fewest junction lanes."""
     paths: list[tuple[int, ...]] = [(source,)]
     seen: set[int] = set()
@@ -125,7 +125,7 @@ def _from(lanes: Sequence[Lane], source: int) -> Iterator[Way]:
                 paths.append((*path, following))
 
 
-def _control(way: Way, controls: Mapping[int, Control]) -> Control:
+def _sum_controls(way: Way, controls: Mapping[int, Control]) -> Control:
     along = [controls[lane] for lane in way.controlled_by if lane in controls]
     return Control(
         rank=sum(control.rank for control in along),
@@ -135,7 +135,7 @@ def _control(way: Way, controls: Mapping[int, Control]) -> Control:
     )
 
 
-def _program(
+def _build_program(
     name: str,
     movements: list[Movement],
     groups: list[str | None],
@@ -143,10 +143,10 @@ def _program(
     left_hand: bool,
 ) -> Signal:
     """Builds a program that serves the groups in turn. Its links are movements, then crossings."""
-    turns = _turns(movements, groups)
+    turns = _merge_groups(movements, groups)
     if len(turns) == 1:
-        phases = list(fixed_time_program(name, movements, crossings, left_hand=left_hand).phases)
-        if _stage_ends(phases) == [len(phases)]:
+        phases = list(build_program(name, movements, crossings, left_hand=left_hand).phases)
+        if _find_stage_ends(phases) == [len(phases)]:
             phases[-1] = replace(phases[-1], duration=REST)
         return Signal(name, tuple(phases))
 
@@ -156,7 +156,7 @@ def _program(
 
     def serve(ways: list[int], over: list[int]) -> list[Phase]:
         own = [movements[i] for i in ways], [crossings[i - len(movements)] for i in over]
-        program = fixed_time_program(name, *own, SignalTiming(green=green), left_hand=left_hand)
+        program = build_program(name, *own, SignalTiming(green=green), left_hand=left_hand)
         phases = []
         for phase in program.phases:
             letters = dict(zip(ways + over, phase.state, strict=True))
@@ -167,20 +167,20 @@ def _program(
     phases = []
     for turn in turns:
         own = serve(turn, walks)
-        phases += own[: _stage_ends(own)[-1]]  # another group may serve the crossings left
+        phases += own[: _find_stage_ends(own)[-1]]  # another group may serve the crossings left
     if unserved := [i for i in walks if all(phase.state[i] == "r" for phase in phases)]:
         phases += serve([], unserved)
     return Signal(name, tuple(phases))
 
 
-def _stage_ends(phases: Sequence[Phase]) -> list[int]:
+def _find_stage_ends(phases: Sequence[Phase]) -> list[int]:
     """Returns how many phases have passed at the end of each vehicle stage's amber and all-red."""
     return [number + 2 for number, phase in enumerate(phases) if "y" in phase.state]
 
 
-def _turns(movements: list[Movement], groups: list[str | None]) -> list[list[int]]:
+def _merge_groups(movements: list[Movement], groups: list[str | None]) -> list[list[int]]:
     """Returns the sets of movements that take turns. Groups that never conflict share a set."""
-    meeting = {pair for a, b in conflicts(movements) for pair in ((a, b), (b, a))}
+    meeting = {pair for a, b in find_conflicts(movements) for pair in ((a, b), (b, a))}
     members: dict[str | None, list[int]] = {}
     for number in sorted(range(len(movements)), key=lambda number: -movements[number].rank):
         members.setdefault(groups[number], []).append(number)
@@ -224,7 +224,7 @@ class _Junction:
         signal, states = len(rules.signals), None
         if self.lit:
             lit = [self.movements[number] for number in self.lit]
-            program = _program(self.name, lit, self.groups, crossings, self.left_hand)
+            program = _build_program(self.name, lit, self.groups, crossings, self.left_hand)
             rules.signals.append(program)
             # A way without a light may always go, but after all that have green.
             states = [
@@ -255,7 +255,7 @@ class _Junction:
     def _find_yields(
         self, states: list[str] | None, priorities: Collection[tuple[int, int]]
     ) -> list[set[int]]:
-        derived = give_way(
+        derived = find_yields(
             self.movements,
             left_hand=self.left_hand,
             kerb_side_first=not self.all_stop,
@@ -267,7 +267,7 @@ class _Junction:
             ours, theirs = self.ways[a].controlled_by, self.ways[b].controlled_by
             return any((high, low) in priorities for high in ours for low in theirs)
 
-        for a, b in conflicts(self.movements) if priorities else ():
+        for a, b in find_conflicts(self.movements) if priorities else ():
             if a not in self.lit and b not in self.lit and is_before(a, b) != is_before(b, a):
                 high, low = (a, b) if is_before(a, b) else (b, a)
                 yields[high].discard(low)

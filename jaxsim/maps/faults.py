@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.spatial import KDTree
 
 from jaxsim.maps.graph import NO_LANE, Lane, LaneGraph
-from jaxsim.reading.polyline import resampled, segment_headings, stations, wrap
+from jaxsim.reading.polyline import resample, segment_headings, stations, wrap
 
 NEAR_MISS = 2.0  # metres
 WIDE_GAP = 0.3  # metres; a narrower one is only rounding
@@ -35,26 +35,26 @@ def count_parts(graph: LaneGraph) -> dict[str, int]:
         "junction_lanes": sum(lane.junction is not None for lane in lanes),
         "signals": len(graph.signals),
         "crossings": len(graph.crossings),
-        "dead_ends": int(_dead_ends(graph).sum()),
+        "dead_ends": int(_flag_dead_ends(graph).sum()),
     }
 
 
-def faults(graph: LaneGraph) -> list[str]:
+def find_faults(graph: LaneGraph) -> list[str]:
     """Returns a line for each kind of fault, with a count and some of the lanes."""
     lanes = graph.lanes
     found = {
-        f"lanes end within {NEAR_MISS:g} m of another's start, with no link": _near_misses(graph),
+        f"lanes end within {NEAR_MISS:g} m of another's start, with no link": _flag_misses(graph),
         f"gaps of over {WIDE_GAP:g} m between linked lanes were closed": [
             lane.seam and lane.length > WIDE_GAP for lane in lanes
         ],
-        "lanes cannot be reached, by a link or a lane change": _unreachable(graph),
-        "lanes are cut off from the main network": _cut_off(graph),
-        "lanes lead into one that points the other way": _reversals(graph),
+        "lanes cannot be reached, by a link or a lane change": _flag_unreachable(graph),
+        "lanes are cut off from the main network": _flag_cut_off(graph),
+        "lanes lead into one that points the other way": _flag_reversals(graph),
         f"lanes are nowhere {NARROW:g} m wide": [
             lane.widths.max() < NARROW and lane.length > TRUSTED_LENGTH for lane in lanes
         ],
     }
-    lines, driven = [], _driven(graph)
+    lines, driven = [], _flag_driven(graph)
     for fault, flags in found.items():
         if names := [lanes[index].id for index in np.flatnonzero(driven & flags)]:
             more = ", …" * (len(names) > EXAMPLES)
@@ -66,23 +66,23 @@ def _is_driven(lane: Lane, graph: LaneGraph) -> bool:
     return graph.vehicle_class not in lane.closed_to
 
 
-def _driven(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
+def _flag_driven(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     return np.array([_is_driven(lane, graph) for lane in graph.lanes])
 
 
-def _dead_ends(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
+def _flag_dead_ends(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     """Finds the lanes from which there is no way on, not even by changing lanes."""
     onward = [index for index, lane in enumerate(graph.lanes) if lane.successors]
-    return _driven(graph) & ~_reached(_ways(graph, onward, backwards=True))
+    return _flag_driven(graph) & ~_flag_reached(_build_adjacency(graph, onward, backwards=True))
 
 
-def _end_headings(graph: LaneGraph) -> Float[np.ndarray, "2 lanes"]:
+def _get_end_headings(graph: LaneGraph) -> Float[np.ndarray, "2 lanes"]:
     return np.array([segment_headings(lane.centreline)[[0, -1]] for lane in graph.lanes]).T
 
 
-def _near_misses(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
+def _flag_misses(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     """Finds the dead ends where a lane that nothing leads to carries on."""
-    (first, last), lanes = _end_headings(graph), graph.lanes
+    (first, last), lanes = _get_end_headings(graph), graph.lanes
     starts = KDTree([lane.centreline[0] for lane in lanes])
     found = np.zeros(len(lanes), bool)
     for index in (index for index, lane in enumerate(lanes) if not lane.successors):
@@ -96,8 +96,8 @@ def _near_misses(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     return found
 
 
-def _reversals(graph: LaneGraph) -> list[bool]:
-    (first, last), lanes = _end_headings(graph), graph.lanes
+def _flag_reversals(graph: LaneGraph) -> list[bool]:
+    (first, last), lanes = _get_end_headings(graph), graph.lanes
     return [
         any(
             min(lane.length, lanes[other].length) > TRUSTED_LENGTH
@@ -108,7 +108,7 @@ def _reversals(graph: LaneGraph) -> list[bool]:
     ]
 
 
-def _ways(graph: LaneGraph, entrances: list[int], backwards: bool = False) -> coo_array:
+def _build_adjacency(graph: LaneGraph, entrances: list[int], backwards: bool = False) -> coo_array:
     """Builds the graph of links and lane changes, with a last node that leads to `entrances`."""
     count = len(graph.lanes)
     pairs = [(count, lane) for lane in entrances] + [
@@ -121,49 +121,49 @@ def _ways(graph: LaneGraph, entrances: list[int], backwards: bool = False) -> co
     return coo_array((np.ones(len(pairs)), tuple(ends)), shape=(count + 1, count + 1))
 
 
-def _unreachable(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
+def _flag_unreachable(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     """Finds the lanes that cannot be reached from a road into the map, or from a circuit."""
     lanes = graph.lanes
-    part = connected_components(_ways(graph, []), connection="strong")[1]
+    part = connected_components(_build_adjacency(graph, []), connection="strong")[1]
     sources = [i for i, x in enumerate(lanes) if any(part[i] == part[s] for s in x.successors)]
     for members in graph.roads.values():
         if lanes[members[0]].junction is None and not any(graph.predecessors[i] for i in members):
             sources += members
-    return ~_reached(_ways(graph, sources))
+    return ~_flag_reached(_build_adjacency(graph, sources))
 
 
-def _reached(ways: coo_array) -> Bool[np.ndarray, " lanes"]:
+def _flag_reached(ways: coo_array) -> Bool[np.ndarray, " lanes"]:
     count = ways.shape[0] - 1
     return np.isin(np.arange(count), breadth_first_order(ways, count, return_predecessors=False))
 
 
-def _cut_off(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
+def _flag_cut_off(graph: LaneGraph) -> Bool[np.ndarray, " lanes"]:
     """Finds the lanes outside the longest network.
 
     Parts with no link between them are one network if they cross in a junction, or if one runs
     beside the other, as the two directions of a road do.
     """
-    part = connected_components(_ways(graph, []), connection="weak")[1][:-1]
+    part = connected_components(_build_adjacency(graph, []), connection="weak")[1][:-1]
     first: dict[str, int] = {}
     pairs = [
         (own, first.setdefault(lane.junction, own))
         for lane, own in zip(graph.lanes, part, strict=True)
         if lane.junction is not None
     ]
-    pairs += _side_by_side(graph, part) if part.any() else []
+    pairs += _pair_abreast(graph, part) if part.any() else []
     ends = np.array(pairs, np.int32).reshape(-1, 2).T
     joins = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(part.max() + 1,) * 2)
     network = connected_components(joins, connection="weak")[1][part]
-    metres = _driven(graph) * [lane.length for lane in graph.lanes]
+    metres = _flag_driven(graph) * [lane.length for lane in graph.lanes]
     return network != np.bincount(network, metres).argmax()
 
 
-def _side_by_side(graph: LaneGraph, part: Int[np.ndarray, " lanes"]) -> list[tuple[int, int]]:
+def _pair_abreast(graph: LaneGraph, part: Int[np.ndarray, " lanes"]) -> list[tuple[int, int]]:
     """Returns the pairs of parts of which the first lies beside the second for half its length."""
     samples = []
     for lane in graph.lanes:
         along = np.linspace(0, lane.length, int(lane.length // STEP) + 2)
-        samples.append(resampled(lane.centreline, stations(lane.centreline), along) @ [1, 1j])
+        samples.append(resample(lane.centreline, stations(lane.centreline), along) @ [1, 1j])
     owner = np.repeat(part, [len(line) - 1 for line in samples])
     middle = np.concatenate([(line[1:] + line[:-1]) / 2 for line in samples])
     step = np.concatenate([np.diff(line) for line in samples])

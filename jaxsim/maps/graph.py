@@ -18,7 +18,7 @@ from jaxsim.maps.rules import (
     LimitChange,
     Sign,
     Signal,
-    moved_crossings,
+    move_crossings,
 )
 from jaxsim.reading.checks import as_floats, as_number, as_point, check_extent, check_total_length
 from jaxsim.reading.limits import (
@@ -30,7 +30,7 @@ from jaxsim.reading.limits import (
     MAX_TOTAL_LENGTH,
     MAX_WIDTH,
 )
-from jaxsim.reading.polyline import Points, distinct_points, segment_lengths
+from jaxsim.reading.polyline import Points, flag_distinct, segment_lengths
 
 NO_LANE = -1
 
@@ -61,7 +61,7 @@ class Lane:
         points = as_floats(f"{name}: its coordinates", self.centreline)
         if points.ndim != 2 or points.shape[1] != 2 or len(points) < 2:
             raise InputError(f"{name} needs a centreline of two or more (x, y) points")
-        keep = distinct_points(points)
+        keep = flag_distinct(points)
         object.__setattr__(self, "centreline", points[keep])
         for field in ("widths",) if self.heights is None else ("widths", "heights"):
             values = as_floats(f"{name}: its {field}", getattr(self, field), MAX_HEIGHT)
@@ -226,7 +226,7 @@ class LaneGraph:
                 found[successor].append(index)
         return tuple(map(tuple, found))
 
-    def recentred(self) -> tuple["LaneGraph", Float[np.ndarray, "2"]]:
+    def recentre(self) -> tuple["LaneGraph", Float[np.ndarray, "2"]]:
         """Returns the graph in local coordinates, and the origin that was taken off."""
         origin = self.bounds.mean(axis=0) if self.origin is None else np.array(self.origin, float)
 
@@ -236,7 +236,7 @@ class LaneGraph:
 
         lanes = tuple(replace(lane, centreline=local(lane.centreline)) for lane in self.lanes)
         junctions = tuple(replace(area, outline=local(area.outline)) for area in self.junctions)
-        crossings = moved_crossings(self.crossings, local)
+        crossings = move_crossings(self.crossings, local)
         moved = replace(
             self, lanes=lanes, junctions=junctions, crossings=crossings, origin=(0.0, 0.0)
         )

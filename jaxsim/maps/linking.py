@@ -8,7 +8,7 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.maps.graph import Lane
 from jaxsim.reading.limits import MAX_EXTENT
-from jaxsim.reading.polyline import joining_curve, segment_headings
+from jaxsim.reading.polyline import join_poses, segment_headings
 
 TOUCHING = 0.03  # metres; files round their coordinates to 1 cm
 LONGEST_SEAM = 2.0  # a smaller gap is a mismatch of lane ends, with no room for a curve
@@ -40,7 +40,7 @@ def link(
         seam = bool(gap < LONGEST_SEAM)
         leaving = segment_headings(before.centreline)[-1]
         arriving = segment_headings(after.centreline)[0]
-        points = np.stack([start, end]) if seam else joining_curve(start, leaving, end, arriving)
+        points = np.stack([start, end]) if seam else join_poses(start, leaving, end, arriving)
         heights = None
         if before.heights is not None and after.heights is not None:
             heights = np.linspace(before.heights[-1], after.heights[0], len(points))

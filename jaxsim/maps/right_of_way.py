@@ -30,7 +30,9 @@ class Movement:
     rank: int = 0  # a higher one goes first
 
     @classmethod
-    def between(cls, source: Lane, target: Lane, via: Sequence[Lane], rank: int = 0) -> "Movement":
+    def from_lanes(
+        cls, source: Lane, target: Lane, via: Sequence[Lane], rank: int = 0
+    ) -> "Movement":
         """Returns the movement from `source` to `target` over the junction lanes `via`."""
         inside = [lane.centreline for lane in via]
         return cls(
@@ -48,7 +50,7 @@ class Movement:
         return float(wrap(self.exit_heading - self.entry_heading))
 
 
-def conflicts(movements: Sequence[Movement]) -> list[tuple[int, int]]:
+def find_conflicts(movements: Sequence[Movement]) -> list[tuple[int, int]]:
     """Returns the pairs that cross, merge or pass too close, each once, the lower index first."""
     import shapely
 
@@ -63,7 +65,7 @@ def conflicts(movements: Sequence[Movement]) -> list[tuple[int, int]]:
     ]
 
 
-def give_way(
+def find_yields(
     movements: Sequence[Movement],
     *,
     left_hand: bool = False,
@@ -80,14 +82,14 @@ def give_way(
     may go at the same time yield to each other, and their letters count before their ranks.
     """
     yields: list[list[int]] = [[] for _ in movements]
-    for a, b in conflicts(movements):
+    for a, b in find_conflicts(movements):
         order = 0
         if states is not None:
             together = [s for s in states if s[a] in _PRECEDENCE and s[b] in _PRECEDENCE]
             if not together:
                 continue
             order = sum({int(np.sign(_PRECEDENCE[s[a]] - _PRECEDENCE[s[b]])) for s in together})
-        order = order or _order(movements[a], movements[b], left_hand, kerb_side_first)
+        order = order or _compare(movements[a], movements[b], left_hand, kerb_side_first)
         if order > 0:
             yields[b].append(a)
         elif order < 0:
@@ -95,7 +97,7 @@ def give_way(
     return [tuple(sorted(others)) for others in yields]
 
 
-def _order(a: Movement, b: Movement, left_hand: bool, kerb_side_first: bool) -> int:
+def _compare(a: Movement, b: Movement, left_hand: bool, kerb_side_first: bool) -> int:
     """Returns more than 0 if `a` goes first, less if `b` does, and 0 if they take turns."""
     if a.rank != b.rank:
         return a.rank - b.rank

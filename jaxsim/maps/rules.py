@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.actuation import Actuation
 from jaxsim.reading.checks import as_number, as_point
 from jaxsim.reading.limits import MAX_CROSSING, MAX_PHASES, MAX_TIME
 from jaxsim.reading.polyline import SAME_POINT, Points
@@ -91,7 +90,7 @@ class Signal:
     def links(self) -> int:
         return len(self.phases[0].state)
 
-    def after(self, number: int) -> int:
+    def get_next(self, number: int) -> int:
         """Returns the index of the phase that follows phase `number`."""
         following = self.phases[number].next
         return (number + 1) % len(self.phases) if following is None else following
@@ -141,7 +140,7 @@ class Closure:
     heeded: float  # the share of drivers who follow the sign
 
 
-def moved_crossings(
+def move_crossings(
     crossings: Iterable[Crossing], move: Callable[[Points], Points]
 ) -> tuple[Crossing, ...]:
     """Returns the crossings with `move` applied to their ends."""
@@ -150,3 +149,43 @@ def moved_crossings(
         start, end = map(tuple, move(np.array([crossing.start, crossing.end])).tolist())
         moved.append(replace(crossing, start=start, end=end))
     return tuple(moved)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """An induction loop, or a stretch of lane that senses any vehicle over it."""
+
+    lane: int  # an index into the graph
+    start: float  # metres along it
+    end: float
+    max_gap: float  # seconds for which a vehicle that has passed still holds the green
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An interval that may come next, and the detectors that call for it."""
+
+    interval: int
+    detectors: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval:
+    """One step of a ring. After its minimum time, it goes on only while its detectors are busy."""
+
+    least: float  # seconds
+    most: float
+    detectors: tuple[int, ...] = ()
+    choices: tuple[Choice, ...]  # the one with most calls follows, or with no calls the first
+    barrier: bool = False  # it ends only together with the other ring's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Actuation:
+    """An actuated controller: one ring with an interval for each phase, or NEMA's two rings."""
+
+    detectors: tuple[Detector, ...]
+    rings: tuple[tuple[Interval, ...], ...]
+    intervals: tuple[tuple[int, ...], ...]  # each ring's interval in each of the signal's phases
+    decision_time: float = 1.0  # seconds between looks at the detectors; 0 is every tick
+    longest_wait: float = 180.0  # seconds after which a call comes before all others

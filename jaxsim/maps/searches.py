@@ -14,7 +14,7 @@ LONGEST_RING = 400.0  # metres round
 CHANGE = 20.0  # metres that a change of lane counts as, so that a ring has few of them
 
 
-def groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key, Key]:
+def find_groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key, Key]:
     """Maps each member to the first of those that `pairs` connect it to, itself included."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -25,7 +25,7 @@ def groups(members: Iterable[Key], pairs: Iterable[tuple[Key, Key]]) -> dict[Key
     return {member: first.setdefault(sets[member], member) for member in sets}
 
 
-def shortest_ring(
+def find_ring(
     start: Key,
     length: Callable[[Key], float],
     successors: Callable[[Key], Iterable[Key]],

@@ -1,16 +1,20 @@
 """Generates a fixed-time signal program for a junction that has none."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, dist, inf
 
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.maps.right_of_way import ONCOMING, Movement, conflicts, give_way
-from jaxsim.maps.rules import Crossing, Phase, Signal
+from jaxsim.maps.graph import LaneGraph
+from jaxsim.maps.right_of_way import ONCOMING, Movement, find_conflicts, find_yields
+from jaxsim.maps.rules import AMBER, RED, Crossing, Phase, Signal
 from jaxsim.reading.polyline import wrap
 
+HELD = 600.0  # seconds; a longer phase is waiting for someone to end it
+INSTEAD = 30.0
 CYCLE = 46.0  # seconds, unless many stages or long crossings need more
 SHORTEST_GREEN, SHORTEST_AMBER = 8.0, 3.0
 SHORTEST_WALK, SHORTEST_CLEARANCE = 5.0, 3.0
@@ -37,7 +41,7 @@ class SignalTiming:
             raise InputError(f"signal timing: all_red must be 0 s or more, not {self.all_red}")
 
 
-def fixed_time_program(
+def build_program(
     name: str,
     movements: Sequence[Movement],
     crossings: Sequence[Crossing] = (),
@@ -51,8 +55,8 @@ def fixed_time_program(
     that must yield, to oncoming traffic or to a crossing that is green, gets `g` and not `G`.
     """
     timing = timing or SignalTiming()
-    over = [_movements_over(crossing, movements) for crossing in crossings]
-    stages = [(x, _beside(x, movements, crossings, over)) for x in _stages(movements)]
+    over = [_find_passing(crossing, movements) for crossing in crossings]
+    stages = [(x, _find_walks(x, movements, crossings, over)) for x in _find_stages(movements)]
     if unserved := [i for i in range(len(crossings)) if not any(i in walk for _, walk in stages)]:
         stages.append(([], unserved))
     greens = [None] * len(stages) if timing.green is None else np.ravel(timing.green).tolist()
@@ -76,7 +80,7 @@ def fixed_time_program(
                 f"signal {name!r}: a green of {green:g} s is too short, "
                 f"since its crossings take {clearance:g} s of it to clear"
             )
-        yielding = _yielding(stage, movements, left_hand).union(*(over[i] for i in walk))
+        yielding = _find_yielding(stage, movements, left_hand).union(*(over[i] for i in walk))
         go = "".join(
             "r" if i not in stage else "g" if i in yielding else "G" for i in range(len(movements))
         )
@@ -92,7 +96,7 @@ def fixed_time_program(
     return Signal(name, tuple(phases), timing.offset)
 
 
-def _stages(movements: Sequence[Movement]) -> list[list[int]]:
+def _find_stages(movements: Sequence[Movement]) -> list[list[int]]:
     """Returns the sets of movements that are green together."""
     by_rank = sorted(movements, key=lambda movement: -movement.rank)
     headings = {movement.approach: movement.entry_heading for movement in by_rank}
@@ -108,17 +112,17 @@ def _stages(movements: Sequence[Movement]) -> list[list[int]]:
     return stages
 
 
-def _yielding(stage: list[int], movements: Sequence[Movement], left_hand: bool) -> set[int]:
+def _find_yielding(stage: list[int], movements: Sequence[Movement], left_hand: bool) -> set[int]:
     """Returns the movements of a stage that meet another which does not give way to them."""
     green = [movements[i] for i in stage]
     if not green:
         return set()
-    yields = give_way(green, left_hand=left_hand)
-    pairs = [pair for a, b in conflicts(green) for pair in ((a, b), (b, a))]
+    yields = find_yields(green, left_hand=left_hand)
+    pairs = [pair for a, b in find_conflicts(green) for pair in ((a, b), (b, a))]
     return {stage[a] for a, b in pairs if a not in yields[b]}
 
 
-def _movements_over(crossing: Crossing, movements: Sequence[Movement]) -> set[int]:
+def _find_passing(crossing: Crossing, movements: Sequence[Movement]) -> set[int]:
     import shapely
 
     line = shapely.LineString([crossing.start, crossing.end])
@@ -126,7 +130,7 @@ def _movements_over(crossing: Crossing, movements: Sequence[Movement]) -> set[in
     return set(np.flatnonzero(shapely.intersects(line, paths)).tolist())
 
 
-def _beside(
+def _find_walks(
     stage: list[int],
     movements: Sequence[Movement],
     crossings: Sequence[Crossing],
@@ -144,3 +148,36 @@ def _beside(
         for number, crossing in enumerate(crossings)
         if all(turns_into(movements[i], crossing) for i in over[number].intersection(stage))
     ]
+
+
+def retime(graph: LaneGraph) -> LaneGraph:
+    """Shortens the phases that are held, and lets a movement that is never green give way."""
+    used: list[set[int]] = [set() for _ in graph.signals]
+    for way in graph.connections:
+        if way.signal >= 0:
+            used[way.signal].add(way.link)
+    signals = tuple(map(_retime_signal, graph.signals, used))
+    if changed := [new.id for old, new in zip(graph.signals, signals, strict=True) if new != old]:
+        warnings.warn(
+            f"signals that would stay red for over {HELD:g} s are retimed: {', '.join(changed)}; "
+            "retime_signals=False keeps them as they are",
+            stacklevel=2,
+        )
+    return replace(graph, signals=signals) if changed else graph
+
+
+def _retime_signal(signal: Signal, links: set[int]) -> Signal:
+    if signal.actuation is not None:
+        return signal
+    number = 0
+    visited = []
+    for _ in range(2 * len(signal.phases)):
+        visited.append(number := signal.get_next(number))
+    cycle = [signal.phases[number] for number in visited[len(signal.phases) :]]
+    shut = {link for link in links if all(phase.state[link] in RED + AMBER for phase in cycle)}
+    phases = []
+    for phase in signal.phases:
+        state = "".join("o" if link in shut else x for link, x in enumerate(phase.state))
+        held = phase.duration > HELD and any(state[link] in RED for link in links)
+        phases.append(replace(phase, state=state, duration=INSTEAD if held else phase.duration))
+    return replace(signal, phases=tuple(phases))

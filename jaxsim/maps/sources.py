@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import FileName, as_path, as_paths
-from jaxsim.maps.builtin import BUILTIN_MAPS, builtin_map
+from jaxsim.maps.builtin import BUILTIN_MAPS, build_builtin
 from jaxsim.maps.formats.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.reading.checks import as_number
@@ -47,9 +47,9 @@ def read_map(
             raise unknown_name("vehicle class", name, VEHICLE_CLASSES)
     files = as_paths(additional)
     if isinstance(source, LaneGraph):
-        return _without_additional(source, files, "a LaneGraph")
-    if isinstance(source, str) and (graph := builtin_map(source)) is not None:
-        return _without_additional(graph, files, f"the built-in map {source!r}")
+        return _refuse_additional(source, files, "a LaneGraph")
+    if isinstance(source, str) and (graph := build_builtin(source)) is not None:
+        return _refuse_additional(graph, files, f"the built-in map {source!r}")
     if is_sumocfg(source):
         config = read_sumocfg(source)
         config.warn_of_unsimulated(source)
@@ -72,10 +72,10 @@ def read_map(
             raise InputError(f"not a map: the root element is <{root.tag}>, not one of {known}")
     if graph.warnings:
         warnings.warn(f"{source}: {'; '.join(graph.warnings)}", stacklevel=2)
-    return graph if root.tag == "net" else _without_additional(graph, files, str(source))
+    return graph if root.tag == "net" else _refuse_additional(graph, files, str(source))
 
 
-def _without_additional(graph: LaneGraph, additional: list[Path], name: str) -> LaneGraph:
+def _refuse_additional(graph: LaneGraph, additional: list[Path], name: str) -> LaneGraph:
     if additional:
         raise InputError(f"{additional[0]}: additional files need a SUMO network, not {name}")
     return graph

@@ -2,43 +2,43 @@
 
 # ruff: noqa: F401 (an `__all__` would make these names public)
 
-from jaxsim.ops.checks import as_array, checked_key, checking_shapes, seeded_key, whole_number
+from jaxsim.ops.checks import as_array, check_int, check_key, checking_shapes, make_key
 from jaxsim.ops.entities import EntitySet, EntitySpec
 from jaxsim.ops.fusion import cut, finish, materialise, rolled
 from jaxsim.ops.gather import take, take_each
-from jaxsim.ops.hashing import mix, unit_interval
+from jaxsim.ops.hashing import mix, to_uniform
 from jaxsim.ops.loops import (
+    bounded_while,
     find_enough,
     repeat,
     short_scan,
-    take_turns,
     union,
     where_needed,
     while_loop,
 )
 from jaxsim.ops.named import NamedArrays, flatten
-from jaxsim.ops.pairs import Circles, collide, nearest
-from jaxsim.ops.plane import cos_sin, into_frame, towards_zero, wrap_angle
+from jaxsim.ops.pairs import Circles, collide, find_nearest
+from jaxsim.ops.plane import cos_sin, into_frame, shrink, wrap_angle
 from jaxsim.ops.platforms import by_crowding, use_forms
 from jaxsim.ops.select import (
-    cheapest,
+    call_in_blocks,
     choose,
-    each,
-    first_true,
+    find_cheapest,
+    find_first,
+    find_smallest,
     hand_out,
-    in_blocks,
     is_odd,
     join_rows,
-    least_and_flags,
-    lowest,
+    map_batched,
     map_elements,
+    min_float,
+    min_with_flags,
     minimum,
     none_of,
-    places,
+    rank_flags,
+    set_first_rows,
     slice_rows,
-    smallest,
     where_each,
-    with_first_rows,
 )
 from jaxsim.ops.stages import stage
 from jaxsim.ops.types import Flag, Flags, Index, Indices, Scalar, Seed, Values

@@ -16,8 +16,8 @@ from jaxtyping import Array, Float, Int
 from jaxsim.ops.fusion import cut
 from jaxsim.ops.gather import take
 from jaxsim.ops.loops import while_loop
-from jaxsim.ops.ordering import ordered
-from jaxsim.ops.select import LARGEST, least, minimum, position_bits, ranked
+from jaxsim.ops.ordering import argsort
+from jaxsim.ops.select import LARGEST, find_least, make_mask, minimum, to_sort_keys
 from jaxsim.ops.types import Flags, Index, Scalar, Values
 
 BLOCK = 32
@@ -50,7 +50,7 @@ class Blocks(NamedTuple):
         rows = jnp.pad(rows, (0, strips * in_a_strip - len(x)), constant_values=-1)
 
         def by(values: Values, rows: Array) -> Array:
-            return take(rows, ordered(jnp.where(rows >= 0, take(values, rows), FAR), roughly=True))
+            return take(rows, argsort(jnp.where(rows >= 0, take(values, rows), FAR), roughly=True))
 
         rows = jax.vmap(by, (None, 0))(y, by(x, rows).reshape(strips, -1)).reshape(-1, BLOCK)
         points = [take(values, rows) for values in (x, y)]
@@ -79,7 +79,7 @@ class Blocks(NamedTuple):
             jnp.maximum(jnp.maximum(low - at, at - high), 0)
             for at, low, high in zip(lax.stop_gradient((x, y)), self.low, self.high, strict=True)
         )
-        gaps, numbers = cut(ranked((dx**2 + dy**2) * ROUNDING)), position_bits(len(dx))
+        gaps, numbers = cut(to_sort_keys((dx**2 + dy**2) * ROUNDING)), make_mask(len(dx))
 
         def is_needed(search: tuple[Index, Keys]) -> Array:
             gap = lax.bitcast_convert_type(search[0] & ~numbers, jnp.float32)
@@ -88,6 +88,6 @@ class Blocks(NamedTuple):
         def visit(search: tuple[Index, Keys]) -> tuple[Index, Keys]:
             block, found = search
             keys = jnp.concatenate([found, cut(keys_in(cut(block & numbers)))])
-            return minimum(jnp.where(gaps > block, gaps, LARGEST)), least(cut(keys), count)
+            return minimum(jnp.where(gaps > block, gaps, LARGEST)), find_least(cut(keys), count)
 
         return while_loop(is_needed, visit, (minimum(gaps), jnp.full(count, LARGEST)))[1]

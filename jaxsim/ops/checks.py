@@ -35,7 +35,7 @@ def as_array(
         raise InputError(f"{name} has shape {array.shape}, but must {wanted}") from None
 
 
-def checked_key(key: Any) -> PRNGKeyArray:
+def check_key(key: Any) -> PRNGKeyArray:
     """Returns `key` if it is one PRNG key, typed or raw, and otherwise raises an `InputError`."""
     dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
     is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
@@ -44,12 +44,12 @@ def checked_key(key: Any) -> PRNGKeyArray:
     return key
 
 
-def seeded_key(seed: Any) -> PRNGKeyArray:
+def make_key(seed: Any) -> PRNGKeyArray:
     """Returns the key for a seed below 2³². JAX would wrap a larger one, and repeat another run."""
-    return jax.random.key(whole_number("seed", seed, 0, 2**32 - 1))
+    return jax.random.key(check_int("seed", seed, 0, 2**32 - 1))
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+def check_int(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
     """Returns `value` as an int, or raises an `InputError` unless it is a whole number in range."""
     is_whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not is_whole or not least <= int(value) <= most:

@@ -72,7 +72,7 @@ class EntitySet(struct.PyTreeNode):
         _check_ids(ids)
         table = np.zeros((count, len(names)), np.float32)
         for place, row in enumerate(features):
-            table[place] = _row(ids[place], row, names)
+            table[place] = _as_row(ids[place], row, names)
         spare = [0] * (count - given)
         return cls(
             features=jnp.asarray(table),
@@ -136,7 +136,7 @@ def _check_ids(ids: Sequence[Any]) -> None:
         used.add(id)
 
 
-def _row(id: int, row: Any, names: Sequence[str]) -> Float[np.ndarray, " features"]:
+def _as_row(id: int, row: Any, names: Sequence[str]) -> Float[np.ndarray, " features"]:
     try:
         values = np.asarray(row, np.float64)
     except (TypeError, ValueError):

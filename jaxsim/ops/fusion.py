@@ -41,7 +41,7 @@ def rolled(tree: Tree) -> Tree:
     return jax.tree.map(_rolled.bind, tree)
 
 
-def by_columns(matrix: Array) -> Array:
+def cut_by_columns(matrix: Array) -> Array:
     """Does what `cut` does, but laid out so that reductions over the last axis run side by side."""
     return _by_columns.bind(matrix)
 
@@ -58,7 +58,7 @@ def finish(tree: Tree) -> Tree:
     return jax.tree.unflatten(structure, [done.get(id(x), x) for x in leaves])
 
 
-def _held(x: Array, always: bool) -> Array:
+def _hold(x: Array, always: bool) -> Array:
     """Stops fusion at `x`, in the way that this version of jax allows.
 
     An `optimization_barrier` does that from jax 0.11.2 on. Older versions remove it first. But XLA
@@ -80,12 +80,12 @@ def _held(x: Array, always: bool) -> Array:
     return bits != 0 if x.dtype == jnp.bool_ else lax.bitcast_convert_type(bits, x.dtype)
 
 
-def _stored(x: Array, always: bool) -> Array:
+def _store(x: Array, always: bool) -> Array:
     has_features = sum(side > 1 for side in x.shape) > 2  # beyond worlds and vehicles
-    return _held(_ballasted(x) if has_features else x, always)
+    return _hold(_add_ballast(x) if has_features else x, always)
 
 
-def _ballasted(x: Array) -> Array:
+def _add_ballast(x: Array) -> Array:
     """Adds steps that make the loop look too long to unroll.
 
     They shift every bit out, so they come to zero. LLVM finds that out, and deletes them, only
@@ -102,13 +102,13 @@ def _ballasted(x: Array) -> Array:
     return lax.bitcast_convert_type(bits ^ zero, x.dtype)
 
 
-def _transposed(x: Array) -> Array:
+def _store_transposed(x: Array) -> Array:
     if x.ndim < 2 or x.shape[-2] < 32:
-        return _stored(x, always=True)
-    return _stored(x.mT, always=True).mT
+        return _store(x, always=True)
+    return _store(x.mT, always=True).mT
 
 
-def _identity(name: str, on_cpu: Callable[[Array], Array]) -> Primitive:
+def _make_identity(name: str, on_cpu: Callable[[Array], Array]) -> Primitive:
     primitive = Primitive(name)
     primitive.def_impl(lambda x: x)
     primitive.def_abstract_eval(lambda x: x)
@@ -119,10 +119,10 @@ def _identity(name: str, on_cpu: Callable[[Array], Array]) -> Primitive:
     return primitive
 
 
-_materialise = _identity("materialise", partial(_stored, always=False))
-_cut = _identity("cut", partial(_stored, always=True))
-_rolled = _identity("rolled", _ballasted)
-_by_columns = _identity("by_columns", _transposed)
+_materialise = _make_identity("materialise", partial(_store, always=False))
+_cut = _make_identity("cut", partial(_store, always=True))
+_rolled = _make_identity("rolled", _add_ballast)
+_by_columns = _make_identity("by_columns", _store_transposed)
 
 _finish = Primitive("finish")
 _finish.multiple_results = True

@@ -44,13 +44,13 @@ def take_each(table: Tree, index: Any) -> Tree:
     return view
 
 
-def _gathered(table: Table, index: Integer[Array, "*n"]) -> Shaped[Array, "..."]:
+def _gather(table: Table, index: Integer[Array, "*n"]) -> Shaped[Array, "..."]:
     row_axes = tuple(range(index.ndim, index.ndim + table.ndim - 1))
     axes = lax.GatherDimensionNumbers(row_axes, collapsed_slice_dims=(0,), start_index_map=(0,))
     return lax.gather(table, index[..., None], axes, (1, *table.shape[1:]), mode="clip")
 
 
-def _batched(_: Any, operands: tuple[Array, Array], axes: tuple[Any, Any]) -> tuple[Array, Any]:
+def _batch_take(_: Any, operands: tuple[Array, Array], axes: tuple[Any, Any]) -> tuple[Array, Any]:
     (table, index), (table_axis, index_axis) = operands, axes
     if table_axis is None:
         return _take.bind(table, index), index_axis
@@ -64,8 +64,8 @@ def _batched(_: Any, operands: tuple[Array, Array], axes: tuple[Any, Any]) -> tu
 
 
 _take = Primitive("take")
-_take.def_impl(jax.jit(_gathered))
+_take.def_impl(jax.jit(_gather))
 _take.def_abstract_eval(lambda table, index: table.update(shape=index.shape + table.shape[1:]))
-ad.defjvp(_take, lambda change, _, index: _gathered(change, index), None)
-batching.fancy_primitive_batchers[_take] = _batched
-mlir.register_lowering(_take, mlir.lower_fun(_gathered, False))
+ad.defjvp(_take, lambda change, _, index: _gather(change, index), None)
+batching.fancy_primitive_batchers[_take] = _batch_take
+mlir.register_lowering(_take, mlir.lower_fun(_gather, False))

@@ -14,6 +14,6 @@ def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32
     return bits ^ (bits >> 16)
 
 
-def unit_interval(bits: UInt32[Array, "*n"]) -> Float[Array, "*n"]:
+def to_uniform(bits: UInt32[Array, "*n"]) -> Float[Array, "*n"]:
     """Turns random bits into a float that is uniform in [0, 1)."""
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

@@ -15,9 +15,9 @@ from jaxtyping import Array, Bool, Int, UInt32
 from jaxsim.ops.fusion import cut
 from jaxsim.ops.gather import take
 from jaxsim.ops.platforms import by_platform
-from jaxsim.ops.select import places, where_each
+from jaxsim.ops.select import rank_flags, where_each
 from jaxsim.ops.types import Flag, Index, Tree
-from jaxsim.ops.varying import axes_of, axes_of_results, vary_over
+from jaxsim.ops.varying import find_axes, find_result_axes, vary_over
 
 Bits = UInt32[Array, "..."]
 
@@ -53,7 +53,7 @@ def short_scan(body: Callable[[Tree], tuple[Tree, Any]], start: Tree, length: in
     return by_platform(plain=unrolled, cpu=looped)
 
 
-def take_turns(
+def bounded_while(
     cond: Callable[[Tree], Flag],
     body: Callable[[Tree], Tree],
     start: Tree,
@@ -102,7 +102,7 @@ def where_needed(
     """
 
     def only_those_needed() -> Tree:
-        rank = places(needed)
+        rank = rank_flags(needed)
         index = jnp.arange(len(needed), dtype=jnp.int32)
 
         def body(loop: tuple[Index, Tree]) -> tuple[Index, Tree]:
@@ -160,7 +160,7 @@ def union(
         return lax.reduce_or(bits, (0,))
 
     def of_those_shown() -> Bits:
-        rank, padded = places(shown), cut(jnp.pad(items, [(0, 1), (0, 0)]))
+        rank, padded = rank_flags(shown), cut(jnp.pad(items, [(0, 1), (0, 0)]))
         index, place = (jnp.arange(n, dtype=jnp.int32) for n in (count, at_once))
 
         def body(loop: tuple[Index, Bits]) -> tuple[Index, Bits]:
@@ -178,4 +178,4 @@ def union(
 
 def _as_carry(start: Tree, body: Callable[[Tree], Any]) -> Tree:
     """Gives `start` the type that it has after an iteration, as a loop's carry must have."""
-    return vary_over(axes_of_results(body, start) | axes_of(start), start)
+    return vary_over(find_result_axes(body, start) | find_axes(start), start)

@@ -18,7 +18,7 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory", re.I)
 
 
-def bytes_of(tree: Any) -> int:
+def count_bytes(tree: Any) -> int:
     """Returns the size of a pytree of arrays, or of the shapes that `jax.eval_shape` gives."""
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
@@ -28,14 +28,14 @@ def check_fits(what: str, needed_bytes: int, advice: str) -> None:
 
     Pass a lower bound, so that nothing that would run is refused.
     """
-    if needed_bytes > (most := memory_limit()):
+    if needed_bytes > (most := find_memory_limit()):
         raise InputError(
             f"{what} needs at least {needed_bytes / 1e9:,.1f} GB of memory, "
             f"and there are {most / 1e9:,.1f} GB; {advice}"
         )
 
 
-def peak_bytes(program: jax.stages.Compiled) -> int:
+def count_peak_bytes(program: jax.stages.Compiled) -> int:
     """Returns the memory that a program needs on each device, with its arguments and results."""
     sizes: Any = program.memory_analysis()
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
@@ -54,20 +54,20 @@ def explain_out_of_memory(advice: str) -> Iterator[None]:
         raise InputError(f"out of memory; {advice}") from None
 
 
-def accelerator_memory() -> int | None:
+def find_device_memory() -> int | None:
     """Returns the bytes that JAX may use on one GPU or TPU, or None on a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
 @cache
-def memory_limit() -> float:
+def find_memory_limit() -> float:
     """Returns the bytes on all the devices together, since a batch may be spread over them."""
-    if (each := accelerator_memory()) is not None:
+    if (each := find_device_memory()) is not None:
         return each * jax.device_count()
-    return _host_limit() * jax.process_count()
+    return _find_host_limit() * jax.process_count()
 
 
-def _host_limit() -> float:
+def _find_host_limit() -> float:
     if sys.platform == "win32":  # it refuses an allocation that is too large, which raises
         return math.inf
     import resource

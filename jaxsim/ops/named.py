@@ -50,7 +50,7 @@ def flatten(
         raise InputError(f"flatten takes a dict such as ts.obs, not a {type(arrays).__name__}")
     if not arrays:
         raise InputError("there is nothing to flatten")
-    plain = _plain(arrays)
+    plain = _expand_sets(arrays)
     values = [as_array(name, value) for name, value in plain.items()]
     batch = min(x.ndim - plain.ranks.get(name, 0) for name, x in zip(plain, values, strict=True))
     if len(shapes := {x.shape[:batch] for x in values}) > 1:
@@ -60,7 +60,7 @@ def flatten(
     return jnp.concatenate(flat, axis=-1)
 
 
-def _plain(arrays: Mapping[str, Any]) -> NamedArrays:
+def _expand_sets(arrays: Mapping[str, Any]) -> NamedArrays:
     plain = NamedArrays(ranks=getattr(arrays, "ranks", {}))
     for name, value in arrays.items():
         if isinstance(value, Mapping):

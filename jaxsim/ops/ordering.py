@@ -9,7 +9,7 @@ from jaxsim.ops.platforms import by_platform
 from jaxsim.ops.types import Indices
 
 
-def ordered(
+def argsort(
     keys: Num[Array, " n"], within: Indices | None = None, *, bits: int = 32, roughly: bool = False
 ) -> Indices:
     """Returns the positions that sort `keys`. Ties keep the order of `within`, or else their own.
@@ -41,7 +41,7 @@ def ordered(
     return by_platform(plain=in_one_pass, cpu=by_digits)
 
 
-def spans(in_order: Indices, kinds: int) -> tuple[Indices, Indices]:
+def find_spans(in_order: Indices, kinds: int) -> tuple[Indices, Indices]:
     """Returns where each number below `kinds` starts and ends in a sorted array; 0, 0 if absent."""
     place, nowhere = jnp.arange(len(in_order), dtype=jnp.int32), jnp.zeros(kinds, jnp.int32)
     starts = jnp.diff(in_order, prepend=jnp.int32(-1)) != 0

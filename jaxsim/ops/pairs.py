@@ -14,7 +14,7 @@ from jaxsim.ops.fusion import cut, materialise
 from jaxsim.ops.gather import take, take_each
 from jaxsim.ops.loops import while_loop
 from jaxsim.ops.platforms import MOST_PAIRED, by_crowding, by_platform
-from jaxsim.ops.select import LARGEST, minimum, position_bits, ranked, slice_rows, smallest
+from jaxsim.ops.select import LARGEST, find_smallest, make_mask, minimum, slice_rows, to_sort_keys
 from jaxsim.ops.types import Flags, Index, Indices, Scalar, Values
 
 Places = tuple[Int[Array, " count"], Bool[Array, " count"]]  # rows, and which of them were found
@@ -61,7 +61,7 @@ def collide(
 
     def candidates_in_turn() -> Flags:
         """Tests one candidate of each body at a time: another whose circle meets its own."""
-        next_candidate = _candidates(circles, first, meet)
+        next_candidate = _make_search(circles, first, meet)
 
         def test_next(loop: tuple[Indices, Flags]) -> tuple[Indices, Flags]:
             other, hit = loop
@@ -77,7 +77,7 @@ def collide(
     return by_platform(plain=every_pair, cpu=candidates_in_turn)
 
 
-def nearest(
+def find_nearest(
     everyone: Any,
     x: Scalar,
     y: Scalar,
@@ -101,16 +101,16 @@ def nearest(
     total = len(everyone.x)
 
     def among_all() -> Places:
-        return smallest(*measure(everyone, jnp.arange(total, dtype=jnp.int32)), count)
+        return find_smallest(*measure(everyone, jnp.arange(total, dtype=jnp.int32)), count)
 
     def by_blocks() -> Places:
         grid = blocks.Blocks.build(everyone.x, everyone.y, everyone.present)
-        arranged, low_bits = grid.arrange(lax.stop_gradient(everyone)), position_bits(total)
+        arranged, low_bits = grid.arrange(lax.stop_gradient(everyone)), make_mask(total)
 
         def keys_in(block: Index) -> Array:
             row = take(grid.rows, block)
             squared, seen = measure(take_each(arranged, block), row)
-            return jnp.where(seen, ranked(squared, row, total), LARGEST)
+            return jnp.where(seen, to_sort_keys(squared, row, total), LARGEST)
 
         def reach(found: Array) -> Array:
             farthest = lax.bitcast_convert_type(found[-1] | low_bits, jnp.float32)
@@ -122,7 +122,7 @@ def nearest(
     return by_crowding(total, blocks.is_crowd(total, searches), paired=among_all, indexed=by_blocks)
 
 
-def _candidates(
+def _make_search(
     circles: Circles, first: int, meet: Callable[[Circles, Circles], Flags]
 ) -> Callable[[Indices], Indices]:
     """Returns a function that finds the next candidate of each of the `first` few bodies.

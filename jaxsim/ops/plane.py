@@ -32,6 +32,6 @@ def into_frame(dx: Values, dy: Values, cos: Values, sin: Values) -> tuple[Values
     return dx * cos + dy * sin, dy * cos - dx * sin
 
 
-def towards_zero(value: Values, amount: Values) -> Values:
+def shrink(value: Values, amount: Values) -> Values:
     """Moves `value` towards zero by `amount`, and no further than zero."""
     return value - jnp.clip(value, -amount, amount)

@@ -16,7 +16,7 @@ from jax import lax
 
 from jaxsim.errors import unknown_name
 from jaxsim.ops.types import Tree
-from jaxsim.ops.varying import axes_of_results, vary_over
+from jaxsim.ops.varying import find_result_axes, vary_over
 
 FORMS = ("auto", "cpu", "accelerator")
 MOST_PAIRED = 512  # vehicles in a world; up to this many, an accelerator compares every pair
@@ -48,7 +48,7 @@ def by_platform(*, plain: Callable[[], Tree], cpu: Callable[[], Tree]) -> Tree:
     if forms != "auto":
         return cpu() if forms == "cpu" else plain()
     on_cpu, elsewhere = partial(_run_with, "cpu", cpu), partial(_run_with, "accelerator", plain)
-    axes = axes_of_results(on_cpu) | axes_of_results(elsewhere)
+    axes = find_result_axes(on_cpu) | find_result_axes(elsewhere)
     return lax.platform_dependent(
         cpu=lambda: vary_over(axes, on_cpu()), default=lambda: vary_over(axes, elsewhere())
     )

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.ops.fusion import by_columns, cut, materialise, rolled
+from jaxsim.ops.fusion import cut, cut_by_columns, materialise, rolled
 from jaxsim.ops.gather import take
 from jaxsim.ops.platforms import MOST_PAIRED, by_platform
 from jaxsim.ops.types import Flag, Flags, Index, Indices, Scalar, Tree
@@ -80,7 +80,7 @@ def is_odd(flags: Bool[Array, "..."]) -> Flag:
     return by_platform(plain=lambda: reduce(jnp.logical_xor, flags.ravel()), cpu=by_counting)
 
 
-def least_and_flags(keys: Int[Array, "*batch options"], flags: int) -> Int[Array, "*batch"]:
+def min_with_flags(keys: Int[Array, "*batch options"], flags: int) -> Int[Array, "*batch"]:
     """Returns the least key of each row, but with the greatest value of the low bits in `flags`."""
 
     def combine(a: Array, b: Array) -> Array:
@@ -92,22 +92,22 @@ def least_and_flags(keys: Int[Array, "*batch options"], flags: int) -> Int[Array
     )
 
 
-def first_true(flags: Bool[Array, " n"]) -> Index:
+def find_first(flags: Bool[Array, " n"]) -> Index:
     """Returns the position of the first true flag, or the length if there is none."""
     return jnp.where(flags, jnp.arange(len(flags), dtype=jnp.int32), len(flags)).min()
 
 
-def cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:
+def find_cheapest(cost: Float[Array, "*rows options"]) -> tuple[Index, Scalar]:
     """Returns the flat position of the lowest non-negative cost, and roughly that cost."""
     position = jnp.arange(cost.shape[-1], dtype=jnp.int32)
     if cost.ndim > 1:  # a loop over each row vectorises, and one over them all would not
         position = position[None] + len(position) * jnp.arange(len(cost), dtype=jnp.int32)[:, None]
-    best = minimum(ranked(cost, position, cost.size))
+    best = minimum(to_sort_keys(cost, position, cost.size))
     best = cut(best).min() if best.ndim else best
-    return best & position_bits(cost.size), lax.bitcast_convert_type(best, jnp.float32)
+    return best & make_mask(cost.size), lax.bitcast_convert_type(best, jnp.float32)
 
 
-def lowest(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Array, "*batch"]:
+def min_float(values: Float[Array, "*batch options"], axis: int = -1) -> Float[Array, "*batch"]:
     """Returns the minimum over an axis, or zero if that is negative. It carries no gradient.
 
     Non-negative floats sort as their bits do, and XLA fuses an integer minimum better.
@@ -121,7 +121,7 @@ def slice_rows(tree: Tree, start: int, stop: int | None = None) -> Tree:
     return jax.tree.map(lambda field: field[start:stop], tree)
 
 
-def with_first_rows(tree: Tree, first: Tree) -> Tree:
+def set_first_rows(tree: Tree, first: Tree) -> Tree:
     """Replaces the first rows of every field.
 
     A CPU writes them in place. On a GPU that is a kernel for each field, and a select is fused.
@@ -147,7 +147,7 @@ def join_rows(*trees: Tree) -> Tree:
     return jax.tree.map(lambda *fields: jnp.concatenate(fields), *trees)
 
 
-def each(function: Callable[..., Tree], *lists: Sequence[Any]) -> list[Tree]:
+def map_batched(function: Callable[..., Tree], *lists: Sequence[Any]) -> list[Tree]:
     """Returns `list(map(function, *lists))` by one batched call, traced and compiled only once."""
     stacked = [jax.tree.map(lambda *fields: jnp.stack(fields), *items) for items in lists]
     results = jax.vmap(function)(*materialise(stacked))
@@ -167,7 +167,7 @@ def map_elements(function: Callable[..., Array], *lists: Sequence[Array]) -> lis
     return by_platform(plain=lambda: list(map(jax.vmap(function), *lists)), cpu=in_one_loop)
 
 
-def in_blocks(function: Callable[..., Tree], *arrays: Array) -> Tree:
+def call_in_blocks(function: Callable[..., Tree], *arrays: Array) -> Tree:
     """Calls `function` with each array as a list of blocks of its first axis, to reduce over.
 
     A CPU gets one block. A GPU gets single rows, if they are few, since a reduction ends a kernel.
@@ -181,7 +181,7 @@ def in_blocks(function: Callable[..., Tree], *arrays: Array) -> Tree:
     return by_platform(plain=partial(split, count), cpu=partial(split, 1))
 
 
-def places(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:
+def rank_flags(flags: Bool[Array, " n"], group: Int[Array, " n"] | None = None) -> Int[Array, " n"]:
     """Returns how many true flags of its group come before each true one; -1 for a false one."""
     if group is None:
         return cut(jnp.where(flags, jnp.cumsum(flags, dtype=jnp.int32) - 1, -1))
@@ -202,7 +202,7 @@ def hand_out(
     Returns:
         What each taker was given, and whether it got anything. No free offer may be negative.
     """
-    queue, place = materialise((places(wanted, group), places(free, offered_to)))
+    queue, place = materialise((rank_flags(wanted, group), rank_flags(free, offered_to)))
 
     def by_comparing() -> Indices:
         matches = jnp.maximum(queue, 0)[:, None] == place[None]
@@ -225,22 +225,22 @@ def hand_out(
     return given, materialise(wanted & (given >= 0))
 
 
-def smallest(
+def find_smallest(
     cost: Float[Array, " options"], allowed: Bool[Array, " options"], count: int
 ) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
     """Returns the positions of the `count` lowest allowed costs in order, and which ones exist."""
-    keys = jnp.where(allowed, ranked(cost), LARGEST)
+    keys = jnp.where(allowed, to_sort_keys(cost), LARGEST)
 
     def one_after_another() -> Indices:
         if len(keys) <= LONGEST_FUSED:
-            return least(by_columns(keys), count, jnp.min)
-        return least(cut(keys), count)
+            return find_least(cut_by_columns(keys), count, jnp.min)
+        return find_least(cut(keys), count)
 
-    found = by_platform(plain=lambda: _least_at_once(keys, count), cpu=one_after_another)
-    return found & position_bits(len(cost)), found < LARGEST
+    found = by_platform(plain=lambda: _find_least_at_once(keys, count), cpu=one_after_another)
+    return found & make_mask(len(cost)), found < LARGEST
 
 
-def _least_at_once(keys: Indices, count: int) -> Indices:
+def _find_least_at_once(keys: Indices, count: int) -> Indices:
     """Does what `find_least` does, for distinct keys. A few take one pass, which stores nothing."""
     if count > MOST_MERGED:
         return jnp.pad(lax.sort(keys, is_stable=False), (0, count), constant_values=LARGEST)[:count]
@@ -262,7 +262,7 @@ def _merge(these: list[Index], those: list[Index]) -> list[Index]:
     return keys
 
 
-def least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minimum) -> Indices:
+def find_least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minimum) -> Indices:
     """Returns the `count` lowest distinct keys, padded with `LARGEST`. No key may be negative."""
     slot = jnp.arange(count, dtype=jnp.int32)
     found, last = jnp.full(count, LARGEST, jnp.int32), jnp.int32(-1)
@@ -272,7 +272,7 @@ def least(keys: Indices, count: int, minimum: Callable[[Indices], Index] = minim
     return materialise(found)
 
 
-def ranked(
+def to_sort_keys(
     cost: Float[Array, " n"], position: Int[Array, " n"] | None = None, options: int | None = None
 ) -> Int[Array, " n"]:
     """Returns integers that sort as the costs do, with each one's position in the low bits.
@@ -282,9 +282,9 @@ def ranked(
     """
     bits = lax.bitcast_convert_type(lax.stop_gradient(cost).astype(jnp.float32), jnp.int32)
     position = jnp.arange(len(cost), dtype=jnp.int32) if position is None else position
-    return bits & ~position_bits(options or cost.shape[-1]) | position
+    return bits & ~make_mask(options or cost.shape[-1]) | position
 
 
-def position_bits(options: int) -> int:
+def make_mask(options: int) -> int:
     """Returns the mask of the low bits that a position among so many `options` needs."""
     return (1 << (options - 1).bit_length()) - 1

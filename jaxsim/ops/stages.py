@@ -27,6 +27,6 @@ def stage(name: str) -> Stage:
     return jax.named_scope(f"stage:{name}")
 
 
-def stage_of(operation: str) -> str | None:
+def parse_stage(operation: str) -> str | None:
     """Returns the stage of an operation, if it has one, from its name in a compiled program."""
     return next(reversed(re.findall(r"stage:(\w+)", operation)), None)

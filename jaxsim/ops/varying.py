@@ -15,25 +15,25 @@ from jaxsim.ops.types import Tree
 Axes = frozenset[Hashable]
 
 
-def axes_of(tree: Any) -> Axes:
+def find_axes(tree: Any) -> Axes:
     """Returns the axes along which any array of a pytree varies."""
     types = (jax.typeof(x).manual_axis_type for x in jax.tree.leaves(tree))
     return frozenset().union(*(x.varying for x in types))
 
 
-def axes_of_results(function: Callable[..., Any], *arguments: Any) -> Axes:
+def find_result_axes(function: Callable[..., Any], *arguments: Any) -> Axes:
     """Returns the axes along which a function's results vary. It traces only under the check."""
     manual = jax.sharding.get_abstract_mesh().manual_axes
-    if not manual or not axes_of(lax.axis_index(manual[0])):
+    if not manual or not find_axes(lax.axis_index(manual[0])):
         return frozenset()
-    return axes_of(jax.eval_shape(function, *arguments))
+    return find_axes(jax.eval_shape(function, *arguments))
 
 
 def vary_over(axes: Axes, tree: Tree) -> Tree:
     """Marks every array of a pytree as varying along `axes`. No value changes."""
 
     def widen(x: Any) -> Any:
-        missing = tuple(axes - axes_of(x))
+        missing = tuple(axes - find_axes(x))
         return lax.pcast(x, missing, to="varying") if missing else x
 
     return jax.tree.map(widen, tree) if axes else tree
@@ -43,4 +43,4 @@ def vary_alike(tree: Tree) -> Tree:
     """Marks every array of a pytree as varying along each axis that any of them does."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return tree
-    return vary_over(axes_of(tree), tree)
+    return vary_over(find_axes(tree), tree)

@@ -19,7 +19,7 @@ import numpy as np
 
 from jaxsim import config
 from jaxsim.errors import InputError
-from jaxsim.files import FileName, as_path, opened, replacing
+from jaxsim.files import FileName, as_path, open_file, replacing
 from jaxsim.ops import EntitySet, NamedArrays
 
 Tree = TypeVar("Tree")
@@ -36,7 +36,7 @@ class DamagedFile(InputError):
 def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: Any) -> None:
     """Writes a tree of arrays and the JSON `about`, marked with the file's kind and version."""
     arrays: dict[str, np.ndarray] = {}
-    about = {"kind": kind, "version": version} | about | {"tree": _outline(tree, "", arrays)}
+    about = {"kind": kind, "version": version} | about | {"tree": _make_outline(tree, "", arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(ABOUT), json.dumps(about))
         for name, array in arrays.items():
@@ -45,15 +45,15 @@ def save(path: FileName, kind: str, version: int, about: dict[str, Any], tree: A
 
 
 @contextmanager
-def loaded(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, Any], Any]]:
+def loading(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, Any], Any]]:
     """Yields the `about` and tree that `save` wrote. Errors in the block are blamed on the file."""
     try:
-        file = opened(as_path(path))
+        file = open_file(as_path(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
     try:
         with file:
-            contents = _contents(file, kind, version)
+            contents = _read_contents(file, kind, version)
         yield contents
     except InputError as error:
         raise InputError(f"{path}: {error!s:.300}") from None  # it may quote the file
@@ -63,19 +63,19 @@ def loaded(path: FileName, kind: str, version: int) -> Iterator[tuple[dict[str, 
         raise DamagedFile(f"{path}: damaged, or not a jaxsim {kind}") from error
 
 
-def by_name(tree: Any) -> dict[str, Any]:
+def flatten_named(tree: Any) -> dict[str, Any]:
     """Returns the leaves of a pytree by their paths, such as "0/scaling/vector/mean"."""
-    return {_name(path): x for path, x in jax.tree.leaves_with_path(tree)}
+    return {_format_path(path): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
-def filled(like: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
+def unflatten_named(like: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
     """Undoes `flatten_named`, into a pytree with the structure and dtypes of `like`."""
-    return jax.tree.map_with_path(lambda path, x: arrays[_name(path)].astype(x.dtype), like)
+    return jax.tree.map_with_path(lambda path, x: arrays[_format_path(path)].astype(x.dtype), like)
 
 
 def check_learnt(arrays: Mapping[str, Any], like: Any) -> None:
     """Refuses weights and moments that are unusable, or whose shapes differ from `like`."""
-    wanted = by_name(like)
+    wanted = flatten_named(like)
     for name in sorted(arrays.keys() | wanted.keys()):
         found, shape = (np.shape(x[name]) if name in x else "absent" for x in (arrays, wanted))
         if found != shape:
@@ -89,7 +89,7 @@ def check_learnt(arrays: Mapping[str, Any], like: Any) -> None:
             raise InputError(f"{name} is negative")
 
 
-def _contents(file: IO[bytes], kind: str, version: int) -> tuple[dict[str, Any], Any]:
+def _read_contents(file: IO[bytes], kind: str, version: int) -> tuple[dict[str, Any], Any]:
     with zipfile.ZipFile(file) as archive:
         members, description = archive.infolist(), archive.getinfo(ABOUT)
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
@@ -102,14 +102,16 @@ def _contents(file: IO[bytes], kind: str, version: int) -> tuple[dict[str, Any],
             raise InputError(f"it holds a {about['kind']!s:.20}, not a {kind}")
         config.check_version({"version": about["version"]}, version)
         arrays = {
-            member.filename.removesuffix(".npy"): _array(archive.read(member))  # checks its CRC
+            member.filename.removesuffix(".npy"): _parse_array(
+                archive.read(member)
+            )  # checks its CRC
             for member in members
             if member is not description
         }
-    return about, _filled(about["tree"], arrays)
+    return about, _fill_outline(about["tree"], arrays)
 
 
-def _array(data: bytes) -> np.ndarray:
+def _parse_array(data: bytes) -> np.ndarray:
     """Parses a `.npy` member. `np.load` would allocate whatever its header claims."""
     stream = io.BytesIO(data)
     np.lib.format.read_magic(stream)
@@ -120,11 +122,11 @@ def _array(data: bytes) -> np.ndarray:
     return flat.reshape(shape, order="F" if by_column else "C")
 
 
-def _outline(tree: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
+def _make_outline(tree: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
     """Returns `tree` as JSON, with each array moved into `arrays` and its name left behind."""
 
     def parts(items: Any) -> list[Any]:
-        return [[key, _outline(x, f"{place}/{key}", arrays)] for key, x in items]
+        return [[key, _make_outline(x, f"{place}/{key}", arrays)] for key, x in items]
 
     if tree is None:
         return None
@@ -151,9 +153,9 @@ def _outline(tree: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
     return name
 
 
-def _filled(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _fill_outline(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
     def parts(kind: str) -> dict[Any, Any]:
-        return {key: _filled(x, arrays) for key, x in outline[kind]}
+        return {key: _fill_outline(x, arrays) for key, x in outline[kind]}
 
     if outline is None:
         return None
@@ -166,5 +168,5 @@ def _filled(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
     return tuple(parts("tuple").values()) if "tuple" in outline else parts("dict")
 
 
-def _name(path: Any) -> str:
+def _format_path(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")

@@ -45,28 +45,30 @@ class Convolutions(nn.Module):
         x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
         for layer, channels in enumerate(self.channels):
             dense = nn.Dense(channels, dtype=self.dtype, name=f"layer_{layer}")
-            x = nn.relu(dense(_windows(x.astype(self.dtype), *window(layer))))
+            x = nn.relu(dense(_extract_patches(x.astype(self.dtype), *get_window(layer))))
         return x.reshape(len(x), -1)
 
 
-def window(layer: int) -> tuple[int, int]:
+def get_window(layer: int) -> tuple[int, int]:
     """Returns the size and stride of a layer's convolution."""
     return (3, 2) if layer else (PATCH, PATCH)
 
 
-def padding(side: int, size: int, stride: int) -> tuple[int, int]:
+def find_padding(side: int, size: int, stride: int) -> tuple[int, int]:
     """Returns the padding before and after a side, so that the windows cover every pixel."""
     spare = (side - 1) // stride * stride + size - side
     return spare // 2, spare - spare // 2
 
 
-def _windows(
+def _extract_patches(
     x: Float[Array, "n h w c"], size: int, stride: int
 ) -> Float[Array, "n rows columns m"]:
     """Lays each window's pixels side by side. On a CPU, the gradient of `nn.Conv` is far slower."""
     n, height, width, _ = x.shape
     rows, columns = -(-height // stride), -(-width // stride)
-    x = jnp.pad(x, [(0, 0), padding(height, size, stride), padding(width, size, stride), (0, 0)])
+    x = jnp.pad(
+        x, [(0, 0), find_padding(height, size, stride), find_padding(width, size, stride), (0, 0)]
+    )
     if size == stride:
         return x.reshape(n, rows, size, columns, -1).swapaxes(2, 3).reshape(n, rows, columns, -1)
     shifted = [x[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]

@@ -37,7 +37,7 @@ def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
             raise InputError(
                 f"the policy gives {ours.action_spec}; the env takes {theirs.action_spec}"
             )
-        if lacking := not_in(theirs, ours):
+        if lacking := name_missing(theirs, ours):
             raise InputError(
                 f"the policy was trained on other observations; they differ in {lacking}"
             )
@@ -49,13 +49,13 @@ def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
             warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
 
 
-def not_in(giver: PolicySpec, taker: PolicySpec) -> str:
+def name_missing(giver: PolicySpec, taker: PolicySpec) -> str:
     """Names the first few of `taker`'s inputs that `giver` lacks, or has in another shape."""
-    names = sorted({name for name, _ in _inputs(taker) - _inputs(giver)})
+    names = sorted({name for name, _ in _list_inputs(taker) - _list_inputs(giver)})
     return ", ".join(names[:4])
 
 
-def _inputs(spec: PolicySpec) -> set[tuple[str, Any]]:
+def _list_inputs(spec: PolicySpec) -> set[tuple[str, Any]]:
     """Returns the inputs to compare. A set picks features by name; other types take one array."""
     whole: tuple[Observed | EntityType, ...]
     whole = (*spec.vector, *spec.images, *spec.entities)
@@ -72,12 +72,12 @@ def _check_names(group: Group, network: NetworkSettings) -> None:
     sensors = dict(group.sensors)
     for name in sorted(set(network.sets) - sensors.keys()):
         raise unknown_name("sensor in network.sets", name, sensors)
-    features = observing.describe_features(_plain_sensors(group))
+    features = observing.describe_features(_select_plain(group))
     for key in sorted(set(network.ignore) - features.keys()):
         raise unknown_name("feature in network.ignore", key, features)
 
 
-def _plain_sensors(group: Group) -> observing.Sensors:
+def _select_plain(group: Group) -> observing.Sensors:
     """Returns the sensors that the network does not take from `ts.entities`."""
     sensors = group.sensors
     return tuple(x for x in sensors if not (group.entities and observing.get_entity_type(x[1])))
@@ -88,36 +88,36 @@ def _make_spec(model: Model, group: Group, network: NetworkSettings, squashed: b
     return PolicySpec(
         group=group.name,
         network=network,
-        **(_flat_inputs(group) if squashed else _sorted_inputs(group, network)),
+        **(_flatten_inputs(group) if squashed else _sort_inputs(group, network)),
         parts=actions.names,
         branches=actions.branches,
         limits=actions.limits,
-        heads=tuple(_heads(group)),
+        heads=tuple(_make_heads(group)),
         squashed=squashed,
-        trained_with=tuple(_settings(model, group)),
+        trained_with=tuple(_list_settings(model, group)),
     )
 
 
-def _flat_inputs(group: Group) -> dict[str, Any]:
-    vector = [x for name, sensor in group.sensors for x, _ in _features(name, sensor)]
+def _flatten_inputs(group: Group) -> dict[str, Any]:
+    vector = [x for name, sensor in group.sensors for x, _ in _list_features(name, sensor)]
     return {"vector": vector, "images": (), "entities": ()}
 
 
-def _sorted_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
+def _sort_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
     types = observing.describe_entities(group.sensors) if group.entities else {}
     entities = [EntityType(name=k, features=x.names, single=x.count == 1) for k, x in types.items()]
     vector, images = [], []
-    for name, sensor in _plain_sensors(group):
-        shown = [x for x in _features(name, sensor) if x[0].name not in network.ignore]
+    for name, sensor in _select_plain(group):
+        shown = [x for x in _list_features(name, sensor) if x[0].name not in network.ignore]
         if name in network.sets:
-            entities.append(_set_of(name, [x for x, _ in shown]))
+            entities.append(_make_set(name, [x for x, _ in shown]))
         else:
             vector += [x for x, frame in shown if not frame.is_image]
             images += [x for x, frame in shown if frame.is_image]
     return {"vector": vector, "images": images, "entities": entities}
 
 
-def _features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
+def _list_features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
     """Returns each of a sensor's features as it is observed, with the spec of one frame of it."""
     whole = observing.describe_features(((name, sensor),))
     return [
@@ -126,7 +126,7 @@ def _features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
     ]
 
 
-def _set_of(name: str, features: list[Observed]) -> EntityType:
+def _make_set(name: str, features: list[Observed]) -> EntityType:
     shapes = {x.shape for x in features}
     names = tuple(x.name for x in features if x.name != f"{name}.valid")
     if len(names) == len(features) or len(shapes) > 1 or len(shapes.pop()) != 1:
@@ -136,7 +136,7 @@ def _set_of(name: str, features: list[Observed]) -> EntityType:
     return EntityType(name=name, features=names, single=False, from_obs=True)
 
 
-def _heads(group: Group) -> list[Head]:
+def _make_heads(group: Group) -> list[Head]:
     if not group.actions.layouts:
         return [Head(choices=count) for count in group.actions.spec.branches]
     return [
@@ -149,7 +149,7 @@ def _heads(group: Group) -> list[Head]:
     ]
 
 
-def _settings(model: Model, group: Group) -> list[tuple[str, str]]:
+def _list_settings(model: Model, group: Group) -> list[tuple[str, str]]:
     """Returns the settings for `trained_with`. Defaults are included, since they may change."""
     found = {"dt": model.dt, "decision_period": model.decision_period}
     parts = {f"sensors.{name}": x for name, x in group.sensors} | {"action": group.actions.space}

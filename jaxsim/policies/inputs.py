@@ -31,7 +31,7 @@ class Moments(struct.PyTreeNode):
         """Returns the moments of no samples, with a mean of 0 and a variance of 1."""
         return Moments(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
 
-    def including(
+    def update(
         self, values: Float[Array, "..."], valid: Bool[Array, "*n"], total: Total = lambda x: x
     ) -> "Moments":
         """Adds the valid rows of `[*n, *features]`, by Chan's formula for merging two samples."""
@@ -87,20 +87,20 @@ class Scaling(TypedDict):
     entities: dict[str, Moments]  # shared by all the entities of a type
 
 
-def of_group(values: Any, spec: PolicySpec) -> Any:
+def get_group(values: Any, spec: PolicySpec) -> Any:
     """Returns the part of `{group: value}` that is for the spec's group."""
     return values if spec.group is None or values is None else values[spec.group]
 
 
-def batch_shape(ts: TimeStep, spec: PolicySpec) -> tuple[int, ...]:
+def get_batch_shape(ts: TimeStep, spec: PolicySpec) -> tuple[int, ...]:
     """Returns the shape of `ts.active`, counting only the members of the spec's group."""
-    return next(iter(of_group(ts.obs, spec).values())).shape[: ts.active.ndim]
+    return next(iter(get_group(ts.obs, spec).values())).shape[: ts.active.ndim]
 
 
-def observed(ts: TimeStep, spec: PolicySpec) -> Inputs:
+def select(ts: TimeStep, spec: PolicySpec) -> Inputs:
     """Returns the inputs that the spec takes from a time step, not yet scaled."""
-    obs, entities = (of_group(x, spec) for x in (ts.obs, ts.all_entities))
-    batch = batch_shape(ts, spec)
+    obs, entities = (get_group(x, spec) for x in (ts.obs, ts.all_entities))
+    batch = get_batch_shape(ts, spec)
     parts = [obs[x.name].reshape(*batch, prod(x.shape)) for x in spec.vector]
     parts = [x.astype(jnp.float32) for x in parts] or [jnp.zeros((*batch, 0), jnp.float32)]
     return Inputs(
@@ -113,7 +113,7 @@ def observed(ts: TimeStep, spec: PolicySpec) -> Inputs:
     )
 
 
-def blank(spec: PolicySpec) -> Inputs:
+def make_blank(spec: PolicySpec) -> Inputs:
     """Returns inputs of zeros for one agent, from which to find the shapes of the weights."""
     there = jnp.ones((1, 1), bool)
     return Inputs(
@@ -128,7 +128,7 @@ def blank(spec: PolicySpec) -> Inputs:
     )
 
 
-def no_scaling(spec: PolicySpec) -> Scaling:
+def init_scaling(spec: PolicySpec) -> Scaling:
     """Returns the scaling of a network that has seen nothing yet."""
     return Scaling(
         vector=Moments.initial((sum(prod(x.shape) for x in spec.vector),)),
@@ -136,20 +136,20 @@ def no_scaling(spec: PolicySpec) -> Scaling:
     )
 
 
-def including(
+def update_scaling(
     scaling: Scaling, seen: Inputs, valid: Bool[Array, "*batch"], total: Total
 ) -> Scaling:
     """Returns the scaling with the `valid` rows of `seen` added to its moments."""
     return Scaling(
-        vector=scaling["vector"].including(seen["vector"], valid, total),
+        vector=scaling["vector"].update(seen["vector"], valid, total),
         entities={
-            name: scaling["entities"][name].including(x.features, x.mask & valid[..., None], total)
+            name: scaling["entities"][name].update(x.features, x.mask & valid[..., None], total)
             for name, x in seen["entities"].items()
         },
     )
 
 
-def scaled(scaling: Scaling, seen: Inputs) -> Inputs:
+def scale_inputs(scaling: Scaling, seen: Inputs) -> Inputs:
     """Returns the inputs with their vector and entities normalised."""
     return make_scaler(scaling)(seen)
 
@@ -183,7 +183,7 @@ def make_normaliser(moments: Moments) -> Callable[[Array], Array]:
     return normalise
 
 
-def in_rows(tree: Any, batch: tuple[int, ...]) -> Any:
+def merge_batch(tree: Any, batch: tuple[int, ...]) -> Any:
     """Returns the tree with its leading `batch` axes merged into one."""
     return jax.tree.map(lambda x: x.reshape(prod(batch), *x.shape[len(batch) :]), tree)
 

@@ -65,7 +65,7 @@ class ActorNetwork(nn.Module):
         layer = nn.Dense(max(1, sum(sizes) + spec.floats), kernel_init=NEAR_ZERO, name="out")
         *outputs, means = jnp.split(layer(encoded.features), np.cumsum(sizes, dtype=int), axis=1)
         logits = [
-            EntityHead(head, name=f"head_{n}")(encoded) if head.actors else _ordered_logits(own)
+            EntityHead(head, name=f"head_{n}")(encoded) if head.actors else _order_logits(own)
             for n, (head, own) in enumerate(zip(heads, outputs, strict=True))
         ]
         dists: list[Any] = [self._make_gaussian(means)] if spec.floats else []
@@ -106,7 +106,7 @@ class EntityHead(nn.Module):
         return jnp.concatenate([none, jnp.einsum("naw,npw->nap", query, among)], 2).reshape(n, -1)
 
 
-def _ordered_logits(outputs: Float[Array, "n choices+2"]) -> Logits:
+def _order_logits(outputs: Float[Array, "n choices+2"]) -> Logits:
     """Returns a free logit for each choice, plus a bell curve with a learnt centre and width.
 
     Bins are ordered. With free logits alone, long straights teach the policy never to try hard

@@ -16,8 +16,8 @@ from jaxsim.errors import InputError
 from jaxsim.files import FileName, as_path
 from jaxsim.ops import flatten
 from jaxsim.policies import array_file, fitting, inputs, run_layout
-from jaxsim.policies.array_file import by_name, check_learnt, filled
-from jaxsim.policies.inputs import Inputs, Scaling, in_rows
+from jaxsim.policies.array_file import check_learnt, flatten_named, unflatten_named
+from jaxsim.policies.inputs import Inputs, Scaling, merge_batch
 from jaxsim.policies.networks import ActorNetwork
 from jaxsim.policies.spec import NetworkSettings, PolicySpec
 from jaxsim.sim.groups import ByGroup
@@ -46,8 +46,8 @@ class Actor(struct.PyTreeNode):
     @staticmethod
     def untrained(spec: PolicySpec, key: PRNGKeyArray) -> "Actor":
         """Returns an actor with random weights."""
-        weights = ActorNetwork(spec).init(key, *one_row(spec), None)
-        return Actor(weights, inputs.no_scaling(spec), spec)
+        weights = ActorNetwork(spec).init(key, *make_blank_row(spec), None)
+        return Actor(weights, inputs.init_scaling(spec), spec)
 
     def distribution(
         self,
@@ -59,7 +59,7 @@ class Actor(struct.PyTreeNode):
     ) -> tuple[Any, Array]:
         """Returns the distribution over actions for inputs already scaled, and the next memory."""
         network = ActorNetwork(self.policy_spec, dtype)
-        return applied(network, self.weights, scaled, memory, first, mask)
+        return apply_network(network, self.weights, scaled, memory, first, mask)
 
 
 class Policy(struct.PyTreeNode):
@@ -82,7 +82,7 @@ class Policy(struct.PyTreeNode):
     def initial_memory(self, ts: TimeStep) -> Memories:
         """Returns the blank memory to pass to the first `step`."""
         specs = [actor.policy_spec for actor in self.actors]
-        shapes = [(*inputs.batch_shape(ts, x), x.network.recurrent) for x in specs]
+        shapes = [(*inputs.get_batch_shape(ts, x), x.network.recurrent) for x in specs]
         return tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
 
     def step(
@@ -94,33 +94,36 @@ class Policy(struct.PyTreeNode):
         """
         keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
         actions, memories = [], []
-        for (actor, own), before, key in zip(members(self, ts), memory, keys, strict=True):
-            scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.policy_spec))
-            mask = flat_mask(ts, actor.policy_spec)
+        for (actor, own), before, key in zip(slice_groups(self, ts), memory, keys, strict=True):
+            scaled = inputs.scale_inputs(actor.scaling, inputs.select(ts, actor.policy_spec))
+            mask = flatten_mask(ts, actor.policy_spec)
             dist, after = actor.distribution(scaled, before, ts.first[..., own], mask)
             actions.append(dist.mode() if key is None else dist.sample(key))
             memories.append(after)
-        return packed(self, actions), tuple(memories)
+        return pack(self, actions), tuple(memories)
 
     def save(self, path: FileName) -> None:
         """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
-        arrays = by_name(self.actors)
+        arrays = flatten_named(self.actors)
         try:
-            check_learnt(arrays, [actor_shapes(x.policy_spec) for x in self.actors])
+            check_learnt(arrays, [trace_actor(x.policy_spec) for x in self.actors])
         except InputError as error:
             raise InputError(f"{path}: the policy is not saved, since {error}") from None
         about = {"blueprints": [actor.policy_spec.model_dump() for actor in self.actors]}
         array_file.save(path, "policy", VERSION, about, arrays)
 
 
-def members(policy: Policy, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
+def slice_groups(policy: Policy, ts: TimeStep) -> Iterator[tuple[Actor, slice]]:
     """Yields each actor, and the slice of the `[agents]` axis that it drives."""
     start = 0
     for actor in policy.actors:
-        yield actor, slice(start, start := start + inputs.batch_shape(ts, actor.policy_spec)[-1])
+        yield (
+            actor,
+            slice(start, start := start + inputs.get_batch_shape(ts, actor.policy_spec)[-1]),
+        )
 
 
-def packed(policy: Policy, parts: Sequence[Any]) -> ByGroup:
+def pack(policy: Policy, parts: Sequence[Any]) -> ByGroup:
     """Returns one value for each actor as `{group: value}`, or with no groups, the value itself."""
     names = [actor.policy_spec.group for actor in policy.actors]
     return parts[0] if names == [None] else dict(zip(names, parts, strict=True))
@@ -132,18 +135,20 @@ def check_fits(policy: Policy, env: HasModel) -> None:
 
 
 @lru_cache(maxsize=64)
-def actor_shapes(spec: PolicySpec) -> Actor:
+def trace_actor(spec: PolicySpec) -> Actor:
     """Returns an `Actor` of shapes and dtypes alone, without making any weights."""
     return jax.eval_shape(lambda: Actor.untrained(spec, jax.random.key(0)))
 
 
-def shipped_policies() -> dict[str, Path]:
+def list_shipped() -> dict[str, Path]:
     """Returns the file of each shipped policy, which lies beside the recipe that made it."""
-    files = {name: path.with_suffix(".npz") for name, path in config.shipped("training").items()}
+    files = {
+        name: path.with_suffix(".npz") for name, path in config.find_shipped("training").items()
+    }
     return {name: path for name, path in files.items() if path.is_file()}
 
 
-def policy_file(source: FileName) -> Path:
+def find_policy_file(source: FileName) -> Path:
     """Returns a policy's file. A run folder or file comes before a shipped policy of that name."""
     path = as_path(source)
     inside = path / run_layout.POLICY
@@ -151,44 +156,44 @@ def policy_file(source: FileName) -> Path:
         return inside
     if path.is_file():
         return path
-    return shipped_policies().get(str(source), inside if path.is_dir() else path)
+    return list_shipped().get(str(source), inside if path.is_dir() else path)
 
 
 def load_policy(source: FileName) -> Policy:
     """Loads a policy from a run folder, a file or a shipped name. Nothing in it is executed."""
-    with array_file.loaded(policy_file(source), "policy", VERSION) as (about, arrays):
+    with array_file.loading(find_policy_file(source), "policy", VERSION) as (about, arrays):
         actors: list[Actor] = []
         for number, described in enumerate(about["blueprints"]):
             # Each is checked before the next is traced, so only a large file can take long.
-            actors.append(actor_shapes(config.checked(PolicySpec, described)))
+            actors.append(trace_actor(config.validate(PolicySpec, described)))
             own = {name: x for name, x in arrays.items() if name.startswith(f"{number}/")}
             check_learnt(own, {number: actors[-1]})
         if not actors:
             raise InputError("it holds no network")
-        policy = Policy(filled(tuple(actors), arrays))
+        policy = Policy(unflatten_named(tuple(actors), arrays))
     return jax.device_put(policy)
 
 
-def one_row(spec: PolicySpec) -> tuple[Inputs, Array, Array]:
+def make_blank_row(spec: PolicySpec) -> tuple[Inputs, Array, Array]:
     """Returns the inputs, memory and `first` flag with which to initialise a network."""
     memory = jnp.zeros((1, spec.network.recurrent), jnp.float32)
-    return inputs.blank(spec), memory, jnp.ones(1, bool)
+    return inputs.make_blank(spec), memory, jnp.ones(1, bool)
 
 
-def applied(
+def apply_network(
     network: Any, weights: Any, scaled: Inputs, memory: Array, first: Array, *more: Any
 ) -> tuple[Any, Array]:
     """Runs a network on any batch shape. An axis of `first` that `memory` lacks is time."""
-    scaled, flat_first, more = in_rows((scaled, first, more), first.shape)
+    scaled, flat_first, more = merge_batch((scaled, first, more), first.shape)
     with jax.numpy_rank_promotion("allow"):  # flax relies on it
         result, after = network.apply(
-            weights, scaled, in_rows(memory, memory.shape[:-1]), flat_first, *more
+            weights, scaled, merge_batch(memory, memory.shape[:-1]), flat_first, *more
         )
     shaped = jax.tree.map(lambda x: x.reshape(*first.shape, *x.shape[1:]), result)
     return shaped, after.reshape(memory.shape)
 
 
-def flat_mask(ts: TimeStep, spec: PolicySpec) -> Bool[Array, "*batch choices"] | None:
+def flatten_mask(ts: TimeStep, spec: PolicySpec) -> Bool[Array, "*batch choices"] | None:
     """Returns the group's action masks joined into one array, or None if it has none."""
-    masks = inputs.of_group(ts.action_mask, spec)
+    masks = inputs.get_group(ts.action_mask, spec)
     return flatten(masks) if masks else None

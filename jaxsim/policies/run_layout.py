@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxsim import config
 from jaxsim.errors import InputError
-from jaxsim.files import opened
+from jaxsim.files import open_file
 
 VERSION = 1
 MARK = "run.json"  # written first, so a folder without it holds nothing of ours
@@ -16,7 +16,7 @@ LINES, BOARD, PICTURE = "metrics.jsonl", "tensorboard", "curves.png"
 LOCK = ".lock"
 
 
-def release() -> str:
+def get_release() -> str:
     """Returns the installed version of jaxsim."""
     try:
         return metadata.version("jaxsim-drive")
@@ -24,15 +24,15 @@ def release() -> str:
         return "unknown"
 
 
-def mark() -> str:
+def make_mark() -> str:
     """Returns the text of the `MARK` file."""
-    return json.dumps({"kind": "jaxsim run", "version": VERSION, "release": release()}) + "\n"
+    return json.dumps({"kind": "jaxsim run", "version": VERSION, "release": get_release()}) + "\n"
 
 
 def is_run(folder: Path) -> bool:
     """Says whether a folder holds a run. Refuses one of a version that this release cannot read."""
     try:
-        with opened(folder / MARK) as file:
+        with open_file(folder / MARK) as file:
             about = json.loads(file.read(1 << 20))
         if about["kind"] != "jaxsim run":
             return False

@@ -52,10 +52,10 @@ def read_table(
     content: bytes, columns: Mapping[str, Column], extras: Mapping[str, Column]
 ) -> Table:
     """Reads `columns` from a CSV file, and any of the numeric `extras` that it holds intact."""
-    delimiter, (header, *rows) = read_rows(
-        content, lambda x: len({n[0] for n in _named(x, columns)})
+    delimiter, (header, *rows) = _read_rows(
+        content, lambda x: len({n[0] for n in _match_names(x, columns)})
     )
-    places, lines = _places(header, columns), [line for line, _ in rows]
+    places, lines = _find_places(header, columns), [line for line, _ in rows]
     for line, row in rows:
         if any(row[len(header[1]) :]):
             raise InputError(f"line {line} has {len(row)} cells, but the header {len(header[1])}")
@@ -68,15 +68,15 @@ def read_table(
 
     texts = {key: cells(place) for key, (place, _) in places.items() if not columns[key].units}
     given = {key: figures(place) for key, (place, _) in places.items() if key not in texts}
-    mark = _decimal_mark(given, lines, delimiter)
+    mark = _find_mark(given, lines, delimiter)
     numbers = {}
     for key, own in given.items():
-        factor = _factor(key, columns[key], places[key][1], header)
-        numbers[key] = factor * _numbers(key, own, lines, mark)
-    for key, place, unit in reversed(_named(header[1], extras)):
+        factor = _get_factor(key, columns[key], places[key][1], header)
+        numbers[key] = factor * _parse(key, own, lines, mark)
+    for key, place, unit in reversed(_match_names(header[1], extras)):
         with suppress(InputError):
-            factor = _factor(key, extras[key], unit, header)
-            numbers[key] = factor * _numbers(key, figures(place), lines, mark)
+            factor = _get_factor(key, extras[key], unit, header)
+            numbers[key] = factor * _parse(key, figures(place), lines, mark)
             places[key] = (place, unit)
     return Table(
         lines=lines,
@@ -87,9 +87,9 @@ def read_table(
     )
 
 
-def _places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[int, str]]:
+def _find_places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[int, str]]:
     """Returns the index of each column in the header, and its unit."""
-    (line, cells), named = header, _named(header[1], columns)
+    (line, cells), named = header, _match_names(header[1], columns)
     # Beside "track_id", a plain "id" numbers the rows.
     plain = [x for x in named if cells[x[1]].lower() == "id"]
     if sum(key == "id" for key, _, _ in named) == 2 and len(plain) == 1:
@@ -106,14 +106,14 @@ def _places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[int, 
     return places
 
 
-def _factor(key: str, column: Column, unit: str, header: Row) -> float:
+def _get_factor(key: str, column: Column, unit: str, header: Row) -> float:
     if unit not in (units := {"": 1.0, **(column.units or {})}):
         known = ", ".join(filter(None, units))
         raise InputError(f"line {header[0]}: the {key} is in {unit!r}, not one of: {known}")
     return units[unit]
 
 
-def _named(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int, str]]:
+def _match_names(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int, str]]:
     """Returns (key, place, unit) for each cell that names a column. A unit follows the name."""
     found = []
     for place, cell in enumerate(row):
@@ -129,7 +129,7 @@ def _named(row: list[str], columns: Mapping[str, Column]) -> list[tuple[str, int
     return found
 
 
-def _decimal_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter: str) -> str:
+def _find_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter: str) -> str:
     """Returns the file's decimal mark. "1,234" proves nothing, but "1,23" and "1.234,5" do."""
     proof: dict[str, tuple[int, str]] = {}
     unsure: dict[str, tuple[int, str]] = {}
@@ -152,7 +152,7 @@ def _decimal_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter:
     )
 
 
-def _numbers(key: str, cells: list[str], lines: list[int], mark: str) -> Float[np.ndarray, " rows"]:
+def _parse(key: str, cells: list[str], lines: list[int], mark: str) -> Float[np.ndarray, " rows"]:
     other, values = "," if mark == "." else ".", np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         whole, point, part = cell.partition(mark)
@@ -168,7 +168,7 @@ def _numbers(key: str, cells: list[str], lines: list[int], mark: str) -> Float[n
     return values
 
 
-def read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[str, list[Row]]:
+def _read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[str, list[Row]]:
     """Returns the delimiter, and the header followed by the rows that hold data.
 
     The header is the row in which `count_names` finds the most names of columns.
@@ -177,7 +177,7 @@ def read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[
     if not text or text.isspace():
         raise InputError("the file is empty")
     delimiter, (first, header) = max(
-        ((x, row) for x in DELIMITERS for row in islice(_rows(text[:HEAD], x), TITLE_ROWS)),
+        ((x, row) for x in DELIMITERS for row in islice(_split_rows(text[:HEAD], x), TITLE_ROWS)),
         key=lambda option: count_names(option[1][1]),
     )
     if max(map(text.count, "\r\n")) > MAX_ELEMENTS or text.count(delimiter) > MAX_CELLS:
@@ -185,7 +185,7 @@ def read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[
             f"holds more than the limit of {MAX_ELEMENTS:,} lines or {MAX_CELLS:,} cells"
         )
     rows, names = [(first, header)], count_names(header)
-    for line, row in _rows(text, delimiter):
+    for line, row in _split_rows(text, delimiter):
         if line > first and any(row) and row != header and not _is_aside(row, names):
             rows.append((line, row))
     return delimiter, rows
@@ -197,7 +197,7 @@ def _is_aside(row: list[str], columns: int) -> bool:
     return is_comment or _SUMMARY.fullmatch(row[0]) is not None
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
+def _split_rows(text: str, delimiter: str) -> Iterator[Row]:
     lines = io.StringIO(unicodedata.normalize("NFC", text), newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:

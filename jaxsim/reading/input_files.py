@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.files import opened
+from jaxsim.files import open_file
 from jaxsim.reading.limits import MAX_FILE_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -26,7 +26,7 @@ def read_bytes(path: Path) -> bytes:
 def read_chunks(path: Path) -> Iterator[bytes]:
     """Yields the content of a file in chunks, unzipped if it is gzipped."""
     try:
-        with opened(path) as file:
+        with open_file(path) as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
             yield from iter(lambda: stream.read(CHUNK), b"")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

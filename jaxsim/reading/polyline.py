@@ -35,7 +35,7 @@ def stations(line: Float[np.ndarray, "points columns"]) -> Float[np.ndarray, " p
     return np.r_[0.0, np.cumsum(segment_lengths(line[:, :2]))]
 
 
-def resampled(
+def resample(
     values: Float[np.ndarray, "given *rest"],
     given_at: Float[np.ndarray, " given"],
     wanted_at: Float[np.ndarray, " wanted"],
@@ -52,14 +52,14 @@ def segment_headings(points: Points) -> Float[np.ndarray, " segments"]:
     return np.arctan2(steps[:, 1], steps[:, 0])
 
 
-def distinct_points(points: Points) -> Bool[np.ndarray, " points"]:
+def flag_distinct(points: Points) -> Bool[np.ndarray, " points"]:
     """Flags the points to keep so that none repeats. A line of no length keeps two."""
     keep = np.concatenate([[True], segment_lengths(points) > SAME_POINT])
     keep[-1] |= keep.sum() == 1
     return keep
 
 
-def joining_curve(start: Vector, start_heading: float, end: Vector, end_heading: float) -> Points:
+def join_poses(start: Vector, start_heading: float, end: Vector, end_heading: float) -> Points:
     """Returns a cubic Bézier curve between two poses, close to a circular arc where one fits."""
     chord = float(np.hypot(*(end - start)))
     turn = abs(float(wrap(end_heading - start_heading)))

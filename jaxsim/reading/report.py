@@ -18,7 +18,7 @@ class Tally(defaultdict[str, set[str]]):
     def __init__(self) -> None:
         super().__init__(set)
 
-    def lines(self) -> tuple[str, ...]:
+    def to_lines(self) -> tuple[str, ...]:
         """Returns a line for each kind, with its count and some of the names."""
         met = sorted((kind, sorted(names)) for kind, names in self.items() if names)
         return tuple(

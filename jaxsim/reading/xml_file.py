@@ -23,7 +23,7 @@ def read_xml(path: Path) -> Element:
         return parse_xml(read_bytes(path))
 
 
-def root_tag(file: FileName) -> str | None:
+def read_root_tag(file: FileName) -> str | None:
     """Returns the name of a file's root element, or None if it does not begin as readable XML."""
     path = as_path(file)
     with suppress(InputError):

@@ -18,7 +18,7 @@ def describe(element: Element) -> str:
 
 
 @contextmanager
-def inside(element: Element) -> Iterator[None]:
+def naming(element: Element) -> Iterator[None]:
     """Names `element` in any `InputError`, since its parts have no names of their own."""
     try:
         yield
@@ -26,20 +26,20 @@ def inside(element: Element) -> Iterator[None]:
         raise type(error)(f"{describe(element)}: {error}") from None
 
 
-def text(element: Element, name: str) -> str:
+def get_attr(element: Element, name: str) -> str:
     """Returns an attribute that the element must have."""
     if (value := element.get(name)) is None:
         raise InputError(f"{describe(element)} has no {name!r} attribute")
     return value
 
 
-def number(
+def get_number(
     element: Element, name: str, default: float | None = None, limit: float = LARGEST
 ) -> float:
     """Returns a numeric attribute within ±`limit`, which is required unless it has a default."""
     if default is not None and name not in element.attrib:
         return default
-    return parse_number(text(element, name), element, name, limit)
+    return parse_number(get_attr(element, name), element, name, limit)
 
 
 def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) -> float:
@@ -53,17 +53,17 @@ def parse_number(given: str, owner: Element, name: str, limit: float = LARGEST) 
     raise InputError(f"{describe(owner)}: {name}={given!r} is not {wanted}")
 
 
-def word(element: Element, path: str, default: str = "") -> str:
+def get_word(element: Element, path: str, default: str = "") -> str:
     """Returns the stripped text of the first child at `path`, or `default` if there is none."""
     return (element.findtext(path) or "").strip() or default
 
 
-def words(element: Element, path: str) -> set[str]:
+def get_words(element: Element, path: str) -> set[str]:
     """Returns the stripped texts of all the children at `path`."""
     return {(child.text or "").strip() for child in element.findall(path)}
 
 
-def first_by_id(elements: Iterable[Element], kind: str, report: Report) -> dict[str, Element]:
+def index_by_id(elements: Iterable[Element], kind: str, report: Report) -> dict[str, Element]:
     """Returns the first element with each id. `kind` names them in the report, in the plural."""
     found: dict[str, Element] = {}
     for number, element in enumerate(elements, 1):
@@ -71,10 +71,10 @@ def first_by_id(elements: Iterable[Element], kind: str, report: Report) -> dict[
             report.drop(kind, f"number {number}", f"a <{element.tag}> has no 'id' attribute")
         elif (first := found.setdefault(name, element)) is not element:
             # Extracts that were joined repeat what they share, which loses nothing.
-            tally = report.ignored if _content(first) == _content(element) else report.warnings
+            tally = report.ignored if _flatten(first) == _flatten(element) else report.warnings
             tally[f"{kind} given more than once, of which the first counts"].add(name)
     return found
 
 
-def _content(element: Element) -> list[tuple[str, dict[str, str], str]]:
+def _flatten(element: Element) -> list[tuple[str, dict[str, str], str]]:
     return [(part.tag, part.attrib, (part.text or "").strip()) for part in element.iter()]

@@ -22,12 +22,12 @@ SIGNAL_TABLES = ("programs", "phases", "lights")
 SEAL_BYTES = 32  # an entry is its seal, and then an .npz file
 
 
-def cache_folder() -> Path:
+def find_cache_folder() -> Path:
     """Returns the folder that `JAXSIM_CACHE_DIR` names, or else one in the user's cache."""
     return Path(os.environ.get("JAXSIM_CACHE_DIR") or platformdirs.user_cache_dir("jaxsim-drive"))
 
 
-def compiled(graph: LaneGraph, digest: str) -> Tables:
+def load_tables(graph: LaneGraph, digest: str) -> Tables:
     """Returns the tables of a graph in local coordinates, and compiles them if none are cached.
 
     Signal programs have an entry of their own, so a map that is retimed is not compiled again.
@@ -44,13 +44,13 @@ def compiled(graph: LaneGraph, digest: str) -> Tables:
         return signal_tables(graph)
 
     layout = graph.digest(programs=False) if graph.signals else digest
-    tables = _tables(f"maps/{layout[:32]}", Tables.__dataclass_fields__, everything)
+    tables = _load_entry(f"maps/{layout[:32]}", Tables.__dataclass_fields__, everything)
     if graph.signals:
-        tables |= _tables(f"signals/{digest[:32]}", SIGNAL_TABLES, programs)
+        tables |= _load_entry(f"signals/{digest[:32]}", SIGNAL_TABLES, programs)
     return Tables(**tables)
 
 
-def _tables(
+def _load_entry(
     entry: str, names: Iterable[str], build: Callable[[], dict[str, typing.Any]]
 ) -> dict[str, typing.Any]:
     def flat() -> Arrays:
@@ -62,29 +62,29 @@ def _tables(
 
     hints = typing.get_type_hints(Tables)
     kinds = {name: hints[name] for name in names}
-    arrays = stored(entry, flat)
+    arrays = load_or_build(entry, flat)
     return {
         name: kind(**{x: arrays[f"{name}.{x}"] for x in kind.__dataclass_fields__})
         for name, kind in kinds.items()
     }
 
 
-def stored(entry: str, build: Callable[[], Arrays]) -> Arrays:
+def load_or_build(entry: str, build: Callable[[], Arrays]) -> Arrays:
     """Returns the arrays of the cache's `entry`, or else calls `build` and stores its result."""
-    path = cache_folder() / f"{entry}-{source_version()}"
+    path = find_cache_folder() / f"{entry}-{hash_source()}"
     with contextlib.suppress(OSError):
         seal, content = (found := path.read_bytes())[:SEAL_BYTES], found[SEAL_BYTES:]
-        if seal == _seal(path, content):
+        if seal == _make_seal(path, content):
             return dict(np.load(io.BytesIO(content), allow_pickle=False))
     arrays: dict[str, typing.Any] = build()
     np.savez(packed := io.BytesIO(), **arrays)
     with contextlib.suppress(InputError), replacing(path) as draft:
-        draft.write_bytes(_seal(path, content := packed.getvalue()) + content)
+        draft.write_bytes(_make_seal(path, content := packed.getvalue()) + content)
     return arrays
 
 
 @cache
-def source_version() -> str:
+def hash_source() -> str:
     """Hashes the source that makes the tables, so that changed code never reads a stale entry."""
     package = Path(__file__).parents[1]
     patterns = ("road/**/*.py", "maps/*.py", "reading/*.py")
@@ -92,6 +92,6 @@ def source_version() -> str:
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
-def _seal(path: Path, content: bytes) -> bytes:
+def _make_seal(path: Path, content: bytes) -> bytes:
     """Hashes an entry with its name. A zip's own checksums cover neither its index nor its name."""
     return hashlib.sha256(path.name.encode() + content).digest()

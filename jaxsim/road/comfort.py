@@ -12,11 +12,11 @@ PIVOT = 1.0  # metres behind its centre that a traffic vehicle turns about
 AMPLE_FRICTION = 0.7  # twice what cornering and braking in comfort take together
 
 
-def pace_on(friction: Values) -> Values:
+def find_speed_scale(friction: Values) -> Values:
     """Returns the share of the tables' speeds that keeps their reserve of grip at this friction."""
-    return jnp.sqrt(force_on(friction))
+    return jnp.sqrt(find_force_scale(friction))
 
 
-def force_on(friction: Values) -> Values:
+def find_force_scale(friction: Values) -> Values:
     """Returns the share of the comfortable accelerations that this friction allows, up to 1."""
     return jnp.minimum(friction / AMPLE_FRICTION, 1)

@@ -25,7 +25,7 @@ class Conflict(NamedTuple):
     their_end: Any
 
 
-def packed(conflict: Conflict) -> Any:
+def pack(conflict: Conflict) -> Any:
     """Packs a conflict into one integer. Its zones are in whole steps of the junction's unit."""
     bits = conflict.kind << 1 | conflict.yields
     for steps in conflict[2:]:
@@ -33,7 +33,7 @@ def packed(conflict: Conflict) -> Any:
     return bits
 
 
-def unpacked(bits: Any, unit: Any) -> Conflict:
+def unpack(bits: Any, unit: Any) -> Conflict:
     """Unpacks a conflict, with its zones in metres. `unit` is the metres in one step."""
     zones = [
         (bits >> place * ZONE_BITS & (1 << ZONE_BITS) - 1).astype(unit.dtype) * unit - BEFORE

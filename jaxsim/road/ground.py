@@ -15,7 +15,7 @@ from jaxsim.maps import LaneGraph
 from jaxsim.ops import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.road import cache
 from jaxsim.road.roadmap import RoadMap
-from jaxsim.road.tables import TEXELS_PER_PIXEL, TILE_BITS, TILE_SIDE, table
+from jaxsim.road.tables import TEXELS_PER_PIXEL, TILE_BITS, TILE_SIDE, make_table
 
 FRACTION_BITS = 16  # of a texel, in fixed point; it leaves room for an image 8,000 pixels square
 FAR = 2.0**28  # texels; beyond any map
@@ -41,10 +41,10 @@ class Ground(struct.PyTreeNode):
     texel: float = struct.field(pytree_node=False)  # metres
 
 
-def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
+def build_ground(road: RoadMap, scale: float, marked: bool) -> Ground:
     """Builds the picture for pixels `scale` metres across. Unless `marked`, all road is `ROAD`."""
     links = max((signal.links for graph in road.graphs for signal in graph.signals), default=1)
-    maps = [_painted(graph, scale, links if marked else None) for graph in road.graphs]
+    maps = [_load_painting(graph, scale, links if marked else None) for graph in road.graphs]
     tiles = np.cumsum([0] + [one["first_texel"].size for one in maps])
     texels = np.cumsum([0] + [one["texels"].size for one in maps])
     x, y = np.transpose([one["corner"] for one in maps])
@@ -53,7 +53,7 @@ def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
     # A signal with fewer links gets some of the next phase's letters too, which no texel names.
     lights = np.asarray(road.tables.phases.first_light)[:, None] + np.arange(links)
     arrays: dict[str, Any] = {
-        "sheets": table(Sheets, x=x, y=y, columns=columns, rows=rows, first_tile=tiles[:-1]),
+        "sheets": make_table(Sheets, x=x, y=y, columns=columns, rows=rows, first_tile=tiles[:-1]),
         "first_texel": np.concatenate(first_texel).astype(np.uint32),
         "texels": np.concatenate([one["texels"] for one in maps]),
         "letters": np.asarray(road.tables.lights.letter).take(lights, mode="clip").astype(np.uint8),
@@ -61,7 +61,7 @@ def ground_layer(road: RoadMap, scale: float, marked: bool) -> Ground:
     return Ground(**arrays, texel=scale / TEXELS_PER_PIXEL)
 
 
-def codes_around(
+def sample_codes(
     ground: Ground, map: Index, x: Scalar, y: Scalar, heading: Scalar, size: tuple[int, int]
 ) -> UInt[Array, "height width"]:
     """Returns the code at each pixel's centre, for an image centred on (x, y) with `heading` up.
@@ -71,14 +71,14 @@ def codes_around(
     """
     reach = ceil((hypot(*size) / 2 * TEXELS_PER_PIXEL + 1) / TILE_SIDE)
     sheet = take_each(ground.sheets, map)
-    columns, x = _window(x / ground.texel - sheet.x, reach, sheet.columns)
-    rows, y = _window(y / ground.texel - sheet.y, reach, sheet.rows)
+    columns, x = _find_window(x / ground.texel - sheet.x, reach, sheet.columns)
+    rows, y = _find_window(y / ground.texel - sheet.y, reach, sheet.rows)
     tiles = sheet.first_tile + rows[:, None] * sheet.columns + columns[None]
     first_texel = cut(take(ground.first_texel, tiles.ravel()))
 
     cos, sin = cos_sin(heading)
     ahead, left = (((n - 1) / 2 - np.arange(n, dtype="f4")) * TEXELS_PER_PIXEL for n in size)
-    column, row = _sums(x + ahead * cos, -left * sin), _sums(y + ahead * sin, left * cos)
+    column, row = _add_outer(x + ahead * cos, -left * sin), _add_outer(y + ahead * sin, left * cos)
     tile = (row >> TILE_BITS) * len(columns) + (column >> TILE_BITS)
     # The cut keeps this arithmetic vectorised. An unsigned index costs half as much to clamp.
     place = (tile << TILE_BITS | row & TILE_SIDE - 1) << TILE_BITS | column & TILE_SIDE - 1
@@ -87,7 +87,7 @@ def codes_around(
     return cut(take(ground.texels, first + (place & TILE_SIDE**2 - 1)).astype(jnp.uint32))
 
 
-def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " across"], Scalar]:
+def _find_window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " across"], Scalar]:
     """Returns the tiles within `reach` of a place on one axis, and the place in their texels."""
     tile = jnp.clip(jnp.nan_to_num(texel, nan=-FAR), -FAR, FAR) / TILE_SIDE
     first = jnp.floor(tile) - reach
@@ -95,7 +95,7 @@ def _window(texel: Scalar, reach: int, tiles: Index) -> tuple[Int[Array, " acros
     return jnp.clip(found, 0, tiles - 1), (tile - first) * TILE_SIDE
 
 
-def _sums(
+def _add_outer(
     by_row: Float[Array, " height"], by_column: Float[Array, " width"]
 ) -> Int[Array, "height width"]:
     """Returns each row's value plus each column's, rounded down.
@@ -106,10 +106,10 @@ def _sums(
     return (rows[:, None] + columns[None]) >> FRACTION_BITS
 
 
-def _painted(graph: LaneGraph, scale: float, links: int | None) -> cache.Arrays:
+def _load_painting(graph: LaneGraph, scale: float, links: int | None) -> cache.Arrays:
     def build() -> cache.Arrays:
         from jaxsim.road.painting import paint
 
         return paint(graph, scale, links)
 
-    return cache.stored(f"ground/{graph.digest()[:32]}-{scale!r}-{links}", build)
+    return cache.load_or_build(f"ground/{graph.digest()[:32]}-{scale!r}-{links}", build)

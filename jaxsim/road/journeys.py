@@ -22,7 +22,7 @@ class Journeys(NamedTuple):
     first_changes: Int[np.ndarray, " n"]  # lane changes needed before the first lane ends
 
 
-def pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
+def measure_pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
     """Returns each lane's mean seconds for a metre, at the limit or at what the curves allow."""
     first, curve_speed = survey.lanes.first_bin, survey.tables.bins.curve_speed
     bins = np.diff(first, append=len(curve_speed))
@@ -30,16 +30,18 @@ def pace(survey: Survey) -> Float[np.ndarray, " lanes"]:
     return np.add.reduceat(1 / np.maximum(speed, SLOWEST), first, dtype=float) / bins
 
 
-def journeys(survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, " n"]) -> Journeys:
+def plan_journeys(
+    survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, " n"]
+) -> Journeys:
     """Follows the route from the end of each `lane` to the start of its `road`, and measures it."""
     lanes, lane, count = survey.lanes, lane.copy(), len(lane)
     metres, seconds = np.zeros((2, count))
     junction, cramped, under_way = np.zeros((3, count), bool)
     changes, first_changes = np.zeros((2, count), int)
-    going, through = np.arange(count), lanes.length * pace(survey)
+    going, through = np.arange(count), lanes.length * measure_pace(survey)
     while len(going):
         at = lane[going]
-        move = survey.move(at, road[going])
+        move = survey.find_move(at, road[going])
         lost, left, right = move >= moves.LOST, move & moves.LEFT > 0, move & moves.RIGHT > 0
         place = np.minimum(move & moves.NO_BRANCH, lanes.successors.shape[1] - 1)
         onward = ~lost & ~left & ~right
@@ -60,7 +62,7 @@ def journeys(survey: Survey, lane: Int[np.ndarray, " n"], road: Int[np.ndarray, 
     return Journeys(metres, seconds, junction, cramped, first_changes)
 
 
-def metres_to(
+def measure_route(
     survey: Survey,
     lane: Int[np.ndarray, " n"],
     s: Float[np.ndarray, " n"],
@@ -70,6 +72,6 @@ def metres_to(
     """Returns the metres from `s` on `lane` to a `fraction` of `road`, or infinity if no route."""
     lanes, known = survey.lanes, (lane >= 0) & (road >= 0)
     to_line, between = fraction * lanes.length[road], np.full(len(lane), np.inf)
-    between[known] = journeys(survey, lane[known], road[known]).metres
+    between[known] = plan_journeys(survey, lane[known], road[known]).metres
     ahead = known & ~lanes.in_junction[lane] & (lanes.exit_road[lane] == road) & (to_line > s)
     return to_line - s + np.where(ahead, 0, lanes.length[lane] + between)

@@ -8,8 +8,8 @@ from jaxsim.ops import (
     Flag,
     Index,
     Scalar,
-    cheapest,
     cut,
+    find_cheapest,
     into_frame,
     is_odd,
     rolled,
@@ -42,7 +42,7 @@ class Location(struct.PyTreeNode):
     on_road: Flag
 
 
-def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
+def find_cell(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
     """Returns a point's row in `tables.cells`, which is a blank one outside the stored tiles."""
     area = take_each(tables.maps, map)
 
@@ -58,7 +58,7 @@ def cell_at(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Index:
     return (take(tables.tiles.first_cell, tile) + within).astype(jnp.uint32)
 
 
-def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
+def find_rows(lists: Nearest | Covering | Surface, first: Index) -> Rows:
     """Returns all the rows of the list that starts at row `first`."""
     if not lists.more.shape[1]:
         return first
@@ -66,20 +66,20 @@ def rows_of(lists: Nearest | Covering | Surface, first: Index) -> Rows:
     return cut(jnp.concatenate([first[None], cut(take(lists.more, first))]))
 
 
-def listed_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index:
+def get_segment(lists: Nearest | Covering, rows: Rows, place: Index) -> Index:
     """Returns the segment at a `place` in the list that these `rows` hold."""
     if rows.ndim:
         rows, place = take(rows, place >> ROW.bit_length() - 1), place & ROW - 1
     return take(lists.segment, (rows, place))
 
 
-def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
+def is_on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
     """Says whether (x, y) is on a drivable surface.
 
     It starts from the cell's anchor, and changes side at each road edge on the way to the point.
     """
-    first = cut(take(tables.cells.surface, cell_at(tables, x, y, map)))
-    edge = take_each(tables.surface, rows_of(tables.surface, first))
+    first = cut(take(tables.cells.surface, find_cell(tables, x, y, map)))
+    edge = take_each(tables.surface, find_rows(tables.surface, first))
     x0, y0, x1, y1 = rolled(edge.x0 - x), edge.y0 - y, edge.x1 - x, edge.y1 - y
     to_anchor_x = jnp.floor(x / CELL) * CELL - x + ANCHOR[0] * CELL
     to_anchor_y = jnp.floor(y / CELL) * CELL - y + ANCHOR[1] * CELL
@@ -91,14 +91,14 @@ def on_road(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Flag:
 
 def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
     """Returns where (x, y) lies relative to the nearest centreline of a map."""
-    rows = rows_of(tables.nearest, cut(take(tables.cells.nearest, cell_at(tables, x, y, map))))
+    rows = find_rows(tables.nearest, cut(take(tables.cells.nearest, find_cell(tables, x, y, map))))
     options = take_each(tables.nearest, rows)
-    _, ahead, left = _relative(options, x, y)
-    choice, _ = cheapest(jnp.where(options.segment >= 0, ahead**2 + left**2, ENDLESS))
-    index = cut(listed_segment(tables.nearest, rows, cut(choice)))
+    _, ahead, left = _project(options, x, y)
+    choice, _ = find_cheapest(jnp.where(options.segment >= 0, ahead**2 + left**2, ENDLESS))
+    index = cut(get_segment(tables.nearest, rows, cut(choice)))
     segment = take_each(tables.segments, index)
 
-    along, ahead, left = _relative(segment, x, y)
+    along, ahead, left = _project(segment, x, y)
     s, distance = segment.s + along, jnp.sqrt(ahead**2 + left**2 + 1e-12)
     past_an_end = (s <= 0) | (s >= take(tables.lanes.length, segment.lane) - 1e-3)
     reach = take(tables.maps.reach, map)
@@ -108,11 +108,11 @@ def locate(tables: Tables, x: Scalar, y: Scalar, map: Index) -> Location:
         s=jnp.where(found, s, 0),
         offset=jnp.where(found, jnp.where(past_an_end, left, jnp.copysign(distance, left)), 0),
         distance=jnp.where(found, distance, reach),
-        on_road=on_road(tables, x, y, map),
+        on_road=is_on_road(tables, x, y, map),
     )
 
 
-def _relative(
+def _project(
     segment: Segments | Nearest, x: Scalar, y: Scalar
 ) -> tuple[Float[Array, "*options"], ...]:
     """Returns the metres along a segment to its nearest point, and (x, y) ahead and left of it."""

@@ -13,7 +13,7 @@ from jaxsim.reading.polyline import (
     Vector,
     direction,
     left_of,
-    resampled,
+    resample,
     segment_headings,
     stations,
     wrap,
@@ -40,7 +40,7 @@ def is_marked(lane: Lane) -> bool:
     return lane.length >= SHORTEST_MARKED and not lane.seam
 
 
-def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely.LineString]]:
+def make_lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely.LineString]]:
     """Returns the dashes between each road's lanes, and the divider on its offside."""
     dashes, dividers = [], []
     for members in graph.roads.values():
@@ -48,7 +48,7 @@ def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely
             lane = graph.lanes[index]
             if not is_marked(lane) or lane.junction is not None:
                 continue
-            for border in shapely.get_parts(_border(lane, -1 if graph.left_hand else 1)):
+            for border in shapely.get_parts(_make_border(lane, -1 if graph.left_hand else 1)):
                 if index == members[-1]:
                     dividers.append(border)
                 else:
@@ -57,7 +57,7 @@ def lane_lines(graph: LaneGraph) -> tuple[list[shapely.LineString], list[shapely
     return dashes, dividers
 
 
-def _border(lane: Lane, side: int) -> shapely.Geometry:
+def _make_border(lane: Lane, side: int) -> shapely.Geometry:
     """Returns the lane's left edge for a `side` of 1, and its right edge for -1."""
     offsets = side * lane.widths / 2
     if np.ptp(lane.widths) < EVEN:
@@ -65,7 +65,7 @@ def _border(lane: Lane, side: int) -> shapely.Geometry:
     # Files have kinks and tiny steps, so the direction is taken over about a lane's width.
     along = stations(lane.centreline)
     reach = np.minimum(lane.widths / 2, np.minimum(along, along[-1] - along)).clip(min=EVEN)
-    behind, ahead = (resampled(lane.centreline, along, along + x * reach) for x in (-1, 1))
+    behind, ahead = (resample(lane.centreline, along, along + x * reach) for x in (-1, 1))
     forwards = np.exp(1j * np.angle((ahead - behind) @ [1, 1j]))
     points = lane.centreline @ [1, 1j] + 1j * forwards * offsets
     kept = [points[0]]
@@ -75,33 +75,33 @@ def _border(lane: Lane, side: int) -> shapely.Geometry:
     return shapely.LineString([(x.real, x.imag) for x in kept] if len(kept) > 1 else None)
 
 
-def stop_lines(graph: LaneGraph, dashes: int, thinnest: float = 0.0) -> list[shapely.Polygon]:
+def make_stop_lines(graph: LaneGraph, dashes: int, thinnest: float = 0.0) -> list[shapely.Polygon]:
     """Returns a solid line at each sign or signal, and so many `dashes` where a lane gives way."""
-    shapes, ahead = [], _line_extent(thinnest)
-    for source, ways in _by_source(graph).items():
+    shapes, ahead = [], _find_line_extent(thinnest)
+    for source, ways in _group_by_source(graph).items():
         lane = graph.lanes[source]
         if any(way.sign != "none" or way.signal != NO_SIGNAL for way in ways):
-            shapes.append(_across_end(lane, 0.0, 1.0, ahead))
+            shapes.append(_make_end_bar(lane, 0.0, 1.0, ahead))
         elif all(_yields_to_side_traffic(graph, way) for way in ways):
             starts = (np.arange(dashes) + 0.2) / dashes
-            shapes += [_across_end(lane, at, at + 0.6 / dashes, ahead) for at in starts]
+            shapes += [_make_end_bar(lane, at, at + 0.6 / dashes, ahead) for at in starts]
     return shapes
 
 
-def crossing_area(crossing: Crossing) -> shapely.Polygon:
+def make_crossing(crossing: Crossing) -> shapely.Polygon:
     """Returns the rectangle that a pedestrian crossing covers."""
-    return _along_crossing(crossing, 0.0, _axis(crossing)[2])
+    return _make_crossing_bar(crossing, 0.0, _find_axis(crossing)[2])
 
 
-def zebra(crossing: Crossing) -> list[shapely.Polygon]:
+def make_zebra(crossing: Crossing) -> list[shapely.Polygon]:
     """Returns the stripes of a pedestrian crossing."""
-    length = _axis(crossing)[2]
+    length = _find_axis(crossing)[2]
     count = max(1, int(length / (2 * STRIPE)))
     middles = length / 2 + 2 * STRIPE * (np.arange(count) - (count - 1) / 2)
-    return [_along_crossing(crossing, at - STRIPE / 2, at + STRIPE / 2) for at in middles]
+    return [_make_crossing_bar(crossing, at - STRIPE / 2, at + STRIPE / 2) for at in middles]
 
 
-def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
+def make_lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
     """Returns a bar at each kerb of a signalled crossing, and one for each signalled connection.
 
     Paint them in this order, so that a pedestrian's lamp never hides a driver's.
@@ -109,23 +109,23 @@ def lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
     found, thickness = [], max(LAMP, thinnest)
     for crossing in graph.crossings:
         if crossing.signal != NO_SIGNAL:
-            for kerb in (-thickness, _axis(crossing)[2]):
-                bar = _along_crossing(crossing, kerb, kerb + thickness)
+            for kerb in (-thickness, _find_axis(crossing)[2]):
+                bar = _make_crossing_bar(crossing, kerb, kerb + thickness)
                 found.append(Lamp(bar, crossing.signal, crossing.link))
     # It covers the line and reaches past it, where a waiting car does not hide it.
-    (near, far), ways = _line_extent(thinnest), _by_source(graph)
+    (near, far), ways = _find_line_extent(thinnest), _group_by_source(graph)
     signalled = {way.source for way in graph.connections if way.signal != NO_SIGNAL}
-    for source, shift in _kept_apart(graph, signalled).items():
+    for source, shift in _separate_lamps(graph, signalled).items():
         lane, ahead = graph.lanes[source], (shift + near, shift + max(far, LAMP - LINE))
         lit = [way for way in ways[source] if way.signal != NO_SIGNAL]
-        lit.sort(key=lambda way: _turn(graph, way))
+        lit.sort(key=lambda way: _measure_turn(graph, way))
         for place, way in enumerate(lit):
-            bar = _across_end(lane, place / len(lit), (place + 1) / len(lit), ahead)
+            bar = _make_end_bar(lane, place / len(lit), (place + 1) / len(lit), ahead)
             found.append(Lamp(bar, way.signal, way.link))
     return found
 
 
-def _kept_apart(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
+def _separate_lamps(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
     """Returns how far forward each lane's bar of lamps must go, so as not to hide another.
 
     Real maps have lanes of a few centimetres with a signal at both ends. The shorter lane's moves.
@@ -137,65 +137,65 @@ def _kept_apart(graph: LaneGraph, sources: set[int]) -> dict[int, float]:
     for number, lane in enumerate(lanes):
         near = ends.query(ends.geometries[number], "dwithin", lane.widths[-1] + 2 * MOST_SHIFT)
         for shift in np.arange(0, MOST_SHIFT, LAMP):
-            bar = _across_end(lane, 0.0, 1.0, (shift - LINE, shift + LAMP - LINE))
+            bar = _make_end_bar(lane, 0.0, 1.0, (shift - LINE, shift + LAMP - LINE))
             if shapely.area(shapely.intersection(bar, bars[near])).sum() <= OVERLAP * bar.area:
                 break
         bars[number], shifts[order[number]] = bar, float(shift)
     return shifts
 
 
-def _line_extent(thinnest: float) -> tuple[float, float]:
+def _find_line_extent(thinnest: float) -> tuple[float, float]:
     """Returns where a stop line starts and ends, in metres past the end of its lane."""
     extra = max(thinnest - LINE, 0.0) / 2
     return -LINE - extra, extra
 
 
-def _by_source(graph: LaneGraph) -> dict[int, list[Connection]]:
+def _group_by_source(graph: LaneGraph) -> dict[int, list[Connection]]:
     found: dict[int, list[Connection]] = {}
     for way in graph.connections:
         found.setdefault(way.source, []).append(way)
     return found
 
 
-def _end_heading(lane: Lane) -> float:
+def _find_heading(lane: Lane) -> float:
     return float(segment_headings(lane.centreline[-2:])[0])
 
 
-def _turn(graph: LaneGraph, way: Connection) -> float:
+def _measure_turn(graph: LaneGraph, way: Connection) -> float:
     """Returns the radians that a connection turns left. A U-turn goes towards the road's middle."""
     onward = segment_headings(graph.lanes[way.target].centreline[:2])[0]
     lean = -0.3 if graph.left_hand else 0.3
-    return float(wrap(onward - _end_heading(graph.lanes[way.source]) - lean)) + lean
+    return float(wrap(onward - _find_heading(graph.lanes[way.source]) - lean)) + lean
 
 
 def _yields_to_side_traffic(graph: LaneGraph, way: Connection) -> bool:
     """Says whether a connection gives way to any but oncoming traffic, and so needs a line."""
-    heading = _end_heading(graph.lanes[way.source])
+    heading = _find_heading(graph.lanes[way.source])
     others = [graph.lanes[graph.connections[other].source] for other in way.yields_to]
-    return any(abs(wrap(_end_heading(other) - heading)) < ONCOMING for other in others)
+    return any(abs(wrap(_find_heading(other) - heading)) < ONCOMING for other in others)
 
 
-def _across_end(
+def _make_end_bar(
     lane: Lane, right: float, left: float, ahead: tuple[float, float]
 ) -> shapely.Polygon:
     """Returns a bar at the lane's end, between two shares of its width from its right edge."""
     sides = ((right - 0.5) * lane.widths[-1], (left - 0.5) * lane.widths[-1])
-    return _box(lane.centreline[-1], direction(_end_heading(lane)), ahead, sides)
+    return _make_box(lane.centreline[-1], direction(_find_heading(lane)), ahead, sides)
 
 
-def _along_crossing(crossing: Crossing, near: float, far: float) -> shapely.Polygon:
+def _make_crossing_bar(crossing: Crossing, near: float, far: float) -> shapely.Polygon:
     """Returns a crossing's full width, between two distances from its first kerb."""
-    start, along, _ = _axis(crossing)
-    return _box(start, along, (near, far), (-crossing.width / 2, crossing.width / 2))
+    start, along, _ = _find_axis(crossing)
+    return _make_box(start, along, (near, far), (-crossing.width / 2, crossing.width / 2))
 
 
-def _axis(crossing: Crossing) -> tuple[Vector, Vector, float]:
+def _find_axis(crossing: Crossing) -> tuple[Vector, Vector, float]:
     span = np.subtract(crossing.end, crossing.start)
     length = float(np.hypot(*span))
     return np.array(crossing.start), span / length, length
 
 
-def _box(
+def _make_box(
     origin: Vector, forward: Vector, ahead: tuple[float, float], sides: tuple[float, float]
 ) -> shapely.Polygon:
     corners = [(ahead[i], sides[j]) for i, j in ((0, 0), (1, 0), (1, 1), (0, 1))]

@@ -27,11 +27,11 @@ class Reach:
         self._entered = np.unique(self._successors[self._successors >= 0])
         self._counts: dict[tuple[float, bool], int | None] = {}
 
-    def hops(self, metres: float) -> int | None:
+    def count_hops(self, metres: float) -> int | None:
         """Returns the most lane ends that a path can cross, or None if that is very many."""
         return self._count_within(metres, False)
 
-    def moves(self, metres: float) -> int | None:
+    def count_moves(self, metres: float) -> int | None:
         """Returns the most lanes that a path can visit if lane changes cost nothing, or None."""
         later = self._count_within(metres, True)
         return None if later is None else self._abreast + later
@@ -51,10 +51,10 @@ class Reach:
         run = leftward = rightward = np.zeros(len(self._length))
         while True:
             yield run
-            run = self._length + _least(run, self._successors)
+            run = self._length + _min_over_links(run, self._successors)
             if changes_lanes:
-                leftward = np.minimum(run, _least(leftward, self._left))
-                rightward = np.minimum(run, _least(rightward, self._right))
+                leftward = np.minimum(run, _min_over_links(leftward, self._left))
+                rightward = np.minimum(run, _min_over_links(rightward, self._right))
                 run = np.minimum(leftward, rightward)
 
 
@@ -80,7 +80,7 @@ class MapMetadata:
         self.has_shared_lanes = bool(np.any(np.asarray(tables.lanes.section) >= 0))
         self.has_unsafe_changes = bool(np.any(tables.bins.no_change))
         self.has_waiting_places = bool(np.any(tables.movements.waiting_place))
-        self.movements_in_view = _movements_in_view(tables)
+        self.movements_in_view = _count_movements_in_view(tables)
         self.digest = digest
         self._identity = (digest, self.origins.tobytes())
 
@@ -108,7 +108,7 @@ class MapMetadata:
         ]
 
 
-def _movements_in_view(tables: Tables) -> int:
+def _count_movements_in_view(tables: Tables) -> int:
     """Returns how many movements a driver must plan for at once: more where junctions are close."""
     lanes = tables.lanes
     ruled = np.asarray(lanes.movements) >= 0
@@ -119,5 +119,5 @@ def _movements_in_view(tables: Tables) -> int:
     return 2 if np.asarray(lanes.length)[onward].min() >= ROOMY else 3
 
 
-def _least(metres: Metres, links: Int[np.ndarray, "lanes most"]) -> Metres:
+def _min_over_links(metres: Metres, links: Int[np.ndarray, "lanes most"]) -> Metres:
     return np.where(links >= 0, metres[links], np.inf).min(axis=1)

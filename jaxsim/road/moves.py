@@ -20,7 +20,7 @@ Moves = Int[Array, "*n"]
 Guide = Callable[[Int[Array, "*n"]], Moves]  # takes a lane, and returns its move
 
 
-def guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> Guide:
+def make_guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> Guide:
     """Returns a function that gives the move to make on a lane, on the way to `destination`.
 
     Where there is no route, the moves take random branches and leave the lanes that end.
@@ -44,20 +44,20 @@ def guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed) -> G
     return move_on
 
 
-def branch(table: Int[Array, "lanes most"], lane: Int[Array, "*n"], move: Moves) -> Moves:
+def take_branch(table: Int[Array, "lanes most"], lane: Int[Array, "*n"], move: Moves) -> Moves:
     """Returns the entry that a move picks from a table by successor, such as `Lanes.successors`."""
     place = move & NO_BRANCH
     return jnp.where((place >= END) | (lane < 0), -1, take(table, (lane, place)))
 
 
-def side(move: Moves) -> Moves:
+def to_side(move: Moves) -> Moves:
     """Returns 1 for a lane change to the left, -1 for one to the right, and 0 for neither."""
     return (move // LEFT & 1) - (move // RIGHT & 1)
 
 
-def towards(tables: Tables, destination: Index | None, seed: Seed) -> paths.NextLane:
+def head_for(tables: Tables, destination: Index | None, seed: Seed) -> paths.NextLane:
     """Returns the choice of next lane that leads to `destination`, or wanders if there is none."""
     if destination is None:
-        return paths.wandering(tables, seed)
-    move_on = guide(tables, destination, seed)
-    return lambda lane: branch(tables.lanes.successors, lane, move_on(lane))
+        return paths.wander(tables, seed)
+    move_on = make_guide(tables, destination, seed)
+    return lambda lane: take_branch(tables.lanes.successors, lane, move_on(lane))

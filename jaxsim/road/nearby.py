@@ -37,7 +37,7 @@ class Nearby(struct.PyTreeNode):
     cell: float = struct.field(pytree_node=False)  # metres
     most: int = struct.field(pytree_node=False)  # no list is longer
 
-    def at(self, x: Scalar, y: Scalar, map: Index) -> "Listing":
+    def find_list(self, x: Scalar, y: Scalar, map: Index) -> "Listing":
         """Returns the list of the cell that holds the point."""
         grid = take_each(self.grids, map)
 

@@ -11,9 +11,9 @@ from jaxsim.road.compiler.centrelines import Indices, expand, runs
 from jaxsim.road.compiler.tiling import away_from
 from jaxsim.road.nearby import Grids, Nearby, Outline
 from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
-from jaxsim.road.pieces import Pieces, all_pieces, edge_pieces, joined
+from jaxsim.road.pieces import Pieces, cut_edges, cut_road, join_pieces
 from jaxsim.road.roadmap import RoadMap
-from jaxsim.road.tables import ROW, table
+from jaxsim.road.tables import ROW, make_table
 
 ROUNDING = 0.02  # metres by which float32 can misplace a point across a cell's border
 TOLERANCE = 0.1  # metres by which a piece may stray from the curve that it stands for
@@ -23,10 +23,10 @@ MOST_CELLS = 1 << 28
 MOST_PAIRS = 1 << 25  # of a cell and a piece on one map; each takes about 100 bytes to sort
 
 
-def edges_in_range(road: RoadMap, reach: float) -> Nearby:
+def list_edges(road: RoadMap, reach: float) -> Nearby:
     """Lists for each cell, as an `Outline`, every road edge within `reach` of any point of it."""
-    maps = [edge_pieces(graph, LONGEST_EDGE) for graph in road.graphs]
-    pairs, edges = _Pairs(maps, reach, max(SMALLEST_CELL, reach / 4)), joined(*maps)
+    maps = [cut_edges(graph, LONGEST_EDGE) for graph in road.graphs]
+    pairs, edges = _Pairs(maps, reach, max(SMALLEST_CELL, reach / 4)), join_pieces(*maps)
     order = np.argsort(pairs.cell, kind="stable")  # which keeps each ring's edges in order
     cell, edge = pairs.cell[order], pairs.piece[order]
     start, end = edges.start[edge].astype(np.float32), edges.end[edge].astype(np.float32)
@@ -36,23 +36,23 @@ def edges_in_range(road: RoadMap, reach: float) -> Nearby:
     pair, is_end = expand(1 + is_last)
     x, y = np.where(is_end[:, None], end[pair], start[pair]).T
     most_edges = int(runs(cell[pair])[1].max()) - 1
-    outline = table(Outline, x=x, y=y, continues=is_end == 0)
+    outline = make_table(Outline, x=x, y=y, continues=is_end == 0)
     return pairs.tabulate(cell[pair], outline, -(-most_edges // ROW) * ROW + 1)
 
 
-def nearest_pieces(
+def list_pieces(
     road: RoadMap, count: int, radius: float, piece_length: float, cell: float
 ) -> Nearby:
     """Lists for each cell the `count` pieces of road that are nearest its centre, nearest first."""
-    maps = [all_pieces(graph, piece_length, TOLERANCE) for graph in road.graphs]
-    pairs, pieces = _Pairs(maps, radius, cell), joined(*maps)
+    maps = [cut_road(graph, piece_length, TOLERANCE) for graph in road.graphs]
+    pairs, pieces = _Pairs(maps, radius, cell), join_pieces(*maps)
     bits = pairs.distance.view(np.int32)  # these sort as the distances do
     order = np.argsort(pairs.cell << 32 | bits, kind="stable")
     order = order[expand(runs(pairs.cell[order])[1])[1] < count]
 
     (x, y), (dx, dy) = (pieces.start + pieces.end).T / 2, (pieces.end - pieces.start).T
     length = np.hypot(dx, dy)
-    packed = table(
+    packed = make_table(
         PackedPieces,
         x=x,
         y=y,
@@ -85,7 +85,7 @@ class _Pairs:
         grids = {name: [grid[name] for grid in self._grids] for name in self._grids[0]}
         starts: Any = np.bincount(cell + 1, minlength=self._cells + 1).cumsum(dtype=np.int32)
         return Nearby(
-            grids=table(Grids, **grids),
+            grids=make_table(Grids, **grids),
             starts=starts,
             items=jax.tree.map(lambda x: np.pad(x, (0, most)), items),  # to read the last list
             cell=self._side,

@@ -34,11 +34,11 @@ def pack(high: np.ndarray, low: np.ndarray, high_step: float, low_step: float) -
     return high << 16 | low & 0xFFFF
 
 
-def high_half(words: Words, step: float) -> Float[Array, " pieces"]:
+def unpack_high(words: Words, step: float) -> Float[Array, " pieces"]:
     """Returns the number that `pack` put in the high half of each word."""
     return (words >> 16).astype(jnp.float32) * step
 
 
-def low_half(words: Words, step: float) -> Float[Array, " pieces"]:
+def unpack_low(words: Words, step: float) -> Float[Array, " pieces"]:
     """Returns the number that `pack` put in the low half of each word."""
-    return high_half(words << 16, step)
+    return unpack_high(words << 16, step)

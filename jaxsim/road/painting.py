@@ -41,7 +41,7 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
     """Returns one map's corner, directory of tiles and texels. With no `links`, it is unmarked."""
     layers = [(drivable_area(graph, Centrelines(graph)), ROAD)]
     if links is not None:
-        layers += _marks(graph, scale, links)
+        layers += _list_marks(graph, scale, links)
     shapes, owner = shapely.get_parts([shape for shape, _ in layers], return_index=True)
     codes = np.array([code for _, code in layers])[owner]
     codes = codes.astype(np.min_scalar_type(codes.max()))
@@ -50,7 +50,9 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
     low, high = np.floor(shapely.total_bounds(shapes).reshape(2, 2) / texel / TILE_SIDE)
     corner, (columns, rows) = (low - 1) * TILE_SIDE, (high - low + 3).astype(int)
     _check_size(scale, 4.0 * rows * columns + layers[0][0].area / texel**2 * codes.itemsize)
-    runs = _cut_at_tiles(_runs(shapely.transform(shapes, lambda xy: xy / texel - corner - 0.5)))
+    runs = _cut_at_tiles(
+        _find_runs(shapely.transform(shapes, lambda xy: xy / texel - corner - 0.5))
+    )
     tile = (runs.row >> TILE_BITS) * columns + (runs.start >> TILE_BITS)
     used, block = np.unique(tile, return_inverse=True)
     _check_size(scale, 4.0 * rows * columns + len(used) * TILE_SIDE**2 * codes.itemsize)
@@ -74,25 +76,25 @@ def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.nda
     }
 
 
-def _marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geometry, int]]:
+def _list_marks(graph: LaneGraph, scale: float, links: int) -> list[tuple[shapely.Geometry, int]]:
     """Returns the markings and their codes, in the order in which to paint them."""
 
     def strokes(lines: list[shapely.LineString]) -> list[shapely.Geometry]:
         return [line.buffer(max(LANE_LINE, thinnest) / 2, cap_style="flat") for line in lines]
 
     thinnest = THINNEST_LINE * scale
-    dashes, dividers = markings.lane_lines(graph)
-    stop_lines = markings.stop_lines(graph, GIVE_WAY_DASHES, thinnest)
-    lamps = markings.lamps(graph, thinnest)
+    dashes, dividers = markings.make_lane_lines(graph)
+    stop_lines = markings.make_stop_lines(graph, GIVE_WAY_DASHES, thinnest)
+    lamps = markings.make_lamps(graph, thinnest)
     return [
-        *((markings.crossing_area(crossing), CROSSING) for crossing in graph.crossings),
+        *((markings.make_crossing(crossing), CROSSING) for crossing in graph.crossings),
         *((shape, DIVIDER) for shape in strokes(dividers)),
         *((shape, LINE) for shape in strokes(dashes) + stop_lines),
         *((lamp.shape, FIRST_LAMP + lamp.signal * links + lamp.link) for lamp in lamps),
     ]
 
 
-def _runs(polygons: np.ndarray) -> Runs:
+def _find_runs(polygons: np.ndarray) -> Runs:
     """Returns the runs of whole coordinates in each polygon, from where its edges cross rows."""
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)

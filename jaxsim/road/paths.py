@@ -13,6 +13,7 @@ from jaxsim.ops import (
     Index,
     Scalar,
     Seed,
+    bounded_while,
     cut,
     into_frame,
     materialise,
@@ -20,7 +21,6 @@ from jaxsim.ops import (
     rolled,
     take,
     take_each,
-    take_turns,
     where_each,
 )
 from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, ENDLESS, Segments, Tables
@@ -49,12 +49,12 @@ class _Leg(NamedTuple):
     length: Float[Array, "*n"]
 
 
-def straight_on(tables: Tables) -> NextLane:
+def go_straight(tables: Tables) -> NextLane:
     """Returns the choice of next lane that always takes the straightest successor."""
     return lambda lane: take(tables.lanes.successors, (lane, 0))
 
 
-def wandering(tables: Tables, seed: Seed) -> NextLane:
+def wander(tables: Tables, seed: Seed) -> NextLane:
     """Returns a random choice of next lane that avoids dead ends. A seed fixes it at each fork."""
     choices = tables.lanes.turns.shape[1]
     return lambda lane: take(
@@ -62,23 +62,23 @@ def wandering(tables: Tables, seed: Seed) -> NextLane:
     )
 
 
-def bin_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
+def find_bin(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
     """Returns the row of `tables.bins` for the place `s` metres along `lane`."""
     return take(tables.lanes.first_bin, lane) + (s * BINS_PER_METRE).astype(jnp.int32)
 
 
-def segment_at(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
+def find_segment(tables: Tables, lane: Int[Array, "*n"], s: Float[Array, "*n"]) -> Int[Array, "*n"]:
     """Returns the row of `tables.segments` at `s`, which must be from 0 to the lane's length."""
-    return _segment_in(tables, take(tables.lanes.first_bin, lane), s)
+    return _find_segment_from(tables, take(tables.lanes.first_bin, lane), s)
 
 
-def _segment_in(tables: Tables, first_bin: Int[Array, "*n"], s: Float[Array, "*n"]) -> Array:
+def _find_segment_from(tables: Tables, first_bin: Int[Array, "*n"], s: Float[Array, "*n"]) -> Array:
     steps = cut((s * (BINS_PER_METRE << BIN_BITS)).astype(jnp.int32))
     found = take(tables.bins.segment, first_bin + (steps >> BIN_BITS))
     return materialise((found + (steps & (1 << BIN_BITS) - 1)) >> BIN_BITS)
 
 
-def point_on(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
+def find_point(segment: Segments, s: Float[Array, "*n"]) -> tuple[Float[Array, "*n"], ...]:
     """Returns the (x, y) on a segment's line that is `s` metres along its lane."""
     return segment.x + (s - segment.s) * segment.dx, segment.y + (s - segment.s) * segment.dy
 
@@ -88,16 +88,18 @@ def project(
 ) -> tuple[Scalar, Scalar, Segments]:
     """Returns the `s` (perhaps past an end), offset and segment of (x, y), from a guessed `s`."""
     s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
-    segment = take_each(tables.segments, segment_at(tables, lane, s))
-    centre_x, centre_y = point_on(segment, s)
+    segment = take_each(tables.segments, find_segment(tables, lane, s))
+    centre_x, centre_y = find_point(segment, s)
     ahead, offset = into_frame(x - centre_x, y - centre_y, segment.cos, segment.sin)
     return materialise(s + ahead), materialise(offset), segment
 
 
-def beside(tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: Scalar) -> Scalar:
+def project_beside(
+    tables: Tables, lane: Index, s: Scalar, other: Index, x: Scalar, y: Scalar
+) -> Scalar:
     """Returns the `s` of (x, y) on an `other` lane of the same road, given its `s` on `lane`."""
     column = take(tables.lanes.number, other)
-    guess = s + take(tables.segments.shift, (segment_at(tables, lane, s), column))
+    guess = s + take(tables.segments.shift, (find_segment(tables, lane, s), column))
     s = project(tables, other, guess, x, y)[0]
     return materialise(jnp.clip(s, 0, take(tables.lanes.length, other)))
 
@@ -125,7 +127,7 @@ def travel(
         return after(ahead), jax.tree.map(partial(jnp.where, wanted > ahead.start), ahead, reached)
 
     first, farthest = leg(lane, jnp.zeros((), s.dtype)), jnp.minimum(wanted.max(), ENDLESS)
-    _, last = take_turns(
+    _, last = bounded_while(
         lambda legs: legs[0].start < farthest,
         hop,
         (after(first), jax.tree.map(lambda x: jnp.broadcast_to(x, s.shape), first)),
@@ -136,7 +138,7 @@ def travel(
     return materialise((last.lane, s - last.start, last.length))
 
 
-def waypoints(
+def sample_lane(
     tables: Tables, lane: Index, s: Float[Array, " count"], next_lane: NextLane, hops: int | None
 ) -> Waypoints:
     """Returns the centreline's waypoints at each distance `s` from the start of `lane`."""
@@ -144,14 +146,14 @@ def waypoints(
     valid = (lane >= 0) & (rolled(s) <= length + 1e-3)
     lane_of = take_each(tables.lanes, lanes.astype(jnp.uint32))  # unsigned, it clamps faster
     first_bin, limit = cut((lane_of.first_bin, lane_of.speed_limit))
-    rows = _segment_in(tables, first_bin, jnp.minimum(s, length))
+    rows = _find_segment_from(tables, first_bin, jnp.minimum(s, length))
     segment = take_each(tables.segments, rows.astype(jnp.uint32))
-    x, y, heading, width = cut((*point_on(segment, s), segment.heading, segment.width))
+    x, y, heading, width = cut((*find_point(segment, s), segment.heading, segment.width))
     found = Waypoints(x, y, heading, lanes, width, limit, valid)
     return where_each(valid, found, jax.tree.map(jnp.zeros_like, found))
 
 
-def from_position(
+def sample_ahead(
     tables: Tables,
     lane: Index,
     s: Scalar,
@@ -164,17 +166,17 @@ def from_position(
 ) -> Waypoints:
     """Returns waypoints `ahead` of (x, y), which is at `s`: on its lane, or on `paths` abreast."""
     if paths is None:
-        return waypoints(tables, lane, s + ahead, next_lane, hops)
+        return sample_lane(tables, lane, s + ahead, next_lane, hops)
 
     def along(other: Index) -> Waypoints:
-        return waypoints(
-            tables, other, beside(tables, lane, s, other, x, y) + ahead, next_lane, hops
+        return sample_lane(
+            tables, other, project_beside(tables, lane, s, other, x, y) + ahead, next_lane, hops
         )
 
-    return jax.vmap(along)(_lanes_abreast(tables, lane, paths))
+    return jax.vmap(along)(_list_lanes_abreast(tables, lane, paths))
 
 
-def _lanes_abreast(tables: Tables, lane: Index, paths: int) -> Int[Array, " paths"]:
+def _list_lanes_abreast(tables: Tables, lane: Index, paths: int) -> Int[Array, " paths"]:
     """Returns the road's lanes from the kerb, padded with -1; of too many, those around `lane`."""
     most = tables.lanes.abreast.shape[1]
     count = (take(tables.lanes.abreast, lane) >= 0).sum(dtype=jnp.int32)

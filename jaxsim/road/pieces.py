@@ -24,7 +24,7 @@ class Pieces(NamedTuple):
     kind: Indices
 
 
-def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
+def cut_edges(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
     """Returns the outline of the surface that `is_on_road` tests, with the road on its left."""
     rings = shapely.get_rings(shapely.get_parts(drivable_area(graph, Centrelines(graph))))
     points, ring = shapely.get_coordinates(rings, return_index=True)
@@ -34,12 +34,12 @@ def edge_pieces(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pie
     return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE))
 
 
-def all_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+def cut_road(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
     """Returns the centrelines and then the edges, in pieces of at most `longest` metres."""
-    return joined(_lane_pieces(graph, longest, tolerance), edge_pieces(graph, longest, tolerance))
+    return join_pieces(_cut_lanes(graph, longest, tolerance), cut_edges(graph, longest, tolerance))
 
 
-def _lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
+def _cut_lanes(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
     """Returns the centrelines in driving order, but for seams, which have no surface."""
     lines = Centrelines(graph)
     real = np.flatnonzero(~lines.is_seam)
@@ -56,7 +56,7 @@ def _lane_pieces(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
     )
 
 
-def joined(*parts: Pieces) -> Pieces:
+def join_pieces(*parts: Pieces) -> Pieces:
     """Concatenates sets of pieces."""
     return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -15,10 +15,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map
-from jaxsim.maps.collection import each_map
-from jaxsim.maps.retiming import self_running
+from jaxsim.maps.collection import list_maps
+from jaxsim.maps.signal_programs import retime
 from jaxsim.maps.sources import MapSource
-from jaxsim.ops import Index, Scalar, as_array, take, whole_number
+from jaxsim.ops import Index, Scalar, as_array, check_int, take
 from jaxsim.ops.memory import check_fits
 from jaxsim.road import cache, lookup, paths, tracking
 from jaxsim.road.metadata import MapMetadata
@@ -66,7 +66,7 @@ class RoadMap(struct.PyTreeNode):
 
     def locate(self, x: ArrayLike, y: ArrayLike, map: ArrayLike = 0) -> lookup.Location:
         """Finds the nearest lane centreline, and whether the point is on a drivable surface."""
-        x, y = _scalars(x=x, y=y)
+        x, y = _as_scalars(x=x, y=y)
         return _locate(self.tables, x, y, as_array("map", self._check_map(map), jnp.int32, ()))
 
     def waypoints(
@@ -104,30 +104,30 @@ class RoadMap(struct.PyTreeNode):
         `paths` defaults to the lanes of the widest road. With fewer, the nearest lanes are given.
         """
         most = self.tables.lanes.abreast.shape[1]
-        paths = whole_number("paths", most if paths is None else paths)
+        paths = check_int("paths", most if paths is None else paths)
         return self._find_paths(x, y, heading, count, spacing, map, route, paths)
 
-    def hops(self, distance: float) -> int | None:
+    def count_hops(self, distance: float) -> int | None:
         """Returns the most lane ends that a path this long can cross, or None if very many."""
-        return self.metadata.reach.hops(distance)
+        return self.metadata.reach.count_hops(distance)
 
     def _find_paths(self, *query: Any) -> paths.Waypoints:
         x, y, heading, count, spacing, map, route, abreast = query
-        count, hops = whole_number("count", count), None
+        count, hops = check_int("count", count), None
         check_fits("that many waypoints", 16 * count * (abreast or 1), "ask for fewer")
         if isinstance(spacing, Real):
             if not 0 < (length := count * float(spacing)) <= LONGEST_PATH:
                 raise InputError(
                     f"count × spacing must be above 0, up to {LONGEST_PATH:,} m, not {length:g}"
                 )
-            hops = self.hops((count - 1) * float(spacing))
+            hops = self.count_hops((count - 1) * float(spacing))
         if route is not None:
             route = as_array("route (see RoadMap.lane_index)", route, jnp.int32)
             if route.ndim != 1:
                 raise InputError(f"a route is one list of lane indices, not shape {route.shape}")
-        values = _scalars(x=x, y=y, heading=heading, spacing=spacing)
+        values = _as_scalars(x=x, y=y, heading=heading, spacing=spacing)
         map = as_array("map", self._check_map(map), jnp.int32, ())
-        return _waypoints(self.tables, *values, map, route, count, hops, abreast)
+        return _find_waypoints(self.tables, *values, map, route, count, hops, abreast)
 
     def _check_map(self, map: Any) -> Any:
         if isinstance(map, Integral) and not 0 <= int(map) < len(self.graphs):
@@ -151,7 +151,7 @@ def load_map(
     changes the programs that would leave a light red for over ten minutes. The other keywords are
     those of `jaxsim.maps.read_map`.
     """
-    if not (sources := each_map(source)):
+    if not (sources := list_maps(source)):
         raise InputError("the list of maps is empty")
     read = partial(
         read_map,
@@ -161,10 +161,10 @@ def load_map(
         begin=begin,
         signals_off=signals_off,
     )
-    local = [(self_running(x) if retime_signals else x).recentred() for x in map(read, sources)]
+    local = [(retime(x) if retime_signals else x).recentre() for x in map(read, sources)]
     graphs, origins = zip(*local, strict=True)
     digests = [graph.digest() for graph in graphs]
-    tables = concatenate(list(map(cache.compiled, graphs, digests)))
+    tables = concatenate(list(map(cache.load_tables, graphs, digests)))
     digest = hashlib.sha256("".join(digests).encode()).hexdigest()
     with jax.ensure_compile_time_eval():
         return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
@@ -180,7 +180,7 @@ def join_maps(roads: Sequence[RoadMap]) -> RoadMap:
     return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
 
 
-def _scalars(**values: ArrayLike) -> list[Scalar]:
+def _as_scalars(**values: ArrayLike) -> list[Scalar]:
     return [as_array(name, value, jnp.float32, ()) for name, value in values.items()]
 
 
@@ -188,7 +188,7 @@ _locate = jax.jit(lookup.locate)
 
 
 @partial(jax.jit, static_argnames=("count", "hops", "abreast"))
-def _waypoints(
+def _find_waypoints(
     tables: Tables,
     x: Scalar,
     y: Scalar,
@@ -200,7 +200,7 @@ def _waypoints(
     hops: int | None,
     abreast: int | None,
 ) -> paths.Waypoints:
-    next_lane, penalty = paths.straight_on(tables), None
+    next_lane, penalty = paths.go_straight(tables), None
     if route is not None:
         next_lane = _follow_route(tables, route)
 
@@ -209,12 +209,12 @@ def _waypoints(
             off_route = ~_is_on_route(tables, route, lanes.ravel()).reshape(lanes.shape)
             return tracking.TO_A_LINKED_LANE * off_route.astype(jnp.float32)
 
-    at = tracking.best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)
+    at = tracking.find_best_fit(tables, (x, y, jnp.cos(heading), jnp.sin(heading)), map, penalty)
     ahead = jnp.arange(count, dtype=jnp.float32) * spacing
     # A traced spacing cannot be refused, so one that is out of range gives no valid point.
     usable = (spacing >= 0) & (count * spacing <= LONGEST_PATH)
     lane, ahead = jnp.where(usable, at.lane, -1), jnp.where(usable, ahead, 0)
-    return paths.from_position(tables, lane, at.s, x, y, ahead, next_lane, hops, abreast)
+    return paths.sample_ahead(tables, lane, at.s, x, y, ahead, next_lane, hops, abreast)
 
 
 def _follow_route(tables: Tables, route: Route) -> paths.NextLane:

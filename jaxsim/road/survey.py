@@ -21,11 +21,11 @@ class Survey:
         self._stride = float(np.max(segments.s + segments.length)) + 1
         self._odometer = segments.lane.astype(float) * self._stride + segments.s
 
-    def map_of(self, lane: Lanes) -> Lanes:
+    def find_map(self, lane: Lanes) -> Lanes:
         """Returns the map that each lane belongs to."""
         return np.searchsorted(self.tables.maps.first_lane, lane, side="right") - 1
 
-    def pose(self, lane: Lanes, s: Metres) -> tuple[Metres, Metres, Metres]:
+    def find_pose(self, lane: Lanes, s: Metres) -> tuple[Metres, Metres, Metres]:
         """Returns the x, y and heading of the centreline at `s` on each lane."""
         index = np.searchsorted(self._odometer, lane * self._stride + s, side="right") - 1
         segments = self.tables.segments
@@ -34,7 +34,7 @@ class Survey:
         y = segments.y[index] + along * segments.dy[index]
         return x, y, segments.heading[index]
 
-    def nearest(self, x: float, y: float) -> tuple[int, float, float]:
+    def find_nearest_lane(self, x: float, y: float) -> tuple[int, float, float]:
         """Returns the nearest lane outside a junction, `s` on it, and the distance to it."""
         segments = self.tables.segments
         dx, dy = x - segments.x, y - segments.y
@@ -44,12 +44,12 @@ class Survey:
         s = segments.s[best] + along[best]
         return int(segments.lane[best]), float(s), float(distance[best])
 
-    def curve_speed(self, lane: Lanes, s: Metres) -> Metres:
+    def find_curve_speed(self, lane: Lanes, s: Metres) -> Metres:
         """Returns the speed that is comfortable for the curves from `s` to the end of each lane."""
         bins = self.lanes.first_bin[lane] + (s * BINS_PER_METRE).astype(int)
         return self.tables.bins.curve_speed[bins]
 
-    def to_next_line(self) -> Float[np.ndarray, " lanes"]:
+    def measure_to_line(self) -> Float[np.ndarray, " lanes"]:
         """Returns the metres from each lane's end to the nearest place where a car may wait."""
         lanes = self.lanes
         ruled = lanes.movements >= 0
@@ -62,7 +62,7 @@ class Survey:
             distance = np.minimum(distance, onward.min(axis=1))
         return distance
 
-    def move(self, lane: Lanes, destination: Lanes) -> Int[np.ndarray, "*n"]:
+    def find_move(self, lane: Lanes, destination: Lanes) -> Int[np.ndarray, "*n"]:
         """Returns the move (see `road.moves`) to make on each lane to reach its destination."""
         goals = self.tables.destinations
         row = goals.first[destination] + lane - goals.first_lane[destination]

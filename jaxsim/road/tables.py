@@ -273,7 +273,7 @@ class Tables(struct.PyTreeNode):
     lights: Lights
 
 
-def table(kind: type, **columns: Any) -> Any:
+def make_table(kind: type, **columns: Any) -> Any:
     """Builds a table of type `kind` from NumPy columns, narrowed to the types that devices use."""
     narrow = {"f": np.float32, "i": np.int32, "u": np.uint8, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
@@ -310,5 +310,5 @@ def concatenate(maps: Sequence[Tables]) -> Tables:
     for name in first_row:
         kind = type(getattr(maps[0], name))
         fields = kind.__dataclass_fields__.values()
-        joined[name] = table(kind, **{field.name: column(name, field) for field in fields})
+        joined[name] = make_table(kind, **{field.name: column(name, field) for field in fields})
     return Tables(**joined)

@@ -15,17 +15,17 @@ from jaxsim.ops import (
     Flag,
     Index,
     Scalar,
-    cheapest,
     cos_sin,
+    find_cheapest,
+    find_smallest,
     into_frame,
     materialise,
-    smallest,
     take,
     take_each,
     where_each,
 )
 from jaxsim.road import paths
-from jaxsim.road.lookup import Rows, cell_at, listed_segment, rows_of
+from jaxsim.road.lookup import Rows, find_cell, find_rows, get_segment
 from jaxsim.road.tables import ENDLESS, Covering, Segments, Tables
 
 # The costs of a lane.
@@ -77,23 +77,23 @@ class _Fit(struct.PyTreeNode):
     in_junction: Flag
 
 
-def position_on(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LanePosition:
+def make_position(tables: Tables, lane: Index, s: Scalar, offset: Scalar) -> LanePosition:
     """Returns the `LanePosition` at `s` and `offset` on a lane, with `s` clipped to its length."""
     s = materialise(jnp.clip(s, 0, take(tables.lanes.length, lane)))
-    segment = take_each(tables.segments, paths.segment_at(tables, lane, s))
+    segment = take_each(tables.segments, paths.find_segment(tables, lane, s))
     limit = take(tables.lanes.speed_limit, lane)
-    deck = take(tables.bins.deck, paths.bin_at(tables, lane, s))
+    deck = take(tables.bins.deck, paths.find_bin(tables, lane, s))
     values = (s, offset, segment.heading, segment.width, limit, deck)
     return LanePosition(lane, *materialise([jnp.where(lane >= 0, x, 0) for x in values]))
 
 
-def best_fit(
+def find_best_fit(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None = None
 ) -> LanePosition:
     """Returns the position on the lane that best fits a pose, for a vehicle with no history."""
-    row, costs, extra = _costs_in_cell(tables, pose, map, penalty)
+    row, costs, extra = _cost_lanes(tables, pose, map, penalty)
     costs, extra = costs.ravel(), extra.ravel()
-    choices, found = smallest(costs, costs < ENDLESS, FINALISTS)
+    choices, found = find_smallest(costs, costs < ENDLESS, FINALISTS)
 
     def exactly(choice: Index) -> tuple[Index, Scalar, Scalar, Scalar]:
         """Measures again, as the cell lists one segment of a lane and another may be nearer."""
@@ -102,12 +102,12 @@ def best_fit(
         for _ in range(2):
             s, offset, segment = paths.project(tables, fit.lane, s, *pose[:2])
         length = take(tables.lanes.length, fit.lane)
-        cost = _misfit(s, offset, length, segment.width, fit.in_junction)
-        return fit.lane, s, offset, cost + _turning(pose, segment) + take(extra, choice)
+        cost = _cost_position(s, offset, length, segment.width, fit.in_junction)
+        return fit.lane, s, offset, cost + _cost_heading(pose, segment) + take(extra, choice)
 
     lane, s, offset, cost = jax.vmap(exactly)(choices)
-    best, _ = cheapest(jnp.where(found, cost, ENDLESS))
-    return position_on(tables, jnp.where(found[0], lane[best], -1), s[best], offset[best])
+    best, _ = find_cheapest(jnp.where(found, cost, ENDLESS))
+    return make_position(tables, jnp.where(found[0], lane[best], -1), s[best], offset[best])
 
 
 def follow(
@@ -149,14 +149,16 @@ def track(
     )
     # On a road a vehicle keeps its lane whichever way it faces; in a junction, turning away counts.
     staying = PER_RADIAN * jnp.where(in_junction, 1 - facing, 0)
-    staying += _misfit(s + CORNER_SLACK, offset, length + 2 * CORNER_SLACK, width, in_junction)
+    staying += _cost_position(
+        s + CORNER_SLACK, offset, length + 2 * CORNER_SLACK, width, in_junction
+    )
 
     def switching(options: Covering) -> Options:
         linked = (options.entry_road == entry_road) | (options.entry_road == exit_road)
         return jnp.where(linked, jnp.float32(TO_A_LINKED_LANE), TO_ANY_OTHER_LANE)
 
-    row, costs, _ = _costs_in_cell(tables, pose, map, switching)
-    choice, cost = cheapest(costs)
+    row, costs, _ = _cost_lanes(tables, pose, map, switching)
+    choice, cost = find_cheapest(costs)
     rival = _fit(tables, pose, row, choice)
     lane = jnp.where(before.lane >= 0, lane, -1)
     better = (rival.lane >= 0) & (rival.lane != lane) & ((cost < staying) | (lane < 0))
@@ -182,10 +184,12 @@ def track(
         against_traffic=against & (better | (lane >= 0)),
         missed_turn=switch & (lane >= 0) & (onto.exit_road != exit_road) & ~changed_lanes,
     )
-    return position_on(tables, *materialise(chosen)), lapses
+    return make_position(tables, *materialise(chosen)), lapses
 
 
-def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: Array) -> Options:
+def _cost_position(
+    s: Options, offset: Options, length: Options, width: Options, turn: Array
+) -> Options:
     beside = jnp.maximum(jnp.abs(offset) - width / 2, 0)
     beyond = jnp.maximum(jnp.maximum(-s, s - length), 0)
     return (
@@ -195,28 +199,32 @@ def _misfit(s: Options, offset: Options, length: Options, width: Options, turn: 
     )
 
 
-def _turning(pose: Pose, lane: Covering | Segments) -> Options:
+def _cost_heading(pose: Pose, lane: Covering | Segments) -> Options:
     """Returns the cost of the angle between a vehicle and a lane, measured as a chord."""
     return PER_RADIAN * jnp.sqrt((pose[2] - lane.cos) ** 2 + (pose[3] - lane.sin) ** 2)
 
 
-def _costs_in_cell(
+def _cost_lanes(
     tables: Tables, pose: Pose, map: Index, penalty: Penalty | None
 ) -> tuple[Rows, Options, Options]:
     """Returns the cell's rows of `Covering`, each lane's cost, and the penalty's part of that."""
     x, y, _, _ = pose
-    row = materialise(take(tables.cells.covering, cell_at(tables, x, y, map)))
-    row = rows_of(tables.covering, row)
+    row = materialise(take(tables.cells.covering, find_cell(tables, x, y, map)))
+    row = find_rows(tables.covering, row)
     lane = take_each(tables.covering, row)
     s, offset = into_frame(x - lane.x, y - lane.y, lane.cos, lane.sin)
     extra = jnp.zeros_like(s) if penalty is None else penalty(lane)
-    cost = _misfit(s, offset, lane.length, jnp.abs(lane.width), lane.width < 0)
-    return row, jnp.where(lane.entry_road >= 0, cost + _turning(pose, lane) + extra, ENDLESS), extra
+    cost = _cost_position(s, offset, lane.length, jnp.abs(lane.width), lane.width < 0)
+    return (
+        row,
+        jnp.where(lane.entry_road >= 0, cost + _cost_heading(pose, lane) + extra, ENDLESS),
+        extra,
+    )
 
 
 def _fit(tables: Tables, pose: Pose, row: Rows, choice: Index) -> _Fit:
     x, y, cos, sin = pose
-    index = materialise(listed_segment(tables.covering, row, choice))
+    index = materialise(get_segment(tables.covering, row, choice))
     segment = take_each(tables.segments, index)
     ahead, offset = into_frame(x - segment.x, y - segment.y, segment.cos, segment.sin)
     lane, facing = jnp.where(index >= 0, segment.lane, -1), cos * segment.cos + sin * segment.sin

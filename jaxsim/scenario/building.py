@@ -113,7 +113,7 @@ def _build_missions(
         check_places(road, survey, undealt)
     if has_drawn_traffic or any(x.draws for x in missions):
         length = next((x for x in scenario.mission if x.draws), scenario.mission[0]).length
-        choices, prospects = goals.goal_choices(survey, *length)
+        choices, prospects = goals.choose_goals(survey, *length)
     try:
         given = (missions, scenario.num_agents, prospects, scenario.seconds)
         return choices, *build_mission_tables(road, survey, *given)

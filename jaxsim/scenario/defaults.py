@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from jaxsim import config
-from jaxsim.config import listed
-from jaxsim.logs.sources import holds_tracks
+from jaxsim.config import as_list
+from jaxsim.logs.sources import has_tracks
 from jaxsim.maps.builtin import is_builtin_map
-from jaxsim.maps.collection import each_map
+from jaxsim.maps.collection import list_maps
 from jaxsim.maps.formats.sumo import is_sumocfg, read_sumocfg
-from jaxsim.scenario.parts import by_name, is_over_entities
+from jaxsim.scenario.parts import as_sensor_table, is_over_entities
 from jaxsim.scenario.settings import is_goal_word
 
 BASIC_SENSORS = ("ego", "waypoints", "neighbours")
@@ -30,7 +30,7 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     """Both together, with the defaults that depend on other keys."""
     values, overrides = _comparable(values), _comparable(overrides)
     values = without_replaced_traffic(values, overrides)
-    given = config.merged(values, overrides)
+    given = config.merge(values, overrides)
     if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
         given["action"] = action  # another space's settings do not carry over
     if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
@@ -47,24 +47,24 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
             "end": cfg.end,
         }
         cfg.warn_of_unsimulated(given["map"])
-        given = config.merged({"sumo": cfg.options}, own | given | {"map": str(cfg.net)})
-    if "map" in given and (maps := each_map(given["map"])) != [given["map"]]:
+        given = config.merge({"sumo": cfg.options}, own | given | {"map": str(cfg.net)})
+    if "map" in given and (maps := list_maps(given["map"])) != [given["map"]]:
         given["map"] = maps
     if "map" in overrides and "tracks" not in overrides and _replays_its_map(values):
         given.pop("tracks", None)  # the old map's would make no sense here
-    given = config.merged(_replay_defaults(given), given)
-    files = [x for x in listed(given.get("map")) if isinstance(x, str | Path)]
+    given = config.merge(_replay_defaults(given), given)
+    files = [x for x in as_list(given.get("map")) if isinstance(x, str | Path)]
     has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
-    missions = [_with_goal(one, has_task) for one in listed(given.get("mission", {}))]
+    missions = [_with_goal(one, has_task) for one in as_list(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
     has_entities = given.get("entities") or is_over_entities(given.get("action"))
     more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
-    sensors = by_name(values.get("sensors", BASIC_SENSORS + more))
+    sensors = as_sensor_table(values.get("sensors", BASIC_SENSORS + more))
     defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
     defaults["retime_signals"] = given.get("begin") is None and not (
         given.get("demand") or given.get("tracks")
     )
-    if given.get("demand") or any(map(_brings_demand, listed(given.get("map")))):
+    if given.get("demand") or any(map(_brings_demand, as_list(given.get("map")))):
         defaults["num_traffic"] = "auto"
     if isinstance(groups := given.get("groups"), Mapping) and groups:
         counts = [one.get("count") if isinstance(one, Mapping) else 0 for one in groups.values()]
@@ -74,7 +74,7 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
             given["num_agents"] = members
     if given.get("dynamics") == "kinematic":  # its tyres hold any angle at any speed
         given["action"] = with_full_lock(given.get("action", "discrete"))
-    sensors = config.merged({"sensors": sensors}, overrides)["sensors"]
+    sensors = config.merge({"sensors": sensors}, overrides)["sensors"]
     return defaults | given | {"mission": missions, "sensors": sensors}
 
 
@@ -95,12 +95,12 @@ def without_replaced_traffic(
     stale: tuple[str, ...] = ()
     if is_sumocfg(overrides.get("map")):
         stale = ("demand", "additional", "begin", "end", "retime_signals", "sumo")
-    maps = each_map(overrides["map"]) if "map" in overrides else []
+    maps = list_maps(overrides["map"]) if "map" in overrides else []
     if overrides.get("demand", maps and all(map(_brings_demand, maps))):
         stale += ("num_traffic", "retime_signals", *(("tracks", "replay") if maps else ()))
     if "map" in overrides:
         stale += ("map_weights",)
-        if "tracks" not in overrides and any(own := [*map(holds_tracks, maps)]):
+        if "tracks" not in overrides and any(own := [*map(has_tracks, maps)]):
             stale += ("tracks", *(REPLACED_BY_TRACKS if all(own) else ()))
     if overrides.get("tracks"):
         stale += REPLACED_BY_TRACKS
@@ -127,7 +127,7 @@ def _brings_demand(source: Any) -> bool:
 def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """A CommonRoad file brings its own tracks. A mission takes the place of its problems."""
     defaults: dict[str, Any] = {}
-    if "tracks" not in given and any(map(holds_tracks, maps := listed(given.get("map")))):
+    if "tracks" not in given and any(map(has_tracks, maps := as_list(given.get("map")))):
         defaults["tracks"] = list(maps)
         defaults |= {"replay": {"take_over": "none"}} if given.get("mission") else {}
     ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
@@ -137,12 +137,12 @@ def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _replays_its_map(values: Mapping[str, Any]) -> bool:
-    return bool(values.get("tracks")) and listed(values["tracks"]) == listed(values.get("map"))
+    return bool(values.get("tracks")) and as_list(values["tracks"]) == as_list(values.get("map"))
 
 
 def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
     """With one spelling of each noisy feature, so that an override finds it."""
-    return {k: config.dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
+    return {k: config.to_dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
 
 
 def _plain(value: Any) -> Any:

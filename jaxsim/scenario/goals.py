@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxsim.road.journeys import SHORTEST_CHANGE, journeys, pace
+from jaxsim.road.journeys import SHORTEST_CHANGE, measure_pace, plan_journeys
 from jaxsim.road.survey import Survey
-from jaxsim.road.tables import ENDLESS, table
+from jaxsim.road.tables import ENDLESS, make_table
 from jaxsim.state import Stops
 
 CHOICES, TRIES = 8, 24  # the goals that each lane keeps, and the candidates that it tries
@@ -29,10 +29,12 @@ class Prospects(NamedTuple):
 
     def find_earliest(self, survey: Survey, seconds: float) -> Float[np.ndarray, "lanes choices"]:
         """Returns the `s` behind which each goal is more than `seconds` away."""
-        return survey.lanes.length[:, None] - (seconds - self.seconds) / pace(survey)[:, None]
+        return (
+            survey.lanes.length[:, None] - (seconds - self.seconds) / measure_pace(survey)[:, None]
+        )
 
 
-def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops, Prospects]:
+def choose_goals(survey: Survey, shortest: float, longest: float) -> tuple[Stops, Prospects]:
     """Returns `[lanes, CHOICES]` goals, and what they ask of a car.
 
     Where the map allows, a route from the lane's end passes a junction and is from `shortest` to
@@ -43,8 +45,8 @@ def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops
     start = np.repeat(origin, TRIES)
     wanted = random.uniform(shortest, longest, len(start))
     reach = wanted * random.uniform(1, 1.8, len(start))
-    road = lanes.exit_road[_wandered(survey, start, reach, random)]
-    way = journeys(survey, start, road)
+    road = lanes.exit_road[_wander(survey, start, reach, random)]
+    way = plan_journeys(survey, start, road)
     metres, junction = np.where(way.cramped, np.inf, way.metres), way.junction
     length = lanes.length[road]
     last = np.maximum(length - SHORT_OF_END, length / 2)
@@ -58,7 +60,7 @@ def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops
     length = np.maximum(lanes.length[road], 1e-3)
     s = np.where(own, np.maximum(length - SHORT_OF_END, length / 2), s)
     worth = np.where(own, s - length, total) - NO_JUNCTION * (own | ~junction)
-    seconds = (s - own * length) * pace(survey)[road] + np.where(own, 0, way.seconds)
+    seconds = (s - own * length) * measure_pace(survey)[road] + np.where(own, 0, way.seconds)
     latest = lanes.length[start] * np.where(own, s / length, 1)
     latest -= ~own * way.first_changes * SHORTEST_CHANGE
 
@@ -71,17 +73,17 @@ def goal_choices(survey: Survey, shortest: float, longest: float) -> tuple[Stops
     pick = pick[np.minimum(np.searchsorted(origin, lanes.exit_lane), len(origin) - 1)]
     latest = np.where(lanes.in_junction[:, None], ENDLESS, latest[pick])
     prospects = Prospects(worth[pick].min(axis=1), seconds[pick], latest, ~own[pick])
-    return stops_at(survey, road[pick], s[pick]), prospects
+    return make_stops(survey, road[pick], s[pick]), prospects
 
 
-def stops_at(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:
+def make_stops(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:
     """Returns the stops that lie `s` metres along these lanes."""
-    x, y, _ = survey.pose(lane, s)
+    x, y, _ = survey.find_pose(lane, s)
     fraction = s / np.maximum(survey.lanes.length[lane], 1e-3)
-    return table(Stops, road=survey.lanes.exit_road[lane], fraction=fraction, x=x, y=y)
+    return make_table(Stops, road=survey.lanes.exit_road[lane], fraction=fraction, x=x, y=y)
 
 
-def _wandered(
+def _wander(
     survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """Returns the lanes that random turns, from any lane of each road, reach in these distances."""

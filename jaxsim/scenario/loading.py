@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxsim import config
-from jaxsim.config import flatten_lists, listed
+from jaxsim.config import as_list, flatten_lists
 from jaxsim.errors import InputError
-from jaxsim.logs.sources import holds_tracks
+from jaxsim.logs.sources import has_tracks
 from jaxsim.maps import Recording, read_recording
 from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.maps.formats.sumo.config import read_sumocfg
@@ -38,7 +38,7 @@ class Maps(NamedTuple):
 
 def load_maps(scenario: Scenario) -> Maps:
     """Loads the maps. In a list, each `.sumocfg` brings its own demand, times and options."""
-    sources = listed(scenario.map)
+    sources = as_list(scenario.map)
     own = [scenario]
     if any(map(is_sumocfg, sources)):
         own = [_narrow_to(scenario, source) for source in sources]
@@ -75,7 +75,7 @@ def read_recordings(scenario: Scenario, names: tuple[str, ...]) -> list[list[Rec
     found = []
     for own, name in zip(sources, names, strict=True):
         # Among several maps that stand for their own tracks, some may have none.
-        has_none = str(own) == name and not holds_tracks(own)
+        has_none = str(own) == name and not has_tracks(own)
         found.append([] if has_none else list(map(read_recording, flatten_lists(own))))
     if sum(map(len, found)) > 1 and not isinstance(scenario.replay.take_over, str):
         raise InputError("replay: with several recordings, choose the tracks with Start(track=...)")
@@ -97,7 +97,7 @@ def _narrow_to(scenario: Scenario, source: Any) -> Scenario:
         "additional": (*given.additional, *scenario.additional),
         "begin": given.begin if scenario.begin is None else scenario.begin,
         "end": given.end if scenario.end is None else scenario.end,
-        "sumo": config.checked(SumoSettings, options),
+        "sumo": config.validate(SumoSettings, options),
         "retime_signals": scenario.retime_signals and not given.routes and given.begin is None,
     }
     return scenario.model_copy(update=own)
@@ -131,7 +131,7 @@ def _load_with_demand(scenario: Scenario) -> tuple[MapDemand, int]:
     if files is None:
         return MapDemand(road, (), begin), 0
     span = (begin, scenario.end, scenario.sumo.seed, road.origin.tolist())
-    return MapDemand(road, files.departures(road.graphs[0], *span), begin), files.unroutable
+    return MapDemand(road, files.draw_departures(road.graphs[0], *span), begin), files.unroutable
 
 
 def _count_demand_rows(scenario: Scenario, demand: MapDemand) -> int:

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.road import RoadMap, moves
-from jaxsim.road.journeys import pace
+from jaxsim.road.journeys import measure_pace
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import ENDLESS
 from jaxsim.scenario import goals
@@ -48,12 +48,12 @@ def build_mission_tables(
     There are `count` agents, of which the first have `missions`, and an episode lasts `seconds`.
     `prospects` come from `choose_goals`, if goals are drawn.
     """
-    plans = {mission: _stops(road, survey, mission) for mission in missions}
+    plans = {mission: _plan_stops(road, survey, mission) for mission in missions}
     pools = []
     for start in dict.fromkeys(mission.start for mission in missions):
         agents = tuple(i for i, mission in enumerate(missions) if mission.start == start)
         own = {missions[i]: plans[missions[i]] for i in agents}
-        pools.append(_pool(road, survey, agents, own, prospects, seconds))
+        pools.append(_make_pool(road, survey, agents, own, prospects, seconds))
     if all(mission.goal == "none" for mission in missions):
         return None, pools
 
@@ -79,14 +79,16 @@ def build_mission_tables(
         earliest = prospects.find_earliest(survey, AT_FULL_PACE * seconds)
         windows = np.stack([earliest, prospects.latest], axis=1)
     return MissionTables(
-        given=jax.device_put(goals.stops_at(survey, lane, s)),
+        given=jax.device_put(goals.make_stops(survey, lane, s)),
         options=jnp.asarray(options),
         source=jnp.asarray(source),
         count=jnp.asarray(np.maximum(stops, 1), jnp.int32),
         total=jnp.asarray(total, jnp.int32),
         endless=jnp.asarray(endless),
         windows=None if windows is None else jnp.asarray(windows, jnp.float32),
-        ample=_ample_times(survey, prospects) if prospects is not None and endless.any() else None,
+        ample=_find_ample_times(survey, prospects)
+        if prospects is not None and endless.any()
+        else None,
         aimless=bool((total == 0).any()),
         renews=bool(endless.any()),
         vias=int((stops - endless).max()) - 1,
@@ -95,44 +97,46 @@ def build_mission_tables(
 
 def check_places(road: RoadMap, survey: Survey, mission: MissionSettings) -> None:
     """Refuses bad places in a mission that no agent was dealt, and that so is never built."""
-    _stops(road, survey, mission)
+    _plan_stops(road, survey, mission)
     for place in mission.start:
-        _spot(road, survey, place, "start")
+        _find_spot(road, survey, place, "start")
 
 
-def _ample_times(survey: Survey, prospects: goals.Prospects) -> tuple[Array, Array]:
+def _find_ample_times(survey: Survey, prospects: goals.Prospects) -> tuple[Array, Array]:
     """Returns `MissionTables.ample`. The time is endless where no other road can be reached."""
     factor, spare = AMPLE_TIME
     onward = np.where(prospects.leads_on, factor * prospects.seconds + spare, ENDLESS)
-    return jnp.float32(factor * survey.lanes.length * pace(survey)), jnp.float32(onward)
+    return jnp.float32(factor * survey.lanes.length * measure_pace(survey)), jnp.float32(onward)
 
 
-def _stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list[_Spot] | int]:
+def _plan_stops(road: RoadMap, survey: Survey, mission: MissionSettings) -> list[list[_Spot] | int]:
     """Returns, for each stop, the spots to draw it from, or else `DRAWN` or `AT_START`."""
     if mission.goal == "none":
         return []
-    stops: list[list[_Spot] | int] = [[_spot(road, survey, place, "via")] for place in mission.via]
+    stops: list[list[_Spot] | int] = [
+        [_find_spot(road, survey, place, "via")] for place in mission.via
+    ]
     stops += [DRAWN] * mission.random_via
     if isinstance(mission.goal, str):
         stops.append(DRAWN if mission.goal == "random" else AT_START)
     else:
-        stops.append([_spot(road, survey, place, "goal") for place in mission.goal])
+        stops.append([_find_spot(road, survey, place, "goal") for place in mission.goal])
     for before, after in pairwise(stops + stops[:1] * (mission.laps > 1)):
         if isinstance(before, list) and isinstance(after, list):
             for a, b in product(before, after):
                 lanes = np.array(a.lanes)
-                if not _reaches(survey, lanes, np.full(len(lanes), a.low), b).any():
+                if not _can_reach(survey, lanes, np.full(len(lanes), a.low), b).any():
                     raise InputError(f"mission: no route leads from {a.name} to {b.name}")
     return stops + [DRAWN] * mission.endless
 
 
-def _spot(road: RoadMap, survey: Survey, place: Place, role: str) -> _Spot:
+def _find_spot(road: RoadMap, survey: Survey, place: Place, role: str) -> _Spot:
     if len(road.graphs) > 1:
         raise InputError(f"mission: the {role} {place} needs a single map; with a list, draw it")
     (graph,) = road.graphs
     if place.road is None:
         assert place.x is not None and place.y is not None
-        lane, s, distance = survey.nearest(place.x, place.y)
+        lane, s, distance = survey.find_nearest_lane(place.x, place.y)
         if distance > OFF_THE_MAP:
             raise InputError(
                 f"mission: the {role} {place} is {distance:.0f} m from any road; "
@@ -158,13 +162,13 @@ def _spot(road: RoadMap, survey: Survey, place: Place, role: str) -> _Spot:
     return _Spot(str(place), lanes, low, high)
 
 
-def _reaches(survey: Survey, lane: np.ndarray, s: np.ndarray, spot: _Spot) -> np.ndarray:
+def _can_reach(survey: Survey, lane: np.ndarray, s: np.ndarray, spot: _Spot) -> np.ndarray:
     road = survey.lanes.exit_road[spot.lanes[0]]
     ahead = (survey.lanes.exit_road[lane] == road) & (s < spot.low)
-    return ahead | (survey.move(lane, road) < moves.LOST)
+    return ahead | (survey.find_move(lane, road) < moves.LOST)
 
 
-def _merit_for_drawn(
+def _rate_for_drawn(
     survey: Survey,
     prospects: goals.Prospects,
     lane: np.ndarray,
@@ -184,7 +188,7 @@ def _merit_for_drawn(
     return np.where(possible, np.minimum(merit, np.where(cornered, 0.9, 1)), HOPELESS)
 
 
-def _pool(
+def _make_pool(
     road: RoadMap,
     survey: Survey,
     agents: tuple[int, ...],
@@ -194,7 +198,7 @@ def _pool(
 ) -> Pool:
     """Returns the pool of agents that share a start, and refuses a start with no route onward."""
     lanes, places = survey.lanes, next(iter(plans)).start
-    starts = [_spot(road, survey, place, "start") for place in places]
+    starts = [_find_spot(road, survey, place, "start") for place in places]
 
     def suits(mission: MissionSettings, lane: np.ndarray, s: np.ndarray) -> np.ndarray:
         """How well each start suits the mission's first leg, and its way back if it has one."""
@@ -203,14 +207,14 @@ def _pool(
             return np.ones(len(lane)) if starts else ahead / seconds
         if stops[0] == DRAWN:
             assert prospects is not None
-            return _merit_for_drawn(survey, prospects, lane, s, mission.length, seconds)
+            return _rate_for_drawn(survey, prospects, lane, s, mission.length, seconds)
         works = np.ones(len(lane), bool)
         for spot in stops[0] if isinstance(stops[0], list) else ():
-            works &= _reaches(survey, lane, s, spot)
+            works &= _can_reach(survey, lane, s, spot)
         if AT_START in stops:
             last = stops[max(0, stops.index(AT_START) - 1)]
             origin = np.full(len(lane), last[0].lanes[0]) if isinstance(last, list) else lane
-            works &= survey.move(origin, lanes.exit_road[lane]) < moves.LOST
+            works &= survey.find_move(origin, lanes.exit_road[lane]) < moves.LOST
         return np.where(works, 1.0, -np.inf)
 
     def first_leg(mission: MissionSettings) -> str:

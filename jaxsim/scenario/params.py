@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsim.config import checked
+from jaxsim.config import validate
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.ops import as_array
 from jaxsim.road import conflicts
@@ -33,49 +33,51 @@ def conform_params(params: Any, current: EnvParams) -> EnvParams:
     if not isinstance(params, EnvParams):
         raise InputError("params must be an EnvParams; start from env.params.replace(...)")
     tables = {
-        name: _table(name, kind, shape, getattr(params, name), getattr(current, name))
+        name: _conform_table(name, kind, shape, getattr(params, name), getattr(current, name))
         for name, (kind, shape) in TABLES.items()
     }
-    given = _updated("group", params.groups, current.groups)
+    given = _merge_known("group", params.groups, current.groups)
     tables["groups"] = {
-        name: _table(f"groups.{name}", f"{name} parameter", (2,), given[name], own)
+        name: _conform_table(f"groups.{name}", f"{name} parameter", (2,), given[name], own)
         for name, own in current.groups.items()
     }
     params = EnvParams(
         **tables,
-        start_speed=_array("start_speed", params.start_speed, (2,)),
-        map_weights=_array("map_weights", params.map_weights, np.shape(current.map_weights)[-1:]),
-        density=_array("density", params.density, ()),
+        start_speed=_conform_array("start_speed", params.start_speed, (2,)),
+        map_weights=_conform_array(
+            "map_weights", params.map_weights, np.shape(current.map_weights)[-1:]
+        ),
+        density=_conform_array("density", params.density, ()),
     )
     for ranges in (params.vehicle, *params.groups.values()):
-        checked(VehicleSettings, known_extremes(ranges))
+        validate(VehicleSettings, find_extremes(ranges))
     for name, amount in get_known_values(params.noise).items():
         if (amount < 0).any():
             raise InputError(f"params: noise.{name} cannot be negative")
     for weights in get_known_values({"map_weights": params.map_weights}).values():
         if (weights < 0).any() or not (weights.sum(axis=-1) > 0).all():
             raise InputError("params: map_weights cannot be negative, and one must be above 0")
-    checked(DriverSettings, known_extremes(params.driver))
-    checked(StartSettings, known_extremes({"speed": params.start_speed}))
+    validate(DriverSettings, find_extremes(params.driver))
+    validate(StartSettings, find_extremes({"speed": params.start_speed}))
     density, shares = get_known_values({"density": params.density}), get_known_values(params.mix)
     for extreme in (np.min, np.max):
-        checked(TrafficSettings, {name: float(extreme(x)) for name, x in density.items()})
+        validate(TrafficSettings, {name: float(extreme(x)) for name, x in density.items()})
     if len(shares) == len(params.mix):
         for world in set(
             zip(*(x.ravel().tolist() for x in np.broadcast_arrays(*shares.values())), strict=True)
         ):
-            checked(Mix, dict(zip(shares, world, strict=True)))
+            validate(Mix, dict(zip(shares, world, strict=True)))
     return params
 
 
-def known_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
+def find_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:
     """Returns the lowest and highest value over all worlds, of each range that is not traced."""
     known = get_known_values(ranges)
     # By way of text, since as a float32, a limit such as 0.01 lies just beyond itself.
     return {k: (float(str(x[..., 0].min())), float(str(x[..., 1].max()))) for k, x in known.items()}
 
 
-def _updated(kind: str, given: Any, known: dict[str, Any]) -> dict[str, Any]:
+def _merge_known(kind: str, given: Any, known: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"params: give each {kind} by name, in a dict")
     for name in sorted(given.keys() - known.keys()):
@@ -85,11 +87,16 @@ def _updated(kind: str, given: Any, known: dict[str, Any]) -> dict[str, Any]:
     return known | given
 
 
-def _table(name: str, kind: str, shape: tuple[int, ...], given: Any, known: Any) -> dict[str, Any]:
-    return {k: _array(f"{name}.{k}", x, shape) for k, x in _updated(kind, given, known).items()}
+def _conform_table(
+    name: str, kind: str, shape: tuple[int, ...], given: Any, known: Any
+) -> dict[str, Any]:
+    return {
+        k: _conform_array(f"{name}.{k}", x, shape)
+        for k, x in _merge_known(kind, given, known).items()
+    }
 
 
-def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+def _conform_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     with jax.ensure_compile_time_eval():
         array = as_array(f"params: {name}", value, jnp.float32)
         array = jnp.broadcast_to(array, shape) if array.ndim == 0 else array
@@ -107,7 +114,7 @@ def check_sizes(model: Model, params: EnvParams) -> None:
     """Refuses vehicles that are too large for what the model was laid out for."""
     size = model.spawn_points.size
     for ranges in (params.vehicle, *params.groups.values()):
-        extremes = known_extremes(ranges)
+        extremes = find_extremes(ranges)
         for name, most in zip(("length", "width"), size, strict=True):
             if extremes.get(name, (0, 0))[1] > most + 1e-5:
                 raise InputError(

@@ -48,14 +48,14 @@ class _DiscreteSettings(config.Settings):
     speed_sensitive: bool = True
 
 
-def by_name(given: Any) -> Any:
+def as_sensor_table(given: Any) -> Any:
     """Turns a list of names into a table of default sensors, and leaves anything else alone."""
     is_list = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
     return {name: {} for name in given} if is_list else given
 
 
-def _sensors(given: Any) -> dict[str, sensors.Sensor]:
-    given = by_name(given)
+def _build_sensors(given: Any) -> dict[str, sensors.Sensor]:
+    given = as_sensor_table(given)
     if not isinstance(given, Mapping):
         raise ValueError("give a list of names, or a table from names to settings or sensors")
     given = {name: {} if one is True else one for name, one in given.items() if one is not False}
@@ -65,19 +65,21 @@ def _sensors(given: Any) -> dict[str, sensors.Sensor]:
         if "." in str(name):
             raise ValueError(f"a sensor's name cannot hold a dot, as {name!r} does")
     return {
-        name: _hashable(one) if isinstance(one, sensors.Sensor) else _built("sensor", name, one)
+        name: _check_hashable(one)
+        if isinstance(one, sensors.Sensor)
+        else _build("sensor", name, one)
         for name, one in given.items()
     }
 
 
-def _action(given: Any) -> Any:
+def _build_action(given: Any) -> Any:
     if isinstance(given, actions.ActionSpace | actions.EntityActions):
-        return _hashable(given)
+        return _check_hashable(given)
     if not isinstance(given, Mapping):
-        return _built("action space", given, {})
+        return _build("action space", given, {})
     if "name" not in given:
         raise ValueError('a table needs the name of its space, as in { name = "trajectory" }')
-    return _built("action space", given["name"], {k: x for k, x in given.items() if k != "name"})
+    return _build("action space", given["name"], {k: x for k, x in given.items() if k != "name"})
 
 
 def is_over_entities(action: Any) -> bool:
@@ -87,23 +89,23 @@ def is_over_entities(action: Any) -> bool:
     return getattr(space, "reads_entities", False)
 
 
-def _dynamics(given: Any) -> Any:
+def _build_dynamics(given: Any) -> Any:
     own = isinstance(given, vehicles.Dynamics)
-    return _hashable(given) if own else _built("dynamics model", given, {})
+    return _check_hashable(given) if own else _build("dynamics model", given, {})
 
 
 _KNOWN = {"sensor": SENSORS, "action space": ACTION_SPACES, "dynamics model": DYNAMICS}
 
 
-def _built(kind: str, name: Any, settings: Any) -> Any:
+def _build(kind: str, name: Any, settings: Any) -> Any:
     known = _KNOWN[kind]
     if not isinstance(name, str) or name not in known:
         raise unknown_name(kind, name, known)
     try:
         if issubclass(known[name], config.Settings):
-            return config.checked(known[name], settings)
+            return config.validate(known[name], settings)
         if known[name] is actions.DiscreteActions:
-            return actions.DiscreteActions(**dict(config.checked(_DiscreteSettings, settings)))
+            return actions.DiscreteActions(**dict(config.validate(_DiscreteSettings, settings)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if settings:
@@ -111,7 +113,7 @@ def _built(kind: str, name: Any, settings: Any) -> Any:
     return known[name]()
 
 
-def _hashable(part: Any) -> Any:
+def _check_hashable(part: Any) -> Any:
     if isinstance(part, type):
         raise ValueError(f"give an instance, as in {part.__name__}(), not the class")
     try:
@@ -131,12 +133,12 @@ def is_built_in(part: Any, name: str | None = None) -> bool:
     return type(part) in (*ACTION_SPACES.values(), *DYNAMICS.values())
 
 
-def _described(part: Any) -> Any:
+def _describe(part: Any) -> Any:
     name = next(k for k, kind in (ACTION_SPACES | DYNAMICS).items() if type(part) is kind)
     settings = get_settings(part)
     return {"name": name, **settings} if settings else name
 
 
-SensorTable = Annotated[dict[str, Any], BeforeValidator(_sensors)]
-ActionChoice = Annotated[Any, AfterValidator(_action), PlainSerializer(_described)]
-DynamicsChoice = Annotated[Any, AfterValidator(_dynamics), PlainSerializer(_described)]
+SensorTable = Annotated[dict[str, Any], BeforeValidator(_build_sensors)]
+ActionChoice = Annotated[Any, AfterValidator(_build_action), PlainSerializer(_describe)]
+DynamicsChoice = Annotated[Any, AfterValidator(_build_dynamics), PlainSerializer(_describe)]

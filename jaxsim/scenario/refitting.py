@@ -23,7 +23,7 @@ def build_refitted(
 
     If a map is given, the settings that are not given give way to it, with a warning.
     """
-    settings = config.merged(without_replaced_traffic(inherited, given), given)
+    settings = config.merge(without_replaced_traffic(inherited, given), given)
     changed: dict[str, tuple[Any, str]] = {}
     scenario = load_scenario(source, settings)
     while True:
@@ -31,7 +31,7 @@ def build_refitted(
             built = build(scenario)
             break
         except DoesNotFit as error:
-            changes = _changes(scenario, error, given) if "map" in given else {}
+            changes = _propose_changes(scenario, error, given) if "map" in given else {}
             if all(getattr(scenario, key) == x for key, x in changes.items()):
                 raise
             changed |= {key: (x, str(error)) for key, x in changes.items()}
@@ -44,7 +44,9 @@ def build_refitted(
     return built
 
 
-def _changes(scenario: Scenario, error: DoesNotFit, given: Mapping[str, Any]) -> dict[str, Any]:
+def _propose_changes(
+    scenario: Scenario, error: DoesNotFit, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """Returns the settings that would make the scenario fit, apart from those that are `given`."""
     changes: dict[str, Any] = {}
     if error.key == "num_pedestrians":

@@ -17,13 +17,13 @@ from pydantic import (
 )
 
 from jaxsim import config
-from jaxsim.config import Settings, flatten_lists, listed
+from jaxsim.config import Settings, as_list, flatten_lists
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import as_path
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import is_folder, is_towns
 from jaxsim.maps.formats.sumo import is_sumocfg
-from jaxsim.ops import whole_number
+from jaxsim.ops import check_int
 from jaxsim.scenario.defaults import completed, with_full_lock
 from jaxsim.scenario.parts import ActionChoice, DynamicsChoice, SensorTable, is_built_in
 from jaxsim.scenario.settings import (
@@ -46,11 +46,11 @@ VERSION = 2
 FILE_KEYS = ("map", "demand", "additional", "tracks")
 OBJECT_KEYS = ("reward_terms", "sources", "hooks")
 BUILT_IN_PARTS = ("rules", "drawn", "demand", "pedestrians", "replay", "handover")
-Files = Annotated[tuple[Path, ...], BeforeValidator(listed)]
+Files = Annotated[tuple[Path, ...], BeforeValidator(as_list)]
 
 
 def _sources(given: Any) -> Any:
-    return () if given is None or given is False else listed(given)
+    return () if given is None or given is False else as_list(given)
 
 
 def _count_or_auto(given: Any) -> Any:
@@ -78,7 +78,7 @@ class GroupSettings(Settings):
     @field_validator("vehicle")
     @classmethod
     def _ranges(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return config.checked(VehicleSettings, given).model_dump(include=set(given))
+        return config.validate(VehicleSettings, given).model_dump(include=set(given))
 
 
 class Scenario(Settings):
@@ -112,7 +112,7 @@ class Scenario(Settings):
     reward_terms: dict[str, Any] = Field(default_factory=dict)
     vehicle: VehicleSettings = VehicleSettings()
     start: StartSettings = StartSettings()
-    mission: Annotated[tuple[MissionSettings, ...], BeforeValidator(listed), Field(min_length=1)]
+    mission: Annotated[tuple[MissionSettings, ...], BeforeValidator(as_list), Field(min_length=1)]
     traffic: TrafficSettings = TrafficSettings()
     sumo: SumoSettings = SumoSettings()
     replay: ReplaySettings = ReplaySettings()
@@ -154,7 +154,7 @@ class Scenario(Settings):
     def _enough_vehicles(self) -> Self:
         starters = self.num_agents - self.handover.agents
         has_traffic = self.num_traffic or self.tracks or self.sources
-        has_demand = self.demand or any(map(is_sumocfg, listed(self.map)))
+        has_demand = self.demand or any(map(is_sumocfg, as_list(self.map)))
         if not self.num_agents and not has_traffic:
             raise ValueError("num_agents: with no traffic, there must be at least 1")
         members = sum(group.count for group in self.groups.values())
@@ -231,7 +231,7 @@ def _check_part(key: str, part: Any, kind: type[Hook]) -> None:
     if np.shape(counts) != (2,):
         raise ValueError(f"{key}: count_rows must return (vehicles, pedestrians), not {counts!r}")
     for count in counts:
-        whole_number(f"{key}: each of count_rows", count, 0, MOST_TRAFFIC)
+        check_int(f"{key}: each of count_rows", count, 0, MOST_TRAFFIC)
     for path, leaf in jax.tree.leaves_with_path(part):
         if not isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float):
             raise ValueError(
@@ -248,7 +248,7 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
     elif is_towns(source):
         source, overrides = "town", {"map": source, **overrides}
     if config.is_bare_name(source):
-        if source in (builtin := config.shipped("envs")):
+        if source in (builtin := config.find_shipped("envs")):
             values = _read(builtin[source])
         elif not is_folder(source):
             raise unknown_name("scenario", source, builtin)
@@ -256,7 +256,7 @@ def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
         values = _read(as_path(source))
     try:
         config.check_version(values, VERSION)
-        return config.checked(Scenario, completed(values, overrides))
+        return config.validate(Scenario, completed(values, overrides))
     except InputError as error:
         raise InputError(f"{map_name(source)}: {error}") from None
 

@@ -11,39 +11,39 @@ from pydantic import (
     model_validator,
 )
 
-from jaxsim.config import Coordinate, Metres, NonNegative, Settings, checked, listed
+from jaxsim.config import Coordinate, Metres, NonNegative, Settings, as_list, validate
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
 
 
-def _pair(value: Any) -> Any:
+def _as_pair(value: Any) -> Any:
     return (value, value) if isinstance(value, int | float) else value
 
 
-def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+def _check_order(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
     return pair
 
 
-def _within(low: float, high: float) -> AfterValidator:
+def _require_within(low: float, high: float) -> AfterValidator:
     def check(pair: tuple[float, float]) -> tuple[float, float]:
         if min(pair) < low or max(pair) > high:
             raise ValueError(f"it must be from {low:g} to {high:g}, not {list(pair)}")
-        return _ordered(pair)
+        return _check_order(pair)
 
     return AfterValidator(check)
 
 
-def _unless_negative(value: Any) -> Any:
+def _drop_negative(value: Any) -> Any:
     """Returns None for a negative value, since SUMO writes -1 for an option that is not set."""
     return None if str(value).startswith("-") else value
 
 
-_AsRange = (BeforeValidator(_pair), AfterValidator(_ordered))
+_AsRange = (BeforeValidator(_as_pair), AfterValidator(_check_order))
 _Positive = Annotated[float, Field(ge=0.01, le=1000)]  # the step divides by these
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 _Lock = Annotated[float, Field(ge=0.01, le=1.4)]
-Span = Annotated[tuple[float, float], BeforeValidator(_pair)]
+Span = Annotated[tuple[float, float], BeforeValidator(_as_pair)]
 PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
 NonNegativeRange = Annotated[tuple[NonNegative, NonNegative], *_AsRange]
 FractionRange = Annotated[tuple[_Fraction, _Fraction], *_AsRange]
@@ -63,15 +63,15 @@ class VehicleSettings(Settings):
     max_braking: PositiveRange = (8.0, 8.0)
     max_steering: LockRange = (0.6, 0.6)
     max_steering_rate: PositiveRange = (1.0, 1.0)
-    friction: Annotated[Span, _within(0.01, 2)] = (1.0, 1.0)
+    friction: Annotated[Span, _require_within(0.01, 2)] = (1.0, 1.0)
     # Only the dynamic model reads the rest.
-    mass: Annotated[Span, _within(10, 1e5)] = (1500.0, 1500.0)
-    power: Annotated[Span, _within(10, 1e8)] = (120e3, 120e3)
-    cornering_stiffness: Annotated[Span, _within(100, 1e8)] = (250e3, 250e3)
-    front_load: Annotated[Span, _within(0.1, 0.9)] = (0.55, 0.55)
-    mass_height: Annotated[Span, _within(0, 5)] = (0.55, 0.55)
-    dynamic_index: Annotated[Span, _within(0.4, 10)] = (1.0, 1.0)
-    understeer: Annotated[Span, _within(-0.9, 10)] = (0.15, 0.15)
+    mass: Annotated[Span, _require_within(10, 1e5)] = (1500.0, 1500.0)
+    power: Annotated[Span, _require_within(10, 1e8)] = (120e3, 120e3)
+    cornering_stiffness: Annotated[Span, _require_within(100, 1e8)] = (250e3, 250e3)
+    front_load: Annotated[Span, _require_within(0.1, 0.9)] = (0.55, 0.55)
+    mass_height: Annotated[Span, _require_within(0, 5)] = (0.55, 0.55)
+    dynamic_index: Annotated[Span, _require_within(0.4, 10)] = (1.0, 1.0)
+    understeer: Annotated[Span, _require_within(-0.9, 10)] = (0.15, 0.15)
 
 
 class StartSettings(Settings):
@@ -133,7 +133,7 @@ class SumoSettings(Settings):
     seed: int = Field(default=0, ge=0)
     depart_lane: Annotated[str, BeforeValidator(str)] = "best_prob"
     depart_speed: Annotated[str, BeforeValidator(str)] = "avg"
-    speed_deviation: Annotated[NonNegative | None, BeforeValidator(_unless_negative)] = None
+    speed_deviation: Annotated[NonNegative | None, BeforeValidator(_drop_negative)] = None
     ignore_route_errors: bool = False
     signals_off: bool = False
 
@@ -161,7 +161,7 @@ class Place(Settings):
     """A road or lane by its id, where a negative `at` counts from its end; or a local point."""
 
     road: str | None = None
-    at: Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_pair)] | None = None  # metres
+    at: Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_as_pair)] | None = None  # metres
     x: Coordinate | None = None
     y: Coordinate | None = None
 
@@ -182,7 +182,7 @@ class Place(Settings):
         return f"({self.x:g}, {self.y:g})" if self.road is None else repr(self.road)
 
 
-Places = Annotated[tuple[Place, ...], BeforeValidator(listed)]
+Places = Annotated[tuple[Place, ...], BeforeValidator(as_list)]
 
 
 def is_goal_word(goal: Any) -> bool:
@@ -213,7 +213,7 @@ class MissionSettings(Settings):
         goal = given.get("goal") if isinstance(given, dict) else None
         if goal is None or is_goal_word(goal):
             return given
-        return given | {"goal": tuple(checked(Place, one) for one in listed(goal))}
+        return given | {"goal": tuple(validate(Place, one) for one in as_list(goal))}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -240,7 +240,7 @@ class ReplaySettings(Settings):
     def _ids(cls, given: Any) -> Any:
         if isinstance(given, str) and given in ("auto", "any", "none"):
             return given
-        ids = tuple(map(str, listed(given.tolist() if hasattr(given, "tolist") else given)))
+        ids = tuple(map(str, as_list(given.tolist() if hasattr(given, "tolist") else given)))
         if len(set(ids)) < len(ids):
             raise ValueError("a track can be taken over by only one agent")
         return ids

@@ -47,13 +47,15 @@ def find_spawn_points(
     """Returns spawn points up to this `size`, for the agents and for each map's drawn `traffic`."""
     length, width = size
     exact = np.array([place for pool in pools for place in pool.exact]).reshape(-1, 2)
-    lane, s = _along_lanes(survey, length)
+    lane, s = _space_along_lanes(survey, length)
     lane, s = np.r_[exact[:, 0].astype(int), lane], np.r_[exact[:, 1], s]
     is_exact = np.arange(len(s)) < len(exact)
-    x, y, heading = survey.pose(lane, s)
-    map, to_line = survey.map_of(lane), (survey.lanes.length + survey.to_next_line())[lane] - s
-    fits = _on_road(road, box_corners(x, y, heading, length, width), map)
-    fits = is_exact | fits & (survey.curve_speed(lane, s) >= CORNER_SPEED) & (to_line > length / 2)
+    x, y, heading = survey.find_pose(lane, s)
+    map, to_line = survey.find_map(lane), (survey.lanes.length + survey.measure_to_line())[lane] - s
+    fits = _is_on_road(road, box_corners(x, y, heading, length, width), map)
+    fits = is_exact | fits & (survey.find_curve_speed(lane, s) >= CORNER_SPEED) & (
+        to_line > length / 2
+    )
     boxes = box_corners(x, y, heading, length + SPARE_LENGTH, width + SPARE_WIDTH)
     merits = [np.minimum(pool.merit(lane, s), 1) for pool in pools]
     best = np.max([np.full(len(s), -1e9), *merits], axis=0) + 2 * is_exact
@@ -62,7 +64,7 @@ def find_spawn_points(
     for index, name in enumerate(names):
         free = random.permutation(np.flatnonzero(fits & (map == index)))
         free = free[np.argsort(-best[free], kind="stable")]
-        free = everywhere = free[_apart(boxes[free])]
+        free = everywhere = free[_keep_apart(boxes[free])]
         if len(free) < (needed := traffic[index] + sum(len(pool.agents) for pool in pools)):
             cause = f"{needed} vehicles of {length:g} × {width:g} m do not fit; {len(free)} do"
             raise DoesNotFit(f"{name}: {cause}", "vehicles", needed, len(free))
@@ -70,7 +72,9 @@ def find_spawn_points(
         # The pools that can start in the fewest places choose first.
         usable = [np.isfinite(merit[free]).sum() for merit in merits]
         for number in np.argsort(usable, kind="stable"):
-            own[number] = random.permutation(_share(name, pools[number], merits[number], free))
+            own[number] = random.permutation(
+                _pick_points(name, pools[number], merits[number], free)
+            )
             free = free[~np.isin(free, own[number])]
         parts = [own[number] for number in range(len(pools))]
         parts.append(random.permutation(everywhere if any(traffic) else everywhere[:1]))
@@ -83,7 +87,9 @@ def find_spawn_points(
         y=jnp.asarray(y[keep], jnp.float32),
         lane=jnp.asarray(lane[keep], jnp.int32),
         s=jnp.asarray(s[keep], jnp.float32),
-        safe_speed=jnp.asarray(_safe_speed(survey, lane, s, to_line, length)[keep], jnp.float32),
+        safe_speed=jnp.asarray(
+            _find_safe_speed(survey, lane, s, to_line, length)[keep], jnp.float32
+        ),
         first=jnp.asarray(np.cumsum(count).reshape(count.shape) - count, jnp.int32),
         count=jnp.asarray(count, jnp.int32),
         pools=tuple(pool.agents for pool in pools),
@@ -92,7 +98,7 @@ def find_spawn_points(
     )
 
 
-def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.ndarray:
+def _pick_points(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.ndarray:
     """Returns the best of the `free` points for a pool, and refuses a pool that does not fit."""
     usable, agents = free[np.isfinite(merit[free])], len(pool.agents)
     usable = usable[np.argsort(-merit[usable], kind="stable")]
@@ -110,7 +116,7 @@ def _share(name: str, pool: Pool, merit: np.ndarray, free: np.ndarray) -> np.nda
     return usable[: max(agents, nearly_best, min(CHOICE * agents, hopeful))]
 
 
-def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]:
+def _space_along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]:
     """Returns the lane and `s` of points spaced evenly along the open lanes outside junctions."""
     lanes = survey.lanes
     closed = lanes.in_junction | lanes.reserved | (lanes.speed_limit <= 0)
@@ -123,22 +129,24 @@ def _along_lanes(survey: Survey, length: float) -> tuple[np.ndarray, np.ndarray]
 
 
 @jax.jit
-def _all_on_road(
+def _are_all_on_road(
     tables: Tables, corners: Float[Array, "points 4 2"], map: Int[Array, " points"]
 ) -> Array:
     def box(points: Array, map: Array) -> Array:
-        return jax.vmap(lambda point: lookup.on_road(tables, point[0], point[1], map))(points).all()
+        return jax.vmap(lambda point: lookup.is_on_road(tables, point[0], point[1], map))(
+            points
+        ).all()
 
     return jax.vmap(box)(corners, map)
 
 
-def _on_road(road: RoadMap, corners: np.ndarray, map: np.ndarray) -> np.ndarray:
+def _is_on_road(road: RoadMap, corners: np.ndarray, map: np.ndarray) -> np.ndarray:
     if not len(corners):
         return np.zeros(0, bool)
-    return np.asarray(_all_on_road(road.tables, jnp.float32(corners), jnp.int32(map)))
+    return np.asarray(_are_all_on_road(road.tables, jnp.float32(corners), jnp.int32(map)))
 
 
-def _apart(boxes: Float[np.ndarray, "points 4 2"]) -> np.ndarray:
+def _keep_apart(boxes: Float[np.ndarray, "points 4 2"]) -> np.ndarray:
     """Keeps each box that touches none of those kept before it."""
     import shapely
 
@@ -150,7 +158,7 @@ def _apart(boxes: Float[np.ndarray, "points 4 2"]) -> np.ndarray:
     return keep
 
 
-def _safe_speed(
+def _find_safe_speed(
     survey: Survey, lane: np.ndarray, s: np.ndarray, to_line: np.ndarray, length: float
 ) -> np.ndarray:
     lanes = survey.lanes
@@ -160,4 +168,4 @@ def _safe_speed(
         at_exit**2 + 2 * comfort.BRAKING * np.maximum(lanes.length[lane] - s - length, 0),
         2 * comfort.BRAKING * np.maximum(to_line - length, 0),
     )
-    return np.minimum(survey.curve_speed(lane, s), np.sqrt(squared))
+    return np.minimum(survey.find_curve_speed(lane, s), np.sqrt(squared))

@@ -63,7 +63,7 @@ def _is_number_type(dtype: Any) -> bool:
         return False
 
 
-def flags(shape: tuple[int, ...] = ()) -> Feature:
+def describe_flags(shape: tuple[int, ...] = ()) -> Feature:
     """Returns the `Feature` of a bool array of this shape."""
     return Feature(shape, np.bool_, 0, 1)
 

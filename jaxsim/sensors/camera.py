@@ -15,9 +15,9 @@ from jaxsim.ops.pixels import RAISED, paint
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster
 from jaxsim.sensors.base import Feature
-from jaxsim.sensors.route_line import route_line
+from jaxsim.sensors.route_line import trace_route
 from jaxsim.sensors.top_down import SMALLEST_BOX, TopDown
-from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.sensors.visibility import is_other_on_level
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -72,36 +72,36 @@ class CameraSensor(TopDown):
             name: np.uint32(int.from_bytes(bytes(colour), "little"))
             for name, colour in self.colours().items()
         }
-        codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
+        codes = ground.sample_codes(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
         # The route passes beneath the lamps, and road users over them.
         users = self._draw_road_users(state, index, ego)
         drawn = [(self._draw_route(road, state, index, ego), packed["route"])]
         drawn += [(bits, packed[name] | RAISED) for name, bits in users.items()]
-        layers = [(raster.unpacked(bits, self.size), colour) for bits, colour in drawn]
-        palette = _palette(road, tiles, state, packed)
+        layers = [(raster.unpack(bits, self.size), colour) for bits, colour in drawn]
+        palette = _make_palette(road, tiles, state, packed)
         return {"image": paint(palette, codes, layers, 1 if self.grayscale else 3)}
 
     def _draw_route(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> raster.Bits:
         # Long enough to reach a corner of the image by one right-angled turn.
         pieces = ceil(sum(self.size) / 2 / ROUTE_PIECE)
         spacing = ROUTE_PIECE * self.scale
-        x, y = route_line(road, state.missions, index, ego, pieces + 1, spacing)
+        x, y = trace_route(road, state.missions, index, ego, pieces + 1, spacing)
         width = max(ROUTE_WIDTH / self.scale, SMALLEST_BOX)
-        line = raster.strokes(*self._to_pixels(x, y, ego), width)
-        return raster.drawn(line, jnp.full(pieces, ego.lane >= 0), self.size, PIECES_AT_ONCE)
+        line = raster.make_strokes(*self._to_pixels(x, y, ego), width)
+        return raster.draw(line, jnp.full(pieces, ego.lane >= 0), self.size, PIECES_AT_ONCE)
 
     def _draw_road_users(self, state: State, index: Index, ego: Vehicles) -> dict[str, raster.Bits]:
         """Returns the pixels of each kind of road user, in the order of painting."""
         everyone = state.vehicles
-        others = self._to_boxes(everyone, ego), others_on_its_level(everyone, index, ego)
-        found = {"vehicle": raster.drawn(*slice_rows(others, 0, state.layout.wheeled), self.size)}
+        others = self._to_boxes(everyone, ego), is_other_on_level(everyone, index, ego)
+        found = {"vehicle": raster.draw(*slice_rows(others, 0, state.layout.wheeled), self.size)}
         if state.layout.pedestrians:
-            found["pedestrian"] = raster.drawn(*slice_rows(others, state.layout.wheeled), self.size)
+            found["pedestrian"] = raster.draw(*slice_rows(others, state.layout.wheeled), self.size)
         own, present = jax.tree.map(lambda x: x[None], (self._to_boxes(ego, ego), ego.present))
-        return found | {"ego": raster.drawn(own, present, self.size)}
+        return found | {"ego": raster.draw(own, present, self.size)}
 
 
-def _palette(
+def _make_palette(
     road: RoadMap, tiles: ground.Ground, state: State, packed: dict[str, np.uint32]
 ) -> UInt32[Array, " codes"]:
     """Returns the colour of each code of the ground, with the signals as they are now."""

@@ -8,7 +8,7 @@ from jaxtyping import Array
 from jaxsim.config import Settings
 from jaxsim.ops import Index, take_each, wrap_angle
 from jaxsim.road import RoadMap
-from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.sensors.base import HALF_TURN, Feature, describe_flags
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -19,7 +19,7 @@ class EgoSensor(Settings):
     entity: ClassVar[str] = "ego"
 
     def spec(self) -> dict[str, Feature]:
-        size, flag = Feature(low=0), flags()
+        size, flag = Feature(low=0), describe_flags()
         return {
             "speed": Feature(),
             "acceleration": Feature(),

@@ -43,21 +43,23 @@ class _Edges(NamedTuple):
     end: Int[Array, " n"]
 
 
-def sighted(x: Values, y: Values) -> Sighted:
+def add_bearings(x: Values, y: Values) -> Sighted:
     """Returns the points with their bearings, which order them by angle with no trigonometry."""
     x, y = materialise((x, y))
     part = lax.stop_gradient(y / (abs(x) + abs(y) + TINY) * NORTH).astype(jnp.int32)
     return Sighted(x, y, materialise(jnp.where(x < 0, WEST - part, part)))
 
 
-def to_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
+def cast_at_outline(x: Scalar, y: Scalar, rays: Sighted, outline: Outline) -> BothWays:
     """Returns the distance from (x, y) along each ray to the first edge, or `ENDLESS`."""
-    vertices = sighted(outline.x - x, outline.y - y)
+    vertices = add_bearings(outline.x - x, outline.y - y)
     start, end = slice_rows(vertices, 0, -1), slice_rows(vertices, 1)
-    return _first(rays, _edges(start, end, outline.continues[:-1]))
+    return _find_first_hit(rays, _make_edges(start, end, outline.continues[:-1]))
 
 
-def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: Flags) -> BothWays:
+def cast_at_vehicles(
+    x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: Flags
+) -> BothWays:
     """Returns the distance along each ray to the first box, `ENDLESS`, or 0 from inside one."""
     if not len(seen):
         return jnp.full((2, len(rays.x)), ENDLESS, jnp.float32)
@@ -68,14 +70,16 @@ def to_vehicles(x: Scalar, y: Scalar, rays: Sighted, vehicles: Vehicles, seen: F
     along = jnp.where(ahead < 0, half_length, -half_length)
     across = jnp.where(left < 0, half_width, -half_width)
     nearest, *others = (  # only the two sides at the nearest corner can show
-        sighted(x + a * cos - b * sin, y + a * sin + b * cos)
+        add_bearings(x + a * cos - b * sin, y + a * sin + b * cos)
         for a, b in ((along, across), (-along, across), (along, -across))
     )
     inside = (seen & (abs(ahead) <= half_length) & (abs(left) <= half_width)).any()
-    return jnp.where(inside, 0, _first(rays, *(_edges(nearest, end, seen) for end in others)))
+    return jnp.where(
+        inside, 0, _find_first_hit(rays, *(_make_edges(nearest, end, seen) for end in others))
+    )
 
 
-def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
+def _make_edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
     """Joins points. An edge seen end on becomes a line through its start, square to the ray."""
     (x0, y0, _), (x1, y1, _) = start, end
     area = x0 * (y1 - y0) - y0 * (x1 - x0)
@@ -87,7 +91,7 @@ def _edges(start: Sighted, end: Sighted, real: Bool[Array, " n"]) -> _Edges:
     return _Edges(a, b, start.bearing, end.bearing)
 
 
-def _first(rays: Sighted, *lists: _Edges) -> BothWays:
+def _find_first_hit(rays: Sighted, *lists: _Edges) -> BothWays:
     """Returns the distance along each ray to the first edge that it meets, or `ENDLESS`."""
     # A vertex is on one side of a ray or the other, so no ray slips between two edges.
     dx, dy, ray = (field[:, None] for field in rays)
@@ -96,11 +100,11 @@ def _first(rays: Sighted, *lists: _Edges) -> BothWays:
         jnp.where((ray - start) ^ (ray - end) < 0, a * dx + b * dy, 0)
         for a, b, start, end in (_Edges(*(field[None] for field in edges)) for edges in lists)
     ]
-    return 1 / jnp.maximum(_extremes(inverses), 1 / ENDLESS)
+    return 1 / jnp.maximum(_find_extremes(inverses), 1 / ENDLESS)
 
 
 @jax.custom_jvp
-def _extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
+def _find_extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
     """Returns the size of each ray's most positive and most negative value, or 0, in one pass.
 
     The first has the greatest bits as a signed integer, and the second as an unsigned one. XLA's
@@ -117,10 +121,10 @@ def _extremes(parts: list[Float[Array, "rays edges"]]) -> BothWays:
     return jnp.stack([ahead, jnp.maximum(-behind, 0)])
 
 
-@_extremes.defjvp
+@_find_extremes.defjvp
 def _extremes_jvp(primals: Any, tangents: Any) -> tuple[BothWays, BothWays]:
     def plainly(parts: list[Array]) -> BothWays:
         values = jnp.concatenate(parts, axis=1)
         return jnp.stack([values.max(axis=1), -values.min(axis=1)])
 
-    return _extremes(*primals), jax.jvp(plainly, primals, tangents)[1]
+    return _find_extremes(*primals), jax.jvp(plainly, primals, tangents)[1]

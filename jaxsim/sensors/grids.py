@@ -10,9 +10,9 @@ from jaxsim.ops import Index
 from jaxsim.road import RoadMap, ground
 from jaxsim.road.tables import ROAD
 from jaxsim.sensors import raster
-from jaxsim.sensors.base import Feature, flags
+from jaxsim.sensors.base import Feature, describe_flags
 from jaxsim.sensors.top_down import TopDown
-from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.sensors.visibility import is_other_on_level
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -21,20 +21,20 @@ class OccupancySensor(TopDown):
     """Gives a grid that is True where another road user is, on the agent's level."""
 
     def spec(self) -> dict[str, Feature]:
-        return {"grid": flags(self.size)}
+        return {"grid": describe_flags(self.size)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         everyone, ego = jax.lax.stop_gradient((state.vehicles, ego))
-        shown = others_on_its_level(everyone, index, ego)
-        bits = raster.drawn(self._to_boxes(everyone, ego), shown, self.size)
-        return {"grid": raster.unpacked(bits, self.size)}
+        shown = is_other_on_level(everyone, index, ego)
+        bits = raster.draw(self._to_boxes(everyone, ego), shown, self.size)
+        return {"grid": raster.unpack(bits, self.size)}
 
 
 class DrivableSensor(TopDown):
     """Gives a grid that is True on the surface that `on_road` tests."""
 
     def spec(self) -> dict[str, Feature]:
-        return {"grid": flags(self.size)}
+        return {"grid": describe_flags(self.size)}
 
     def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
         """Returns the function that draws the bare ground, once for each road."""
@@ -42,5 +42,5 @@ class DrivableSensor(TopDown):
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         tiles = road.layers[self._describe_ground(marked=False)[0]]
-        codes = ground.codes_around(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
+        codes = ground.sample_codes(tiles, state.map, ego.x, ego.y, ego.heading, self.size)
         return {"grid": codes == ROAD}

@@ -14,9 +14,9 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame, materialise, slice_rows
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby, Outline
-from jaxsim.sensors.base import Feature, Stack, flags
-from jaxsim.sensors.first_hits import sighted, to_outline, to_vehicles
-from jaxsim.sensors.visibility import others_on_its_level
+from jaxsim.sensors.base import Feature, Stack, describe_flags
+from jaxsim.sensors.first_hits import add_bearings, cast_at_outline, cast_at_vehicles
+from jaxsim.sensors.visibility import is_other_on_level
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -58,34 +58,34 @@ class LidarSensor(Settings):
 
     def spec(self) -> dict[str, Feature]:
         distance = Feature((self.rays,), low=0, high=float(np.float32(self.range)))
-        flag = flags((self.rays,))
+        flag = describe_flags((self.rays,))
         return {"distance": distance} | dict.fromkeys(self.targets, flag)
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
         """Returns the function that lists the road edges in range, if they are a target."""
         if "road_edge" not in self.targets:
             return {}
-        from jaxsim.road.nearby_lists import edges_in_range
+        from jaxsim.road.nearby_lists import list_edges
 
-        return {self._layer: partial(edges_in_range, reach=self.range)}
+        return {self._layer: partial(list_edges, reach=self.range)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         paired = self._is_all_round and self.rays % 2 == 0  # the second half is opposite the first
         angles = self.angles[: self.rays // 2] if paired else self.angles
         ahead, left = (jnp.asarray(part(angles), jnp.float32) for part in (np.cos, np.sin))
         cos, sin = cos_sin(ego.heading)
-        fan = (ego.x, ego.y, sighted(*into_frame(ahead, left, cos, -sin)))
+        fan = (ego.x, ego.y, add_bearings(*into_frame(ahead, left, cos, -sin)))
 
         everyone, wheeled = state.vehicles, state.layout.wheeled
-        seen = others_on_its_level(everyone, index, ego)
+        seen = is_other_on_level(everyone, index, ego)
         found = {
-            "vehicle": to_vehicles(*fan, *slice_rows((everyone, seen), 0, wheeled)),
-            "pedestrian": to_vehicles(*fan, *slice_rows((everyone, seen), wheeled)),
+            "vehicle": cast_at_vehicles(*fan, *slice_rows((everyone, seen), 0, wheeled)),
+            "pedestrian": cast_at_vehicles(*fan, *slice_rows((everyone, seen), wheeled)),
         }
         if "road_edge" in self.targets:
-            near = road.layers[self._layer].at(ego.x, ego.y, state.map)
+            near = road.layers[self._layer].find_list(ego.x, ego.y, state.map)
             outline = Outline(near.read("x"), near.read("y"), near.read("continues") & near.listed)
-            found["road_edge"] = to_outline(*fan, outline)
+            found["road_edge"] = cast_at_outline(*fan, outline)
 
         found = materialise({name: x.ravel() if paired else x[0] for name, x in found.items()})
         distance, hit = jnp.full(self.rays, self.range, jnp.float32), jnp.int32(-1)

@@ -14,9 +14,9 @@ from jaxsim.ops import (
     Index,
     cos_sin,
     cut,
+    find_nearest,
     into_frame,
     materialise,
-    nearest,
     rolled,
     take,
     wrap_angle,
@@ -24,8 +24,8 @@ from jaxsim.ops import (
 from jaxsim.ops.pairs import Places
 from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
-from jaxsim.sensors.base import HALF_TURN, Feature, flags
-from jaxsim.sensors.visibility import in_sight
+from jaxsim.sensors.base import HALF_TURN, Feature, describe_flags
+from jaxsim.sensors.visibility import is_in_sight
 from jaxsim.state import RowLayout, State
 from jaxsim.vehicles import Vehicles
 
@@ -54,15 +54,15 @@ class _Nearby(Settings):
             "speed": Feature(shape),
             "length": Feature(shape, low=0),
             "width": Feature(shape, low=0),
-            **(_approach_spec(shape) if self.approach else {}),
-            "valid": flags(shape),
+            **(_describe_approach(shape) if self.approach else {}),
+            "valid": describe_flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         row, valid = self._find_rows(state, index, ego)
         sight = {}
         if self.occlusion:
-            visible = valid & in_sight(state, index, ego, row)
+            visible = valid & is_in_sight(state, index, ego, row)
             if self.nearest_first:  # a gap among the visible ones would give a hidden one away
                 place = jnp.arange(self.count, dtype=jnp.int32)
                 order = jnp.argsort(jnp.where(visible, place, place + self.count))
@@ -79,7 +79,7 @@ class _Nearby(Settings):
         turn = seen["heading"] - ego.heading
         features = seen | {"x": x, "y": y, "heading": wrap_angle(turn)}
         if self.approach:
-            features |= _approach(x, y, turn, seen["speed"], ego.speed)
+            features |= _predict_approach(x, y, turn, seen["speed"], ego.speed)
         features = {name: jnp.where(valid, x, 0) for name, x in features.items()}
         return features | sight | {"valid": valid, "id": ids}
 
@@ -114,10 +114,12 @@ class _Nearby(Settings):
             others = jax.tree.map(partial(self._take_others, state.layout, index), everyone)
             squared, seen = near(others, row)
             return row, rolled(jnp.where(seen, squared, -1)) >= 0
-        return nearest(everyone, ego.x, ego.y, near, self.count, self.radius, state.layout.agents)
+        return find_nearest(
+            everyone, ego.x, ego.y, near, self.count, self.radius, state.layout.agents
+        )
 
 
-def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
+def _describe_approach(shape: tuple[int, ...]) -> dict[str, Feature]:
     unit, share = Feature(shape, low=-1.001, high=1.001), Feature(shape, low=0, high=1)
     return {
         **dict.fromkeys(("cos", "sin"), unit),
@@ -129,7 +131,9 @@ def _approach_spec(shape: tuple[int, ...]) -> dict[str, Feature]:
     }
 
 
-def _approach(x: Array, y: Array, turn: Array, speed: Array, own_speed: Array) -> dict[str, Array]:
+def _predict_approach(
+    x: Array, y: Array, turn: Array, speed: Array, own_speed: Array
+) -> dict[str, Array]:
     """Returns the relative motion, and the nearest approach if both keep their velocities."""
 
     def nearness(x: Array, y: Array) -> Array:

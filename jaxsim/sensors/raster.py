@@ -37,7 +37,9 @@ class Boxes(NamedTuple):
     width: Float[Array, " boxes"]
 
 
-def strokes(row: Float[Array, " points"], column: Float[Array, " points"], width: float) -> Boxes:
+def make_strokes(
+    row: Float[Array, " points"], column: Float[Array, " points"], width: float
+) -> Boxes:
     """Returns a line through the points as boxes, each a little long to close the joints."""
     down, right = row[1:] - row[:-1], column[1:] - column[:-1]
     length = jnp.sqrt(down**2 + right**2)
@@ -46,20 +48,20 @@ def strokes(row: Float[Array, " points"], column: Float[Array, " points"], width
     return Boxes(*middle, *along, length + width / 2, jnp.full_like(length, width))
 
 
-def drawn(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size, at_once: int = 4) -> Bits:
+def draw(boxes: Boxes, shown: Bool[Array, " boxes"], size: Size, at_once: int = 4) -> Bits:
     """Returns the pixels whose centre is in a shown box. A CPU draws `at_once` at a time."""
     shape = (-(-size[1] // WORD), -(-size[0] // VECTOR) * VECTOR)
-    shown = materialise(shown & _in_view(boxes, size))
-    return union(partial(_covered, shape=shape), _edges(boxes), shown, at_once)
+    shown = materialise(shown & _is_in_view(boxes, size))
+    return union(partial(_fill_box, shape=shape), _find_strips(boxes), shown, at_once)
 
 
-def unpacked(bits: Bits, size: Size) -> Bool[Array, "height width"]:
+def unpack(bits: Bits, size: Size) -> Bool[Array, "height width"]:
     """Returns the bits as a grid with one bool for each pixel."""
     flags = bits.T[: size[0], :, None] >> jnp.arange(WORD, dtype=jnp.uint32)[None, None] & 1 == 1
     return flags.reshape(size[0], -1)[:, : size[1]]
 
 
-def _in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
+def _is_in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
     down, right = jnp.abs(boxes.down), jnp.abs(boxes.right)
     tall = down * boxes.length + right * boxes.width
     wide = right * boxes.length + down * boxes.width
@@ -67,7 +69,7 @@ def _in_view(boxes: Boxes, size: Size) -> Bool[Array, " boxes"]:
     return meets_a_row & (jnp.abs(2 * boxes.column + 1 - size[1]) < size[1] + wide)
 
 
-def _edges(boxes: Boxes) -> Float[Array, "boxes 7"]:
+def _find_strips(boxes: Boxes) -> Float[Array, "boxes 7"]:
     """Returns each box's row, and the slope, start and stop in that row of its two strips.
 
     A box is where two strips overlap: one between its ends, and one between its sides.
@@ -82,7 +84,7 @@ def _edges(boxes: Boxes) -> Float[Array, "boxes 7"]:
     return jnp.stack([boxes.row, *strips], axis=1)
 
 
-def _covered(edges: Float[Array, "7"], shape: tuple[int, ...]) -> Bits:
+def _fill_box(edges: Float[Array, "7"], shape: tuple[int, ...]) -> Bits:
     down = jnp.arange(shape[1], dtype=jnp.float32)[None] - edges[0]
     first = ROUNDED_ZERO + WORD * jnp.arange(shape[0], dtype=jnp.int32)[:, None]
 

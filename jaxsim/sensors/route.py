@@ -9,7 +9,7 @@ from jaxtyping import Array
 from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame, take
 from jaxsim.road import RoadMap, moves
-from jaxsim.sensors.base import Feature, flags
+from jaxsim.sensors.base import Feature, describe_flags
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -20,7 +20,7 @@ class RouteSensor(Settings):
     entity: ClassVar[str] = "goal"
 
     def spec(self) -> dict[str, Feature]:
-        flag = flags()
+        flag = describe_flags()
         return {
             "goal_x": Feature(),
             "goal_y": Feature(),
@@ -38,13 +38,13 @@ class RouteSensor(Settings):
             x, y = into_frame(goal.x - ego.x, goal.y - ego.y, *cos_sin(ego.heading))
             number = take(state.missions.total, index)  # it rises when the goal is renewed
         has_goal = number > 0
-        move = moves.guide(road.tables, ego.destination, ego.turn_seed)(ego.lane)
+        move = moves.make_guide(road.tables, ego.destination, ego.turn_seed)(ego.lane)
         remaining = take(road.tables.lanes.length, ego.lane) - ego.s
         return {
             "goal_x": jnp.where(has_goal, x, 0),
             "goal_y": jnp.where(has_goal, y, 0),
             "has_goal": has_goal,
-            "lane_change": jnp.where(on_a_lane, moves.side(move), 0),
+            "lane_change": jnp.where(on_a_lane, moves.to_side(move), 0),
             "must_change": on_a_lane & (move & moves.BINDING > 0),
             "lane_end": jnp.where(on_a_lane, jnp.maximum(remaining, 0), 0),
             "valid": has_goal,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxsim.ops import Flag, Index, Scalar, materialise, take, take_each, take_turns
+from jaxsim.ops import Flag, Index, Scalar, bounded_while, materialise, take, take_each
 from jaxsim.road import RoadMap, moves, paths
 from jaxsim.state import Missions
 from jaxsim.vehicles import Vehicles
@@ -25,7 +25,7 @@ class _Walk(NamedTuple):
     along: Float[Array, " points"]
 
 
-def route_line(
+def trace_route(
     road: RoadMap,
     missions: Missions | None,
     index: Index,
@@ -39,9 +39,9 @@ def route_line(
     changes without which the route would be missed, each as early as it can.
     """
     tables, ahead = road.tables, jnp.arange(count, dtype=jnp.float32) * spacing
-    move_on = moves.guide(tables, ego.destination, ego.turn_seed)
+    move_on = moves.make_guide(tables, ego.destination, ego.turn_seed)
     destination = moves.NOWHERE if ego.destination is None else ego.destination
-    stop_road, stop_fraction, at_stop = _next_stop(missions, index)
+    stop_road, stop_fraction, at_stop = _find_next_stop(missions, index)
 
     def goes_on(walk: _Walk) -> Flag:
         return (walk.lane >= 0) & (walk.covered <= ahead[-1])
@@ -52,13 +52,13 @@ def route_line(
         arrives = walk.may_stop & ~lane.in_junction & (lane.exit_road == stop_road)
         arrives &= stop >= walk.s
         end = jnp.where(arrives, stop, lane.length)
-        onward = jnp.where(arrives, -1, moves.branch(tables.lanes.successors, walk.lane, move))
+        onward = jnp.where(arrives, -1, moves.take_branch(tables.lanes.successors, walk.lane, move))
 
         beside = jnp.where(move & moves.LEFT > 0, lane.left, lane.right)
-        changes = (move & moves.BINDING > 0) & (moves.side(move) != 0)
+        changes = (move & moves.BINDING > 0) & (moves.to_side(move) != 0)
         # On the destination's own road, the moves lead round to it again.
         changes &= ~(arrives & (lane.exit_road == destination))
-        segment = paths.segment_at(tables, walk.lane, walk.s)
+        segment = paths.find_segment(tables, walk.lane, walk.s)
         shift = take(tables.segments.shift, (segment, take(tables.lanes.number, beside)))
         s_beside = jnp.clip(walk.s + shift, 0, take(tables.lanes.length, beside))
 
@@ -82,17 +82,17 @@ def route_line(
     s = jnp.clip(ego.s, 0, take(tables.lanes.length, ego.lane))
     points = jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
     first = _Walk(ego.lane, s, jnp.float32(0), ~at_stop, jnp.bool_(False), *points)
-    walk = take_turns(goes_on, step, first, road.metadata.reach.moves(count * spacing))
-    segment = take_each(tables.segments, paths.segment_at(tables, walk.lanes, walk.along))
+    walk = bounded_while(goes_on, step, first, road.metadata.reach.count_moves(count * spacing))
+    segment = take_each(tables.segments, paths.find_segment(tables, walk.lanes, walk.along))
     # A point moves onto a vertex that is close by, so that the line does not cut a sharp corner.
     vertex = segment.s + jnp.where(walk.along - segment.s > segment.length / 2, segment.length, 0)
     inner = (ahead > 0) & (ahead + spacing / 2 < jnp.minimum(walk.covered, ahead[-1]))
     snaps = inner & (jnp.abs(vertex - walk.along) <= spacing / 2)
-    x, y = paths.point_on(segment, jnp.where(snaps, vertex, walk.along))
+    x, y = paths.find_point(segment, jnp.where(snaps, vertex, walk.along))
     return materialise((x, y))
 
 
-def _next_stop(missions: Missions | None, index: Index) -> tuple[Index, Scalar, Flag]:
+def _find_next_stop(missions: Missions | None, index: Index) -> tuple[Index, Scalar, Flag]:
     """Returns the stop's road or -1, the fraction along it, and the mission's `at_stop`."""
     if missions is None:
         return jnp.int32(-1), jnp.float32(0), jnp.bool_(False)

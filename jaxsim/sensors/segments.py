@@ -13,8 +13,16 @@ from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby
-from jaxsim.road.packed_pieces import DIRECTION, ROAD_EDGE, SPEED, STEPS, WIDTH, high_half, low_half
-from jaxsim.sensors.base import Feature, flags
+from jaxsim.road.packed_pieces import (
+    DIRECTION,
+    ROAD_EDGE,
+    SPEED,
+    STEPS,
+    WIDTH,
+    unpack_high,
+    unpack_low,
+)
+from jaxsim.sensors.base import Feature, describe_flags
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
 
@@ -49,17 +57,17 @@ class SegmentSensor(Settings):
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
             "kind": Feature(shape, np.int32, 0, ROAD_EDGE),
-            "valid": flags(shape),
+            "valid": describe_flags(shape),
         }
 
     def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
         """Returns the function that lists the pieces near each cell, once for each road."""
-        from jaxsim.road.nearby_lists import nearest_pieces
+        from jaxsim.road.nearby_lists import list_pieces
 
-        return {self._layer: partial(nearest_pieces, **self._listing)}
+        return {self._layer: partial(list_pieces, **self._listing)}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
-        near = road.layers[self._layer].at(ego.x, ego.y, state.map)
+        near = road.layers[self._layer].find_list(ego.x, ego.y, state.map)
         facing = cos_sin(ego.heading)
 
         def position() -> tuple[Array, Array]:
@@ -67,16 +75,16 @@ class SegmentSensor(Settings):
 
         def direction() -> tuple[Array, Array]:
             words = near.read("direction")
-            return into_frame(high_half(words, DIRECTION), low_half(words, DIRECTION), *facing)
+            return into_frame(unpack_high(words, DIRECTION), unpack_low(words, DIRECTION), *facing)
 
         features = {
             "x": position()[0],
             "y": position()[1],
             "cos": direction()[0],
             "sin": direction()[1],
-            "length": high_half(near.read("size"), self.piece_length / STEPS),
-            "width": low_half(near.read("size"), WIDTH),
-            "speed_limit": high_half(near.read("rules"), SPEED),
+            "length": unpack_high(near.read("size"), self.piece_length / STEPS),
+            "width": unpack_low(near.read("size"), WIDTH),
+            "speed_limit": unpack_high(near.read("rules"), SPEED),
             "kind": near.read("rules") & 0xFFFF,
             "id": near.read("id"),
         }

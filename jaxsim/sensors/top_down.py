@@ -39,7 +39,7 @@ class TopDown(Settings):
 
     def _describe_ground(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
         name = f"{'marked' if marked else 'bare'} ground at {self.scale!r} m"
-        return name, partial(ground.ground_layer, scale=self.scale, marked=marked)
+        return name, partial(ground.build_ground, scale=self.scale, marked=marked)
 
     def _to_pixels(
         self, x: Float[Array, "*n"], y: Float[Array, "*n"], ego: Vehicles

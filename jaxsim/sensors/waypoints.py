@@ -9,10 +9,10 @@ from pydantic import Field
 from jaxsim.config import Settings
 from jaxsim.ops import Index, cos_sin, into_frame, wrap_angle
 from jaxsim.road import RoadMap, paths
-from jaxsim.sensors.base import HALF_TURN, Feature, flags
+from jaxsim.sensors.base import HALF_TURN, Feature, describe_flags
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.state import next_lanes
+from jaxsim.vehicles.state import make_next_lane
 
 
 class WaypointSensor(Settings):
@@ -32,14 +32,14 @@ class WaypointSensor(Settings):
             "heading": Feature(shape, low=-HALF_TURN, high=HALF_TURN),
             "width": Feature(shape, low=0),
             "speed_limit": Feature(shape, low=0),
-            "valid": flags(shape),
+            "valid": describe_flags(shape),
         }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         ahead = jnp.arange(self.count, dtype=jnp.float32) * self.spacing
-        next_lane = next_lanes(road.tables, ego)
-        hops = road.hops((self.count - 1) * self.spacing)
-        path = paths.from_position(
+        next_lane = make_next_lane(road.tables, ego)
+        hops = road.count_hops((self.count - 1) * self.spacing)
+        path = paths.sample_ahead(
             road.tables, ego.lane, ego.s, ego.x, ego.y, ahead, next_lane, hops, self.paths
         )
         x, y = into_frame(path.x - ego.x, path.y - ego.y, *cos_sin(ego.heading))

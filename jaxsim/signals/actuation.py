@@ -12,10 +12,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps import LaneGraph
-from jaxsim.maps.actuation import Actuation
+from jaxsim.maps.rules import Actuation
 from jaxsim.ops import Index, stage, take, take_each
-from jaxsim.road.tables import CLOCK, table
-from jaxsim.signals.programs import HELD, HOLD, clock_after
+from jaxsim.road.tables import CLOCK, make_table
+from jaxsim.signals.programs import HELD, HOLD, to_clock
 from jaxsim.state import Detection, Signals
 from jaxsim.vehicles import Vehicles
 
@@ -88,7 +88,7 @@ def tabulate(graphs: Sequence[LaneGraph]) -> Controllers | None:
     slot, start, end = np.transpose(
         [x + [(-1, 0, 0)] * (most - len(x)) for x in on_lane], (2, 0, 1)
     )
-    columns = table(
+    columns = make_table(
         dict,
         phase=phase,
         rings=rings,
@@ -123,7 +123,7 @@ def _tabulate_intervals(controls: list[Actuation], width: int, codes: list[int])
                 choices[row, place] = first + choice.interval
                 calls[row, place, list(choice.detectors)] = True
         first += len(ring)
-    return table(
+    return make_table(
         Intervals,
         least=times[0],
         most=times[1],
@@ -167,7 +167,7 @@ def respond(
     busy = since_detected < max_gap
     called = busy | (since_detected < since_green)
 
-    passed = clock_after(tick + 1, dt) - clock_after(tick, dt)
+    passed = to_clock(tick + 1, dt) - to_clock(tick, dt)
     was_held = seen.elapsed == HELD
     held = was_held & ((before.remaining == HOLD) | (before.remaining > passed))[:, None]
     elapsed = jnp.where(was_held, now.most, jnp.minimum(seen.elapsed, HOLD // 2) + passed)

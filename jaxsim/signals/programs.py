@@ -47,7 +47,7 @@ def find_cycle_positions(
 
 def start_signals(tables: Tables, map: Index, position: Int[Array, " signals"]) -> Signals:
     """Returns a map's signals, each at a `position` in its cycle, which is given in `CLOCK`."""
-    program = take_each(tables.programs, _programs(tables, map, len(position)))
+    program = take_each(tables.programs, _find_programs(tables, map, len(position)))
     position = materialise(position % program.cycle)[:, None]
     over = (program.ends >= 0) & (program.ends <= position)
     phase = over.sum(axis=1, dtype=jnp.int32)
@@ -55,14 +55,14 @@ def start_signals(tables: Tables, map: Index, position: Int[Array, " signals"]) 
     return Signals(phase, take(tables.phases.duration, program.first_phase + phase) - elapsed)
 
 
-def clock_after(ticks: Index, dt: float) -> Index:
+def to_clock(ticks: Index, dt: float) -> Index:
     """Converts ticks to `CLOCK`. It carries the fractions, since a tick of 1/30 s is not whole."""
-    step = _in_clock(dt)
+    step = _to_clock_step(dt)
     whole, part = divmod(step.numerator, parts := step.denominator)
     return ticks * whole + (ticks // parts * part + ticks % parts * part // parts if part else 0)
 
 
-def _in_clock(dt: float) -> Fraction:
+def _to_clock_step(dt: float) -> Fraction:
     return Fraction(dt / CLOCK).limit_denominator(LARGEST_DENOMINATOR)
 
 
@@ -71,10 +71,10 @@ def advance_signals(
     tables: Tables, map: Index, signals: Signals, tick: Index, dt: float
 ) -> Signals:
     """Returns the signals at the end of this tick, as their fixed programs run them."""
-    if _in_clock(dt).denominator == 1:  # every tick is as long as the first
+    if _to_clock_step(dt).denominator == 1:  # every tick is as long as the first
         tick = jnp.int32(0)
-    passed = clock_after(tick + 1, dt) - clock_after(tick, dt)  # right even where they overflow
-    first = take(tables.programs.first_phase, _programs(tables, map, len(signals.phase)))
+    passed = to_clock(tick + 1, dt) - to_clock(tick, dt)  # right even where they overflow
+    first = take(tables.programs.first_phase, _find_programs(tables, map, len(signals.phase)))
     remaining = jnp.where(signals.remaining == HOLD, HOLD, signals.remaining - passed)
     following = materialise(take(tables.phases.next, first + signals.phase))
     over = remaining <= 0
@@ -87,7 +87,7 @@ def advance_signals(
 def set_phases(tables: Tables, state: State, phase: Indices, seconds: Values | None) -> Signals:
     """Starts each signal's `phase` afresh, unless that is -1 or is not in its program."""
     assert state.signals is not None
-    program = take_each(tables.programs, _programs(tables, state.map, len(phase)))
+    program = take_each(tables.programs, _find_programs(tables, state.map, len(phase)))
     remaining = take(tables.phases.duration, program.first_phase + phase)
     if seconds is not None:
         ticks = jnp.round(jnp.clip(seconds / CLOCK, 1, 2e9)).astype(jnp.int32)
@@ -118,11 +118,11 @@ def read_light(tables: Tables, state: State, movement: Indices) -> Light:
     return materialise(Light(letter, jnp.where(signalled, until_red, ENDLESS)))
 
 
-def _programs(tables: Tables, map: Index, count: int) -> Int[Array, " count"]:
+def _find_programs(tables: Tables, map: Index, count: int) -> Int[Array, " count"]:
     """Returns a map's program rows. With fewer signals, it runs some of the next map's, unread."""
     return take(tables.maps.first_program, map) + jnp.arange(count, dtype=jnp.int32)
 
 
-def in_ticks(seconds: float, dt: float) -> int:
+def to_ticks(seconds: float, dt: float) -> int:
     """Returns the first tick that is not before a time."""
     return min(NEVER, max(int(np.ceil(seconds / dt - 1e-6)), 0))

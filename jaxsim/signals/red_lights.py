@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Int
 from jaxsim.maps.rules import LETTERS, RED
 from jaxsim.ops import Flags, Indices, Values, materialise, take
 from jaxsim.road.survey import Survey
-from jaxsim.road.tables import Tables, table
+from jaxsim.road.tables import Tables, make_table
 from jaxsim.state import State
 from jaxsim.vehicles.sight import Path
 
@@ -37,7 +37,7 @@ def find_stop_lines(survey: Survey) -> StopLines:
     signal = signals.max(axis=1)
     abreast = np.where(lanes.abreast >= 0, signal[lanes.abreast], -1).max(axis=1)
     signal, first_row = np.where(signal >= 0, signal, abreast), np.full(len(signal), -1)
-    programs = tables.maps.first_program[survey.map_of(np.arange(len(signal)))] + signal
+    programs = tables.maps.first_program[survey.find_map(np.arange(len(signal)))] + signal
 
     def find_reds(members: np.ndarray, lane: int) -> dict[int, Bool[np.ndarray, " phases"]]:
         """Returns the roads that these lanes lead to, and when every way there is red."""
@@ -66,7 +66,7 @@ def find_stop_lines(survey: Survey) -> StopLines:
         row[: len(found)] = found
     # The last row keeps the table from being empty.
     rows = {"road": [*roads, -1], "all_red": [*all_red, False], "exits": padded}
-    return table(StopLines, signal=signal, first_row=first_row, **rows)
+    return make_table(StopLines, signal=signal, first_row=first_row, **rows)
 
 
 def judge(

@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 from jaxsim.errors import PastLimit
 from jaxsim.ops import Index, take
 from jaxsim.road import RoadMap
-from jaxsim.road.tables import table
-from jaxsim.signals.programs import in_ticks
+from jaxsim.road.tables import make_table
+from jaxsim.signals.programs import to_ticks
 
 MOST_LIMITS = 1 << 26  # times at which any sign changes, times the lanes that have one
 
@@ -36,7 +36,7 @@ def tabulate(road: RoadMap, begins: Sequence[float], dt: float) -> SpeedSigns | 
     """Returns the table of the signs, if any changes. Each map's clock starts at its `begins`."""
     first_lanes = np.cumsum([0, *(len(graph.lanes) for graph in road.graphs)])
     changes = [
-        (in_ticks(x.time - begin, dt), first + x.lane, x.speed_limit)
+        (to_ticks(x.time - begin, dt), first + x.lane, x.speed_limit)
         for first, graph, begin in zip(first_lanes, road.graphs, begins, strict=False)
         for x in graph.limit_changes
     ]
@@ -56,4 +56,4 @@ def tabulate(road: RoadMap, begins: Sequence[float], dt: float) -> SpeedSigns | 
         np.copyto(row, before, where=np.isnan(row))
     column = np.full(first_lanes[-1], -1)
     column[signed] = range(len(signed))
-    return table(SpeedSigns, ticks=ticks, limits=limits, column=column)
+    return make_table(SpeedSigns, ticks=ticks, limits=limits, column=column)

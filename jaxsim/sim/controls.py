@@ -64,7 +64,7 @@ def decide(
     for group in model.agent_groups:
         given = (
             _look(model, state, group, turn),
-            group.actions.spec.cleaned(group.get_part(action)),
+            group.actions.spec.clean(group.get_part(action)),
         )
         memory, command = _map_members(group.actions.decide, model, state, group, turn, *given)
         memories.append(turn.put(group.get_part(state.memory), memory))
@@ -135,7 +135,7 @@ def _drive_group(model: Model, before: State, group: Group, command: Any) -> tup
             vehicle, chassis = group.dynamics.advance(agent.vehicle, chassis, control, model.dt)
         with checking_shapes(f"the vehicle from {type(group.dynamics).__name__}") as chex:
             chex.assert_trees_all_equal_shapes(agent.vehicle, vehicle)
-        followed = None if memory is None else actions.space.lane_followed(memory)
+        followed = None if memory is None else actions.space.get_followed_lane(memory)
         return vehicle, memory, chassis, followed
 
     moved = _map_members(advance, model, before, group, EVERYONE, old[2], command)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxsim.maps.rules import AMBER, RED
-from jaxsim.ops import Flags, Values, cos_sin, into_frame, take, where_each, with_first_rows
+from jaxsim.ops import Flags, Values, cos_sin, into_frame, set_first_rows, take, where_each
 from jaxsim.road import RoadMap, comfort, paths
 from jaxsim.signals import programs
 from jaxsim.sim.model import Model
@@ -65,12 +65,12 @@ class Episodes(struct.PyTreeNode):
     ended: Flags  # it ended on the last step, and is to be scored
 
     @staticmethod
-    def begun(shape: tuple[int, ...]) -> "Episodes":
+    def create(shape: tuple[int, ...]) -> "Episodes":
         """Returns totals of zero, for agents in this shape."""
         kinds: dict[Any, Any] = {Values: jnp.float32, Flags: bool}
         return Episodes(*(jnp.zeros(shape, kinds[x.type]) for x in dataclasses.fields(Episodes)))
 
-    def after(
+    def update(
         self, model: Model, acted: Flags, state: State, ts: Outcome, first: Flags
     ) -> "Episodes":
         """Returns the totals with one more step in them, for one world or a batch."""
@@ -147,7 +147,7 @@ class Episodes(struct.PyTreeNode):
 
     def _update_pace(self, model: Model, state: State, left_map: Flags) -> "Episodes":
         def measure(state: State, held: Flags) -> tuple[Flags, Values]:
-            return find_held(model.road, state, held), free_speed(model.road, state)
+            return find_held(model.road, state, held), find_free_speed(model.road, state)
 
         held, free = (jax.vmap(measure) if state.tick.ndim else measure)(state, self.held)
         pace = jnp.minimum(state.agents.speed / jnp.maximum(free, 1e-3), 1)
@@ -160,7 +160,7 @@ class Episodes(struct.PyTreeNode):
         )
 
 
-def episode_means(sums: dict[str, Any]) -> Row:
+def average_scores(sums: dict[str, Any]) -> Row:
     """Returns the means of scores summed over "episodes", which are None if no episode ended."""
     ended = int(sums["episodes"])
     return {"episodes": ended} | {x: float(sums[x]) / ended if ended else None for x in SCORES}
@@ -176,7 +176,7 @@ def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
     found = jnp.zeros_like(held)
     if state.signals is not None:
         # Where junctions lie close together, a car waits at the first line for all their lights.
-        lines = sight.next_signals(road, agents, SIGNAL_RANGE, road.metadata.movements_in_view)
+        lines = sight.find_signals(road, agents, SIGNAL_RANGE, road.metadata.movements_in_view)
         for line in lines:
             found |= programs.read_light(road.tables, state, line.movement).shows(RED + AMBER)
         found &= lines[0].distance < reach
@@ -185,15 +185,15 @@ def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
     dx, dy = others.x[None] - agents.x[:, None], others.y[None] - agents.y[:, None]
     ahead, left = into_frame(dx, dy, *(x[:, None] for x in cos_sin(agents.heading)))
     gap = ahead - (agents.length[:, None] + others.length[None]) / 2
-    excused = with_first_rows(jnp.ones_like(others.active), held)
+    excused = set_first_rows(jnp.ones_like(others.active), held)
     queues = (gap < reach[:, None]) & (jnp.abs(left) < QUEUE_WIDTH + ahead / 4) & excused[None]
     passes = (dx**2 + dy**2 < GIVE_WAY**2) & (jnp.abs(others.speed) > MOVING)[None]
     return found | ((queues | passes) & (ahead > 0) & others.active[None]).any(axis=1)
 
 
-def free_speed(road: RoadMap, state: State) -> Values:
+def find_free_speed(road: RoadMap, state: State) -> Values:
     """Returns the speed that the limit and the curves allow each agent where it is."""
     agents = state.agents
-    bins = jax.vmap(paths.bin_at, (None, 0, 0))(road.tables, agents.lane, agents.s)
-    curves = take(road.tables.bins.curve_speed, bins) * comfort.pace_on(agents.friction)
+    bins = jax.vmap(paths.find_bin, (None, 0, 0))(road.tables, agents.lane, agents.s)
+    curves = take(road.tables.bins.curve_speed, bins) * comfort.find_speed_scale(agents.friction)
     return jnp.minimum(curves, agents.speed_limit)

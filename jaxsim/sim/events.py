@@ -13,9 +13,9 @@ from jaxsim.road import RoadMap, lookup
 from jaxsim.sim import missions
 from jaxsim.state import Missions, State
 from jaxsim.vehicles import Vehicles, sight
-from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.collisions import detect_collisions
 from jaxsim.vehicles.on_lanes import FASTEST
-from jaxsim.vehicles.state import corners
+from jaxsim.vehicles.state import find_corners
 
 STILL_SPEED = 0.1  # m/s
 LONGEST_NOSE = 6.0  # metres from a vehicle's centre to its bumper
@@ -52,7 +52,7 @@ def measure_travel(road: RoadMap, start: Vehicles, end: Vehicles, dt: float) -> 
     # On one lane, use the same measure as a line's distance, so that no crossing falls between.
     moved, _ = into_frame(end.x - start.x, end.y - start.y, *cos_sin(start.lane_heading))
     moved = jnp.where(end.lane == start.lane, end.s - start.s, moved)
-    return Travel(sight.path_ahead(road, start, LONGEST_NOSE + FASTEST * dt), moved)
+    return Travel(sight.find_path(road, start, LONGEST_NOSE + FASTEST * dt), moved)
 
 
 @stage("events")
@@ -63,23 +63,23 @@ def detect(
     agents = after.agents
     if not after.layout.agents:
         return Events.none(0)
-    xs, ys = zip((agents.x, agents.y), *corners(agents), strict=True)
-    centre, *wheels = map_elements(partial(lookup.on_road, road.tables, map=after.map), xs, ys)
+    xs, ys = zip((agents.x, agents.y), *find_corners(agents), strict=True)
+    centre, *wheels = map_elements(partial(lookup.is_on_road, road.tables, map=after.map), xs, ys)
     leaves = known["left_map"]
     events = Events(
-        collision=collisions(before.vehicles, after.vehicles, len(agents.x)),
+        collision=detect_collisions(before.vehicles, after.vehicles, len(agents.x)),
         off_road=~centre & ~leaves,
         on_shoulder=~(wheels[0] & wheels[1] & wheels[2] & wheels[3]) & ~leaves,
         wrong_way=agents.against_traffic & centre & ~leaves,
         not_moving=after.still >= still,
-        off_route=_off_route(road, after),
+        off_route=_is_off_route(road, after),
         **known,
     )
     return materialise(jax.tree.map(lambda happened: happened & before.agents.active, events))
 
 
 @stage("events")
-def leaves_map(road: RoadMap, start: Vehicles, plans: Missions | None, travel: Travel) -> Flags:
+def is_leaving_map(road: RoadMap, start: Vehicles, plans: Missions | None, travel: Travel) -> Flags:
     """Returns which agents, with no goal before them, drove their bumper past the map's edge."""
     leaves = jnp.zeros_like(start.active)
     for stretch in travel.path:
@@ -91,7 +91,7 @@ def leaves_map(road: RoadMap, start: Vehicles, plans: Missions | None, travel: T
     return leaves & ~start.against_traffic
 
 
-def _off_route(road: RoadMap, after: State) -> Flags:
+def _is_off_route(road: RoadMap, after: State) -> Flags:
     agents, plans = after.agents, after.missions
     if plans is None:
         return jnp.zeros_like(agents.active)

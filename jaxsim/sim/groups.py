@@ -13,7 +13,7 @@ from jaxsim.actions import DiscreteActions
 from jaxsim.actions.base import BoundActions
 from jaxsim.config import Settings
 from jaxsim.errors import InputError
-from jaxsim.ops import Index, checked_key, take
+from jaxsim.ops import Index, check_key, take
 from jaxsim.ops.memory import check_fits
 from jaxsim.sensors import Sensor
 from jaxsim.vehicles import Dynamics
@@ -100,7 +100,7 @@ class AgentGroups:
         for group in self:
             try:
                 shape = (*batch, len(group.rows) // turns)
-                parts.append(group.actions.spec.checked(group.get_part(actions), shape))
+                parts.append(group.actions.spec.check(group.get_part(actions), shape))
             except InputError as error:
                 raise InputError(f"{group.name}: {error}" if self.named else str(error)) from None
         return self.pack(parts)
@@ -109,7 +109,7 @@ class AgentGroups:
         """Draws a random action for each agent that decides in one of `turns` turns."""
         values = prod(batch) * sum(len(g.rows) * len(g.actions.spec.names) for g in self) // turns
         check_fits("this batch's action", 4 * values, "use fewer worlds")
-        key = checked_key(key)
+        key = check_key(key)
         keys = jax.random.split(key, len(self.groups)) if self.named else [key]
         parts = [
             group.actions.spec.sample(key, (*batch, len(group.rows) // turns))

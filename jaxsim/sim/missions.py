@@ -92,7 +92,9 @@ def draw_missions(
         stop = jax.tree.map(lambda x, n=number, k=option: take(x[:, n], (index, k)), plans.given)
         stop = where_each(plans.source[:, number] == AT_START, start, stop)
         if choices is not None:
-            drawn = draw_goal(choices, origin, bits, None if number else _possible(plans, agents))
+            drawn = draw_goal(
+                choices, origin, bits, None if number else _find_possible(plans, agents)
+            )
             stop = where_each(plans.source[:, number] == DRAWN, drawn, stop)
         for place, (has, given) in enumerate(chosen):
             is_goal = place == len(chosen) - 1
@@ -130,26 +132,28 @@ def advance_missions(
     if missions.to_go is not None:
         agents = agents.replace(active=agents.active & (missions.to_go <= 0))
         missions = missions.replace(to_go=missions.to_go - jnp.abs(agents.speed) * before.dt)
-    stop = _stop(missions, 0)
-    here = _is_at(tables, agents, stop, before.dt) | _jumped(tables, agents, stop, path, moved)
+    stop = _get_stop(missions, 0)
+    here = _is_at(tables, agents, stop, before.dt) | _has_crossed(tables, agents, stop, path, moved)
     here &= (jnp.abs(agents.offset) < agents.lane_width) & ~agents.against_traffic
     passes = here & ~missions.at_stop & (missions.passed < missions.total) & agents.active
     passes = materialise(passes)
     reached = passes & (missions.passed + 1 == missions.total)
     stops, total, allowed = missions.stops, missions.total, missions.time_allowed
     # It was routed beyond the stop, and has gone by on the wrong side of the road.
-    went_by = (before.agents.destination != stop.road) & ~_closing(tables, missions, agents, stop)
+    went_by = (before.agents.destination != stop.road) & ~_is_closing(
+        tables, missions, agents, stop
+    )
     strays = (agents.missed_turn | went_by) & (missions.passed < missions.total) & agents.active
     if plans.renews:  # the stop just passed becomes the one after the last
         assert choices is not None and allowed is not None
-        new = draw_goal(choices, _stop(missions, -1).road, mix(agents.turn_seed, ~tick))
+        new = draw_goal(choices, _get_stop(missions, -1).road, mix(agents.turn_seed, ~tick))
         column = jnp.arange(stops.x.shape[1], dtype=jnp.int32)[None]
         spent = (passes & plans.endless)[:, None] & (
             column == (missions.passed % missions.count)[:, None]
         )
         stops = jax.tree.map(lambda a, b: jnp.where(spent, a[:, None], b), new, stops)
         total += (reached & plans.endless).astype(jnp.int32)
-        ample = _ample_time(plans, choices, stop, _stop(missions, 1))
+        ample = _find_ample_time(plans, choices, stop, _get_stop(missions, 1))
         allowed = jnp.where(reached & plans.endless, ample, allowed)
     return missions.replace(
         stops=stops,
@@ -165,33 +169,33 @@ def find_destinations(
     tables: Tables, plans: MissionTables, missions: Missions, agents: Vehicles
 ) -> Indices:
     """Returns the road of each agent's next stop, or once that is straight ahead, the one after."""
-    stop = _stop(missions, 0)
-    closing = _closing(tables, missions, agents, stop)
+    stop = _get_stop(missions, 0)
+    closing = _is_closing(tables, missions, agents, stop)
     last = (missions.passed + 1 >= missions.total) & ~plans.endless
-    after = jnp.where(last, moves.NOWHERE, _stop(missions, 1).road)
+    after = jnp.where(last, moves.NOWHERE, _get_stop(missions, 1).road)
     destination = jnp.where(closing, after, stop.road)
     return materialise(jnp.where(missions.passed < missions.total, destination, moves.NOWHERE))
 
 
 def is_lost(tables: Tables, missions: Missions, agents: Vehicles) -> Flags:
     """Says which agents have no route to their next stop."""
-    stop = _stop(missions, 0)
-    move = moves.guide(tables, stop.road, agents.turn_seed)(agents.lane)
-    stranded = (move >= moves.LOST) & ~_closing(tables, missions, agents, stop)
+    stop = _get_stop(missions, 0)
+    move = moves.make_guide(tables, stop.road, agents.turn_seed)(agents.lane)
+    stranded = (move >= moves.LOST) & ~_is_closing(tables, missions, agents, stop)
     return stranded & (missions.passed < missions.total)
 
 
 def has_missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
     """Says who has missed a turn, including by following a lane that the route had to leave."""
-    move = moves.guide(tables, before.destination, before.turn_seed)(before.lane)
-    following = moves.branch(tables.lanes.successors, before.lane, move)
+    move = moves.make_guide(tables, before.destination, before.turn_seed)(before.lane)
+    following = moves.take_branch(tables.lanes.successors, before.lane, move)
     binding = (move & moves.BINDING > 0) & (move < moves.LOST)
     wrong_road = take(tables.lanes.exit_road, after.lane) == take(tables.lanes.exit_road, following)
     return jnp.where(binding, (following >= 0) & wrong_road, after.missed_turn)
 
 
 def _is_at(tables: Tables, agents: Vehicles, stop: Stops, dt: float) -> Flags:
-    on_road, to_go = _against(tables, agents, stop)
+    on_road, to_go = _measure_to_stop(tables, agents, stop)
     on_line = on_road & (to_go < TOLERANCE) & (to_go > -TOLERANCE - jnp.abs(agents.speed) * dt)
     # A point in a junction or beside the lanes has no line, and is reached by coming close.
     lane = take_each(tables.lanes, agents.lane)
@@ -200,7 +204,7 @@ def _is_at(tables: Tables, agents: Vehicles, stop: Stops, dt: float) -> Flags:
     return on_line | close & (no_line | (lane.exit_road == stop.road))
 
 
-def _jumped(tables: Tables, agents: Vehicles, stop: Stops, path: Path, moved: Values) -> Flags:
+def _has_crossed(tables: Tables, agents: Vehicles, stop: Stops, path: Path, moved: Values) -> Flags:
     """Returns who has crossed the stop's line, though it may have left that road again."""
     crossed = jnp.zeros_like(agents.active)
     for stretch in path:
@@ -210,7 +214,7 @@ def _jumped(tables: Tables, agents: Vehicles, stop: Stops, path: Path, moved: Va
     return crossed & ~agents.missed_turn
 
 
-def _ample_time(plans: MissionTables, choices: Stops, origin: Stops, goal: Stops) -> Values:
+def _find_ample_time(plans: MissionTables, choices: Stops, origin: Stops, goal: Stops) -> Values:
     """Returns the seconds allowed from a goal to the next, which was drawn for its road."""
     assert plans.ample is not None
     to_end, onward = (take(x, origin.road) for x in plans.ample)
@@ -220,14 +224,14 @@ def _ample_time(plans: MissionTables, choices: Stops, origin: Stops, goal: Stops
     return (1 - origin.fraction) * to_end + jnp.where(is_drawn, onward, ENDLESS).min(axis=1)
 
 
-def _possible(plans: MissionTables, agents: Vehicles) -> Bool[Array, "agents choices"] | None:
+def _find_possible(plans: MissionTables, agents: Vehicles) -> Bool[Array, "agents choices"] | None:
     if plans.windows is None:
         return None
     low, high = cut([take(plans.windows[:, end], agents.lane) for end in (0, 1)])
     return (low <= agents.s[:, None]) & (agents.s[:, None] <= high)
 
 
-def _stop(missions: Missions, later: int) -> Any:
+def _get_stop(missions: Missions, later: int) -> Any:
     """Returns each agent's stop that comes `later` places after its next one."""
     index = jnp.arange(len(missions.passed), dtype=jnp.int32)
     if missions.stops.x.shape[1] == 1:
@@ -236,13 +240,13 @@ def _stop(missions: Missions, later: int) -> Any:
     return jax.tree.map(lambda field: take(field, (index, column)), missions.stops)
 
 
-def _against(tables: Tables, agents: Vehicles, stop: Stops) -> tuple[Flags, Values]:
+def _measure_to_stop(tables: Tables, agents: Vehicles, stop: Stops) -> tuple[Flags, Values]:
     """Returns whether each agent is on the stop's road, and if so, the metres to its line."""
     lane = take_each(tables.lanes, agents.lane)
     on_road = (agents.lane >= 0) & ~lane.in_junction & (lane.exit_road == stop.road)
     return on_road, stop.fraction * lane.length - agents.s
 
 
-def _closing(tables: Tables, missions: Missions, agents: Vehicles, stop: Stops) -> Flags:
-    on_road, to_go = _against(tables, agents, stop)
+def _is_closing(tables: Tables, missions: Missions, agents: Vehicles, stop: Stops) -> Flags:
+    on_road, to_go = _measure_to_stop(tables, agents, stop)
     return on_road & (to_go > -TOLERANCE) & ~missions.at_stop

@@ -28,7 +28,7 @@ from jaxsim.sim.starts import Start
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import RowLayout, State, Stops
 from jaxsim.vehicles import KINDS, Vehicles, population
-from jaxsim.vehicles.state import pose_of
+from jaxsim.vehicles.state import to_pose
 
 
 class Model(struct.PyTreeNode):
@@ -227,7 +227,7 @@ class TrafficSource(Hook):
         old = self.read(state)
         new = old.replace(**self._conform(old, fields))
         find_lane = jax.vmap(
-            lambda one: tracking.best_fit(model.road.tables, pose_of(one), state.map)
+            lambda one: tracking.find_best_fit(model.road.tables, to_pose(one), state.map)
         )
         worked_out = {"acceleration": (new.speed - old.speed) / model.dt, "present": new.active}
         worked_out |= vars(find_lane(jax.lax.stop_gradient(new)))

@@ -19,7 +19,7 @@ from jaxsim.ops import (
     stage,
     take,
     take_each,
-    unit_interval,
+    to_uniform,
     where_each,
     wrap_angle,
 )
@@ -30,7 +30,7 @@ from jaxsim.sim.model import Hook, Model, check_part
 from jaxsim.sim.starts import Start
 from jaxsim.state import State
 from jaxsim.vehicles import KINDS, Vehicles
-from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.collisions import detect_collisions
 
 MAP_SALT, CLOCK_SALT = 0, 3
 FEWEST_OFFERS = 16  # spawn points that are tried on each step for the agents that wait
@@ -54,9 +54,9 @@ def draw_world(model: Model, key: PRNGKeyArray, start: Start) -> State:
     state = state.replace(vehicles=_pin(state.vehicles).replace(id=ids))
     agents = state.agents
     speed = jnp.where(drawn, spawning.find_safe_speeds(agents, state.vehicles), agents.speed)
-    state = state.replace_agents(speed=starts.given_or(start.speed, speed))
+    state = state.replace_agents(speed=starts.fill_missing(start.speed, speed))
     if start.heading is not None:
-        heading = wrap_angle(starts.given_or(start.heading, agents.heading))
+        heading = wrap_angle(starts.fill_missing(start.heading, agents.heading))
         state = state.replace_agents(heading=heading)
     return state.replace(**controls.start_controls(model, state.agents))
 
@@ -193,7 +193,7 @@ def _move_clear(model: Model, state: State, seed: Seed, start: Start, drawn: Fla
     """Draws another place for each agent whose drawn one touches somebody."""
     if not model.layout.starters:
         return state
-    touches = drawn & collisions(state.vehicles, state.vehicles, model.layout.agents)
+    touches = drawn & detect_collisions(state.vehicles, state.vehicles, model.layout.agents)
     clear = state.agents.active & ~touches
     state = state.replace_agents(active=clear, present=clear)
     return _redraw_agents(model, state, seed, start, touches, _count_offers(model))[0]
@@ -226,7 +226,7 @@ def _draw_agents(model: Model, state: State, point: Indices, seed: Seed) -> Vehi
     position = spawning.locate_on_lanes(model.road, place.lane, place.s)
     agents = spawning.make_standing(position, place.x, place.y, body, seeds)
     speed = spawning.draw_between(model.params.start_speed, mix(seeds, 0)) * agents.speed_limit
-    safe = materialise(place.safe_speed) * comfort.pace_on(agents.friction)
+    safe = materialise(place.safe_speed) * comfort.find_speed_scale(agents.friction)
     agents = agents.replace(
         speed=jnp.minimum(speed, jnp.minimum(safe, agents.max_speed)), id=state.agents.id
     )
@@ -250,7 +250,7 @@ def _draw_map(model: Model, seed: Seed, start: Start) -> Index:
     weights = model.params.map_weights
     ends = jnp.cumsum(weights)
     # It is the last map that starts below the point, so rounding never draws one of no weight.
-    below = (ends - weights <= unit_interval(mix(seed, MAP_SALT)) * ends[-1]) & (weights > 0)
+    below = (ends - weights <= to_uniform(mix(seed, MAP_SALT)) * ends[-1]) & (weights > 0)
     first = jnp.argmax(weights > 0).astype(jnp.int32)
     return materialise(jnp.where(below, jnp.arange(len(ends), dtype=jnp.int32), first).max())
 

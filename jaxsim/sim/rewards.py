@@ -78,8 +78,8 @@ def route_lane(
     start, end = before.agents, after.agents
     if before.missions is None:
         return jnp.zeros_like(start.offset)
-    move = moves.guide(model.road.tables, start.destination, start.turn_seed)(start.lane)
-    sideways = moves.side(move).astype(jnp.float32) * (end.offset - start.offset)
+    move = moves.make_guide(model.road.tables, start.destination, start.turn_seed)(start.lane)
+    sideways = moves.to_side(move).astype(jnp.float32) * (end.offset - start.offset)
     return jnp.where(start.lane == end.lane, sideways, 0)
 
 

@@ -20,13 +20,13 @@ from jaxsim.ops import (
     find_enough,
     hand_out,
     into_frame,
-    lowest,
     materialise,
+    min_float,
     mix,
     none_of,
     take,
     take_each,
-    unit_interval,
+    to_uniform,
     where_needed,
 )
 from jaxsim.ops.entities import LARGEST_ID
@@ -147,7 +147,7 @@ def draw_seeds(seed: Seed, first: int, count: int) -> UInt32[Array, " count"]:
 
 def locate_on_lanes(road: RoadMap, lane: Indices, s: Values) -> tracking.LanePosition:
     """Returns the positions on the centrelines of these lanes, `s` metres along."""
-    return jax.vmap(tracking.position_on, (None, 0, 0, 0))(
+    return jax.vmap(tracking.make_position, (None, 0, 0, 0))(
         road.tables, *materialise((lane, s)), jnp.zeros_like(s)
     )
 
@@ -205,7 +205,7 @@ def find_safe_speeds(new: Vehicles, others: Vehicles, which: Flags | None = None
         own_x, own_y, width, cos, sin = (field[:, None] for field in own)
         ahead, left = into_frame(x[None] - own_x, y[None] - own_y, cos, sin)
         in_front = active[None] & (ahead > 0.01) & (jnp.abs(left) < width + ahead / 2)
-        return lowest(jnp.where(in_front, jnp.sqrt(ahead**2 + left**2) - length[None] / 2, OPEN))
+        return min_float(jnp.where(in_front, jnp.sqrt(ahead**2 + left**2) - length[None] / 2, OPEN))
 
     own = jax.lax.stop_gradient((new.x, new.y, new.width, *cos_sin(new.heading)))
     if which is None or len(which) == _count_at_once(len(which)):
@@ -231,7 +231,7 @@ def draw_parameters(params: EnvParams, groups: AgentGroups, seeds: Seed) -> dict
 
 def draw_between(bounds: Float[Array, "2"], bits: UInt32[Array, " agents"]) -> Values:
     """Turns random bits into numbers that are spread evenly between two bounds."""
-    return bounds[0] + (bounds[1] - bounds[0]) * unit_interval(bits)
+    return bounds[0] + (bounds[1] - bounds[0]) * to_uniform(bits)
 
 
 def _count_at_once(count: int) -> int:
@@ -240,4 +240,4 @@ def _count_at_once(count: int) -> int:
 
 
 def _find_braking(vehicles: Vehicles) -> Float[Array, " vehicles"]:
-    return jnp.minimum(BRAKING * comfort.force_on(vehicles.friction), vehicles.max_braking)
+    return jnp.minimum(BRAKING * comfort.find_force_scale(vehicles.friction), vehicles.max_braking)

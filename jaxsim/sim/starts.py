@@ -16,7 +16,7 @@ from jaxsim.road.tables import Covering, Tables
 from jaxsim.sim.missions import find_stop_near
 from jaxsim.state import Stops
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.state import pose_of
+from jaxsim.vehicles.state import to_pose
 
 FURTHEST = 1e6  # metres or m/s; a larger value counts as not given, so squares stay finite
 
@@ -81,7 +81,7 @@ def is_given(value: Any) -> Any:
     return False if value is None else jnp.abs(value) < FURTHEST
 
 
-def given_or(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
+def fill_missing(value: Any, otherwise: Float[Array, "*n"]) -> Float[Array, "*n"]:
     """Returns a field of a `Start` where it is given, and `otherwise` elsewhere."""
     return otherwise if value is None else jnp.where(is_given(value), value, otherwise)
 
@@ -110,7 +110,9 @@ def find_stops(
     for x, y in points:
         zero = jnp.zeros_like(x)
         has = is_given(x) & is_given(y)
-        found.append((has, find_stop_near(tables, map, given_or(x, zero), given_or(y, zero))))
+        found.append(
+            (has, find_stop_near(tables, map, fill_missing(x, zero), fill_missing(y, zero)))
+        )
     return found
 
 
@@ -125,28 +127,30 @@ def set_pose(
     def astray(options: Covering) -> Array:
         lanes = take(road.tables.segments.lane, options.segment)
         lane = take_each(road.tables.lanes, lanes)
-        lost = moves.guide(road.tables, towards, vehicle.turn_seed)(lanes) >= moves.LOST
+        lost = moves.make_guide(road.tables, towards, vehicle.turn_seed)(lanes) >= moves.LOST
         lost &= lane.in_junction & (lane.exit_road != towards)
         return tracking.TO_ANY_OTHER_LANE * lost.astype(jnp.float32)
 
-    x, y = given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y)
-    heading = wrap_angle(given_or(pose.heading, vehicle.heading))
+    x, y = fill_missing(pose.x, vehicle.x), fill_missing(pose.y, vehicle.y)
+    heading = wrap_angle(fill_missing(pose.heading, vehicle.heading))
     zero = jnp.zeros_like(x)
-    speed = given_or(pose.speed, vehicle.speed)
+    speed = fill_missing(pose.speed, vehicle.speed)
     vehicle = vehicle.replace(
         x=x, y=y, heading=heading, speed=speed, acceleration=zero, steering=zero
     )
     penalty = None if towards is None else astray
-    return vehicle.replace(**vars(tracking.best_fit(road.tables, pose_of(vehicle), map, penalty)))
+    return vehicle.replace(
+        **vars(tracking.find_best_fit(road.tables, to_pose(vehicle), map, penalty))
+    )
 
 
 def place_vehicles(road: RoadMap, map: Index, vehicles: Vehicles, start: Start) -> Vehicles:
     """Moves the vehicles that `start` gives a position."""
 
     def one(vehicle: Vehicles, pose: Start, towards: Index | None) -> Vehicles:
-        x, y = given_or(pose.x, vehicle.x), given_or(pose.y, vehicle.y)
+        x, y = fill_missing(pose.x, vehicle.x), fill_missing(pose.y, vehicle.y)
         at = lookup.locate(road.tables, x, y, map)
-        segment = paths.segment_at(road.tables, at.lane, at.s)
+        segment = paths.find_segment(road.tables, at.lane, at.s)
         along = take_each(road.tables.segments, segment).heading
         heading = jnp.where(at.lane >= 0, along, 0)
         standing = vehicle.replace(heading=heading, speed=jnp.zeros_like(along))

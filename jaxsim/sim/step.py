@@ -112,7 +112,7 @@ def detect_events(
     # On a closed map it is never true. As a constant, it would cost a GPU a kernel of its own.
     leaves = jnp.zeros_like(ran_red) if state.missions is None else state.missions.passed < 0
     if road.metadata.is_open:
-        leaves = events.leaves_map(road, before.agents, state.missions, travel)
+        leaves = events.is_leaving_map(road, before.agents, state.missions, travel)
     known = {"red_light": ran_red, "reached_goal": verdict.reached_goal, "left_map": leaves}
     patience = max(1, round(model.not_moving_time / model.dt))
     return state, events.detect(road, before, state, known, patience)
@@ -150,7 +150,7 @@ def score(
 class Monitor(Protocol):
     """A pytree that takes measurements on every tick, between the decisions too."""
 
-    def after(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
+    def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the measurements with one more tick in them."""
 
 
@@ -171,7 +171,7 @@ def advance(
 
     def watch_tick(before: State, monitor: Any, *how: Any) -> tuple[State, Outcome, AnyMonitor]:
         state, outcome = tick(model, before, *how)
-        return state, outcome, monitor and monitor.after(model, before, state, outcome)
+        return state, outcome, monitor and monitor.update(model, before, state, outcome)
 
     def add_tick(number: jax.Array, now: tuple[State, Outcome, AnyMonitor]) -> Any:
         opens, closes = (everyone & (number == end) for end in (0, model.decision_period - 1))

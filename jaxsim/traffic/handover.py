@@ -13,8 +13,8 @@ from flax import struct
 from jaxtyping import PRNGKeyArray
 from pydantic import BeforeValidator, Field, model_validator
 
-from jaxsim.config import Coordinate, Metres, NonNegative, Settings, listed
-from jaxsim.ops import Flags, Indices, cos_sin, into_frame, places, take, wrap_angle
+from jaxsim.config import Coordinate, Metres, NonNegative, Settings, as_list
+from jaxsim.ops import Flags, Indices, cos_sin, into_frame, rank_flags, take, wrap_angle
 from jaxsim.road import moves
 from jaxsim.road.tables import Tables
 from jaxsim.sim import spawning
@@ -48,7 +48,7 @@ class Zone(Settings):
 
 class HandoverSettings(Settings):
     agents: int = Field(default=0, ge=0)  # how many of `num_agents`, from the last, wait for a car
-    zones: Annotated[tuple[Zone, ...], BeforeValidator(listed)] = ()
+    zones: Annotated[tuple[Zone, ...], BeforeValidator(as_list)] = ()
     margin: NonNegative = 3.0  # metres outside every zone at which a car is handed back
 
     @model_validator(mode="after")
@@ -135,7 +135,11 @@ class Handover(Hook):
             entering = model.layout.write_rows(source.name, entering, source.can_lend(state))
         entering &= _is_inside(self.settings, state, 0.0)
         entering &= ~_is_finishing(model.road.tables, state.vehicles)
-        matches = (places(idle)[:, None] == places(entering)[None]) & idle[:, None] & entering[None]
+        matches = (
+            (rank_flags(idle)[:, None] == rank_flags(entering)[None])
+            & idle[:, None]
+            & entering[None]
+        )
         return jnp.where(matches, jnp.arange(len(entering), dtype=jnp.int32)[None], -1).max(axis=1)
 
 
@@ -166,8 +170,8 @@ def _is_inside(settings: HandoverSettings, state: State, margin: float) -> Flags
 
 def _is_finishing(tables: Tables, vehicles: Vehicles) -> Flags:
     """Says who is near the edge of the map or the end of a route, where only traffic can leave."""
-    move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
-    last = (moves.branch(tables.lanes.successors, vehicles.lane, move) < 0) & (
+    move = moves.make_guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
+    last = (moves.take_branch(tables.lanes.successors, vehicles.lane, move) < 0) & (
         move & moves.BINDING == 0
     )
     return last & (take(tables.lanes.length, vehicles.lane) - vehicles.s < LAST_STRETCH)

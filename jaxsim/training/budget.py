@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.envs import Env
-from jaxsim.ops.memory import bytes_of, check_fits
+from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.policies import fitting, inputs
-from jaxsim.policies.policy import Actor, actor_shapes
+from jaxsim.policies.policy import Actor, trace_actor
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.sim import observing
-from jaxsim.training.recipe import Recipe, updates_in
+from jaxsim.training.recipe import Recipe, count_updates
 
 FLOAT = 4  # bytes
 COPIES = 4  # of each weight: itself, its gradient and Adam's two moments
@@ -38,13 +38,13 @@ def scale_up(recipe: Recipe, env: Env, memory: int | None, devices: int) -> Reci
     best = multiply(recipe, 1)
     if not recipe.scale_up or memory is None or not env.num_agents:
         return best
-    held, learning = _bytes_for_a_world(recipe, env)
+    held, learning = _estimate_world(recipe, env)
     while True:
         larger = multiply(recipe, 2 * best.num_envs // recipe.num_envs)
         worlds = larger.num_envs / devices
         if (
             worlds * env.model.layout.total > BUSY
-            or updates_in(larger, env.num_agents) < FEWEST_UPDATES
+            or count_updates(larger, env.num_agents) < FEWEST_UPDATES
             or worlds * (held + learning / larger.ppo.minibatches) > MEMORY_SHARE * memory
         ):
             return best
@@ -63,12 +63,12 @@ def multiply(recipe: Recipe, factor: int) -> Recipe:
     return recipe.model_copy(update=sizes)
 
 
-def sized_as(recipe: Recipe, stored: Recipe) -> Recipe:
+def match_sizes(recipe: Recipe, stored: Recipe) -> Recipe:
     """Returns the recipe with the sizes that a stored run of it chose, if it left them open."""
     return multiply(recipe, max(1, stored.num_envs // recipe.num_envs) if recipe.scale_up else 1)
 
 
-def advice_for(recipe: Recipe, given: Recipe | None = None) -> str:
+def advise(recipe: Recipe, given: Recipe | None = None) -> str:
     """Says what to change when a run does not fit. `given` is the recipe before any scaling."""
     if given is not None and given.num_envs != recipe.num_envs:
         # `--envs` also brings back the recipe's own minibatches, so each must shrink with that.
@@ -83,7 +83,7 @@ def advice_for(recipe: Recipe, given: Recipe | None = None) -> str:
 def check_memory(recipe: Recipe, env: Env, specs: Sequence[PolicySpec]) -> None:
     """Refuses a run that cannot fit, counting only what is sure to be held at one time."""
     networks = 1 if recipe.trainer == "cloning" else 2
-    weights = networks * COPIES * bytes_of(list(map(actor_shapes, specs)))
+    weights = networks * COPIES * count_bytes(list(map(trace_actor, specs)))
     check_fits("the network", weights, "make network.hidden smaller")
     needed, ppo = weights, recipe.ppo
     for group, spec in zip(env.model.agent_groups, specs, strict=True):
@@ -96,25 +96,28 @@ def check_memory(recipe: Recipe, env: Env, specs: Sequence[PolicySpec]) -> None:
     check_fits(
         f"a rollout of {ppo.rollout_steps:,} steps in {recipe.num_envs:,} worlds",
         needed,
-        advice_for(recipe),
+        advise(recipe),
     )
 
 
-def _bytes_for_a_world(recipe: Recipe, env: Env) -> tuple[int, int]:
+def _estimate_world(recipe: Recipe, env: Env) -> tuple[int, int]:
     """Returns generous counts of the bytes that a world holds, and that learning from it takes."""
     state, ts = jax.eval_shape(env.reset, jax.random.key(0))
-    held, learning = STEP_COPIES * bytes_of((state, ts)) + PAIR_BYTES * env.model.layout.total**2, 0
+    held, learning = (
+        STEP_COPIES * count_bytes((state, ts)) + PAIR_BYTES * env.model.layout.total**2,
+        0,
+    )
     for spec in fitting.make_specs(env.model, recipe.network):
-        seen = jax.eval_shape(partial(inputs.observed, spec=spec), ts)
+        seen = jax.eval_shape(partial(inputs.select, spec=spec), ts)
         agents = len(seen["vector"])
         # The actor and the critic each keep their activations.
-        activations = 2 * (_kept_for(2, spec, seen) - _kept_for(1, spec, seen)) * agents
-        held += recipe.ppo.rollout_steps * (bytes_of(seen) + SAMPLE_BYTES * agents) + activations
+        activations = 2 * (_measure_kept(2, spec, seen) - _measure_kept(1, spec, seen)) * agents
+        held += recipe.ppo.rollout_steps * (count_bytes(seen) + SAMPLE_BYTES * agents) + activations
         learning += recipe.ppo.rollout_steps * activations
     return held, learning
 
 
-def _kept_for(samples: int, spec: PolicySpec, seen: inputs.Inputs) -> int:
+def _measure_kept(samples: int, spec: PolicySpec, seen: inputs.Inputs) -> int:
     """Returns the bytes that the actor's forward pass keeps for its backward pass."""
 
     def forward(actor: Actor) -> Any:
@@ -123,4 +126,4 @@ def _kept_for(samples: int, spec: PolicySpec, seen: inputs.Inputs) -> int:
         given = (rows, memory, jnp.zeros(samples, bool), None)
         return jax.vjp(lambda x: actor.replace(weights=x).distribution(*given), actor.weights)[1]
 
-    return bytes_of(jax.eval_shape(forward, actor_shapes(spec)))
+    return count_bytes(jax.eval_shape(forward, trace_actor(spec)))

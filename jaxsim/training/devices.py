@@ -25,7 +25,7 @@ class Devices:
     mesh: Mesh | None = None
 
     @staticmethod
-    def first(count: int | None) -> "Devices":
+    def select(count: int | None) -> "Devices":
         """Returns the first `count` devices, or with None, all those of every host."""
         found = jax.devices()
         if count is not None and count > len(found):
@@ -39,7 +39,7 @@ class Devices:
     def count(self) -> int:
         return 1 if self.mesh is None else self.mesh.size
 
-    def each(self, function: Callable[..., Any], given: Any, made: Any) -> Callable[..., Any]:
+    def shard_map(self, function: Callable[..., Any], given: Any, made: Any) -> Callable[..., Any]:
         """Wraps `function` to run on each device. `given` and `made` say what is `SPLIT`."""
         if self.mesh is None:
             return function
@@ -81,33 +81,33 @@ class Devices:
         return total / jnp.maximum(count, 1)
 
 
-def on_any_host(*flags: bool) -> list[bool]:
+def share_flags(*flags: bool) -> list[bool]:
     """Says whether each flag is set on any host, so that all hosts save and stop together."""
     if jax.process_count() == 1:
         return list(flags)
     return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
 
 
-def least_on_any_host(size: int | None) -> int | None:
+def min_over_hosts(size: int | None) -> int | None:
     """Returns the least of the hosts' bytes, to a megabyte, so that all choose the same sizes."""
     if size is None or jax.process_count() == 1:
         return size
     return int(multihost_utils.process_allgather(np.int32(size >> 20)).min()) << 20
 
 
-def on_first_host(action: Callable[[], None]) -> None:
+def run_on_first_host(action: Callable[[], None]) -> None:
     """Runs `action` on host 0. The others wait for it, and stop too if it raises `InputError`."""
     try:
         if jax.process_index() == 0:
             action()
     except InputError:
-        on_any_host(True)
+        share_flags(True)
         raise
-    if on_any_host(False)[0]:
+    if share_flags(False)[0]:
         raise InputError("host 0 cannot use the run folder; its own message says why")
 
 
-def gathered(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
+def gather_to_hosts(arrays: dict[str, Array]) -> dict[str, np.ndarray]:
     """Returns the whole of each array, as NumPy, on every host."""
 
     def whole(x: Array) -> np.ndarray:

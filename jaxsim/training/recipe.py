@@ -16,7 +16,7 @@ from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName, as_path
 from jaxsim.ops import Scalar, as_array
 from jaxsim.policies import run_layout
-from jaxsim.policies.policy import policy_file, shipped_policies
+from jaxsim.policies.policy import find_policy_file, list_shipped
 from jaxsim.policies.spec import NetworkSettings
 from jaxsim.scenario.defaults import without_replaced_traffic
 from jaxsim.scenario.refitting import build_refitted
@@ -111,7 +111,7 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
     Keywords override its keys. A `num_envs` that is given here, or in the file, is exact unless
     `scale_up` is given with it.
     """
-    path = _recipe_file(source)
+    path = _find_recipe_file(source)
     values = config.read_toml(path)
     values.setdefault("scale_up", "num_envs" not in values)
     if "num_envs" in overrides:
@@ -120,10 +120,14 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
         config.check_version(values, VERSION)
         if isinstance(values.get("env"), dict) and isinstance(overrides.get("env"), Mapping):
             values["env"] = without_replaced_traffic(values["env"], overrides["env"])
-        recipe = config.checked(Recipe, config.merged(_located(values, path.parent), overrides))
-        scenario = scenario_of(recipe)
-        if source in config.shipped("training") and _needs_signals(scenario, overrides.get("env")):
-            env = config.merged(recipe.env, {"sensors": {"signal": {}}})
+        recipe = config.validate(
+            Recipe, config.merge(_resolve_paths(values, path.parent), overrides)
+        )
+        scenario = read_scenario(recipe)
+        if source in config.find_shipped("training") and _needs_signals(
+            scenario, overrides.get("env")
+        ):
+            env = config.merge(recipe.env, {"sensors": {"signal": {}}})
             recipe = recipe.model_copy(update={"env": env})
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
@@ -132,19 +136,19 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
 
 def load_env(policy: FileName, /, **overrides: Any) -> Env:
     """Builds the env of a run folder or shipped policy. Keywords are as in `jaxsim.make`."""
-    scenario, settings = home_of(policy)
+    scenario, settings = find_home(policy)
     if scenario is None:
         raise InputError(f"{policy} is neither a run folder nor a shipped policy, so it has no env")
     return build_refitted(build_env, scenario, settings, overrides)
 
 
-def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
+def find_home(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
     """Returns the scenario in which a policy was trained, or None, and the overrides of it.
 
     A shipped policy gets the overrides of its recipe, apart from the maps.
     """
-    file = policy_file(policy)
-    if file in shipped_policies().values():
+    file = find_policy_file(policy)
+    if file in list_shipped().values():
         recipe = load_recipe(file.with_suffix(".toml"))
         unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
         return recipe.scenario, unseen
@@ -152,14 +156,14 @@ def home_of(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
     return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}
 
 
-def steps_in_an_update(recipe: Recipe, agents: int) -> int:
+def count_update_steps(recipe: Recipe, agents: int) -> int:
     """Returns the agent-steps in one update, with so many agents in each world."""
     return recipe.num_envs * agents * recipe.ppo.rollout_steps
 
 
-def updates_in(recipe: Recipe, agents: int) -> int:
+def count_updates(recipe: Recipe, agents: int) -> int:
     """Returns the number of updates that covers the recipe's `steps`."""
-    updates = math.ceil(recipe.steps / (size := steps_in_an_update(recipe, agents)))
+    updates = math.ceil(recipe.steps / (size := count_update_steps(recipe, agents)))
     if max(updates, size) > MOST_COUNT:
         raise InputError(
             f"that is {updates:,} updates of {size:,} agent-steps, and neither can be over "
@@ -168,7 +172,7 @@ def updates_in(recipe: Recipe, agents: int) -> int:
     return updates
 
 
-def scenario_of(recipe: Recipe) -> Scenario:
+def read_scenario(recipe: Recipe) -> Scenario:
     """Returns the recipe's scenario with its overrides. A fault in those is blamed on `env`."""
     if not isinstance(recipe, Recipe):
         raise InputError(f"give a recipe from load_recipe, not a {type(recipe).__name__}")
@@ -185,9 +189,9 @@ def _needs_signals(scenario: Scenario, given: Mapping[str, Any] | None) -> bool:
     return moved and "waypoints" in scenario.sensors and "signal" not in scenario.sensors
 
 
-def _recipe_file(source: FileName) -> Path:
+def _find_recipe_file(source: FileName) -> Path:
     """Finds the file. A built-in name comes first, so that `--out quickstart` cannot hide it."""
-    path, builtin = as_path(source), config.shipped("training")
+    path, builtin = as_path(source), config.find_shipped("training")
     if source in builtin:
         return builtin[str(source)]
     if run_layout.is_run(path) or (path / run_layout.RECIPE).is_file():
@@ -197,14 +201,14 @@ def _recipe_file(source: FileName) -> Path:
     return path
 
 
-def _located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _resolve_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Returns a recipe's values with their paths, relative to `folder`, made absolute."""
     values = dict(values)
-    if isinstance(name := values.get("scenario"), str) and name not in config.shipped("envs"):
+    if isinstance(name := values.get("scenario"), str) and name not in config.find_shipped("envs"):
         values["scenario"] = relative_to(folder, name)
     if isinstance(name := values.get("initial_policy"), str):
         beside = as_path(name, folder)
-        is_path = beside.exists() or name not in config.shipped("training")
+        is_path = beside.exists() or name not in config.find_shipped("training")
         values["initial_policy"] = str(beside.resolve()) if is_path else name
     if isinstance(env := values.get("env"), dict):
         values["env"] = located(env, folder)

@@ -63,7 +63,7 @@ class SampleBatch:
         return SampleBatch(rows, agents=agents)
 
     def __len__(self) -> int:
-        return _first_array(self._columns).shape[0]
+        return _find_first_array(self._columns).shape[0]
 
     def agent_steps(self) -> int:
         """Counts the agents' steps from the shape alone, including those that `loss_mask` drops."""
@@ -104,7 +104,7 @@ class SampleBatch:
         """Joins the rows of batches that have the same columns."""
         if not batches:
             raise InputError("there are no batches to join")
-        first, *others = ({k: _row_types(x) for k, x in b._columns.items()} for b in batches)
+        first, *others = ({k: _describe_rows(x) for k, x in b._columns.items()} for b in batches)
         for batch, types in zip(batches[1:], others, strict=True):
             if batch._rows != batches[0]._rows:
                 raise InputError("the batches differ in their agents, or in what a row is")
@@ -179,7 +179,7 @@ class SampleBatch:
     @staticmethod
     def load(path: FileName) -> "SampleBatch":
         """Reads a saved batch, as NumPy arrays. Nothing in the file is executed."""
-        with array_file.loaded(path, "batch", VERSION) as (about, columns):
+        with array_file.loading(path, "batch", VERSION) as (about, columns):
             rows = _Rows(**about["rows"])
             if rows.kind not in get_args(Kind):
                 raise unknown_name("kind of row", rows.kind, get_args(Kind))
@@ -221,13 +221,13 @@ class SampleBatch:
         return kept, jnp.pad(cuts, (1, 0), constant_values=True)[: len(self)]
 
 
-def _first_array(column: Any) -> Any:
+def _find_first_array(column: Any) -> Any:
     if not isinstance(column, Mapping):
         return next(iter(jax.tree.leaves(column)), None)
-    return next((x for x in map(_first_array, column.values()) if x is not None), None)
+    return next((x for x in map(_find_first_array, column.values()) if x is not None), None)
 
 
-def _row_types(column: Any) -> tuple[Any, list[Any]]:
+def _describe_rows(column: Any) -> tuple[Any, list[Any]]:
     arrays, structure = jax.tree.flatten(column)
     return structure, [(x.shape[1:], x.dtype) for x in arrays]
 

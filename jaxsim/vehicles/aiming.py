@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 from jaxsim.ops import Scalar, cos_sin, materialise, wrap_angle
 from jaxsim.road import comfort
 from jaxsim.vehicles import bicycle
-from jaxsim.vehicles.limits import clamp, hardest_braking
+from jaxsim.vehicles.limits import clamp, find_max_braking
 from jaxsim.vehicles.state import Control, Vehicles
 
 Vector = tuple[Scalar, Scalar]
@@ -21,7 +21,7 @@ SQUARE_ON = 4.0  # a target within 1/4 rad of abeam counts as nearer, and one ab
 TO_TURN, TO_MOVE_OVER = (0.5, 0.3), (2.0, 0.5)
 
 
-def towards_pose(
+def aim_at_pose(
     vehicle: Vehicles, ahead: Scalar, left: Scalar, turn: Scalar, time_left: Scalar, dt: float
 ) -> Control:
     """Returns the control along a clothoid to a pose, turned by `turn` from the present heading.
@@ -44,12 +44,12 @@ def towards_pose(
     end = wrap_angle(turn + start)
     length = materialise(chord * (1 + (2 * start**2 + 2 * end**2 - start * end) / 30))
 
-    arc = (end - start) / _at_least(length, TO_TURN, vehicle, dt)
-    off_arc = 3 * (start + end) * length / _at_least(length, TO_MOVE_OVER, vehicle, dt) ** 2
-    return _control(vehicle, onward * length, gear * (arc - off_arc), time_left, dt)
+    arc = (end - start) / _floor_length(length, TO_TURN, vehicle, dt)
+    off_arc = 3 * (start + end) * length / _floor_length(length, TO_MOVE_OVER, vehicle, dt) ** 2
+    return _make_control(vehicle, onward * length, gear * (arc - off_arc), time_left, dt)
 
 
-def towards_point(
+def aim_at_point(
     vehicle: Vehicles, point: Vector, onward: Vector, time_left: Scalar, dt: float
 ) -> Control:
     """Returns the control along the arc that takes the centre of the box through `point`.
@@ -59,11 +59,11 @@ def towards_point(
     ahead, left = point
     squared = ahead**2 + left**2 + 1e-8
     chord = jnp.sqrt(squared)
-    aim = _at_least(ahead, TO_TURN, vehicle, dt)
+    aim = _floor_length(ahead, TO_TURN, vehicle, dt)
     forwards = 2 * left / (aim**2 + left**2 + aim * vehicle.wheelbase)
 
     # In reverse, steering the centre is unstable. The rear axle leads, and aims beyond the point.
-    beyond = vehicle.wheelbase / 2 + _at_least(-ahead, TO_MOVE_OVER, vehicle, dt) + ahead
+    beyond = vehicle.wheelbase / 2 + _floor_length(-ahead, TO_MOVE_OVER, vehicle, dt) + ahead
     beyond /= jnp.sqrt(onward[0] ** 2 + onward[1] ** 2 + 1e-4)
     x, y = ahead + vehicle.wheelbase / 2 + beyond * onward[0], left + beyond * onward[1]
     backwards = 2 * y / jnp.maximum(x**2 + y**2, TO_TURN[0] ** 2)
@@ -71,10 +71,10 @@ def towards_point(
     curvature = materialise(jnp.where(ahead < 0, backwards, forwards))
     length = chord * (1 + jnp.minimum(curvature**2 * squared, 4) / 24)
     distance = length * clamp(SQUARE_ON * ahead / chord, -1, 1)
-    return _control(vehicle, distance, curvature, time_left, dt)
+    return _make_control(vehicle, distance, curvature, time_left, dt)
 
 
-def foreseen(vehicle: Vehicles, control: Control, seconds: Float[Array, "*times"]) -> Vehicles:
+def predict(vehicle: Vehicles, control: Control, seconds: Float[Array, "*times"]) -> Vehicles:
     """Returns where `control` would take a vehicle, in its present frame. Braking ends at rest."""
     zero, lock = jnp.zeros_like(vehicle.x), vehicle.max_steering
     steering = clamp(control.steering, -lock, lock)
@@ -86,41 +86,47 @@ def _sign(value: Scalar) -> Scalar:
     return jnp.where(value < 0, -1, 1).astype(value.dtype)
 
 
-def _at_least(length: Scalar, least: tuple[float, float], vehicle: Vehicles, dt: float) -> Scalar:
+def _floor_length(
+    length: Scalar, least: tuple[float, float], vehicle: Vehicles, dt: float
+) -> Scalar:
     metres, seconds = least
     return jnp.maximum(jnp.maximum(length, metres), max(seconds, 2 * dt) * jnp.abs(vehicle.speed))
 
 
-def _control(
+def _make_control(
     vehicle: Vehicles, distance: Scalar, curvature: Scalar, time_left: Scalar, dt: float
 ) -> Control:
     side = _sign(distance)
     speed, distance = side * vehicle.speed, side * distance  # as if the target were ahead
-    most = HARDEST_CORNERING * comfort.force_on(vehicle.friction) / jnp.maximum(speed**2, 1e-2)
+    most = (
+        HARDEST_CORNERING * comfort.find_force_scale(vehicle.friction) / jnp.maximum(speed**2, 1e-2)
+    )
     # Moving away from the target, it brakes in a straight line.
     curvature = jnp.where(speed < -0.01, 0, clamp(curvature, -most, most))
     steering = materialise(jnp.arctan(vehicle.wheelbase * curvature))
-    bend = jnp.abs(bicycle.curvature_of(vehicle, steering))
+    bend = jnp.abs(bicycle.to_curvature(vehicle, steering))
     push = jnp.where(
         time_left > dt / 2,
-        _on_time(speed, distance, jnp.maximum(time_left, dt / 2), dt),
-        _to_rest(vehicle, speed, distance, bend, side, dt),
+        _arrive_on_time(speed, distance, jnp.maximum(time_left, dt / 2), dt),
+        _come_to_rest(vehicle, speed, distance, bend, side, dt),
     )
     return materialise(Control(side * push, steering))
 
 
-def _on_time(speed: Scalar, distance: Scalar, time: Scalar, dt: float) -> Scalar:
+def _arrive_on_time(speed: Scalar, distance: Scalar, time: Scalar, dt: float) -> Scalar:
     """Returns the steady acceleration that covers `distance` in `time`, or stops there sooner."""
     steady = 2 * (distance / time - speed) / jnp.maximum(time, 2 * dt)
     stop = -jnp.minimum(speed**2 / jnp.maximum(2 * distance, 1e-6), speed / dt)
     return jnp.where(2 * distance < speed * time, stop, steady)
 
 
-def _to_rest(
+def _come_to_rest(
     vehicle: Vehicles, speed: Scalar, distance: Scalar, bend: Scalar, side: Scalar, dt: float
 ) -> Scalar:
     """Returns the acceleration to the top speed from which it can still stop after this tick."""
-    braking = LATE_BRAKING * jnp.where(side > 0, hardest_braking(vehicle), vehicle.max_acceleration)
+    braking = LATE_BRAKING * jnp.where(
+        side > 0, find_max_braking(vehicle), vehicle.max_acceleration
+    )
     room = jnp.maximum(distance - speed * dt / 2 - ARRIVED, 0)
     wanted = jnp.sqrt((braking * dt / 2) ** 2 + 2 * braking * room) - braking * dt / 2
     wanted = jnp.minimum(wanted, jnp.sqrt(LATE_CORNERING / jnp.maximum(bend, 1e-6)))

@@ -33,13 +33,13 @@ class _Boxes(struct.PyTreeNode):
 
 
 @stage("collisions")
-def collisions(before: Vehicles, after: Vehicles, first: int | None = None) -> Flags:
+def detect_collisions(before: Vehicles, after: Vehicles, first: int | None = None) -> Flags:
     """Says which vehicles, or which of the `first` few, hit another while moving to `after`."""
     count = len(after.x)
     if count == 1:
         return jnp.zeros(1, bool)
     before, after = jax.lax.stop_gradient((before, after))
-    start, end = _boxes(before), _boxes(after)
+    start, end = _to_boxes(before), _to_boxes(after)
     travel = jnp.sqrt((end.x - start.x) ** 2 + (end.y - start.y) ** 2)
     radius = jnp.sqrt(end.half_length**2 + end.half_width**2) + travel / 2
     middle = materialise(((start.x + end.x) / 2, (start.y + end.y) / 2, radius))
@@ -62,7 +62,7 @@ def measure_approach(
         The seconds, up to `horizon`, until each touches another if all keep their speed and
         heading; and the cosine of the angle from its heading to the side that faced the nearest.
     """
-    start, end = _boxes(before), _boxes(after)
+    start, end = _to_boxes(before), _to_boxes(after)
     reach = after.speed * horizon
     later = end.replace(x=end.x + reach * end.cos, y=end.y + reach * end.sin)
     row = jnp.arange(len(reach), dtype=jnp.int32)
@@ -70,13 +70,13 @@ def measure_approach(
     def one(index: Index) -> tuple[Values, Values]:
         own_start, own, own_later = jax.tree.map(lambda x: x[index], (start, end, later))
         there = before.active & (row != index) & ~on_different_levels(after.deck[index], after.deck)
-        earliest, latest = _overlap(own, own_later, end, later)
+        earliest, latest = _find_overlap(own, own_later, end, later)
         share = jnp.where(there & (earliest <= latest), earliest, 1).min()
-        gaps = jnp.stack([jnp.abs(apart) - touch for apart, touch in _separations(own, end)])
+        gaps = jnp.stack([jnp.abs(apart) - touch for apart, touch in _project_boxes(own, end)])
         nearest = jnp.where(there, gaps.max(axis=0), jnp.inf).argmin()
         other = jax.tree.map(lambda x: x[nearest], start)
         # Two boxes meet across the side that kept them furthest apart.
-        apart, touch = map(jnp.stack, zip(*_separations(own_start, other), strict=True))
+        apart, touch = map(jnp.stack, zip(*_project_boxes(own_start, other), strict=True))
         cos, sin = into_frame(other.cos, other.sin, own_start.cos, own_start.sin)
         ahead = jnp.sign(apart) * jnp.stack([jnp.ones_like(cos), jnp.zeros_like(cos), -cos, sin])
         return share * horizon, ahead[(jnp.abs(apart) - touch).argmax()]
@@ -86,12 +86,12 @@ def measure_approach(
     return jax.lax.map(one, row[:first], batch_size=AT_ONCE)
 
 
-def _boxes(vehicles: Vehicles) -> _Boxes:
+def _to_boxes(vehicles: Vehicles) -> _Boxes:
     cos, sin = cos_sin(vehicles.heading)
     return _Boxes(vehicles.x, vehicles.y, cos, sin, vehicles.length / 2, vehicles.width / 2)
 
 
-def _separations(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
+def _project_boxes(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
     """Returns the centres' distance, and that at first touch, on each of the boxes' four axes."""
     cos, sin = map(jnp.abs, into_frame(b.cos, b.sin, a.cos, a.sin))
     found = []
@@ -103,11 +103,11 @@ def _separations(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
 
 
 def _touch(a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes) -> Flags:
-    earliest, latest = _overlap(a_start, a_end, b_start, b_end)
+    earliest, latest = _find_overlap(a_start, a_end, b_start, b_end)
     return earliest <= latest
 
 
-def _overlap(
+def _find_overlap(
     a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes
 ) -> tuple[Values, Values]:
     """Returns the shares of a step from which and until which two boxes touch.
@@ -117,7 +117,7 @@ def _overlap(
     """
     earliest, latest = jnp.zeros_like(a_end.x), jnp.ones_like(a_end.x)
     for (distance0, touch0), (distance1, touch1) in zip(
-        _separations(a_start, b_start), _separations(a_end, b_end), strict=True
+        _project_boxes(a_start, b_start), _project_boxes(a_end, b_end), strict=True
     ):
         for side in (1, -1):
             gap0, gap1 = side * distance0 - touch0, side * distance1 - touch1

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from flax import struct
 
-from jaxsim.ops import Flags, Indices, Values, cut, lowest, take
+from jaxsim.ops import Flags, Indices, Values, cut, min_float, take
 from jaxsim.road import moves
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.vehicles import Vehicles, lane_following
-from jaxsim.vehicles.sight import Path, place_at
+from jaxsim.vehicles.sight import Path, find_place
 
 SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
 EMERGENCY = 1.2  # times the braking that is just enough
@@ -53,7 +53,7 @@ def idm(style: Style, speed: Values, gap: Values, leader: Values, caution: float
     return style.acceleration * (1 - (wanted / jnp.maximum(gap, 0.05)) ** 2)
 
 
-def cruising(style: Style, speed: Values, desired: Values) -> Values:
+def idm_free_road(style: Style, speed: Values, desired: Values) -> Values:
     """Returns IDM's acceleration on a free road: a (1 − (v/v₀)⁴)."""
     ratio = speed / jnp.maximum(desired, 0.01)
     return jnp.maximum(style.acceleration * (1 - ratio**4), -style.braking)
@@ -64,24 +64,24 @@ def krauss(style: Style, speed: Values, gap: Values, leader: Values, dt: float) 
 
     It brakes harder than usual only if it could not otherwise stop behind a braking leader.
     """
-    safe = safe_speed(style, gap - style.min_gap, leader, jnp.maximum(style.headway, 1.5 * dt))
-    needed = braking_needed(speed, gap - SETTLED + leader**2 / (2 * style.braking))
+    safe = find_safe_speed(style, gap - style.min_gap, leader, jnp.maximum(style.headway, 1.5 * dt))
+    needed = find_braking(speed, gap - SETTLED + leader**2 / (2 * style.braking))
     return jnp.maximum((safe - speed) / dt, -jnp.maximum(style.braking, EMERGENCY * needed))
 
 
-def cruising_flat_out(style: Style, speed: Values, desired: Values, dt: float) -> Values:
+def krauss_free_road(style: Style, speed: Values, desired: Values, dt: float) -> Values:
     """Returns the acceleration of Krauss's model on a free road."""
     return jnp.clip((desired - speed) / dt, -style.braking, style.acceleration)
 
 
-def braking_needed(speed: Values, distance: Values) -> Values:
+def find_braking(speed: Values, distance: Values) -> Values:
     """Returns the steady deceleration that stops a vehicle in `distance`."""
     return speed**2 / (2 * jnp.maximum(distance, 0.01))
 
 
-def stopping(style: Style, speed: Values, distance: Values) -> Values:
+def stop_at(style: Style, speed: Values, distance: Values) -> Values:
     """Returns the acceleration to stop at a point. It eases into the usual braking, then holds."""
-    needed = braking_needed(speed, distance)
+    needed = find_braking(speed, distance)
     easing = (
         style.acceleration - (style.acceleration + style.braking) * (needed / style.braking) ** 4
     )
@@ -89,24 +89,24 @@ def stopping(style: Style, speed: Values, distance: Values) -> Values:
     return jnp.where(settling, -jnp.maximum(needed, style.braking), jnp.maximum(easing, -needed))
 
 
-def safe_speed(style: Style, gap: Values, leader: Values, reaction: Values | float) -> Values:
+def find_safe_speed(style: Style, gap: Values, leader: Values, reaction: Values | float) -> Values:
     """Returns Gipps's safe speed, from which one can react and stop behind a braking leader."""
     lag = style.braking * reaction
     return jnp.sqrt(lag**2 + leader**2 + 2 * style.braking * jnp.maximum(gap, 0)) - lag
 
 
-def with_limit_at_bumper(tables: Tables, vehicles: Vehicles, path: Path) -> Vehicles:
+def use_limit_at_bumper(tables: Tables, vehicles: Vehicles, path: Path) -> Vehicles:
     """Returns the vehicles with the speed limit at their front bumper, which is what SUMO heeds."""
     own, front = (
         take(tables.lanes.speed_limit, lane)
-        for lane in (vehicles.lane, place_at(path, vehicles.length / 2)[0])
+        for lane in (vehicles.lane, find_place(path, vehicles.length / 2)[0])
     )
     for_its_class = jnp.where(vehicles.speed_limit == own, ENDLESS, vehicles.speed_limit)
     limit = jnp.where(front == own, vehicles.speed_limit, jnp.minimum(front, for_its_class))
     return vehicles.replace(speed_limit=limit)
 
 
-def for_the_limits(
+def slow_for_limits(
     tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float
 ) -> Values:
     """Returns the acceleration that meets each lower limit as late as the usual braking allows."""
@@ -120,13 +120,17 @@ def for_the_limits(
     return jnp.maximum((jnp.sqrt(squared) - vehicles.speed) / dt, -1.5 * style.braking)
 
 
-def for_the_road(tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float) -> Values:
+def slow_for_road(
+    tables: Tables, vehicles: Vehicles, style: Style, path: Path, dt: float
+) -> Values:
     """Returns the acceleration that the curves and limits ahead allow.
 
     Unlike the lane controller's `find_comfortable_speed`, it reads the driver's own path and style.
     """
-    lead, length = lane_following.response_distance(vehicles), path[0].end - path[0].start
-    squared = cut(lane_following.curve_speed(tables, vehicles.lane, vehicles.s, lead, length) ** 2)
+    lead, length = lane_following.find_lead(vehicles), path[0].end - path[0].start
+    squared = cut(
+        lane_following.find_curve_speed(tables, vehicles.lane, vehicles.s, lead, length) ** 2
+    )
     if len(path) > 1:
         lanes, starts = (
             jnp.stack([getattr(x, name) for x in path[1:]]) for name in ("lane", "start")
@@ -135,14 +139,14 @@ def for_the_road(tables: Tables, vehicles: Vehicles, style: Style, path: Path, d
             (take(tables.lanes.entry_speed, lanes), take(tables.lanes.speed_limit, lanes))
         )
         entry = jnp.minimum(curve, limit * (style.speed_factor / style.cornering)[None])
-        reach = lane_following.squared_speed_before(entry, starts - lead[None])
-        squared = jnp.minimum(squared, lowest(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))
+        reach = lane_following.find_squared_speed(entry, starts - lead[None])
+        squared = jnp.minimum(squared, min_float(jnp.where(lanes >= 0, reach, ENDLESS), axis=0))
     allowed = style.cornering * jnp.sqrt(jnp.maximum(squared, 1e-12))
     push = (allowed - vehicles.speed) / max(lane_following.RESPONSE_TIME, dt)
     return jnp.maximum(push, -1.5 * style.braking)
 
 
-def room_to_the_end(vehicles: Vehicles, path: Path, drives_off: Flags) -> Values:
+def measure_room(vehicles: Vehicles, path: Path, drives_off: Flags) -> Values:
     """Returns the metres to the path's end. For one that `drives_off`, the map's edge is no end."""
     # The path's last lane may lead on, but nothing is known of what lies there.
     dead_end = path[-1].next < 0

@@ -22,8 +22,8 @@ class FrictionCircle(bicycle.KinematicBicycle):
     def advance(
         self, vehicle: Vehicles, chassis: None, control: Control, dt: float
     ) -> tuple[Vehicles, None]:
-        steering = limits.steering_after(vehicle, control, dt)
-        push = limits.allowed_acceleration(vehicle, control.acceleration)
+        steering = limits.limit_steering(vehicle, control, dt)
+        push = limits.limit_acceleration(vehicle, control.acceleration)
         return bicycle.roll(vehicle, *hold_to_grip(vehicle, steering, push, dt), dt), None
 
 
@@ -37,8 +37,11 @@ def hold_to_grip(
     (s₀ + s₁) d / wheelbase + (s₁ − s₀) / cos β. The speed times that, over `dt`, is its
     acceleration sideways.
     """
-    grip = limits.grip(vehicle)
-    (cos_now, now), (cos_wanted, wanted) = bicycle.slip(vehicle.steering), bicycle.slip(steering)
+    grip = limits.find_grip(vehicle)
+    (cos_now, now), (cos_wanted, wanted) = (
+        bicycle.compute_slip(vehicle.steering),
+        bicycle.compute_slip(steering),
+    )
     swing = 2 / (cos_now + cos_wanted)
 
     speed = jnp.abs(vehicle.speed)
@@ -53,5 +56,5 @@ def hold_to_grip(
     steady = grip * vehicle.wheelbase / (2 * speed**2)
     straight, reach = now * (swing - rolled) / (swing + rolled), most_turn / (swing + rolled)
     held = materialise(clamp(clamp(wanted, -steady, steady), straight - reach, straight + reach))
-    reduced = bicycle.steering_for(vehicle, 2 * held / vehicle.wheelbase)
+    reduced = bicycle.to_steering(vehicle, 2 * held / vehicle.wheelbase)
     return jnp.where(held == wanted, steering, reduced), push

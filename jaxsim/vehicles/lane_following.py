@@ -16,7 +16,7 @@ from jaxsim.ops import (
 )
 from jaxsim.road import RoadMap, comfort, paths
 from jaxsim.road.tables import ENDLESS, Tables
-from jaxsim.vehicles.state import Vehicles, next_lanes
+from jaxsim.vehicles.state import Vehicles, make_next_lane
 
 LOOK_AHEAD_TIME = 0.6  # seconds
 LOOK_AHEAD = (3.6, 50.0)  # least and most metres; with less it turns into a sharp corner too late
@@ -29,7 +29,7 @@ STOP_SHORT = 1.0  # metres from the bumper to a dead end
 Pair = tuple[Values, Values]
 
 
-def look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
+def find_look_ahead(vehicle: Vehicles, dt: float) -> Scalar:
     """Returns how far along the lane to aim. Aiming less than two steps ahead would oscillate."""
     seconds = jnp.maximum(max(LOOK_AHEAD_TIME, 2 * dt), TYRE_LAG * vehicle.speed)
     return jnp.clip(seconds * vehicle.speed, *LOOK_AHEAD)
@@ -43,21 +43,23 @@ def steer_towards(
     The point is `s` metres from the start of `lane`, and `offset` to the left of the centreline.
     """
     tables = road.tables
-    next_lane = next_lanes(tables, vehicle)
-    lane, s, length = paths.travel(tables, lane, s, next_lane, road.hops(LOOK_AHEAD[1]))
+    next_lane = make_next_lane(tables, vehicle)
+    lane, s, length = paths.travel(tables, lane, s, next_lane, road.count_hops(LOOK_AHEAD[1]))
     inside = jnp.minimum(s, length)
-    segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
-    x, y = paths.point_on(segment, s)  # past a dead end, the last segment runs on
+    segment = take_each(tables.segments, paths.find_segment(tables, lane, inside))
+    x, y = paths.find_point(segment, s)  # past a dead end, the last segment runs on
     x, y = x - offset * segment.sin - vehicle.x, y + offset * segment.cos - vehicle.y
     x, y, path_cos, path_sin = materialise((x, y, segment.cos, segment.sin))
-    ahead, left = aim_point((x, y), (path_cos, path_sin), cos_sin(vehicle.heading), LOOK_AHEAD[0])
+    ahead, left = find_aim_point(
+        (x, y), (path_cos, path_sin), cos_sin(vehicle.heading), LOOK_AHEAD[0]
+    )
     ahead += vehicle.wheelbase / 2
     curvature = 2 * left / jnp.maximum(ahead**2 + left**2, 1e-6)
     turn_round = jnp.copysign(vehicle.max_steering, left)
     return jnp.where(ahead > 0, jnp.arctan(vehicle.wheelbase * curvature), turn_round)
 
 
-def aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -> Pair:
+def find_aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -> Pair:
     """Returns how far ahead and left to aim, for a `point` that is `distance` along the path.
 
     `point` is from the vehicle's centre, and `path` and `facing` are unit vectors. Where junctions
@@ -69,59 +71,61 @@ def aim_point(point: Pair, path: Pair, facing: Pair, distance: Values | float) -
     return into_frame(x + onward * path_cos, y + onward * path_sin, cos, sin)
 
 
-def response_distance(vehicle: Vehicles) -> Values:
+def find_lead(vehicle: Vehicles) -> Values:
     """Returns how much further on a driver looks, to make up for the lag of `track_speed`."""
     return jnp.maximum(vehicle.speed, 0) * RESPONSE_TIME
 
 
-def curve_speed(tables: Tables, lane: Indices, s: Values, lead: Values, length: Values) -> Values:
+def find_curve_speed(
+    tables: Tables, lane: Indices, s: Values, lead: Values, length: Values
+) -> Values:
     """Returns the speed that a lane's bends allow, both at `s` and `lead` metres further on."""
     here, soon = (
-        take(tables.bins.curve_speed, paths.bin_at(tables, lane, jnp.clip(at, 0, length)))
+        take(tables.bins.curve_speed, paths.find_bin(tables, lane, jnp.clip(at, 0, length)))
         for at in (s, s + lead)
     )
     return jnp.minimum(here, soon)
 
 
-def squared_speed_before(entry: Values, metres: Values) -> Values:
+def find_squared_speed(entry: Values, metres: Values) -> Values:
     """Returns v² = u² + 2 b d, for the v from which gentle braking reaches `entry` in `metres`."""
     return entry**2 + 2 * comfort.BRAKING * jnp.maximum(metres, 0)
 
 
-def comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
+def find_comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar) -> Scalar:
     """Returns the speed from which gentle braking meets each curve, limit and dead end ahead.
 
     A vehicle with no destination drives off the edge of an open map.
     """
     tables = road.tables
-    next_lane = next_lanes(tables, vehicle)
+    next_lane = make_next_lane(tables, vehicle)
     length = take(tables.lanes.length, lane)
-    lead = response_distance(vehicle)
-    squared = curve_speed(tables, lane, s, lead, length) ** 2
+    lead = find_lead(vehicle)
+    squared = find_curve_speed(tables, lane, s, lead, length) ** 2
 
     distance = length - s - lead
     for hop in range(1, LANES_AHEAD + 1):
         if road.metadata.is_open:
-            distance = jnp.where(drives_off(tables, vehicle, lane), ENDLESS, distance)
+            distance = jnp.where(may_drive_off(tables, vehicle, lane), ENDLESS, distance)
         lane = materialise(next_lane(lane))
         row = take_each(tables.lanes, lane)
         entry = row.safe_entry_speed if hop == LANES_AHEAD else row.entry_speed
         entry = jnp.where(lane >= 0, jnp.minimum(entry, row.speed_limit), 0)
         room = jnp.where(lane >= 0, distance, distance - vehicle.length / 2 - STOP_SHORT)
-        squared = jnp.minimum(squared, squared_speed_before(entry, room))
+        squared = jnp.minimum(squared, find_squared_speed(entry, room))
         squared, distance = materialise(
             (squared, jnp.where(lane >= 0, distance + row.length, ENDLESS))
         )
-    return jnp.sqrt(jnp.maximum(squared * comfort.force_on(vehicle.friction), 1e-12))
+    return jnp.sqrt(jnp.maximum(squared * comfort.find_force_scale(vehicle.friction), 1e-12))
 
 
-def drives_off(tables: Tables, vehicle: Vehicles, lane: Indices) -> Flags:
+def may_drive_off(tables: Tables, vehicle: Vehicles, lane: Indices) -> Flags:
     """Says whether the vehicle may leave the map at the end of this lane."""
     at_edge = (lane >= 0) & take(tables.lanes.leaves_map, lane)
     return at_edge if vehicle.destination is None else at_edge & (vehicle.destination < 0)
 
 
-def speed_up(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
+def track_speed(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
     """Returns the acceleration towards a speed. It brakes firmly near rest, so that a stop ends."""
     stopping = (target < 0.01) & (jnp.abs(vehicle.speed) < comfort.BRAKING * RESPONSE_TIME)
     firm = jnp.clip(-vehicle.speed / dt, -comfort.BRAKING, comfort.BRAKING)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jaxsim.ops import Flag, Index, Scalar, stage, take_each
 from jaxsim.road import RoadMap, tracking
-from jaxsim.vehicles.state import Vehicles, next_lanes, pose_of
+from jaxsim.vehicles.state import Vehicles, make_next_lane, to_pose
 
 FASTEST = 70.0  # m/s; bounds how many lane ends one step can cross before the grid takes over
 
@@ -23,11 +23,11 @@ def track_lanes(
     ) -> tuple[tracking.LanePosition, tracking.Lapses]:
         held: Flag | bool = False
         if followed is not None:
-            start, held = _with_controller(road, start, *followed)
-        step, hops = (end.x - start.x, end.y - start.y), road.hops(FASTEST * dt)
-        next_lane = next_lanes(road.tables, end)
+            start, held = _adopt_followed_lane(road, start, *followed)
+        step, hops = (end.x - start.x, end.y - start.y), road.count_hops(FASTEST * dt)
+        next_lane = make_next_lane(road.tables, end)
         position, lapses = tracking.track(
-            road.tables, start, step, pose_of(end), map, next_lane, hops, held
+            road.tables, start, step, to_pose(end), map, next_lane, hops, held
         )
         return position, lapses.replace(missed_turn=lapses.missed_turn & (followed is None))
 
@@ -35,7 +35,7 @@ def track_lanes(
     return moved.replace(**vars(position), **vars(lapses))
 
 
-def _with_controller(
+def _adopt_followed_lane(
     road: RoadMap, vehicle: Vehicles, lane: Index, s: Scalar
 ) -> tuple[Vehicles, Flag]:
     """Puts a vehicle on its controller's lane where it must be, and says whether it did.

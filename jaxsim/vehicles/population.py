@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsim.ops import Indices, Scalar, Seed, Values, mix, take, unit_interval
+from jaxsim.ops import Indices, Scalar, Seed, Values, mix, take, to_uniform
 from jaxsim.road import comfort
 from jaxsim.vehicles import KINDS
 from jaxsim.vehicles.following import Style
@@ -54,7 +54,7 @@ def look_up_bodies(kind: Indices) -> dict[str, Values]:
 def draw_kinds(shares: Mapping[str, Scalar], seeds: Seed) -> Indices:
     """Draws an index into `KINDS` for each seed, in proportion to the `shares`."""
     names = [name for name in KINDS if name in shares]
-    point = unit_interval(mix(seeds, 0)) * sum(shares.values())
+    point = to_uniform(mix(seeds, 0)) * sum(shares.values())
     kind, below = jnp.zeros(seeds.shape, jnp.int32), jnp.float32(0)
     for name in names:
         kind = jnp.where((point >= below) & (shares[name] > 0), KINDS.index(name), kind)
@@ -66,23 +66,23 @@ def draw_styles(
     ranges: Mapping[str, Float[Array, "2"]], body: Mapping[str, Values], seeds: Seed
 ) -> Style:
     """Draws a style for each seed. One boldness sets three quarters of its place in every range."""
-    boldness = unit_interval(mix(seeds, 1))
+    boldness = to_uniform(mix(seeds, 1))
     drawn = {}
     for salt, (name, (low, high)) in enumerate(sorted(ranges.items()), start=2):
-        part = 0.75 * boldness + 0.25 * unit_interval(mix(seeds, salt))
+        part = 0.75 * boldness + 0.25 * to_uniform(mix(seeds, salt))
         drawn[name] = low + (high - low) * (1 - part if name in LOW_IS_BOLD else part)
-    return _within(drawn, body)
+    return _fit_to_body(drawn, body)
 
 
 def make_autopilot_style(body: Mapping[str, Values]) -> Style:
     """Returns the autopilot's fixed style, within what each vehicle and its tyres can do."""
     style = {name: jnp.full_like(body["length"], x) for name, x in AUTOPILOT.items()}
-    return heed_friction(_within(style, body), body["friction"])
+    return heed_friction(_fit_to_body(style, body), body["friction"])
 
 
 def heed_friction(style: Style, friction: Values) -> Style:
     """Returns the style of a driver who keeps grip in reserve on a slippery road."""
-    pace = comfort.pace_on(friction)
+    pace = comfort.find_speed_scale(friction)
 
     def capped(value: Values, name: str, scale: Values) -> Values:
         return jnp.where(pace < 1, jnp.minimum(value, AUTOPILOT[name] * scale), value)
@@ -94,7 +94,7 @@ def heed_friction(style: Style, friction: Values) -> Style:
     )
 
 
-def _within(style: dict[str, Any], body: Mapping[str, Values]) -> Style:
+def _fit_to_body(style: dict[str, Any], body: Mapping[str, Values]) -> Style:
     """Returns a style that asks no more than the vehicle can do, and keeps braking in reserve."""
     style["acceleration"] = jnp.minimum(style["acceleration"], body["max_acceleration"])
     style["braking"] = jnp.minimum(style["braking"], 0.5 * body["max_braking"])

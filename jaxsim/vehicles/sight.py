@@ -35,11 +35,11 @@ class Line(NamedTuple):
 Path = list[Stretch]
 
 
-def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
+def find_path(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
     """Returns each vehicle's lane, and enough more to cover `metres` unless they are very short."""
-    hops = road.hops(metres)
+    hops = road.count_hops(metres)
     lanes = road.tables.lanes
-    move_on = moves.guide(road.tables, vehicles.destination, vehicles.turn_seed)
+    move_on = moves.make_guide(road.tables, vehicles.destination, vehicles.turn_seed)
 
     def on_the_ground(lane: Indices, metres: Values) -> Values:
         return jnp.where(take(lanes.backwards, lane), -metres, metres)
@@ -48,8 +48,8 @@ def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
         lane, start, line = place
         move, length = move_on(lane), jnp.where(lane >= 0, take(lanes.length, lane), 0)
         end, line = start + length, line + on_the_ground(lane, length)
-        following = moves.branch(lanes.successors, lane, move)
-        movement = moves.branch(lanes.movements, lane, move)
+        following = moves.take_branch(lanes.successors, lane, move)
+        movement = moves.take_branch(lanes.movements, lane, move)
         return (following, end, line), Stretch(lane, start, end, move, following, movement, line)
 
     lane, s = vehicles.lane, vehicles.s
@@ -58,7 +58,7 @@ def path_ahead(road: RoadMap, vehicles: Vehicles, metres: float) -> Path:
     return short_scan(hop, first, count)
 
 
-def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
+def find_place(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, Values]:
     """Returns the lane at a distance along a path, and `s` on it. The last lane has no end."""
     lane, start = path[0].lane, path[0].start
     for stretch in path[1:]:
@@ -68,7 +68,7 @@ def place_at(path: Path, distance: Float[Array, "*vehicles"]) -> tuple[Indices, 
     return materialise((lane, distance - start))
 
 
-def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pairs"]) -> Array:
+def find_distance(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pairs"]) -> Array:
     """Returns how far along a path a place is: endless if behind, elsewhere, or on lane -1."""
     lane, found = jnp.where(lane >= 0, lane, -2), jnp.float32(ENDLESS)
     for number, stretch in reversed(list(enumerate(path))):
@@ -77,14 +77,14 @@ def distance_to(path: Path, lane: Int[Array, "*#pairs"], s: Float[Array, "*#pair
     return found
 
 
-def line_behind(tables: Tables, path: Path) -> Line:
+def find_line_behind(tables: Tables, path: Path) -> Line:
     """Returns the stop line of the movement that each vehicle is in."""
     lane = take_each(tables.lanes, path[0].lane)
     movement = jnp.where(path[0].lane >= 0, lane.movement, -1)
     return materialise(Line(movement, path[0].start - lane.past_line))
 
 
-def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
+def pick_nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
     """Returns the first `count` of the wanted lines."""
     shape = lines[0].movement.shape
     found = [Line(jnp.full(shape, -1, jnp.int32), jnp.full(shape, ENDLESS, jnp.float32))] * count
@@ -97,17 +97,17 @@ def nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Line]:
     return materialise(found)
 
 
-def next_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
+def find_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:
     """Returns the first signalled line within `metres` that the front bumper has not crossed."""
-    return next_signals(road, vehicles, metres, 1)[0]
+    return find_signals(road, vehicles, metres, 1)[0]
 
 
-def next_signals(road: RoadMap, vehicles: Vehicles, metres: float, count: int) -> list[Line]:
+def find_signals(road: RoadMap, vehicles: Vehicles, metres: float, count: int) -> list[Line]:
     """Returns the first `count` signalled lines within `metres` ahead of the front bumper."""
-    path = path_ahead(road, vehicles, metres)
+    path = find_path(road, vehicles, metres)
     lines = [Line(stretch.movement, stretch.line - vehicles.length / 2) for stretch in path]
     wanted = [
         (take(road.tables.movements.signal, movement) >= 0) & (distance >= 0) & (distance <= metres)
         for movement, distance in lines
     ]
-    return nearest(lines, wanted, count)
+    return pick_nearest(lines, wanted, count)

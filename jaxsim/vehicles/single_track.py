@@ -85,7 +85,7 @@ class SingleTrack(Dynamics):
         speed, zero = vehicle.speed, jnp.zeros_like(vehicle.speed)
         parameters = {name: zero + drawn[name] for name in PARAMETERS}
         chassis = Chassis(zero, zero, zero, zero, **parameters)
-        front, rear = _stiffnesses(chassis)
+        front, rear = _split_stiffness(chassis)
         cos, sin = cos_sin(vehicle.steering)
         squared = speed * jnp.abs(speed)
         length = jnp.maximum(
@@ -103,15 +103,15 @@ class SingleTrack(Dynamics):
         self, vehicle: Vehicles, chassis: Chassis, control: Control, dt: float
     ) -> tuple[Vehicles, Chassis]:
         count = ceil(dt / LONGEST_SUBSTEP - 1e-6)
-        steering = limits.steering_after(vehicle, control, dt)
-        push = limits.allowed_acceleration(vehicle, control.acceleration)
+        steering = limits.limit_steering(vehicle, control, dt)
+        push = limits.limit_acceleration(vehicle, control.acceleration)
         steering, push = materialise((steering, push))
 
         def substep(number: Index, carry: tuple[_Motion, _Progress]) -> tuple[_Motion, _Progress]:
             (before, progress), part = carry, take(parts, number)
             wheels = vehicle.steering + part * (steering - vehicle.steering)
-            after = _accelerated(vehicle, chassis, before, wheels, push, dt / count)
-            return after, _moved(progress, vehicle.heading, before, after, dt / count)
+            after = _accelerate(vehicle, chassis, before, wheels, push, dt / count)
+            return after, _integrate(progress, vehicle.heading, before, after, dt / count)
 
         zero = jnp.zeros_like(vehicle.speed)
         cos, sin = cos_sin(chassis.slip)
@@ -138,36 +138,36 @@ class SingleTrack(Dynamics):
         return Turning(chassis.yaw_rate, lateral_speed, chassis.lateral_acceleration)
 
 
-def _stiffnesses(chassis: Chassis) -> tuple[Values, Values]:
+def _split_stiffness(chassis: Chassis) -> tuple[Values, Values]:
     """Returns each axle's stiffness, in m/s² per radian of slip, if it bore the whole weight."""
     both = chassis.cornering_stiffness / chassis.mass
     front = both / (1 + chassis.understeer * (1 - chassis.front_load))
     return front, front * (1 + chassis.understeer)
 
 
-def _wanted_speed(
+def _find_wanted_speed(
     vehicle: Vehicles, chassis: Chassis, speed: Values, push: Values, dt: float
 ) -> Values:
     """Returns the speed after `dt` seconds, if there were grip enough."""
     most = chassis.power / chassis.mass / jnp.maximum(jnp.abs(speed), 0.1)
     driven = jnp.where(push * speed > 0, limits.clamp(push, -most, most), push)
-    wanted = limits.allowed_speed(vehicle, speed, speed + driven * dt)
+    wanted = limits.limit_speed(vehicle, speed, speed + driven * dt)
     # A spin can leave it rolling backwards faster than it can reverse. The brakes still work then.
     braked = jnp.minimum(speed - push * dt, -vehicle.max_reverse_speed)
     return jnp.where((speed < -vehicle.max_reverse_speed) & (push < 0), braked, wanted)
 
 
-def _accelerated(
+def _accelerate(
     vehicle: Vehicles, chassis: Chassis, motion: _Motion, steering: Values, push: Values, dt: float
 ) -> _Motion:
     """Returns the motion one substep later. The centre of mass moves at u ahead and v left."""
     mass_ahead = vehicle.wheelbase * (chassis.front_load - 0.5)  # of the centre of the box
     r = motion.yaw_rate
     u, v = motion.speed * motion.cos, motion.speed * motion.sin + mass_ahead * r
-    wanted = materialise(_wanted_speed(vehicle, chassis, motion.speed, push, dt))
+    wanted = materialise(_find_wanted_speed(vehicle, chassis, motion.speed, push, dt))
     push = (wanted - motion.speed) / dt
     share = chassis.front_load - motion.load_shift
-    ahead, left, yaw, spare = _forces(vehicle, chassis, (u, v, r), share, steering, push, dt)
+    ahead, left, yaw, spare = _solve_forces(vehicle, chassis, (u, v, r), share, steering, push, dt)
 
     # The trapezoid rule for the turning of the frame, so that a spin gains no energy.
     mean_r = r + yaw * dt / 2
@@ -177,7 +177,7 @@ def _accelerated(
     v += (dv - half * du) / (1 + half**2) - mass_ahead * r
     u, v, r = materialise((u, v, r))
 
-    rolling_cos, rolling_sin = bicycle.slip(steering)
+    rolling_cos, rolling_sin = bicycle.compute_slip(steering)
     sign = jnp.where(u < 0, -1, 1).astype(u.dtype)
     cos, sin = sign * u + CRAWL * rolling_cos, sign * v + CRAWL * rolling_sin
     scale = 1 / jnp.sqrt(cos**2 + sin**2 + 1e-16)
@@ -185,7 +185,7 @@ def _accelerated(
 
     # Spare grip makes up for the drag of cornering, so a control means the same in both models.
     dragged = u * cos + v * sin
-    wanted = jnp.where(_swung_round(motion, cos, sin), -wanted, wanted)
+    wanted = jnp.where(_has_swung_round(motion, cos, sin), -wanted, wanted)
     speed = limits.clamp(wanted, dragged - spare * dt, dragged + spare * dt)
     ahead += (speed - dragged) / dt * cos
     load_shift = jnp.clip(
@@ -196,7 +196,7 @@ def _accelerated(
     return materialise(_Motion(speed, cos, sin, r, left - mass_ahead * yaw, load_shift))
 
 
-def _forces(
+def _solve_forces(
     vehicle: Vehicles,
     chassis: Chassis,
     velocity: tuple[Values, Values, Values],
@@ -219,7 +219,7 @@ def _forces(
     u, v, r = velocity
 
     cos, sin = cos_sin(steering)
-    front_stiffness, rear_stiffness = _stiffnesses(chassis)
+    front_stiffness, rear_stiffness = _split_stiffness(chassis)
     front = _Axle(
         rolling_speed=u * cos + (v + a * r) * sin,
         sliding_speed=(v + a * r) * cos - u * sin,
@@ -235,8 +235,8 @@ def _forces(
         (a * drive_yaw - r * u) * cos - (rear_push + r * v) * sin
     )
     rear_slide = rear.sliding_speed + dt * (front_push * sin - b * drive_yaw - r * u)
-    on_front = _compliance(front) + dt * (1 + (a * cos) ** 2 / inertia)
-    on_rear = _compliance(rear) + dt * (1 + b**2 / inertia)
+    on_front = _find_compliance(front) + dt * (1 + (a * cos) ** 2 / inertia)
+    on_rear = _find_compliance(rear) + dt * (1 + b**2 / inertia)
     across = dt * cos * (1 - 1 / chassis.dynamic_index)
     front_slide, rear_slide, on_front, on_rear = materialise(
         (front_slide, rear_slide, on_front, on_rear)
@@ -253,7 +253,7 @@ def _forces(
     return materialise((ahead, left, yaw, front_spare + rear_spare))
 
 
-def _compliance(axle: _Axle) -> Values:
+def _find_compliance(axle: _Axle) -> Values:
     """Returns an axle's sliding speed over its sideways force.
 
     The tyre curve is  F = C tan α / ⁴√(1 + (C tan α / μN)⁴). Unlike the slip angle α, this ratio is
@@ -270,19 +270,19 @@ def _limit_force(axle: _Axle, ahead: Values, left: Values) -> tuple[Values, Valu
     return ahead * scale, left * scale, jnp.maximum(axle.grip - size, 0)
 
 
-def _swung_round(before: _Motion, cos: Values, sin: Values) -> Values:
+def _has_swung_round(before: _Motion, cos: Values, sin: Values) -> Values:
     """Says whether a spinning vehicle has passed broadside, where `speed` changes its sign."""
     return before.cos * cos + before.sin * sin < 0
 
 
-def _moved(
+def _integrate(
     progress: _Progress, heading: Values, before: _Motion, after: _Motion, dt: float
 ) -> _Progress:
     turn = (before.yaw_rate + after.yaw_rate) * dt / 2
     ahead = (before.speed * before.cos + after.speed * after.cos) * dt / 2
     left = (before.speed * before.sin + after.speed * after.sin) * dt / 2
     cos, sin = cos_sin(heading + progress.heading + turn / 2)
-    earlier = jnp.where(_swung_round(before, after.cos, after.sin), -before.speed, before.speed)
+    earlier = jnp.where(_has_swung_round(before, after.cos, after.sin), -before.speed, before.speed)
     return _Progress(
         x=progress.x + (ahead * cos - left * sin),
         y=progress.y + (ahead * sin + left * cos),

@@ -51,18 +51,20 @@ class Control(struct.PyTreeNode):
     steering: Float[Array, "*vehicles"]  # the angle to turn the front wheels towards
 
 
-def next_lanes(tables: Tables, vehicle: Vehicles) -> paths.NextLane:
+def make_next_lane(tables: Tables, vehicle: Vehicles) -> paths.NextLane:
     """Returns a function that gives the lane which the vehicle takes at the end of each lane."""
-    return moves.towards(tables, vehicle.destination, vehicle.turn_seed)
+    return moves.head_for(tables, vehicle.destination, vehicle.turn_seed)
 
 
-def pose_of(vehicle: Vehicles) -> Pose:
+def to_pose(vehicle: Vehicles) -> Pose:
     """Returns the vehicle's x and y, and the cosine and sine of its heading."""
     cos, sin = cos_sin(vehicle.heading)
     return vehicle.x, vehicle.y, cos, sin
 
 
-def corners(vehicle: Vehicles) -> list[tuple[Float[Array, "*vehicles"], Float[Array, "*vehicles"]]]:
+def find_corners(
+    vehicle: Vehicles,
+) -> list[tuple[Float[Array, "*vehicles"], Float[Array, "*vehicles"]]]:
     """Returns the (x, y) of each corner of the box, anticlockwise from the front left."""
     cos, sin = cos_sin(vehicle.heading)
     offsets = [(a * vehicle.length, b * vehicle.width) for a, b in _CORNERS]

@@ -30,7 +30,7 @@ class Arguments(Settings):
     step: int = 0
 
 
-def graph_of(road: RoadMap, map: Any) -> LaneGraph:
+def get_graph(road: RoadMap, map: Any) -> LaneGraph:
     """Returns the lane graph of map number `map`, after checking both arguments."""
     if not isinstance(road, RoadMap):
         raise InputError(f"this takes a RoadMap, such as env.road, not a {type(road).__name__}")
@@ -39,7 +39,7 @@ def graph_of(road: RoadMap, map: Any) -> LaneGraph:
     return road.graphs[map]
 
 
-def checked_follow(follow: Any, state: State) -> int | None:
+def check_follow(follow: Any, state: State) -> int | None:
     """Returns `follow` as a vehicle's row or None, or raises `InputError` if it is neither."""
     row = Arguments(follow=follow).follow
     if row is not None and not 0 <= row < state.layout.total:

@@ -49,12 +49,12 @@ class Canvas:
         left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
         halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
         one_line = " ".join(text.splitlines())
-        self._draw.text((left, bottom), one_line, colour, _font(), anchor="lb", **halo)
+        self._draw.text((left, bottom), one_line, colour, _load_font(), anchor="lb", **halo)
         if bar_metres:
             right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
             self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
 
-    def finished(self) -> Image.Image:
+    def to_image(self) -> Image.Image:
         """Returns the image at its final size."""
         return self._image.reduce(OVERSAMPLING)
 
@@ -64,7 +64,7 @@ class Canvas:
 
 
 @cache
-def _font() -> Any:
+def _load_font() -> Any:
     """Loads matplotlib's font, since Pillow's own has no accented letters."""
     from matplotlib import get_data_path
 

@@ -10,7 +10,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from jaxsim.errors import InputError
-from jaxsim.files import FileName, opened, replacing
+from jaxsim.files import FileName, open_file, replacing
 from jaxsim.maps import LaneGraph
 from jaxsim.road import RoadMap
 from jaxsim.state import State
@@ -45,7 +45,7 @@ def render(
     canvas = Canvas(middle, given.size, given.scale, GROUND)
     scene.draw(canvas)
     canvas.label(f"{scene.caption}   {given.title}".strip(), INK)
-    return np.array(canvas.finished())
+    return np.array(canvas.to_image())
 
 
 def save_map_picture(graph: LaneGraph, path: FileName) -> None:
@@ -59,19 +59,19 @@ def save_map_picture(graph: LaneGraph, path: FileName) -> None:
     Scenery.of(graph).draw(canvas)
     bar = 10 ** np.floor(np.log10(extent.max() / 5))
     canvas.label(f"{bar:g} m", INK, bar)
-    picture, notes = canvas.finished(), PngInfo()
-    notes.add_text(MARK, _digest(picture))
+    picture, notes = canvas.to_image(), PngInfo()
+    notes.add_text(MARK, _hash_pixels(picture))
     with replacing(path) as draft:
         picture.save(draft, pnginfo=notes)
 
 
 def is_map_picture(path: Path) -> bool:
     """Says whether this is a PNG that `save_map_picture` wrote, and that nobody has drawn on."""
-    with suppress(OSError, Image.DecompressionBombError), opened(path) as file:
+    with suppress(OSError, Image.DecompressionBombError), open_file(path) as file:
         picture = Image.open(file, formats=["PNG"])
-        return MARK in picture.info and picture.info[MARK] == _digest(picture)
+        return MARK in picture.info and picture.info[MARK] == _hash_pixels(picture)
     return False
 
 
-def _digest(picture: Image.Image) -> str:
+def _hash_pixels(picture: Image.Image) -> str:
     return hashlib.sha256(picture.tobytes()).hexdigest()

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from jaxsim.road import RoadMap
 from jaxsim.sensors import WaypointSensor
-from jaxsim.sensors.route_line import route_line
+from jaxsim.sensors.route_line import trace_route
 from jaxsim.state import Missions, Stops
 from jaxsim.vehicles import Vehicles
 from jaxsim.viz.rollout import Rollout
@@ -22,25 +22,27 @@ REDRAWN_EVERY = 100.0  # metres along one lane
 Line = Float[np.ndarray, "points 2"]
 
 
-def routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps vehicles"]]:
+def trace_routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps vehicles"]]:
     """Returns lines to the next stop or the destination, and which each vehicle is on, or -1."""
     cars, road = rollout.states.vehicles, rollout.env.road
     if cars.destination is None:
         return [], np.full(cars.x.shape, -1)
-    stops = _next_stops(rollout)
+    stops = _find_next_stops(rollout)
     routed = cars.present & (cars.lane >= 0) & (stops.road >= 0)
     marks = [cars.id, cars.lane, cars.s // REDRAWN_EVERY, cars.destination, stops.road, routed]
     fresh = routed & (np.diff(np.stack(marks), axis=1, prepend=-2) != 0).any(axis=0)
     if not fresh.any():
         return [], np.full(cars.x.shape, -1)
-    points = _in_batches(partial(_lines, road), jax.tree.map(lambda x: x[fresh], (cars, stops)))
+    points = _call_in_batches(
+        partial(_trace_lines, road), jax.tree.map(lambda x: x[fresh], (cars, stops))
+    )
     lines = shapely.simplify(shapely.linestrings(np.stack(points, axis=-1)), 0.05)
     number = np.where(fresh, np.cumsum(fresh).reshape(fresh.shape) - 1, -1)
     latest = np.where(routed, np.maximum.accumulate(number, axis=0), -1)
     return [shapely.get_coordinates(line) for line in lines], latest
 
 
-def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 2"]]:
+def find_waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 2"]]:
     """Returns each group's waypoints without noise, by its own sensor or else the default.
 
     They are in each agent's frame, and zero where they are not valid.
@@ -48,14 +50,16 @@ def waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members points 
     found = []
     for group in (group for group in rollout.env.model.agent_groups if group.rows):
         own = [sensor for _, sensor in group.sensors if isinstance(sensor, WaypointSensor)]
-        observed = partial(_waypoints, rollout.env.road, own[0] if own else WaypointSensor())
+        observed = partial(
+            _observe_waypoints, rollout.env.road, own[0] if own else WaypointSensor()
+        )
         members = jax.tree.map(lambda x, g=group: x[:, g.rows].ravel(), rollout.states.vehicles)
-        points = np.stack(_in_batches(observed, (members,)), axis=-1)
+        points = np.stack(_call_in_batches(observed, (members,)), axis=-1)
         found.append(points.reshape(len(rollout), len(group.rows), -1, 2))
     return found
 
 
-def _next_stops(rollout: Rollout) -> Stops:
+def _find_next_stops(rollout: Rollout) -> Stops:
     """Returns `[steps, vehicles]` stops. Without a mission, that is the destination's end."""
     cars, plans = rollout.states.vehicles, rollout.states.missions
     roads: Any = np.asarray(rollout.env.road.tables.destinations.road)[cars.destination]
@@ -69,7 +73,7 @@ def _next_stops(rollout: Rollout) -> Stops:
     return Stops(roads, fractions, cars.x, cars.y)
 
 
-def _in_batches(function: Any, arguments: tuple[Any, ...]) -> list[np.ndarray]:
+def _call_in_batches(function: Any, arguments: tuple[Any, ...]) -> list[np.ndarray]:
     count, results = len(jax.tree.leaves(arguments)[0]), []
     for first in range(0, count, AT_ONCE):
         rows = np.minimum(np.arange(first, first + AT_ONCE), count - 1)
@@ -78,7 +82,7 @@ def _in_batches(function: Any, arguments: tuple[Any, ...]) -> list[np.ndarray]:
 
 
 @jax.jit
-def _lines(road: RoadMap, cars: Vehicles, stops: Stops) -> tuple[jax.Array, jax.Array]:
+def _trace_lines(road: RoadMap, cars: Vehicles, stops: Stops) -> tuple[jax.Array, jax.Array]:
     def one(car: Vehicles, stop: Stops) -> tuple[jax.Array, jax.Array]:
         zero: Any = np.zeros(1, np.int32)
         only = jax.tree.map(lambda x: x[None, None], stop)
@@ -91,12 +95,12 @@ def _lines(road: RoadMap, cars: Vehicles, stops: Stops) -> tuple[jax.Array, jax.
             strayed=zero > 0,
             time_allowed=None,
         )
-        return route_line(road, mission, zero[0], car, ROUTE_POINTS, ROUTE_SPACING)
+        return trace_route(road, mission, zero[0], car, ROUTE_POINTS, ROUTE_SPACING)
 
     return jax.vmap(one)(cars, stops)
 
 
 @partial(jax.jit, static_argnames="sensor")
-def _waypoints(road: RoadMap, sensor: Any, cars: Vehicles) -> tuple[jax.Array, jax.Array]:
+def _observe_waypoints(road: RoadMap, sensor: Any, cars: Vehicles) -> tuple[jax.Array, jax.Array]:
     seen = jax.vmap(lambda car: sensor.observe(road, None, None, car))(cars)
     return seen["x"], seen["y"]

@@ -26,7 +26,7 @@ UNITS |= {"steering": 1e-3, "length": CENTIMETRE, "width": CENTIMETRE}
 UNITS |= dict.fromkeys(("id", "kind", "active", "present"), 1)
 
 
-def described(rollouts: Sequence[Rollout]) -> Json:
+def describe_rollouts(rollouts: Sequence[Rollout]) -> Json:
     """Returns all that the page shows of these rollouts, as JSON. Each map appears once."""
     maps: dict[LaneGraph, Json] = {}
     episodes = []
@@ -34,10 +34,12 @@ def described(rollouts: Sequence[Rollout]) -> Json:
         graphs = rollout.env.road.graphs
         for index in np.unique(rollout.states.map):
             if graphs[index] not in maps:
-                maps[graphs[index]] = _map(graphs[index], PurePath(rollout.env.maps[index]).name)
+                maps[graphs[index]] = _describe_map(
+                    graphs[index], PurePath(rollout.env.maps[index]).name
+                )
         shown = list(maps)
         on_page = np.array([shown.index(x) if x in maps else -1 for x in graphs])
-        episodes.append(_episode(rollout) | {"map": packed(on_page[rollout.states.map])})
+        episodes.append(_describe_episode(rollout) | {"map": pack(on_page[rollout.states.map])})
     colours = {name.lower(): getattr(scene, name) for name in _SCENE_COLOURS}
     colours |= {name.lower(): getattr(scenery, name) for name in _MAP_COLOURS}
     return {
@@ -54,7 +56,7 @@ _SCENE_COLOURS = ("AGENT", "FINISHED", "GLASS", "GOAL", "VIA", "INK")
 _MAP_COLOURS = ("GROUND", "ASPHALT", "PAINT", "DIVIDER", "TURN")
 
 
-def packed(values: Any, unit: float | None = 1) -> Json:
+def pack(values: Any, unit: float | None = 1) -> Json:
     """Encodes an array for the page, as its deflated differences along axis 0.
 
     The values are stored as whole multiples of `unit`, or if that is None, as float32's bits.
@@ -70,37 +72,37 @@ def packed(values: Any, unit: float | None = 1) -> Json:
     return {"packed": text, "shape": values.shape, "unit": unit}
 
 
-def _lines(lines: Iterable[np.ndarray]) -> Json:
+def _pack_lines(lines: Iterable[np.ndarray]) -> Json:
     listed = list(lines)
     return {
-        "points": packed(np.concatenate([np.zeros((0, 2)), *listed]), CENTIMETRE),
-        "ends": packed(np.cumsum([len(x) for x in listed], dtype=int)),
+        "points": pack(np.concatenate([np.zeros((0, 2)), *listed]), CENTIMETRE),
+        "ends": pack(np.cumsum([len(x) for x in listed], dtype=int)),
     }
 
 
-def _map(graph: LaneGraph, name: str) -> Json:
+def _describe_map(graph: LaneGraph, name: str) -> Json:
     shapes = Scenery.of(graph)
-    layers: dict[str, list[list[np.ndarray]]] = {"asphalt": _tiled(shapes.areas)}
+    layers: dict[str, list[list[np.ndarray]]] = {"asphalt": _cut_into_tiles(shapes.areas)}
     for colour in ("PAINT", "DIVIDER", "TURN"):
         own = [line for line, shade in shapes.marks if shade == getattr(scenery, colour)]
-        layers[colour.lower()] = _by_tile(own)
-    layers["stripes"] = _by_tile(shapes.stripes)
+        layers[colour.lower()] = _group_by_tile(own)
+    layers["stripes"] = _group_by_tile(shapes.stripes)
     return {
         "name": name,
         "bounds": graph.bounds.ravel().tolist(),
         "lanes": [lane.id for lane in graph.lanes],
         "layers": {
-            layer: _lines(x for tile in tiles for x in tile)
+            layer: _pack_lines(x for tile in tiles for x in tile)
             | {"tiles": np.cumsum([len(tile) for tile in tiles], dtype=int).tolist()}
             for layer, tiles in layers.items()
         },
         "signals": [[phase.state for phase in signal.phases] for signal in graph.signals],
-        "lamps": _lines(shapely.get_coordinates(lamp.shape) for lamp in shapes.lamps)
+        "lamps": _pack_lines(shapely.get_coordinates(lamp.shape) for lamp in shapes.lamps)
         | {"links": [(lamp.signal, lamp.link) for lamp in shapes.lamps]},
     }
 
 
-def _tiled(areas: np.ndarray) -> list[list[np.ndarray]]:
+def _cut_into_tiles(areas: np.ndarray) -> list[list[np.ndarray]]:
     """Returns the rings of the surface in each tile. Cutting strips first is quicker."""
     whole, tiles = shapely.simplify(shapely.multipolygons(areas), 2 * CENTIMETRE), []
     left, bottom, right, top = whole.bounds
@@ -113,7 +115,7 @@ def _tiled(areas: np.ndarray) -> list[list[np.ndarray]]:
     return tiles
 
 
-def _by_tile(shapes: Sequence[Any]) -> list[list[np.ndarray]]:
+def _group_by_tile(shapes: Sequence[Any]) -> list[list[np.ndarray]]:
     tiles: dict[tuple[float, ...], list[np.ndarray]] = {}
     for shape in shapes:
         if len(points := shapely.get_coordinates(shapely.simplify(shape, 2 * CENTIMETRE))):
@@ -121,9 +123,9 @@ def _by_tile(shapes: Sequence[Any]) -> list[list[np.ndarray]]:
     return list(tiles.values())
 
 
-def _episode(rollout: Rollout) -> Json:
+def _describe_episode(rollout: Rollout) -> Json:
     env, states = rollout.env, rollout.states
-    cars, (lines, on_line) = states.vehicles, guidance.routes(rollout)
+    cars, (lines, on_line) = states.vehicles, guidance.trace_routes(rollout)
     first_lane = np.asarray(env.road.tables.maps.first_lane)[states.map]
     groups = [group for group in env.model.agent_groups if group.rows]
     return {
@@ -131,13 +133,13 @@ def _episode(rollout: Rollout) -> Json:
         "follow": rollout.follow,
         "agents": env.num_agents,
         "period": states.decision_time,
-        "time": packed(states.tick * states.dt, None),
-        "vehicles": {name: packed(getattr(cars, name), unit) for name, unit in UNITS.items()}
-        | {"lane": packed(np.where(cars.lane < 0, -1, cars.lane - first_lane[:, None]))},
-        "phases": states.signals and packed(states.signals.phase),
-        "routes": _lines(lines) | {"of": packed(on_line)},
-        "missions": states.missions and _missions(states.missions),
-        "outcomes": rollout.steps and _outcomes(rollout.steps),
+        "time": pack(states.tick * states.dt, None),
+        "vehicles": {name: pack(getattr(cars, name), unit) for name, unit in UNITS.items()}
+        | {"lane": pack(np.where(cars.lane < 0, -1, cars.lane - first_lane[:, None]))},
+        "phases": states.signals and pack(states.signals.phase),
+        "routes": _pack_lines(lines) | {"of": pack(on_line)},
+        "missions": states.missions and _pack_missions(states.missions),
+        "outcomes": rollout.steps and _pack_outcomes(rollout.steps),
         "groups": [
             {
                 "name": group.name,
@@ -145,25 +147,25 @@ def _episode(rollout: Rollout) -> Json:
                 "parts": group.actions.spec.names,
                 "branches": group.actions.spec.branches,
                 "labels": [list(map(str, labels)) for labels in group.actions.spec.labels],
-                "actions": None if chosen is None else packed(chosen, None),
-                "waypoints": packed(points, 5 * CENTIMETRE),
+                "actions": None if chosen is None else pack(chosen, None),
+                "waypoints": pack(points, 5 * CENTIMETRE),
             }
-            for group, points in zip(groups, guidance.waypoints(rollout), strict=True)
+            for group, points in zip(groups, guidance.find_waypoints(rollout), strict=True)
             for chosen in [group.get_part(rollout.actions)]
         ],
     }
 
 
-def _missions(plans: Any) -> Json:
-    counts = {name: packed(getattr(plans, name)) for name in ("passed", "count", "total")}
-    return counts | {name: packed(getattr(plans.stops, name), CENTIMETRE) for name in "xy"}
+def _pack_missions(plans: Any) -> Json:
+    counts = {name: pack(getattr(plans, name)) for name in ("passed", "count", "total")}
+    return counts | {name: pack(getattr(plans.stops, name), CENTIMETRE) for name in "xy"}
 
 
-def _outcomes(steps: Any) -> Json:
+def _pack_outcomes(steps: Any) -> Json:
     out_of_time = steps.truncated & ~steps.events.left_map
     flags = [*(getattr(steps.events, name) for name in EVENTS[:-1]), out_of_time]
     return {
-        "events": packed(sum(x.astype(np.int32) << bit for bit, x in enumerate(flags))),
-        "reward": packed(steps.reward, None),
-        "terms": [(name, packed(x, 1e-3)) for name, x in steps.reward_terms.items() if x.any()],
+        "events": pack(sum(x.astype(np.int32) << bit for bit, x in enumerate(flags))),
+        "reward": pack(steps.reward, None),
+        "terms": [(name, pack(x, 1e-3)) for name, x in steps.reward_terms.items() if x.any()],
     }

@@ -12,7 +12,7 @@ from jaxsim.errors import InputError
 from jaxsim.road import RoadMap, lookup
 from jaxsim.road.tables import CELL, Tables
 from jaxsim.state import State
-from jaxsim.viz.arguments import Arguments, graph_of
+from jaxsim.viz.arguments import Arguments, get_graph
 from jaxsim.viz.canvas import Colour, Points
 from jaxsim.viz.scene import Scene
 from jaxsim.viz.scenery import GROUND, Scenery
@@ -34,8 +34,8 @@ def plot_map(
     names: bool = False,
 ) -> Axes:
     """Plots the whole map, or `radius` metres around `centre`. `names` labels the roads."""
-    graph = graph_of(road, map)
-    plot = _Plot(ax, _bounds(graph.bounds, centre, radius))
+    graph = get_graph(road, map)
+    plot = _Plot(ax, _find_bounds(graph.bounds, centre, radius))
     Scenery.of(graph).draw(plot)
     for name, lanes in graph.roads.items() if names else ():
         lane = graph.lanes[lanes[0]]
@@ -58,7 +58,7 @@ def plot_state(
     """Plots a world around `centre`, `follow` or its first agent. A None `radius` shows all."""
     scene = Scene(road, state, follow)
     middle = scene.centre if centre is None else centre
-    plot = _Plot(ax, _bounds(scene.graph.bounds, middle, radius))
+    plot = _Plot(ax, _find_bounds(scene.graph.bounds, middle, radius))
     scene.draw(plot)
     plot.ax.set_title(scene.caption)
     return plot.finish()
@@ -75,12 +75,12 @@ def plot_grid(
     """Plots how many segments `locate` compares in each cell. Cells with none are blank."""
     from matplotlib.ticker import MaxNLocator
 
-    graph = graph_of(road, map)
-    plot = _Plot(ax, _bounds(graph.bounds, centre, radius))
+    graph = get_graph(road, map)
+    plot = _Plot(ax, _find_bounds(graph.bounds, centre, radius))
     low, high = np.floor(np.array(plot.bounds).reshape(2, 2) / CELL)
     stride = int(np.ceil((high - low + 1).max() / MOST_CELLS))
     x, y = ((np.arange(a, b + 1, stride) + 0.5) * CELL for a, b in zip(low, high, strict=True))
-    rows = np.asarray(_lists_at(road.tables, *np.array(np.meshgrid(x, y), np.float32), int(map)))
+    rows = np.asarray(_find_lists(road.tables, *np.array(np.meshgrid(x, y), np.float32), int(map)))
     lists = jax.device_get(road.tables.nearest)
     in_row = np.append((lists.segment >= 0).sum(axis=1), 0)  # -1 reads that last one
     counts = np.append(in_row[:-1] + in_row[lists.more].sum(axis=1), 0)[rows]
@@ -96,12 +96,12 @@ def plot_grid(
 
 
 @jax.jit
-def _lists_at(tables: Tables, x: jax.Array, y: jax.Array, map: jax.Array) -> jax.Array:
-    cell_at = jax.vmap(lookup.cell_at, (None, 0, 0, None))
+def _find_lists(tables: Tables, x: jax.Array, y: jax.Array, map: jax.Array) -> jax.Array:
+    cell_at = jax.vmap(lookup.find_cell, (None, 0, 0, None))
     return tables.cells.nearest[cell_at(tables, x.ravel(), y.ravel(), map)].reshape(x.shape)
 
 
-def _bounds(extent: Float[np.ndarray, "2 2"], centre: Any, radius: float | None) -> Bounds:
+def _find_bounds(extent: Float[np.ndarray, "2 2"], centre: Any, radius: float | None) -> Bounds:
     given = Arguments(centre=centre, radius=radius)
     if (radius := given.radius) is None:
         return (*(extent[0] - MARGIN), *(extent[1] + MARGIN))

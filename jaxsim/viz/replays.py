@@ -30,7 +30,9 @@ PAUSE = 1.0  # seconds on the last frame of each episode, where there are severa
 
 
 def _write_page(rollouts: Sequence[Rollout], path: Path) -> None:
-    path.write_text(page(rollouts), encoding="utf-8", newline="\n")  # the script is hashed as it is
+    path.write_text(
+        make_page(rollouts), encoding="utf-8", newline="\n"
+    )  # the script is hashed as it is
 
 
 def _write_gif(rollouts: Sequence[Rollout], path: Path) -> None:
@@ -99,14 +101,14 @@ class Inline:
 def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
     """Saves rollouts as an `.html` page, or as a `.gif` or `.mp4` that plays them in turn."""
     check_replay_path(path)
-    listed = _listed(rollouts)
+    listed = _to_list(rollouts)
     with replacing(path) as draft:
         WRITERS[draft.suffix.lower()](listed, draft)
 
 
 def show_replay(rollouts: Rollout | Sequence[Rollout], height: int = 560) -> Inline:
     """Returns the replay page, `height` pixels high, for a notebook cell to end with."""
-    return Inline(height=Arguments(height=height).height, page=page(_listed(rollouts)))
+    return Inline(height=Arguments(height=height).height, page=make_page(_to_list(rollouts)))
 
 
 def check_replay_path(path: FileName) -> None:
@@ -119,7 +121,7 @@ def check_replay_path(path: FileName) -> None:
         _import_av()
 
 
-def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
+def _to_list(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
     listed = list(rollouts) if isinstance(rollouts, Sequence) else [rollouts]
     if not listed:
         raise InputError("there are no rollouts to replay")
@@ -128,10 +130,10 @@ def _listed(rollouts: Rollout | Sequence[Rollout]) -> list[Rollout]:
     return listed
 
 
-def page(rollouts: Sequence[Rollout]) -> str:
+def make_page(rollouts: Sequence[Rollout]) -> str:
     """Returns the page. Names reach it only as JSON with no markup, and only its script runs."""
     script = '"use strict";\n' + "\n".join(map(_read, SCRIPTS))
-    data = json.dumps(page_data.described(rollouts), separators=(",", ":"), allow_nan=False)
+    data = json.dumps(page_data.describe_rollouts(rollouts), separators=(",", ":"), allow_nan=False)
     return Template(_read("page.html")).substitute(
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=_read("style.css"),

@@ -14,7 +14,7 @@ from jaxsim.ops import as_array
 from jaxsim.sim.groups import ByGroup
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
-from jaxsim.viz.arguments import Arguments, checked_follow
+from jaxsim.viz.arguments import Arguments, check_follow
 
 
 class Rollout:
@@ -40,13 +40,13 @@ class Rollout:
         self.title, world = Arguments(title=title).title, Arguments(world=world).world
         if not isinstance(self.env, Env):
             raise InputError(f"a rollout needs its Env or VecEnv, not a {type(env).__name__}")
-        self.states: Any = _stacked(states, to_show)
+        self.states: Any = _stack(states, trim_state)
         if not isinstance(self.states, State) or self.states.tick.ndim not in (1, 2):
             raise InputError("a rollout needs states that are stacked over time, or a list of them")
-        self.steps: Any = _stacked(steps, outcome_of)
-        self.actions: ByGroup = _stacked(actions, _as_arrays)
+        self.steps: Any = _stack(steps, to_outcome)
+        self.actions: ByGroup = _stack(actions, _as_arrays)
         self._check_shapes()
-        self.follow = checked_follow(follow, self.states)
+        self.follow = check_follow(follow, self.states)
         worlds = math.prod(self.states.tick.shape[1:])
         if not 0 <= world < worlds:
             raise InputError(f"there is no world {world}; these states hold {worlds}")
@@ -81,14 +81,14 @@ class Rollout:
             self.env.model.agent_groups.check(self.actions, shape)
 
 
-def to_show(state: State) -> State:
+def trim_state(state: State) -> State:
     """Returns the state without the parts that no picture needs."""
     if not isinstance(state, State):
         raise InputError(f"a rollout is made of states, not of a {type(state).__name__}")
     return state.replace(key=None, drivers=None, frames=None)
 
 
-def outcome_of(ts: Outcome) -> Outcome:
+def to_outcome(ts: Outcome) -> Outcome:
     """Returns only the `Outcome` fields of a time step, which leaves out its observations."""
     if not isinstance(ts, Outcome):
         raise InputError(f"a rollout's steps are time steps, not a {type(ts).__name__}")
@@ -104,7 +104,7 @@ def _as_arrays(action: ByGroup) -> ByGroup:
     )
 
 
-def _stacked(given: Any, trimmed: Any) -> Any:
+def _stack(given: Any, trimmed: Any) -> Any:
     if not isinstance(given, list | tuple):
         return None if given is None else trimmed(given)
     if not given:

@@ -13,7 +13,7 @@ from jaxsim.reading.polyline import box_corners
 from jaxsim.road import RoadMap
 from jaxsim.state import State
 from jaxsim.vehicles import KINDS
-from jaxsim.viz.arguments import checked_follow, graph_of
+from jaxsim.viz.arguments import check_follow, get_graph
 from jaxsim.viz.canvas import Surface
 from jaxsim.viz.scenery import Scenery
 
@@ -38,10 +38,10 @@ class Scene:
             raise InputError(f"this takes a State, not a {type(state).__name__}")
         if np.ndim(state.tick):
             raise InputError("this is a batch; take one world: jax.tree.map(lambda x: x[0], state)")
-        follow = checked_follow(follow, state)
+        follow = check_follow(follow, state)
         self._state: Any = jax.device_get(state.replace(key=None))
-        self.graph = graph_of(road, int(state.map))
-        if not _signals_fit(self._state, self.graph):
+        self.graph = get_graph(road, int(state.map))
+        if not _has_same_signals(self._state, self.graph):
             raise InputError("this state comes from another map")
         present = self._state.vehicles.present
         others = np.flatnonzero(present[: state.layout.agents]).tolist()
@@ -88,7 +88,7 @@ class Scene:
                 surface.line((1 - part) * box[[0, 3]] + part * box[[1, 2]], GLASS, 0.5)
 
 
-def _signals_fit(state: State, graph: LaneGraph) -> bool:
+def _has_same_signals(state: State, graph: LaneGraph) -> bool:
     phases = () if state.signals is None else state.signals.phase
     known = all(n < len(signal.phases) for signal, n in zip(graph.signals, phases, strict=False))
     return known and len(phases) >= len(graph.signals)

@@ -36,13 +36,13 @@ class Scenery:
         areas = shapely.get_parts(drivable_area(graph, Centrelines(graph)))
         # An island inside another area's hole must be painted after it.
         self.areas = areas[np.argsort(-shapely.area(shapely.envelope(areas)))]
-        dashes, dividers = markings.lane_lines(graph)
+        dashes, dividers = markings.make_lane_lines(graph)
         driven = [lane for lane in graph.lanes if graph.vehicle_class not in lane.closed_to]
-        self.marks = [mark for lane in driven for mark in _directions(lane)]
+        self.marks = [mark for lane in driven for mark in _mark_directions(lane)]
         self.marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
-        self.stripes = [x for crossing in graph.crossings for x in markings.zebra(crossing)]
-        self.stripes += markings.stop_lines(graph, GIVE_WAY_DASHES)
-        self._signals, self.lamps = graph.signals, markings.lamps(graph)
+        self.stripes = [x for crossing in graph.crossings for x in markings.make_zebra(crossing)]
+        self.stripes += markings.make_stop_lines(graph, GIVE_WAY_DASHES)
+        self._signals, self.lamps = graph.signals, markings.make_lamps(graph)
         self._index = shapely.STRtree([line for line, _ in self.marks])
         self._paint = shapely.STRtree(self.stripes)
         self._lamp_index = shapely.STRtree([lamp.shape for lamp in self.lamps])
@@ -77,7 +77,7 @@ class Scenery:
             canvas.polygon(shapely.get_coordinates(lamp.shape), colour)
 
 
-def _directions(lane: Lane) -> list[tuple[shapely.LineString, Colour]]:
+def _mark_directions(lane: Lane) -> list[tuple[shapely.LineString, Colour]]:
     """Returns arrows along a road's lane, or the centreline of a junction's."""
     if not markings.is_marked(lane):
         return []

@@ -47,7 +47,7 @@ def _scan(space, model, road, inputs, decides, lapses, start):
         vehicle = vehicle.replace(s=vehicle.x, offset=vehicle.y)
         if not action.ndim:
             action = space.from_control(road, vehicle, memory, _intent(road, vehicle, action))
-        held = jnp.where(decides, space.spec.cleaned(action), held)
+        held = jnp.where(decides, space.spec.clean(action), held)
         memory = where_each(decides, space.begin(road, vehicle, memory, held), memory)
         between = jnp.where(lapses, space.lapsed(vehicle), space.repeated(held))
         control, memory = space.to_control(
@@ -72,5 +72,5 @@ def _scan(space, model, road, inputs, decides, lapses, start):
 
 def _intent(road, vehicle, target_speed):
     push = jnp.clip(target_speed - vehicle.speed, -3, 2)
-    steering = autopilot.steering(road, vehicle, jnp.int32(0), 0.5)
+    steering = autopilot.find_steering(road, vehicle, jnp.int32(0), 0.5)
     return Intent(push, steering, target_speed, jnp.int32(0), steering)

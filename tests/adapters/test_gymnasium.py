@@ -30,7 +30,7 @@ def test_it_passes_gymnasiums_checker_with_no_warning():
 
 def test_every_built_in_scenario_has_an_id():
     specs = [x for x in gymnasium.registry.values() if x.namespace == "jaxsim"]
-    assert {x.kwargs["source"] for x in specs} == set(config.shipped("envs"))
+    assert {x.kwargs["source"] for x in specs} == set(config.find_shipped("envs"))
     assert gymnasium.spec("jaxsim/intersection-v0").kwargs == {"source": "intersection"}
 
 
@@ -130,7 +130,7 @@ def test_images_stay_images(flat):
     env = jaxsim.make("straight", sensors=sensors)
     spaces = Spaces(env.model.agent_groups.groups[0], flat)
     space = spaces.observation_space()
-    obs = jax.eval_shape(lambda key: spaces.observation(env.reset(key)[1]), jax.random.key(0))
+    obs = jax.eval_shape(lambda key: spaces.observe(env.reset(key)[1]), jax.random.key(0))
     assert {k: (x.shape[1:], x.dtype) for k, x in obs.items()} == {
         k: (x.shape, x.dtype) for k, x in space.items()
     }

@@ -36,7 +36,7 @@ def read(name):
         with blaming(name):
             return Resampled(recording, 0.0, np.zeros(2), 0.1)
     if name.endswith(".rou.xml"):
-        return read_demand([name]).departures(read_map(SAMPLES / NET), 0, None)
+        return read_demand([name]).draw_departures(read_map(SAMPLES / NET), 0, None)
     return jaxsim.load_map(name)
 
 
@@ -83,7 +83,7 @@ def long_routes():
     )
     laps = '<route id="r" edges="east west" repeat="499999"/>'
     Path("laps.rou.xml").write_text(f"<routes>{laps}{trips}</routes>")
-    read_demand(["laps.rou.xml"]).departures(read_map("figure-eight"), 0, None)
+    read_demand(["laps.rou.xml"]).draw_departures(read_map("figure-eight"), 0, None)
 
 
 def pipe():

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 import jaxsim
 from jaxsim.cli import main
 from jaxsim.cli.bench import timing
-from jaxsim.cli.bench.profiling import stage_costs
+from jaxsim.cli.bench.profiling import profile_stages
 from jaxsim.ops.stages import stage
 from tests.support import KEY, write
 
@@ -142,7 +142,7 @@ def test_a_loop_that_xla_makes_one_kernel_of_counts_for_its_stage_or_is_refused(
         run = SimpleNamespace(
             compiled=compiled, prepared=lambda: lambda: compiled(1.0).block_until_ready()
         )
-        return stage_costs(run)
+        return profile_stages(run)
 
     assert profile(stage("dynamics")(loop))["dynamics_ratio"] > 0.5
     with pytest.raises(jaxsim.InputError, match="one kernel"):
@@ -153,7 +153,7 @@ def test_the_benchmark_loop_computes_the_observation_on_every_step():
     def inside_loop(sensors):
         batch = jaxsim.VecEnv(jaxsim.make("loop", sensors=sensors), 2)
         actions = jax.vmap(batch.sample_action)(jax.random.split(KEY, 5))
-        program = jax.jit(timing.rollout).lower(batch, jax.eval_shape(batch.reset, KEY), actions)
+        program = jax.jit(timing.run_steps).lower(batch, jax.eval_shape(batch.reset, KEY), actions)
         body, _, _ = program.compile().as_text().partition("\nENTRY")
         return body.count("f32[2,1,77]")
 

@@ -34,7 +34,7 @@ ENTRY %main (start: (f32[1000], s32[10,1])) -> (f32[1000], s32[10,1]) {
 
 def test_kernels_decisions_and_bytes():
     program = Program(TEXT)
-    assert [(x.instruction.name, *x[1:]) for x in program.costs(program.entry)] == [
+    assert [(x.instruction.name, *x[1:]) for x in program.count_costs(program.entry)] == [
         ("first", "lookup", 5, 0, 0, 400, 200, 40),
         ("second", "other", 5, 5, 0, 200, 200, 40),
         ("open", "other", 0, 0, 1, 0, 0, 0),

@@ -12,7 +12,7 @@ import jaxsim
 from benchmarks.validation import forms
 from jaxsim.envs import vec_env
 from jaxsim.road.metadata import Reach
-from jaxsim.sensors.route_line import route_line
+from jaxsim.sensors.route_line import trace_route
 from tests.support import KEY, assert_trees_close, needs_maps, road_of
 
 pytestmark = pytest.mark.as_shipped
@@ -36,7 +36,7 @@ def test_the_comparison_notices_a_difference():
 
 def test_a_map_with_its_bounds_can_be_sent_to_another_process():
     road = jaxsim.load_map("loop")
-    assert road.hops(500.0) == pickle.loads(pickle.dumps(road)).hops(500.0) > 0
+    assert road.count_hops(500.0) == pickle.loads(pickle.dumps(road)).count_hops(500.0) > 0
 
 
 def test_whole_worlds_restart_alike():
@@ -62,13 +62,13 @@ def test_a_route_line_of_fixed_turns_is_one_that_walks_to_its_end(name, monkeypa
     def draw():
         def line(state):
             ego = jax.tree.map(lambda x: x[0], state.vehicles)
-            return route_line(road, state.missions, jnp.int32(0), ego, 20, 2.0)
+            return trace_route(road, state.missions, jnp.int32(0), ego, 20, 2.0)
 
         return jax.jit(jax.vmap(line))(state)
 
     with jaxsim.use_forms("accelerator"):
         bounded = draw()
-        monkeypatch.setattr(Reach, "moves", lambda *_: None)
+        monkeypatch.setattr(Reach, "count_moves", lambda *_: None)
         assert_trees_close(bounded, draw(), atol=1e-3)
 
 

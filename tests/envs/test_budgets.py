@@ -7,7 +7,7 @@ import pytest
 
 import jaxsim
 from jaxsim.cli.bench import WORLDS
-from jaxsim.cli.bench.timing import rollout
+from jaxsim.cli.bench.timing import run_steps
 from tests.support import KEY
 
 pytestmark = pytest.mark.as_shipped
@@ -27,7 +27,7 @@ LEEWAY = 1 if jax.__version_info__ < (0, 11) else 1.45
 def compiled(batch, steps=2):
     start = jax.eval_shape(batch.reset, KEY)
     actions = jax.eval_shape(jax.vmap(batch.sample_action), jax.random.split(KEY, steps))
-    return jax.jit(rollout, donate_argnums=1).lower(batch, start, actions).compile()
+    return jax.jit(run_steps, donate_argnums=1).lower(batch, start, actions).compile()
 
 
 def working_bytes(program, batch):

@@ -47,10 +47,10 @@ def _follow(env, state, points, speeds):
         steering = jnp.arctan(2 * 2.7 * aim.imag / jnp.abs(aim) ** 2) / 0.6
         action = jnp.stack([(speed - car.speed) * 2, steering])[None]
         state, ts = env.step(state, action)
-        episodes = episodes.after(env.model, car.active[None], state, ts, ts.first)
+        episodes = episodes.update(env.model, car.active[None], state, ts, ts.first)
         return (state, episodes), (ts.events, ts.reward_terms, state.agents.x, episodes.totals())
 
-    return jax.lax.scan(step, (state, Episodes.begun((1,))), speeds)
+    return jax.lax.scan(step, (state, Episodes.create((1,))), speeds)
 
 
 def drive(corners, speed, goal="ahead", phase=GREEN, heading=0.0, env=None):
@@ -157,10 +157,10 @@ def test_parking_after_a_goal_fails_the_next_if_there_was_time_for_it():
             parks = (state.missions.passed >= goals)[:, None]
             action = env.autopilot(state)
             state, ts = env.step(state, action.at[:, :1].set(jnp.where(parks, -1, action[:, :1])))
-            episodes = episodes.after(env.model, jnp.ones(1, bool), state, ts, ts.first)
+            episodes = episodes.update(env.model, jnp.ones(1, bool), state, ts, ts.first)
             return (state, episodes), episodes.totals()
 
-        start = (env.reset(key)[0], Episodes.begun((1,)))
+        start = (env.reset(key)[0], Episodes.create((1,)))
         return jax.tree.map(jnp.sum, jax.lax.scan(step, start, length=env.max_steps)[1])
 
     parked, honest = (totals(jax.random.split(KEY, 16), goals) for goals in (1, 99))
@@ -171,9 +171,9 @@ def test_parking_after_a_goal_fails_the_next_if_there_was_time_for_it():
 def test_standing_agents_do_not_excuse_each_other():
     env = jaxsim.make("loop", num_agents=40, action="continuous", sensors=[], max_steps=100)
     parked = env.replace(params=env.params.replace(start_speed=0))
-    state, episodes = parked.reset(KEY)[0], Episodes.begun((40,))
+    state, episodes = parked.reset(KEY)[0], Episodes.create((40,))
     step = jax.jit(lambda state: env.step(state, jnp.zeros((40, 2))))
-    after = jax.jit(Episodes.after)
+    after = jax.jit(Episodes.update)
     for _ in range(100):
         state, ts = step(state)
         episodes = after(episodes, env, np.ones(40, bool), state, ts, ts.first)

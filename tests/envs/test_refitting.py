@@ -9,8 +9,8 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.scenario.schema import load_scenario
-from jaxsim.training.evaluation.traffic_report import traffic_report
-from jaxsim.training.recipe import scenario_of
+from jaxsim.training.evaluation.traffic_report import report_traffic
+from jaxsim.training.recipe import read_scenario
 from tests.support import KEY, write
 
 SAMPLES = Path(__file__).parents[1] / "maps" / "samples"
@@ -25,7 +25,7 @@ def test_recorded_cars_stay_under_any_policy(policy):
 
 @pytest.mark.parametrize("recipe", ["town", "quickstart"])
 def test_recorded_cars_stay_under_any_recipe(recipe):
-    scenario = scenario_of(training.load_recipe(recipe, env={"map": COMMONROAD}))
+    scenario = read_scenario(training.load_recipe(recipe, env={"map": COMMONROAD}))
     assert scenario.tracks == (COMMONROAD,) and scenario.mission[0].goal == "random"
 
 
@@ -106,14 +106,14 @@ def test_a_cap_that_keeps_cars_waiting_is_named(tmp_path):
     with pytest.warns(UserWarning, match="num_traffic is 2, but the demand has about 13"):
         env = jaxsim.make("loop", **rush(tmp_path), num_agents=0, num_traffic=2, max_steps=200)
     with pytest.warns(UserWarning, match="departures waited because num_traffic allows only 2"):
-        report = traffic_report(env, "autopilot")
+        report = report_traffic(env, "autopilot")
     assert report["departed"] == 2
     assert report["seconds_at_num_traffic"] == pytest.approx(20 - 6, abs=0.15)
 
 
 def test_a_recipe_for_the_loop_sees_the_lights_of_another_map():
     own, moved = (training.load_recipe("quickstart", env=x) for x in ({}, {"map": "signals"}))
-    assert scenario_of(moved).sensors.keys() - scenario_of(own).sensors.keys() == {"signal"}
+    assert read_scenario(moved).sensors.keys() - read_scenario(own).sensors.keys() == {"signal"}
 
 
 def test_a_zone_can_follow_any_row_that_the_demand_is_given(tmp_path):

@@ -8,7 +8,7 @@ from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 from tests.support import KEY, write
 
 
-@pytest.mark.parametrize("name", sorted(config.shipped("envs")))
+@pytest.mark.parametrize("name", sorted(config.find_shipped("envs")))
 def test_every_built_in_scenario_starts(name):
     assert jax.jit(lambda env: env.reset(KEY)[1].active)(jaxsim.make(name)).all()
 
@@ -56,7 +56,7 @@ def test_a_sensor_setting_changes_only_itself():
     assert (sensors["waypoints"].count, sensors["waypoints"].spacing) == (4, 4.0)
 
 
-@pytest.mark.parametrize("name", sorted(config.shipped("envs")))
+@pytest.mark.parametrize("name", sorted(config.find_shipped("envs")))
 def test_a_scenario_that_is_written_out_reads_back_the_same(tmp_path, name):
     scenario = load_scenario(name, {"reward": dict(DEFAULT_WEIGHTS)})
     assert load_scenario(write(tmp_path, scenario.as_toml(), "copy.toml"), {}) == scenario

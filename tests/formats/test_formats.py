@@ -44,7 +44,7 @@ def assert_holds(found, expected):
 @pytest.mark.parametrize("name", EXPECTED["scenarios"])
 def test_a_scenario_means_what_it_did_but_for_the_defaults_that_were_wrong(name):
     path = V1 / "scenarios" / f"{name}.toml"
-    named, expected = config.dotted(config.read_toml(path)), EXPECTED["scenarios"][name]
+    named, expected = config.to_dotted(config.read_toml(path)), EXPECTED["scenarios"][name]
     mended = {"dynamics": "friction-circle"}
     expected = expected | {"version": 2} | {k: x for k, x in mended.items() if k not in named}
     weights = {
@@ -153,7 +153,7 @@ def test_a_run_is_evaluated_with_the_map_that_it_holds():
 
 
 def test_a_later_release_resumes_a_run(tmp_path, monkeypatch, lax_promotion):
-    monkeypatch.setattr("jaxsim.policies.run_layout.release", lambda: "later")
+    monkeypatch.setattr("jaxsim.policies.run_layout.get_release", lambda: "later")
     run, before = shutil.copytree(V1 / "run", tmp_path / "run"), training.load_policy(V1 / "run")
     (run / "policy.npz").unlink()
     with pytest.warns(UserWarning, match="episodes start afresh"):

@@ -11,9 +11,9 @@ from jaxsim.cli import main
 from jaxsim.cli.bench import target
 from jaxsim.cli.bench.hlo import Program
 from jaxsim.envs.env import build_env
-from jaxsim.ops.memory import peak_bytes
+from jaxsim.ops.memory import count_peak_bytes
 from jaxsim.training import budget
-from jaxsim.training.recipe import scenario_of
+from jaxsim.training.recipe import read_scenario
 from tests.support import SUMO, needs_maps
 
 pytestmark = [pytest.mark.h100, pytest.mark.as_shipped, pytest.mark.usefixtures("lax_promotion")]
@@ -65,8 +65,8 @@ def test_training_on_a_real_map_never_waits_for_the_host(count):
 
 def test_the_sizes_chosen_for_a_small_card_fit_it():
     recipe, t4 = training.load_recipe("camera", steps=10**12, precision="bfloat16"), 11.8e9
-    env = build_env(scenario_of(recipe))
-    needed = peak_bytes(target.compile_update(H100, budget.scale_up(recipe, env, t4, 1), env))
+    env = build_env(read_scenario(recipe))
+    needed = count_peak_bytes(target.compile_update(H100, budget.scale_up(recipe, env, t4, 1), env))
     assert t4 / 20 < needed < t4
 
 
@@ -76,7 +76,7 @@ def test_loops_and_bytes_are_counted_as_they_run():
         return jax.lax.while_loop(lambda x: x[0] > 1, lambda x: x / 2, x)
 
     program = Program(H100.compile(jax.jit(halve), jnp.zeros(1000_000, jnp.float32)).as_text())
-    costs = list(program.costs(program.entry))
+    costs = list(program.count_costs(program.entry))
     assert sum(x.host_decisions for x in costs) == 1
     (sine,) = (x for x in costs if "sin" in x.instruction.rest and x.bytes_read > 1000)
     assert (sine.kernels, sine.bytes_read, sine.bytes_written) == (7, 28e6, 28e6)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from jaxsim.maps.builtin import builtin_map
+from jaxsim.maps.builtin import build_builtin
 from jaxsim.maps.derived_rules import Control, derive_rules
 from tests.maps.checks import assert_signals_are_safe, yields
 
@@ -11,7 +11,7 @@ FROM_EAST, FROM_NORTH = "-east_0>west_0", "-north_0>south_0"
 
 def derived(name, by_road, first=None):
     """A built-in map, with rules derived from the controls of some roads in place of its own."""
-    graph = builtin_map(name)
+    graph = build_builtin(name)
     controls = {lane: control for road, control in by_road.items() for lane in graph.roads[road]}
     priorities = [tuple(graph.roads[road][0] for road in first)] if first else []
     bare = [replace(crossing, signal=-1, link=-1) for crossing in graph.crossings]
@@ -21,7 +21,7 @@ def derived(name, by_road, first=None):
 
 def test_ranks_give_the_rules_of_a_major_road():
     graph = derived("intersection", dict.fromkeys(["-east", "-west"], Control(rank=1)))
-    assert yields(graph) == yields(builtin_map("intersection"))
+    assert yields(graph) == yields(build_builtin("intersection"))
 
 
 @pytest.mark.parametrize(

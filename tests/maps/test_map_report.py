@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 import jaxsim
-from jaxsim.maps.faults import count_parts, faults
-from jaxsim.road.markings import lane_lines
+from jaxsim.maps.faults import count_parts, find_faults
+from jaxsim.road.markings import make_lane_lines
 from tests.maps.opendrive_files import (
     PUBLIC,
     cubic,
@@ -32,13 +32,13 @@ def counts(graph):
 )
 def test_public_maps_have_their_own_junctions_and_no_faults(name, junctions, dead_ends):
     graph = graph_in(PUBLIC / f"{name}.xodr")
-    assert counts(graph)[1:] == (junctions, dead_ends) and faults(graph) == []
+    assert counts(graph)[1:] == (junctions, dead_ends) and find_faults(graph) == []
 
 
 def test_tapers_crosswalks_and_lanes_that_merge_are_no_junctions_or_dead_ends():
     taper = lane(-2, cubic("width", 0, 3.5) + cubic("width", 50, 3.5, -0.1), width=None)
     graph = graph_of(road(lanes=section(lane(1), lane(-1), taper), inner=signal("1000003", 20)))
-    assert counts(graph) == (1, 0, 2) and faults(graph) == []
+    assert counts(graph) == (1, 0, 2) and find_faults(graph) == []
 
 
 def test_a_bridged_gap_is_no_junction():
@@ -55,12 +55,12 @@ def test_a_bridged_gap_is_no_junction():
 def test_only_a_road_that_runs_beside_another_belongs_with_it(at, heading, is_cut_off):
     other = road("b", length=80, plan=geometry(length=80, at=at, heading=heading))
     wanted = ["2 lanes are cut off from the main network: b_0, -b_0"]
-    assert faults(graph_of(road(), other)) == wanted * is_cut_off
+    assert find_faults(graph_of(road(), other)) == wanted * is_cut_off
 
 
 def test_lines_follow_the_edges_of_lanes_whose_width_varies():
     widening = lane(-1, cubic("width", 0, 3, 0.03), width=None)
-    dashes, dividers = lane_lines(graph_of(road(lanes=section(widening, lane(-2, width=3)))))
+    dashes, dividers = make_lane_lines(graph_of(road(lanes=section(widening, lane(-2, width=3)))))
     assert np.abs(shapely.get_coordinates(dividers)[:, 1]).max() < 0.01
     x, y = shapely.get_coordinates(dashes).T
     np.testing.assert_allclose(y, -3 - 0.03 * x, atol=0.01)

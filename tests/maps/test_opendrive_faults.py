@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxsim.maps import read_map
-from jaxsim.maps.faults import faults
+from jaxsim.maps.faults import find_faults
 from tests.maps.opendrive_files import (
     FAULTS,
     PUBLIC,
@@ -98,7 +98,7 @@ def test_a_junction_keeps_its_ways(content, words):
 
 def test_no_way_leads_to_a_road_that_was_left_out():
     graph = graph_of(crossroads().replace('x="110.0"', 'x="nan"'))
-    assert len(graph.connections) == 6 and not faults(graph)
+    assert len(graph.connections) == 6 and not find_faults(graph)
     assert all(x.successors for x in graph.lanes if x.junction and not x.closed_to)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import shapely
 
-from jaxsim.maps.faults import faults
+from jaxsim.maps.faults import find_faults
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.surface import drivable_area
 from tests.maps.checks import assert_signals_are_safe, assert_smooth, lane_of, name_of, yields
@@ -228,7 +228,7 @@ def test_the_header_or_a_sign_can_leave_a_tee_with_no_major_road():
 def test_signs_forbid_turns_and_close_roads(on, vehicle_class, lost):
     graph = graph_of(crossroads({"east": on}), vehicle_class=vehicle_class)
     assert set(yields(graph)) == set(yields(graph_of(crossroads()))) - lost
-    assert not graph.warnings and not faults(graph)
+    assert not graph.warnings and not find_faults(graph)
 
 
 def test_no_entry_does_not_close_a_one_way_road():

@@ -66,7 +66,7 @@ FORMS = {
 def content_of(path):
     match path.name.lower().removeprefix("é 2 "):
         case "tee.rou.xml":
-            return read_demand([path]).departures(read_map(NET), 0, 600)
+            return read_demand([path]).draw_departures(read_map(NET), 0, 600)
         case "tee.add.xml":
             return read_map(NET, additional=[path]).signals
         case "commonroad.xml":

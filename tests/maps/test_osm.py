@@ -4,7 +4,7 @@ import pytest
 
 from jaxsim.errors import InputError
 from jaxsim.maps import read_map
-from jaxsim.maps.faults import faults
+from jaxsim.maps.faults import find_faults
 from jaxsim.maps.formats.osm import netconvert, reader
 from tests.maps.lanelet_checks import SHARED, needs_shared
 from tests.maps.osm_files import needs_netconvert, node, osm, street, tagged, way
@@ -180,4 +180,4 @@ def test_a_turn_restriction_across_a_central_reserve_is_obeyed(load):
 def test_real_extracts(name, vehicle_class, signals):
     graph = read_map(SHARED / "osm" / f"{name}.osm", vehicle_class=vehicle_class)
     assert (len(graph.signals), graph.left_hand) == (signals, False)
-    assert not any("points the other way" in fault for fault in faults(graph))
+    assert not any("points the other way" in fault for fault in find_faults(graph))

@@ -9,7 +9,7 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.osm import access
 from jaxsim.maps.formats.osm.approaches import Approaches
 from jaxsim.maps.formats.osm.document import write_document
-from jaxsim.maps.formats.regions import left_hand_countries
+from jaxsim.maps.formats.regions import find_left_hand_countries
 from tests.maps.osm_files import node, osm, plan, street, way
 
 FAULTS = Path(__file__).parent / "faults" / "osm"
@@ -29,9 +29,9 @@ def test_the_samples():
         ("node_twice", False, 50),
     ):
         _, roads, side, report = plan(sample(name))
-        assert (side, len(roads), report.warnings.lines()) == (left_hand, 2, ())
+        assert (side, len(roads), report.warnings.to_lines()) == (left_hand, 2, ())
         assert [x for road in roads for x in road.limits.values()] == pytest.approx([limit] * 4)
-    assert "urban area: 2 (10, 11)" in plan(sample("city_primary"))[3].derived.lines()[0]
+    assert "urban area: 2 (10, 11)" in plan(sample("city_primary"))[3].derived.to_lines()[0]
     with pytest.raises(InputError, match=r"allows the class 'passenger'.*: bicycle, scooter$"):
         plan(sample("no_motor_vehicles"))
 
@@ -65,7 +65,9 @@ NEIGHBOURS = {
 
 def test_the_outlines_part_neighbours():
     for name, places in NEIGHBOURS.items():
-        assert left_hand_countries(*places[:2]) and not left_hand_countries(*places[2:]), name
+        assert find_left_hand_countries(*places[:2]) and not find_left_hand_countries(
+            *places[2:]
+        ), name
 
 
 def test_tags_override_the_place_unless_they_mark_an_exception():
@@ -74,7 +76,7 @@ def test_tags_override_the_place_unless_they_mark_an_exception():
     assert plan(street("highway=primary", "addr:country=DE", at=LONDON))[2]
     others = "".join(way(id, (1, 3), "highway=primary") for id in range(11, 16))
     *_, left_hand, report = plan(street("highway=primary,driving_side=right", "", LONDON, others))
-    assert left_hand and report.warnings.lines()[0].endswith("like the rest: 1 (10)")
+    assert left_hand and report.warnings.to_lines()[0].endswith("like the rest: 1 (10)")
 
 
 @pytest.mark.parametrize("sense", [1, -1])
@@ -168,7 +170,7 @@ def test_service_roads_open_only_for_want_of_others():
 )
 def test_a_road_ends_a_metre_short_of_a_barrier(barrier, vehicle_class, pieces):
     extract, roads, _, _ = plan(street("highway=residential", barrier), vehicle_class)
-    lengths = [np.ptp(extract.points(road.street.nodes).real) for road in roads]
+    lengths = [np.ptp(extract.to_points(road.street.nodes).real) for road in roads]
     assert lengths == pytest.approx([200] if pieces == 1 else [99, 99], rel=0.004)
 
 
@@ -194,7 +196,7 @@ def test_a_road_ends_a_metre_short_of_a_barrier(barrier, vehicle_class, pieces):
 def test_speed_limits(tags, forward, backward, is_derived):
     _, (road,), _, report = plan(street(f"highway=primary,{tags}"))
     assert road.limits == pytest.approx({"forward": forward, "backward": backward})
-    assert (bool(report.derived.lines()), report.warnings.lines()) == (is_derived, ())
+    assert (bool(report.derived.to_lines()), report.warnings.to_lines()) == (is_derived, ())
 
 
 def test_a_road_with_no_limit_takes_it_from_its_surroundings():
@@ -218,7 +220,7 @@ def test_a_road_with_no_limit_takes_it_from_its_surroundings():
     ],
 )
 def test_what_is_not_simulated_is_named(tags, words):
-    (line,) = plan(street(f"highway=primary,{tags}"), "truck")[3].warnings.lines()
+    (line,) = plan(street(f"highway=primary,{tags}"), "truck")[3].warnings.to_lines()
     assert words in line and line.endswith("1 (10)")
 
 
@@ -227,7 +229,7 @@ def test_faulty_elements_are_dropped_and_no_road_is_invented():
     ways = [way(10, range(1, 7), "highway=primary"), way(11, (8, 9), "highway=primary")]
     _, roads, _, report = plan(osm(*nodes, *ways))
     assert [road.street.nodes for road in roads] == [("1", "2"), ("4", "5")]
-    assert [line.rpartition(": ")[2] for line in report.warnings.lines()] == [
+    assert [line.rpartition(": ")[2] for line in report.warnings.to_lines()] == [
         *("1 (3)", "1 (11)", "1 (10)")
     ]
     with pytest.raises(InputError, match="no ways with a highway tag"):
@@ -250,7 +252,7 @@ def test_what_overpass_and_josm_write():
     assert [x.tag for x in document] == ["node"] * 3 + ["way"] * 2
     assert len({x.get("id").lstrip("-") for x in document.iter("way")}) == 2
     assert document.find("node[@id='-3']/tag").get("v") == "traffic_signals"
-    assert [line[:15] for line in report.warnings.lines()] == ["Overpass errors"]
+    assert [line[:15] for line in report.warnings.to_lines()] == ["Overpass errors"]
 
 
 def test_a_turn_restriction_binds_only_its_classes():

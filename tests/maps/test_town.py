@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 import jaxsim
 from jaxsim import InputError
 from jaxsim.maps import read_map, town
-from jaxsim.maps.builtin import builtin_map, is_builtin_map
+from jaxsim.maps.builtin import build_builtin, is_builtin_map
 from tests.maps import checks
 
 
@@ -118,7 +118,7 @@ def test_a_seed_gives_the_same_town_in_another_process():
 
 def test_names_tell_built_in_maps_from_files():
     assert is_builtin_map("town:7") and is_builtin_map("merge")
-    assert not is_builtin_map("town.net.xml") and builtin_map("town.net.xml") is None
+    assert not is_builtin_map("town.net.xml") and build_builtin("town.net.xml") is None
 
 
 @pytest.mark.parametrize("name", ["town:", "town:-1", "town:x", "town:1.5", "town:²"])

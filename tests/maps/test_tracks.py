@@ -8,8 +8,8 @@ import pytest
 
 import jaxsim
 from jaxsim.maps import Lane, LaneGraph, read_recording
-from jaxsim.maps.collection import each_map
-from jaxsim.maps.faults import faults
+from jaxsim.maps.collection import list_maps
+from jaxsim.maps.faults import find_faults
 from jaxsim.scenario.schema import load_scenario
 from tests.support import crossroads, write
 
@@ -153,8 +153,8 @@ def test_a_folder_or_a_number_stands_for_its_maps(tmp_path):
     maps = [write(tmp_path, "<net", "a.net.xml"), write(tmp_path / "deep", name="b.xml")]
     for name, text in {"b.rou.xml": "<routes/>", "notes.txt": "?", "._b.net.xml": "?"}.items():
         write(tmp_path, text, name)
-    assert each_map([tmp_path, 2, "loop"]) == [*map(str, maps), "town:0", "town:1", "loop"]
-    assert each_map("towns:2") == each_map(2)
+    assert list_maps([tmp_path, 2, "loop"]) == [*map(str, maps), "town:0", "town:1", "loop"]
+    assert list_maps("towns:2") == list_maps(2)
     assert len(jaxsim.load_map([tmp_path / "deep", "loop"]).graphs) == 2
     with pytest.raises(jaxsim.InputError, match=r"a\.net\.xml: not well-formed"):
         jaxsim.make(tmp_path)
@@ -184,11 +184,11 @@ def test_faults_are_found_and_a_sound_map_has_none():
             lane("beyond", (151, 0), (190, 0), widths=1.0),
         )
     )
-    assert faults(graph) == [
+    assert find_faults(graph) == [
         "1 lanes end within 2 m of another's start, with no link: main_0",
         "1 lanes cannot be reached, by a link or a lane change: main_1",
         "1 lanes are cut off from the main network: beyond",
         "1 lanes lead into one that points the other way: in",
         "1 lanes are nowhere 1.8 m wide: beyond",
     ]
-    assert faults(crossroads()) == []
+    assert find_faults(crossroads()) == []

@@ -3,14 +3,14 @@ import pytest
 
 from jaxsim.errors import InputError
 from jaxsim.maps import read_map, town
-from jaxsim.maps.faults import faults
+from jaxsim.maps.faults import find_faults
 
 
 @pytest.mark.parametrize("name", ["old-town:1", "old-town:2", "back-roads:1", "back-roads:2"])
 def test_links_meet_and_a_seed_gives_one_map(name):
     graph = read_map(name)
     assert graph.digest() == read_map(name).digest() != read_map(name + "0").digest()
-    assert [x for x in faults(graph) if name.startswith("old") or "cut off" not in x] == []
+    assert [x for x in find_faults(graph) if name.startswith("old") or "cut off" not in x] == []
     for lane in graph.lanes:
         for after in lane.successors:
             assert np.hypot(*(graph.lanes[after].centreline[0] - lane.centreline[-1])) < 0.01

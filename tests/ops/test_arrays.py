@@ -41,7 +41,7 @@ def test_materialise_stops_the_cpu_from_repeating_work_even_in_a_loop():
 def test_smallest_matches_a_sort(options):
     random = np.random.default_rng(options)
     cost, allowed = random.permutation(options).astype(np.float32), random.random(options) < 0.7
-    position, found = arrays.smallest(jnp.asarray(cost), jnp.asarray(allowed), 8)
+    position, found = arrays.find_smallest(jnp.asarray(cost), jnp.asarray(allowed), 8)
     expected = [i for i in np.argsort(cost) if allowed[i]][:8]
     assert np.asarray(position)[np.asarray(found)].tolist() == expected
 

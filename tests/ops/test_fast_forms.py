@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from jaxsim.ops import cut, fusion, materialise, minimum, rolled, take
-from jaxsim.ops.ordering import ordered, spans
+from jaxsim.ops.ordering import argsort, find_spans
 
 pytestmark = pytest.mark.as_shipped
 
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("hint", [materialise, cut, rolled, fusion.by_columns])
+@pytest.mark.parametrize("hint", [materialise, cut, rolled, fusion.cut_by_columns])
 def test_a_hint_to_the_compiler_changes_no_bit(hint):
     bits = RANDOM.integers(0, 2**32, (4, 64, 16), np.uint32)
     arrays = [
@@ -57,7 +57,7 @@ def test_minimum(shape):
 def test_ordering_by_two_keys_is_numpys():
     s = np.float32(np.round(RANDOM.normal(size=3000), 2) + 0.001)
     lane = RANDOM.integers(0, 40, 3000, np.int32) * 2**15
-    order = jax.jit(lambda: ordered(jnp.asarray(lane), ordered(jnp.asarray(s)), bits=21))()
+    order = jax.jit(lambda: argsort(jnp.asarray(lane), argsort(jnp.asarray(s)), bits=21))()
     np.testing.assert_array_equal(order, np.lexsort((s, lane)))
-    first, end = spans(jnp.array([0, 0, 2, 3, 3, 3, 4], jnp.int32), 4)
+    first, end = find_spans(jnp.array([0, 0, 2, 3, 3, 3, 4], jnp.int32), 4)
     assert (first.tolist(), end.tolist()) == ([0, 0, 2, 3], [2, 0, 3, 6])

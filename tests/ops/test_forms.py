@@ -12,7 +12,7 @@ import pytest
 import jaxsim
 from jaxsim import ops
 from jaxsim.ops import pixels, platforms
-from jaxsim.ops.ordering import ordered
+from jaxsim.ops.ordering import argsort
 
 pytestmark = pytest.mark.as_shipped
 SHARES = (0, 0.1, 0.6, 1)  # of the rows that need work
@@ -96,7 +96,7 @@ def test_union(forms, random):
 def test_take_turns(forms, most):
     def halve_until_odd(x):
         turn = lambda x: jnp.where(x % 2 == 0, x // 2, x)  # noqa: E731
-        return ops.take_turns(lambda x: x % 2 == 0, turn, x, most)
+        return ops.bounded_while(lambda x: x % 2 == 0, turn, x, most)
 
     assert list(over_rows(halve_until_odd, np.int32([3, 10, 7 << 20]))) == [3, 5, 7]
 
@@ -120,7 +120,7 @@ def test_hand_out(forms, random):
 @pytest.mark.parametrize(("options", "count"), [(3, 5), (32, 8), (100, 6), (100, 20)])
 def test_smallest(forms, random, options, count):
     allowed, cost = flags(random, options), np.float32(random.permutation(options) // 2)
-    places, exist = over_rows(lambda x: ops.smallest(cost, x, count), allowed)
+    places, exist = over_rows(lambda x: ops.find_smallest(cost, x, count), allowed)
     for row, order in enumerate([cost.argsort(stable=True)] * len(SHARES)):
         assert list(places[row][exist[row]]) == list(order[allowed[row][order]][:count])
 
@@ -129,7 +129,7 @@ def test_smallest(forms, random, options, count):
 def test_reductions(forms, random, options):
     keys, bits = random.integers(0, 1 << 30, (9, options), np.int32), flags(random, options)
     keys[:3] &= ~2
-    found = jax.jit(lambda x: (ops.minimum(x), ops.least_and_flags(x, 3)))(keys)
+    found = jax.jit(lambda x: (ops.minimum(x), ops.min_with_flags(x, 3)))(keys)
     np.testing.assert_array_equal(found, [keys.min(1), keys.min(1) & ~3 | (keys & 3).max(1)])
     bits = np.concatenate([bits, bits ^ (np.arange(options) == 1)])
     np.testing.assert_array_equal(over_rows(ops.is_odd, bits), bits.sum(axis=1) % 2 == 1)
@@ -137,12 +137,12 @@ def test_reductions(forms, random, options):
 
 def test_ordered(forms, random):
     keys = np.float32(np.round(random.normal(size=3000), 2) + 0.001)
-    np.testing.assert_array_equal(jax.jit(ordered)(keys), keys.argsort(stable=True))
+    np.testing.assert_array_equal(jax.jit(argsort)(keys), keys.argsort(stable=True))
 
 
 def test_rows_and_elements(forms, random):
     a, b, c = np.float32(random.normal(size=(3, 5, 2)))
-    found = jax.jit(ops.with_first_rows)({"x": a, "y": b[:, 0]}, {"x": c[:2], "y": c[:1, 0]})
+    found = jax.jit(ops.set_first_rows)({"x": a, "y": b[:, 0]}, {"x": c[:2], "y": c[:1, 0]})
     np.testing.assert_array_equal(found["x"], [*c[:2], *a[2:]])
     np.testing.assert_array_equal(found["y"], [c[0, 0], *b[1:, 0]])
     found = jax.jit(lambda x, y: ops.map_elements(jnp.subtract, list(x), list(y)))(a, b)

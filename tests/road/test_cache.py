@@ -61,20 +61,20 @@ def test_an_unwritable_cache_is_bypassed(tmp_path, compiles):
 
 def test_an_entry_with_any_byte_changed_is_never_used(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXSIM_CACHE_DIR", str(tmp_path))
-    cache.stored("entry", lambda: {"x": np.arange(3)})
+    cache.load_or_build("entry", lambda: {"x": np.arange(3)})
     (entry,) = tmp_path.iterdir()
     good = entry.read_bytes()
-    assert cache.stored("entry", dict)["x"].tolist() == [0, 1, 2]
+    assert cache.load_or_build("entry", dict)["x"].tolist() == [0, 1, 2]
     for place in range(len(good)):
         entry.write_bytes(good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :])
-        assert cache.stored("entry", dict) == {}, place
+        assert cache.load_or_build("entry", dict) == {}, place
 
 
 def test_an_entry_of_another_release_is_never_used(tmp_path, compiles, monkeypatch):
     jaxsim.load_map(write(tmp_path))
     (entry,) = (tmp_path / "cache" / "maps").iterdir()
-    shutil.copy(entry, str(entry).replace(cache.source_version(), "later"))
-    monkeypatch.setattr(cache, "source_version", lambda: "later")
+    shutil.copy(entry, str(entry).replace(cache.hash_source(), "later"))
+    monkeypatch.setattr(cache, "hash_source", lambda: "later")
     jaxsim.load_map(write(tmp_path))
     assert len(compiles) == 2
 

@@ -92,14 +92,14 @@ def test_a_lane_of_varying_width_is_the_union_of_its_segments(sharpest, taper):
 
 
 def test_a_surface_whose_cracks_close_into_a_crossed_outline_is_repaired():
-    graph, _ = read_map("town:32").recentred()
+    graph, _ = read_map("town:32").recentre()
     exact = shapely.union_all(support.exact_surface(graph))
     paved = surface.drivable_area(graph, Centrelines(graph))
     assert paved.is_valid and paved.symmetric_difference(exact).area < 0.002 * exact.area
 
 
 def test_a_town_paved_by_districts_is_the_town_paved_whole(monkeypatch):
-    graph, _ = read_map("town:3").recentred()
+    graph, _ = read_map("town:3").recentre()
     monkeypatch.setattr(surface, "DISTRICT", 10**9)
     whole = surface.drivable_area(graph, Centrelines(graph))
     monkeypatch.setattr(surface, "DISTRICT", 10)

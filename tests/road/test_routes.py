@@ -34,9 +34,9 @@ def test_following_the_moves_is_as_fast_as_a_search():
         for goal in (members for members in roads if source not in members):
             at, spent = source, 0.0
             while at not in goal:
-                move, lane = int(survey.move(at + first, goal[0] + first)), graph.lanes[at]
+                move, lane = int(survey.find_move(at + first, goal[0] + first)), graph.lanes[at]
                 assert move < moves.LOST
-                if side := moves.side(move):
+                if side := moves.to_side(move):
                     at, spent = lane.left if side > 0 else lane.right, spent + change(lane)
                 else:
                     at, spent = (
@@ -81,7 +81,7 @@ def test_every_goal_of_a_tangled_network_is_reached_by_the_fastest_way(seed):
             assert (found[source, column] >= moves.LOST) == np.isinf(best)
             while road[at] != goal and spent < best + 1 < np.inf:
                 move = int(found[at, column])
-                to = at + moves.side(move) if moves.side(move) else successors[at, move & 15]
+                to = at + moves.to_side(move) if moves.to_side(move) else successors[at, move & 15]
                 at, spent = to, spent + step[at, to]
             assert np.isinf(best) or spent == pytest.approx(best, abs=0.02)
 
@@ -116,7 +116,7 @@ def test_cars_that_can_touch_are_inside_their_conflict_zones(name):
             i, j = np.nonzero(shapely.intersects(own_boxes[:, None], their_boxes[None]))
             if len(i) and ways.junction[a] == ways.junction[b]:
                 bits = tables.conflicts.packed[ways.first_conflict[a] + 4 * ways.number[b]]
-                zone, touching = conflicts.unpacked(bits, ways.unit[a]), touching + 1
+                zone, touching = conflicts.unpack(bits, ways.unit[a]), touching + 1
                 assert zone.kind != conflicts.APART
                 assert zone.start < own[i].min() + 2.3 and own[i].max() - 2.3 < zone.end
                 assert (

@@ -27,13 +27,13 @@ def _tracked(road, map, hops, first_lane, first_s, poses):
                 tuple(pose[:2] - last[:2]),
                 (*pose[:2], jnp.cos(pose[2]), jnp.sin(pose[2])),
             )
-            next_lane = paths.straight_on(road.tables)  # often not the way that the car goes
+            next_lane = paths.go_straight(road.tables)  # often not the way that the car goes
             position, lapses = tracking.track(
                 road.tables, position, moved, facing, map, next_lane, hops
             )
             return (position, pose), (position, lapses.against_traffic)
 
-        start = tracking.position_on(road.tables, lane, s, jnp.float32(0))
+        start = tracking.make_position(road.tables, lane, s, jnp.float32(0))
         return jax.lax.scan(step, (start, poses[0]), poses)[1]
 
     return jax.vmap(one)(first_lane, first_s, poses)
@@ -42,7 +42,7 @@ def _tracked(road, map, hops, first_lane, first_s, poses):
 def tracked(name, lanes, s, poses):
     """The maps share one RoadMap and one batch size, but each has its own bound on the hops."""
     several, map, first_lane = support.among(name)
-    cars, hops = len(lanes), road_of(name).hops(7)
+    cars, hops = len(lanes), road_of(name).count_hops(7)
     batches = np.resize(np.arange(cars), (ceil(cars / CARS_AT_ONCE), CARS_AT_ONCE))
     found = [_tracked(several, map, hops, lanes[x] + first_lane, s[x], poses[x]) for x in batches]
     at, against = jax.tree.map(lambda *parts: np.concatenate(parts)[:cars], *found)

@@ -30,7 +30,7 @@ def test_every_waypoint_is_right_or_masked(name):
     long_enough = [i for i, lane in enumerate(graph.lanes) if lane.length > 0.5 and not lane.seam]
     _, xy, heading = support.points_on_lanes(graph, 300, np.random.default_rng(2), long_enough)
     # Only beside maps on which a path crosses as many lanes, so that each keeps its own bound.
-    alike = [net for net in NETS if road_of(net).hops(31) == road.hops(31)]
+    alike = [net for net in NETS if road_of(net).count_hops(31) == road.count_hops(31)]
     several, index, first_lane = support.among(name, alike)
     found, lines = paths(several, np.c_[xy, heading], map=index), support.centrelines(graph)
     found = found.replace(lane=found.lane - first_lane)

@@ -11,7 +11,7 @@ from scipy.ndimage import label
 import jaxsim
 from benchmarks.validation.camera import SENSORS, SENSORS_ONLY, scene_errors, worst
 from benchmarks.validation.camera_truth import Truth, camera_errors
-from jaxsim.config import checked
+from jaxsim.config import validate
 from jaxsim.maps import read_map
 from jaxsim.road import markings
 from jaxsim.road.levels import DECK_BITS
@@ -130,7 +130,7 @@ def test_each_lamp_follows_its_own_link_through_every_phase(env, alone):
 
 @needs_maps
 def test_no_lamp_hides_another_where_signalled_lanes_are_very_short():
-    lamps = markings.lamps(read_map(SUMO / "minicity/minicity.net.xml"))
+    lamps = markings.make_lamps(read_map(SUMO / "minicity/minicity.net.xml"))
     bars = np.array([lamp.shape for lamp in lamps])
     one, other = shapely.STRtree(bars).query(bars)
     hidden = shapely.area(bars[one] & bars[other]) / shapely.area(bars[one])
@@ -196,4 +196,4 @@ def test_a_gradient_passes_the_sensors_by(env, alone):
 )
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(jaxsim.InputError, match=cause):
-        checked(CameraSensor, settings)
+        validate(CameraSensor, settings)

@@ -16,7 +16,7 @@ from tests.support import boxes, exact_surface, needs_maps, points_on_lanes, roa
 @jax.jit
 def codes_at(tiles, x, y):
     """Each point as an image of one pixel."""
-    return jax.vmap(lambda *at: ground.codes_around(tiles, 0, *at, 0.0, (1, 1))[0, 0])(x, y)
+    return jax.vmap(lambda *at: ground.sample_codes(tiles, 0, *at, 0.0, (1, 1))[0, 0])(x, y)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_box_sets_exactly_the_pixels_whose_centres_it_holds():
     angle[:, :2] = random.integers(4, size=(60, 2)) * np.pi / 2
     shown = random.random((60, 9)) < np.linspace(0, 1, 60)[:, None]
     given = raster.Boxes(*np.float32([row, column, np.cos(angle), np.sin(angle), length, width]))
-    draw = jax.jit(jax.vmap(lambda *x: raster.unpacked(raster.drawn(*x, size), size)))
+    draw = jax.jit(jax.vmap(lambda *x: raster.unpack(raster.draw(*x, size), size)))
     shapes = boxes(row, column, angle, length, width)
     for grid, each, chosen in zip(np.asarray(draw(given, shown)), shapes, shown, strict=True):
         shape = shapely.union_all(each[chosen])
@@ -56,7 +56,7 @@ def test_tiles_are_painted_once_for_each_scale(tmp_path, monkeypatch):
     road, calls, real = road_of("crossroads"), [], painting.paint
     monkeypatch.setenv("JAXSIM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(painting, "paint", lambda *x: calls.append(x[1]) or real(*x))
-    first, _, again = (ground.ground_layer(road, scale, False) for scale in (1.0, 2.0, 1.0))
+    first, _, again = (ground.build_ground(road, scale, False) for scale in (1.0, 2.0, 1.0))
     assert calls == [1, 2]
     jax.tree.map(np.testing.assert_array_equal, first, again)
 
@@ -65,7 +65,7 @@ def test_a_scale_too_fine_for_the_map_is_refused():
     with pytest.raises(
         jaxsim.InputError, match=r"scale: at 0\.01 m a pixel, this map's tiles need"
     ):
-        ground.ground_layer(road_of("straight"), 0.01, False)
+        ground.build_ground(road_of("straight"), 0.01, False)
 
 
 def test_a_grid_has_the_size_given_and_occupancy_needs_no_tiles():

@@ -17,10 +17,10 @@ from benchmarks.validation.lidar_truth import (
     with_layers,
     world,
 )
-from jaxsim.config import checked
+from jaxsim.config import validate
 from jaxsim.road.levels import DECK_BITS
 from jaxsim.road.nearby import Outline
-from jaxsim.sensors.first_hits import sighted, to_outline
+from jaxsim.sensors.first_hits import add_bearings, cast_at_outline
 from jaxsim.sensors.lidar import LidarSensor
 from tests.sensors.roads import MAPS, several_maps
 
@@ -101,7 +101,7 @@ def test_none_of_very_many_edges_is_dropped():
     angle = np.linspace(0, 2 * pi, 2501)
     circle = Outline(np.float32(20 * np.cos(angle)), np.float32(20 * np.sin(angle)), angle < 7)
     dx, dy = np.float32([np.cos(LIDAR.angles + 0.01), np.sin(LIDAR.angles + 0.01)])
-    distance = jax.jit(lambda: to_outline(0.0, 0.0, sighted(dx, dy), circle))()
+    distance = jax.jit(lambda: cast_at_outline(0.0, 0.0, add_bearings(dx, dy), circle))()
     np.testing.assert_allclose(distance, 20, atol=1e-3)
 
 
@@ -156,4 +156,4 @@ def test_gradients_are_right_and_stay_finite(road):
 )
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(jaxsim.InputError, match=message):
-        checked(LidarSensor, settings)
+        validate(LidarSensor, settings)

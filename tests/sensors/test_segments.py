@@ -17,9 +17,9 @@ from benchmarks.validation.lidar_truth import (
     with_layers,
     world,
 )
-from jaxsim.config import checked
+from jaxsim.config import validate
 from jaxsim.road.packed_pieces import LANE, ROAD_EDGE
-from jaxsim.road.pieces import all_pieces
+from jaxsim.road.pieces import cut_road
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.segments import SegmentSensor
 from tests.sensors.roads import MAPS, several_maps
@@ -87,8 +87,8 @@ def test_a_piece_of_lane_has_its_lanes_direction_width_and_limit(road, map):
 
 @needs_maps
 def test_pieces_stay_within_the_tolerance_where_a_ring_starts():
-    graph = jaxsim.maps.read_map(SUMO / "fokr_bs/fokr_bs.net.xml.gz").recentred()[0]
-    assert stray(graph, all_pieces(graph, 10, 0.1)) < 0.101
+    graph = jaxsim.maps.read_map(SUMO / "fokr_bs/fokr_bs.net.xml.gz").recentre()[0]
+    assert stray(graph, cut_road(graph, 10, 0.1)) < 0.101
 
 
 def test_a_known_road_from_a_known_pose(road):
@@ -141,4 +141,4 @@ def test_tables_that_cannot_fit_are_refused():
 @pytest.mark.parametrize("name", ["count", "radius", "piece_length", "cell"])
 def test_bad_settings_are_named(name):
     with pytest.raises(jaxsim.InputError, match=f"{name}: input should be greater"):
-        checked(SegmentSensor, {name: 0})
+        validate(SegmentSensor, {name: 0})

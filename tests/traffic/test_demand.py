@@ -13,7 +13,7 @@ from jaxsim import training
 from jaxsim.cli import main
 from jaxsim.scenario.schema import load_scenario
 from jaxsim.signals import programs
-from jaxsim.training.recipe import scenario_of
+from jaxsim.training.recipe import read_scenario
 from tests import support
 from tests.support import KEY, needs_maps, write
 
@@ -92,11 +92,11 @@ def test_a_sumocfg_brings_its_own_traffic_under_any_recipe(tmp_path, recipe):
         own = load_scenario(str(net), {"demand": str(old), "num_traffic": 2, "begin": 0, "end": 5})
         write(tmp_path, own.as_toml(), "scenario.toml")
         recipe = write(tmp_path, 'scenario = "scenario.toml"', "recipe.toml")
-    found = scenario_of(training.load_recipe(recipe, env={"map": str(cfg)}))
+    found = read_scenario(training.load_recipe(recipe, env={"map": str(cfg)}))
     assert (found.demand, found.begin, found.end, found.retime_signals) == ((rush,), 8, None, False)
     assert found.num_traffic == "auto"
     given = {"map": str(net), "demand": str(rush)}
-    assert scenario_of(training.load_recipe(recipe, env=given)).num_traffic == "auto"
+    assert read_scenario(training.load_recipe(recipe, env=given)).num_traffic == "auto"
     with pytest.raises(jaxsim.InputError, match="demand needs num_traffic"):
         training.load_recipe(recipe, env=given | {"num_traffic": 0})
 

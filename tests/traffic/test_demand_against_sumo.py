@@ -58,7 +58,7 @@ def both(net, folder, body, begin=0, end=None):
     options = f"-W --no-step-log --route-steps 0 -b {begin} -e {end or -1}".split()
     libsumo.start(["sumo", "-n", str(net), "-r", str(path), *options])
     try:
-        yield demand.departures(graph, begin, end)
+        yield demand.draw_departures(graph, begin, end)
     finally:
         libsumo.close()
 
@@ -174,7 +174,9 @@ def test_trips_take_the_fastest_route_and_the_best_lanes(grid, tmp_path):
     for middle in roads:  # Floyd and Warshall
         least = {(a, b): min(x, least[a, middle] + least[middle, b]) for (a, b), x in least.items()}
     graph = read_map(grid)
-    found = read_demand([write(tmp_path, f"<routes>{body}</routes>")]).departures(graph, 0, None)
+    found = read_demand([write(tmp_path, f"<routes>{body}</routes>")]).draw_departures(
+        graph, 0, None
+    )
     for (a, b, c), trip in zip(stops, found, strict=True):
         assert (trip.route[0], trip.route[-1]) == (a, c) and b in trip.route
         total = sum(cost(*pair) for pair in pairwise(trip.route))

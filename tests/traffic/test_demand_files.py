@@ -20,7 +20,7 @@ def routes(folder, body, name="demand.rou.xml"):
 def departures(folder, body, begin=0.0, end=None, seed=0, net=TINY_NET):
     demand = read_demand([routes(folder, AB + body)])
     graph = read_map(write(folder, net), other_classes=demand.vehicle_classes)
-    return demand.departures(graph, begin, end, seed)
+    return demand.draw_departures(graph, begin, end, seed)
 
 
 def flow(attributes):
@@ -119,17 +119,24 @@ def test_files_may_be_zipped_and_in_any_order(tmp_path):
     demand = read_demand([zipped, types, str(types), routes(tmp_path, "<tlLogic/>", "tls.xml")])
     assert (demand.first_departure, demand.vehicle_classes) == (70, ("passenger",))
     graph = read_map(write(tmp_path))
-    found = [(x.id, x.time, x.type.kind) for x in demand.departures(graph, 70, None)]
+    found = [(x.id, x.time, x.type.kind) for x in demand.draw_departures(graph, 70, None)]
     assert found == [("early", 70, "car"), ("late", 3601.5, "bus")]
-    assert demand.departures(graph, 70.1, 3601.5) == []
+    assert demand.draw_departures(graph, 70.1, 3601.5) == []
 
 
 def test_a_built_in_map_takes_demand(tmp_path):
     graph = read_map("straight")
     road = graph.lanes[0].road
     body = f'<trip id="t" depart="0" from="{road}" to="{road}" departLane="0" departPos="10"/>'
-    (found,) = read_demand([routes(tmp_path, body)]).departures(graph, 0, None)
+    (found,) = read_demand([routes(tmp_path, body)]).draw_departures(graph, 0, None)
     assert (found.lanes, found.position) == ((0,), 10 / graph.lanes[0].length)
+
+
+@pytest.mark.parametrize("word", ["false", "0", "no", "Off"])
+def test_a_stop_that_is_not_triggered_is_waited_at(tmp_path, word):
+    stop = f'<stop lane="b_0" duration="9" triggered="{word}"/>'
+    (found,) = departures(tmp_path, f'<vehicle id="s" depart="0" route="ab">{stop}</vehicle>')
+    assert len(found.stops) == 1
 
 
 def test_what_is_guessed_or_ignored_is_said_once(tmp_path):
@@ -216,7 +223,7 @@ def real_scenario(pattern):
     classes = {"vehicle_class": vehicle_class(net.name), "other_classes": demand.vehicle_classes}
     graph = read_map(net, additional=files, **classes)
     begin = demand.first_departure or 0
-    return graph, demand.departures(graph, begin, begin + 300)
+    return graph, demand.draw_departures(graph, begin, begin + 300)
 
 
 @needs_maps

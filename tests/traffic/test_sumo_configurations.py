@@ -32,7 +32,7 @@ def departures(path):
     options = DemandOptions(**scenario.sumo.model_dump(exclude={"seed", "signals_off"}))
     demand = read_demand([*scenario.additional, *scenario.demand], options)
     graph = read_map(path, other_classes=demand.vehicle_classes)
-    return demand.departures(graph, scenario.begin or 0, scenario.end)
+    return demand.draw_departures(graph, scenario.begin or 0, scenario.end)
 
 
 @contextmanager

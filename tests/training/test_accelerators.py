@@ -13,7 +13,7 @@ from jaxsim import config, training
 from jaxsim.ops import memory
 from jaxsim.training import budget
 from jaxsim.training.algorithms.loop import Loop
-from jaxsim.training.recipe import updates_in
+from jaxsim.training.recipe import count_updates
 from jaxsim.training.run import trainer
 from tests.support import KEY, assert_trees_close
 
@@ -44,12 +44,12 @@ def test_a_recipe_grows_until_the_device_is_busy_or_full_or_the_run_is_too_short
     assert 256 < sizes(long, env, T4)[0] < 8192
     short = training.load_recipe("quickstart", steps=150_000_000)
     assert sizes(short, env, H100) == (1024, 32)
-    assert updates_in(budget.multiply(short, 8), 32) < budget.FEWEST_UPDATES
+    assert count_updates(budget.multiply(short, 8), 32) < budget.FEWEST_UPDATES
     assert sizes(training.load_recipe("quickstart"), env, H100) == (256, 8)
 
 
 def test_a_number_of_worlds_that_is_given_is_kept(tmp_path):
-    assert all(training.load_recipe(name).scale_up for name in config.shipped("training"))
+    assert all(training.load_recipe(name).scale_up for name in config.find_shipped("training"))
     assert not training.load_recipe("quickstart", num_envs=64).scale_up
     for lines, scales in (("", True), ("num_envs = 8", False)):
         (tmp_path / "own.toml").write_text(f'scenario = "loop"\n{lines}')
@@ -69,7 +69,7 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
     monkeypatch.setattr("jaxsim.viz.curves.save_curves", lambda *given: given[-1].write_bytes(b""))
     recipe = training.load_recipe("quickstart", **SMALL)
     with monkeypatch.context() as on_gpu, jax.log_compiles(), caplog.at_level(logging.WARNING):
-        on_gpu.setattr(trainer, "accelerator_memory", lambda: H100)
+        on_gpu.setattr(trainer, "find_device_memory", lambda: H100)
         unbroken = training.train(recipe)
         with pytest.raises(Stop):
             training.train(recipe, tmp_path, progress=stop_early)
@@ -82,8 +82,8 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
         training.train(other, tmp_path, resume=True)
 
     # The compiler's own figure refuses a run before the device's allocator does.
-    monkeypatch.setattr(trainer, "accelerator_memory", lambda: H100)
-    monkeypatch.setattr(trainer, "peak_bytes", lambda _: 10**15)
+    monkeypatch.setattr(trainer, "find_device_memory", lambda: H100)
+    monkeypatch.setattr(trainer, "count_peak_bytes", lambda _: 10**15)
     with pytest.raises(jaxsim.InputError, match=r"^an update needs.*8 worlds; .*--envs\) to 1$"):
         training.train(recipe)
     with pytest.raises(jaxsim.InputError, match="a resumed run keeps its sizes"):
@@ -104,7 +104,7 @@ def test_bfloat16_reaches_the_layers_and_nothing_else():
     env = jaxsim.make("loop", num_agents=2, sensors=sensors)
     network = {"sets": ["neighbours"], "recurrent": 8}
     recipe = training.load_recipe("quickstart", num_envs=8, precision="bfloat16", network=network)
-    loop, hyper = Loop.of(recipe, env), recipe.hyperparameters(1, {})
+    loop, hyper = Loop.create(recipe, env), recipe.hyperparameters(1, {})
     learner = jax.eval_shape(loop.start, env, KEY)
     traced = jax.jit(loop.update).trace(env, learner, hyper)
     assert jax.tree.leaves(traced.out_info[0]) == jax.tree.leaves(learner)
@@ -137,7 +137,10 @@ def test_bfloat16_learns_and_gives_float32_weights():
 def test_a_minibatch_holds_the_steps_that_its_rows_name(recurrent):
     ppo, network = {"rollout_steps": 5, "minibatches": 2}, {"recurrent": recurrent}
     recipe = training.load_recipe("quickstart", num_envs=4, ppo=ppo, network=network)
-    loop, steps = Loop.of(recipe, jaxsim.make("loop")), np.arange(40.0, dtype="f4").reshape(5, 4, 2)
+    loop, steps = (
+        Loop.create(recipe, jaxsim.make("loop")),
+        np.arange(40.0, dtype="f4").reshape(5, 4, 2),
+    )
     rollout = {"first": steps > 9, "obs": steps[..., None]}
     carried = {"actor": -steps[0, ..., None].repeat(recurrent, axis=-1)}
     rows = loop._rows_by_world(4, 2)[3]

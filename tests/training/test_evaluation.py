@@ -10,8 +10,13 @@ import jaxsim
 from jaxsim import training
 from jaxsim.actions import ContinuousActions
 from jaxsim.training.evaluation.evaluator import Evaluator
-from jaxsim.training.evaluation.scoring import between, mean, rate, scores
-from jaxsim.training.evaluation.watching import failures_in
+from jaxsim.training.evaluation.scoring import (
+    compute_scores,
+    estimate_mean,
+    estimate_rate,
+    estimate_spacing,
+)
+from jaxsim.training.evaluation.watching import replay_failures
 
 
 def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
@@ -79,17 +84,17 @@ def test_the_costs_of_a_car_that_only_accelerates_have_closed_forms(push):
 def test_intervals_agree_with_scipy():
     hits, values = np.arange(40) < 37, np.random.default_rng(0).normal(size=40)
     wilson = stats.binomtest(37, 40).proportion_ci(method="wilson")
-    assert rate(hits * 1.0, np.ones(40))[1:] == pytest.approx(tuple(wilson))
+    assert estimate_rate(hits * 1.0, np.ones(40))[1:] == pytest.approx(tuple(wilson))
     student = stats.ttest_1samp(values, 0).confidence_interval()
-    assert mean(values, np.ones(40))[1:] == pytest.approx(tuple(student))
-    _, low, high = between(100.0, 4)
+    assert estimate_mean(values, np.ones(40))[1:] == pytest.approx(tuple(student))
+    _, low, high = estimate_spacing(100.0, 4)
     tails = stats.poisson.cdf(4, 100 / low), stats.poisson.sf(3, 100 / high)
     assert tails == pytest.approx((0.025, 0.025))
 
 
 def test_agents_that_fail_together_count_as_one():
     hits = (np.arange(40) < 30) * 1.0
-    crowded, alone = rate(32 * hits, np.full(40, 32.0)), rate(hits, np.ones(40))
+    crowded, alone = estimate_rate(32 * hits, np.full(40, 32.0)), estimate_rate(hits, np.ones(40))
     assert crowded == pytest.approx(alone, abs=0.003)
 
 
@@ -97,8 +102,8 @@ def test_the_recorded_failures_are_exactly_those_that_were_scored():
     vehicle = {"max_speed": [3.0, 30.0]}
     env = jaxsim.make("straight", action=FlatOut(), max_steps=100, sensors=[], vehicle=vehicle)
     evaluator = Evaluator(env, "autopilot", 12, 0, num_envs=6, watched=12)
-    failed = failures_in(evaluator, 12, seconds=2.5)
-    assert 0 < len(failed) == round(12 * (1 - scores(evaluator)["success_rate"])) < 12
+    failed = replay_failures(evaluator, 12, seconds=2.5)
+    assert 0 < len(failed) == round(12 * (1 - compute_scores(evaluator)["success_rate"])) < 12
     worlds = [int(x.title.split()[1][:-1]) for x in failed]
     assert min(worlds) < 6 <= max(worlds)  # from both rounds
     for world, rollout in zip(worlds, failed, strict=True):

@@ -11,7 +11,7 @@ from jaxsim.actions import ActionSpec, DiscreteActions
 from jaxsim.ops import NamedArrays
 from jaxsim.policies import inputs
 from jaxsim.policies.fitting import make_specs
-from jaxsim.policies.policy import Actor, flat_mask
+from jaxsim.policies.policy import Actor, flatten_mask
 from jaxsim.policies.spec import NetworkSettings
 from jaxsim.sim import observing
 from jaxsim.sim.timestep import Outcome
@@ -125,8 +125,8 @@ def test_samples_follow_the_policys_distribution(tmp_path):
 
     @jax.jit
     def distribution(actor, ts):
-        scaled = inputs.scaled(actor.scaling, inputs.observed(ts, actor.policy_spec))
-        memory, mask = np.zeros((ROWS, 0), np.float32), flat_mask(ts, actor.policy_spec)
+        scaled = inputs.scale_inputs(actor.scaling, inputs.select(ts, actor.policy_spec))
+        memory, mask = np.zeros((ROWS, 0), np.float32), flatten_mask(ts, actor.policy_spec)
         return actor.distribution(scaled, memory, ts.first, mask)[0]
 
     row = np.flatnonzero(ts.action_mask["gear"].sum(axis=1) == 3)[0]

@@ -13,8 +13,8 @@ from jaxsim.actions import ContinuousActions
 from jaxsim.maps import Problem, Recording, Track
 from jaxsim.training.evaluation import scoring
 from jaxsim.training.evaluation.evaluator import Evaluator
-from jaxsim.training.evaluation.traffic_report import traffic_report
-from jaxsim.training.evaluation.watching import first_world
+from jaxsim.training.evaluation.traffic_report import report_traffic
+from jaxsim.training.evaluation.watching import record_first_world
 
 TIME = np.arange(0, 12.1, 0.5)
 
@@ -84,7 +84,7 @@ def test_the_least_time_to_collision_is_the_gap_over_the_closing_speed():
 
 def test_contacts_between_others_are_counted_once():
     assert scores("others collide")["traffic_contacts"] == 1
-    assert traffic_report(env_of("others collide", Coasts()), "autopilot")["contacts"] == 1
+    assert report_traffic(env_of("others collide", Coasts()), "autopilot")["contacts"] == 1
 
 
 @pytest.mark.parametrize("name", ["pedestrian", "walker", "between lanes"])
@@ -98,7 +98,7 @@ def test_a_reactive_driver_brakes_for_a_standing_pedestrian():
     tracks = Recording([track("a", 290, speed=26), walker])
     for reactive, contacts in ((False, 1), (True, 0)):
         env = jaxsim.make("straight", tracks=tracks, num_agents=0, replay={"reactive": reactive})
-        assert traffic_report(env, "autopilot")["contacts"] == contacts
+        assert report_traffic(env, "autopilot")["contacts"] == contacts
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,12 @@ class Weaves(ContinuousActions):
 
 def test_swerves_and_hard_braking_are_measured_between_the_decisions_too():
     evaluator = Evaluator(env_of("others collide", Weaves()), "autopilot", 2, 0, watched=1)
-    found, calm = scoring.scores(evaluator), scores("others collide")
+    found, calm = scoring.compute_scores(evaluator), scores("others collide")
     sin_slip = np.sin(np.arctan(np.tan(0.06) / 2))
     assert found["peak_lateral_acceleration"] == pytest.approx(100 * 2 * sin_slip / 2.7, rel=1e-3)
-    turns = np.sign(np.diff(first_world(evaluator, 12).states.vehicles.steering[:, 0]).round(3))
+    turns = np.sign(
+        np.diff(record_first_world(evaluator, 12).states.vehicles.steering[:, 0]).round(3)
+    )
     reversals = np.count_nonzero(np.diff(turns[turns != 0]))
     assert (found["hard_brakings"], found["steering_reversals"]) == (1, reversals) and reversals > 4
     assert (calm["hard_brakings"], calm["steering_reversals"]) == (0, 0)

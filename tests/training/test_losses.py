@@ -8,7 +8,11 @@ from jaxsim import MultiCategorical
 from jaxsim.policies.distributions import Gaussian, Hybrid
 from jaxsim.policies.inputs import Moments
 from jaxsim.training import Recipe, SampleBatch
-from jaxsim.training.algorithms.ppo import actor_losses, advantages, critic_losses
+from jaxsim.training.algorithms.ppo import (
+    compute_actor_losses,
+    compute_critic_losses,
+    estimate_advantages,
+)
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
@@ -18,7 +22,7 @@ def test_only_truncation_bootstraps_and_nothing_leaks_across_a_restart(ending):
         ending: jnp.array([0, 1, 0, 0], bool)
     }
     reward, value = jnp.array([1.0, 2, 99, 3]), jnp.array([10.0, 20, 30, 40, 50])
-    found = advantages(
+    found = estimate_advantages(
         reward, value, **flags, valid=jnp.array([1, 1, 0, 1], bool), discount=0.9, gae_lambda=0.5
     )
     last = 2 + 0.9 * 30 * (ending == "truncated") - 20
@@ -38,8 +42,8 @@ def test_the_loss_clips_and_stays_finite_for_inactive_agents():
     hyper = Recipe(scenario="loop").hyperparameters(1, {"entropy_weight": 0.1})
 
     def loss(logits):
-        each = actor_losses(MultiCategorical(logits, (2,)), samples, hyper)["loss"]
-        each += critic_losses(jnp.zeros(3), samples, hyper)["loss"]
+        each = compute_actor_losses(MultiCategorical(logits, (2,)), samples, hyper)["loss"]
+        each += compute_critic_losses(jnp.zeros(3), samples, hyper)["loss"]
         return each.mean(where=samples["loss_mask"])
 
     value, slope = jax.value_and_grad(loss)(jnp.zeros((3, 2)))
@@ -67,6 +71,6 @@ def test_moments_match_numpy():
     )
     moments = Moments.initial((2,))
     for rows, keep in zip(values, valid, strict=True):
-        moments = moments.including(jnp.asarray(rows), jnp.asarray(keep))
+        moments = moments.update(jnp.asarray(rows), jnp.asarray(keep))
     np.testing.assert_allclose(moments.mean, values[valid].mean(axis=0), rtol=1e-5)
     np.testing.assert_allclose(moments.variance, values[valid].var(axis=0), rtol=1e-5)

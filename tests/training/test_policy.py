@@ -7,7 +7,7 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.policies import encoders, inputs
-from jaxsim.policies.policy import check_fits, shipped_policies
+from jaxsim.policies.policy import check_fits, list_shipped
 from jaxsim.training.algorithms.train_state import TrainState
 from tests.support import KEY, assert_trees_close
 
@@ -33,7 +33,10 @@ def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
 def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
     env = jaxsim.make("loop", sensors={"neighbours": {"count": 4}}, entities=True)
     policy_spec = training.Policy.untrained(env, KEY, hidden=[8]).actors[0].policy_spec
-    train_state, blank = TrainState.untrained(policy_spec, KEY, True), inputs.blank(policy_spec)
+    train_state, blank = (
+        TrainState.untrained(policy_spec, KEY, True),
+        inputs.make_blank(policy_spec),
+    )
     features = np.random.default_rng(0).normal(size=(1, 4, 6)).astype(np.float32)
     mask, visible = np.array([[[1, 1, 1, 0]], [[1, 1, 0, 0]]], bool)
     memory, first = np.zeros((1, 0), np.float32), np.ones(1, bool)
@@ -43,7 +46,7 @@ def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
         cars = blank["entities"]["vehicle"].replace(features=features, mask=mask, visible=visible)
         seen = blank | {"entities": blank["entities"] | {"vehicle": cars}}
         dist, _ = train_state.actor.distribution(seen, memory, first, None)
-        return dist.log_prob(np.array([[0, 0]], np.int32)), train_state.standard_value(
+        return dist.log_prob(np.array([[0, 0]], np.int32)), train_state.predict_value(
             seen, memory, first
         )[0]
 
@@ -61,7 +64,7 @@ def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
 @pytest.mark.parametrize("name", ["intersection", "merge", "roundabout", "town"])
 def test_a_shipped_policy_is_small_and_is_the_network_of_its_recipe(name):
     recipe, policy = training.load_recipe(name), training.load_policy(name)
-    assert shipped_policies()[name].stat().st_size < 2e6
+    assert list_shipped()[name].stat().st_size < 2e6
     assert policy.actors[0].policy_spec.network == recipe.network
     with warnings.catch_warnings(action="error"):
         check_fits(policy, jaxsim.make(name, **recipe.env | {"map": name}))
@@ -73,7 +76,7 @@ def test_windows_make_a_convolution(size, stride):
     image, kernel = (random.random(x, np.float32) for x in ((2, 21, 18, 3), (size, size, 3, 5)))
     layout = {"dimension_numbers": ("NHWC", "HWIO", "NHWC")}
     theirs = jax.lax.conv_general_dilated(image, kernel, (stride, stride), "SAME", **layout)
-    ours = encoders._windows(image, size, stride) @ kernel.reshape(-1, 5)
+    ours = encoders._extract_patches(image, size, stride) @ kernel.reshape(-1, 5)
     np.testing.assert_allclose(ours, theirs, rtol=1e-5)
 
 

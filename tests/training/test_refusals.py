@@ -89,7 +89,7 @@ def bad_policies():
     kernel = np.load(io.BytesIO(members[KERNEL]))
 
     def network(**changes):
-        return described(members, policy_specs=[policy_spec | changes])
+        return described(members, blueprints=[policy_spec | changes])
 
     variance = "0/scaling/vector/variance.npy"
     negative = npy(-1 - np.load(io.BytesIO(members[variance])))
@@ -104,8 +104,8 @@ def bad_policies():
         "long": (network(network={"hidden": [1] * 10**5}), "network.hidden"),
         "inputs": (network(vector=[{"name": "a", "shape": [10**9]}]), "do not fit"),
         "choices": (network(heads=[{"choices": 10**10}]), "heads.choices"),
-        "many": (described(members, policy_specs=[policy_spec] * 2000), "do not fit"),
-        "none": (described(members, policy_specs=[]), "no network"),
+        "many": (described(members, blueprints=[policy_spec] * 2000), "do not fit"),
+        "none": (described(members, blueprints=[]), "no network"),
         "callable": (network(network={"activation": "trap.spring"}), "unknown key 'activation'"),
     }
 
@@ -148,12 +148,12 @@ resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 import jaxsim
 from jaxsim import training
-from jaxsim.training import checkpoints
+from jaxsim.training.run import checkpoints
 
 LOADERS = {
     "policy": training.load_policy,
     "batch": training.SampleBatch.load,
-    "checkpoint": lambda path: checkpoints.latest(path.parent),
+    "checkpoint": lambda path: checkpoints.load_latest(path.parent),
     "recipe": lambda path: training.train(training.load_recipe(path)),
 }
 said = {}

@@ -22,7 +22,7 @@ import tomli_w
 import jaxsim
 from jaxsim import training
 from jaxsim.policies import array_file
-from jaxsim.training.recipe import scenario_of
+from jaxsim.training.recipe import read_scenario
 from jaxsim.training.run import checkpoints, trainer
 from jaxsim.training.run.folder import RunFolder
 from jaxsim.training.run.inputs import RunInputs
@@ -76,7 +76,7 @@ def copy_of(unbroken, folder, updates=6):
 
 
 def rewrite(checkpoint, change):
-    with array_file.loaded(checkpoint, "checkpoint", 1) as (about, arrays):
+    with array_file.loading(checkpoint, "checkpoint", 1) as (about, arrays):
         change(about, arrays)
     array_file.save(checkpoint, "checkpoint", 1, about, arrays)
 
@@ -274,7 +274,7 @@ def test_nothing_of_the_users_own_is_written_over_or_deleted(tmp_path, unbroken)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
     training.train(RECIPE, run, overwrite=True)
-    assert [x.name for x in checkpoints.stored_in(run / "checkpoints")] == ["6.npz", "5.npz"]
+    assert [x.name for x in checkpoints.list_stored(run / "checkpoints")] == ["6.npz", "5.npz"]
     assert [(run / name).read_text() for name in own] == ["mine"] * 5
     assert not (run / "policy.onnx").exists() and (run / "policy.best.onnx").exists()
 
@@ -291,7 +291,7 @@ def test_a_run_takes_its_files_with_it_and_notices_one_that_has_changed(tmp_path
         recipe = training.Recipe(
             **SETTINGS | {"env": {"map": str(net), "num_traffic": 2} | changes} | first
         )
-        return RunFolder(tmp_path / "run", RunInputs(recipe, scenario_of(recipe)))
+        return RunFolder(tmp_path / "run", RunInputs(recipe, read_scenario(recipe)))
 
     net, first = write(tmp_path, name="Straße 1.net.xml"), {"initial_policy": str(tmp_path / "run")}
     copy_of(unbroken, tmp_path / "run")
@@ -299,7 +299,7 @@ def test_a_run_takes_its_files_with_it_and_notices_one_that_has_changed(tmp_path
     whole = write(tmp_path, '<routes><include href="part.rou.xml"/></routes>', "day.rou.xml")
     folder_for(demand=str(whole)).add({"updates": 1, "agent_steps": 1})  # over its initial policy
     recipe = training.load_recipe(moved := shutil.copytree(tmp_path / "run", tmp_path / "moved"))
-    scenario = scenario_of(recipe)
+    scenario = read_scenario(recipe)
     assert Path(scenario.map).is_relative_to(moved) and scenario.demand == (whole,)
     assert Path(scenario.map).read_bytes() == net.read_bytes()
     assert Path(recipe.initial_policy).read_bytes() == (unbroken / "policy.npz").read_bytes()

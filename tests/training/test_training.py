@@ -86,14 +86,14 @@ def test_runs_map_over_seeds_and_hyperparameters_with_a_policy_for_each_group():
 def test_a_whole_chunk_of_training_is_one_program_with_no_callback():
     recipe = training.load_recipe("quickstart", num_envs=8)
     env = jaxsim.make("loop", num_agents=3, action="lane", respawn=True)
-    loop, hyper = Loop.of(recipe, env), recipe.hyperparameters(10, {})
+    loop, hyper = Loop.create(recipe, env), recipe.hyperparameters(10, {})
     text = Loop.run.lower(loop, env, jax.eval_shape(loop.start, env, KEY), hyper, 10).as_text()
     assert "stablehlo.while" in text and "dot_general" in text and "_callback" not in text
 
 
 def test_every_scenario_has_a_recipe():
-    recipes = [training.load_recipe(name) for name in config.shipped("training")]
-    scenarios = {name for name in config.shipped("envs") if "/" not in name}
+    recipes = [training.load_recipe(name) for name in config.find_shipped("training")]
+    scenarios = {name for name in config.find_shipped("envs") if "/" not in name}
     assert {recipe.scenario for recipe in recipes} == scenarios
 
 

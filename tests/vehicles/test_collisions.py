@@ -7,7 +7,7 @@ import shapely
 import jaxsim
 from jaxsim.ops import blocks
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.collisions import detect_collisions
 from tests.support import KEY, boxes
 
 
@@ -24,7 +24,7 @@ def hits(start, end, length, width):
         return Vehicles(**dict.fromkeys(Vehicles.__dataclass_fields__) | fields)
 
     return np.asarray(
-        jax.jit(jax.vmap(collisions))(vehicles(np.array(start)), vehicles(np.array(end)))
+        jax.jit(jax.vmap(detect_collisions))(vehicles(np.array(start)), vehicles(np.array(end)))
     )
 
 

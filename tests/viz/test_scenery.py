@@ -17,7 +17,7 @@ def picture(name, phase=None):
     shapes.draw(canvas)
     if phase is not None:
         shapes.draw_signals(canvas, [signal.phases[phase].state for signal in graph.signals])
-    image = canvas.finished()
+    image = canvas.to_image()
     return lambda x, y: image.getpixel((int(SIDE / 2 + SCALE * x), int(SIDE / 2 - SCALE * y)))
 
 

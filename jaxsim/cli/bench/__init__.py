@@ -10,15 +10,15 @@ from typing import Any
 import jax
 
 from jaxsim.cli.bench import target
-from jaxsim.cli.bench.profiling import stage_costs
-from jaxsim.cli.bench.timing import Run, fits, measure
-from jaxsim.cli.flags import overrides
-from jaxsim.cli.output import Result, maps_named
+from jaxsim.cli.bench.profiling import profile_stages
+from jaxsim.cli.bench.timing import Run, can_fit, measure
+from jaxsim.cli.flags import read_overrides
+from jaxsim.cli.output import Result, name_maps
 from jaxsim.envs import Env, VecEnv, make
 from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError
 from jaxsim.training import budget
-from jaxsim.training.recipe import load_recipe, scenario_of
+from jaxsim.training.recipe import load_recipe, read_scenario
 
 WORLDS = {
     "bench/lane-follow": 1024,
@@ -45,30 +45,30 @@ def bench(options: Namespace) -> Result:
         return _count_for_target(options)
     if options.trace and not options.workload:
         raise InputError("--trace needs a workload")
-    results, settings = {}, _settings(options)
-    for name in _scenarios(options):
+    results, settings = {}, _get_settings(options)
+    for name in _list_scenarios(options):
         env, worlds = make(name, **settings), options.envs or WORLDS.get(name, OTHER_WORLDS)
-        if not fits(batch := _batch(env, worlds)):
+        if not can_fit(batch := _make_batch(env, worlds)):
             raise InputError(f"{name}: {worlds:,} worlds would not fit in memory; try fewer --envs")
         run = Run(batch, options.seed, options.devices)
         results[name] = result = measure(run)
         if options.profile or options.trace:
-            result["stages"] = stage_costs(run, options.trace)
+            result["stages"] = profile_stages(run, options.trace)
         if "worlds" in options.sweep:
-            result["by_worlds"] = {str(n): _row(env, n, options) for n in SWEPT_WORLDS}
+            result["by_worlds"] = {str(n): _measure_row(env, n, options) for n in SWEPT_WORLDS}
         if "vehicles" in options.sweep:
-            result["by_vehicles"] = _by_vehicles(name, settings, env, worlds, options)
-    return machine() | (results.popitem()[1] if options.workload else results)
+            result["by_vehicles"] = _sweep_vehicles(name, settings, env, worlds, options)
+    return describe_machine() | (results.popitem()[1] if options.workload else results)
 
 
-def machine() -> Result:
+def describe_machine() -> Result:
     """Returns the kind of device, the number of cores, and the versions of the software."""
     versions = {"jax": jax.__version__, "jaxsim": version("jaxsim-drive")}
-    about = {"device": jax.devices()[0].device_kind, "cores": cores()}
+    about = {"device": jax.devices()[0].device_kind, "cores": count_cores()}
     return about | versions | {"python": platform.python_version()}
 
 
-def cores() -> int:
+def count_cores() -> int:
     """Returns the number of CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -78,7 +78,7 @@ def use_every_core() -> None:
     is_chosen = "device_count" in os.getenv("XLA_FLAGS", "") or os.getenv("JAX_NUM_CPU_DEVICES")
     with suppress(RuntimeError):  # JAX has started already
         if not is_chosen:
-            jax.config.update("jax_num_cpu_devices", cores())
+            jax.config.update("jax_num_cpu_devices", count_cores())
 
 
 def use_no_device() -> None:
@@ -96,53 +96,53 @@ def _count_for_target(options: Namespace) -> Result:
     about = {"target": card.name, "jax": jax.__version__, "time": "not measured"}
     if options.recipe:
         return about | _count_update(card, options)
-    for name in _scenarios(options):
+    for name in _list_scenarios(options):
         worlds = options.envs or TARGET_WORLDS.get(name, OTHER_TARGET_WORLDS)
-        batch = _batch(make(name, **_settings(options)), worlds)
+        batch = _make_batch(make(name, **_get_settings(options)), worlds)
         counts = target.count_step(target.compile_steps(card, batch))
-        results[name] = _sizes(batch.env, worlds) | counts
+        results[name] = _describe_sizes(batch.env, worlds) | counts
     return about | (results.popitem()[1] if options.workload else results)
 
 
 def _count_update(card: target.Card, options: Namespace) -> Result:
     """Counts one training update. A workload takes the place of the recipe's scenario."""
     changes: dict[str, Any] = {"num_envs": options.envs} if options.envs else {}
-    changes |= {"scenario": _scenarios(options)[0]} if options.workload else {}
+    changes |= {"scenario": _list_scenarios(options)[0]} if options.workload else {}
     changes |= {key: x for key in ("steps", "precision") if (x := getattr(options, key))}
-    recipe = load_recipe(options.recipe, env=overrides(options), **changes)
+    recipe = load_recipe(options.recipe, env=read_overrides(options), **changes)
     if recipe.trainer == "brax":
         raise InputError("brax's loop runs on the host, so it is no one program to count")
-    env = build_env(scenario_of(recipe))
+    env = build_env(read_scenario(recipe))
     recipe = budget.scale_up(recipe, env, card.usable_memory, devices=1)
     counts = target.count_update(target.compile_update(card, recipe, env))
-    return _sizes(env, recipe.num_envs) | {"minibatches": recipe.ppo.minibatches} | counts
+    return _describe_sizes(env, recipe.num_envs) | {"minibatches": recipe.ppo.minibatches} | counts
 
 
-def _sizes(env: Env, worlds: int) -> Result:
-    return {"map": maps_named(env.maps), "envs": worlds, "agents": env.num_agents}
+def _describe_sizes(env: Env, worlds: int) -> Result:
+    return {"map": name_maps(env.maps), "envs": worlds, "agents": env.num_agents}
 
 
-def _scenarios(options: Namespace) -> list[str]:
+def _list_scenarios(options: Namespace) -> list[str]:
     names = [options.workload] if options.workload else list(WORLDS)
     return [f"bench/{name}" if f"bench/{name}" in WORLDS else name for name in names]
 
 
-def _settings(options: Namespace) -> dict[str, Any]:
-    return overrides(options) | ({"respawn": False} if options.tracks else {})
+def _get_settings(options: Namespace) -> dict[str, Any]:
+    return read_overrides(options) | ({"respawn": False} if options.tracks else {})
 
 
-def _batch(env: Env, worlds: int) -> VecEnv:
+def _make_batch(env: Env, worlds: int) -> VecEnv:
     return VecEnv(env, worlds, respawn=env.model.get_part("replay") is None)
 
 
-def _row(env: Env, worlds: int, options: Namespace) -> Result | str:
-    if not fits(batch := _batch(env, worlds)):
+def _measure_row(env: Env, worlds: int, options: Namespace) -> Result | str:
+    if not can_fit(batch := _make_batch(env, worlds)):
         return "it would not fit in memory"
     found = measure(Run(batch, options.seed, options.devices))
     return {"envs": worlds} | {key: x for key, x in found.items() if key.endswith(SWEPT_COLUMNS)}
 
 
-def _by_vehicles(
+def _sweep_vehicles(
     name: str, settings: dict[str, Any], env: Env, worlds: int, options: Namespace
 ) -> Result:
     """Times more traffic, or with none, more agents, in fewer worlds to keep the same total."""
@@ -155,5 +155,5 @@ def _by_vehicles(
             rows[str(count)] = str(error)
             continue
         fewer = max(1, worlds * env.model.layout.wheeled // count)
-        rows[str(count)] = _row(crowded, fewer, options)
+        rows[str(count)] = _measure_row(crowded, fewer, options)
     return rows

@@ -9,7 +9,7 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
-from jaxsim.ops.stages import stage_of
+from jaxsim.ops.stages import parse_stage
 
 OTHER = "other"  # the stage of rewards, endings, and the copies that a loop makes
 CONTAINERS = ("while", "conditional", "call")  # they only run the kernels inside them
@@ -94,17 +94,17 @@ class Program:
         """Returns an instruction's stage, or for a fused kernel, that of most of its parts."""
         inside = [] if instruction.operation in CONTAINERS else self._list_fused(instruction)
         text = "".join(x.rest for x in (instruction, *inside))
-        votes = Counter(stage_of(x) or OTHER for x in re.findall(r'op_name="([^"]*)"', text))
+        votes = Counter(parse_stage(x) or OTHER for x in re.findall(r'op_name="([^"]*)"', text))
         return max(votes, key=votes.__getitem__, default=OTHER)
 
-    def costs(self, computation: str, times: int = 1, held: int = 0) -> Iterator[Cost]:
+    def count_costs(self, computation: str, times: int = 1, held: int = 0) -> Iterator[Cost]:
         """Gives the cost of each kernel and host decision in a computation that runs `times` times.
 
         A loop of unknown length counts as one turn, and every branch of a conditional counts.
         `held` is the scratch memory that its callers hold meanwhile.
         """
         instructions = self.computations[computation]
-        for one, own in zip(instructions.values(), _scratch_alive(instructions), strict=True):
+        for one, own in zip(instructions.values(), _count_scratch(instructions), strict=True):
             if one.operation in BOOKKEEPING or one.operation.endswith("-done"):
                 continue
             if one.operation not in CONTAINERS:
@@ -117,7 +117,7 @@ class Program:
                 yield Cost(one, self.find_stage(one), host_decisions=times)
             # A GPU never runs the condition of a loop whose length it knows.
             for inner in one.called if one.turns is None else [one.body]:
-                yield from self.costs(inner, times * (one.turns or 1), held + own)
+                yield from self.count_costs(inner, times * (one.turns or 1), held + own)
 
     def _list_fused(self, kernel: Instruction) -> list[Instruction]:
         names = re.findall(r"calls=%([\w.\-]+)", kernel.rest)
@@ -157,7 +157,7 @@ class Program:
         return sum(map(read_from, given)), written_to(inside[-1])
 
 
-def _scratch_alive(instructions: dict[str, Instruction]) -> list[int]:
+def _count_scratch(instructions: dict[str, Instruction]) -> list[int]:
     """Gives the bytes of the intermediate arrays that are alive at each instruction, in order.
 
     An array lives from the kernel that writes it to the last that reads it. The computation's

@@ -12,21 +12,21 @@ from jaxsim.cli.bench.hlo import CONTAINERS, OTHER, Program
 from jaxsim.cli.bench.timing import Run
 from jaxsim.cli.output import Result
 from jaxsim.errors import InputError
-from jaxsim.ops.stages import STAGES, stage_of
+from jaxsim.ops.stages import STAGES, parse_stage
 
 RUNS = 3
 ONE_KERNEL = 'xla_cpu_small_call="true"'  # a small loop, whose inside the trace does not show
 UNSPLIT = "unsplit"  # such a loop that lies in no one stage
 
 
-def stage_costs(run: Run, keep: str | None = None) -> Result:
+def profile_stages(run: Run, keep: str | None = None) -> Result:
     """Returns each stage's share of the kernels' time. `keep` is a folder for the trace.
 
     A kernel that XLA has fused from two stages counts for the one with most of its operations.
     """
-    stages, seconds = _stages(run.compiled.as_text() or ""), Counter[str]()
+    stages, seconds = _find_stages(run.compiled.as_text() or ""), Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:
-        for kernel, times in _traced(run, Path(keep or scratch)).items():
+        for kernel, times in _time_kernels(run, Path(keep or scratch)).items():
             if kernel in stages:
                 seconds[stages[kernel]] += int(statistics.median(times) * len(times))
     if not (total := seconds.total()):
@@ -37,7 +37,7 @@ def stage_costs(run: Run, keep: str | None = None) -> Result:
     return {f"{name}_ratio": seconds[name] / total for name in (*STAGES, OTHER)}
 
 
-def _traced(run: Run, folder: Path) -> dict[str, list[float]]:
+def _time_kernels(run: Run, folder: Path) -> dict[str, list[float]]:
     options, runs = jax.profiler.ProfileOptions(), [run.prepared() for _ in range(RUNS)]
     options.python_tracer_level = 0
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,19 +50,19 @@ def _traced(run: Run, folder: Path) -> dict[str, list[float]]:
     for line in (line for plane in on_devices or planes for line in plane.lines):
         for event in line.events:
             # A GPU's kernel has the instruction's name, with no dots or dashes.
-            times[_plain(event.name)].append(event.duration_ns)
+            times[_to_kernel_name(event.name)].append(event.duration_ns)
     return times
 
 
-def _stages(text: str) -> dict[str, str]:
+def _find_stages(text: str) -> dict[str, str]:
     program, found = Program(text), {}
     for one in (x for inside in program.computations.values() for x in inside.values()):
         if one.operation == "call" and ONE_KERNEL in one.rest:
-            found[_plain(one.name)] = stage_of(one.rest) or UNSPLIT
+            found[_to_kernel_name(one.name)] = parse_stage(one.rest) or UNSPLIT
         elif one.operation not in CONTAINERS:  # their time is that of the kernels inside them
-            found[_plain(one.name)] = program.find_stage(one)
+            found[_to_kernel_name(one.name)] = program.find_stage(one)
     return found
 
 
-def _plain(name: str) -> str:
+def _to_kernel_name(name: str) -> str:
     return re.sub(r"\W", "_", name)

@@ -14,11 +14,11 @@ import jax
 from jax.experimental import topologies
 
 from jaxsim.cli.bench.hlo import OTHER, Cost, Program
-from jaxsim.cli.bench.timing import STEPS, rollout
+from jaxsim.cli.bench.timing import STEPS, run_steps
 from jaxsim.cli.output import Grid, Result
 from jaxsim.envs import Env, VecEnv
 from jaxsim.errors import InputError
-from jaxsim.ops.memory import peak_bytes
+from jaxsim.ops.memory import count_peak_bytes
 from jaxsim.ops.stages import STAGES, TRAINING_STAGES
 from jaxsim.training.algorithms.loop import Loop
 from jaxsim.training.recipe import Recipe
@@ -114,12 +114,12 @@ def compile_steps(card: Card, batch: VecEnv) -> jax.stages.Compiled:
     key = jax.random.key(0)
     start = jax.eval_shape(jax.vmap(batch.env.reset), jax.random.split(key, batch.num_envs))
     actions = jax.eval_shape(jax.vmap(batch.sample_action), jax.random.split(key, STEPS))
-    return card.compile(jax.jit(rollout, donate_argnums=1), batch, start, actions)
+    return card.compile(jax.jit(run_steps, donate_argnums=1), batch, start, actions)
 
 
 def compile_update(card: Card, recipe: Recipe, env: Env) -> jax.stages.Compiled:
     """Compiles one update of a recipe, on one device: a rollout, and the epochs over it."""
-    loop = Loop.for_any_memory(recipe.model_copy(update={"devices": 1}), env)
+    loop = Loop.create_unchecked(recipe.model_copy(update={"devices": 1}), env)
     train_state = jax.eval_shape(loop.start, env, jax.random.key(0))
     update = jax.jit(loop.update, donate_argnums=1)
     return card.compile(update, env, train_state, recipe.hyperparameters(1, {}))
@@ -129,13 +129,13 @@ def count_step(compiled: jax.stages.Compiled) -> Result:
     """Counts one turn of the loop that `compile_steps` made."""
     program = Program(compiled.as_text() or "")
     (loop,) = (x for x in program.computations[program.entry].values() if x.turns == STEPS)
-    return _summarise(compiled, program.costs(loop.body))
+    return _summarise(compiled, program.count_costs(loop.body))
 
 
 def count_update(compiled: jax.stages.Compiled) -> Result:
     """Counts the whole of the program that `compile_update` made."""
     program = Program(compiled.as_text() or "")
-    return _summarise(compiled, program.costs(program.entry))
+    return _summarise(compiled, program.count_costs(program.entry))
 
 
 def _summarise(compiled: jax.stages.Compiled, costs: Iterable[Cost]) -> Result:
@@ -151,6 +151,6 @@ def _summarise(compiled: jax.stages.Compiled, costs: Iterable[Cost]) -> Result:
     memory: Any = compiled.memory_analysis()
     return {key: sum(x[key] for x in stages.values()) for key in COUNTS} | {
         "scratch_bytes": memory.temp_size_in_bytes,
-        "peak_bytes": peak_bytes(compiled),
+        "peak_bytes": count_peak_bytes(compiled),
         "stages": Grid(stages),
     }

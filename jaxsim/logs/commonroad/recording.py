@@ -9,11 +9,11 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError
 from jaxsim.logs.commonroad import shapes
-from jaxsim.logs.tracks import GoalState, Problem, Recording, Track, kind_named
+from jaxsim.logs.tracks import GoalState, Problem, Recording, Track, parse_kind
 from jaxsim.reading.limits import MAX_TRACK_SIZE
 from jaxsim.reading.polyline import Points, Vector, left_of
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import first_by_id, inside, text, word
+from jaxsim.reading.xml_values import get_attr, get_word, index_by_id, naming
 
 OBSTACLES = ("obstacle", "dynamicObstacle", "staticObstacle")
 UNSUPPORTED = {
@@ -27,43 +27,43 @@ POINT_RADIUS = 1.0  # metres round a goal that is a bare point, which no car cou
 
 def read_recording(root: Element) -> Recording:
     """Reads a scenario's recording. An uncertain state counts as the middle of its range."""
-    step, report = shapes.time_step(root), Report()
+    step, report = shapes.read_time_step(root), Report()
     for path, kind in UNSUPPORTED.items():
         for number, element in enumerate(root.findall(path), 1):
             report.warnings[kind].add(element.get("id", f"number {number}"))
     tracks, problems = [], []
     obstacles = (element for element in root if element.tag in OBSTACLES)
-    for name, element in first_by_id(obstacles, "obstacles", report).items():
-        with report.dropping("obstacles", name), inside(element):
+    for name, element in index_by_id(obstacles, "obstacles", report).items():
+        with report.dropping("obstacles", name), naming(element):
             if _fits_a_box(name, element, report):
-                tracks.append(_track(name, element, step, report))
-    given = first_by_id(root.findall("planningProblem"), "planning problems", report)
+                tracks.append(_read_track(name, element, step, report))
+    given = index_by_id(root.findall("planningProblem"), "planning problems", report)
     for name, element in given.items():
-        with report.dropping("planning problems", name), inside(element):
-            problems.append(read_problem(root, element, step, report))
-    return Recording(tuple(tracks), tuple(problems), begin=0.0, warnings=report.warnings.lines())
+        with report.dropping("planning problems", name), naming(element):
+            problems.append(_read_problem(root, element, step, report))
+    return Recording(tuple(tracks), tuple(problems), begin=0.0, warnings=report.warnings.to_lines())
 
 
 def _fits_a_box(name: str, obstacle: Element, report: Report) -> bool:
     """Says whether a vehicle's box can stand for an obstacle, and reports what is lost."""
-    kind, shape = word(obstacle, "type"), shapes.child(obstacle, "shape")
-    if kind == "roadBoundary" or np.ptp(shapes.outline(shape), axis=0).max() > MAX_TRACK_SIZE:
+    kind, shape = get_word(obstacle, "type"), shapes.get_child(obstacle, "shape")
+    if kind == "roadBoundary" or np.ptp(shapes.read_outline(shape), axis=0).max() > MAX_TRACK_SIZE:
         report.warnings[f"{kind} obstacles left out, as no vehicle's box fits them"].add(name)
         return False
     if len(shape) > 1 or shape[0].tag in ("polygon", shapes.SEMI_TRAILER):
         report.warnings["obstacles of another shape, which count as the box round them"].add(name)
-    elif not kind_named(kind):
+    elif not parse_kind(kind):
         report.warnings[f"obstacles of the type {kind!r}, which count as cars"].add(name)
     return True
 
 
-def _track(name: str, obstacle: Element, step: float, report: Report) -> Track:
-    states = _states(name, obstacle, report)
+def _read_track(name: str, obstacle: Element, step: float, report: Report) -> Track:
+    states = _read_states(name, obstacle, report)
     steps, origins = states[:, 0], states[:, 1:3]
-    heading = _filled_headings(states[:, 3], origins)
+    heading = _fill_headings(states[:, 3], origins)
     # The track's box is the one round the obstacle's shape, in the obstacle's own frame.
-    outline = shapes.outline(shapes.child(obstacle, "shape"))
-    (length, width), (ahead, left) = np.ptp(outline, axis=0), shapes.middle(outline)
+    outline = shapes.read_outline(shapes.get_child(obstacle, "shape"))
+    (length, width), (ahead, left) = np.ptp(outline, axis=0), shapes.find_middle(outline)
     facing = np.c_[np.cos(heading), np.sin(heading)]
     x, y = (origins + ahead * facing + left * left_of(facing)).T
     return Track(
@@ -74,19 +74,19 @@ def _track(name: str, obstacle: Element, step: float, report: Report) -> Track:
         heading=heading,
         length=length,
         width=width,
-        kind=kind_named(word(obstacle, "type")) or "car",
-        parked=obstacle.tag == "staticObstacle" or word(obstacle, "role") == "static",
+        kind=parse_kind(get_word(obstacle, "type")) or "car",
+        parked=obstacle.tag == "staticObstacle" or get_word(obstacle, "role") == "static",
     )
 
 
-def _states(name: str, obstacle: Element, report: Report) -> Float[np.ndarray, "states 4"]:
+def _read_states(name: str, obstacle: Element, report: Report) -> Float[np.ndarray, "states 4"]:
     """Returns the step, x, y and heading of each state, in order. A heading not given is NaN."""
     found: dict[float, list[float]] = {}
     for state in (*obstacle.findall("initialState"), *obstacle.findall("trajectory/state")):
-        with report.dropping("states of obstacles", name), inside(obstacle):
-            at, place = shapes.mean(state, "time"), shapes.position(state)
+        with report.dropping("states of obstacles", name), naming(obstacle):
+            at, place = shapes.read_mean(state, "time"), shapes.read_position(state)
             has_heading = state.find("orientation") is not None
-            heading = shapes.mean(state, "orientation") if has_heading else np.nan
+            heading = shapes.read_mean(state, "orientation") if has_heading else np.nan
             # Trajectories from SUMO begin with the initial state again, which is no fault.
             if np.hypot(*(place - found.setdefault(at, [at, *place, heading])[1:3])) > LEAST_MOVE:
                 raise InputError(f"it is in two places at step {at:g}")
@@ -95,7 +95,7 @@ def _states(name: str, obstacle: Element, report: Report) -> Float[np.ndarray, "
     return np.array([found[at] for at in sorted(found)])
 
 
-def _filled_headings(
+def _fill_headings(
     given: Float[np.ndarray, " states"], places: Points
 ) -> Float[np.ndarray, " states"]:
     """Fills in missing headings, as of a point mass, with the way that it moves or last moved."""
@@ -106,67 +106,67 @@ def _filled_headings(
     return found[known[(np.searchsorted(known, np.arange(len(found)), "right") - 1).clip(0)]]
 
 
-def read_problem(root: Element, problem: Element, step: float, report: Report) -> Problem:
+def _read_problem(root: Element, problem: Element, step: float, report: Report) -> Problem:
     """Reads a planning problem. Any goal will do, so a faulty one is left out if others remain."""
-    start = shapes.child(problem, "initialState")
-    x, y = here = shapes.position(start)
+    start = shapes.get_child(problem, "initialState")
+    x, y = here = shapes.read_position(start)
     goals: list[tuple[Vector | None, GoalState]] = []
     for goal in problem.findall("goalState"):
         areas: list[Element | None] = [*goal.findall("position/*")]
         for shape in areas or [None]:
             with (
-                report.dropping("goals of planning problems", text(problem, "id")),
-                inside(problem),
+                report.dropping("goals of planning problems", get_attr(problem, "id")),
+                naming(problem),
             ):
-                goals.append(_goal(root, goal, shape, step))
+                goals.append(_read_goal(root, goal, shape, step))
     if not goals and problem.find("goalState") is not None:
         raise InputError("none of its goals can be used")
     places = [place for place, _ in goals if place is not None]
     place = min(places, key=lambda place: np.hypot(*(place - here)), default=None)
     return Problem(
-        time=step * shapes.mean(start, "time"),
+        time=step * shapes.read_mean(start, "time"),
         x=x,
         y=y,
-        heading=shapes.mean(start, "orientation"),
-        speed=shapes.mean(start, "velocity"),
+        heading=shapes.read_mean(start, "orientation"),
+        speed=shapes.read_mean(start, "velocity"),
         goal=None if place is None else (place[0], place[1]),  # the route leads to the nearest
         deadline=max((goal.time[1] for _, goal in goals if goal.time), default=None),
         goal_states=tuple(goal for _, goal in goals),
     )
 
 
-def _goal(
+def _read_goal(
     root: Element, goal: Element, shape: Element | None, step: float
 ) -> tuple[Vector | None, GoalState]:
     """Returns a goal's middle and the goal. A goal of only a time is met when that time ends."""
     tags = {"speed": "velocity", "heading": "orientation"}
     stated = {name: tag for name, tag in tags.items() if goal.find(tag) is not None}
-    given: dict[str, Any] = {name: shapes.interval(goal, tag) for name, tag in stated.items()}
-    first, last = (step * steps for steps in shapes.interval(goal, "time"))
+    given: dict[str, Any] = {name: shapes.read_interval(goal, tag) for name, tag in stated.items()}
+    first, last = (step * steps for steps in shapes.read_interval(goal, "time"))
     if shape is None:
         return None, GoalState(time=(first if given else last, last), **given)
-    place, outline = _lanelet_area(root, shape) if shape.tag == "lanelet" else _area(shape)
+    place, outline = _read_lanelet(root, shape) if shape.tag == "lanelet" else _read_area(shape)
     return place, GoalState(outline=tuple(outline.tolist()), time=(first, last), **given)
 
 
-def _area(shape: Element) -> tuple[Vector, Points]:
+def _read_area(shape: Element) -> tuple[Vector, Points]:
     """Returns the middle and the outline of a shape."""
-    middle = shapes.middle(outline := shapes.corners(shape))
+    middle = shapes.find_middle(outline := shapes.read_corners(shape))
     if shape.tag in ("circle", "point"):
-        radius = shapes.number(shape, "radius") if shape.tag == "circle" else POINT_RADIUS
+        radius = shapes.read_number(shape, "radius") if shape.tag == "circle" else POINT_RADIUS
         outline = shapely.get_coordinates(shapely.Point(middle).buffer(radius))
     if len(outline) < 3:
         raise InputError(f"its goal, a <{shape.tag}>, has no area")
     return middle, outline
 
 
-def _lanelet_area(root: Element, reference: Element) -> tuple[Vector, Points]:
-    name = text(reference, "ref").strip()
+def _read_lanelet(root: Element, reference: Element) -> tuple[Vector, Points]:
+    name = get_attr(reference, "ref").strip()
     named = [x for x in root.findall("lanelet") if x.get("id", "").strip() == name]
     if not named:
         raise InputError(f"its goal is lanelet {name!r}, which is not in the map")
-    bounds = (shapes.child(named[0], side) for side in ("leftBound", "rightBound"))
-    left, right = map(shapes.outline, bounds)
+    bounds = (shapes.get_child(named[0], side) for side in ("leftBound", "rightBound"))
+    left, right = map(shapes.read_outline, bounds)
     if min(len(left), len(right)) < 2:
         raise InputError(f"its goal, lanelet {name!r}, has no length")
     middles = [shapely.LineString(x).interpolate(0.5, normalized=True) for x in (left, right)]

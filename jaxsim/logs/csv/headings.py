@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from jaxsim.errors import InputError
 from jaxsim.logs.csv.motion import Legs, Rows, find_legs
-from jaxsim.logs.csv.scales import LEAST_LEGS, points_of
+from jaxsim.logs.csv.scales import LEAST_LEGS, get_points
 from jaxsim.reading.columns import Table
 from jaxsim.reading.report import Report
 
@@ -37,7 +37,7 @@ def mend_headings(
     """Converts the table's headings in place to radians from +x, and returns remarks on that."""
     title, stated = repr(table.titles["heading"]), RADIANS.get(table.units["heading"], 1.0)
     values = table.numbers["heading"] / stated
-    legs = find_legs(points_of(table), list(tracks.values()))
+    legs = find_legs(get_points(table), list(tracks.values()))
     if not on_foot[legs.track].all():  # people need not face the way that they walk
         legs = legs[~on_foot[legs.track]]
     is_open = not table.units["heading"] and abs(values).max() > 2 * pi + 0.01
@@ -56,22 +56,22 @@ def mend_headings(
         )
     remarks = []
     if best and best != given:
-        table.numbers["heading"][:] = _read(values, best)
+        table.numbers["heading"][:] = _convert(values, best)
         remarks.append(f"the column {title} is read as {' '.join(best)}, as the positions show")
     _check_fit(table, legs[~on_foot[legs.track]], list(tracks), report)
     return remarks
 
 
-def _read(values: Float[np.ndarray, " rows"], reading: Reading) -> Float[np.ndarray, " rows"]:
+def _convert(values: Float[np.ndarray, " rows"], reading: Reading) -> Float[np.ndarray, " rows"]:
     sign, zero = SENSES[reading[1]]
     return zero + sign * UNITS[reading[0]] * values
 
 
-def _slips(
+def _find_slips(
     table: Table, legs: Legs, heading: Float[np.ndarray, " rows"], reversing: float = REVERSING
 ) -> Float[np.ndarray, " legs"]:
     """Returns the angle between each leg and the heading on it. A slow leg may be in reverse."""
-    points, facing = points_of(table), np.exp(1j * heading)
+    points, facing = get_points(table), np.exp(1j * heading)
     slips = abs(np.angle(legs.diff(points) * (facing[legs.start] + facing[legs.end]).conj()))
     is_slow = legs.get_speeds(points, table.numbers["time"]) < reversing
     return np.where(is_slow, np.minimum(slips, pi - slips), slips)
@@ -83,11 +83,11 @@ def _choose(
     """Returns the reading that the positions prove, if any. `is_open` means `given` is in doubt."""
 
     def misfit(heading: Float[np.ndarray, " rows"], reversing: float = REVERSING) -> float:
-        return float(np.sqrt(np.mean(_slips(table, legs, heading, reversing) ** 2)))
+        return float(np.sqrt(np.mean(_find_slips(table, legs, heading, reversing) ** 2)))
 
     if len(legs) < 2:
         return None
-    misfits = {(x, y): misfit(_read(values, (x, y))) for y in SENSES for x in UNITS}
+    misfits = {(x, y): misfit(_convert(values, (x, y))) for y in SENSES for x in UNITS}
     as_given, least = misfits[given], 0.05 if len(legs) >= LEAST_LEGS else 0.3
     if is_open and min(misfits["degrees", x] for x in SENSES) > max(BETTER * as_given, least):
         return given  # radians that were unwrapped
@@ -101,13 +101,13 @@ def _choose(
     close = min(as_given / BETTER, SIDEWAYS / 2, 1.5 * min(misfits.values()) + 0.01)
     fits = [reading for reading, error in misfits.items() if error <= close]
     # Of those that fit, one by which most go forwards wins.
-    return min(fits, key=lambda x: misfit(_read(values, x), 0.0) > 2, default=None)
+    return min(fits, key=lambda x: misfit(_convert(values, x), 0.0) > 2, default=None)
 
 
 def _check_fit(table: Table, legs: Legs, ids: list[str], report: Report) -> None:
     """Refuses a file whose vehicles move sideways, or names the few that do."""
     legs = legs[legs.diff(table.numbers["time"]) <= SPARSE * legs.steps]
-    is_off = _slips(table, legs, table.numbers["heading"]) > SIDEWAYS
+    is_off = _find_slips(table, legs, table.numbers["heading"]) > SIDEWAYS
     if len(legs) >= LEAST_LEGS and is_off.mean() > 0.3:
         raise InputError(
             f"the column {table.titles['heading']!r} points away from where vehicles move, on "

@@ -38,7 +38,7 @@ class Legs:
         return abs(self.diff(points)) / np.maximum(self.diff(time), 1e-12)
 
 
-def stride(points: Points) -> float:
+def find_stride(points: Points) -> float:
     """Returns a distance that the noise in one track's positions does not reach."""
     jitter = np.median(abs(np.diff(points, 2))) if len(points) > 2 else 0.0
     return float(np.clip(JITTERS * jitter, SHORTEST_LEG, LONGEST_STRIDE))
@@ -48,7 +48,7 @@ def find_legs(points: Points, tracks: Sequence[Rows]) -> Legs:
     """Cuts each track wherever it has got a stride away from the last cut."""
     found = []
     for number, rows in enumerate(tracks):
-        own, least, last = points[rows].tolist(), stride(points[rows]), 0
+        own, least, last = points[rows].tolist(), find_stride(points[rows]), 0
         for sample, point in enumerate(own):
             if abs(point - own[last]) >= least:
                 found.append((number, rows[last], rows[sample], sample - last))

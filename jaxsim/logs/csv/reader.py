@@ -7,9 +7,9 @@ from jaxtyping import Bool
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.csv.headings import RADIANS, mend_headings
-from jaxsim.logs.csv.motion import Points, Rows, stride
-from jaxsim.logs.csv.scales import METRES, SECONDS, SPEEDS, check_sizes, mend_scales, points_of
-from jaxsim.logs.tracks import KINDS, Recording, Track, check_track_count, kind_named
+from jaxsim.logs.csv.motion import Points, Rows, find_stride
+from jaxsim.logs.csv.scales import METRES, SECONDS, SPEEDS, check_sizes, get_points, mend_scales
+from jaxsim.logs.tracks import KINDS, Recording, Track, check_track_count, parse_kind
 from jaxsim.reading.columns import Column, Table, read_table
 from jaxsim.reading.limits import MAX_TIME
 from jaxsim.reading.report import Report
@@ -43,7 +43,7 @@ BACKWARDS = -0.2  # the cosine of an angle that a turn, even a U-turn, stays wit
 def read_tracks(content: bytes) -> Recording:
     """Reads a CSV file's tracks. It mends what the positions prove wrong, and warns of that."""
     table, report = read_table(content, COLUMNS, SPEED_COLUMNS), Report()
-    tracks = _rows_by_id(table)
+    tracks = _group_rows(table)
     check_sizes(table, list(tracks.values()))
     remarks = mend_scales(table, list(tracks.values()))
     if (time := np.abs(table.numbers["time"])).max() > MAX_TIME:
@@ -52,22 +52,23 @@ def read_tracks(content: bytes) -> Recording:
             f'{MAX_TIME:g}; if it is not seconds, name the unit, as in "time (ms)"'
         )
     on_foot = [
-        _kind(table, *x) == "pedestrian" or _size(table, x[1]) < PERSON for x in tracks.items()
+        _find_kind(table, *x) == "pedestrian" or _find_size(table, x[1]) < PERSON
+        for x in tracks.items()
     ]
     remarks += mend_headings(table, tracks, np.array(on_foot), report)
 
-    found, points = [], points_of(table)
+    found, points = [], get_points(table)
     for id, rows in tracks.items():
-        whole = _track(table, id, rows, rows)  # so that no split hides a fault
+        whole = _build_track(table, id, rows, rows)  # so that no split hides a fault
         for number, own in enumerate(_split_road_users(table, points, id, rows, report), 1):
             name = id
             while number > 1 and name in tracks:
                 name += f"#{number}"
-            found.append(whole if len(own) == len(rows) else _track(table, name, own, rows))
-    return Recording(tuple(found), warnings=(*remarks, *report.warnings.lines()))
+            found.append(whole if len(own) == len(rows) else _build_track(table, name, own, rows))
+    return Recording(tuple(found), warnings=(*remarks, *report.warnings.to_lines()))
 
 
-def _rows_by_id(table: Table) -> dict[str, Rows]:
+def _group_rows(table: Table) -> dict[str, Rows]:
     if not table.lines:
         raise InputError("there are no rows below the header")
     empty = {"id": np.array(table.texts["id"]) == ""}
@@ -78,10 +79,10 @@ def _rows_by_id(table: Table) -> dict[str, Rows]:
     for row, id in enumerate(table.texts["id"]):
         rows.setdefault(re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(id.split())), []).append(row)
     check_track_count(len(rows))
-    return {id: _in_order(table, id, np.array(own)) for id, own in rows.items()}
+    return {id: _sort_rows(table, id, np.array(own)) for id, own in rows.items()}
 
 
-def _in_order(table: Table, id: str, rows: Rows) -> Rows:
+def _sort_rows(table: Table, id: str, rows: Rows) -> Rows:
     """Sorts one id's rows by time, and keeps one of those that repeat a pose."""
     rows = rows[np.argsort(table.numbers["time"][rows], kind="stable")]
     changes = np.diff([table.numbers[key][rows] for key in POSE]) != 0
@@ -98,30 +99,30 @@ def _in_order(table: Table, id: str, rows: Rows) -> Rows:
     return rows
 
 
-def _size(table: Table, rows: Rows, key: str = "length") -> float:
+def _find_size(table: Table, rows: Rows, key: str = "length") -> float:
     """Returns the median length or width of the rows that give one, or NaN if none does."""
     given = table.numbers[key][rows]
     return float(np.median(known)) if len(known := given[~np.isnan(given)]) else np.nan
 
 
-def _kind(table: Table, id: str, rows: Rows) -> str | None:
+def _find_kind(table: Table, id: str, rows: Rows) -> str | None:
     """Returns the first kind that the rows name, if any."""
     kinds = table.texts.get("kind")
     if not kinds or not (named := next((kinds[row] for row in rows if kinds[row]), "")):
         return None
-    if (kind := kind_named(named)) is None:
+    if (kind := parse_kind(named)) is None:
         raise InputError(f"track {id!r} is a {named!r}, not one of: {', '.join(KINDS)}")
     return kind
 
 
-def _track(table: Table, id: str, rows: Rows, of_id: Rows) -> Track:
+def _build_track(table: Table, id: str, rows: Rows, of_id: Rows) -> Track:
     """Builds one road user. What its `rows` leave out comes from `of_id`, all those of its id."""
     time, x, y, heading = (table.numbers[key][rows] for key in POSE)
     length, width = (
-        _size(table, of_id, key) if np.isnan(own := _size(table, rows, key)) else own
+        _find_size(table, of_id, key) if np.isnan(own := _find_size(table, rows, key)) else own
         for key in ("length", "width")
     )
-    kind = _kind(table, id, rows) or _kind(table, id, of_id) or "car"
+    kind = _find_kind(table, id, rows) or _find_kind(table, id, of_id) or "car"
     return Track(id=id, time=time, x=x, y=y, heading=heading, length=length, width=width, kind=kind)
 
 
@@ -130,7 +131,7 @@ def _split_road_users(
 ) -> list[Rows]:
     """Returns the rows of each road user that had this id, without any stray positions."""
     time = table.numbers["time"]
-    jumps = _jumps(points[rows], time[rows])
+    jumps = _flag_jumps(points[rows], time[rows])
     if (strays := np.r_[False, jumps] & np.r_[jumps, False]).any():
         if (strays[2:] & strays[1:-1] & strays[:-2]).any() or strays.sum() > 1 + len(rows) / 10:
             raise InputError(
@@ -139,7 +140,7 @@ def _split_road_users(
             )
         report.warnings["tracks with stray positions, which are left out"].add(id)
         rows = rows[~strays]
-        jumps = _jumps(points[rows], time[rows])
+        jumps = _flag_jumps(points[rows], time[rows])
     if len(rows) < 3:
         return [rows]
     steps = np.diff(time[rows])
@@ -156,7 +157,7 @@ def _split_road_users(
     return np.split(rows, cuts)
 
 
-def _jumps(points: Points, time: np.ndarray) -> Bool[np.ndarray, " steps"]:
+def _flag_jumps(points: Points, time: np.ndarray) -> Bool[np.ndarray, " steps"]:
     """Flags the steps that are longer than the speed around them allows."""
     distances, jumps = abs(np.diff(points)), np.zeros(len(points) - 1, bool)
     if not len(moves := np.flatnonzero(distances)):
@@ -167,7 +168,7 @@ def _jumps(points: Points, time: np.ndarray) -> Bool[np.ndarray, " steps"]:
     speeds = np.pad(distances[moves] / spans, 2, mode="reflect")
     around = np.median(np.lib.stride_tricks.sliding_window_view(speeds, 5), axis=1)
     reach = spans * np.minimum(1.5 * around + HARD * spans / 2, FASTEST)
-    jumps[moves] = distances[moves] > reach + SLACK + stride(points)
+    jumps[moves] = distances[moves] > reach + SLACK + find_stride(points)
     return jumps
 
 

@@ -40,17 +40,17 @@ def check_sizes(table: Table, tracks: Sequence[Rows]) -> None:
 def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
     """Converts times and positions in place to seconds and metres, and returns remarks on that."""
     _check_spread(table, tracks)
-    legs = find_legs(points_of(table), tracks)
+    legs = find_legs(get_points(table), tracks)
     if not len(legs):
         return []
     remarks = _mend_clock(table, legs)
     compared = _compare_speeds(table, tracks, legs)
     speed = np.quantile(
-        legs.get_speeds(points_of(table), table.numbers["time"]), 0.5, method="lower"
+        legs.get_speeds(get_points(table), table.numbers["time"]), 0.5, method="lower"
     )
     if speed > (FAST if compared is None and not table.units["x"] else IMPOSSIBLE):
         raise InputError(
-            f"the columns {_titles(table, 'x', 'y', 'time')} give a usual speed of {speed:.3g} "
+            f"the columns {_quote(table, 'x', 'y', 'time')} give a usual speed of {speed:.3g} "
             'm/s; name their units, as in "x (ft)" or "x (m)", and give each road user its own id'
         )
     if compared is None and not remarks:
@@ -58,18 +58,18 @@ def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
     return remarks + (compared or [])
 
 
-def points_of(table: Table) -> Points:
+def get_points(table: Table) -> Points:
     """Returns the position in each row, as x + iy."""
     return table.numbers["x"] + 1j * table.numbers["y"]
 
 
-def _titles(table: Table, *keys: str) -> str:
+def _quote(table: Table, *keys: str) -> str:
     return ", ".join(repr(table.titles[key]) for key in keys)
 
 
 def _check_spread(table: Table, tracks: Sequence[Rows]) -> None:
     """Refuses steady travel within one metre, which is how degrees and kilometres look."""
-    points = points_of(table)
+    points = get_points(table)
     if table.units["x"] or abs(points - points[0]).max() > 1:
         return
     for own in (points[rows] for rows in tracks if len(rows) > 2 * LEAST_LEGS):
@@ -77,7 +77,7 @@ def _check_spread(table: Table, tracks: Sequence[Rows]) -> None:
         onward = (steps[1:] * steps[:-1].conj()).real
         if (onward > 0).sum() > max(9 * (onward < 0).sum(), LEAST_LEGS):
             raise InputError(
-                f"the columns {_titles(table, 'x', 'y')} keep all travel within 1 m, as longitude "
+                f"the columns {_quote(table, 'x', 'y')} keep all travel within 1 m, as longitude "
                 "and latitude or kilometres would; give them in the coordinates of the map"
             )
 
@@ -85,12 +85,12 @@ def _check_spread(table: Table, tracks: Sequence[Rows]) -> None:
 def _mend_clock(table: Table, legs: Legs) -> list[str]:
     """Rescales times that give absurd speeds. Units are 1000 apart, so at most one can fit."""
     time, stated = table.numbers["time"], SECONDS.get(table.units["time"], 1.0)
-    brisk = np.quantile(legs.get_speeds(points_of(table), time), 0.9, method="lower")
+    brisk = np.quantile(legs.get_speeds(get_points(table), time), 0.9, method="lower")
     is_slow = brisk < CRAWL and np.median(legs.diff(time) / legs.steps) >= 1
     # With no unit named, speeds that are too high point to the positions as much as to the time.
     if not (is_slow or (brisk > IMPOSSIBLE and stated < 1)):
         return []
-    if is_slow and abs(legs.diff(points_of(table))).sum() < 10:  # as a parked car may be moved
+    if is_slow and abs(legs.diff(get_points(table))).sum() < 10:  # as a parked car may be moved
         return []
     cause = f"the column {table.titles['time']!r} gives speeds of about {brisk:.2g} m/s"
     for unit, name in CLOCKS.items():
@@ -116,7 +116,7 @@ def _compare_speeds(table: Table, tracks: Sequence[Rows], legs: Legs) -> list[st
     legs = legs[legs.diff(driven) > 1e-12]
     if len(legs) < LEAST_LEGS:
         return None
-    ratios = np.log(legs.diff(driven) / abs(legs.diff(points_of(table))))
+    ratios = np.log(legs.diff(driven) / abs(legs.diff(get_points(table))))
     low, ratio, high = np.quantile(ratios, [0.25, 0.5, 0.75])
     if high - low > MISMATCH:
         return None
@@ -136,10 +136,10 @@ def _compare_speeds(table: Table, tracks: Sequence[Rows], legs: Legs) -> list[st
         if abs(np.log(expected) - ratio) < MATCH:
             for wrong in keys:
                 numbers[wrong] *= factor
-            return [f"{cause}, so {_titles(table, *keys)} is read as {unit}"]
+            return [f"{cause}, so {_quote(table, *keys)} is read as {unit}"]
     if table.units["x"] and table.units["time"]:
         return [f"{cause}, and is ignored"]
-    raise InputError(f"{cause}; name the units of {_titles(table, 'time', 'x', 'y', key)}")
+    raise InputError(f"{cause}; name the units of {_quote(table, 'time', 'x', 'y', key)}")
 
 
 def _may_count_frames(table: Table, tracks: Sequence[Rows]) -> bool:
@@ -150,7 +150,7 @@ def _may_count_frames(table: Table, tracks: Sequence[Rows]) -> bool:
 
 def _check_frames(table: Table, tracks: Sequence[Rows], legs: Legs) -> None:
     """Refuses whole times by which vehicles would crawl far, and never speed up or brake."""
-    points, time = points_of(table), table.numbers["time"]
+    points, time = get_points(table), table.numbers["time"]
     legs = legs[~(table.numbers["length"][legs.start] < 3)]  # people and bicycles do go so slowly
     if abs(legs.diff(points)).sum() < 40 or not _may_count_frames(table, tracks):
         return

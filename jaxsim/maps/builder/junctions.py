@@ -9,12 +9,12 @@ import numpy as np
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.maps.builder.network import Link, Network
-from jaxsim.maps.builder.paving import Mouth, crossings_over, hull_outline, rounded_outline
-from jaxsim.maps.builder.roads import Carriageway, reverse_of
+from jaxsim.maps.builder.paving import Mouth, outline_hull, outline_rounded, place_crossings
+from jaxsim.maps.builder.roads import Carriageway, reverse_name
 from jaxsim.maps.graph import Junction
-from jaxsim.maps.right_of_way import Movement, give_way
+from jaxsim.maps.right_of_way import Movement, find_yields
 from jaxsim.maps.rules import NO_SIGNAL, Crossing, Sign, Signal
-from jaxsim.maps.signal_programs import SignalTiming, fixed_time_program
+from jaxsim.maps.signal_programs import SignalTiming, build_program
 from jaxsim.reading.polyline import wrap
 
 Turn = Literal["left", "straight", "right"]
@@ -71,7 +71,7 @@ class JunctionPlan:
         links = [
             pair
             for entry, exit in product(entries, exits)
-            for pair in _turn_lanes(entry, exit, self.turns, network.left_hand)
+            for pair in _pair_lanes(entry, exit, self.turns, network.left_hand)
         ]
         if not links:
             raise InputError(f"junction {self.name!r}: none of its roads meet in such a turn")
@@ -80,23 +80,23 @@ class JunctionPlan:
         mouths = [Mouth.from_way(way, lanes, entering=True) for way in entries]
         mouths += [Mouth.from_way(way, lanes, entering=False) for way in exits]
         inside = [lane for via in bridges for lane in via]
-        outline = rounded_outline(mouths, inside) if self.rounded else hull_outline(mouths)
+        outline = outline_rounded(mouths, inside) if self.rounded else outline_hull(mouths)
         network.junctions.append(Junction(self.name, outline))
         crossed = [mouth for road in self.crossings for mouth in mouths if mouth.road == road]
-        crossings = crossings_over(self.name, crossed, mouths, outline) if crossed else []
+        crossings = place_crossings(self.name, crossed, mouths, outline) if crossed else []
         if self.control == "first_come":
             network.crossings += crossings
             return
         major = {self._get_approach(road) for road in self.major}
         movements = [
-            Movement.between(lanes[source], lanes[target], via, int(lanes[source].road in major))
+            Movement.from_lanes(lanes[source], lanes[target], via, int(lanes[source].road in major))
             for (source, target), via in zip(links, bridges, strict=True)
         ]
         self._add_rules(network, links, movements, crossings)
 
     def _get_approach(self, road: str) -> str:
         """Returns the incoming road of an arm, which may be named by its outgoing road."""
-        return reverse_of(road) if road in self.outgoing and road not in self.incoming else road
+        return reverse_name(road) if road in self.outgoing and road not in self.incoming else road
 
     def _add_rules(
         self,
@@ -115,7 +115,7 @@ class JunctionPlan:
                 for link, crossing in enumerate(crossings, len(links))
             ]
         network.crossings += crossings
-        yields = give_way(
+        yields = find_yields(
             movements,
             left_hand=network.left_hand,
             kerb_side_first=self.control != "all_way_stop",
@@ -140,9 +140,7 @@ class JunctionPlan:
         self, movements: list[Movement], crossings: list[Crossing], left_hand: bool
     ) -> Signal:
         if not isinstance(self.signal, Signal):
-            return fixed_time_program(
-                self.name, movements, crossings, self.signal, left_hand=left_hand
-            )
+            return build_program(self.name, movements, crossings, self.signal, left_hand=left_hand)
         if self.signal.links != len(movements) + len(crossings):
             raise InputError(
                 f"junction {self.name!r} has {len(movements)} connections and {len(crossings)} "
@@ -151,7 +149,7 @@ class JunctionPlan:
         return self.signal
 
 
-def _turn_lanes(
+def _pair_lanes(
     entry: Carriageway, exit: Carriageway, turns: Sequence[Turn], left_hand: bool
 ) -> list[Link]:
     """Pairs the lanes of two roads. Every lane goes straight on; a turn uses that on its side."""

@@ -11,7 +11,7 @@ from jaxsim.errors import InputError
 from jaxsim.maps.builder.roads import Carriageway
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.rules import Crossing
-from jaxsim.reading.polyline import CHORD_ERROR, Points, Vector, direction, joining_curve, left_of
+from jaxsim.reading.polyline import CHORD_ERROR, Points, Vector, direction, join_poses, left_of
 
 CROSSING_WIDTH, STOP_LINE_GAP = 4.0, 1.0  # metres
 SAME_ARM = np.cos(np.radians(20))
@@ -51,7 +51,7 @@ class Mouth:
         return bool(np.cos(self.outwards - other.outwards) > SAME_ARM)
 
 
-def hull_outline(mouths: Sequence[Mouth]) -> Points:
+def outline_hull(mouths: Sequence[Mouth]) -> Points:
     """Returns the outline of a junction whose kerbs run straight from each road to the next."""
     import shapely
 
@@ -59,7 +59,7 @@ def hull_outline(mouths: Sequence[Mouth]) -> Points:
     return shapely.get_coordinates(shapely.MultiPoint(corners).convex_hull)
 
 
-def rounded_outline(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
+def outline_rounded(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
     """Returns the outline of a junction with curved kerbs, widened to cover the lanes `inside`."""
     centre = np.mean([mouth.middle for mouth in mouths], axis=0)
     around = sorted(mouths, key=lambda mouth: np.arctan2(*(mouth.middle - centre)[::-1]))
@@ -68,11 +68,11 @@ def rounded_outline(mouths: Sequence[Mouth], inside: Sequence[Lane]) -> Points:
         kerb.append(mouth.kerbs)
         if not mouth.shares_arm(following):
             start, end = mouth.kerbs[1], following.kerbs[0]
-            kerb.append(joining_curve(start, mouth.outwards + np.pi, end, following.outwards))
-    return outline_of(inside, np.concatenate(kerb))
+            kerb.append(join_poses(start, mouth.outwards + np.pi, end, following.outwards))
+    return outline_lanes(inside, np.concatenate(kerb))
 
 
-def outline_of(lanes: Sequence[Lane], area: Points | None = None) -> Points:
+def outline_lanes(lanes: Sequence[Lane], area: Points | None = None) -> Points:
     """Returns the outer edge of some lanes and an area together."""
     import shapely
 
@@ -88,7 +88,7 @@ def outline_of(lanes: Sequence[Lane], area: Points | None = None) -> Points:
     return shapely.get_coordinates(whole.exterior.simplify(CHORD_ERROR / 2))
 
 
-def crossings_over(
+def place_crossings(
     junction: str, crossed: Sequence[Mouth], mouths: Sequence[Mouth], outline: Points
 ) -> list[Crossing]:
     """Returns a kerb-to-kerb crossing just past the stop line on the arm of each of `crossed`."""
@@ -108,7 +108,7 @@ def crossings_over(
         far_side = middle + CROSSING_WIDTH / 2 * inwards
         others = [other for other in mouths if other not in arm]
         if len(cut) < 2 or any(_reaches(other, far_side, inwards) for other in others):
-            raise _no_room(junction, mouth.road)
+            raise _no_room_error(junction, mouth.road)
         along = cut @ left_of(inwards)
         start, end = map(tuple, cut[[along.argmin(), along.argmax()]].tolist())
         name = f"{junction}:{mouth.road}"
@@ -118,7 +118,7 @@ def crossings_over(
         lines.append((mouth.road, shapely.LineString([start, end])))
     for (road, line), (_, other_line) in combinations(lines, 2):
         if line.intersects(other_line):
-            raise _no_room(junction, road)
+            raise _no_room_error(junction, road)
     return crossings
 
 
@@ -132,7 +132,7 @@ def _reaches(mouth: Mouth, edge: Vector, inwards: Vector) -> bool:
     return bool(past_edge.min() < 0)
 
 
-def _no_room(junction: str, road: str) -> InputError:
+def _no_room_error(junction: str, road: str) -> InputError:
     return InputError(
         f"junction {junction!r} has no room for a crossing over {road!r}: end the road "
         f"at least {STOP_LINE_GAP + CROSSING_WIDTH:g} m before the kerb of the road that it meets"

@@ -9,7 +9,7 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.maps.builder.junctions import TURNS, Control, JunctionPlan, Turn
 from jaxsim.maps.builder.network import Link, Network
-from jaxsim.maps.builder.roads import Road, lay
+from jaxsim.maps.builder.roads import Road, lay_road
 from jaxsim.maps.builder.roundabouts import RADIUS, RoundaboutPlan
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.linking import LONGEST_SEAM
@@ -124,7 +124,7 @@ class RoadBuilder:
         """Lays the roads, connections and junctions, and returns their `LaneGraph`."""
         network = Network(self._left_hand)
         for road in self._roads:
-            network.ways |= {x.name: x for x in lay(road, network.lanes, self._left_hand)}
+            network.ways |= {x.name: x for x in lay_road(road, network.lanes, self._left_hand)}
         if not any(np.any(lane.heights) for lane in network.lanes if lane.heights is not None):
             network.lanes = [replace(lane, heights=None) for lane in network.lanes]
         merges = []

@@ -75,12 +75,12 @@ class Carriageway:
     end_heading: float
 
 
-def reverse_of(name: str) -> str:
+def reverse_name(name: str) -> str:
     """Returns the name of a road's other direction."""
     return name[1:] if name.startswith("-") else f"-{name}"
 
 
-def lay(road: Road, lanes: list[Lane], left_hand: bool) -> list[Carriageway]:
+def lay_road(road: Road, lanes: list[Lane], left_hand: bool) -> list[Carriageway]:
     """Appends the road's lanes to `lanes`, and returns a carriageway for each direction."""
     if len(road._poses) < 2:
         raise InputError(f"road {road.name!r} has no straight or arc")

@@ -7,12 +7,12 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.builder.network import Network
-from jaxsim.maps.builder.paving import outline_of
-from jaxsim.maps.builder.roads import Carriageway, Road, lay
+from jaxsim.maps.builder.paving import outline_lanes
+from jaxsim.maps.builder.roads import Carriageway, Road, lay_road
 from jaxsim.maps.graph import Junction
 from jaxsim.reading.checks import as_number, as_point
 from jaxsim.reading.limits import MAX_EXTENT
-from jaxsim.reading.polyline import Vector, direction, joining_curve, left_of
+from jaxsim.reading.polyline import Vector, direction, join_poses, left_of
 
 RADIUS, SMALLEST_RADIUS = 22.0, 15.0  # metres, to the middle of the ring's lane
 FLARE, SHORTEST_FLARE = 28.0, 20.0  # from there to the end of an arm as it is drawn
@@ -65,7 +65,7 @@ class RoundaboutPlan:
             name = f"{self.name}:{'from' if port.entering else 'to'}:{port.way.name}"
             turn = (arm, after) if port.entering else (before, arm)
             inside = network.join(before, after, name) + network.join(*turn, name)
-            network.junctions.append(Junction(name, outline_of(inside)))
+            network.junctions.append(Junction(name, outline_lanes(inside)))
             if port.entering:
                 network.make_yield(turn, [(before, after)])
 
@@ -90,7 +90,7 @@ class RoundaboutPlan:
 
         spread = (PAST_ISLAND / 2 + PORT_LENGTH) / self.radius
         point, heading = self._find_give_way(bearing + side * spread, side)
-        flare = joining_curve(tip, outwards + np.pi, point, heading)[1:]
+        flare = join_poses(tip, outwards + np.pi, point, heading)[1:]
         added = (0, len(flare)) if entering else (len(flare), 0)
         parts = [lane.centreline, flare] if entering else [flare[::-1], lane.centreline]
         network.lanes[way.lanes[0]] = replace(
@@ -132,7 +132,7 @@ class RoundaboutPlan:
             pose = (x, y, sense * (start + np.pi / 2), height)
             road = Road(f"{self.name}:{number}", 1, 0, width, self.speed_limit, [pose])
             road.arc(self.radius, sense * (end - start))
-            pieces.append(lay(road, network.lanes, network.left_hand)[0].lanes[0])
+            pieces.append(lay_road(road, network.lanes, network.left_hand)[0].lanes[0])
             if not heights:
                 network.lanes[-1] = replace(network.lanes[-1], heights=None)
         return pieces

@@ -119,19 +119,19 @@ LEFT_HAND = {code for codes, _ in OUTLINES for code in codes.split()}
 BORDERLAND = 0.4  # degrees from an outline, within which it may be on the wrong side
 
 
-def left_hand_countries(lon: float, lat: float) -> list[str]:
+def find_left_hand_countries(lon: float, lat: float) -> list[str]:
     """Returns the countries of the region that a place is in, or none if traffic keeps right."""
-    inside = np.flatnonzero(shapely.intersects_xy(_regions(), lon, lat))
+    inside = np.flatnonzero(shapely.intersects_xy(_build_regions(), lon, lat))
     return OUTLINES[inside[0]][0].split() if len(inside) else []
 
 
 def is_near_border(lon: float, lat: float) -> bool:
     """Says whether a place is so near an outline that its driving side is in doubt."""
-    borders = shapely.union_all(_regions()).boundary
+    borders = shapely.union_all(_build_regions()).boundary
     return bool(borders.dwithin(shapely.Point(lon, lat), BORDERLAND))
 
 
 @cache
-def _regions() -> list[shapely.Polygon]:
+def _build_regions() -> list[shapely.Polygon]:
     corners = (np.array([x.split() for x in text.split(",")], float) for _, text in OUTLINES)
     return [shapely.box(*x.ravel()) if len(x) == 2 else shapely.Polygon(x) for x in corners]

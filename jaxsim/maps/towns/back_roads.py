@@ -14,7 +14,7 @@ SLOW, FAST = np.array([20, 30, 50, 50]) / 3.6, np.array([50, 50, 70, 100, 120, 1
 MOST_LANES = 4
 
 
-def back_roads(seed: int = 0) -> LaneGraph:
+def build_back_roads(seed: int = 0) -> LaneGraph:
     """Builds nine separate roads that run east: some wind, and on others lanes come and go."""
     check_seed(seed)
     rng, builder = np.random.default_rng([seed, 2]), RoadBuilder()

@@ -37,8 +37,8 @@ class Course:
 
     def draw(self, road: Road, before: float, after: float) -> None:
         """Draws it from `before` metres short of the first waypoint to `after` past the last."""
-        turns = _turns(self.waypoints)
-        straights = segment_lengths(self.waypoints) - _on_each_leg(self.radii, turns)
+        turns = _find_turns(self.waypoints)
+        straights = segment_lengths(self.waypoints) - _sum_tangents(self.radii, turns)
         straights[0] += before
         straights[-1] += after
         road.straight(straights[0])
@@ -48,16 +48,16 @@ class Course:
             road.straight(straight)
 
 
-def direct_course(grid: Grid, street: Street, rooms: tuple[float, float]) -> Course | None:
+def plan_direct(grid: Grid, street: Street, rooms: tuple[float, float]) -> Course | None:
     """Returns the course that bends only at the street's nodes, or None if it cannot fit.
 
     `rooms` are the metres that the junctions at its two ends take up.
     """
-    waypoints = _waypoints(grid, street, rooms, (0.0, 0.0), 0.0)
-    return _fitted(waypoints, TIGHTEST[street.lanes], WIDEST[0])
+    waypoints = _place_waypoints(grid, street, rooms, (0.0, 0.0), 0.0)
+    return _fit_arcs(waypoints, TIGHTEST[street.lanes], WIDEST[0])
 
 
-def curved_course(
+def plan_curved(
     rng: np.random.Generator,
     grid: Grid,
     street: Street,
@@ -68,17 +68,17 @@ def curved_course(
     bow = rng.uniform(-BOW, BOW) * (rng.random() < BOWED_SHARE and len(street.nodes) == 2)
     widest = rng.uniform(*WIDEST)
     for share in (1.0, 0.7, 0.4):
-        waypoints = _waypoints(
+        waypoints = _place_waypoints(
             grid, street, rooms, (share * twists[0], share * twists[1]), share * bow
         )
-        if course := _fitted(waypoints, TIGHTEST[street.lanes], widest):
+        if course := _fit_arcs(waypoints, TIGHTEST[street.lanes], widest):
             return course
-    course = direct_course(grid, street, rooms)
+    course = plan_direct(grid, street, rooms)
     assert course is not None, "the grid's spacing leaves room for a corner beside any junction"
     return course
 
 
-def _waypoints(
+def _place_waypoints(
     grid: Grid, street: Street, rooms: tuple[float, float], twists: tuple[float, float], bow: float
 ) -> Points:
     nodes = np.array([grid.positions[node] for node in street.nodes])
@@ -95,21 +95,21 @@ def _waypoints(
     return np.concatenate([ends[0], middle, ends[1][::-1]])
 
 
-def _fitted(waypoints: Points, tightest: float, widest: float) -> Course | None:
+def _fit_arcs(waypoints: Points, tightest: float, widest: float) -> Course | None:
     """Returns the course with the widest arcs that fit, or None if one is under `tightest`."""
-    turns = _turns(waypoints)
-    taken = np.maximum(_on_each_leg(np.ones_like(turns), turns), 1e-9)
+    turns = _find_turns(waypoints)
+    taken = np.maximum(_sum_tangents(np.ones_like(turns), turns), 1e-9)
     allowed = (segment_lengths(waypoints) - SHORTEST_PIECE) / taken
     if allowed.min() < tightest:
         return None
     return Course(waypoints, np.minimum(np.minimum(allowed[:-1], allowed[1:]), widest))
 
 
-def _turns(waypoints: Points) -> Float[np.ndarray, " turns"]:
+def _find_turns(waypoints: Points) -> Float[np.ndarray, " turns"]:
     return wrap(np.diff(segment_headings(waypoints)))
 
 
-def _on_each_leg(
+def _sum_tangents(
     radii: Float[np.ndarray, " turns"], turns: Float[np.ndarray, " turns"]
 ) -> Float[np.ndarray, " turns+1"]:
     """Returns how much of each leg the arcs at its two ends take up."""

@@ -67,14 +67,14 @@ class Grid:
         return float(np.arctan2(dy, dx))
 
 
-def street_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
+def draw_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
     """Draws a random grid of `columns` by `rows` nodes, and joins its links into streets."""
     lines = [np.cumsum(rng.uniform(*SPACING, count)) for count in (columns, rows)]
     centred = [line - (line[0] + line[-1]) / 2 for line in lines]
     positions = np.stack(np.meshgrid(*centred, indexing="ij"), axis=-1)
     positions += rng.uniform(-JITTER, JITTER, positions.shape)
-    avenues = _avenues(rng, columns, rows)
-    neighbours = _links(rng, columns, rows, avenues)
+    avenues = _draw_avenues(rng, columns, rows)
+    neighbours = _draw_links(rng, columns, rows, avenues)
 
     streets: list[Street] = []
     arms: dict[Node, list[Arm]] = {node: [] for node, near in neighbours.items() if len(near) > 2}
@@ -85,7 +85,7 @@ def street_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
             nodes = [start, first]
             while nodes[-1] not in arms:
                 nodes += [node for node in neighbours[nodes[-1]] if node != nodes[-2]]
-            line = _line(start, first)
+            line = _find_line(start, first)
             speed = OUTER_SPEED if _is_outer(line, columns, rows) else rng.choice(SIDE_SPEEDS)
             lanes, speed = (2, AVENUE_SPEED) if line in avenues else (1, speed)
             streets.append(Street(f"street{len(streets)}", tuple(nodes), lanes, float(speed)))
@@ -94,7 +94,7 @@ def street_grid(rng: np.random.Generator, columns: int, rows: int) -> Grid:
     return Grid(positions, streets, arms)
 
 
-def _line(a: Node, b: Node) -> tuple[int, int]:
+def _find_line(a: Node, b: Node) -> tuple[int, int]:
     """Returns the grid line of a link: (0, its column) or (1, its row)."""
     return (0, a[0]) if a[0] == b[0] else (1, a[1])
 
@@ -103,7 +103,7 @@ def _is_outer(line: tuple[int, int], columns: int, rows: int) -> bool:
     return line[1] in (0, (columns, rows)[line[0]] - 1)
 
 
-def _avenues(rng: np.random.Generator, columns: int, rows: int) -> set[tuple[int, int]]:
+def _draw_avenues(rng: np.random.Generator, columns: int, rows: int) -> set[tuple[int, int]]:
     """Draws the two-lane grid lines. Each crosses the town, so no lane ends at a junction."""
     inner = [(axis, n) for axis, count in enumerate((columns, rows)) for n in range(1, count - 1)]
     avenues = {inner[rng.integers(len(inner))]}
@@ -113,7 +113,7 @@ def _avenues(rng: np.random.Generator, columns: int, rows: int) -> set[tuple[int
     return avenues
 
 
-def _links(
+def _draw_links(
     rng: np.random.Generator, columns: int, rows: int, avenues: set[tuple[int, int]]
 ) -> Neighbours:
     """Returns each node's neighbours, after some side streets are removed at random.
@@ -129,7 +129,7 @@ def _links(
     merged: set[Node] = set()  # blocks, by their south-west node
     for number in rng.permutation(len(links)):
         a, b = links[number]
-        line = _line(a, b)
+        line = _find_line(a, b)
         blocks = {a, (a[0] - 1, a[1]) if line[0] == 0 else (a[0], a[1] - 1)}
         needed = line in avenues or _is_outer(line, columns, rows)
         if needed or thinned & {a, b} or merged & blocks or rng.random() > REMOVED_SHARE:

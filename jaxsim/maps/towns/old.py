@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.maps.graph import Lane, LaneGraph
-from jaxsim.maps.rules import moved_crossings
+from jaxsim.maps.rules import move_crossings
 from jaxsim.maps.towns.plain import check_seed, town
-from jaxsim.reading.polyline import Points, left_of, resampled, segment_headings, stations
+from jaxsim.reading.polyline import Points, left_of, resample, segment_headings, stations
 
 Warp = Callable[[Points], Points]
 
@@ -20,7 +20,7 @@ COARSENESS = (0.03, 0.25)  # metres by which a lane's few points may miss its cu
 STEP = 1.0  # metres
 
 
-def old_town(seed: int = 0) -> LaneGraph:
+def build_old_town(seed: int = 0) -> LaneGraph:
     """Builds a town with its own lane width, tight corners and bent, coarsely drawn streets."""
     check_seed(seed)
     rng = np.random.default_rng([seed, 1])
@@ -30,18 +30,20 @@ def old_town(seed: int = 0) -> LaneGraph:
         lane_width=rng.uniform(*LANE_WIDTHS),
         turn_radius=rng.uniform(*TURN_RADII),
     )
-    warp, coarseness, limits = _warp(rng), rng.uniform(*COARSENESS), _limits(rng, neat)
+    warp, coarseness, limits = _draw_warp(rng), rng.uniform(*COARSENESS), _draw_limits(rng, neat)
     lanes = [
-        replace(_bent(lane, warp, coarseness), speed_limit=limit)
+        replace(_bend(lane, warp, coarseness), speed_limit=limit)
         for lane, limit in zip(neat.lanes, limits, strict=True)
     ]
     rings = [np.concatenate([area.outline, area.outline[:1]]) for area in neat.junctions]
-    areas = [replace(x, outline=warp(_fine(y))) for x, y in zip(neat.junctions, rings, strict=True)]
-    crossings = moved_crossings(neat.crossings, warp)
+    areas = [
+        replace(x, outline=warp(_refine(y))) for x, y in zip(neat.junctions, rings, strict=True)
+    ]
+    crossings = move_crossings(neat.crossings, warp)
     return replace(neat, lanes=tuple(lanes), junctions=tuple(areas), crossings=crossings)
 
 
-def _warp(rng: np.random.Generator) -> Warp:
+def _draw_warp(rng: np.random.Generator) -> Warp:
     """Draws waves that move the ground across their own direction, which nearly keeps areas."""
     angle, phase = rng.uniform(0, 2 * np.pi, (2, WAVES))
     along = np.c_[np.cos(angle), np.sin(angle)]
@@ -50,7 +52,7 @@ def _warp(rng: np.random.Generator) -> Warp:
     return lambda points: points + np.sin(points @ along.T * number + phase) @ swing
 
 
-def _limits(rng: np.random.Generator, graph: LaneGraph) -> list[float]:
+def _draw_limits(rng: np.random.Generator, graph: LaneGraph) -> list[float]:
     """Draws each street's limit, 20 to 100 km/h. A junction lane takes the lower of its ends'."""
     roads = [lane.road.lstrip("-") for lane in graph.lanes]
     streets = sorted({road for road in roads if road.startswith("street")})
@@ -64,12 +66,12 @@ def _limits(rng: np.random.Generator, graph: LaneGraph) -> list[float]:
     ]
 
 
-def _bent(lane: Lane, warp: Warp, coarseness: float) -> Lane:
+def _bend(lane: Lane, warp: Warp, coarseness: float) -> Lane:
     import shapely
 
     if lane.length < STEP:
         return replace(lane, centreline=warp(lane.centreline))
-    straight = _fine(lane.centreline)
+    straight = _refine(lane.centreline)
     centre = warp(straight)
     along = np.gradient(straight, axis=0)
     across = left_of(along / np.hypot(*along.T)[:, None]) * lane.widths.max() / 2
@@ -81,6 +83,6 @@ def _bent(lane: Lane, warp: Warp, coarseness: float) -> Lane:
     return replace(lane, centreline=kept[:, :2], widths=kept[:, 2], heights=None)
 
 
-def _fine(points: Points) -> Points:
+def _refine(points: Points) -> Points:
     s = stations(points)
-    return resampled(points, s, np.linspace(0, s[-1], int(s[-1] / STEP) + 2))
+    return resample(points, s, np.linspace(0, s[-1], int(s[-1] / STEP) + 2))

@@ -12,8 +12,8 @@ from jaxsim.maps.builder.junctions import Control
 from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.signal_programs import CYCLE, SignalTiming
-from jaxsim.maps.towns.courses import curved_course, direct_course
-from jaxsim.maps.towns.grid import Arm, Grid, Node, Street, street_grid
+from jaxsim.maps.towns.courses import plan_curved, plan_direct
+from jaxsim.maps.towns.grid import Arm, Grid, Node, Street, draw_grid
 from jaxsim.reading.polyline import direction, wrap
 
 Kind = Control | Literal["roundabout"]
@@ -62,15 +62,15 @@ def town(
             f"a town has {SMALLEST} to {LARGEST} columns and rows, not {columns!r} and {rows!r}"
         )
     rng = np.random.default_rng(seed)
-    grid = street_grid(rng, columns, rows)
-    kinds = _kinds(rng, grid)
-    twists = _twists(rng, grid, kinds)
+    grid = draw_grid(rng, columns, rows)
+    kinds = _draw_kinds(rng, grid)
+    twists = _draw_twists(rng, grid, kinds)
     courses = {
-        street: curved_course(
+        street: plan_curved(
             rng,
             grid,
             street,
-            _rooms(street, kinds),
+            _get_rooms(street, kinds),
             (twists[Arm(street, at_start=True)], twists[Arm(street, at_start=False)]),
         )
         for street in grid.streets
@@ -81,17 +81,17 @@ def town(
     for node, arms in grid.arms.items():
         if kinds[node] == "roundabout":
             incoming, outgoing = [arm.incoming for arm in arms], [arm.outgoing for arm in arms]
-            builder.roundabout(_name(node), tuple(grid.positions[node]), incoming, outgoing)
+            builder.roundabout(_name_node(node), tuple(grid.positions[node]), incoming, outgoing)
             setbacks |= dict.fromkeys(arms, ROUNDABOUT_ROOM)
         else:
             crossed = _add_junction(rng, builder, arms, kinds[node])
             headings = {arm: courses[arm.street].get_heading(arm.at_start) for arm in arms}
             setbacks |= {
-                arm: _setback(arm, headings, crossed, lane_width, turn_radius) for arm in arms
+                arm: _find_setback(arm, headings, crossed, lane_width, turn_radius) for arm in arms
             }
     for street, course in courses.items():
         start, end = (setbacks[Arm(street, at_start)] for at_start in (True, False))
-        heading, rooms = course.get_heading(at_start=True), _rooms(street, kinds)
+        heading, rooms = course.get_heading(at_start=True), _get_rooms(street, kinds)
         road = builder.road(
             street.name,
             tuple(grid.positions[street.nodes[0]] + start * direction(heading)),
@@ -111,11 +111,11 @@ def check_seed(seed: int) -> None:
         raise InputError(f"a town's seed is a whole number, 0 or more, not {seed!r}")
 
 
-def _name(node: Node) -> str:
+def _name_node(node: Node) -> str:
     return f"x{node[0]}y{node[1]}"
 
 
-def _rooms(street: Street, kinds: dict[Node, Kind]) -> tuple[float, float]:
+def _get_rooms(street: Street, kinds: dict[Node, Kind]) -> tuple[float, float]:
     start, end = (
         ROUNDABOUT_ROOM if kinds.get(street.nodes[end]) == "roundabout" else JUNCTION_ROOM
         for end in (0, -1)
@@ -123,7 +123,7 @@ def _rooms(street: Street, kinds: dict[Node, Kind]) -> tuple[float, float]:
     return start, end
 
 
-def _kinds(rng: np.random.Generator, grid: Grid) -> dict[Node, Kind]:
+def _draw_kinds(rng: np.random.Generator, grid: Grid) -> dict[Node, Kind]:
     """Gives each junction the rarest kind that suits it, so even a small town has a mix."""
     nodes = list(grid.arms)
     nodes = [nodes[number] for number in rng.permutation(len(nodes))]
@@ -157,12 +157,12 @@ def _fits_roundabout(grid: Grid, node: Node, kinds: dict[Node, Kind]) -> bool:
     for arm in grid.arms[node]:
         if kinds.get(Arm(arm.street, not arm.at_start).node) == "roundabout":
             return False
-        if direct_course(grid, arm.street, _rooms(arm.street, {node: "roundabout"})) is None:
+        if plan_direct(grid, arm.street, _get_rooms(arm.street, {node: "roundabout"})) is None:
             return False
     return True
 
 
-def _twists(rng: np.random.Generator, grid: Grid, kinds: dict[Node, Kind]) -> dict[Arm, float]:
+def _draw_twists(rng: np.random.Generator, grid: Grid, kinds: dict[Node, Kind]) -> dict[Arm, float]:
     """Returns the turn of each arm that makes its junction square, at a random angle."""
     twists: dict[Arm, float] = {}
     for node, arms in grid.arms.items():
@@ -184,7 +184,7 @@ def _add_junction(
     if rng.random() < (SIGNAL_CROSSINGS if kind == "signals" else OTHER_CROSSINGS):
         crossed = [arm for arm in arms if kind == "signals" or arm.street.lanes == 1]
     builder.junction(
-        _name(arms[0].node),
+        _name_node(arms[0].node),
         [arm.incoming for arm in arms],
         [arm.outgoing for arm in arms],
         control=kind,
@@ -196,7 +196,7 @@ def _add_junction(
     return bool(crossed)
 
 
-def _setback(
+def _find_setback(
     arm: Arm, headings: dict[Arm, float], crossed: bool, lane_width: float, radius: float
 ) -> float:
     """Returns how far from its node an arm must end for the kerb-side turns to have `radius`."""

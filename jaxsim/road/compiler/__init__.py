@@ -20,7 +20,7 @@ from jaxsim.road.compiler import (
 )
 from jaxsim.road.compiler.centrelines import Centrelines
 from jaxsim.road.compiler.tiling import Tiling
-from jaxsim.road.tables import Bins, Cells, Lanes, Maps, Tables, Tiles, table
+from jaxsim.road.tables import Bins, Cells, Lanes, Maps, Tables, Tiles, make_table
 
 EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is exact
 
@@ -47,7 +47,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
     nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
     surface_of_cell, surface_lists = surface.lists(tiling, paved)
     return Tables(
-        lanes=table(
+        lanes=make_table(
             Lanes,
             length=lines.lane_length,
             speed_limit=speed_limit,
@@ -63,7 +63,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
             **shared_lanes.find_sections(graph, lines, links["exit_lane"]),
         ),
         segments=lines.segments(links["abreast"]),
-        bins=table(
+        bins=make_table(
             Bins,
             segment=lines.packed_bins(),
             curve_speed=curve_speed,
@@ -71,7 +71,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
             aside=rules.aside,
             no_change=overlaps.find_no_change(graph, lines).astype(np.uint8),
         ),
-        maps=table(
+        maps=make_table(
             Maps,
             x=[tiling.corner[0]],
             y=[tiling.corner[1]],
@@ -84,8 +84,8 @@ def compile_tables(graph: LaneGraph) -> Tables:
             first_crossing=[len(rules.movements.length) - 2 * len(graph.crossings)],
             crossings=[len(graph.crossings)],
         ),
-        tiles=table(Tiles, first_cell=tiling.first_cell),
-        cells=table(Cells, nearest=nearest[0], covering=covering[0], surface=surface_of_cell),
+        tiles=make_table(Tiles, first_cell=tiling.first_cell),
+        cells=make_table(Cells, nearest=nearest[0], covering=covering[0], surface=surface_of_cell),
         nearest=nearest[1],
         covering=covering[1],
         surface=surface_lists,

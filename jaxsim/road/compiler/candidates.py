@@ -8,7 +8,7 @@ from jaxtyping import Bool
 from jaxsim.road.compiler import cell_lists
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, runs
 from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Pairs, Strips, Tiling
-from jaxsim.road.tables import CELL, ROW, Covering, Nearest, table
+from jaxsim.road.tables import CELL, ROW, Covering, Nearest, make_table
 
 TIE = 0.001  # metres; a segment that is never nearer than another by more than this is dropped
 REFINEMENTS = 3
@@ -104,7 +104,7 @@ def _nearest(lines: Centrelines, lists: cell_lists.Lists) -> Nearest:
     segment, more = lists.in_rows()
     (x, y), (dx, dy) = lines.start.T, lines.direction.T
     blocks = _blocks(segment, x=x, y=y, dx=dx, dy=dy, length=lines.length)
-    return table(Nearest, **blocks, segment=segment, more=more)
+    return make_table(Nearest, **blocks, segment=segment, more=more)
 
 
 def _covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) -> Covering:
@@ -120,7 +120,7 @@ def _covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) 
         width=np.where(lines.in_junction[lines.lane], -1, 1) * lines.width,
     )
     entered_from = np.append(entry_road[lines.lane], -1).astype(np.int32)[segment]
-    return table(Covering, **blocks, entry_road=entered_from, segment=segment, more=more)
+    return make_table(Covering, **blocks, entry_road=entered_from, segment=segment, more=more)
 
 
 def _blocks(segment: Indices, **columns: Values) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
-from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, Segments, table
+from jaxsim.road.tables import BIN_BITS, BINS_PER_METRE, Segments, make_table
 
 TRUSTED_LENGTH = 0.5  # metres; rounding in a file can point a shorter piece in any direction
 LONGEST_REVERSED = 5.0  # where junctions overlap, SUMO draws lanes up to this long backwards
@@ -71,7 +71,7 @@ class Centrelines:
         return self.start[segment] + (s - self.s[segment])[:, None] * self.direction[segment]
 
     def segments(self, abreast: Int[np.ndarray, "lanes most"]) -> Segments:
-        return table(
+        return make_table(
             Segments,
             x=self.start[:, 0],
             y=self.start[:, 1],

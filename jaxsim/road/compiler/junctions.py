@@ -22,7 +22,7 @@ from jaxsim.road.compiler.ways import (
     group_by_junction,
 )
 from jaxsim.road.conflicts import AFTER, APART, BEFORE, CROSS, FOLLOW, QUEUE, Conflict
-from jaxsim.road.tables import Conflicts, Movements, table
+from jaxsim.road.tables import Conflicts, Movements, make_table
 
 ONCOMING = -0.5  # the cosine of the angle between two approaches
 LEAST_PULL_UP = 1.5  # metres
@@ -83,7 +83,7 @@ def compile_rules(
 
     start = np.array(column((way.points[0] for way in ways), 0j))
     facing = np.array(column((way.points[1] - way.points[0] for way in ways), 1 + 0j))
-    movements = table(
+    movements = make_table(
         Movements,
         length=column((way.length for way in ways), 0.0),
         speed=column((way.speed for way in ways), 1.0),
@@ -106,7 +106,9 @@ def compile_rules(
     )
     ruled = contested | (movements.sign > 0) | (movements.signal >= 0)
     lane_columns = _lane_columns(ways, ruled, lines, links["successors"].shape)
-    return Rules(movements, table(Conflicts, packed=np.concatenate(packed)), lane_columns, aside)
+    return Rules(
+        movements, make_table(Conflicts, packed=np.concatenate(packed)), lane_columns, aside
+    )
 
 
 def _conflicts(ways: list[Way], road: np.ndarray, is_sumo: bool) -> Conflict:
@@ -157,7 +159,7 @@ def _packed(conflict: Conflict, unit: float) -> np.ndarray:
         outwards((metres + BEFORE) / unit).astype(int).clip(0, (1 << conflicts.ZONE_BITS) - 1)
         for outwards, metres in zip(roundings, conflict[2:], strict=True)
     )
-    return conflicts.packed(Conflict(conflict.kind, conflict.yields, *steps))
+    return conflicts.pack(Conflict(conflict.kind, conflict.yields, *steps))
 
 
 def _lane_columns(

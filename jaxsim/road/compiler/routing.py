@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from jaxsim.road import moves
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.tables import Blocks, Destinations, Moves, table
+from jaxsim.road.tables import Blocks, Destinations, Moves, make_table
 
 Costs = Float[np.ndarray, "nodes goals"]
 MoveBlock = UInt8[np.ndarray, "lanes goals"]
@@ -41,7 +41,7 @@ def route_tables(
     blocks, stored = compressed(network.moves(network.times_to(group)) for group in groups)
     target = links["exit_road"]
     return {
-        "destinations": table(
+        "destinations": make_table(
             Destinations,
             column=column[target],
             first=first[target],
@@ -49,8 +49,8 @@ def route_tables(
             road=target,
             then=np.full(count, moves.NOWHERE),
         ),
-        "blocks": table(Blocks, first_move=blocks),
-        "moves": table(Moves, move=stored),
+        "blocks": make_table(Blocks, first_move=blocks),
+        "moves": make_table(Moves, move=stored),
     }
 
 

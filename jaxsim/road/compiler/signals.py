@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxsim.maps import LaneGraph
 from jaxsim.maps.rules import LETTERS, RED, Phase, Signal
-from jaxsim.road.tables import CLOCK, Lights, Phases, Programs, table
+from jaxsim.road.tables import CLOCK, Lights, Phases, Programs, make_table
 
 FORESIGHT = 60.0  # seconds; a red that is further off is of no concern to a driver
 LONGEST_CYCLE = 2**30  # in `CLOCK`; a world starts no further than this into a cycle
@@ -24,22 +24,24 @@ def signal_tables(graph: LaneGraph) -> dict[str, Any]:
         ends[row, : len(ticks)] = np.minimum(np.cumsum(ticks), LONGEST_CYCLE)
         durations += ticks
         for number, phase in enumerate(signal.phases):
-            following.append(signal.after(number))
+            following.append(signal.get_next(number))
             first_light.append(len(letters))
             letters += [LETTERS.index(letter) for letter in phase.state]
             then_open += [_until_red(signal, number, link) for link in range(signal.links)]
     first_phase = np.cumsum(counts) - counts
     return {
-        "programs": table(Programs, cycle=ends.max(axis=1), ends=ends, first_phase=first_phase),
-        "phases": table(Phases, duration=durations, next=following, first_light=first_light),
-        "lights": table(Lights, letter=letters, then_open=then_open),
+        "programs": make_table(
+            Programs, cycle=ends.max(axis=1), ends=ends, first_phase=first_phase
+        ),
+        "phases": make_table(Phases, duration=durations, next=following, first_light=first_light),
+        "lights": make_table(Lights, letter=letters, then_open=then_open),
     }
 
 
 def _until_red(signal: Signal, number: int, link: int) -> float:
     seconds = 0.0
     for _ in signal.phases:
-        number = signal.after(number)
+        number = signal.get_next(number)
         if seconds >= FORESIGHT or signal.phases[number].state[link] in RED:
             return min(seconds, FORESIGHT)
         seconds += signal.phases[number].duration

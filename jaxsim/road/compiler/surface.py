@@ -11,7 +11,7 @@ from jaxsim.reading.polyline import left_of, segment_headings, segment_lengths, 
 from jaxsim.road.compiler import cell_lists
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values
 from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Points, Strips, Tiling
-from jaxsim.road.tables import ANCHOR, CELL, Surface, table
+from jaxsim.road.tables import ANCHOR, CELL, Surface, make_table
 
 CRACK = 0.15  # metres; old SUMO nets leave 0.1 m between lanes, which is not off the road
 POTHOLE = 5.0  # m²; a smaller hole, as between two lanes round a sharp corner, is no island
@@ -192,7 +192,7 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
     on_road = np.pad(kinds % 2 == 1, (0, len(rows) - len(kinds)))
     both_ways = np.concatenate([np.c_[start, end], np.c_[end, start], np.zeros((1, 4))])
     x0, y0, x1, y1 = (column.astype(np.float32)[rows] for column in both_ways.T)
-    surface = table(Surface, anchor_on_road=on_road, x0=x0, y0=y0, x1=x1, y1=y1, more=more)
+    surface = make_table(Surface, anchor_on_road=on_road, x0=x0, y0=y0, x1=x1, y1=y1, more=more)
     return (np.cumsum(used, dtype=np.int32) - 1)[kind], surface
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Bool, UInt8
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.compiler.routing import Network, change_times, compressed
 from jaxsim.road.survey import Survey
-from jaxsim.road.tables import Blocks, Destinations, Moves, table
+from jaxsim.road.tables import Blocks, Destinations, Moves, make_table
 from jaxsim.traffic.demand.records import Stop
 
 BLOCK = 16
@@ -77,14 +77,14 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
         first[route] = then
 
     legs = [key for key in columns if isinstance(key, Leg)]
-    along = (_moves_along(road, survey, leg, detours[leg.goal, leg.access]) for leg in legs)
+    along = (_plan_moves(road, survey, leg, detours[leg.goal, leg.access]) for leg in legs)
     pending = chain(detours.values(), along)
     blocks, stored = compressed(
         np.stack(list(islice(pending, BLOCK)), axis=1) for _ in range(0, len(columns), BLOCK)
     )
     column, last, then = np.array(rows).T
     added = old.replace(
-        destinations=table(
+        destinations=make_table(
             Destinations,
             column=column % BLOCK,
             first=len(old.blocks.first_move) + column // BLOCK * len(graph.lanes),
@@ -92,8 +92,8 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
             road=first_lane + last,
             then=then,
         ),
-        blocks=table(Blocks, first_move=blocks + len(old.moves.move)),
-        moves=table(Moves, move=stored),
+        blocks=make_table(Blocks, first_move=blocks + len(old.moves.move)),
+        moves=make_table(Moves, move=stored),
     )
     longer = {
         name: jax.tree.map(lambda *x: np.concatenate(x), getattr(old, name), getattr(added, name))
@@ -147,7 +147,7 @@ def _find_detours(
     return found
 
 
-def _moves_along(road: RoadMap, survey: Survey, leg: Leg, detour: Column) -> Column:
+def _plan_moves(road: RoadMap, survey: Survey, leg: Leg, detour: Column) -> Column:
     """Returns each lane's move on a leg, working back from its end to the easiest lane changes."""
     (graph,), lanes = road.graphs, survey.lanes
     column = np.full(len(graph.lanes), moves.LOST, np.uint8)

@@ -63,7 +63,7 @@ class Router:
                     f"{following!r} for the class {self._class!r}"
                 )
 
-    def fastest(self, waypoints: Sequence[Place], round_again: Container[int] = ()) -> Roads:
+    def find_route(self, waypoints: Sequence[Place], round_again: Container[int] = ()) -> Roads:
         """Returns the route through one road of each place, in their order.
 
         A waypoint whose number is in `round_again` lies behind the one before it, if both are on

@@ -7,13 +7,13 @@ from typing import Generic
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import FileError, InputError, blaming, unknown_name
-from jaxsim.reading.xml_values import describe, text
-from jaxsim.traffic.demand.sumo_values import Choice, T, bounded, listed_members
+from jaxsim.reading.xml_values import describe, get_attr
+from jaxsim.traffic.demand.sumo_values import Choice, T, read_members, to_float
 
 DEEPEST = 20  # distributions inside distributions
 
 
-def located(error: InputError, file: Path, name: str) -> InputError:
+def locate_error(error: InputError, file: Path, name: str) -> InputError:
     """Returns the error with its file and its element in front, unless it has them already."""
     return error if isinstance(error, FileError) else FileError(f"{file}: {name}: {error}")
 
@@ -31,7 +31,7 @@ class Catalogue(Generic[T]):
     def define(self, file: Path, element: Element) -> None:
         """Records a definition and any named ones inside it, to be read when first needed."""
         with blaming(file):
-            name = text(element, "id")
+            name = get_attr(element, "id")
             if name in self.definitions:
                 raise InputError(
                     f"{describe(element)} is already defined in {self.definitions[name][0]}"
@@ -57,12 +57,12 @@ class Catalogue(Generic[T]):
             return self._read_one(element)
         members = [
             (self.look_up(name), self._get_weight(name) if weight is None else weight)
-            for name, weight in listed_members(element.attrib, f"{self.tag}s")
+            for name, weight in read_members(element.attrib, f"{self.tag}s")
         ]
         for member in element.findall(self.tag):
             name = member.get("id", "")
             choice = self.look_up(name) if name else self._read_one(member)
-            members.append((choice, _probability(member)))
+            members.append((choice, _read_weight(member)))
         return Choice.mix(members)
 
     @contextmanager
@@ -75,12 +75,12 @@ class Catalogue(Generic[T]):
                 raise InputError("it refers to itself, or is nested too deeply")
             yield element
         except InputError as error:
-            raise located(error, file, describe(element)) from None
+            raise locate_error(error, file, describe(element)) from None
         finally:
             self._open.pop()
 
     def _get_weight(self, name: str) -> float:
-        return _probability(self.definitions[name][1]) if name in self.definitions else 1.0
+        return _read_weight(self.definitions[name][1]) if name in self.definitions else 1.0
 
     def _read_one(self, element: Element) -> Choice[T]:
         raise NotImplementedError
@@ -91,5 +91,5 @@ class Catalogue(Generic[T]):
         raise unknown_name(self.tag, name, self.definitions)
 
 
-def _probability(element: Element) -> float:
-    return bounded(element.get("probability", "1"), "probability")
+def _read_weight(element: Element) -> float:
+    return to_float(element.get("probability", "1"), "probability")

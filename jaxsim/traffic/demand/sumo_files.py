@@ -18,7 +18,7 @@ from jaxsim.maps.graph import LaneGraph
 from jaxsim.reading.limits import MAX_TIME, MAX_VEHICLES
 from jaxsim.reading.xml_values import describe
 from jaxsim.traffic.demand.records import DemandOptions, Departure
-from jaxsim.traffic.demand.sumo_catalogue import located
+from jaxsim.traffic.demand.sumo_catalogue import locate_error
 from jaxsim.traffic.demand.sumo_places import FileStop, Places
 from jaxsim.traffic.demand.sumo_placing import PLACING, Placer, Placing, read_placing
 from jaxsim.traffic.demand.sumo_routes import FileRoute, Routes
@@ -66,7 +66,7 @@ class DemandFiles:
         # The `begin` of a flow counts, even if chance decides when its first vehicle comes.
         self.first_departure: float | None = min((x.begin or 0.0 for x in entries), default=None)
 
-    def departures(
+    def draw_departures(
         self,
         graph: LaneGraph,
         begin: float,
@@ -91,7 +91,7 @@ class DemandFiles:
             try:
                 found.append(placer.place(name, time, kind, route, stops, entry.placing))
             except InputError as error:
-                faults.append(located(error, entry.file, f"{entry.tag} {entry.id!r}"))
+                faults.append(locate_error(error, entry.file, f"{entry.tag} {entry.id!r}"))
                 if isinstance(error, PastLimit) or not self._options.ignore_route_errors:
                     raise faults[-1] from None
         self.unroutable = len(faults)
@@ -114,7 +114,7 @@ class DemandFiles:
                 owed[scale] = owed.get(scale, 1 - 1e-9) + scale
                 copies, owed[scale] = divmod(owed[scale], 1)
                 if (count := count + int(copies)) > MAX_VEHICLES:
-                    raise _too_many(entry)
+                    raise _make_limit_error(entry)
                 name = f"{entry.id}.{number}" if entry.flow else entry.id
                 for copy in range(int(copies)):
                     yield entry, f"{name}.{copy}" if copy else name, time, kind
@@ -136,12 +136,12 @@ class DemandFiles:
                 time = begin if entry.begin is None else entry.begin
                 times = (time,) if begin <= time and (end is None or time < end) else ()
             if (room := room - len(times)) < 0:
-                raise _too_many(entry)
+                raise _make_limit_error(entry)
             found.append((entry, times))
         return found
 
 
-def _too_many(entry: Entry) -> InputError:
+def _make_limit_error(entry: Entry) -> InputError:
     return PastLimit(
         f"{entry.file}: {entry.tag} {entry.id!r} takes the demand past the limit of "
         f"{MAX_VEHICLES:,} departures; choose a later begin or an earlier end"
@@ -209,7 +209,7 @@ class _Reader:
                 if entry := self._read_entry(file, element, interval):
                     yield entry
             except InputError as error:
-                raise located(error, file, describe(element)) from None
+                raise locate_error(error, file, describe(element)) from None
 
     def _read_entry(self, file: Path, element: Element, interval: Attributes) -> Entry | None:
         is_flow, given = element.tag == "flow", element.attrib

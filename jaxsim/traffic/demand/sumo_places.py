@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.maps.formats.sumo.values import TRUE
-from jaxsim.reading.xml_values import text
+from jaxsim.maps.formats.sumo.values import FALSE, TRUE
+from jaxsim.reading.xml_values import get_attr
 from jaxsim.traffic.demand.sumo_times import read_time
-from jaxsim.traffic.demand.sumo_values import LARGEST, bounded
+from jaxsim.traffic.demand.sumo_values import LARGEST, to_float
 
 PLATFORMS = ("busStop", "trainStop", "containerStop", "chargingStation", "parkingArea")
 
@@ -49,7 +49,7 @@ class Places:
     def define(self, element: Element) -> bool:
         """Keeps an element if it is a place, and returns whether it is."""
         if is_place := element.tag in self._defined:
-            self._defined[element.tag][text(element, "id")] = element
+            self._defined[element.tag][get_attr(element, "id")] = element
         return is_place
 
     def read_waypoints(self, trip: Element) -> list[Waypoint | None]:
@@ -59,7 +59,7 @@ class Places:
                 raise InputError(f"{key} is not supported; make routes with SUMO's duarouter")
         via = [Waypoint((road,)) for road in trip.get("via", "").split()]
         via += [Waypoint(junction=name) for name in trip.get("viaJunctions", "").split()]
-        via += [_at_point(point, "viaXY") for point in trip.get("viaXY", "").split()]
+        via += [_parse_point(point, "viaXY") for point in trip.get("viaXY", "").split()]
         start = self._read_end(trip, "from", "tazSource")
         return [start, *via, self._read_end(trip, "to", "tazSink")]
 
@@ -71,11 +71,13 @@ class Places:
         if road := trip.get(side, "").strip():
             return Waypoint((road,))
         if point := trip.get(f"{side}XY"):
-            return _at_point(point, f"{side}XY")
+            return _parse_point(point, f"{side}XY")
         name = trip.get(f"{side}Taz")
         if name in self._defined["taz"]:
             district = self._defined["taz"][name]
-            roads = district.get("edges", "").split() + [text(x, "id") for x in district.iter(role)]
+            roads = district.get("edges", "").split() + [
+                get_attr(x, "id") for x in district.iter(role)
+            ]
             if not roads:
                 raise InputError(f"taz {name!r} has no edges and no <{role}>")
             return Waypoint(tuple(roads))
@@ -90,22 +92,22 @@ class Places:
             place = self._defined[kind][stop.attrib[kind]]
         road, _, lane = place.get("lane", "").rpartition("_")
         if not (lane.isdecimal() and len(lane) < 10):
-            road, lane = text(place, "edge"), ""
+            road, lane = get_attr(place, "edge"), ""
         position = place.get("endPos")
         duration, until = read_time(stop.attrib, "duration") or 0.0, read_time(stop.attrib, "until")
         if place.tag == "parkingArea" or stop.get("parking", "").lower() in TRUE:
             self._unsimulated["<stop> that parks, and is not waited at"] += 1
             duration, until = 0.0, None
-        elif stop.get("triggered", "false").lower() not in ("false", "0") or "speed" in stop.attrib:
+        elif stop.get("triggered", "false").lower() not in FALSE or "speed" in stop.attrib:
             self._unsimulated["<stop> with a trigger or a speed, which is not waited at"] += 1
             duration, until = 0.0, None
-        metres = None if position is None else bounded(position, "endPos", -LARGEST)
-        start = bounded(place.get("startPos", position or "0"), "startPos", -LARGEST)
+        metres = None if position is None else to_float(position, "endPos", -LARGEST)
+        start = to_float(place.get("startPos", position or "0"), "startPos", -LARGEST)
         length = abs(metres - start) if metres is not None and metres * start >= 0 else 0.0
         return FileStop(road, int(lane) if lane else None, metres, length, duration, until)
 
 
-def _at_point(written: str, name: str) -> Waypoint:
+def _parse_point(written: str, name: str) -> Waypoint:
     if len(parts := written.split(",")) not in (2, 3):
         raise InputError(f"{name}={written!r} is not a point x,y")
-    return Waypoint(point=(bounded(parts[0], name, -LARGEST), bounded(parts[1], name, -LARGEST)))
+    return Waypoint(point=(to_float(parts[0], name, -LARGEST), to_float(parts[1], name, -LARGEST)))

@@ -15,7 +15,7 @@ from jaxsim.traffic.demand.routing import Roads
 from jaxsim.traffic.demand.sumo_places import FileStop
 from jaxsim.traffic.demand.sumo_routes import FileRoute
 from jaxsim.traffic.demand.sumo_types import SPEED_FACTORS, FileType
-from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
+from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, to_float, to_int
 from jaxsim.traffic.demand.sumo_wayfinding import Diversion, Wayfinder
 
 KEYWORDS = {
@@ -53,17 +53,17 @@ def read_placing(own: Attributes, options: DemandOptions) -> Placing:
             return value
         if value.strip()[:1].isalpha() or not value.strip():
             raise InputError(f"{name}={value!r} is not a number or {', '.join(KEYWORDS[name])}")
-        return bounded(value, name, low)
+        return to_float(value, name, low)
 
     lane, factor = read("departLane", ""), given.get("speedFactor")
     return Placing(
-        lane if isinstance(lane, str) else whole(given["departLane"], "departLane"),
+        lane if isinstance(lane, str) else to_int(given["departLane"], "departLane"),
         read("departPos", "base", -LARGEST),
         read("departSpeed", ""),
         read("arrivalPos", "max", -LARGEST),
-        None if factor is None else bounded(factor, "speedFactor", *SPEED_FACTORS),
-        whole(given.get("departEdge", "0"), "departEdge"),
-        whole(given["arrivalEdge"], "arrivalEdge") if "arrivalEdge" in given else None,
+        None if factor is None else to_float(factor, "speedFactor", *SPEED_FACTORS),
+        to_int(given.get("departEdge", "0"), "departEdge"),
+        to_int(given["arrivalEdge"], "arrivalEdge") if "arrivalEdge" in given else None,
     )
 
 

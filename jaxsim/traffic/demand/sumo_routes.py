@@ -5,11 +5,11 @@ from functools import cache
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.formats.sumo.values import seconds
+from jaxsim.maps.formats.sumo.values import parse_time
 from jaxsim.reading.limits import MAX_ROUTE
 from jaxsim.traffic.demand.sumo_catalogue import Catalogue
 from jaxsim.traffic.demand.sumo_places import FileStop, Places, Waypoint
-from jaxsim.traffic.demand.sumo_values import Choice, whole
+from jaxsim.traffic.demand.sumo_values import Choice, to_int
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +48,12 @@ class Routes(Catalogue[FileRoute]):
     def _read_one(self, element: Element) -> Choice[FileRoute]:
         if (name := element.get("refId")) is not None:
             return self.look_up(name)
-        laps = 1 + whole(element.get("repeat", "0"), "repeat")
+        laps = 1 + to_int(element.get("repeat", "0"), "repeat")
         if not (roads := tuple(element.get("edges", "").split())):
             raise InputError("the route has no edges")
         stops = self._places.read_stops(element)
         if (length := max(len(roads), len(stops)) * laps) > MAX_ROUTE:
             raise PastLimit(f"the route has {length:,} edges; the limit is {MAX_ROUTE:,}")
-        cycle = seconds(element.get("cycleTime", "0"), "cycleTime")
+        cycle = parse_time(element.get("cycleTime", "0"), "cycleTime")
         every = [stop.shift(lap * cycle) for lap in range(laps * bool(stops)) for stop in stops]
         return self._share(roads, laps, (), tuple(every))

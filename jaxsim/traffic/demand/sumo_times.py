@@ -11,16 +11,16 @@ from typing import Literal
 from numpy.random import default_rng
 
 from jaxsim.errors import InputError
-from jaxsim.maps.formats.sumo.values import seconds
+from jaxsim.maps.formats.sumo.values import parse_time
 from jaxsim.reading.limits import MAX_TIME
-from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, bounded, whole
+from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, to_float, to_int
 
 DAY = 86_400.0  # how long a flow lasts when nothing ends it
 RATES = ("period", "vehsPerHour", "perHour", "probability")
 Spacing = Literal["even", "period", "exponential", "probability"]
 
 
-def ticks(time: float) -> int:
+def to_millis(time: float) -> int:
     """Returns whole milliseconds, rounded as in SUMO, which decides a flow's number of vehicles."""
     return floor(time * 1000 + 0.5)
 
@@ -29,7 +29,7 @@ def read_time(given: Attributes, name: str) -> float | None:
     """Returns an attribute in seconds, or None if it is unset or means the start of the run."""
     if (value := given.get(name, "begin")) in ("begin", "now"):
         return None
-    if not 0 <= (time := seconds(value, name)) <= MAX_TIME:
+    if not 0 <= (time := parse_time(value, name)) <= MAX_TIME:
         raise InputError(f"{name}={value!r} must be from 0 to {MAX_TIME:g} s")
     return time
 
@@ -70,14 +70,14 @@ class Flow:
             return list(islice(drawn, min(most, max(self.number - missed, 0))))
         if self.number == 0 or last < first:
             return []
-        start, step = ticks(first), ticks(self.rate)
+        start, step = to_millis(first), to_millis(self.rate)
         if self.spacing == "even" and self.number:
-            step = (ticks(last) - start) // self.number
+            step = (to_millis(last) - start) // self.number
         if step == 0:
             is_due = begin <= first and (end is None or first < end)
             return [first] * min(most, self.number or 0) * is_due
-        every = range(start, ticks(until), step)[: self.number]
-        missed = max(0, -((start - ticks(begin)) // step))
+        every = range(start, to_millis(until), step)[: self.number]
+        missed = max(0, -((start - to_millis(begin)) // step))
         return [tick / 1000 for tick in every[missed : missed + most]]
 
     def _draw(self, time: float, random: Random) -> Iterator[float]:
@@ -97,7 +97,7 @@ def read_flow(own: Attributes, interval: Attributes) -> Flow:
     begin, end = read_time(given, "begin"), read_time(given, "end")
     if begin is not None and end is not None and end < begin:
         raise InputError(f"end={given['end']!r} is before begin={given['begin']!r}")
-    number = whole(given["number"], "number") if "number" in given else None
+    number = to_int(given["number"], "number") if "number" in given else None
     rates = [name for name in RATES if name in given]
     if len(rates) > 1:
         raise InputError(f"it has both {rates[0]} and {rates[1]}; keep one")
@@ -109,11 +109,13 @@ def read_flow(own: Attributes, interval: Attributes) -> Flow:
     if number is not None and "end" in own:
         raise InputError(f"with {name}, it may have end or number, but not both")
     if name == "probability":
-        return Flow(begin, end, number, "probability", bounded(value, name, 0, 1, above=True))
+        return Flow(begin, end, number, "probability", to_float(value, name, 0, 1, above=True))
     if name == "period" and (call := re.fullmatch(r"\s*exp\((.*)\)\s*", value)):
-        rate = bounded(call[1], "period's rate", above=True)
+        rate = to_float(call[1], "period's rate", above=True)
         return Flow(begin, end, number, "exponential", rate)
-    period = seconds(value, name) if name == "period" else 3600 / bounded(value, name, above=True)
+    period = (
+        parse_time(value, name) if name == "period" else 3600 / to_float(value, name, above=True)
+    )
     if period < 0.001:
         raise InputError(f"{name}={value!r} must leave at least 0.001 s between vehicles")
     return Flow(begin, end, number, "period", min(period, LARGEST))

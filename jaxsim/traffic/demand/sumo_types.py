@@ -19,7 +19,7 @@ from jaxsim.traffic.demand.sumo_classes import (
     Defaults,
     guess_class,
 )
-from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, Choice, bounded
+from jaxsim.traffic.demand.sumo_values import LARGEST, Attributes, Choice, to_float
 
 NORMAL = NormalDist()
 FACTOR_RANGE = (0.2, 2.0)  # of a speedFactor that is written as a number
@@ -77,7 +77,7 @@ class Types(Catalogue[FileType | None]):
 
     def _read_one(self, element: Element) -> Choice[FileType | None]:
         given = self._merge_attributes(element)
-        if (kind := _file_type(given, self._deviation)) is not None:
+        if (kind := _read_type(given, self._deviation)) is not None:
             self.unsimulated.update(f"vType {x}" for x in given if not UNDERSTOOD.fullmatch(x))
             if (model := given.get("carFollowModel", "Krauss")) != "Krauss":
                 self.unsimulated[f"carFollowModel={model}"] += 1
@@ -87,7 +87,7 @@ class Types(Catalogue[FileType | None]):
         if name not in BUILTIN_TYPES:
             self.guessed[name] = guess_class(name)
         vehicle_class = BUILTIN_TYPES.get(name) or self.guessed[name]
-        return Choice([(_file_type({"id": name, "vClass": vehicle_class}, self._deviation), 1.0)])
+        return Choice([(_read_type({"id": name, "vClass": vehicle_class}, self._deviation), 1.0)])
 
     def _merge_attributes(self, element: Element) -> Attributes:
         """Returns a type's attributes, over those that it copies and under a nested model's."""
@@ -106,7 +106,7 @@ class Types(Catalogue[FileType | None]):
         return found
 
 
-def _file_type(given: Attributes, deviation: float | None) -> FileType | None:
+def _read_type(given: Attributes, deviation: float | None) -> FileType | None:
     if "id" not in given:
         raise InputError("a <vType> has no 'id' attribute")
     vehicle_class = given.get("vClass") or "passenger"
@@ -121,7 +121,7 @@ def _file_type(given: Attributes, deviation: float | None) -> FileType | None:
     def value(name: str, default: float, high: float = LARGEST, *, above: bool = True) -> float:
         if name not in given:
             return default
-        return max(bounded(given[name], name, 0, high, above=above), SMALLEST * above)
+        return max(to_float(given[name], name, 0, high, above=above), SMALLEST * above)
 
     braking = value("decel", usual.braking)
     # A stated maxSpeed takes the place of a rider's usual pace.
@@ -144,26 +144,26 @@ def _file_type(given: Attributes, deviation: float | None) -> FileType | None:
         max_speed=min(top_speed, value("desiredMaxSpeed", pace)),
         headway=value("tau", 1.0),
         imperfection=value("sigma", usual.imperfection if dawdles else 0.0, 1, above=False),
-        impatience=0.0 if impatience == "off" else _clipped(impatience, "impatience"),
+        impatience=0.0 if impatience == "off" else _parse_share(impatience, "impatience"),
         time_gap=value("jmTimegapMinor", 1.0, above=False),
     )
-    return FileType(vehicle_type, _speed_factors(given, usual), value("scale", 1, above=False))
+    return FileType(vehicle_type, _read_factors(given, usual), value("scale", 1, above=False))
 
 
-def _clipped(value: str, name: str) -> float:
-    return min(max(bounded(value, name, -LARGEST), 0.0), 1.0)
+def _parse_share(value: str, name: str) -> float:
+    return min(max(to_float(value, name, -LARGEST), 0.0), 1.0)
 
 
-def _speed_factors(given: Attributes, usual: Defaults) -> SpeedFactors:
+def _read_factors(given: Attributes, usual: Defaults) -> SpeedFactors:
     written = given.get("speedFactor", "1")
     if call := re.fullmatch(r"\s*normc?\((.*)\)\s*", written):
         first, *rest = call[1].split(",")
         if not 1 <= len(rest) <= 3:
             raise InputError(f"speedFactor={written!r} is not normc(mean,deviation,min,max)")
-        terms = [bounded(term, "speedFactor") for term in rest]
+        terms = [to_float(term, "speedFactor") for term in rest]
         deviation, low, high = (*terms, *(0.0, 0.0, LARGEST)[len(terms) :])
     else:
         first, deviation, (low, high) = written, usual.speed_deviation, FACTOR_RANGE
     if "speedDev" in given:
-        deviation = bounded(given["speedDev"], "speedDev")
-    return SpeedFactors(bounded(first, "speedFactor", *SPEED_FACTORS), deviation, low, high)
+        deviation = to_float(given["speedDev"], "speedDev")
+    return SpeedFactors(to_float(first, "speedFactor", *SPEED_FACTORS), deviation, low, high)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 Attributes = Mapping[str, str]
 
 
-def bounded(
+def to_float(
     value: str, name: str, low: float = 0.0, high: float = LARGEST, *, above: bool = False
 ) -> float:
     """Returns a number from `low` to `high`. With `above`, `low` itself is refused."""
@@ -31,21 +31,21 @@ def bounded(
     return number
 
 
-def whole(value: str, name: str) -> int:
+def to_int(value: str, name: str) -> int:
     """Returns a whole number of at least 0."""
-    if not (number := bounded(value, name)).is_integer():
+    if not (number := to_float(value, name)).is_integer():
         raise InputError(f"{name}={value!r} is not a whole number")
     return int(number)
 
 
-def listed_members(attributes: Attributes, name: str) -> list[tuple[str, float | None]]:
+def read_members(attributes: Attributes, name: str) -> list[tuple[str, float | None]]:
     """Returns the ids that a distribution lists under `name`, with their weights if it has any."""
     names = attributes.get(name, "").split()
     if not (weights := attributes.get("probabilities", "").split()):
         return [(member, None) for member in names]
     if len(weights) != len(names):
         raise InputError(f"it has {len(weights)} probabilities for {len(names)} {name}")
-    return [(x, bounded(w, "probabilities")) for x, w in zip(names, weights, strict=True)]
+    return [(x, to_float(w, "probabilities")) for x, w in zip(names, weights, strict=True)]
 
 
 class Choice(Generic[T]):

@@ -88,7 +88,7 @@ class Wayfinder:
             return Diversion(way.roads, closed, way.not_before)
         with suppress(InputError):
             waypoints = [ahead[0], *(road for road in kept if road in ahead), ahead[-1]]
-            detour = router.fastest([(road,) for road in waypoints])
+            detour = router.find_route([(road,) for road in waypoints])
             return Diversion(passed + detour, closed, way.not_before)
         return Diversion(way.roads, way.closed, closure.end if closure.barred else way.not_before)
 
@@ -126,7 +126,7 @@ class Wayfinder:
                 router.get_lanes(road := places[number][0])
                 if self.to_fraction(now or 0, road) < self.to_fraction(before or 0, road):
                     behind.add(number)
-        return router.fastest(places * (2 if len(places) == 1 else 1), behind)
+        return router.find_route(places * (2 if len(places) == 1 else 1), behind)
 
     def _find_place(self, waypoint: Waypoint, leaves: bool, router: Router) -> Place:
         if waypoint.junction is not None:

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.road import RoadMap, comfort, conflicts
 from jaxsim.road.survey import Survey
-from jaxsim.road.tables import table
-from jaxsim.signals.programs import NEVER, in_ticks
+from jaxsim.road.tables import make_table
+from jaxsim.signals.programs import NEVER, to_ticks
 from jaxsim.traffic.demand.records import Departure, Stop, VehicleType
 from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.vehicles import KINDS, population
@@ -94,7 +94,7 @@ def build_timetable(
         routed = legs.add_routes(road, first_lanes[index], alone, list(dict.fromkeys(routes)))
         road, stops = routed.road, stops | routed.stops
         number = np.asarray(alone.tables.lanes.number).tolist()
-        ticks[index, : len(departures)] = [in_ticks(x.time - begin, dt) for x in departures]
+        ticks[index, : len(departures)] = [to_ticks(x.time - begin, dt) for x in departures]
         for x, route, tick in zip(departures, routes, ticks[index].tolist(), strict=False):
             queues.setdefault((index, x.lanes), []).append(
                 (
@@ -120,13 +120,13 @@ def build_timetable(
 
     return road, jax.device_put(
         Timetable(
-            departures=table(Departures, **columns),
+            departures=make_table(Departures, **columns),
             first=jnp.asarray(np.cumsum(sizes) - sizes, jnp.int32),
             map=jnp.asarray([index for index, _ in queues], jnp.int32),
             ticks=jnp.asarray(np.sort(ticks), jnp.int32),
             kind=jnp.asarray([KINDS.index(kind.kind) for kind in types], jnp.int32),
-            bodies=by_type(list(map(_body, types))),
-            styles=Style(**by_type(list(map(_style, types)))),
+            bodies=by_type(list(map(_make_body, types))),
+            styles=Style(**by_type(list(map(_make_style, types)))),
             halts=_tabulate_halts(Survey(road), stops, dt) if stops else None,
             class_limits=_tabulate_limits(road, classes),
             vehicle_class=jnp.asarray([classes.index(x.vehicle_class) for x in types], jnp.int32),
@@ -136,14 +136,14 @@ def build_timetable(
 
 
 def _tabulate_halts(survey: Survey, stops: dict[int, Stop], dt: float) -> Halts:
-    count, to_line = len(survey.tables.destinations.road), survey.to_next_line()
+    count, to_line = len(survey.tables.destinations.road), survey.measure_to_line()
     short, reach, (ticks, until) = np.full(count, -1.0), np.zeros(count), np.zeros((2, count), int)
     for leg, stop in stops.items():
         before_the_line = max(MARGIN - to_line[stop.lane], 0)
         short[leg] = max((1 - stop.position) * survey.lanes.length[stop.lane], before_the_line)
-        reach[leg], ticks[leg] = stop.reach, in_ticks(stop.duration, dt)
-        until[leg] = in_ticks(stop.until, dt)
-    return table(Halts, short_of_end=short, reach=reach, ticks=ticks, until=until)
+        reach[leg], ticks[leg] = stop.reach, to_ticks(stop.duration, dt)
+        until[leg] = to_ticks(stop.until, dt)
+    return make_table(Halts, short_of_end=short, reach=reach, ticks=ticks, until=until)
 
 
 def _tabulate_limits(road: RoadMap, classes: list[str]) -> Float[Array, "classes lanes"] | None:
@@ -152,7 +152,7 @@ def _tabulate_limits(road: RoadMap, classes: list[str]) -> Float[Array, "classes
     return jnp.asarray(limits, jnp.float32) if np.max(limits) >= 0 else None
 
 
-def _body(kind: VehicleType) -> dict[str, float]:
+def _make_body(kind: VehicleType) -> dict[str, float]:
     return population.OTHER_LIMITS | {
         "length": kind.length,
         "width": kind.width,
@@ -163,7 +163,7 @@ def _body(kind: VehicleType) -> dict[str, float]:
     }
 
 
-def _style(kind: VehicleType) -> dict[str, float]:
+def _make_style(kind: VehicleType) -> dict[str, float]:
     """Returns a type's driving style."""
     return {
         "speed_factor": 1.0,

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsim.logs.tracks import GoalState
 from jaxsim.ops import Flags, Index, Indices, take_each, wrap_angle
-from jaxsim.road.tables import ENDLESS, table
+from jaxsim.road.tables import ENDLESS, make_table
 from jaxsim.vehicles import Vehicles
 
 SLACK = 1e-4  # for rounding, in m/s and radians
@@ -42,7 +42,7 @@ def tabulate(problems: Sequence[Sequence[GoalState]], dt: float) -> GoalStates:
                 span[row, column] = getattr(goal, name) or (-ENDLESS, ENDLESS)
     ticks = np.round(spans.pop("time") / dt)
     x, y = np.moveaxis(points, -1, 0)
-    return table(GoalStates, x=x, y=y, anywhere=anywhere, ticks=ticks, **spans)
+    return make_table(GoalStates, x=x, y=y, anywhere=anywhere, ticks=ticks, **spans)
 
 
 def is_met(goals: GoalStates, row: Indices, before: Vehicles, now: Vehicles, tick: Index) -> Flags:

@@ -50,7 +50,7 @@ def _aimed(model: Model, state: State, seconds: float) -> tuple[Vehicles, Contro
     (cos, sin), beyond = cos_sin(target.heading), target.speed * late * model.dt
     dx, dy = target.x + beyond * cos - agents.x, target.y + beyond * sin - agents.y
     point = into_frame(dx, dy, *cos_sin(agents.heading))
-    aim = jax.vmap(aiming.towards_point, (0, 0, 0, None, None))
+    aim = jax.vmap(aiming.aim_at_point, (0, 0, 0, None, None))
     onward = cos_sin(target.heading - agents.heading)
     return target, aim(agents, point, onward, jnp.float32(ticks * model.dt), state.decision_time)
 

@@ -224,7 +224,7 @@ def _check_near_lanes(astray: Bool[np.ndarray, " points"], map: Int[np.ndarray, 
 
 @jax.jit
 def _best_fits(tables: Tables, x: Array, y: Array, heading: Array, map: Array) -> Any:
-    fit = jax.vmap(tracking.best_fit, (None, 0, 0))
+    fit = jax.vmap(tracking.find_best_fit, (None, 0, 0))
     cos, sin = cos_sin(heading)
     return vars(fit(tables, (x, y, cos, sin), map))
 

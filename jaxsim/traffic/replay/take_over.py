@@ -11,11 +11,11 @@ from jaxsim.ops import (
     Indices,
     Seed,
     Values,
-    first_true,
+    find_first,
+    find_smallest,
     mix,
-    smallest,
     take,
-    unit_interval,
+    to_uniform,
 )
 from jaxsim.sim import starts
 from jaxsim.sim.starts import Start
@@ -69,7 +69,7 @@ def cast_agents(
     filled = {}
     for name in ("x", "y", "heading", "speed", "goal_x", "goal_y"):
         own = jnp.where(track >= 0, recorded[name], jnp.where(posed, problem[name], jnp.nan))
-        filled[name] = starts.given_or(getattr(start, name), own)
+        filled[name] = starts.fill_missing(getattr(start, name), own)
     has_deadline, end = posed & starts.is_given(problem["deadline"]), take(replay.end, recording)
     there = look_up_schedule(replay, recording, begin)
     is_taken = (there[:, None] == track[None]).any(axis=1)
@@ -100,7 +100,7 @@ def draw_rows(
         The rows, and which agents have one.
     """
     fits = (there >= 0) & take(replay.points["worth_taking"], find_points(replay, there, tick))
-    row, found = smallest(unit_interval(mix(mix(seed, TRACK_SALT), there)), fits, len(wants))
+    row, found = find_smallest(to_uniform(mix(mix(seed, TRACK_SALT), there)), fits, len(wants))
     place = jnp.cumsum(wants, dtype=jnp.int32) - 1
     return row[place], wants & found[place]
 
@@ -130,7 +130,7 @@ def _choose_recording(
         jnp.searchsorted(replay.first_track, first_track + given, side="right").astype(jnp.int32)
         - 1
     )
-    recording = jnp.where(known.any(), take(own, first_true(known)), recording)
+    recording = jnp.where(known.any(), take(own, find_first(known)), recording)
     return recording, jnp.where(known & (own == recording), first_track + given, -1)
 
 

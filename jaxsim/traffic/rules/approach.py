@@ -14,8 +14,8 @@ from jaxsim.road import comfort, conflicts
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.signals import programs
 from jaxsim.state import Drivers, State
-from jaxsim.vehicles.following import braking_needed
-from jaxsim.vehicles.limits import hardest_braking
+from jaxsim.vehicles.following import find_braking
+from jaxsim.vehicles.limits import find_max_braking
 from jaxsim.vehicles.sight import Line
 
 UNRESERVED = 2**31 - 2
@@ -48,14 +48,14 @@ class Approach(NamedTuple):
     span: Values  # metres past the line that it must have time to cover, to take a gap
 
 
-def time_to_cover(metres: Values, speed: Values, push: Values, top: Values) -> Values:
+def estimate_time(metres: Values, speed: Values, push: Values, top: Values) -> Values:
     """Returns the seconds to cover `metres`, accelerating at `push` up to a `top` speed."""
     metres = jnp.maximum(metres, 0)
     accelerating = (jnp.sqrt(speed**2 + 2 * push * metres + 1e-9) - speed) / push
     return jnp.maximum(accelerating, metres / jnp.maximum(top, speed))
 
 
-def approach(
+def measure_approach(
     tables: Tables,
     state: State,
     drivers: Drivers,
@@ -80,27 +80,27 @@ def approach(
     reached = jnp.sqrt(speed**2 + 2 * style.acceleration * jnp.maximum(to_line, 0) + 1e-9)
     slowing = jnp.maximum(speed - top, 0) ** 2 / (2 * comfort.BRAKING * jnp.maximum(speed, 1))
     slowing = jnp.minimum(slowing, jnp.maximum(to_line, 0) / top / 2)
-    arrival = time_to_cover(to_line, speed, 0.8 * style.acceleration, desired + 0.1) + slowing
+    arrival = estimate_time(to_line, speed, 0.8 * style.acceleration, desired + 0.1) + slowing
 
     # The coarse speeds of the lane actions bring an agent to rest further back.
     slack = AT_THE_LINE + jnp.where(is_agent, (vehicles.speed_limit / 4) ** 2 / 3, 0)
     light = programs.read_light(tables, state, line.movement)
-    needed = braking_needed(speed, to_line - MARGIN / 2)
+    needed = find_braking(speed, to_line - MARGIN / 2)
     # One that has waited for a gap through the green goes on amber, as the other stream stops.
     last_through = light.shows(AMBER) & (drivers.waited > 2) & (room < slack)
     # SUMO's drivers never begin to stop for an amber by braking harder than usual.
     eager = jnp.where(as_sumo & ~is_agent & (reservation < WAITING), 1, jnp.float32(1.3))
     halted = light.shows(AMBER) & ~last_through
     to_rest = jnp.where(speed > 1, room + MARGIN / 2, to_line)
-    halted &= braking_needed(speed, to_rest) < eager * style.braking
-    halted |= (arrival + BEFORE_RED > light.until_red) & (needed < hardest_braking(vehicles))
+    halted &= find_braking(speed, to_rest) < eager * style.braking
+    halted |= (arrival + BEFORE_RED > light.until_red) & (needed < find_max_braking(vehicles))
     halted = (halted | light.shows(RED)) & (to_line >= 0) & exists
 
     sign = jnp.where(light.shows("Gg" + AMBER), 0, way.sign)  # signs apply if signals are off
     sign = jnp.where(light.shows("s"), conflicts.SIGNS.index("stop"), sign)
     # With no memory of having stopped, the autopilot takes a crawl for a stop.
     stopped = (speed < (2.0 if state.drivers is None else 0.1)) & (room < slack)
-    to_halt = braking_needed(speed, room + MARGIN)
+    to_halt = find_braking(speed, room + MARGIN)
     unstoppable = to_halt > jnp.maximum(LAST_MOMENT, 1.4 * style.braking)
     braking_from = speed**2 / (1.2 * style.braking) + slack
     near, span = exists & (room < braking_from), jnp.full_like(room, -ENDLESS)

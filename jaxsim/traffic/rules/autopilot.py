@@ -12,7 +12,7 @@ from jaxsim.traffic.rules import planning
 from jaxsim.traffic.rules.right_of_way import make_drivers
 from jaxsim.vehicles import Vehicles, following, lane_following, population
 from jaxsim.vehicles.sight import Path
-from jaxsim.vehicles.state import LONGEST_HOLD, Intent, next_lanes
+from jaxsim.vehicles.state import LONGEST_HOLD, Intent, make_next_lane
 
 PAST_THE_LINE = 0.4  # metres into the last lane
 SPARE = 4.0  # metres between the bumper and the end of the lane, when the last change is made
@@ -26,34 +26,38 @@ MOST_SIDEWAYS = 2.5  # m/s
 
 def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
     """Returns what the autopilot wants of every agent. The `unruly` keep to no rules."""
-    drivers = _guessed(road, state) if state.drivers is None else state.drivers
+    drivers = _guess_drivers(road, state) if state.drivers is None else state.drivers
     style = population.heed_friction(drivers.style, state.vehicles.friction)
     options = planning.Options(state.layout.agents, unruly)
-    plan = planning.plan(road, state, drivers.replace(style=style), options)
+    plan = planning.make_plan(road, state, drivers.replace(style=style), options)
     plan = slice_rows(plan, 0, state.layout.agents)
     agents, style, near = state.agents, plan.drivers.style, plan.around
 
     def behind(other: following.Other) -> Array:
-        return following.safe_speed(style, other.gap - style.min_gap, other.speed, style.headway)
+        return following.find_safe_speed(
+            style, other.gap - style.min_gap, other.speed, style.headway
+        )
 
-    speed = following.safe_speed(style, plan.room, jnp.float32(0), lane_following.RESPONSE_TIME)
+    speed = following.find_safe_speed(
+        style, plan.room, jnp.float32(0), lane_following.RESPONSE_TIME
+    )
     speed = jnp.minimum(speed, jnp.minimum(behind(near.leader), behind(near.intruder)))
-    pressed = jax.vmap(cannot_wait)(agents, plan.path)
+    pressed = jax.vmap(is_change_urgent)(agents, plan.path)
     changes = plan.changes_lane | pressed & plan.beside.for_route & plan.could_change
     merging = changes | plan.beside.overlaps
     speed = jnp.where(merging, jnp.minimum(speed, behind(near.side_leader)), speed)
     on_a_lane, held = agents.lane >= 0, state.decision_time
-    is_adjoining = jax.vmap(adjoins, (None, 0, 0, 0))(
-        road.tables, agents, plan.beside.lane, lane_following.look_ahead(agents, held)
+    is_adjoining = jax.vmap(is_adjacent, (None, 0, 0, 0))(
+        road.tables, agents, plan.beside.lane, lane_following.find_look_ahead(agents, held)
     )
     change = jnp.where(changes & is_adjoining, plan.beside.side, 0)
-    slope = jax.vmap(slope_needed, (None, 0, 0))(road.tables, agents, pressed)
+    slope = jax.vmap(find_change_slope, (None, 0, 0))(road.tables, agents, pressed)
     in_time = jnp.maximum(HURRIED / jnp.maximum(slope, 1 / ENDLESS), SLOWEST)
     speed = jnp.minimum(speed, in_time)
-    slowing = jnp.maximum(lane_following.speed_up(agents, in_time, held), -1.5 * style.braking)
+    slowing = jnp.maximum(lane_following.track_speed(agents, in_time, held), -1.5 * style.braking)
     # Braking ends at rest, also in a vehicle that can reverse.
     push = jnp.where(on_a_lane, jnp.minimum(plan.acceleration, slowing), -style.braking)
-    steer = jax.vmap(steering, (None, 0, 0, None, 0))
+    steer = jax.vmap(find_steering, (None, 0, 0, None, 0))
     return Intent(
         acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / held, style.braking)),
         steering=steer(road, agents, change, held, slope),
@@ -63,7 +67,7 @@ def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
     )
 
 
-def _guessed(road: RoadMap, state: State) -> Drivers:
+def _guess_drivers(road: RoadMap, state: State) -> Drivers:
     """Guesses the drivers' memory, which a world with no traffic drops to save planning."""
     style = population.make_autopilot_style(vars(state.vehicles))
     others = state.layout.total - state.layout.agents
@@ -73,22 +77,22 @@ def _guessed(road: RoadMap, state: State) -> Drivers:
     )
 
 
-def steering(
+def find_steering(
     road: RoadMap, vehicle: Vehicles, change: Index, dt: float, least_slope: Scalar | float = 0.0
 ) -> Scalar:
     """Returns the steering angle that keeps the lane, or moves over to the side `change`.
 
     Aiming a little to the side moves the car over at a steady rate, with nothing to remember.
     """
-    tables, ahead = road.tables, lane_following.look_ahead(vehicle, dt)
+    tables, ahead = road.tables, lane_following.find_look_ahead(vehicle, dt)
     pace = jnp.maximum(vehicle.speed, 3)
     steepest = jnp.minimum(STEEPEST, MOST_SIDEWAYS / pace)
     slope = jnp.clip(least_slope, comfort.LANE_CHANGE_SPEED / pace, steepest)
     drift = slope * (ahead + vehicle.wheelbase / 2)
     # Right of way counts on everyone keeping aside where traffic does.
-    s, hops = vehicle.s + ahead, road.hops(lane_following.LOOK_AHEAD[1])
-    lane, s, length = paths.travel(tables, vehicle.lane, s, next_lanes(tables, vehicle), hops)
-    aside = take(tables.bins.aside, paths.bin_at(tables, lane, jnp.minimum(s, length)))
+    s, hops = vehicle.s + ahead, road.count_hops(lane_following.LOOK_AHEAD[1])
+    lane, s, length = paths.travel(tables, vehicle.lane, s, make_next_lane(tables, vehicle), hops)
+    aside = take(tables.bins.aside, paths.find_bin(tables, lane, jnp.minimum(s, length)))
     within_lane = jnp.maximum(vehicle.lane_width - vehicle.width, 0) / 2
     astray = vehicle.offset - jnp.clip(aside, -within_lane, within_lane)
     offset = vehicle.offset + jnp.where(
@@ -97,29 +101,29 @@ def steering(
     return lane_following.steer_towards(road, vehicle, vehicle.lane, vehicle.s + ahead, offset)
 
 
-def cannot_wait(vehicle: Vehicles, path: Path) -> Flag:
+def is_change_urgent(vehicle: Vehicles, path: Path) -> Flag:
     """Says whether the route advises a lane change here, with no easy place for it further on.
 
     A change is only `BINDING` if the very next road depends on it.
     """
-    side = moves.side(path[0].move)
+    side = moves.to_side(path[0].move)
     pressed = (side != 0) & (path[0].move < moves.LOST) & (path[0].end > vehicle.length / 2)
     in_time = jnp.bool_(True)
     for stretch in path[1:]:
         roomy = (stretch.lane >= 0) & (stretch.end - stretch.start > ROOMY)
-        pressed &= ~(in_time & roomy & (moves.side(stretch.move) == side))
+        pressed &= ~(in_time & roomy & (moves.to_side(stretch.move) == side))
         in_time &= stretch.move & moves.BINDING == 0
     return pressed
 
 
-def slope_needed(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
+def find_change_slope(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
     """Returns the metres sideways for each metre ahead that the route's lane changes need."""
     own = take_each(tables.lanes, vehicle.lane)
-    move_on = moves.guide(tables, vehicle.destination, vehicle.turn_seed)
+    move_on = moves.make_guide(tables, vehicle.destination, vehicle.turn_seed)
     abreast = take(tables.lanes.abreast, vehicle.lane)
     move = move_on(abreast)
     must = (abreast >= 0) & ((move & moves.BINDING > 0) | pressed)
-    must_go = jnp.where(must, moves.side(move), 0)
+    must_go = jnp.where(must, moves.to_side(move), 0)
     side = take(must_go, own.number)
     onward = take(tables.lanes.number, jnp.where(side > 0, own.left, own.right)) - own.number
     apart = (jnp.arange(len(abreast), dtype=jnp.int32) - own.number) * onward
@@ -132,14 +136,14 @@ def slope_needed(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scalar:
     return jnp.where(possible, jnp.maximum(across, 0) / jnp.maximum(along, 1), 0)
 
 
-def adjoins(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
+def is_adjacent(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
     """Says whether, `ahead` metres on, lane `other` runs alongside and is wide enough to use."""
     s = jnp.minimum(vehicle.s + ahead, take(tables.lanes.length, vehicle.lane))
-    own = take_each(tables.segments, paths.segment_at(tables, vehicle.lane, s))
-    x, y = paths.point_on(own, s)
-    s = paths.beside(tables, vehicle.lane, s, other, x, y)
-    theirs = take_each(tables.segments, paths.segment_at(tables, other, s))
-    other_x, other_y = paths.point_on(theirs, s)
+    own = take_each(tables.segments, paths.find_segment(tables, vehicle.lane, s))
+    x, y = paths.find_point(own, s)
+    s = paths.project_beside(tables, vehicle.lane, s, other, x, y)
+    theirs = take_each(tables.segments, paths.find_segment(tables, other, s))
+    other_x, other_y = paths.find_point(theirs, s)
     reach = (own.width + theirs.width) / 2 + SEPARATE
     touches = (other_x - x) ** 2 + (other_y - y) ** 2 < reach**2
     return touches & (theirs.width >= jnp.minimum(vehicle.width, own.width))

@@ -19,13 +19,13 @@ from jaxsim.ops import (
     Values,
     cut,
     join_rows,
-    least_and_flags,
+    min_with_flags,
     take,
     take_each,
     where_needed,
     while_loop,
 )
-from jaxsim.ops.ordering import ordered, spans
+from jaxsim.ops.ordering import argsort, find_spans
 from jaxsim.road import conflicts
 from jaxsim.road.conflicts import APART, QUEUE
 from jaxsim.road.tables import ENDLESS, Tables
@@ -69,7 +69,7 @@ class _Others(NamedTuple):
     free: Array
 
 
-def claim(
+def make_claim(
     tables: Tables,
     vehicles: Vehicles,
     movement: Indices,
@@ -85,7 +85,7 @@ def claim(
     return Claim(junction, column, past_line, reservation, arrival)
 
 
-def verdicts(
+def judge_movements(
     tables: Tables,
     vehicles: Vehicles,
     drivers: Drivers,
@@ -101,25 +101,29 @@ def verdicts(
         needed.append(own.close | (reservation < UNRESERVED) | needed[-1] & soon_after)
     pairs = zip(ahead, reservations, strict=True)
     own, reservation = jax.tree.map(lambda *fields: jnp.stack(fields), *pairs)
-    selves = jax.vmap(partial(precedence.contender, tables, vehicles, drivers))(own, reservation)
+    selves = jax.vmap(partial(precedence.make_contender, tables, vehicles, drivers))(
+        own, reservation
+    )
     speed = jnp.maximum(vehicles.speed, 0)
     row, pace = jnp.arange(len(speed), dtype=jnp.int32), 1 / jnp.maximum(speed, 5)
     others = _Others(row, *cut((speed, pace, vehicles.length / 2, drivers.free)))
 
     def judge(indexed: bool) -> Indices:
         if indexed:
-            judged = _by_junction(tables, claims, others)
+            judged = _index_by_junction(tables, claims, others)
         else:
-            judged = partial(_judged, tables, *jax.tree.map(lambda x: x[None], (claims, others)))
+            judged = partial(
+                _judge_pairs, tables, *jax.tree.map(lambda x: x[None], (claims, others))
+            )
         return where_needed(
             jnp.concatenate(needed),
             judged,
             jax.tree.map(jnp.ravel, selves),
-            otherwise=jnp.full(reservation.size, _all_clear()),
+            otherwise=jnp.full(reservation.size, _pack_all_clear()),
             at_once=min(len(speed), max(MOST_AT_ONCE, len(speed) // 4)),
         )
 
-    found = lane_index.search_with_or_without(len(speed), judge)
+    found = lane_index.run_search(len(speed), judge)
     return [
         Verdict(
             lax.bitcast_convert_type(both, jnp.float32),
@@ -131,16 +135,16 @@ def verdicts(
     ]
 
 
-def _packed(room: Array, objection: Array) -> Array:
+def _pack_verdict(room: Array, objection: Array) -> Array:
     """Packs the room and the objection into one integer, which sorts by the room."""
     return lax.bitcast_convert_type(room, jnp.int32) & 0x7FFFFFFC | objection
 
 
-def _all_clear() -> Index:
-    return _packed(jnp.float32(ENDLESS), jnp.int32(0))
+def _pack_all_clear() -> Index:
+    return _pack_verdict(jnp.float32(ENDLESS), jnp.int32(0))
 
 
-def _by_junction(
+def _index_by_junction(
     tables: Tables, claims: list[Claim], others: _Others
 ) -> Callable[[Contender], Indices]:
     """Returns a `_judge_pairs` in which each driver meets only the claims on its junction."""
@@ -152,8 +156,8 @@ def _by_junction(
         counted.append((one._replace(junction=junction), others))
     every = join_rows(*counted)
     key = jnp.where(every[0].junction >= 0, every[0].junction, junctions)
-    order = ordered(key, bits=junctions.bit_length())
-    first, end = spans(take(key, order), junctions)
+    order = argsort(key, bits=junctions.bit_length())
+    first, end = find_spans(take(key, order), junctions)
     in_rows = jnp.pad(order, (0, -len(order) % WINDOW), mode="edge").reshape(-1, WINDOW)
     every = cut(jax.tree.map(lambda field: take(field, in_rows), every))
 
@@ -163,21 +167,23 @@ def _by_junction(
         def meet_more(loop: tuple[Indices, Indices]) -> tuple[Indices, Indices]:
             row, so_far = loop
             claim, them = jax.tree.map(lambda field: take(field, row), every)
-            return row + 1, _worst(jnp.stack([so_far, _judged(tables, [claim], them, selves)], 1))
+            return row + 1, _find_worst(
+                jnp.stack([so_far, _judge_pairs(tables, [claim], them, selves)], 1)
+            )
 
-        clear = jnp.full_like(start, _all_clear())
+        clear = jnp.full_like(start, _pack_all_clear())
         loop = (start // WINDOW, clear)
         return while_loop(lambda loop: (loop[0] * WINDOW < stop).any(), meet_more, loop)[1]
 
     return judged
 
 
-def _worst(both: Array) -> Indices:
+def _find_worst(both: Array) -> Indices:
     """Returns the least room and the strongest objection in each row, packed."""
-    return least_and_flags(both, GIVES_WAY | HELD_UP)
+    return min_with_flags(both, GIVES_WAY | HELD_UP)
 
 
-def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: Contender) -> Indices:
+def _judge_pairs(tables: Tables, claims: list[Claim], them: _Others, selves: Contender) -> Indices:
     """Returns each driver's packed verdict on others, `[drivers, others]` or `[1, others]`."""
     me = Contender(*(field[:, None] for field in selves))
 
@@ -190,7 +196,7 @@ def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: Contende
     index, column = them.row, claimed("column", -1)
     # Entry 0 of the table is a pair that never meets.
     entry = jnp.where((column >= 0) & (me.vehicle != index), me.first_conflict + column, 0)
-    meet = conflicts.unpacked(cut(take(tables.conflicts.packed, cut(entry))), me.unit)
+    meet = conflicts.unpack(cut(take(tables.conflicts.packed, cut(entry))), me.unit)
     their_at, their_reservation = claimed("past_line", 0), claimed("reservation", NOT_YET)
     tie = (index < me.vehicle).astype(jnp.int32)
     pair = Pair(
@@ -208,9 +214,9 @@ def _judged(tables: Tables, claims: list[Claim], them: _Others, selves: Contende
     )
     live = (meet.kind != APART) & (me.at - me.half < meet.end) & (pair.their_way_out > 0)
     waits = live & precedence.they_go_first(me, pair)
-    room = jnp.where(waits, jnp.maximum(precedence.room_behind(me, pair), 0), ENDLESS)
+    room = jnp.where(waits, jnp.maximum(precedence.find_room_behind(me, pair), 0), ENDLESS)
     gives_way = precedence.they_have_priority(me, pair, claimed("arrival", ENDLESS), them.pace)
     held_up = precedence.they_hold_up(me, pair, them.free) | precedence.they_wait_across(pair)
     objection = jnp.where(held_up, HELD_UP, gives_way.astype(jnp.int32))
     objection = jnp.where(precedence.they_wait_in_front(pair), QUEUED, objection)
-    return _worst(cut(_packed(room, jnp.where(live, objection, 0))))
+    return _find_worst(cut(_pack_verdict(room, jnp.where(live, objection, 0))))

@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float
 from jaxsim.ops import (
     Indices,
     Values,
-    cheapest,
     cos_sin,
     cut,
+    find_cheapest,
     into_frame,
     materialise,
     none_of,
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
     leader: following.Other
 
 
-def mean_speed(others: Vehicles, lane: Indices, otherwise: Values) -> Values:
+def find_mean_speed(others: Vehicles, lane: Indices, otherwise: Values) -> Values:
     """Returns the mean speed on each of these lanes, or `otherwise` where one is empty."""
     there = others.active[None] & (others.lane[None] == lane[:, None])
     count = there.sum(axis=1, dtype=jnp.int32).astype(jnp.float32)
@@ -67,14 +67,14 @@ def find_room(
 
     in_front = there & (ahead > 0) & (same_lane | (jnp.abs(left) < LANE_AHEAD))
     gaps = jnp.where(in_front, jnp.maximum(ahead - halves, 0), ENDLESS)
-    index, gap = materialise(jax.vmap(cheapest)(gaps))
+    index, gap = materialise(jax.vmap(find_cheapest)(gaps))
     leader = following.Other(index, gap, take(speed, index))
-    safe = following.safe_speed(style, gap - style.min_gap, leader.speed, style.headway)
+    safe = following.find_safe_speed(style, gap - style.min_gap, leader.speed, style.headway)
     own_speed = materialise(jnp.minimum(offer.speed, safe))
 
     theirs = plan.drivers.style
     paths = jax.tree.map(lambda field: field[None], plan.path)
-    to_offer = sight.distance_to(paths, offer.lane[:, None], offer.s[:, None])
+    to_offer = sight.find_distance(paths, offer.lane[:, None], offer.s[:, None])
     to_offer = jnp.where(same_lane & (ahead <= 0), -ahead, to_offer)
     needs = theirs.min_gap + speed * (theirs.headway + state.dt)
     slowing = jnp.maximum(speed[None] ** 2 - own_speed[:, None] ** 2, 0)

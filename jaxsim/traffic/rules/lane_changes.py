@@ -28,7 +28,7 @@ from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.traffic.rules.precedence import SQUEEZE_PAST
 from jaxsim.traffic.rules.surroundings import Around, Beside
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.following import Other, Style, braking_needed, idm
+from jaxsim.vehicles.following import Other, Style, find_braking, idm
 from jaxsim.vehicles.sight import Path, Stretch
 
 WORTH_IT = 0.3  # m/s² that a change must gain
@@ -39,22 +39,24 @@ CRAWL = 2.0  # m/s
 STUCK = 5.0  # seconds
 
 
-def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent: Flags) -> Beside:
+def choose_side_lane(
+    tables: Tables, state: State, drivers: Drivers, path: Path, is_agent: Flags
+) -> Beside:
     """Returns the lane beside each driver that it overlaps, or else is looking to move into."""
     vehicles, here = state.vehicles, path[0]
     own = take_each(tables.lanes, vehicles.lane)
     left, right = cut((own.left, own.right))
-    advice = moves.side(here.move)
+    advice = moves.to_side(here.move)
     for_route = (advice != 0) & (here.end < 200 + 10 * vehicles.speed) & ~drivers.gave_up
     asking_range = jnp.where(here.move & moves.BINDING > 0, 60 + 6 * vehicles.speed, 40)
 
     # The autopilot has no memory to hold a change by, so it only overtakes, and on one side.
-    turn = _side_in_turn(state)
+    turn = _get_turn_side(state)
     side = jnp.where(for_route, advice, jnp.where(is_agent, jnp.where(left >= 0, 1, -1), turn))
     cos, sin = cos_sin(vehicles.heading - vehicles.lane_heading)
     reach = (vehicles.width * jnp.abs(cos) + vehicles.length * jnp.abs(sin)) / 2
     straddles = jnp.abs(vehicles.offset) + reach > vehicles.lane_width / 2
-    aside = cut(take(tables.bins.aside, paths.bin_at(tables, vehicles.lane, vehicles.s)))
+    aside = cut(take(tables.bins.aside, paths.find_bin(tables, vehicles.lane, vehicles.s)))
     astray = jnp.abs(vehicles.offset - aside)
     agent_astray = jnp.minimum(astray, jnp.abs(vehicles.offset)) > 0.4
     straddles &= jnp.where(is_agent, agent_astray, astray > 0.9)
@@ -68,7 +70,7 @@ def beside(tables: Tables, state: State, drivers: Drivers, path: Path, is_agent:
     lane = jnp.where(leaving, drivers.leaving, jnp.where(side > 0, left, right))
     lane = materialise(jnp.where(vehicles.active & (vehicles.lane >= 0), lane, -1))
     other = take_each(tables.lanes, lane)
-    segment = paths.segment_at(tables, vehicles.lane, vehicles.s)
+    segment = paths.find_segment(tables, vehicles.lane, vehicles.s)
     shift = take(tables.segments.shift, (segment, other.number))
     s = vehicles.s + shift
     s, same_road = cut((s, ~own.in_junction & (other.entry_road == own.entry_road)))
@@ -90,12 +92,12 @@ def _is_cornered(here: Stretch, drivers: Drivers, seconds: float) -> Flags:
     return (here.move & moves.BINDING > 0) & (here.next < 0) & (drivers.waited > seconds)
 
 
-def _side_in_turn(state: State) -> Index:
+def _get_turn_side(state: State) -> Index:
     """Returns 1 (left) or -1 on alternate ticks, so that no two enter a lane from both sides."""
     return 1 - 2 * (state.tick & 1)
 
 
-def keeping_distance(
+def keep_distance(
     follow: Callable[[Style, Values, Values, Values], Values],
     style: Style,
     speed: Values,
@@ -110,7 +112,7 @@ def keeping_distance(
     push = jnp.minimum(behind(near.leader), behind(near.intruder))
     asker = near.asker
     room = asker.gap - 0.5 * style.min_gap + asker.speed**2 / (2 * style.braking)
-    obliging = (asker.gap > 2 * LEAST_GAP) & (braking_needed(speed, room) < 1.2 * style.braking)
+    obliging = (asker.gap > 2 * LEAST_GAP) & (find_braking(speed, room) < 1.2 * style.braking)
     push = jnp.where(obliging, jnp.minimum(push, jnp.maximum(behind(asker), -style.braking)), push)
     # One that asks drops back behind the car alongside, unless that would halt it beside a queue.
     dropping = other.asks & (speed > 4) & (near.side_leader.speed > 0.6 * speed - 2)
@@ -119,7 +121,7 @@ def keeping_distance(
     return jnp.where(other.overlaps | dropping, beside_it, push)
 
 
-def changes(
+def decide_changes(
     tables: Tables,
     state: State,
     drivers: Drivers,
@@ -140,7 +142,7 @@ def changes(
     ours = idm(style, speed, ahead.gap, ahead.speed)
     # IDM would have a crawling car brake for a gap under its minimum, though it need only stand.
     theirs, ours = (
-        jnp.where(pace < CRAWL, jnp.maximum(push, -2 * braking_needed(pace, gap - LEAST_GAP)), push)
+        jnp.where(pace < CRAWL, jnp.maximum(push, -2 * find_braking(pace, gap - LEAST_GAP)), push)
         for push, pace, gap in ((theirs, follower.speed, follower.gap), (ours, speed, ahead.gap))
     )
     turned = wrap_angle(vehicles.heading - vehicles.lane_heading)
@@ -161,11 +163,11 @@ def changes(
     has_room = here.end > 3.5 * speed + 2 * vehicles.length + 6
     has_room &= near.leader.gap + 3 * near.leader.speed > 1.5 * vehicles.length + 1
     leads_on = jnp.where(move >= moves.LOST, (here.move >= moves.LOST) & ~reserved, True)
-    leads_on &= (moves.side(move) != -other.side) | (here.end > 350 + 10 * speed)
+    leads_on &= (moves.to_side(move) != -other.side) | (here.end > 350 + 10 * speed)
     by_choice = (gain > WORTH_IT) & has_room & (drivers.rest <= 0) & ~other.overlaps
     in_time = (here.end > 2 * speed + vehicles.length) | (here.move & moves.BINDING > 0) | under_way
     wanted = other.for_route & in_time | (by_choice | under_way) & leads_on
-    in_turn = is_agent | (other.side == _side_in_turn(state))
+    in_turn = is_agent | (other.side == _get_turn_side(state))
     safe |= _is_cornered(here, drivers, SQUEEZE_PAST) & ~is_agent
     could = safe & in_turn & (other.lane >= 0) & (other.lane != drivers.leaving)
     return materialise(wanted & could), could
@@ -173,12 +175,12 @@ def changes(
 
 def is_unsafe_here(tables: Tables, vehicles: Vehicles, path: Path, other: Beside) -> Flags:
     """Says whether the shape of the lanes rules out a change that can still be put off."""
-    sides = take(tables.bins.no_change, paths.bin_at(tables, vehicles.lane, vehicles.s))
+    sides = take(tables.bins.no_change, paths.find_bin(tables, vehicles.lane, vehicles.s))
     ruled_out = sides.astype(jnp.int32) & jnp.where(other.side > 0, moves.LEFT, moves.RIGHT) > 0
     return ruled_out & ~(other.asks & (path[0].next < 0))
 
 
-def last_chance(
+def find_last_chance(
     vehicles: Vehicles, drivers: Drivers, path: Path, moving_over: Flags, is_agent: Flags
 ) -> tuple[Values, Values]:
     """Returns the metres to where each waits to leave a lane that it must, and to its end."""

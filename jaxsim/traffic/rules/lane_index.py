@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxsim.ops import Flags, Indices, Values, by_crowding, cut, take
-from jaxsim.ops.ordering import ordered, spans
-from jaxsim.ops.select import LARGEST, position_bits, ranked
+from jaxsim.ops.ordering import argsort, find_spans
+from jaxsim.ops.select import LARGEST, make_mask, to_sort_keys
 from jaxsim.vehicles.sight import Path
 
 MOST_UNINDEXED = 160  # vehicles; with fewer, a CPU is quicker to compare every pair
@@ -22,7 +22,7 @@ Tree = TypeVar("Tree")
 Rows = Int[Array, "vehicles candidates"]
 
 
-def search_with_or_without(vehicles: int, search: Callable[[bool], Tree]) -> Tree:
+def run_search(vehicles: int, search: Callable[[bool], Tree]) -> Tree:
     """Runs `search(indexed)`, with an index only if that suits the device and the crowd."""
     paired, indexed = partial(search, False), partial(search, True)
     return by_crowding(vehicles, vehicles > MOST_UNINDEXED, paired=paired, indexed=indexed)
@@ -40,8 +40,8 @@ class LaneIndex(NamedTuple):
     def of(lane: Indices, s: Values, lanes: int, by_s: Indices) -> "LaneIndex":
         """Builds the index, without those on a negative lane. `by_s` is `ordered(s)`."""
         lane = jnp.where(lane >= 0, lane, lanes)
-        rows = ordered(lane, by_s, bits=lanes.bit_length())
-        return cut(LaneIndex(rows, take(s, rows), *spans(take(lane, rows), lanes)))
+        rows = argsort(lane, by_s, bits=lanes.bit_length())
+        return cut(LaneIndex(rows, take(s, rows), *find_spans(take(lane, rows), lanes)))
 
     def find_around(self, lane: Indices, s: Values, before: int, after: int) -> Rows:
         """Returns the rows `before` and `after` a place. One level with it counts as after."""
@@ -79,16 +79,16 @@ class LaneIndex(NamedTuple):
         return take(self.rows, place[:, None] + jnp.arange(count, dtype=jnp.int32)[None])
 
 
-def approaching(path: Path, active: Flags, lane: Indices, lanes: int) -> Rows:
+def find_approaching(path: Path, active: Flags, lane: Indices, lanes: int) -> Rows:
     """Returns, for each of `lane`, the two vehicles whose paths enter it soonest."""
     if len(path) == 1:
         return jnp.zeros((len(lane), 0), jnp.int32)
     count, row = len(active), jnp.arange(len(active), dtype=jnp.int32)
     entered = jnp.concatenate([jnp.where(active & (x.lane >= 0), x.lane, lanes) for x in path[1:]])
-    keys = jnp.concatenate([ranked(jnp.maximum(x.start, 0), row) for x in path[1:]])
+    keys = jnp.concatenate([to_sort_keys(jnp.maximum(x.start, 0), row) for x in path[1:]])
     found = []
     for _ in range(2):
         best = jnp.full(lanes, LARGEST).at[entered].min(keys, mode="drop")
-        found.append(take(best, lane) & position_bits(count))
-        keys = jnp.where((keys ^ take(best, entered)) & position_bits(count) == 0, LARGEST, keys)
+        found.append(take(best, lane) & make_mask(count))
+        keys = jnp.where((keys ^ take(best, entered)) & make_mask(count) == 0, LARGEST, keys)
     return jnp.minimum(jnp.stack(found, axis=1), count - 1)

@@ -14,9 +14,9 @@ from jaxsim.ops import (
     cos_sin,
     cut,
     materialise,
+    shrink,
     take,
     take_each,
-    towards_zero,
     where_each,
     wrap_angle,
 )
@@ -50,19 +50,19 @@ def drive(
     drivers = plan.drivers
     speed, metres = accelerate(before, plan.acceleration, dt)
     cos, sin = cos_sin(before.heading)
-    slip = _slip(tables, before, plan, cos, sin, metres, aim_time)
+    slip = _find_slip(tables, before, plan, cos, sin, metres, aim_time)
     forward = metres / jnp.sqrt(1 + slip**2)
     x, y = before.x + forward * (cos - slip * sin), before.y + forward * (sin + slip * cos)
     turn = forward * slip / (PIVOT + forward)
     x, y, turn = materialise((x, y, turn))
 
     beside = plan.beside
-    lane, s = sight.place_at(plan.path, metres)
+    lane, s = sight.find_place(plan.path, metres)
     lane, s = where_each(plan.changes_lane, (beside.lane, beside.s + metres), (lane, s))
     projected, offset = jax.vmap(lambda *place: paths.project(tables, *place)[:2])(lane, s, x, y)
     # Inside a sharp corner the projection alone would stall, short of the next segment.
     s = jnp.maximum(projected, s - LAG * metres)
-    position = jax.vmap(tracking.position_on, (None, 0, 0, 0))(tables, lane, s, offset)
+    position = jax.vmap(tracking.make_position, (None, 0, 0, 0))(tables, lane, s, offset)
     after = before.replace(
         x=x,
         y=y,
@@ -74,13 +74,13 @@ def drive(
         ),
         **vars(position),
     )
-    astray = offset - take(tables.bins.aside, paths.bin_at(tables, lane, position.s))
+    astray = offset - take(tables.bins.aside, paths.find_bin(tables, lane, position.s))
     tail = astray - before.length / 2 * wrap_angle(after.heading - position.lane_heading)
     overlaps = jnp.maximum(jnp.abs(astray), jnp.abs(tail)) > CLEAR_OF_LANE
     leaving = jnp.where(overlaps, drivers.leaving, -1)
     # A change that runs on into a junction overlaps the lane that follows the one that it left.
     length = take(tables.lanes.length, leaving)
-    onward = moves.branch(tables.lanes.successors, leaving, plan.move_beside)
+    onward = moves.take_branch(tables.lanes.successors, leaving, plan.move_beside)
     runs_on = (onward >= 0) & (beside.s > length + before.length / 2)
     leaving, leaving_s = where_each(runs_on, (onward, beside.s - length), (leaving, beside.s))
     drivers = drivers.replace(
@@ -91,7 +91,7 @@ def drive(
     return after, drivers, (plan.path[-1].next < 0) & (plan.path[-1].end < metres)
 
 
-def _slip(
+def _find_slip(
     tables: Tables,
     vehicles: Vehicles,
     plan: Plan,
@@ -107,14 +107,14 @@ def _slip(
     eased = jnp.clip(4 / pace + 1.2 * (vehicles.lane_width - jnp.abs(vehicles.offset)), 0.3, 1)
     changing = jnp.minimum(CHANGE_SPEED / pace, jnp.minimum(SWING / vehicles.length, 0.45)) * eased
     slope = jnp.where(plan.drivers.leaving >= 0, changing, jnp.minimum(RETURN_SPEED / pace, 0.5))
-    lane, s = cut(sight.place_at(plan.path, aim))
+    lane, s = cut(sight.find_place(plan.path, aim))
     inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
-    aside = take(tables.bins.aside, paths.bin_at(tables, lane, inside))
-    offset = aside + towards_zero(vehicles.offset - aside, slope * aim)
-    segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
-    x, y = paths.point_on(segment, s)
+    aside = take(tables.bins.aside, paths.find_bin(tables, lane, inside))
+    offset = aside + shrink(vehicles.offset - aside, slope * aim)
+    segment = take_each(tables.segments, paths.find_segment(tables, lane, inside))
+    x, y = paths.find_point(segment, s)
     lane_cos, lane_sin = cos_sin(vehicles.lane_heading)
     x, y = x - offset * lane_sin - vehicles.x, y + offset * lane_cos - vehicles.y
     x, y, path_cos, path_sin = cut((x, y, segment.cos, segment.sin))
-    ahead, left = lane_following.aim_point((x, y), (path_cos, path_sin), (cos, sin), aim)
+    ahead, left = lane_following.find_aim_point((x, y), (path_cos, path_sin), (cos, sin), aim)
     return cut(jnp.clip(left / jnp.maximum(ahead, 1e-3), -STEEPEST, STEEPEST))

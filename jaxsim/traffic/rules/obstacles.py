@@ -14,7 +14,7 @@ from jaxsim.ops import (
     cos_sin,
     cut,
     into_frame,
-    lowest,
+    min_float,
     slice_rows,
     take,
     take_each,
@@ -50,9 +50,9 @@ class _Driver(NamedTuple):
     path: sight.Path
 
 
-def room_before_agents(tables: Tables, state: State, style: Style, path: sight.Path) -> Values:
+def measure_to_agents(tables: Tables, state: State, style: Style, path: sight.Path) -> Values:
     """Returns the metres in which each driver must be able to stop for the agents."""
-    return _room_before(tables, state.vehicles, style, path, state.agents, far=False)
+    return _measure_room(tables, state.vehicles, style, path, state.agents, far=False)
 
 
 def find_heeded(vehicles: Vehicles, unruly: Flags | None, cautious: bool) -> Flags:
@@ -64,7 +64,7 @@ def find_heeded(vehicles: Vehicles, unruly: Flags | None, cautious: bool) -> Fla
     return heeded
 
 
-def room_before_others(
+def measure_to_others(
     tables: Tables, state: State, style: Style, path: sight.Path, drivers: int, heeded: Flags
 ) -> Values:
     """Returns the metres in which the first few `drivers` must be able to stop for the `heeded`.
@@ -82,11 +82,11 @@ def room_before_others(
         active=others.active & heeded,
     )
     vehicles, style, path = slice_rows((state.vehicles, style, path), 0, drivers)
-    room = _room_before(tables, vehicles, style, path, others, far=True)
+    room = _measure_room(tables, vehicles, style, path, others, far=True)
     return jnp.pad(room, (0, len(walks) - drivers), constant_values=ENDLESS)
 
 
-def _room_before(
+def _measure_room(
     tables: Tables, vehicles: Vehicles, style: Style, path: sight.Path, others: Vehicles, far: bool
 ) -> Values:
     """Returns the room before `others`, which is measured only for the drivers near one."""
@@ -106,21 +106,21 @@ def _room_before(
     near &= jnp.arange(len(apart), dtype=jnp.int32)[:, None] != row[None]
     return where_needed(
         near.any(axis=0) & vehicles.active,
-        partial(_room, tables, others, far),
+        partial(_sweep_path, tables, others, far),
         drivers,
         otherwise=jnp.full_like(spacing, ENDLESS),
         at_once=min(len(row), NEAR_AN_AGENT * len(apart)),
     )
 
 
-def _room(tables: Tables, others: Vehicles, far: bool, drivers: _Driver) -> Values:
+def _sweep_path(tables: Tables, others: Vehicles, far: bool, drivers: _Driver) -> Values:
     """Returns the metres in which each driver must stop, by testing its discs against boxes."""
 
     def point(number: Float[Array, ""]) -> tuple[Values, Values]:
-        lane, s = cut(sight.place_at(drivers.path, drivers.first + number * drivers.spacing))
+        lane, s = cut(sight.find_place(drivers.path, drivers.first + number * drivers.spacing))
         inside = jnp.clip(s, 0, take(tables.lanes.length, lane))
-        segment = take_each(tables.segments, paths.segment_at(tables, lane, inside))
-        x, y = cut(paths.point_on(segment, s))
+        segment = take_each(tables.segments, paths.find_segment(tables, lane, inside))
+        x, y = cut(paths.find_point(segment, s))
         return x, y
 
     # Axes are [points, others, drivers].
@@ -147,10 +147,10 @@ def _room(tables: Tables, others: Vehicles, far: bool, drivers: _Driver) -> Valu
         blocked |= between & (clearance(x[:-1] + along * dx, y[:-1] + along * dy) < 0)
     # The last clear point's own clearance makes the distance change smoothly between points.
     free = number[:-1, None, None] * drivers.spacing[None, None] + jnp.maximum(clear[:-1], 0)
-    free = lowest(jnp.where(blocked, free, ENDLESS), axis=0)
+    free = min_float(jnp.where(blocked, free, ENDLESS), axis=0)
 
     with_us = others.speed[:, None] * cos_sin(others.heading[:, None] - drivers.heading[None])[0]
     room = free - STANDING_GAP + with_us * jnp.abs(with_us) / (2 * drivers.braking[None])
     seen = jnp.arange(len(others.x), dtype=jnp.int32)[:, None] != drivers.row[None]
     seen &= others.active[:, None] & ~on_different_levels(others.deck[:, None], drivers.deck[None])
-    return lowest(jnp.where(seen, room, ENDLESS), axis=0)
+    return min_float(jnp.where(seen, room, ENDLESS), axis=0)

@@ -46,7 +46,7 @@ class Options(NamedTuple):
     short_of_end: Values | None = None  # the metres from its next stop to its route's end, or -1
 
 
-def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Plan:
+def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Plan:
     """Decides how every row would accelerate, and whether it would change lanes, on this tick."""
     watchful, unruly, cautious, as_sumo, short_of_end = options
     state, drivers = jax.lax.stop_gradient((state.replace(key=None), drivers))
@@ -55,12 +55,12 @@ def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Pla
     if unruly is not None:  # a car that is parked beside a lane is no leader on it
         is_beside = jnp.abs(vehicles.offset) > (vehicles.lane_width + vehicles.width) / 2
         vehicles = vehicles.replace(lane=jnp.where(unruly & is_beside, -1, vehicles.lane))
-    path = sight.path_ahead(road, vehicles, SIGHT)
-    vehicles = choose(as_sumo, following.with_limit_at_bumper(tables, vehicles, path), vehicles)
+    path = sight.find_path(road, vehicles, SIGHT)
+    vehicles = choose(as_sumo, following.use_limit_at_bumper(tables, vehicles, path), vehicles)
     state = state.replace(vehicles=vehicles)
-    speed, desired = jnp.maximum(vehicles.speed, 0), desired_speed(state, style)
-    flat_out = following.cruising_flat_out(style, speed, desired, state.dt)
-    cruise = choose(as_sumo, flat_out, following.cruising(style, speed, desired))
+    speed, desired = jnp.maximum(vehicles.speed, 0), find_desired_speed(state, style)
+    flat_out = following.krauss_free_road(style, speed, desired, state.dt)
+    cruise = choose(as_sumo, flat_out, following.idm_free_road(style, speed, desired))
 
     def follow(style: Style, speed: Values, gap: Values, leader: Values) -> Values:
         krauss = following.krauss(style, speed, gap, leader, state.dt)
@@ -68,14 +68,14 @@ def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Pla
 
     to_stop, ahead = jnp.full_like(speed, ENDLESS), path
     if short_of_end is not None:  # a driver must be in its stop's lane by the time it gets there
-        to_stop = _metres_to_stop(path, short_of_end) - vehicles.length / 2
+        to_stop = _measure_to_stop(path, short_of_end) - vehicles.length / 2
         ahead = [path[0]._replace(end=jnp.minimum(path[0].end, to_stop + 3 * vehicles.length))]
-    beside = lane_changes.beside(tables, state, drivers, ahead, is_agent)
-    move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(beside.lane)
+    beside = lane_changes.choose_side_lane(tables, state, drivers, ahead, is_agent)
+    move = moves.make_guide(tables, vehicles.destination, vehicles.turn_seed)(beside.lane)
     # SUMO measures gaps along the lane, so here a bend only has to leave the cars clear.
     slack: Any = choose(as_sumo, style.min_gap - following.SETTLED + speed * style.headway / 2, 0.0)
-    around = surroundings.around(tables, vehicles, path, beside, move, slack)
-    changes, could_change = lane_changes.changes(
+    around = surroundings.find_neighbours(tables, vehicles, path, beside, move, slack)
+    changes, could_change = lane_changes.decide_changes(
         tables, state, drivers, ahead, beside, move, around, cruise, is_agent
     )
     if road.metadata.has_unsafe_changes:
@@ -86,9 +86,9 @@ def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Pla
         needless = (take(tables.lanes.section, beside.lane) >= 0) & ~beside.for_route
         changes, could_change = changes & ~not_beside & ~needless, could_change & ~not_beside
     # An agent that has just crossed one line must get clear of it before it can cross the next.
-    between_changes = is_agent & beside.overlaps & (beside.side == -moves.side(path[0].move))
+    between_changes = is_agent & beside.overlaps & (beside.side == -moves.to_side(path[0].move))
     moving_over = changes | (drivers.leaving >= 0) | between_changes
-    room, lane_end = lane_changes.last_chance(vehicles, drivers, path, moving_over, is_agent)
+    room, lane_end = lane_changes.find_last_chance(vehicles, drivers, path, moving_over, is_agent)
     room = jnp.minimum(room, jnp.minimum(to_stop, barred))
 
     leader = around.leader
@@ -96,33 +96,36 @@ def plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -> Pla
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
     halted = jnp.zeros_like(is_agent)
     if count := len(drivers.movements):
-        lines = [sight.line_behind(tables, path), *(sight.Line(x.movement, x.line) for x in path)]
-        lines = sight.nearest(lines, [line.distance < lane_end for line in lines], count + 1)
-        lines[0] = _with_crossings(state, drivers, lines[0])
-        let_in = right_of_way.admitted(
+        lines = [
+            sight.find_line_behind(tables, path),
+            *(sight.Line(x.movement, x.line) for x in path),
+        ]
+        lines = sight.pick_nearest(lines, [line.distance < lane_end for line in lines], count + 1)
+        lines[0] = _add_crossings(state, drivers, lines[0])
+        let_in = right_of_way.admit_drivers(
             road, state, drivers, lines, desired, free, barred, is_agent, as_sumo
         )
         room, free = jnp.minimum(room, let_in.room), jnp.minimum(free, let_in.refused)
-        halted, drivers = let_in.halted, right_of_way.requeued(state, let_in.drivers, leader)
+        halted, drivers = let_in.halted, right_of_way.requeue(state, let_in.drivers, leader)
 
     drives_off = ~is_agent
     for stretch in path if watchful and road.metadata.is_open else ():
-        drives_off |= lane_following.drives_off(tables, vehicles, stretch.lane)
+        drives_off |= lane_following.may_drive_off(tables, vehicles, stretch.lane)
     curves = _slow_for_curves(road, state, style, path, as_sumo)
-    curves, road_end = materialise((curves, following.room_to_the_end(vehicles, path, drives_off)))
+    curves, road_end = materialise((curves, following.measure_room(vehicles, path, drives_off)))
     driving = jnp.minimum(room, road_end)
     if state.layout.agents and state.layout.total > 1:
-        driving = jnp.minimum(driving, obstacles.room_before_agents(tables, state, style, path))
+        driving = jnp.minimum(driving, obstacles.measure_to_agents(tables, state, style, path))
     if watchful and state.layout.total > 1:
         heeded = obstacles.find_heeded(vehicles, unruly, cautious)
-        before_others = obstacles.room_before_others(tables, state, style, path, watchful, heeded)
+        before_others = obstacles.measure_to_others(tables, state, style, path, watchful, heeded)
         driving = jnp.minimum(driving, before_others)
     room = materialise(jnp.where(vehicles.lane >= 0, driving, room))
-    push = jnp.minimum(curves, lane_changes.keeping_distance(follow, style, speed, beside, around))
+    push = jnp.minimum(curves, lane_changes.keep_distance(follow, style, speed, beside, around))
     push = jnp.minimum(jnp.where(vehicles.lane >= 0, push, ENDLESS), cruise)
-    push = jnp.minimum(push, following.stopping(style, speed, room))
+    push = jnp.minimum(push, following.stop_at(style, speed, room))
     push = jnp.clip(push, -vehicles.max_braking, vehicles.max_acceleration)
-    drivers = _remembered(state, drivers, path, free, halted, is_agent)
+    drivers = _update_memory(state, drivers, path, free, halted, is_agent)
     return Plan(
         materialise(push), room, to_stop, changes, could_change, beside, move, around, path, drivers
     )
@@ -138,12 +141,12 @@ def _slow_for_curves(
     given = (road.tables, state.vehicles, style, path, state.dt)
     is_sumo_net = road.metadata.limits_allow_for_turns
     if as_sumo is False or not any(is_sumo_net):
-        return following.for_the_road(*given)
+        return following.slow_for_road(*given)
     by_limits = as_sumo if all(is_sumo_net) else as_sumo & take(jnp.array(is_sumo_net), state.map)
-    return choose(by_limits, following.for_the_limits(*given), following.for_the_road(*given))
+    return choose(by_limits, following.slow_for_limits(*given), following.slow_for_road(*given))
 
 
-def _with_crossings(state: State, drivers: Drivers, line: sight.Line) -> sight.Line:
+def _add_crossings(state: State, drivers: Drivers, line: sight.Line) -> sight.Line:
     """Gives each pedestrian that wants to cross its crossing, as a driver's first movement.
 
     A pedestrian's `destination` is its movement, and its `s` the metres past the kerb.
@@ -155,7 +158,7 @@ def _with_crossings(state: State, drivers: Drivers, line: sight.Line) -> sight.L
     return where_each(walks & (drivers.rest <= 0), crossing, line)
 
 
-def _metres_to_stop(path: sight.Path, short_of_end: Values) -> Values:
+def _measure_to_stop(path: sight.Path, short_of_end: Values) -> Values:
     """Returns the metres to the next stop, which is in sight once path and route end together.
 
     A path that ends at a lane which the driver should have left does not count.
@@ -166,7 +169,7 @@ def _metres_to_stop(path: sight.Path, short_of_end: Values) -> Values:
     return jnp.where(in_sight, path[-1].end - short_of_end, ENDLESS)
 
 
-def _remembered(
+def _update_memory(
     state: State, drivers: Drivers, path: sight.Path, free: Values, halted: Flags, is_agent: Flags
 ) -> Drivers:
     speed = jnp.abs(state.vehicles.speed)
@@ -189,7 +192,7 @@ def _remembered(
     )
 
 
-def desired_speed(state: State, style: Style) -> Values:
+def find_desired_speed(state: State, style: Style) -> Values:
     """Returns the speed that each driver wants on a free road, which wavers slowly over time."""
     vehicles = state.vehicles
     start = (vehicles.turn_seed & 1023).astype(jnp.int32).astype(jnp.float32) / 1024

@@ -10,7 +10,7 @@ from jaxsim.road import conflicts
 from jaxsim.road.conflicts import AFTER, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers
-from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, time_to_cover
+from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, estimate_time
 from jaxsim.vehicles import Vehicles
 
 # Seconds after which a driver edges past a standing vehicle in a junction, and may touch it. Where
@@ -60,7 +60,7 @@ class Pair(NamedTuple):
     their_way_out: Array  # until their tail is clear
 
 
-def contender(
+def make_contender(
     tables: Tables, vehicles: Vehicles, drivers: Drivers, own: Approach, reservation: Indices
 ) -> Contender:
     """Returns what each driver brings to the comparisons at the movement that it approaches."""
@@ -68,7 +68,7 @@ def contender(
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     style, speed = drivers.style, jnp.maximum(vehicles.speed, 0)
     patience = jnp.maximum(1 - (drivers.waited / style.patience) ** 2, 0)
-    across = time_to_cover(
+    across = estimate_time(
         jnp.float32(TYPICAL_CROSSING), own.line_speed, style.acceleration, own.top_speed
     )
     return Contender(
@@ -111,7 +111,7 @@ def they_go_first(me: Contender, pair: Pair) -> Array:
     return jnp.where(pair.meet.kind == QUEUE, forking, first)
 
 
-def room_behind(me: Contender, pair: Pair) -> Array:
+def find_room_behind(me: Contender, pair: Pair) -> Array:
     """Returns the metres in which we must stop: short of the zone, or behind them in a merge."""
     gap = pair.lead - me.half - pair.their_half
     # Too short a headway is made up by ordinary braking; only too short a gap needs more.

@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxsim.ops import Flags, Indices, Values, cut, each, materialise, take, take_each
+from jaxsim.ops import Flags, Indices, Values, cut, map_batched, materialise, take, take_each
 from jaxsim.road import RoadMap, conflicts
 from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers, State
 from jaxsim.traffic.rules import encounters
-from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, approach
+from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, measure_approach
 from jaxsim.traffic.rules.precedence import NOT_YET
-from jaxsim.vehicles.following import Other, Style, braking_needed
+from jaxsim.vehicles.following import Other, Style, find_braking
 from jaxsim.vehicles.sight import Line
 
 STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
@@ -38,7 +38,7 @@ class Admission(NamedTuple):
     drivers: Drivers
 
 
-def admitted(
+def admit_drivers(
     road: RoadMap,
     state: State,
     drivers: Drivers,
@@ -57,11 +57,11 @@ def admitted(
         barred: The metres to a shared lane that oncoming traffic holds.
     """
     tables, vehicles = road.tables, state.vehicles
-    measure = partial(approach, tables, state, drivers, desired, is_agent, as_sumo)
-    *ahead, beyond = each(measure, lines)
-    drivers = _with_movement_behind(tables, state, drivers, ahead)
-    reservations, claims = _claims(tables, state, drivers, ahead)
-    verdicts = encounters.verdicts(tables, vehicles, drivers, claims, ahead, reservations)
+    measure = partial(measure_approach, tables, state, drivers, desired, is_agent, as_sumo)
+    *ahead, beyond = map_batched(measure, lines)
+    drivers = _track_behind(tables, state, drivers, ahead)
+    reservations, claims = _make_claims(tables, state, drivers, ahead)
+    verdicts = encounters.judge_movements(tables, vehicles, drivers, claims, ahead, reservations)
 
     # Work back from the far end, since a driver enters a junction with no room to stand after it
     # only if it may enter the next one too.
@@ -77,15 +77,15 @@ def admitted(
         blocked = verdict.held_up | way.keep_clear & (free < out)
         has_gap, wait = own.protected | ~verdict.gives_way, jnp.full_like(out, ENDLESS)
         if road.metadata.has_waiting_places:
-            wait = _room_to_wait_inside(tables, state, drivers, own, reservation, is_agent)
+            wait = _measure_to_wait(tables, state, drivers, own, reservation, is_agent)
             wait = jnp.where(has_gap & ~(verdict.queued & ~own.protected), ENDLESS, wait)
             has_gap |= wait < ENDLESS
             blocked &= ~(verdict.queued & (wait < ENDLESS))
         blocked |= own.halted | (barred < out)
         welcome = ~own.must_stop_first & has_gap
         welcome &= ~cramped | may_go_on | (drivers.waited > drivers.style.patience)
-        keeps = ~blocked & ~_stale(state, reservation)
-        keeps |= braking_needed(vehicles.speed, own.room) > drivers.style.braking
+        keeps = ~blocked & ~_is_stale(state, reservation)
+        keeps |= find_braking(vehicles.speed, own.room) > drivers.style.braking
         may_go_on = own.inside | jnp.where(reservation < UNRESERVED, keeps, welcome & ~blocked)
         allowed.insert(0, materialise(may_go_on))
         tight.insert(0, cramped)
@@ -119,7 +119,7 @@ def admitted(
     return Admission(*materialise((room, refused)), ahead[0].halted, drivers)
 
 
-def _room_to_wait_inside(
+def _measure_to_wait(
     tables: Tables,
     state: State,
     drivers: Drivers,
@@ -132,12 +132,12 @@ def _room_to_wait_inside(
     size = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)
     place = take(tables.movements.waiting_place, (own.movement, size))
     room = place - own.past_line - vehicles.length / 2 - MARGIN
-    can_stop = braking_needed(vehicles.speed, room) < drivers.style.braking
+    can_stop = find_braking(vehicles.speed, room) < drivers.style.braking
     can_stop = (reservation == WAITING) | can_stop & (room > 0)
     return jnp.where((place > 0) & (own.movement >= 0) & can_stop & ~is_agent, room, ENDLESS)
 
 
-def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
+def requeue(state: State, drivers: Drivers, leader: Other) -> Drivers:
     """Renews the reservation of a driver that stands in a queue, so that nobody waits for it.
 
     In the junction it keeps its place, since others may already be waiting for it to get clear.
@@ -153,7 +153,7 @@ def requeued(state: State, drivers: Drivers, leader: Other) -> Drivers:
     return drivers.replace(reservations=tuple(reservations))
 
 
-def _claims(
+def _make_claims(
     tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
 ) -> tuple[list[Indices], list[encounters.Claim]]:
     """Returns the reservations for the movements ahead, and the claims that others see."""
@@ -176,12 +176,12 @@ def _claims(
         claims.append((own.movement, own.past_line, shown, arrival))
         reservations.append(reservation)
         next_up &= reservation < WAITING
-    return reservations, each(lambda parts: cut(encounters.claim(tables, vehicles, *parts)), claims)
+    return reservations, map_batched(
+        lambda parts: cut(encounters.make_claim(tables, vehicles, *parts)), claims
+    )
 
 
-def _with_movement_behind(
-    tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]
-) -> Drivers:
+def _track_behind(tables: Tables, state: State, drivers: Drivers, ahead: list[Approach]) -> Drivers:
     """Remembers the movement that each has just left, since its tail stays in it for a while."""
     vehicles = state.vehicles
     moved = jnp.abs(vehicles.speed) * state.dt
@@ -196,7 +196,7 @@ def _with_movement_behind(
     return drivers.replace(behind=behind, behind_past_line=past_line)
 
 
-def _stale(state: State, reservation: Indices) -> Flags:
+def _is_stale(state: State, reservation: Indices) -> Flags:
     return (state.tick - reservation > round(STALE / state.dt)) & (state.vehicles.speed < 0.1)
 
 

@@ -10,12 +10,12 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.ops import Flags, Indices, Values, cos_sin, cut, materialise, minimum, take, take_each
-from jaxsim.ops.ordering import ordered
-from jaxsim.ops.select import position_bits, ranked
+from jaxsim.ops.ordering import argsort
+from jaxsim.ops.select import make_mask, to_sort_keys
 from jaxsim.road import moves
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.traffic.rules import lane_index
-from jaxsim.traffic.rules.lane_index import LaneIndex, Rows, approaching
+from jaxsim.traffic.rules.lane_index import LaneIndex, Rows, find_approaching
 from jaxsim.vehicles import Vehicles, sight
 from jaxsim.vehicles.following import Other
 from jaxsim.vehicles.sight import Path
@@ -79,7 +79,7 @@ class _SideAhead(NamedTuple):
     further: Values
 
 
-def around(
+def find_neighbours(
     tables: Tables,
     vehicles: Vehicles,
     path: Path,
@@ -93,11 +93,11 @@ def around(
         move: The route's move on the `other` lane; see `road.moves`.
         slack: Metres by which a bend may bring the leader nearer before that counts.
     """
-    search = partial(_around, tables, vehicles, path, other, move, slack)
-    return lane_index.search_with_or_without(len(vehicles.x), search)
+    search = partial(_search_around, tables, vehicles, path, other, move, slack)
+    return lane_index.run_search(len(vehicles.x), search)
 
 
-def _around(
+def _search_around(
     tables: Tables,
     vehicles: Vehicles,
     path: Path,
@@ -111,7 +111,7 @@ def _around(
     row = jnp.arange(count, dtype=jnp.int32)
     everyone = _Party(row, vehicles.active, lane, vehicles.s, other, path)
 
-    onward = moves.branch(tables.lanes.successors, other.lane, move)
+    onward = moves.take_branch(tables.lanes.successors, other.lane, move)
     rest, turn = take(tables.lanes.length, other.lane) - other.s, take_each(tables.lanes, onward)
     beyond = jnp.where(onward >= 0, turn.exit_lane, -1)
     side = materialise(_SideAhead(onward, rest, beyond, rest + turn.length))
@@ -120,13 +120,13 @@ def _around(
 
     offered = _Candidates()
     if indexed:
-        offered = _candidates(everyone, side, len(tables.lanes.length))
+        offered = _find_candidates(everyone, side, len(tables.lanes.length))
     me, side = jax.tree.map(lambda field: field[:, None], (everyone, side))
 
     def nearest(rows: Rows | None, measure: Measure, cuts_bends: bool = False) -> Other:
         them = jax.tree.map(lambda x: x[None] if rows is None else cut(take(x, rows)), everyone)
-        best = materialise(minimum(ranked(measure(me, them), them.row, count)))
-        found, distance = best & position_bits(count), lax.bitcast_convert_type(best, jnp.float32)
+        best = materialise(minimum(to_sort_keys(measure(me, them), them.row, count)))
+        found, distance = best & make_mask(count), lax.bitcast_convert_type(best, jnp.float32)
         found = jnp.where(distance < ENDLESS / 2, found, 0)
         x, y, length = (take(x, found) for x in (vehicles.x, vehicles.y, vehicles.length))
         if cuts_bends:
@@ -149,7 +149,7 @@ def _around(
         return jnp.where(them.beside.asks, to_side(me, them), ENDLESS)
 
     def to_side_follower(me: _Party, them: _Party) -> Distances:
-        ahead = _sharing(me, them)
+        ahead = _to_sharer(me, them)
         return jnp.where(ahead < 0, -ahead, from_them(me, them))
 
     return Around(
@@ -162,12 +162,12 @@ def _around(
 
 
 def _to_leader(me: _Party, them: _Party) -> Distances:
-    return jnp.where(me.row != them.row, sight.distance_to(me.path, them.lane, them.s), ENDLESS)
+    return jnp.where(me.row != them.row, sight.find_distance(me.path, them.lane, them.s), ENDLESS)
 
 
 def _to_side_of(one: _Party, other: _Party) -> Distances:
     """Returns the metres along the path of `one` to the place of `other` on its lane beside."""
-    distance = sight.distance_to(one.path, other.beside.lane, other.beside.s)
+    distance = sight.find_distance(one.path, other.beside.lane, other.beside.s)
     return jnp.where((one.row != other.row) & one.active, distance, ENDLESS)
 
 
@@ -175,24 +175,24 @@ def _from_side_of(me: _Party, them: _Party) -> Distances:
     return _to_side_of(them, me)
 
 
-def _sharing(me: _Party, them: _Party) -> Distances:
+def _to_sharer(me: _Party, them: _Party) -> Distances:
     """Returns how far ahead each is that overlaps the same lane beside as the driver."""
     shared = them.beside.overlaps & (me.beside.lane == them.beside.lane) & (me.row != them.row)
     return jnp.where(shared, them.beside.s - me.beside.s, ENDLESS)
 
 
 def _to_side_leader(side: _SideAhead, me: _Party, them: _Party) -> Distances:
-    distance = _sharing(me, them)
+    distance = _to_sharer(me, them)
     ahead = [(side.beyond, side.further), (side.onward, side.rest), (me.beside.lane, -me.beside.s)]
     for lane, start in ahead:
         distance = jnp.where(lane == them.lane, start + them.s, distance)
     return jnp.where(distance >= 0, distance, ENDLESS)
 
 
-def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
+def _find_candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
     other, path = everyone.beside, everyone.path
-    on_lanes = LaneIndex.of(everyone.lane, everyone.s, lanes, ordered(everyone.s))
-    by_s = ordered(other.s)
+    on_lanes = LaneIndex.of(everyone.lane, everyone.s, lanes, argsort(everyone.s))
+    by_s = argsort(other.s)
     overlapping, asking = (
         LaneIndex.of(jnp.where(flags, other.lane, -1), other.s, lanes, by_s)
         for flags in (other.overlaps, other.asks)
@@ -202,7 +202,7 @@ def _candidates(everyone: _Party, side: _SideAhead, lanes: int) -> _Candidates:
     ahead = [alongside[:, 2:], sharing[:, 1:]]
     ahead += map(on_lanes.find_first, (side.onward, side.beyond))
     behind = [alongside[:, :2], sharing[:, :1]]
-    behind.append(approaching(path, everyone.active, other.lane, lanes))
+    behind.append(find_approaching(path, everyone.active, other.lane, lanes))
     return _Candidates(
         leader=on_lanes.find_along(path),
         intruder=overlapping.find_along(path),

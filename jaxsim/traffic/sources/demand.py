@@ -13,10 +13,10 @@ from jaxsim.ops import (
     Indices,
     Scalar,
     Values,
-    cheapest,
+    find_cheapest,
+    find_smallest,
     materialise,
     mix,
-    smallest,
     stage,
     take,
     take_each,
@@ -110,7 +110,9 @@ class DemandTraffic(RuleBasedSource):
         tables, destination, halts = model.road.tables, vehicles.destination, self.timetable.halts
         lane = take_each(tables.lanes, vehicles.lane)
         leg = take_each(tables.destinations, destination)
-        lost = moves.guide(tables, destination, vehicles.turn_seed)(vehicles.lane) >= moves.LOST
+        lost = (
+            moves.make_guide(tables, destination, vehicles.turn_seed)(vehicles.lane) >= moves.LOST
+        )
         onward = ~lane.in_junction & (lane.exit_road == leg.road) & (leg.then >= 0)
         if halts is not None:
             onward &= take(halts.short_of_end, destination) < 0
@@ -150,7 +152,7 @@ class DemandTraffic(RuleBasedSource):
         due &= timetable.map == state.map
         turn = mix(seed := draw_tick_seed(state), jnp.arange(len(heads), dtype=jnp.int32)) >> 8
         turn = turn.astype(jnp.int32).astype(jnp.float32)
-        queues, exists = smallest(turn, due, min(QUEUES, len(heads)))
+        queues, exists = find_smallest(turn, due, min(QUEUES, len(heads)))
         abreast = tables.lanes.abreast.shape[1]
         queue, exists = jnp.repeat(queues, abreast), jnp.repeat(exists, abreast)
         number = jnp.tile(jnp.arange(abreast, dtype=jnp.int32), len(queues))
@@ -171,20 +173,21 @@ class DemandTraffic(RuleBasedSource):
         )
         position = spawning.locate_on_lanes(model.road, lane, jnp.maximum(s, 0))
         position = self._apply_class_limits(model, departure.type, position)
-        x, y = paths.point_on(
-            take_each(tables.segments, paths.segment_at(tables, lane, position.s)), position.s
+        x, y = paths.find_point(
+            take_each(tables.segments, paths.find_segment(tables, lane, position.s)), position.s
         )
         vehicles = spawning.make_standing(position, x, y, body, mix(seed, row))
 
         curve = (
-            take(tables.bins.curve_speed, paths.bin_at(tables, lane, position.s)) * style.cornering
+            take(tables.bins.curve_speed, paths.find_bin(tables, lane, position.s))
+            * style.cornering
         )
         most = jnp.minimum(
             jnp.minimum(curve, body["max_speed"]),
             jnp.sqrt(2 * style.braking * jnp.maximum(to_line - s, 0)),
         )
         wanted = position.speed_limit * style.speed_factor
-        stream = entering.mean_speed(state.vehicles, lane, jnp.full_like(wanted, ENDLESS))
+        stream = entering.find_mean_speed(state.vehicles, lane, jnp.full_like(wanted, ENDLESS))
         speed = jnp.where(departure.speed == PACES["avg"], jnp.minimum(stream, wanted), wanted)
         speed = jnp.minimum(jnp.where(departure.speed >= 0, departure.speed, speed), most)
         vehicles = vehicles.replace(
@@ -199,7 +202,7 @@ class DemandTraffic(RuleBasedSource):
         speed = jnp.where(is_last, jnp.minimum(speed, fit.leader.speed), speed)
         adapts = (departure.speed == PACES["max"]) | (departure.speed < 0) & (stream == ENDLESS)
         active = exists & fit.fits & (adapts | (fit.speed >= speed))
-        choice, _ = cheapest(jnp.where(active, 1 / (1 + fit.leader.gap), ENDLESS))
+        choice, _ = find_cheapest(jnp.where(active, 1 / (1 + fit.leader.gap), ENDLESS))
         chosen = (
             vehicles.replace(speed=jnp.minimum(speed, fit.speed), active=active, present=active),
             style,

@@ -12,7 +12,7 @@ from jaxsim.ops import (
     Index,
     Indices,
     Seed,
-    first_true,
+    find_first,
     hand_out,
     materialise,
     mix,
@@ -141,7 +141,7 @@ class DrawnTraffic(RuleBasedSource):
         brisk = fit.speed >= jnp.minimum(0.8 * vehicles.speed, fit.leader.speed)
         active = fit.fits & brisk & (point >= 0)
         offered = (vehicles.replace(speed=fit.speed, active=active, present=active), style)
-        choice = first_true(active)
+        choice = find_first(active)
         return jax.tree.map(lambda field: take(field, choice), offered)
 
     def _find_near(self, state: State, agent: Indices, number: Indices) -> Indices:
@@ -155,7 +155,7 @@ def _reroute(model: Model, vehicles: Vehicles, tick: Index, due: Flags | bool) -
     """Draws another destination for each driver that has reached its own, cannot, or is `due`."""
     tables = model.road.tables
     lane = take_each(tables.lanes, vehicles.lane)
-    move = moves.guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
+    move = moves.make_guide(tables, vehicles.destination, vehicles.turn_seed)(vehicles.lane)
     done = (lane.exit_road == vehicles.destination) | (move >= moves.LOST) | due
     drawn = _draw_destinations(model, vehicles, tick)
     return jnp.where(~lane.in_junction & done, drawn, vehicles.destination)

@@ -17,7 +17,7 @@ from jaxsim.ops import (
     stage,
     take,
     take_each,
-    unit_interval,
+    to_uniform,
 )
 from jaxsim.road.tables import Tables
 from jaxsim.sim.model import Model
@@ -46,7 +46,7 @@ class Pedestrians(RuleBasedSource):
         seeds, ways = walkers.turn_seed, 2 * take(tables.maps.crossings, state.map)
         choice = (mix(seeds, 0) >> 1).astype(jnp.int32) % jnp.maximum(ways, 1)
         crossing = jnp.where(ways > 0, take(tables.maps.first_crossing, state.map) + choice, -1)
-        pace = PACE[0] + (PACE[1] - PACE[0]) * unit_interval(mix(seeds, 2))
+        pace = PACE[0] + (PACE[1] - PACE[0]) * to_uniform(mix(seeds, 2))
         walkers = walkers.replace(
             destination=crossing,
             active=crossing >= 0,
@@ -83,7 +83,7 @@ class Pedestrians(RuleBasedSource):
 
 
 def _draw_pause(seeds: Seed, tick: Index) -> Values:
-    return PAUSE[0] + (PAUSE[1] - PAUSE[0]) * unit_interval(mix(seeds, ~tick))
+    return PAUSE[0] + (PAUSE[1] - PAUSE[0]) * to_uniform(mix(seeds, ~tick))
 
 
 def _find_kerb(tables: Tables, walkers: Vehicles, movement: Indices, long_vehicles: bool) -> Values:
@@ -96,7 +96,7 @@ def _set_poses(tables: Tables, map: Index, walkers: Vehicles) -> Vehicles:
     cos, sin = cos_sin(way.heading)
     # Each keeps to its own strip of the crossing, whichever way it walks.
     returning = (walkers.destination - take(tables.maps.first_crossing, map)) & 1 == 1
-    left = (unit_interval(mix(walkers.turn_seed, 1)) - 0.5) * way.width / 2
+    left = (to_uniform(mix(walkers.turn_seed, 1)) - 0.5) * way.width / 2
     left = jnp.where(returning, -left, left)
     x, y = way.x + walkers.s * cos - left * sin, way.y + walkers.s * sin + left * cos
     return walkers.replace(x=x, y=y, heading=way.heading, lane_heading=way.heading)

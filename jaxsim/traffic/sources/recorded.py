@@ -72,7 +72,7 @@ class RecordedTraffic(RuleBasedSource):
             state = route_agents(model, state)
         if model.signals is not None:  # the recorded drivers heeded the lights of their own time
             position = take(replay.cycle_positions, now.recording)
-            position += programs.clock_after(now.begin, model.dt)
+            position += programs.to_clock(now.begin, model.dt)
             signals = model.signals.start(model.road.tables, state.map, position)
             is_empty = take(replay.is_empty, now.recording)
             state = state.replace(signals=where_each(is_empty, state.signals, signals))

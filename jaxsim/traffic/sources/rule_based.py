@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxsim.ops import Flags, Indices, Seed, Values, first_true, mix, stage, take_each, where_each
+from jaxsim.ops import Flags, Indices, Seed, Values, find_first, mix, stage, take_each, where_each
 from jaxsim.road import moves
 from jaxsim.sim import spawning
 from jaxsim.sim.model import Model, TrafficSource
@@ -60,7 +60,7 @@ class Rules(TrafficSource):
             as_sumo=as_sumo,
             short_of_end=reduce(jnp.maximum, stops) if stops else None,
         )
-        plan = planning.plan(model.road, before, before.drivers, options)
+        plan = planning.make_plan(model.road, before, before.drivers, options)
         return state.replace(plan=plan, drivers=plan.drivers)
 
 
@@ -148,7 +148,7 @@ class RuleBasedSource(TrafficSource):
         Returns:
             The state, and a flag on the row that was taken.
         """
-        entered = new.active & (jnp.arange(len(vacant), dtype=jnp.int32) == first_true(vacant))
+        entered = new.active & (jnp.arange(len(vacant), dtype=jnp.int32) == find_first(vacant))
         new = new.replace(id=spawning.renew_ids(own[0].id, state.layout))
         driven = (new, make_drivers(style, len(own[1].movements)))
         return self.write_driven(state, *where_each(entered, driven, own)), entered

@@ -44,7 +44,7 @@ class Nearby(struct.PyTreeNode):
 class SpawnTables(struct.PyTreeNode):
     entrances: Int[Array, "maps most"]  # points where a lane enters the map, repeated; or -1
     nearby: Nearby | None
-    to_line: Float[Array, " lanes"]  # see `Survey.to_next_line`
+    to_line: Float[Array, " lanes"]  # see `Survey.measure_to_line`
     clearance: Float[Array, " maps"]  # the scenario's, or less on a map that is too small for it
 
 
@@ -75,7 +75,7 @@ def build_spawn_tables(
         if radius is None
         else _nearby(road, points, of_map, radius, POINTS_PER_VEHICLE * traffic + 32)
     )
-    to_line = jnp.asarray(survey.to_next_line(), jnp.float32)
+    to_line = jnp.asarray(survey.measure_to_line(), jnp.float32)
     most_clear = [_most_clearance(points, own, agents) for own in of_map]
     clearances = jnp.minimum(jnp.asarray(most_clear, jnp.float32), clearance)
     return jax.device_put(SpawnTables(entrances, nearby, to_line, clearances))

@@ -18,20 +18,20 @@ from jaxsim.training.sample_batch import SampleBatch
 PARTS = ("entropy",)
 
 
-def _autopilot(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
+def _ask_autopilot(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
     return batch.autopilot(state), state.agents.lane >= 0
 
 
-def _recording(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
+def _ask_recording(batch: VecEnv, state: State) -> tuple[ByGroup, Bool[Array, "envs agents"]]:
     if state.replay is None:
         raise InputError("the teacher 'recording' needs a scenario with tracks")
     return batch.recorded_action(state), state.replay.on_record
 
 
-TEACHERS: dict[str, Teacher] = {"autopilot": _autopilot, "recording": _recording}
+TEACHERS: dict[str, Teacher] = {"autopilot": _ask_autopilot, "recording": _ask_recording}
 
 
-def losses(dist: Distribution, batch: SampleBatch) -> dict[str, Float[Array, "*n"]]:
+def compute_losses(dist: Distribution, batch: SampleBatch) -> dict[str, Float[Array, "*n"]]:
     """Returns each sample's "loss", -log π(teacher's action), which is 0 if that is masked."""
     log_prob = dist.log_prob(batch["actions"])
     return {"loss": jnp.where(log_prob == -jnp.inf, 0, -log_prob), "entropy": dist.entropy()}

@@ -17,7 +17,7 @@ Flags = Bool[Array, "time *agents"]
 PARTS = ("policy_loss", "value_loss", "entropy", "kl")
 
 
-def advantages(
+def estimate_advantages(
     reward: Series,
     value: Float[Array, "time+1 *agents"],
     terminated: Flags,
@@ -48,18 +48,18 @@ def advantages(
     return jax.lax.scan(earlier, last, (errors, goes_on), reverse=True, unroll=8)[1]
 
 
-def targets(
+def make_targets(
     rollout: Columns, last_value: Array, returns: Moments, hyper: Hyperparameters, devices: Devices
 ) -> tuple[Columns, Moments]:
     """Returns standardised advantages and value targets, and the updated moments of returns."""
     value, valid = rollout["vf_preds"], rollout["loss_mask"]
-    advantage = advantages(
+    advantage = estimate_advantages(
         rollout["rewards"],
         jnp.concatenate([value, last_value[None]]),
         *(rollout["terminateds"], rollout["truncateds"], valid),
         *(hyper.discount, hyper.gae_lambda),
     )
-    returns = returns.including(advantage + value, valid, devices.total)
+    returns = returns.update(advantage + value, valid, devices.total)
     centred = advantage - devices.mean(advantage, valid)
     return {
         "advantages": centred * jax.lax.rsqrt(devices.mean(centred**2, valid) + 1e-8),
@@ -67,7 +67,7 @@ def targets(
     }, returns
 
 
-def actor_losses(
+def compute_actor_losses(
     dist: Distribution, batch: SampleBatch, hyper: Hyperparameters
 ) -> dict[str, Float[Array, "*n"]]:
     """Returns each sample's "loss" and its parts, by PPO's clipped surrogate.
@@ -86,7 +86,7 @@ def actor_losses(
     return parts | {"loss": policy_loss - hyper.entropy_weight * entropy}
 
 
-def critic_losses(
+def compute_critic_losses(
     value: Float[Array, "*n"], batch: SampleBatch, hyper: Hyperparameters
 ) -> dict[str, Float[Array, "*n"]]:
     """Returns each sample's squared error, and as "loss", that error times its weight."""

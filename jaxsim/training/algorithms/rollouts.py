@@ -14,7 +14,7 @@ from jaxsim.envs.env import reset_world
 from jaxsim.envs.vec_env import map_worlds
 from jaxsim.ops import Scalar, materialise, stage, where_each
 from jaxsim.policies import inputs
-from jaxsim.policies.policy import Policy, flat_mask, members, packed
+from jaxsim.policies.policy import Policy, flatten_mask, pack, slice_groups
 from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.groups import ByGroup
 from jaxsim.sim.starts import Start
@@ -45,7 +45,7 @@ class Worlds(struct.PyTreeNode):
         keys, reset_keys = split_each(keys, 2)
         state, ts = map_worlds(batch, reset_world)(reset_keys, Start())
         memory = tuple({"actor": x, "critic": x} for x in policy.initial_memory(ts))
-        return Worlds(keys, state, ts, Episodes.begun(ts.active.shape), memory)
+        return Worlds(keys, state, ts, Episodes.create(ts.active.shape), memory)
 
 
 def split_each(keys: PRNGKeyArray, count: int) -> PRNGKeyArray:
@@ -71,7 +71,7 @@ def collect(
 
     def step(now: tuple[Worlds, Metrics], keys: PRNGKeyArray) -> tuple[Any, list[Columns]]:
         worlds, totals = now
-        before, places = worlds.ts, [own for _, own in members(policy, worlds.ts)]
+        before, places = worlds.ts, [own for _, own in slice_groups(policy, worlds.ts)]
         *group_keys, turn_keys = keys
         decided = map(
             partial(_decide, before), train_states, scalers, places, worlds.memory, group_keys
@@ -88,20 +88,20 @@ def collect(
                 row["loss_mask"] &= knows[:, own]
                 actions[number] = where_each(alone[:, own], actions[number], row["actions"])
 
-        state, ts = batch.step(worlds.state, packed(policy, actions))
+        state, ts = batch.step(worlds.state, pack(policy, actions))
         outcome = {
             "rewards": ts.reward,
             "ending": ts.terminated.astype(jnp.int8) + 2 * ts.truncated.astype(jnp.int8),
         }
         for row, own in zip(rows, places, strict=True):
             row |= {name: x[:, own] for name, x in outcome.items()}
-        episodes = worlds.episodes.after(batch.model, before.active, state, ts, ts.first)
-        totals = jax.tree.map(jnp.add, totals, _scores(episodes, before.active))
+        episodes = worlds.episodes.update(batch.model, before.active, state, ts, ts.first)
+        totals = jax.tree.map(jnp.add, totals, _score_step(episodes, before.active))
         worlds = worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory)
         return (worlds, totals), list(rows)
 
     # Each agent keeps its own totals, since a sum over them all would cost kernels on every step.
-    totals = jax.tree.map(jnp.zeros_like, _scores(worlds.episodes, worlds.ts.active))
+    totals = jax.tree.map(jnp.zeros_like, _score_step(worlds.episodes, worlds.ts.active))
     keys = jax.vmap(lambda own: split_each(own, len(train_states) + 1))(keys)
     (worlds, totals), columns = jax.lax.scan(step, (worlds, totals), keys)
     for own in columns:  # the two flags are stored as one number, which saves a kernel
@@ -117,7 +117,7 @@ def sum_each(arrays: dict[str, Array]) -> Metrics:
     return {name: x.sum(dtype=x.dtype) for name, x in arrays.items()} | sums
 
 
-def _scores(episodes: Episodes, acted: Bool[Array, "envs agents"]) -> dict[str, Array]:
+def _score_step(episodes: Episodes, acted: Bool[Array, "envs agents"]) -> dict[str, Array]:
     return episodes.totals() | {"agent_steps": acted.astype(jnp.int32)}
 
 
@@ -132,7 +132,7 @@ def _decide(
 ) -> tuple[Columns, dict[str, Array]]:
     """Samples a group's actions, and returns the columns of this step and the next memory."""
     actor, first = train_state.actor, ts.first[:, own]
-    seen, mask = inputs.observed(ts, actor.policy_spec), flat_mask(ts, actor.policy_spec)
+    seen, mask = inputs.select(ts, actor.policy_spec), flatten_mask(ts, actor.policy_spec)
     scaled = scale(seen)
     dist, after = actor.distribution(scaled, memory["actor"], first, mask, train_state.precision)
     action = materialise(jax.vmap(lambda dist, key: dist.sample(key))(dist, keys))
@@ -145,7 +145,7 @@ def _decide(
     }
     memory = memory | {"actor": after}
     if train_state.critic is not None:
-        value, memory["critic"] = train_state.standard_value(scaled, memory["critic"], first)
+        value, memory["critic"] = train_state.predict_value(scaled, memory["critic"], first)
         row["action_logp"] = dist.log_prob(action)
         row["vf_preds"] = train_state.returns.unstandardise(value)
     return row, memory

@@ -21,19 +21,19 @@ Shares = dict[str, Float[Array, "*n"]]  # the loss of each sample, and its parts
 Losses = Callable[[TrainState, SampleBatch], Shares]
 
 
-def worlds_in_a_block(rows_in_a_world: int, minibatches: int) -> int:
+def count_block_worlds(rows_in_a_world: int, minibatches: int) -> int:
     """Returns the fewest worlds whose rows split evenly between the minibatches."""
     return minibatches // gcd(minibatches, rows_in_a_world)
 
 
-def minibatch_rows(
+def deal_minibatches(
     rows: Int[np.ndarray, "envs rows"], keys: PRNGKeyArray, epochs: int, minibatches: int
 ) -> Int[Array, "steps size"]:
     """Shuffles within blocks of worlds, and deals each block out to all the minibatches.
 
     A shuffle of everything would have to move samples between devices.
     """
-    block = worlds_in_a_block(rows.shape[1], minibatches)
+    block = count_block_worlds(rows.shape[1], minibatches)
     blocks = rows.reshape(len(rows) // block, -1)
     shuffled = jax.vmap(jax.vmap(jax.random.permutation), (0, None))(
         split_each(keys[::block], epochs), blocks

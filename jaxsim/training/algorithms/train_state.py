@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxsim.policies.inputs import Inputs, Moments
 from jaxsim.policies.networks import CriticNetwork
-from jaxsim.policies.policy import Actor, applied, one_row
+from jaxsim.policies.policy import Actor, apply_network, make_blank_row
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.training.recipe import Precision
 
@@ -31,7 +31,7 @@ class TrainState(struct.PyTreeNode):
         actor_key, critic_key = jax.random.split(key)
         actor = Actor.untrained(spec, actor_key)
         network = CriticNetwork(spec)
-        critic = network.init(critic_key, *one_row(spec)) if has_critic else None
+        critic = network.init(critic_key, *make_blank_row(spec)) if has_critic else None
         return TrainState(actor, critic, Moments.initial(()), ADAM.init((actor.weights, critic)))
 
     @property
@@ -42,9 +42,9 @@ class TrainState(struct.PyTreeNode):
         """Returns the state with these weights for the actor and the critic."""
         return self.replace(actor=self.actor.replace(weights=weights[0]), critic=weights[1])
 
-    def standard_value(
+    def predict_value(
         self, scaled: Inputs, memory: Array, first: Bool[Array, "*batch"]
     ) -> tuple[Float[Array, "*batch"], Array]:
         """Returns the critic's value, standardised by `returns`, and its next memory."""
         network = CriticNetwork(self.actor.policy_spec, self.precision)
-        return applied(network, self.critic, scaled, memory, first)
+        return apply_network(network, self.critic, scaled, memory, first)

@@ -16,10 +16,10 @@ from jaxsim.policies import fitting
 from jaxsim.policies.inputs import Moments, Scaling, make_normaliser
 from jaxsim.policies.policy import Actor, Policy
 from jaxsim.policies.spec import PolicySpec
-from jaxsim.sim.episodes import SCORES, Row, episode_means
+from jaxsim.sim.episodes import SCORES, Row, average_scores
 from jaxsim.training import budget
 from jaxsim.training.devices import Devices
-from jaxsim.training.recipe import Recipe, steps_in_an_update, updates_in
+from jaxsim.training.recipe import Recipe, count_update_steps, count_updates
 
 LOSSES = {"loss": "total_loss", "policy_loss": "policy_loss", "value_loss": "v_loss"}
 
@@ -34,10 +34,10 @@ def train_with_brax(
     from brax.training.agents.ppo import networks, train
 
     adapted, settings, hidden = BraxEnv(env), recipe.ppo, recipe.network.hidden
-    devices = _checked_devices(recipe)
+    devices = _count_devices(recipe)
     (spec,) = fitting.make_specs(env.model, recipe.network, squashed=True)
     budget.check_memory(recipe, env, [spec])
-    size, updates = steps_in_an_update(recipe, 1), updates_in(recipe, 1)
+    size, updates = count_update_steps(recipe, 1), count_updates(recipe, 1)
     each = math.ceil(updates / chunks)
     chunks = math.ceil(updates / each)
     tally = _Tally(settings.rollout_steps)
@@ -48,7 +48,7 @@ def train_with_brax(
         return networks.make_ppo_networks(
             observation_size,
             action_size,
-            preprocess_observations_fn=lambda obs, seen: make_normaliser(_moments(seen))(obs),
+            preprocess_observations_fn=lambda obs, seen: make_normaliser(_to_moments(seen))(obs),
             policy_hidden_layer_sizes=hidden,
             value_hidden_layer_sizes=hidden,
             activation=jax.nn.relu,
@@ -57,7 +57,7 @@ def train_with_brax(
     def epoch_done(steps: int, metrics: Row) -> None:
         losses = {name: float(metrics[f"training/{theirs}"]) for name, theirs in LOSSES.items()}
         row = {"agent_steps": each * size} | losses | tally.pop_means()
-        chunk_done(_policy(latest[0], spec), row, steps // size, chunks * each)
+        chunk_done(_to_policy(latest[0], spec), row, steps // size, chunks * each)
 
     def keep(_steps: int, _make_policy: Any, params: Any) -> None:
         latest[:] = [params]
@@ -91,7 +91,7 @@ def train_with_brax(
             progress_fn=epoch_done,
             policy_params_fn=keep,
         )
-    return _policy(params, spec)
+    return _to_policy(params, spec)
 
 
 class _Tally:
@@ -127,33 +127,33 @@ class _Tally:
         jax.effects_barrier()
         _, *sums = np.sum(self._heard, axis=0)
         self._heard.clear()
-        return episode_means(dict(zip(("episodes", *SCORES), sums, strict=True)))
+        return average_scores(dict(zip(("episodes", *SCORES), sums, strict=True)))
 
     def _send(self, sums: Float[Array, "envs columns"]) -> Float[Array, "envs columns"]:
         jax.debug.callback(lambda x: self._heard.append(np.array(x)), sums.sum(axis=0))
         return jnp.zeros_like(sums)
 
 
-def _checked_devices(recipe: Recipe) -> int:
+def _count_devices(recipe: Recipe) -> int:
     """Returns the number of devices to use, and refuses a recipe that brax cannot run."""
     if recipe.network.recurrent:
         raise InputError("brax's PPO has no recurrent network")
     if jax.process_count() > 1:
         raise InputError("the brax trainer runs on one host")
-    devices = Devices.first(recipe.devices).count
+    devices = Devices.select(recipe.devices).count
     if recipe.num_envs % (unit := recipe.ppo.minibatches * devices):
         raise InputError(f"for brax, num_envs must be a multiple of {unit}")
     return devices
 
 
-def _moments(seen: Any) -> Moments:
+def _to_moments(seen: Any) -> Moments:
     return Moments(jnp.float32(0), seen.mean, seen.std**2)
 
 
-def _policy(params: Any, spec: PolicySpec) -> Policy:
+def _to_policy(params: Any, spec: PolicySpec) -> Policy:
     seen, actor, _ = jax.device_get(params)
     body = dict(actor["params"])
     out = body.pop(f"hidden_{len(spec.network.hidden)}")
     weights = {"params": {"body": body, "out": out} if body else {"out": out}}
-    scaling = Scaling(vector=_moments(seen), entities={})
+    scaling = Scaling(vector=_to_moments(seen), entities={})
     return jax.device_put(Policy((Actor(weights, scaling, spec),)))

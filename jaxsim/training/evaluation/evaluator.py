@@ -13,8 +13,8 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError
-from jaxsim.ops import Flags, Indices, Values, seeded_key, where_each, whole_number
-from jaxsim.ops.memory import bytes_of, check_fits
+from jaxsim.ops import Flags, Indices, Values, check_int, make_key, where_each
+from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.model import Model
 from jaxsim.sim.timestep import Outcome
@@ -23,7 +23,7 @@ from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
 from jaxsim.training.evaluation.hazards import Hazards
 from jaxsim.training.evaluation.metrics import DrivingMetrics, RoutePosition
 from jaxsim.training.evaluation.traffic_report import Contacts
-from jaxsim.viz.rollout import outcome_of, to_show
+from jaxsim.viz.rollout import to_outcome, trim_state
 
 AGENTS_AT_ONCE = 4096
 MOST_EPISODES = 10**8  # the scores of each are kept
@@ -49,11 +49,11 @@ class _Monitor(struct.PyTreeNode):
     hazards: Hazards
     contacts: Contacts
 
-    def after(self, model: Model, before: State, state: State, outcome: Outcome) -> "_Monitor":
+    def update(self, model: Model, before: State, state: State, outcome: Outcome) -> "_Monitor":
         """Returns the measurements with one more tick in them."""
         return self.replace(
-            hazards=self.hazards.after(model.road.tables, before, state, outcome),
-            contacts=self.contacts.after(model, before, state, outcome),
+            hazards=self.hazards.update(model.road.tables, before, state, outcome),
+            contacts=self.contacts.update(model, before, state, outcome),
         )
 
 
@@ -85,16 +85,16 @@ class Evaluator:
         watched: int = 0,
     ) -> None:
         self._runner = PolicyRunner.create(env, driver)
-        whole_number("episodes", episodes, 1, MOST_EPISODES)
-        whole_number("num_envs", 1 if num_envs is None else num_envs)
-        self._key = seeded_key(seed)
+        check_int("episodes", episodes, 1, MOST_EPISODES)
+        check_int("num_envs", 1 if num_envs is None else num_envs)
+        self._key = make_key(seed)
         worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
         rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
         self.at_once = math.ceil(worlds / rounds)
         self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
         self._rounds = range(0, worlds, self.at_once)
         if self.at_once * env.num_agents > AGENTS_AT_ONCE:
-            each = bytes_of(jax.eval_shape(self._runner.start, self._key))
+            each = count_bytes(jax.eval_shape(self._runner.start, self._key))
             check_fits(f"a batch of {self.at_once:,} worlds", each * self.at_once, "lower num_envs")
 
     @cached_property
@@ -120,60 +120,60 @@ class Evaluator:
     def _play_chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
         numbers = first + np.arange(self.at_once, dtype=np.int32)
         watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
-        run, frames = _begun(self._runner, self._key, numbers, watched)
+        run, frames = _reset_round(self._runner, self._key, numbers, watched)
         while True:
             yield run, frames
-            run, frames = _driven(self._runner, run, watched)
+            run, frames = _drive_chunk(self._runner, run, watched)
 
 
 @jax.jit
-def _begun(
+def _reset_round(
     runner: PolicyRunner, key: PRNGKeyArray, numbers: Int[Array, " worlds"], watched: Array | None
 ) -> tuple[_Run, Frames]:
     env = runner.env
 
     def begin(number: Array) -> tuple[_Run, Any]:
-        now, episodes = runner.start(key, number), Episodes.begun((env.num_agents,))
+        now, episodes = runner.start(key, number), Episodes.create((env.num_agents,))
         here, never = RoutePosition.from_state(now.state), jnp.zeros(env.num_agents, jnp.int32)
         results = Results({}, here, here, never, never, never)
         monitor = _Monitor(Hazards.create(now.state), Contacts.create(env.model))
         driving = DrivingMetrics.create(env.num_agents)
         run = _Run(now, episodes, driving, monitor, episodes.ended, results)
         no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decide, now)[0])
-        return run._replace(results=results._replace(totals=_added(env, run))), no_action
+        return run._replace(results=results._replace(totals=_compute_totals(env, run))), no_action
 
     run, action = jax.vmap(begin)(numbers)
-    return run, jax.tree.map(lambda x: x[None], _frame(run.now, action, watched))
+    return run, jax.tree.map(lambda x: x[None], _take_frame(run.now, action, watched))
 
 
 @jax.jit
-def _driven(runner: PolicyRunner, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
+def _drive_chunk(runner: PolicyRunner, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
     def one(run: _Run) -> tuple[_Run, Any]:
         begins = run.episodes.ended | run.now.ts.first
         hazards = where_each(begins, Hazards.create(run.now.state), run.monitor.hazards)
         monitor = _Monitor(hazards, run.monitor.contacts.replace(count=jnp.int32(0)))
         now, monitor, action = runner.step(run.now, monitor)
-        return _scored(runner.env, run._replace(monitor=monitor), now), action
+        return _score_step(runner.env, run._replace(monitor=monitor), now), action
 
     def step(run: _Run, _: None) -> tuple[_Run, Frames]:
         run, action = jax.vmap(one)(run)
-        return run, _frame(run.now, action, watched)
+        return run, _take_frame(run.now, action, watched)
 
     return jax.lax.scan(step, run, length=CHUNK)
 
 
-def _frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
-    parts = None if watched is None else (to_show(now.state), outcome_of(now.ts), action)
+def _take_frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
+    parts = None if watched is None else (trim_state(now.state), to_outcome(now.ts), action)
     return jax.tree.map(lambda field: field[watched], parts)
 
 
-def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
+def _score_step(env: Env, run: _Run, now: RunnerState) -> _Run:
     """Moves a world's run on to `now`, and adds that step to the results of its agents."""
     (before, last, _), (state, ts, _), old = run.now, now, run.results
-    episodes = run.episodes.after(env.model, last.active, state, ts, ts.first)
+    episodes = run.episodes.update(env.model, last.active, state, ts, ts.first)
     begins, counts = episodes.steps <= 1, last.active & ~run.over
     driving = run.driving.update(begins, before, state, ts)
-    added = _added(env, run._replace(now=now, episodes=episodes, driving=driving))
+    added = _compute_totals(env, run._replace(now=now, episodes=episodes, driving=driving))
     fails = counts & (added["episodes"] > added["success_rate"]) & (old.failed_at == 0)
     step = state.tick // env.decision_period
     totals = {name: old.totals[name] + jnp.where(run.over, 0, x) for name, x in added.items()}
@@ -198,7 +198,7 @@ def _scored(env: Env, run: _Run, now: RunnerState) -> _Run:
     return _Run(now, episodes, driving, run.monitor, over, results)
 
 
-def _added(env: Env, run: _Run) -> dict[str, Values]:
+def _compute_totals(env: Env, run: _Run) -> dict[str, Values]:
     """Returns what the episodes that have just ended add to each of `Results.totals`."""
     episodes, state = run.episodes, run.now.state
     ended, has_goal = episodes.ended, episodes.has_goal

@@ -44,7 +44,7 @@ class Hazards(struct.PyTreeNode):
             zero, zero, zero, zero + HORIZON, no, agents.steering, zero, (zero, zero), zero, zero
         )
 
-    def after(self, tables: Tables, before: State, state: State, outcome: Outcome) -> Self:
+    def update(self, tables: Tables, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the measurements with one more tick in them."""
         old, new, hit = before.agents, state.agents, outcome.events.collision
         along, sideways = state.accelerations

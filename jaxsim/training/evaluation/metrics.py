@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 from jaxsim.envs import TimeStep
 from jaxsim.ops import Flags, Indices, Values, where_each, wrap_angle
 from jaxsim.road import RoadMap
-from jaxsim.road.journeys import metres_to
+from jaxsim.road.journeys import measure_route
 from jaxsim.road.survey import Survey
 from jaxsim.sim.episodes import Episodes
 from jaxsim.state import Missions, State
@@ -108,7 +108,7 @@ class DrivingMetrics(struct.PyTreeNode):
         return {name: jnp.where(episodes.ended, x, 0) for name, x in scores.items()}
 
 
-def share_left(
+def measure_route_left(
     road: RoadMap, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, " n"]
 ) -> Float[np.ndarray, " n"]:
     """Returns the share of each `failed` route that is left, which is 1 if no route leads on."""
@@ -116,14 +116,14 @@ def share_left(
     if failed.any():
         survey = Survey(road)
         whole, left = (
-            _metres(survey, jax.tree.map(lambda x: x[failed], at)) for at in (start, end)
+            _measure_to_goal(survey, jax.tree.map(lambda x: x[failed], at)) for at in (start, end)
         )
         known = np.isfinite(whole) & (left < whole)
         share[failed] = np.divide(left, whole, out=np.ones(len(left)), where=known)
     return share
 
 
-def _metres(survey: Survey, at: RoutePosition) -> Float[np.ndarray, " n"]:
+def _measure_to_goal(survey: Survey, at: RoutePosition) -> Float[np.ndarray, " n"]:
     missions, lane, s = at.missions, np.asarray(at.lane), np.asarray(at.s)
     assert missions is not None
     metres, passed = np.zeros(len(lane)), np.array(missions.passed)
@@ -132,6 +132,6 @@ def _metres(survey: Survey, at: RoutePosition) -> Float[np.ndarray, " n"]:
         road, fraction = (
             np.asarray(x)[place] for x in (missions.stops.road, missions.stops.fraction)
         )
-        metres += np.where(going, metres_to(survey, lane, s, road, fraction), 0)
+        metres += np.where(going, measure_route(survey, lane, s, road, fraction), 0)
         lane, s, passed = road, fraction * survey.lanes.length[road], passed + going
     return metres

@@ -11,7 +11,7 @@ from jaxsim.sim.episodes import CAUSES, DISPLACEMENTS, SCORES
 from jaxsim.training.evaluation.drivers import Driver
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.hazards import MEANS
-from jaxsim.training.evaluation.metrics import share_left
+from jaxsim.training.evaluation.metrics import measure_route_left
 from jaxsim.training.evaluation.traffic_report import warn_if_capped
 
 TAIL = 0.025  # the probability beyond each end of a confidence interval
@@ -37,37 +37,37 @@ def evaluate(
     in that time counts. An agent that waits for a hand-over zone is scored on its first car. A
     policy takes its most likely action. `num_envs` worlds run at once; it changes no result.
     """
-    return scores(Evaluator(env, driver, episodes, seed, num_envs))
+    return compute_scores(Evaluator(env, driver, episodes, seed, num_envs))
 
 
-def scores(evaluator: Evaluator) -> dict[str, float]:
+def compute_scores(evaluator: Evaluator) -> dict[str, float]:
     """Returns the scores of an evaluator's episodes, as `evaluate` describes them."""
     totals, start, end, *_ = evaluator.results
-    left = share_left(evaluator.env.road, start, end, np.asarray(totals["missed_goal"]) > 0)
+    left = measure_route_left(evaluator.env.road, start, end, np.asarray(totals["missed_goal"]) > 0)
     score = totals["driving_score"] - totals["kept"] * left / len(COSTS)
     every: dict[str, Any] = {**totals, "route_cost": left, "driving_score": score}
     warn_if_capped(evaluator.env, int(totals["capped"].max()))
     world = np.arange(evaluator.episodes) // evaluator.env.num_agents
     sums = {name: np.bincount(world, x) for name, x in every.items()}
-    return _summary(sums, has_traffic=evaluator.env.num_traffic > 0)
+    return _summarise(sums, has_traffic=evaluator.env.num_traffic > 0)
 
 
-def mean(
+def estimate_mean(
     totals: ByWorld, counts: ByWorld, low: float = -math.inf, high: float = math.inf
 ) -> Estimate:
     """Returns a ratio of sums with Student's interval, cut to the range from `low` to `high`."""
     from scipy.special import stdtrit
 
-    value, variance = _ratio(totals, counts)
+    value, variance = _estimate_ratio(totals, counts)
     reach = float(stdtrit(np.count_nonzero(counts) - 1, 1 - TAIL)) * math.sqrt(variance)
     return value, float(np.maximum(value - reach, low)), float(np.minimum(value + reach, high))
 
 
-def rate(hits: ByWorld, counts: ByWorld) -> Estimate:
+def estimate_rate(hits: ByWorld, counts: ByWorld) -> Estimate:
     """Returns a rate with Wilson's interval, for as many independent trials as vary as much."""
     from scipy.special import ndtri
 
-    p, variance = _ratio(hits, counts)
+    p, variance = _estimate_ratio(hits, counts)
     if not (n := float(counts.sum())):
         return p, p, p
     if counts.max() > 1 and variance > 0:
@@ -77,7 +77,7 @@ def rate(hits: ByWorld, counts: ByWorld) -> Estimate:
     return p, max((centre - reach) / (1 + z * z / n), 0), min((centre + reach) / (1 + z * z / n), 1)
 
 
-def between(exposure: float, events: int) -> Estimate:
+def estimate_spacing(exposure: float, events: int) -> Estimate:
     """Returns the exposure per event, with Garwood's exact interval for a Poisson count.
 
     With no event, only the low end is finite.
@@ -90,21 +90,21 @@ def between(exposure: float, events: int) -> Estimate:
     return exposure / events, low, exposure / float(gammaincinv(events, TAIL))
 
 
-def _summary(sums: dict[str, ByWorld], has_traffic: bool) -> dict[str, float]:
+def _summarise(sums: dict[str, ByWorld], has_traffic: bool) -> dict[str, float]:
     counts = sums["episodes"]
     sums = sums | {"other_failure_rate": counts - sums["success_rate"] - sums["incidents"]}
-    found = {name: rate(sums[name], counts) for name in RATES}
+    found = {name: estimate_rate(sums[name], counts) for name in RATES}
     incidents = int(sums["incidents"].sum())
-    found["km_between_incidents"] = between(sums["driven"].sum() / 1000, incidents)
+    found["km_between_incidents"] = estimate_spacing(sums["driven"].sum() / 1000, incidents)
     has_goals = counts.any() and (sums["with_goal"] == counts).all()
     means = [name for name in SCORES if name not in RATES]
     means += [*COMFORT, *MEANS, *((*COSTS, "driving_score") if has_goals else COSTS[2:])]
-    found |= {name: mean(sums[name], counts, *_bounds(name)) for name in means}
+    found |= {name: estimate_mean(sums[name], counts, *_get_bounds(name)) for name in means}
     if has_traffic:
         worlds = np.ones(len(counts))
-        found["traffic_contacts"] = mean(sums["traffic_contacts"], worlds, 0)
+        found["traffic_contacts"] = estimate_mean(sums["traffic_contacts"], worlds, 0)
     if sums["tracked"].any():
-        found |= {name: mean(sums[name], sums["tracked"], 0) for name in DISPLACEMENTS}
+        found |= {name: estimate_mean(sums[name], sums["tracked"], 0) for name in DISPLACEMENTS}
     return {"episodes": int(counts.sum())} | {
         name + end: float(value)
         for name, estimate in found.items()
@@ -112,13 +112,13 @@ def _summary(sums: dict[str, ByWorld], has_traffic: bool) -> dict[str, float]:
     }
 
 
-def _bounds(name: str) -> tuple[float, float]:
+def _get_bounds(name: str) -> tuple[float, float]:
     """Returns the range of a mean, which its interval must not leave."""
     low = -math.inf if name in ("mean_return", "speed_ratio") else 0
     return low, 1 if name.endswith(("_ratio", "_cost", "_score")) else math.inf
 
 
-def _ratio(totals: ByWorld, counts: ByWorld) -> tuple[float, float]:
+def _estimate_ratio(totals: ByWorld, counts: ByWorld) -> tuple[float, float]:
     """Returns a ratio of sums and its variance, which is NaN with fewer than two worlds."""
     if not (worlds := np.count_nonzero(counts)):
         return math.nan, math.nan

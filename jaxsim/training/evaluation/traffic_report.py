@@ -10,12 +10,12 @@ from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from jaxsim.envs import Env
-from jaxsim.ops import Flags, Index, seeded_key, slice_rows
+from jaxsim.ops import Flags, Index, make_key, slice_rows
 from jaxsim.sim.model import Model
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
-from jaxsim.vehicles.collisions import collisions
+from jaxsim.vehicles.collisions import detect_collisions
 
 
 class Contacts(struct.PyTreeNode):
@@ -29,25 +29,23 @@ class Contacts(struct.PyTreeNode):
         """Returns a count of zero, with nobody touching."""
         return Contacts(jnp.int32(0), jnp.zeros(model.layout.total - model.layout.agents, bool))
 
-    def after(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
+    def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the count with one more tick in it. A contact counts once, as it begins."""
         layout = state.layout
         if not layout.traffic:
             return self
         others = slice_rows((before.vehicles, state.vehicles), layout.agents)
-        touching = collisions(*others)
+        touching = detect_collisions(*others)
         begins = (touching & ~self.touching)[: layout.traffic].sum(dtype=jnp.int32)
         return self.replace(count=self.count + (begins + 1) // 2, touching=touching)
 
 
-def traffic_report(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
+def report_traffic(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
     """Returns how the traffic of one world stands at the end, and how its demand has fared.
 
     This world runs to the time limit, whereas an `Evaluator` stops when its agents are done.
     """
-    state, contacts = jax.device_get(
-        _last_state(PolicyRunner.create(env, driver), seeded_key(seed))
-    )
+    state, contacts = jax.device_get(_run_to_end(PolicyRunner.create(env, driver), make_key(seed)))
     traffic = slice(env.num_agents, env.model.layout.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
     report = {
@@ -86,7 +84,7 @@ def _mean(total: Any, count: Any) -> float:
 
 
 @jax.jit
-def _last_state(runner: PolicyRunner, key: PRNGKeyArray) -> tuple[State, Index]:
+def _run_to_end(runner: PolicyRunner, key: PRNGKeyArray) -> tuple[State, Index]:
     env, start = runner.env, runner.start(key)
     steps: Any = env.max_steps
     if start.state.last_tick is not None:

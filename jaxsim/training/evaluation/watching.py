@@ -19,7 +19,7 @@ SECONDS, MOST_FAILURES = 60.0, 10
 
 def record(env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS) -> Rollout:
     """Records the first world of `evaluate`, until its agents are done or `seconds` have passed."""
-    return first_world(Evaluator(env, driver, 1, seed, watched=1), seconds)
+    return record_first_world(Evaluator(env, driver, 1, seed, watched=1), seconds)
 
 
 def record_failures(
@@ -34,49 +34,49 @@ def record_failures(
     """Records the last `seconds` of the episodes of the first `most` agents to fail `evaluate`."""
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}")
-    return failures_in(Evaluator(env, driver, episodes, seed, watched=most), most, seconds)
+    return replay_failures(Evaluator(env, driver, episodes, seed, watched=most), most, seconds)
 
 
-def first_world(evaluator: Evaluator, seconds: float) -> Rollout:
+def record_first_world(evaluator: Evaluator, seconds: float) -> Rollout:
     """Does the work of `record`, with an evaluator that watches at least one world."""
-    last, kept = min(_steps(evaluator.env, seconds), evaluator.env.max_steps), []
+    last, kept = min(_count_steps(evaluator.env, seconds), evaluator.env.max_steps), []
     for frames in evaluator.frames([0]):
         kept.append(frames)
         if frames[0].done[-1, 0] or frames[0].tick[-1, 0] >= last * evaluator.env.decision_period:
             break
-    frames = _joined(kept)
+    frames = _join(kept)
     steps = min(last, int((~frames[0].done[:, 0]).sum())) + 1
-    return _rollout(evaluator.env, frames, 0, slice(steps))
+    return _make_rollout(evaluator.env, frames, 0, slice(steps))
 
 
-def failures_in(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
+def replay_failures(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
     """Does the work of `record_failures`, with an evaluator that watches `most` worlds."""
     env, results = evaluator.env, jax.device_get(evaluator.results)
-    longest = _steps(env, seconds)
+    longest = _count_steps(env, seconds)
     failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
     for _, of_round in groupby(failed, lambda row: row // env.num_agents // evaluator.at_once):
         rows = list(of_round)
         worlds = sorted({row // env.num_agents for row in rows})
         ends = np.asarray(results.failed_at)[rows]
         begins = ends - np.minimum(results.failed_for[rows], longest)
-        steps, frames = _covering(evaluator, worlds, begins, ends)
+        steps, frames = _replay_spans(evaluator, worlds, begins, ends)
         for row, begin, end in zip(rows, begins, ends, strict=True):
             world, agent = divmod(row, env.num_agents)
             during = (steps >= begin) & (steps <= end)
-            rollout = _rollout(env, frames, worlds.index(world), during, agent)
+            rollout = _make_rollout(env, frames, worlds.index(world), during, agent)
             whose = f"world {world}" + f", agent {agent}" * (env.num_agents > 1)
-            rollout.title = f"{whose}: {_causes(rollout, agent, int(results.failed_by[row]))}"
+            rollout.title = f"{whose}: {_name_causes(rollout, agent, int(results.failed_by[row]))}"
             found.append(rollout)
     return found
 
 
-def _steps(env: Env, seconds: float) -> int:
+def _count_steps(env: Env, seconds: float) -> int:
     if not 0 < seconds < math.inf:
         raise InputError(f"seconds must be above 0, not {seconds}")
     return max(1, round(seconds / (env.dt * env.decision_period)))
 
 
-def _covering(
+def _replay_spans(
     evaluator: Evaluator, worlds: list[int], begins: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, Frames]:
     """Returns the step numbers and frames of the chunks that hold any step of those spans."""
@@ -86,18 +86,20 @@ def _covering(
         steps = last + 1 + np.arange(len(frames[0].tick))
         if ((begins <= (last := steps[-1])) & (ends >= steps[0])).any():
             kept.append((steps, frames))
-    return _joined(kept)
+    return _join(kept)
 
 
-def _joined(chunks: list[Any]) -> Any:
+def _join(chunks: list[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
 
 
-def _rollout(env: Env, frames: Frames, place: int, steps: Any, agent: int | None = None) -> Rollout:
+def _make_rollout(
+    env: Env, frames: Frames, place: int, steps: Any, agent: int | None = None
+) -> Rollout:
     return Rollout(env, *jax.tree.map(lambda x: x[:, place][steps], frames), follow=agent)
 
 
-def _causes(rollout: Rollout, agent: int, bits: int) -> str:
+def _name_causes(rollout: Rollout, agent: int, bits: int) -> str:
     """Names every cause of a failure. One that ended early is named by the event that ended it."""
     names = [name for bit, name in enumerate(CAUSES) if bits >> bit & 1]
     if "ended_early" in names:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError, needing_extra
-from jaxsim.files import FileName, as_path, opened, replacing
+from jaxsim.files import FileName, as_path, open_file, replacing
 from jaxsim.policies.policy import Policy, check_fits
 
 
@@ -28,8 +28,10 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
         policy.actors, env.model.agent_groups, name_models(policy, path), strict=True
     ):
         graph = Graph(actor.weights["params"])
-        seen = observations.declared(graph, actor, group)
-        heads.add_actions(graph, actor.policy_spec, body.features(graph, actor.policy_spec, seen))
+        seen = observations.add_inputs(graph, actor, group)
+        heads.add_actions(
+            graph, actor.policy_spec, body.add_encoder(graph, actor.policy_spec, seen)
+        )
         about = {"observations": seen.layout, "actions": actor.policy_spec.parts}
         if target in models:
             raise InputError(f"two groups would both be written to {target}")
@@ -49,6 +51,6 @@ def name_models(policy: Policy, path: Path) -> list[Path]:
 
 def is_exported(path: Path) -> bool:
     """Says whether `export_onnx` wrote this file. A model begins with its version and producer."""
-    with suppress(OSError), opened(path) as file:
+    with suppress(OSError), open_file(path) as file:
         return file.read(10)[2:] == b"\x12\x06jaxsim"
     return False

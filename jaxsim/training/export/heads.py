@@ -6,7 +6,7 @@ from jaxsim.actions import ActionSpec
 from jaxsim.errors import InputError
 from jaxsim.policies.networks import FREE_SHARE, LEAST_SQUASHED_STD
 from jaxsim.policies.spec import PolicySpec
-from jaxsim.training.export.body import masked
+from jaxsim.training.export.body import mask_logits
 from jaxsim.training.export.graph import BATCH, INT, Graph, Tensor
 
 ML_AGENTS_VERSION = 3.0
@@ -22,10 +22,10 @@ def add_actions(graph: Graph, policy_spec: PolicySpec, features: Tensor) -> None
     mask = graph.input("action_masks", sum(spec.branches)) if spec.branches else ""
     outputs = graph.dense(features, "out")
     if policy_spec.squashed:
-        choices, floats = _squashed(graph, spec, outputs)
+        choices, floats = _add_squashed(graph, spec, outputs)
     else:
-        choices = _choices(graph, spec, outputs, mask) if spec.branches else None
-        floats = _floats(graph, spec, outputs) if spec.floats else None
+        choices = _add_choices(graph, spec, outputs, mask) if spec.branches else None
+        floats = _add_floats(graph, spec, outputs) if spec.floats else None
 
     graph.output("version_number", [ML_AGENTS_VERSION], [1])
     if floats:
@@ -39,7 +39,7 @@ def add_actions(graph: Graph, policy_spec: PolicySpec, features: Tensor) -> None
             graph.output(f"{name}discrete_actions", value, [BATCH, count], INT)
 
 
-def _choices(graph: Graph, spec: ActionSpec, outputs: Tensor, mask: Tensor) -> Pair:
+def _add_choices(graph: Graph, spec: ActionSpec, outputs: Tensor, mask: Tensor) -> Pair:
     sampled, best, before = [], [], 0
     for branch, count in enumerate(spec.branches):
         first = before + 2 * branch
@@ -48,7 +48,7 @@ def _choices(graph: Graph, spec: ActionSpec, outputs: Tensor, mask: Tensor) -> P
         bell = graph.op("Mul", graph.op("Exp", narrowness), graph.op("Mul", away, away))
         free = graph.op("Mul", graph.slice(outputs, first, count), FREE_SHARE)
         logits = graph.op("Sub", free, graph.op("Mul", bell, 2.0))
-        logits = masked(graph, logits, graph.slice(mask, before, count))
+        logits = mask_logits(graph, logits, graph.slice(mask, before, count))
         uniform = graph.op("RandomUniformLike", logits, low=1e-20, high=1 - 1e-6)
         less_gumbel = graph.op("Log", graph.op("Neg", graph.op("Log", uniform)))
         sampled.append(graph.op("ArgMax", graph.op("Sub", logits, less_gumbel), axis=1))
@@ -57,19 +57,21 @@ def _choices(graph: Graph, spec: ActionSpec, outputs: Tensor, mask: Tensor) -> P
     return graph.concat(sampled), graph.concat(best)
 
 
-def _floats(graph: Graph, spec: ActionSpec, outputs: Tensor) -> Pair:
+def _add_floats(graph: Graph, spec: ActionSpec, outputs: Tensor) -> Pair:
     own, first = slice(len(spec.branches), None), sum(count + 2 for count in spec.branches)
     half = (spec.high - spec.low)[own] / 2
     mean = graph.op("Mul", graph.slice(outputs, first, spec.floats), half)
     mean = graph.op("Add", mean, spec.neutral[own])
-    return _jittered(graph, mean, np.exp(graph.get_weights(["log_std"])) * half), mean
+    return _add_noise(graph, mean, np.exp(graph.get_weights(["log_std"])) * half), mean
 
 
-def _jittered(graph: Graph, mean: Tensor, deviation: Tensor | np.ndarray) -> Tensor:
+def _add_noise(graph: Graph, mean: Tensor, deviation: Tensor | np.ndarray) -> Tensor:
     return graph.op("Add", mean, graph.op("Mul", graph.op("RandomNormalLike", mean), deviation))
 
 
-def _squashed(graph: Graph, spec: ActionSpec, outputs: Tensor) -> tuple[Pair | None, Pair | None]:
+def _add_squashed(
+    graph: Graph, spec: ActionSpec, outputs: Tensor
+) -> tuple[Pair | None, Pair | None]:
     """Returns the choices and floats of a policy from brax, which takes no notice of masks."""
     parts, count = len(spec.names), len(spec.branches)
     mean, spread = (graph.slice(outputs, first, parts) for first in (0, parts))
@@ -84,7 +86,7 @@ def _squashed(graph: Graph, spec: ActionSpec, outputs: Tensor) -> tuple[Pair | N
         whole = graph.op("Min", graph.op("Floor", graph.slice(x, 0, count)), high[:count])
         return graph.op("Cast", whole, to=INT)
 
-    a, b = spread_out(_jittered(graph, mean, deviation)), spread_out(mean)
+    a, b = spread_out(_add_noise(graph, mean, deviation)), spread_out(mean)
     choices = (chosen(a), chosen(b)) if count else None
     if not spec.floats:
         return choices, None

@@ -25,7 +25,7 @@ class Seen(NamedTuple):
     layout: dict[str, dict[str, tuple[int, ...]]]  # the features in each input
 
 
-def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
+def add_inputs(graph: Graph, actor: Actor, group: Group) -> Seen:
     """Adds `obs_0`, with all but the images as `jaxsim.flatten` joins them, and then each image."""
     spec, sensed = actor.policy_spec, observing.describe_features(group.sensors)
     flat = {key: x.shape for key, x in sensed.items() if key not in {x.name for x in spec.images}}
@@ -37,31 +37,31 @@ def declared(graph: Graph, actor: Actor, group: Group) -> Seen:
         layout[graph.input("obs_0", width)] = flat
     images = []
     for image in spec.images:
-        name = graph.input(f"obs_{len(layout)}", *channels_first(image))
+        name = graph.input(f"obs_{len(layout)}", *to_channels_first(image))
         layout[name] = {image.name: image.shape}
         images.append(graph.op("Sub", graph.op("Mul", name, 2.0), 1.0))
 
     def scaled(chosen: np.ndarray, moments: Moments) -> Tensor:
-        return _tamed(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
+        return _normalise(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
 
     vector, entities = None, {}
     if spec.vector:
         chosen = np.concatenate([columns[x.name].ravel() for x in spec.vector])
         vector = scaled(chosen, actor.scaling["vector"])
     for kind in spec.entities:
-        features, valid = _entity_columns(kind, group, columns)
+        features, valid = _find_columns(kind, group, columns)
         mask: Any = 1.0 if valid is None else graph.op("Gather", "obs_0", valid[:, None], axis=1)
         entities[kind.name] = (scaled(features, actor.scaling["entities"][kind.name]), mask)
     return Seen(vector, images, entities, layout)
 
 
-def channels_first(image: Observed) -> tuple[int, int, int]:
+def to_channels_first(image: Observed) -> tuple[int, int, int]:
     """Returns an image's shape in ONNX, with its frames and colours on the first axis."""
     frames, height, width, *colours = image.shape if image.stacked else (1, *image.shape)
     return frames * prod(colours), height, width
 
 
-def _entity_columns(
+def _find_columns(
     kind: EntityType, group: Group, columns: Columns
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns an entity type's `[places, features]` columns, and `[places]` for any `valid`."""
@@ -83,7 +83,7 @@ def _entity_columns(
     return np.stack([of(feature) for feature in kind.features], axis=1), valid
 
 
-def _tamed(graph: Graph, x: Tensor, moments: Moments) -> Tensor:
+def _normalise(graph: Graph, x: Tensor, moments: Moments) -> Tensor:
     z = graph.op("Mul", graph.op("Sub", x, moments.mean), 1 / moments.deviation)
     z = graph.op("Clip", z, -LIMIT, LIMIT)
     return graph.op("Div", z, graph.op("Sqrt", graph.op("Add", graph.op("Abs", z), 1.0)))

@@ -18,11 +18,11 @@ from jaxsim.envs import Env
 from jaxsim.errors import InputError
 from jaxsim.files import writing
 from jaxsim.policies import array_file, run_layout
-from jaxsim.policies.array_file import by_name, check_learnt, filled
+from jaxsim.policies.array_file import check_learnt, flatten_named, unflatten_named
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.training.algorithms.loop import Learner
 from jaxsim.training.algorithms.rollouts import Worlds
-from jaxsim.training.devices import SPLIT, WHOLE, Devices, gathered
+from jaxsim.training.devices import SPLIT, WHOLE, Devices, gather_to_hosts
 
 VERSION = 1
 KEPT = 2  # checkpoints in a folder
@@ -49,8 +49,8 @@ class Arrays(NamedTuple):
     @staticmethod
     def gather(learner: Learner) -> "Arrays":
         """Copies a learner's arrays from the devices. Every host must call it."""
-        parts = (learner.train_states, _without_keys(learner.worlds))
-        return Arrays(*(gathered(by_name(part)) for part in parts))
+        parts = (learner.train_states, _unwrap_keys(learner.worlds))
+        return Arrays(*(gather_to_hosts(flatten_named(part)) for part in parts))
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Checkpoint:
         """
         path, about = folder / f"{self.about.updates}.npz", self.about.model_dump()
         array_file.save(path, "checkpoint", VERSION, about, self.arrays._asdict())
-        found = stored_in(folder)
+        found = list_stored(folder)
         with writing(folder):
             for other in set(found) - set(found[found.index(path) :][:KEPT]):
                 other.unlink()
@@ -75,10 +75,10 @@ class Checkpoint:
     def restore(self, fresh: Learner, simulator: str, devices: Devices) -> Learner:
         """Returns the stored learner, laid out as `fresh`, whose worlds serve if ours cannot."""
         check_learnt(self.arrays.pupils, fresh.train_states)
-        learnt = filled(fresh.train_states, self.arrays.pupils)
+        learnt = unflatten_named(fresh.train_states, self.arrays.pupils)
         updates, train_states = devices.place((jnp.int32(self.about.updates), learnt), WHOLE)
-        like = _without_keys(fresh.worlds)
-        fits = _layout(self.arrays.worlds) == _layout(by_name(like))
+        like = _unwrap_keys(fresh.worlds)
+        fits = _get_layout(self.arrays.worlds) == _get_layout(flatten_named(like))
         if not fits or self.about.simulator != simulator:
             warnings.warn(
                 "the checkpoint's worlds are of another release or map, so their episodes start "
@@ -86,7 +86,7 @@ class Checkpoint:
                 stacklevel=1,
             )
             return Learner(updates, train_states, fresh.worlds)
-        stored = devices.place(filled(like, self.arrays.worlds), SPLIT)
+        stored = devices.place(unflatten_named(like, self.arrays.worlds), SPLIT)
         worlds = jax.tree.map(
             lambda x, kind: jax.random.wrap_key_data(x) if _is_key(kind) else x,
             *(stored, fresh.worlds),
@@ -94,19 +94,19 @@ class Checkpoint:
         return Learner(updates, train_states, worlds)
 
 
-def stored_in(folder: Path) -> list[Path]:
+def list_stored(folder: Path) -> list[Path]:
     """Returns the checkpoints in a folder, the newest first."""
     found = [path for path in folder.glob("*.npz") if NAME.fullmatch(path.name)]
     return sorted(found, key=lambda path: -int(path.stem))
 
 
-def latest(folder: Path) -> tuple[Path, Checkpoint]:
+def load_latest(folder: Path) -> tuple[Path, Checkpoint]:
     """Loads the newest checkpoint that is whole, and warns of any damaged ones after it."""
     faults = []
-    for path in stored_in(folder):
+    for path in list_stored(folder):
         try:
-            with array_file.loaded(path, "checkpoint", VERSION) as (about, arrays):
-                described = config.checked(About, {key: about[key] for key in About.model_fields})
+            with array_file.loading(path, "checkpoint", VERSION) as (about, arrays):
+                described = config.validate(About, {key: about[key] for key in About.model_fields})
                 parts = ({k: np.asarray(x) for k, x in arrays[p].items()} for p in Arrays._fields)
                 checkpoint = Checkpoint(described, Arrays(*parts))
         except array_file.DamagedFile as error:
@@ -118,9 +118,9 @@ def latest(folder: Path) -> tuple[Path, Checkpoint]:
     raise InputError(f"{faults[0]}, and there is no whole one before it")
 
 
-def simulator_digest(env: Env) -> str:
+def hash_simulator(env: Env) -> str:
     """Returns a hash of the release and the env's tables, which give lane numbers their meaning."""
-    digest = hashlib.sha256(run_layout.release().encode())
+    digest = hashlib.sha256(run_layout.get_release().encode())
     for table in jax.tree.leaves(env):
         digest.update(np.asarray(table).tobytes())
     return digest.hexdigest()[:16]
@@ -130,9 +130,9 @@ def _is_key(array: Any) -> bool:
     return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-def _without_keys(worlds: Worlds) -> Worlds:
+def _unwrap_keys(worlds: Worlds) -> Worlds:
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, worlds)
 
 
-def _layout(arrays: dict[str, Any]) -> dict[str, Any]:
+def _get_layout(arrays: dict[str, Any]) -> dict[str, Any]:
     return {name: (x.shape, x.dtype) for name, x in arrays.items()}

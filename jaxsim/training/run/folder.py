@@ -17,9 +17,9 @@ from jaxsim.policies import run_layout
 from jaxsim.policies.policy import Policy, load_policy
 from jaxsim.policies.run_layout import CHECKPOINTS, LINES, MARK, PICTURE, POLICY, RECIPE, SCENARIO
 from jaxsim.sim.episodes import Row
-from jaxsim.training.devices import on_first_host
+from jaxsim.training.devices import run_on_first_host
 from jaxsim.training.export import is_exported, name_models
-from jaxsim.training.recipe import Recipe, load_recipe, scenario_of
+from jaxsim.training.recipe import Recipe, load_recipe, read_scenario
 from jaxsim.training.run import checkpoints, metrics_log
 from jaxsim.training.run.checkpoints import Checkpoint
 from jaxsim.training.run.inputs import RunInputs
@@ -29,22 +29,22 @@ WRITTEN = (MARK, RECIPE, SCENARIO, POLICY, CHECKPOINTS, LINES, PICTURE)
 REDRAWN = 30.0  # seconds between pictures, which take longer than a checkpoint
 
 
-def recipe_to_resume(folder: FileName) -> Recipe | None:
+def load_resumable(folder: FileName) -> Recipe | None:
     """Returns the stored recipe, if the folder holds a run with a checkpoint."""
     path = as_path(folder)
-    has_begun = run_layout.is_run(path) and checkpoints.stored_in(path / CHECKPOINTS)
+    has_begun = run_layout.is_run(path) and checkpoints.list_stored(path / CHECKPOINTS)
     return load_recipe(path / RECIPE) if has_begun else None
 
 
-def first_difference(folder: Path, recipe: Recipe) -> tuple[str, Any, Any] | None:
+def find_difference(folder: Path, recipe: Recipe) -> tuple[str, Any, Any] | None:
     """Returns a key in which a stored run differs from the recipe, with both values, or None."""
-    return next(_stored_inputs(folder).compare(RunInputs(recipe, scenario_of(recipe))), None)
+    return next(_load_inputs(folder).compare(RunInputs(recipe, read_scenario(recipe))), None)
 
 
-def _stored_inputs(folder: Path) -> RunInputs:
+def _load_inputs(folder: Path) -> RunInputs:
     """Loads a run's settings as a recipe, which fills in any setting that a later release adds."""
     recipe = load_recipe(folder / RECIPE)
-    return RunInputs(recipe, scenario_of(recipe))
+    return RunInputs(recipe, read_scenario(recipe))
 
 
 class RunFolder:
@@ -58,9 +58,9 @@ class RunFolder:
 
     def claim(self, overwrite: bool, resume: bool) -> tuple[Path, Checkpoint] | None:
         """Takes the folder until `release`, and returns the checkpoint to resume from, if any."""
-        on_first_host(lambda: self._claim(overwrite, resume))
-        resumes = resume and checkpoints.stored_in(self.path / CHECKPOINTS)
-        return checkpoints.latest(self.path / CHECKPOINTS) if resumes else None
+        run_on_first_host(lambda: self._claim(overwrite, resume))
+        resumes = resume and checkpoints.list_stored(self.path / CHECKPOINTS)
+        return checkpoints.load_latest(self.path / CHECKPOINTS) if resumes else None
 
     def release(self) -> None:
         """Unlocks the folder."""
@@ -70,15 +70,15 @@ class RunFolder:
         """Brings the metrics and the policy file into line with the checkpoint at `updates`."""
 
         def write() -> None:
-            rows = [x for x in metrics_log.rows_in(self.path) if x["updates"] <= updates]
+            rows = [x for x in metrics_log.read_rows(self.path) if x["updates"] <= updates]
             self._begin(rows, afresh=False)
             policy.save(self.path / POLICY)
 
-        on_first_host(write)
+        run_on_first_host(write)
 
     def add(self, row: Row) -> None:
         """Logs a row of metrics. The first row of a new run clears away any older run."""
-        on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
+        run_on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
 
     def save(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
         """Writes any checkpoint and then the policy, and redraws the curves if that is due."""
@@ -90,11 +90,11 @@ class RunFolder:
             if time.monotonic() - self._drawn > REDRAWN:
                 self._draw()
 
-        on_first_host(write)
+        run_on_first_host(write)
 
     def finish(self) -> None:
         """Draws the final curves."""
-        on_first_host(self._draw)
+        run_on_first_host(self._draw)
 
     def _claim(self, overwrite: bool, resume: bool) -> None:
         held = [name for name in WRITTEN if (self.path / name).exists()]
@@ -110,7 +110,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run; choose another folder, --resume or --overwrite"
             )
-        if checkpoints.stored_in(self.path / CHECKPOINTS):
+        if checkpoints.list_stored(self.path / CHECKPOINTS):
             self._check_same_run()
         elif (self.path / POLICY).exists():
             raise InputError(f"{self.path} holds a policy, but no checkpoint to resume from")
@@ -126,7 +126,7 @@ class RunFolder:
             raise InputError(f"another process is training in {self.path}")
 
     def _check_same_run(self) -> None:
-        for key, old, new in _stored_inputs(self.path).compare(self._inputs):
+        for key, old, new in _load_inputs(self.path).compare(self._inputs):
             raise InputError(
                 f"{self.path} was trained with {key} = {old}, not {new}; "
                 f"to go on with its own settings: jaxsim train {self.path} --resume"
@@ -134,7 +134,7 @@ class RunFolder:
 
     def _clear(self) -> None:
         """Deletes an older run. Its newest checkpoint goes last, so it can resume until then."""
-        older = reversed(checkpoints.stored_in(self.path / CHECKPOINTS))
+        older = reversed(checkpoints.list_stored(self.path / CHECKPOINTS))
         models = [(self.path / POLICY).with_suffix(".onnx")]
         with suppress(InputError):  # there may be no policy, or a damaged one
             models = name_models(load_policy(self.path / POLICY), models[0])
@@ -147,7 +147,7 @@ class RunFolder:
         for folder in (self.path, self.path / CHECKPOINTS, self.path / run_layout.BOARD):
             remove_drafts(folder)
         with replacing(self.path / MARK) as draft:
-            draft.write_bytes(run_layout.mark().encode())
+            draft.write_bytes(run_layout.make_mark().encode())
         self._inputs.copy_files(self.path)  # first, since one may be the older run's policy
         if afresh:
             self._clear()

@@ -15,9 +15,9 @@ import tomli_w
 from jaxsim import config
 from jaxsim.config import flatten_lists
 from jaxsim.errors import InputError
-from jaxsim.files import opened, remove_drafts, replacing
+from jaxsim.files import open_file, remove_drafts, replacing
 from jaxsim.maps.formats.sumo import is_sumocfg
-from jaxsim.policies.policy import policy_file
+from jaxsim.policies.policy import find_policy_file
 from jaxsim.policies.run_layout import INPUTS, RECIPE, SCENARIO
 from jaxsim.reading.xml_file import read_xml
 from jaxsim.scenario.schema import FILE_KEYS, Scenario
@@ -38,17 +38,17 @@ class RunInputs:
             raise InputError(f"{error}; train without `out`, and call policy.save(path)") from None
         settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
         self._copies: dict[str, Path] = {}
-        names = {name: self._plan_copy(Path(name)) for name in _movable(world)}
+        names = {name: self._plan_copy(Path(name)) for name in _list_movable(world)}
         for key in world.keys() & FILE_KEYS:
             world[key] = jax.tree.map(lambda name: names.get(name, name), world[key])
         if recipe.initial_policy is not None:
-            settings["initial_policy"] = self._plan_copy(policy_file(recipe.initial_policy))
+            settings["initial_policy"] = self._plan_copy(find_policy_file(recipe.initial_policy))
         self._tables = {SCENARIO: world, RECIPE: settings}
 
     def compare(self, other: "RunInputs") -> Iterator[tuple[str, Any, Any]]:
         """Yields each key that makes `other` another run, with our value and its value."""
         for name in self._tables:
-            ours, theirs = (config.dotted(x._tables[name]) for x in (self, other))
+            ours, theirs = (config.to_dotted(x._tables[name]) for x in (self, other))
             for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
                 if ours.get(key) != theirs.get(key):
                     yield key, ours.get(key), theirs.get(key)
@@ -57,7 +57,7 @@ class RunInputs:
         """Copies into the folder each file that is not already there and whole."""
         for name, source in self._copies.items():
             remove_drafts((copy := folder / name).parent)
-            if not copy.is_file() or _digest(copy) != copy.parent.name:
+            if not copy.is_file() or _hash_file(copy) != copy.parent.name:
                 with replacing(copy) as draft:
                     shutil.copyfile(source, draft)
 
@@ -70,7 +70,7 @@ class RunInputs:
 
     def _plan_copy(self, source: Path) -> str:
         try:
-            name = f"{INPUTS}/{_digest(source)}/{source.name}"
+            name = f"{INPUTS}/{_hash_file(source)}/{source.name}"
         except OSError as error:
             raise InputError(f"{source}: cannot be read ({error.strerror})") from None
         self._copies[name] = source
@@ -81,17 +81,21 @@ class RunInputs:
         for copy in (folder / INPUTS).glob("*/*"):
             unused = copy.relative_to(folder).as_posix() not in self._copies
             with suppress(OSError):
-                if unused and DIGEST.fullmatch(name := copy.parent.name) and _digest(copy) == name:
+                if (
+                    unused
+                    and DIGEST.fullmatch(name := copy.parent.name)
+                    and _hash_file(copy) == name
+                ):
                     copy.unlink()
                     copy.parent.rmdir()
 
 
-def _digest(path: Path) -> str:
-    with opened(path) as file:
+def _hash_file(path: Path) -> str:
+    with open_file(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
-def _movable(world: dict[str, Any]) -> set[str]:
+def _list_movable(world: dict[str, Any]) -> set[str]:
     """Returns the scenario's files to copy. Unlike built-in maps, they have absolute paths.
 
     A file that names others, as a `.sumocfg` does, stays where it is.

@@ -22,19 +22,21 @@ class MetricsLog:
     def __init__(self, folder: Path, rows: list[Row]) -> None:
         self._folder, self._rows = folder, list(rows)
         with replacing(folder / LINES) as draft:
-            draft.write_bytes(b"".join(map(_line, rows)))
+            draft.write_bytes(b"".join(map(_encode_line, rows)))
         # TensorBoard follows a file from where it left off, so a new start needs a new name.
         self._events = folder / BOARD / EVENTS.format(int(time.time()))
         with replacing(self._events) as draft:
-            draft.write_bytes(_record(file_version="brain.Event:2") + b"".join(map(_event, rows)))
+            draft.write_bytes(
+                _encode_record(file_version="brain.Event:2") + b"".join(map(_encode_event, rows))
+            )
             for older in (folder / BOARD).glob(EVENTS.format("*")):
                 older.unlink()
 
     def add(self, row: Row) -> None:
         """Appends a row to the JSON Lines and to the TensorBoard events."""
         self._rows.append(row)
-        _append(self._folder / LINES, _line(row))
-        _append(self._events, _event(row))
+        _append(self._folder / LINES, _encode_line(row))
+        _append(self._events, _encode_event(row))
 
     def draw(self) -> None:
         """Draws the learning curves into the folder's picture."""
@@ -45,7 +47,7 @@ class MetricsLog:
                 save_curves(self._rows, "agent_steps", DRAWN, draft)
 
 
-def rows_in(folder: Path) -> list[Row]:
+def read_rows(folder: Path) -> list[Row]:
     """Reads a run's rows. A last line that was cut short is dropped: no checkpoint is that late."""
     path = folder / LINES
     lines = path.read_bytes().split(b"\n")[:-1] if path.is_file() else []
@@ -68,16 +70,16 @@ def _append(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _line(row: Row) -> bytes:
+def _encode_line(row: Row) -> bytes:
     return f"{json.dumps(row)}\n".encode()
 
 
-def _event(row: Row) -> bytes:
+def _encode_event(row: Row) -> bytes:
     values = [{"tag": name, "simple_value": x} for name, x in row.items() if x is not None]
-    return _record(step=row["agent_steps"], summary={"value": values})
+    return _encode_record(step=row["agent_steps"], summary={"value": values})
 
 
-def _record(**fields: Any) -> bytes:
+def _encode_record(**fields: Any) -> bytes:
     """Encodes an event. tensorboardX's own writer would hang once a full disk ends its thread."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import masked_crc32c

@@ -19,16 +19,21 @@ from jaxsim.envs import Env
 from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError
 from jaxsim.files import FileName
-from jaxsim.ops.memory import accelerator_memory, check_fits, explain_out_of_memory, peak_bytes
+from jaxsim.ops.memory import (
+    check_fits,
+    count_peak_bytes,
+    explain_out_of_memory,
+    find_device_memory,
+)
 from jaxsim.policies import fitting
 from jaxsim.policies.policy import Policy
-from jaxsim.sim.episodes import Row, episode_means
+from jaxsim.sim.episodes import Row, average_scores
 from jaxsim.training import budget
-from jaxsim.training.algorithms.loop import Learner, Loop, initial_policy
-from jaxsim.training.devices import WHOLE, Devices, least_on_any_host, on_any_host
-from jaxsim.training.recipe import Recipe, scenario_of, steps_in_an_update, updates_in
-from jaxsim.training.run.checkpoints import About, Arrays, Checkpoint, simulator_digest
-from jaxsim.training.run.folder import RunFolder, recipe_to_resume
+from jaxsim.training.algorithms.loop import Learner, Loop, load_initial_policy
+from jaxsim.training.devices import WHOLE, Devices, min_over_hosts, share_flags
+from jaxsim.training.recipe import Recipe, count_update_steps, count_updates, read_scenario
+from jaxsim.training.run.checkpoints import About, Arrays, Checkpoint, hash_simulator
+from jaxsim.training.run.folder import RunFolder, load_resumable
 from jaxsim.training.run.inputs import RunInputs
 
 FEWEST_CHUNKS = 50  # for a smooth curve
@@ -55,7 +60,7 @@ def train(
         resume: Whether to go on from the last checkpoint in `out`, or start if it has not begun.
         progress: A function that gets the metrics after each chunk of updates.
     """
-    scenario = scenario_of(recipe)
+    scenario = read_scenario(recipe)
     if resume and (overwrite or out is None):
         raise InputError("resume needs a run folder, and does not go with overwrite")
     if resume and recipe.trainer == "brax":
@@ -80,14 +85,14 @@ def train(
 
 def _choose_sizes(given: Recipe, env: Env, resumed: FileName | None) -> tuple[Recipe, str]:
     """Returns the recipe with its exact sizes, and what to do if those do not fit."""
-    if resumed is not None and (stored := recipe_to_resume(resumed)):
-        return budget.sized_as(given, stored), (
+    if resumed is not None and (stored := load_resumable(resumed)):
+        return budget.match_sizes(given, stored), (
             "a resumed run keeps its sizes; use more devices, or start another run with fewer "
             f"--envs and --initial-policy {resumed}"
         )
-    memory = least_on_any_host(accelerator_memory())
-    recipe = budget.scale_up(given, env, memory, Devices.first(given.devices).count)
-    return recipe, budget.advice_for(recipe, given)
+    memory = min_over_hosts(find_device_memory())
+    recipe = budget.scale_up(given, env, memory, Devices.select(given.devices).count)
+    return recipe, budget.advise(recipe, given)
 
 
 class _Run:
@@ -103,7 +108,7 @@ class _Run:
     ) -> None:
         self._advice = advice  # for when memory runs out
         self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
-        self._simulator = simulator_digest(env) if folder else ""
+        self._simulator = hash_simulator(env) if folder else ""
         self._began, self._steps = time.monotonic(), 0
 
     def train(self, found: Found | None) -> Policy:
@@ -114,16 +119,16 @@ class _Run:
             return self._run_loop(*(self._resume(*found) if found else self._start()))
 
     def _start(self) -> tuple[Loop, Learner]:
-        initial = initial_policy(self._recipe, self._env)
-        loop = Loop.of(self._recipe, self._env)
+        initial = load_initial_policy(self._recipe, self._env)
+        loop = Loop.create(self._recipe, self._env)
         env, initial = loop.devices.place((self._env, initial), WHOLE)
         return loop, loop.start(env, jax.random.key(self._recipe.seed), initial)
 
     def _resume(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
         """Restores a run. It keeps its stored specs, even if the env gives more features."""
         about, recipe = checkpoint.about, self._recipe
-        if updates_in(recipe, self._env.num_agents) < about.updates:
-            done = about.updates * steps_in_an_update(recipe, self._env.num_agents)
+        if count_updates(recipe, self._env.num_agents) < about.updates:
+            done = about.updates * count_update_steps(recipe, self._env.num_agents)
             raise InputError(
                 f"{path} is already {done:,} steps in, so it cannot be resumed to {recipe.steps:,}"
             )
@@ -131,7 +136,7 @@ class _Run:
             if any(x.network != recipe.network for x in about.blueprints):
                 raise InputError("its network is not the recipe's")
             fitting.check_fit(about.blueprints, self._env.model)
-            loop = Loop.of(recipe, self._env, about.blueprints)
+            loop = Loop.create(recipe, self._env, about.blueprints)
             # Worlds that have to start afresh should not repeat the run's first episodes.
             key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
             fresh = loop.start(loop.devices.place(self._env, WHOLE), key, None)
@@ -145,21 +150,23 @@ class _Run:
 
     def _run_loop(self, loop: Loop, learner: Learner) -> Policy:
         recipe, folder, agents = self._recipe, self._folder, self._env.num_agents
-        updates, size = updates_in(recipe, agents), steps_in_an_update(recipe, agents)
+        updates, size = count_updates(recipe, agents), count_update_steps(recipe, agents)
         chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
         env, hyper = loop.devices.place((self._env, recipe.hyperparameters(updates, {})), WHOLE)
-        if accelerator_memory() is not None:
+        if find_device_memory() is not None:
             # A GPU that runs out fills the log with its allocator's state. This compile is reused.
-            needed = peak_bytes(Loop.run.lower(loop, env, learner, hyper, np.int32(1)).compile())
+            needed = count_peak_bytes(
+                Loop.run.lower(loop, env, learner, hyper, np.int32(1)).compile()
+            )
             check_fits("an update", needed * jax.device_count(), self._advice)
         saved = -math.inf
-        with held_interrupt(folder is not None) as interrupt:
+        with holding_interrupt(folder is not None) as interrupt:
             while (done := int(learner.updates)) < updates:
                 count = min(chunk, updates - done)
                 learner, sums = loop.run(env, learner, hyper, np.int32(count))
-                self._report(_means(jax.device_get(sums), count), done + count, updates)
+                self._report(_average_metrics(jax.device_get(sums), count), done + count, updates)
                 due = time.monotonic() - saved >= recipe.checkpoint_seconds
-                due, stop = on_any_host(due or done + count == updates, interrupt.is_set())
+                due, stop = share_flags(due or done + count == updates, interrupt.is_set())
                 if folder and (due or stop):
                     folder.save(learner.policy, self._make_checkpoint(loop, learner))
                     saved = time.monotonic()
@@ -205,15 +212,15 @@ class _Run:
             self._progress(row)
 
 
-def _means(sums: dict[str, Any], updates: int) -> Row:
+def _average_metrics(sums: dict[str, Any], updates: int) -> Row:
     """Returns a chunk's means. Losses come first, so that a broken one is the first to be named."""
-    others = {"agent_steps": int(sums["agent_steps"])} | episode_means(sums)
+    others = {"agent_steps": int(sums["agent_steps"])} | average_scores(sums)
     losses = sorted(sums.keys() - others.keys(), key=lambda x: (x.split("/")[-1] != "loss", x))
     return {name: float(sums[name]) / updates for name in losses} | others
 
 
 @contextmanager
-def held_interrupt(wanted: bool) -> Iterator[threading.Event]:
+def holding_interrupt(wanted: bool) -> Iterator[threading.Event]:
     """Yields an event that a first Ctrl-C or SIGTERM sets. A second signal acts as usual."""
     heard = threading.Event()
     can = wanted and threading.current_thread() is threading.main_thread()

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.logs.commonroad.shapes import time_step
-from jaxsim.maps.formats.commonroad.values import points, references, value
+from jaxsim.logs.commonroad.shapes import read_time_step
+from jaxsim.maps.formats.commonroad.values import read_points, read_refs, read_value
 from jaxsim.maps.formats.lanelets.lanelet import DARK, TURNS, Light, Rule, Turn
 from jaxsim.maps.formats.lanelets.signs import SPEED_LIMIT, Signs
 from jaxsim.maps.formats.lanelets.speeds import parse_speed
 from jaxsim.reading.polyline import Points
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, first_by_id, word
+from jaxsim.reading.xml_values import describe, get_word, index_by_id
 
 LETTERS = {"red": "r", "redYellow": "u", "green": "G", "yellow": "y", "inactive": DARK}
 DIRECTIONS: dict[str, frozenset[Turn]] = {
@@ -33,8 +33,8 @@ class Controls:
 
     def __init__(self, root: Element, user: str, report: Report) -> None:
         self._user, self._report = user, report
-        self._signs = first_by_id(root.findall("trafficSign"), "traffic signs", report)
-        lights = first_by_id(root.findall("trafficLight"), "traffic lights", report)
+        self._signs = index_by_id(root.findall("trafficSign"), "traffic signs", report)
+        lights = index_by_id(root.findall("trafficLight"), "traffic lights", report)
         self._lights: dict[str, Light | None] = dict.fromkeys(lights)
         for name, element in lights.items():
             with report.dropping("traffic lights", name):
@@ -43,24 +43,24 @@ class Controls:
     def read_signs(self, lanelet: Element) -> Signs:
         """Returns a lanelet's signs. 2018b states a limit in the lanelet, and 2020a on a sign."""
         found = Signs(self._user)
-        if limit := self._read_speed(word(lanelet, "speedLimit"), lanelet):
+        if limit := self._read_speed(get_word(lanelet, "speedLimit"), lanelet):
             found.limits.append(limit)
-        for name in references(lanelet, ".//trafficSignRef", self._signs, self._report):
+        for name in read_refs(lanelet, ".//trafficSignRef", self._signs, self._report):
             shown = {}
             for element in self._signs[name].findall("trafficSignElement"):
-                code = word(element, "trafficSignID")
-                given = word(element, "additionalValue") if code in SHOW_SPEED else ""
+                code = get_word(element, "trafficSignID")
+                given = get_word(element, "additionalValue") if code in SHOW_SPEED else ""
                 shown[code] = self._read_speed(given, self._signs[name])
             found.add_post(name, shown, self._report)
         return found
 
     def read_rule(self, lanelet: Element, signs: Signs) -> Rule | None:
         """Returns what a lanelet's lights and `signs` ask at its stop line, if anything."""
-        names = references(lanelet, ".//trafficLightRef", self._lights, self._report)
+        names = read_refs(lanelet, ".//trafficLightRef", self._lights, self._report)
         lights = tuple(light for name in names if (light := self._lights[name]))
         lines: tuple[Points, ...] = ()
         with self._report.dropping("stop lines", lanelet.get("id", "")):
-            line = points(lanelet, "stopLine")[:, :2]
+            line = read_points(lanelet, "stopLine")[:, :2]
             lines = (line,) if len(line) > 1 else ()
         rule = signs.to_rule(lights, lines)
         if rule is None and lanelet.find("stopLine") is not None:
@@ -78,37 +78,37 @@ class Controls:
         return speed
 
     def _read_light(self, name: str, light: Element, root: Element) -> Light | None:
-        if word(light, "active").lower() in ("false", "0"):
+        if get_word(light, "active").lower() in ("false", "0"):
             self._report.ignored["traffic lights that are switched off"].add(name)
             return None
         cycle = [
-            (_steps(x, "duration", light), LETTERS[_one_of(x, "color", LETTERS, light)])
+            (_read_steps(x, "duration", light), LETTERS[_read_choice(x, "color", LETTERS, light)])
             for x in light.findall("cycle/cycleElement")
         ]
         if any(steps < 0 for steps, _ in cycle):
             raise InputError(f"{describe(light)} has a negative <duration>")
         turns = TURNS
         with self._report.dropping("directions of traffic lights", name):
-            turns = DIRECTIONS[_one_of(light, "direction", DIRECTIONS, light, "all")]
+            turns = DIRECTIONS[_read_choice(light, "direction", DIRECTIONS, light, "all")]
         return Light(
             id=name,
             cycle=tuple(element for element in cycle if element[0]),
-            offset=_steps(light, "cycle/timeOffset", light, 0),
-            step=time_step(root),
+            offset=_read_steps(light, "cycle/timeOffset", light, 0),
+            step=read_time_step(root),
             turns=turns,
         )
 
 
-def _steps(element: Element, path: str, light: Element, default: int | None = None) -> int:
-    steps = value(element, path, light, default)
+def _read_steps(element: Element, path: str, light: Element, default: int | None = None) -> int:
+    steps = read_value(element, path, light, default)
     if steps % 1 or abs(steps) > MOST_STEPS:
         raise InputError(f"{describe(light)}: <{path}> is {steps:g}, not a count of time steps")
     return int(steps)
 
 
-def _one_of(
+def _read_choice(
     element: Element, path: str, known: Mapping[str, object], light: Element, default: str = ""
 ) -> str:
-    if (found := word(element, path, default)) not in known:
+    if (found := get_word(element, path, default)) not in known:
         raise InputError(f"{describe(light)}: {unknown_name(path, found, known)}")
     return found

@@ -8,17 +8,17 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from jaxsim.maps.formats.commonroad.controls import Controls
-from jaxsim.maps.formats.commonroad.values import points, references
-from jaxsim.maps.formats.lanelets.assembly import lane_graph, no_lanelets
-from jaxsim.maps.formats.lanelets.lanelet import TURNS, Lanelet, Turn, ribs_between
+from jaxsim.maps.formats.commonroad.values import read_points, read_refs
+from jaxsim.maps.formats.lanelets.assembly import build_graph, no_lanelets_error
+from jaxsim.maps.formats.lanelets.lanelet import TURNS, Lanelet, Turn, build_ribs
 from jaxsim.maps.formats.lanelets.sides import is_left_hand_country
-from jaxsim.maps.formats.lanelets.signs import Signs, road_user
+from jaxsim.maps.formats.lanelets.signs import Signs, to_road_user
 from jaxsim.maps.formats.lanelets.speeds import COUNTRY, MOTORWAY, URBAN
-from jaxsim.maps.formats.lanelets.two_way import both_ways, link_back_directions, starting_at
+from jaxsim.maps.formats.lanelets.two_way import link_back_directions, make_two_way, match_starts
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, first_by_id, word, words
+from jaxsim.reading.xml_values import describe, get_word, get_words, index_by_id
 
 VERSIONS = ("2018b", "2020a")
 # Those not read here hold the recording and the mission, or describe the scenario.
@@ -42,13 +42,13 @@ Link = tuple[str, str]
 def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
     """Returns the lane graph of a scenario's lanelets that are open to `vehicle_class`."""
     _note_unread(root, report)
-    user = road_user(vehicle_class)
-    elements = first_by_id(root.findall("lanelet"), "lanelets", report)
+    user = to_road_user(vehicle_class)
+    elements = index_by_id(root.findall("lanelet"), "lanelets", report)
     controls = Controls(root, user, report)
-    shapes = report.read_each("lanelets", elements.items(), _plain)
+    shapes = report.read_each("lanelets", elements.items(), _read_shape)
     crosswalks, signs = [], {}
     for name, shape in shapes.items():
-        if "crosswalk" in words(elements[name], "laneletType"):
+        if "crosswalk" in get_words(elements[name], "laneletType"):
             crosswalks.append(shape)
         elif not _is_open(elements[name], user):
             report.ignored[f"lanelets closed to {vehicle_class}"].add(name)
@@ -57,11 +57,11 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
         else:
             signs[name] = posted
     if not signs:
-        raise no_lanelets(len(shapes), vehicle_class)
+        raise no_lanelets_error(len(shapes), vehicle_class)
 
-    successors = read_successors(elements, shapes, signs, report)
-    turns = _turns(root, elements, report)
-    zones = zone_limits(signs, successors)
+    successors = _read_successors(elements, shapes, signs, report)
+    turns = _read_turns(root, elements, report)
+    zones = _find_zone_limits(signs, successors)
     lanelets: list[Lanelet] = []
     # Files made from OpenDRIVE give the type to the roads that leave an intersection as well.
     exits = {after for name in turns for after in successors.get(name, ())}
@@ -70,25 +70,25 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
         if not (posted.limits or posted.zones):
             by = "the zone or town that a sign begins" if name in zones else "the type of lanelet"
             report.derived[f"speed limits, by {by}"].add(name)
-        is_typed = "intersection" in words(element, "laneletType") and name not in exits
+        is_typed = "intersection" in get_words(element, "laneletType") and name not in exits
         lanelet = replace(
             shape,
             speed_limit=min(posted.limits, default=zones.get(name, shape.speed_limit)),
             successors=tuple(successors[name]),
-            left=_neighbour(element, "adjacentLeft", elements, report),
-            right=_neighbour(element, "adjacentRight", elements, report),
+            left=_read_neighbour(element, "adjacentLeft", elements, report),
+            right=_read_neighbour(element, "adjacentRight", elements, report),
             # A double line is named from its left, and is crossed from its dashed side.
-            may_go_left=_marking(element, "left") not in {*UNCROSSABLE, "dashed_solid"},
-            may_go_right=_marking(element, "right") not in {*UNCROSSABLE, "solid_dashed"},
+            may_go_left=_get_marking(element, "left") not in {*UNCROSSABLE, "dashed_solid"},
+            may_go_right=_get_marking(element, "right") not in {*UNCROSSABLE, "solid_dashed"},
             no_entry=posted.no_entry,
             in_junction=name in turns or is_typed,
             turn=turns.get(name),
             rule=controls.read_rule(element, posted),
         )
-        lanelets += both_ways(lanelet) if _is_two_way(element, user, report) else [lanelet]
+        lanelets += make_two_way(lanelet) if _is_two_way(element, user, report) else [lanelet]
     country = root.get("benchmarkID", "").removeprefix("C-")[:3]
-    return lane_graph(
-        link_back_directions(_with_mutual_neighbours(lanelets)),
+    return build_graph(
+        link_back_directions(_pair_neighbours(lanelets)),
         crosswalks,
         report,
         vehicle_class=vehicle_class,
@@ -105,20 +105,20 @@ def _note_unread(root: Element, report: Report) -> None:
             report.warnings[kind].add(element.get("id", f"number {number + 1}"))
 
 
-def _plain(element: Element) -> Lanelet:
+def _read_shape(element: Element) -> Lanelet:
     name = element.get("id", "").strip()
-    left, right = points(element, "leftBound"), points(element, "rightBound")
-    ribs = ribs_between(name, left, right, paired=True)
-    usual = _usual_speed(words(element, "laneletType"))
+    left, right = read_points(element, "leftBound"), read_points(element, "rightBound")
+    ribs = build_ribs(name, left, right, paired=True)
+    usual = _guess_speed(get_words(element, "laneletType"))
     return Lanelet(id=name, name=name, ribs=ribs, speed_limit=usual)
 
 
-def _turns(root: Element, lanelets: Mapping[str, Element], report: Report) -> dict[str, Turn]:
+def _read_turns(root: Element, lanelets: Mapping[str, Element], report: Report) -> dict[str, Turn]:
     """Returns the turn of each lanelet that leads into an intersection from an incoming one."""
     turns: dict[str, Turn] = {}
     for incoming in root.findall("intersection/incoming"):
         for turn, tag in product(sorted(TURNS), ("successors", "outgoing")):
-            turns |= dict.fromkeys(references(incoming, tag + turn.title(), lanelets, report), turn)
+            turns |= dict.fromkeys(read_refs(incoming, tag + turn.title(), lanelets, report), turn)
     return turns
 
 
@@ -131,7 +131,7 @@ def _is_two_way(lanelet: Element, user: str, report: Report) -> bool:
 
     The CommonRoad designer allows that to priority vehicles everywhere, which is not believed.
     """
-    users = words(lanelet, "userBidirectional")
+    users = get_words(lanelet, "userBidirectional")
     if user == "priorityVehicle" and user in users and "vehicle" not in users:
         kind = "lanelets that only priority vehicles may drive against, driven as they are drawn"
         report.warnings[kind].add(lanelet.get("id", ""))
@@ -140,26 +140,26 @@ def _is_two_way(lanelet: Element, user: str, report: Report) -> bool:
 
 
 def _is_open(lanelet: Element, user: str) -> bool:
-    if users := words(lanelet, "userOneWay") | words(lanelet, "userBidirectional"):
+    if users := get_words(lanelet, "userOneWay") | get_words(lanelet, "userBidirectional"):
         return _includes(users, user)
-    types = words(lanelet, "laneletType")
+    types = get_words(lanelet, "laneletType")
     return user != "train" and all(user in RESERVED[kind] for kind in types & RESERVED.keys())
 
 
-def _usual_speed(types: set[str]) -> float:
+def _guess_speed(types: set[str]) -> float:
     if types & {"highway", "interstate"}:
         return MOTORWAY
     return COUNTRY if "country" in types else URBAN
 
 
-def _marking(lanelet: Element, side: str) -> str:
-    return word(lanelet, f"{side}Bound/lineMarking")
+def _get_marking(lanelet: Element, side: str) -> str:
+    return get_word(lanelet, f"{side}Bound/lineMarking")
 
 
-def _neighbour(
+def _read_neighbour(
     lanelet: Element, tag: str, lanelets: Mapping[str, Element], report: Report
 ) -> str | None:
-    names = references(lanelet, tag, lanelets, report)
+    names = read_refs(lanelet, tag, lanelets, report)
     if not names or (element := lanelet.find(tag)) is None:
         return None
     if (direction := element.get("drivingDir", "").strip()) not in ("same", "opposite"):
@@ -168,7 +168,7 @@ def _neighbour(
     return names[0] if direction == "same" else None
 
 
-def _with_mutual_neighbours(lanelets: list[Lanelet]) -> list[Lanelet]:
+def _pair_neighbours(lanelets: list[Lanelet]) -> list[Lanelet]:
     left_of = {x.right: x.id for x in lanelets}
     right_of = {x.left: x.id for x in lanelets}
     return [
@@ -179,7 +179,7 @@ def _with_mutual_neighbours(lanelets: list[Lanelet]) -> list[Lanelet]:
     ]
 
 
-def zone_limits(
+def _find_zone_limits(
     signs: Mapping[str, Signs], successors: Mapping[str, Sequence[str]]
 ) -> dict[str, float]:
     """Returns the lowest limit of the zones that each lanelet lies in.
@@ -204,7 +204,7 @@ def zone_limits(
     return limits
 
 
-def read_successors(
+def _read_successors(
     elements: Mapping[str, Element],
     shapes: Mapping[str, Lanelet],
     driven: Container[str],
@@ -219,21 +219,21 @@ def read_successors(
         (name, other) if tag == "successor" else (other, name)
         for tag in ("successor", "predecessor")
         for name, element in elements.items()
-        for other in references(element, tag, elements, report)
+        for other in read_refs(element, tag, elements, report)
     ]
     links: dict[Link, bool] = {}  # whether its two lanelets meet
     for a, b in (pair for pair in stated if shapes.keys() >= set(pair)):
-        if _gap(shapes[b], shapes[a]) < LONGEST_SEAM < _gap(shapes[a], shapes[b]):
+        if _measure_gap(shapes[b], shapes[a]) < LONGEST_SEAM < _measure_gap(shapes[a], shapes[b]):
             report.warnings["links that ran backwards, and were turned round"].add(f"{a}>{b}")
             a, b = b, a
-        links[a, b] = _gap(shapes[a], shapes[b]) <= LONGEST_SEAM
+        links[a, b] = _measure_gap(shapes[a], shapes[b]) <= LONGEST_SEAM
     lanelets = list(shapes.values())
-    meeting = [(a.id, b.id) for a, b in starting_at(lanelets, [x.ribs[-1] for x in lanelets])]
-    for a, b in _with_a_loose_end(meeting, links):
+    meeting = [(a.id, b.id) for a, b in match_starts(lanelets, [x.ribs[-1] for x in lanelets])]
+    for a, b in _find_loose(meeting, links):
         if a != b:
             report.derived["links between lanelets that meet"].add(f"{a}>{b}")
             links[a, b] = True
-    needed = set(_with_a_loose_end(list(links), links))
+    needed = set(_find_loose(list(links), links))
     found: dict[str, list[str]] = {name: [] for name in shapes}
     for (a, b), meets in links.items():
         if meets or (a, b) in needed:
@@ -243,11 +243,11 @@ def read_successors(
     return found
 
 
-def _with_a_loose_end(pairs: list[Link], links: Mapping[Link, bool]) -> list[Link]:
+def _find_loose(pairs: list[Link], links: Mapping[Link, bool]) -> list[Link]:
     """Returns the pairs whose first has no way on, or whose second no way in, that meets it."""
     left, entered = ({link[end] for link, meets in links.items() if meets} for end in (0, 1))
     return [(a, b) for a, b in pairs if a not in left or b not in entered]
 
 
-def _gap(lanelet: Lanelet, after: Lanelet) -> float:
+def _measure_gap(lanelet: Lanelet, after: Lanelet) -> float:
     return float(np.hypot(*(after.centre[0] - lanelet.centre[-1])))

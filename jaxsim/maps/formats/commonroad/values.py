@@ -9,13 +9,13 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelets.lanelet import Line
 from jaxsim.reading.limits import MAX_COORDINATE, MAX_HEIGHT
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import LARGEST, describe, parse_number, word
+from jaxsim.reading.xml_values import LARGEST, describe, get_word, parse_number
 
 # Each of a point's coordinates has a default and a limit.
 AXES = (("x", None, MAX_COORDINATE), ("y", None, MAX_COORDINATE), ("z", 0.0, MAX_HEIGHT))
 
 
-def value(
+def read_value(
     element: Element,
     path: str,
     owner: Element,
@@ -23,23 +23,23 @@ def value(
     limit: float = LARGEST,
 ) -> float:
     """Returns the number at `path`, required unless it has a default. An error names `owner`."""
-    if not (given := word(element, path)):
+    if not (given := get_word(element, path)):
         if default is None:
             raise InputError(f"{describe(owner)}: a <{element.tag}> has no <{path}>")
         return default
     return parse_number(given, owner, path, limit)
 
 
-def points(owner: Element, path: str) -> Line:
+def read_points(owner: Element, path: str) -> Line:
     """Returns the x, y and height of each point under `path`."""
     found = [
-        [value(point, name, owner, default, limit) for name, default, limit in AXES]
+        [read_value(point, name, owner, default, limit) for name, default, limit in AXES]
         for point in owner.findall(f"{path}/point")
     ]
     return np.array(found).reshape(-1, 3)
 
 
-def references(owner: Element, path: str, known: Container[str], report: Report) -> list[str]:
+def read_refs(owner: Element, path: str, known: Container[str], report: Report) -> list[str]:
     """Returns the ids that the elements at `path` name, without those that are not `known`."""
     found = []
     for element in owner.findall(path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelet2.elements import Elements, Relation, Way
-from jaxsim.maps.formats.lanelets.lanelet import Lanelet, Line, Ribs, ribs_between
+from jaxsim.maps.formats.lanelets.lanelet import Lanelet, Line, Ribs, build_ribs
 from jaxsim.reading.polyline import Vector
 from jaxsim.reading.report import Report
 
@@ -66,27 +66,27 @@ class Directed(NamedTuple):
 
 def read_strip(relation: Relation, elements: Elements, report: Report) -> Strip:
     """Reads a lanelet's shape. However it is drawn, it runs with its left bound on its left."""
-    left, right = (_bound(relation, role, elements, report) for role in ("left", "right"))
-    right = _along(right, left)
+    left, right = (_read_bound(relation, role, elements, report) for role in ("left", "right"))
+    right = _align(right, left)
     ring = np.concatenate([right.points, left.points[::-1]])[:, :2] @ [1, 1j]
     ring -= ring[0]
     if (ring[:-1].conjugate() * ring[1:]).imag.sum() < 0:
         left, right = left.reverse(), right.reverse()
     if any(role == "centerline" for role, _, _ in relation.members):
         with report.dropping("centre lines", relation.id):
-            centre = _along(_bound(relation, "centerline", elements, report), left).points
-            return Strip(left, right, ribs_between(relation.id, left.points, right.points, centre))
-    return Strip(left, right, ribs_between(relation.id, left.points, right.points))
+            centre = _align(_read_bound(relation, "centerline", elements, report), left).points
+            return Strip(left, right, build_ribs(relation.id, left.points, right.points, centre))
+    return Strip(left, right, build_ribs(relation.id, left.points, right.points))
 
 
-def _along(bound: Bound, other: Bound) -> Bound:
+def _align(bound: Bound, other: Bound) -> Bound:
     def apart(ends: list[int]) -> float:
         return float(np.hypot(*(bound.points[ends, :2] - other.points[[0, -1], :2]).T).sum())
 
     return bound.reverse() if apart([-1, 0]) < apart([0, -1]) else bound
 
 
-def _bound(relation: Relation, role: str, elements: Elements, report: Report) -> Bound:
+def _read_bound(relation: Relation, role: str, elements: Elements, report: Report) -> Bound:
     """Chains the ways of one role end to end, in whatever order and direction they are listed."""
     ways = {way.id: way for way in elements.get_ways(relation, role)}
     if not ways:

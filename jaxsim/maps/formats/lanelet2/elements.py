@@ -12,7 +12,7 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelets.lanelet import Line
 from jaxsim.reading.limits import MAX_COORDINATE, MAX_HEIGHT
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, first_by_id, parse_number, text
+from jaxsim.reading.xml_values import describe, get_attr, index_by_id, parse_number
 
 Tags = Mapping[str, str]
 
@@ -57,15 +57,15 @@ class Elements:
 
     def __init__(self, root: Element, *, heights: bool = True, report: Report) -> None:
         nodes, ways, relations = (
-            first_by_id(filter(_is_live, root.findall(tag)), f"{tag}s", report)
+            index_by_id(filter(_is_live, root.findall(tag)), f"{tag}s", report)
             for tag in ("node", "way", "relation")
         )
-        positions = _positions(nodes, heights, report)
+        positions = _place_nodes(nodes, heights, report)
         self._row = {name: row for row, name in enumerate(positions)}
         self._positions = np.reshape(list(positions.values()), (-1, 3))
-        self.node_tags = {name: _tags(nodes[name]) for name in positions}
-        self.ways = report.read_each("ways", ways.items(), _way)
-        self.relations = report.read_each("relations", relations.items(), _relation)
+        self.node_tags = {name: _read_tags(nodes[name]) for name in positions}
+        self.ways = report.read_each("ways", ways.items(), _read_way)
+        self.relations = report.read_each("relations", relations.items(), _read_relation)
 
     def get_points(self, way: Way) -> Line:
         """Returns the positions of a way's nodes, all of which must be there."""
@@ -87,47 +87,47 @@ def _is_live(element: Element) -> bool:
     return element.get("action") != "delete" and element.get("visible") != "false"
 
 
-def _tags(element: Element) -> dict[str, str]:
+def _read_tags(element: Element) -> dict[str, str]:
     return {tag.get("k", "").strip(): tag.get("v", "").strip() for tag in element.findall("tag")}
 
 
-def _ref(child: Element, owner: Element) -> str:
+def _read_ref(child: Element, owner: Element) -> str:
     if not (ref := child.get("ref", "").strip()):
         raise InputError(f"{describe(owner)} has a <{child.tag}> with no 'ref'")
     return ref
 
 
-def _way(way: Element) -> Way:
-    name = text(way, "id").strip()
-    return Way(name, tuple(_ref(x, way) for x in way.findall("nd")), _tags(way))
+def _read_way(way: Element) -> Way:
+    name = get_attr(way, "id").strip()
+    return Way(name, tuple(_read_ref(x, way) for x in way.findall("nd")), _read_tags(way))
 
 
-def _relation(relation: Element) -> Relation:
+def _read_relation(relation: Element) -> Relation:
     members = tuple(
-        (x.get("role", "").strip(), x.get("type", "").strip(), _ref(x, relation))
+        (x.get("role", "").strip(), x.get("type", "").strip(), _read_ref(x, relation))
         for x in relation.findall("member")
     )
-    return Relation(text(relation, "id").strip(), members, _tags(relation))
+    return Relation(get_attr(relation, "id").strip(), members, _read_tags(relation))
 
 
-def _positions(
+def _place_nodes(
     nodes: Mapping[str, Element], heights: bool, report: Report
 ) -> dict[str, Float[np.ndarray, "3"]]:
     """Places nodes by `local_x` and `local_y`, or in UTM if that tells more of them apart."""
-    fields = {name: {**_tags(node), **node.attrib} for name, node in nodes.items()}
+    fields = {name: {**_read_tags(node), **node.attrib} for name, node in nodes.items()}
     local = sum(bool(x.get("local_x") and x.get("local_y")) for x in fields.values())
     is_local = local >= len({(x["lat"], x.get("lon")) for x in fields.values() if x.get("lat")})
     axes = dict.fromkeys(("local_x", "local_y"), MAX_COORDINATE) if local and is_local else DEGREES
 
     def read(name: str) -> list[float]:
         node, given = nodes[name], fields[name]
-        place = [_number(node, given.get(key, ""), key, limit) for key, limit in axes.items()]
-        return [*place, _number(node, (heights and given.get("ele")) or "0", "ele", MAX_HEIGHT)]
+        place = [_parse(node, given.get(key, ""), key, limit) for key, limit in axes.items()]
+        return [*place, _parse(node, (heights and given.get("ele")) or "0", "ele", MAX_HEIGHT)]
 
     found = report.read_each("nodes", ((name, name) for name in nodes), read)
     points = np.reshape(list(found.values()), (-1, 3))
     if found and axes is DEGREES:
-        points[:, 0], points[:, 1] = _utm(points[:, 0], points[:, 1])
+        points[:, 0], points[:, 1] = _to_utm(points[:, 0], points[:, 1])
     placed = dict(zip(found, points, strict=True))
     for name in compress(found, ~np.isfinite(points).all(axis=1)):
         report.drop("nodes", name, f"node {name!r} is far from the other nodes")
@@ -135,13 +135,13 @@ def _positions(
     return placed
 
 
-def _number(node: Element, given: str, name: str, limit: float) -> float:
+def _parse(node: Element, given: str, name: str, limit: float) -> float:
     if not given:
         raise InputError(f"{describe(node)} has no {name}")
     return parse_number(given, node, name, limit)
 
 
-def _utm(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _to_utm(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from pyproj import Proj
 
     if np.median(np.maximum(abs(lon), abs(lat))) < NULL_ISLAND:

@@ -53,7 +53,7 @@ class _Sides:
         return f"{self.lanelet.id}.{number}" if number else self.lanelet.id
 
 
-def with_neighbours(directed: Sequence[Directed], report: Report) -> list[Lanelet]:
+def add_neighbours(directed: Sequence[Directed], report: Report) -> list[Lanelet]:
     """Returns the lanelets, in parts where what lies beside them changes along their length."""
     owners = {
         (side, nodes): lanelet.id
@@ -76,7 +76,7 @@ def with_neighbours(directed: Sequence[Directed], report: Report) -> list[Lanele
                 for other, (way, against) in zip(others, bound.ways, strict=True)
             ]
     _cut(found)
-    return [part for sides in found.values() for part in _parts(sides, found)]
+    return [part for sides in found.values() for part in _split(sides, found)]
 
 
 def _cut(found: Mapping[str, _Sides]) -> None:
@@ -91,10 +91,10 @@ def _cut(found: Mapping[str, _Sides]) -> None:
     for sides, s in waiting:
         if min(abs(s - cut) for cut in sides.cuts) >= SHORTEST_PART:
             sides.cuts = sorted([*sides.cuts, s])
-            waiting += [x for side in ACROSS if (x := _across(sides, side, s, found))]
+            waiting += [x for side in ACROSS if (x := _look_across(sides, side, s, found))]
 
 
-def _across(
+def _look_across(
     sides: _Sides, side: int, s: float, found: Mapping[str, _Sides]
 ) -> tuple[_Sides, float] | None:
     if (name := sides.get_beside(side, s).neighbour) is None:
@@ -102,16 +102,16 @@ def _across(
     return found[name], found[name].locate(ACROSS[side], sides.get_point(side, s))
 
 
-def _parts(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
+def _split(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
     def neighbour(side: int, s: float) -> str | None:
-        if (across := _across(sides, side, s, found)) is None:
+        if (across := _look_across(sides, side, s, found)) is None:
             return None
         other, there = across
         return other.name_part(int(np.searchsorted(other.cuts[1:-1], there)))
 
     whole, spans = sides.lanelet, list(pairwise(sides.cuts))
     others = [found[name] for name in whole.yields_to if name in found]
-    ruled = _ruled_part(whole, sides.cuts)
+    ruled = _find_ruled_part(whole, sides.cuts)
     for number, (start, end) in enumerate(spans):
         middle, is_last = (start + end) / 2, number == len(spans) - 1
         yield replace(
@@ -129,7 +129,7 @@ def _parts(sides: _Sides, found: Mapping[str, _Sides]) -> Iterator[Lanelet]:
         )
 
 
-def _ruled_part(lanelet: Lanelet, cuts: Sequence[float]) -> int:
+def _find_ruled_part(lanelet: Lanelet, cuts: Sequence[float]) -> int:
     """Returns the number of the part with the stop line, or else of the last."""
     s = lanelet.length
     if lanelet.rule and lanelet.rule.lines:

@@ -13,21 +13,21 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelet2 import tags
 from jaxsim.maps.formats.lanelet2.bounds import Directed, Strip, read_strip
 from jaxsim.maps.formats.lanelet2.elements import Elements, Relation
-from jaxsim.maps.formats.lanelet2.neighbours import with_neighbours
+from jaxsim.maps.formats.lanelet2.neighbours import add_neighbours
 from jaxsim.maps.formats.lanelet2.regulations import RegulationReader, Regulations
-from jaxsim.maps.formats.lanelets.assembly import lane_graph, no_lanelets
+from jaxsim.maps.formats.lanelets.assembly import build_graph, no_lanelets_error
 from jaxsim.maps.formats.lanelets.lanelet import CLOSEST_RIBS, LEFT, RIGHT, TURNS, Lanelet, Ribs
 from jaxsim.maps.formats.lanelets.sides import is_left_hand_country
-from jaxsim.maps.formats.lanelets.signs import road_user
+from jaxsim.maps.formats.lanelets.signs import to_road_user
 from jaxsim.maps.formats.lanelets.speeds import KMH
-from jaxsim.maps.formats.lanelets.two_way import BACK, both_ways
-from jaxsim.maps.formats.regions import left_hand_countries
+from jaxsim.maps.formats.lanelets.two_way import BACK, make_two_way
+from jaxsim.maps.formats.regions import find_left_hand_countries
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.signal_programs import STRAIGHT_ON
 from jaxsim.reading.polyline import wrap
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 DRIVABLE_AREAS = {"parking", "parking_lot", "freespace", "exit", "road", "highway", "play_street"}
 # This tool copies CommonRoad's limits, which are in m/s, into `sign_type` with no unit.
@@ -47,7 +47,7 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
         is_open = tags.is_open(relation, participant, report)
         with report.dropping("lanelets", name):
             if subtype == "crosswalk":
-                crosswalks.append(_plain(relation, read_strip(relation, elements, report)))
+                crosswalks.append(_to_lanelet(relation, read_strip(relation, elements, report)))
             elif is_open:
                 strips[name] = read_strip(relation, elements, report)
             elif is_open is None:
@@ -58,7 +58,7 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
     _note_areas(elements, report)
 
     unit = 1.0 if root.get("generator") == DESIGNER else KMH
-    user = road_user(vehicle_class)
+    user = to_road_user(vehicle_class)
     regulations = RegulationReader(elements, strips, user, unit, report).read()
     directed = []
     for name, strip in strips.items():
@@ -66,11 +66,11 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
             report.ignored[f"lanelets that a sign closes to {vehicle_class}"].add(name)
             closed.append(relations[name])
         else:
-            directed += _directions(relations[name], strip, regulations[name], participant, report)
+            directed += _direct(relations[name], strip, regulations[name], participant, report)
     if not directed:
-        raise no_lanelets(len(closed) + len(crosswalks), vehicle_class)
-    return lane_graph(
-        with_neighbours(link(directed, closed, elements, report), report),
+        raise no_lanelets_error(len(closed) + len(crosswalks), vehicle_class)
+    return build_graph(
+        add_neighbours(_link(directed, closed, elements, report), report),
         crosswalks,
         report,
         vehicle_class=vehicle_class,
@@ -84,21 +84,21 @@ def _is_in_left_hand_country(root: Element, lanelets: list[Relation]) -> bool:
         return any(map(is_left_hand_country, regions))
     for node in root.iterfind("node"):
         with suppress(InputError):
-            return bool(left_hand_countries(number(node, "lon"), number(node, "lat")))
+            return bool(find_left_hand_countries(get_number(node, "lon"), get_number(node, "lat")))
     return False
 
 
-def _plain(relation: Relation, strip: Strip) -> Lanelet:
-    usual = tags.usual_speed(relation.tags)
+def _to_lanelet(relation: Relation, strip: Strip) -> Lanelet:
+    usual = tags.guess_speed(relation.tags)
     return Lanelet(id=relation.id, name=relation.id, ribs=strip.ribs, speed_limit=usual)
 
 
-def _directions(
+def _direct(
     relation: Relation, strip: Strip, regulations: Regulations, participant: str, report: Report
 ) -> list[Directed]:
-    lanelet, given, signs = _plain(relation, strip), relation.tags, regulations.signs
+    lanelet, given, signs = _to_lanelet(relation, strip), relation.tags, regulations.signs
     limit = min(signs.limits or signs.zones.values(), default=None)
-    if (limit := limit or tags.speed_limit(relation, participant, report)) is None:
+    if (limit := limit or tags.read_limit(relation, participant, report)) is None:
         report.derived["speed limits, by the subtype and location of lanelets"].add(relation.id)
     lanelet = replace(
         lanelet,
@@ -109,9 +109,9 @@ def _directions(
         no_entry=signs.no_entry,
         yields_to=tuple(name + end for name in regulations.yields_to for end in ("", BACK)),
     )
-    if tags.flag(relation, tags.key_for(given, "one_way", participant), report, default=True):
+    if tags.read_flag(relation, tags.find_key(given, "one_way", participant), report, default=True):
         return [Directed(lanelet, strip.left, strip.right)]
-    forward, back = both_ways(lanelet)
+    forward, back = make_two_way(lanelet)
     return [
         Directed(forward, strip.left, strip.right),
         Directed(back, strip.right.reverse(), strip.left.reverse()),
@@ -132,12 +132,12 @@ def _note_areas(elements: Elements, report: Report) -> None:
             report.ignored[f"{kind} areas".strip()].add(name)
 
 
-def link(
+def _link(
     directed: Sequence[Directed], closed: list[Relation], elements: Elements, report: Report
 ) -> list[Directed]:
     """Gives each lanelet its successors, among which are those of `closed` that it leads to."""
-    directed = _facing_the_traffic(directed, report)
-    entrances = _entrances(closed, elements)
+    directed = _face_traffic(directed, report)
+    entrances = _find_inlets(closed, elements)
     starting_at: defaultdict[tuple[str, str], list[Lanelet]] = defaultdict(list)
     for one in directed:
         starting_at[one.start].append(one.lanelet)
@@ -151,7 +151,7 @@ def link(
     return [one._replace(lanelet=found[one.lanelet.id]) for one in directed]
 
 
-def _facing_the_traffic(directed: Sequence[Directed], report: Report) -> list[Directed]:
+def _face_traffic(directed: Sequence[Directed], report: Report) -> list[Directed]:
     """Turns round a lanelet that joins others only backwards, as its bounds' roles are swapped."""
     starts, ends = {x.start for x in directed}, {x.end for x in directed}
     strips = {(x.start, x.end) for x in directed}
@@ -174,7 +174,7 @@ def _facing_the_traffic(directed: Sequence[Directed], report: Report) -> list[Di
     return found
 
 
-def _entrances(closed: list[Relation], elements: Elements) -> dict[frozenset[str], list[str]]:
+def _find_inlets(closed: list[Relation], elements: Elements) -> dict[frozenset[str], list[str]]:
     """Maps the pairs of nodes at which closed lanelets may begin to their ids."""
 
     def ends(relation: Relation, role: str) -> list[str]:
@@ -200,7 +200,7 @@ def _join_loose_ends(
     for one in (x for x in directed if not lanelets[x.lanelet.id].successors):
         key = one.lanelet.id
         touching = [x for corner in enumerate(one.end) for x in at_corner[corner]]
-        gaps = _ways_on(key, touching, lanelets)
+        gaps = _find_next(key, touching, lanelets)
         if not gaps:
             continue
         # Its end moves to the nearest lanelet that others lead to. Unentered ones move to it.
@@ -208,17 +208,17 @@ def _join_loose_ends(
         ribs = lanelets[key].ribs
         if taken:
             backwards = replace(lanelets[key], ribs=ribs[::-1])
-            ribs = _bent_to(lanelets[taken[0]].ribs[0], backwards)[::-1]
+            ribs = _bend_to(lanelets[taken[0]].ribs[0], backwards)[::-1]
         free = [name for name in gaps if name not in entered]
         for name in free:
-            lanelets[name] = replace(lanelets[name], ribs=_bent_to(ribs[-1], lanelets[name]))
+            lanelets[name] = replace(lanelets[name], ribs=_bend_to(ribs[-1], lanelets[name]))
         lanelets[key] = replace(lanelets[key], ribs=ribs, successors=(*taken, *free))
         entered.update(free)
         kind = "lanelets that share only one end node, and were joined"
         report.warnings[kind] |= {f"{key}>{name}" for name in (*taken, *free)}
 
 
-def _ways_on(key: str, others: list[str], lanelets: Mapping[str, Lanelet]) -> dict[str, float]:
+def _find_next(key: str, others: list[str], lanelets: Mapping[str, Lanelet]) -> dict[str, float]:
     """Returns those of `others` that go on from a lanelet, with the gap between their centres."""
     lanelet, found = lanelets[key], {}
     for other in (lanelets[name] for name in others):
@@ -233,7 +233,7 @@ def _ways_on(key: str, others: list[str], lanelets: Mapping[str, Lanelet]) -> di
     return found
 
 
-def _bent_to(rib: Ribs, lanelet: Lanelet) -> Ribs:
+def _bend_to(rib: Ribs, lanelet: Lanelet) -> Ribs:
     """Returns a lanelet's ribs, with its start moved onto `rib`."""
     blend = BLEND if lanelet.length > BLEND + CLOSEST_RIBS else lanelet.length
     ribs = np.concatenate(

@@ -10,7 +10,7 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelet2.bounds import Strip
 from jaxsim.maps.formats.lanelet2.elements import Elements, Relation, Way
-from jaxsim.maps.formats.lanelet2.tags import flag
+from jaxsim.maps.formats.lanelet2.tags import read_flag
 from jaxsim.maps.formats.lanelets.lanelet import CENTRE, Light, Rule
 from jaxsim.maps.formats.lanelets.signs import (
     GIVE_WAY,
@@ -79,7 +79,7 @@ class RegulationReader:
                 report.ignored[f"regulatory elements {kind!r}"].add(element.id)
             elif not names:
                 report.ignored["regulatory elements of no lanelet that is driven"].add(element.id)
-            elif flag(element, "dynamic", report):
+            elif read_flag(element, "dynamic", report):
                 report.warnings["dynamic regulatory elements, which are not obeyed"].add(element.id)
             elif kind in (*BY_ROLE, "traffic_light", "traffic_sign", "speed_limit"):
                 with report.dropping("regulatory elements", element.id):
@@ -122,7 +122,7 @@ class RegulationReader:
             raise InputError(f"{element.name} has neither a sign nor a sign_type")
         if kind == "speed_limit" and not subtypes[0][:1].isalpha():
             return {"274": parse_speed(subtypes[0], element.name, self.unit)}
-        shown = dict(map(_sign, subtypes))
+        shown = dict(map(_parse_sign, subtypes))
         if kind == "speed_limit" and not shown.keys() & {*SPEED_LIMIT, *ZONES}:
             raise InputError(f"{element.name}: {subtypes[0]!r} is no speed sign that is known")
         return shown
@@ -131,7 +131,7 @@ class RegulationReader:
         """Returns the nearest stop or give-way sign, as an element refers to those of every arm."""
         found = []
         for way, line in self._get_lines(element, "refers"):
-            code, _ = _sign(way.tags.get("subtype", ""))
+            code, _ = _parse_sign(way.tags.get("subtype", ""))
             if code in STOP | GIVE_WAY and len(line):
                 found.append((np.hypot(*(line - strip.ribs[-1, CENTRE, :2]).T).min(), code))
             elif code not in PRIORITY:
@@ -155,7 +155,7 @@ class RegulationReader:
         return [name for name in dict.fromkeys(names) if name in known]
 
 
-def _sign(subtype: str) -> tuple[str, float | None]:
+def _parse_sign(subtype: str) -> tuple[str, float | None]:
     """Returns the national code and the speed of a subtype such as `de274-70` or `usR1-1`."""
     code = SIGN_NAMES.get(subtype) or re.sub(r"^[a-z]{2}(?=[A-Zr]?\d)", "", subtype)
     code = code.replace("_", ".")

@@ -35,7 +35,7 @@ USERS: dict[str, tuple[str, ...]] = {
 _ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 
 
-def flag(owner: Way | Relation, key: str, report: Report, *, default: bool = False) -> bool:
+def read_flag(owner: Way | Relation, key: str, report: Report, *, default: bool = False) -> bool:
     """Reads a yes or a no. Anything else counts as the default, as it does in Lanelet2."""
     given = owner.tags.get(key)
     if given is not None and given.lower() not in _ANSWERS:
@@ -44,36 +44,36 @@ def flag(owner: Way | Relation, key: str, report: Report, *, default: bool = Fal
     return _ANSWERS.get((given or "").lower(), default)
 
 
-def lineage(participant: str) -> list[str]:
+def _list_names(participant: str) -> list[str]:
     """Returns the names that cover a participant, the narrowest first."""
     words = participant.split(":")
     return [":".join(words[:count]) for count in range(len(words), 0, -1)]
 
 
-def key_for(tags: Tags, key: str, participant: str) -> str:
+def find_key(tags: Tags, key: str, participant: str) -> str:
     """Returns the form of a key that is meant for this participant, or else the plain one."""
-    return next((own for name in lineage(participant) if (own := f"{key}:{name}") in tags), key)
+    return next((own for name in _list_names(participant) if (own := f"{key}:{name}") in tags), key)
 
 
 def is_open(lanelet: Relation, participant: str, report: Report) -> bool | None:
     """Says whether a participant may use a lanelet, or returns None for an unknown subtype."""
-    if flag(lanelet, "no_drivable_lane", report):
+    if read_flag(lanelet, "no_drivable_lane", report):
         return False
     if any(key.startswith("participant:") for key in lanelet.tags):  # naming one bars the rest
-        return flag(lanelet, key_for(lanelet.tags, "participant", participant), report)
+        return read_flag(lanelet, find_key(lanelet.tags, "participant", participant), report)
     users = USERS.get(lanelet.tags.get("subtype", ""))
-    return None if users is None else not set(users).isdisjoint(lineage(participant))
+    return None if users is None else not set(users).isdisjoint(_list_names(participant))
 
 
-def speed_limit(lanelet: Relation, participant: str, report: Report) -> float | None:
+def read_limit(lanelet: Relation, participant: str, report: Report) -> float | None:
     """Returns the limit in m/s that a lanelet's tags give a participant, if they give one."""
-    if (key := key_for(lanelet.tags, "speed_limit", participant)) in lanelet.tags:
+    if (key := find_key(lanelet.tags, "speed_limit", participant)) in lanelet.tags:
         with report.dropping("tags", lanelet.id):
             return parse_speed(lanelet.tags[key], lanelet.name, KMH)
     return None
 
 
-def usual_speed(tags: Tags) -> float:
+def guess_speed(tags: Tags) -> float:
     """Returns the usual limit in m/s for a lanelet of this subtype and location."""
     by_location = COUNTRY if tags.get("location") == "nonurban" else URBAN
     by_subtype = {"highway": MOTORWAY, "play_street": PLAY_STREET}
@@ -84,9 +84,9 @@ def may_cross(line: Way, to_left: bool, report: Report) -> bool:
     """Says whether a lane change may cross a line, to the left or right as the line is drawn."""
     given = line.tags
     if "lane_change" in given:
-        return flag(line, "lane_change", report)
+        return read_flag(line, "lane_change", report)
     if "lane_change:left" in given or "lane_change:right" in given:
-        return flag(line, "lane_change:left" if to_left else "lane_change:right", report)
+        return read_flag(line, "lane_change:left" if to_left else "lane_change:right", report)
     # A double line is named from its left, and is crossed from its dashed side.
     crossable = ("dashed", "dashed_dashed", "solid_dashed" if to_left else "dashed_solid")
     return given.get("type") in ("line_thin", "line_thick") and given.get("subtype") in crossable

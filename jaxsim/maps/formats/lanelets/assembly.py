@@ -8,24 +8,24 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelets import overlaps
 from jaxsim.maps.formats.lanelets.cutting import cut
-from jaxsim.maps.formats.lanelets.junctions import junction_of
+from jaxsim.maps.formats.lanelets.junctions import find_junctions
 from jaxsim.maps.formats.lanelets.lanelet import (
     LEFT,
     LONGEST_TURN,
     REVERSAL,
     RIGHT,
     Lanelet,
-    outline,
-    predecessors,
+    find_predecessors,
+    to_outline,
 )
 from jaxsim.maps.formats.lanelets.lanes import lay_out
-from jaxsim.maps.formats.lanelets.priorities import junction_rules
-from jaxsim.maps.formats.lanelets.sides import keeps_left, own_sides
+from jaxsim.maps.formats.lanelets.priorities import build_rules
+from jaxsim.maps.formats.lanelets.sides import keeps_left, split_two_way
 from jaxsim.maps.formats.lanelets.two_way import pair_shared_strips
 from jaxsim.maps.graph import Junction, LaneGraph
 from jaxsim.maps.linking import LONGEST_SEAM
 from jaxsim.maps.rules import Crossing
-from jaxsim.maps.searches import roundness, shortest_ring
+from jaxsim.maps.searches import find_ring, roundness
 from jaxsim.reading.checks import check_extent, check_total_length
 from jaxsim.reading.polyline import wrap
 from jaxsim.reading.report import Report
@@ -34,7 +34,7 @@ ROUNDNESS = 0.95  # below that of a drawn ring, since these are surveyed
 HEADING_OVER = 0.5  # metres from a lanelet's end at which its heading is trusted
 
 
-def lane_graph(
+def build_graph(
     lanelets: Sequence[Lanelet],
     crosswalks: Sequence[Lanelet],
     report: Report,
@@ -50,20 +50,20 @@ def lane_graph(
     check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
     check_total_length(sum(lanelet.length for lanelet in lanelets))
     overlaps.check_overlaps([*lanelets, *crosswalks])
-    whole = with_sound_links({x.id: x for x in pair_shared_strips(lanelets)}, report)
+    whole = _prune_links({x.id: x for x in pair_shared_strips(lanelets)}, report)
     seen = keeps_left(whole)
     left_hand = left_hand_country if seen is None else seen
-    sided = own_sides(whole, left_hand, report)
+    sided = split_two_way(whole, left_hand, report)
     pieces = cut(sided, crosswalks, report)
-    junction = junction_of(pieces, crosswalks)
+    junction = find_junctions(pieces, crosswalks)
     layout = lay_out(pieces.lanelets, junction, left_hand)
     used = {piece.name for chain in layout.pieces for piece in chain}
     kind = "lanelets in junctions that are only paved, being dead ends or detours"
     report.warnings[kind] |= {lanelet.name for lanelet in whole.values()} - used
 
-    crossings = _crossings(pieces.lanelets, crosswalks, junction, report)
-    ring = on_roundabouts(sided, left_hand)
-    rules = junction_rules(layout, pieces.parts, ring, crossings, left_hand, report)
+    crossings = _build_crossings(pieces.lanelets, crosswalks, junction, report)
+    ring = _find_roundabouts(sided, left_hand)
+    rules = build_rules(layout, pieces.parts, ring, crossings, left_hand, report)
     kind = "junctions found from forks, merges, crossings and stop lines"
     report.derived[kind].update(junction.values())
     side = "left" if left_hand else "right"
@@ -72,19 +72,19 @@ def lane_graph(
     shapes = {x.name if x.two_way else x.id: x.ribs for x in lanelets}
     return LaneGraph(
         tuple(layout.lanes),
-        tuple(Junction(name, outline(ribs)) for name, ribs in shapes.items()),
+        tuple(Junction(name, to_outline(ribs)) for name, ribs in shapes.items()),
         left_hand,
         connections=tuple(rules.connections),
         signals=tuple(rules.signals),
         crossings=tuple(rules.crossings),
         vehicle_class=vehicle_class,
-        ignored=report.ignored.lines(),
-        derived=(f"traffic keeps {side}, {reason}", *report.derived.lines()),
-        warnings=report.warnings.lines(),
+        ignored=report.ignored.to_lines(),
+        derived=(f"traffic keeps {side}, {reason}", *report.derived.to_lines()),
+        warnings=report.warnings.to_lines(),
     )
 
 
-def no_lanelets(count: int, vehicle_class: str) -> InputError:
+def no_lanelets_error(count: int, vehicle_class: str) -> InputError:
     """Returns the error for a map with nothing to drive on but `count` closed lanelets."""
     if not count:
         return InputError("the map has no lanelets that can be used")
@@ -93,14 +93,14 @@ def no_lanelets(count: int, vehicle_class: str) -> InputError:
     )
 
 
-def _crossings(
+def _build_crossings(
     pieces: Mapping[str, Lanelet],
     crosswalks: Sequence[Lanelet],
     junction: Mapping[str, str],
     report: Report,
 ) -> list[Crossing]:
     found = {}
-    for crosswalk, key, _ in overlaps.under_crosswalks(pieces, crosswalks):
+    for crosswalk, key, _ in overlaps.find_crossed(pieces, crosswalks):
         start, end = map(tuple, crosswalk.centre[[0, -1]].tolist())
         if key in junction and start != end:
             across = (crosswalk.ribs[:, LEFT] - crosswalk.ribs[:, RIGHT])[:, :2]
@@ -116,15 +116,15 @@ def _crossings(
     return list(found.values())
 
 
-def on_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]:
+def _find_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]:
     """Returns the names of lanelets on a near circle that turns the way that traffic circles."""
 
     def neighbours(key: str) -> list[str]:  # no one lane goes all the way round a spiral
         return [x for x in (lanelets[key].left, lanelets[key].right) if x and x in lanelets]
 
     found: set[str] = set()
-    for key in (key for key, before in predecessors(lanelets).items() if len(before) > 1):
-        ring = shortest_ring(
+    for key in (key for key, before in find_predecessors(lanelets).items() if len(before) > 1):
+        ring = find_ring(
             key, lambda x: lanelets[x].length, lambda x: lanelets[x].successors, neighbours
         )
         if roundness([lanelets[x].centre for x in ring]) * (-1 if left_hand else 1) > ROUNDNESS:
@@ -138,7 +138,7 @@ def on_roundabouts(lanelets: Mapping[str, Lanelet], left_hand: bool) -> set[str]
     return {lanelets[key].name for key in found}
 
 
-def with_sound_links(lanelets: Mapping[str, Lanelet], report: Report) -> dict[str, Lanelet]:
+def _prune_links(lanelets: Mapping[str, Lanelet], report: Report) -> dict[str, Lanelet]:
     """Drops links that turn back or are barred, and the turnings that lead only to those barred.
 
     A link is barred if it leads past a no-entry sign, or to a lanelet that is not given.
@@ -157,9 +157,9 @@ def with_sound_links(lanelets: Mapping[str, Lanelet], report: Report) -> dict[st
         kept = tuple(after.id for after in onward if _goes_on(lanelet, after, report))
         found[key] = replace(lanelet, successors=kept)
 
-    before = predecessors(found)
+    before = find_predecessors(found)
     for key in barred:
-        if turning := _turning_to(key, found, before):
+        if turning := _find_turning(key, found, before):
             fork = found[before[turning[0]][0]]
             others = tuple(after for after in fork.successors if after != turning[0])
             found[fork.id] = replace(fork, successors=others)
@@ -180,7 +180,7 @@ def _goes_on(lanelet: Lanelet, after: Lanelet, report: Report) -> bool:
     return True
 
 
-def _turning_to(
+def _find_turning(
     key: str, lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]]
 ) -> list[str]:
     """Returns the lanelets from a fork up to `key`, or none if they are more than a turning."""

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from jaxsim.maps.formats.lanelets import overlaps
-from jaxsim.maps.formats.lanelets.lanelet import LONGEST_TURN, Lanelet, predecessors, rows
+from jaxsim.maps.formats.lanelets.lanelet import LONGEST_TURN, Lanelet, find_predecessors, find_rows
 from jaxsim.maps.formats.lanelets.overlaps import Overlap, Span
 from jaxsim.maps.right_of_way import ONCOMING
 from jaxsim.reading.polyline import wrap
@@ -35,11 +35,11 @@ class Pieces:
 
 def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: Report) -> Pieces:
     """Cuts the lanelets into pieces that each lie wholly inside a junction or wholly outside."""
-    before = predecessors(lanelets)
-    found = list(overlaps.between_lanelets(lanelets))
-    contested = _contested(lanelets, before, found, crosswalks)
-    blocked = _ending_head_on(lanelets, found)
-    lines, rule_at = _stop_lines(lanelets, before, report)
+    before = find_predecessors(lanelets)
+    found = list(overlaps.find_overlaps(lanelets))
+    contested = _find_contested(lanelets, before, found, crosswalks)
+    blocked = _find_head_on(lanelets, found)
+    lines, rule_at = _find_stop_lines(lanelets, before, report)
     past_ends = {
         after
         for key, s in lines.items()
@@ -51,11 +51,11 @@ def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: 
         contested[key].append((0.0, MARK))
 
     pieces, slices = Pieces(), {}
-    for row in rows(lanelets):
-        shares, inside = _cuts([lanelets[key] for key in row], contested, lines)
+    for row in find_rows(lanelets):
+        shares, inside = _find_cuts([lanelets[key] for key in row], contested, lines)
         for key in row:
             lanelet = lanelets[key]
-            ends = _at_own_line(shares * lanelet.length, inside, lines.get(key))
+            ends = _move_to_line(shares * lanelet.length, inside, lines.get(key))
             spans = dict(enumerate(zip(pairwise(ends), inside, strict=True)))
             _add_stubs(spans, not before[key], not lanelet.successors and key not in blocked)
             slices[key] = {
@@ -90,7 +90,7 @@ def cut(lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet], report: 
     return pieces
 
 
-def _contested(
+def _find_contested(
     lanelets: Mapping[str, Lanelet],
     before: Mapping[str, list[str]],
     found: Sequence[Overlap],
@@ -100,7 +100,7 @@ def _contested(
     for overlap in found:
         spans[overlap.first].append(overlap.spans[0])
         spans[overlap.second].append(overlap.spans[1])
-    for _, key, (start, end) in overlaps.under_crosswalks(lanelets, crosswalks):
+    for _, key, (start, end) in overlaps.find_crossed(lanelets, crosswalks):
         spans[key].append((start - MARK, end + MARK))
     for key, lanelet in lanelets.items():
         if lanelet.in_junction and lanelet.length < LONGEST_TURN:
@@ -112,7 +112,7 @@ def _contested(
     return spans
 
 
-def _ending_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -> set[str]:
+def _find_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -> set[str]:
     """Returns the lanelets that end on an oncoming lane, and so are no way out of a junction."""
     blocked = set()
     for overlap in found:
@@ -123,7 +123,7 @@ def _ending_head_on(lanelets: Mapping[str, Lanelet], found: Sequence[Overlap]) -
     return blocked
 
 
-def _stop_lines(
+def _find_stop_lines(
     lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]], report: Report
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Returns how far along lanelets traffic halts, and where on its own each rule holds."""
@@ -150,7 +150,7 @@ def _stop_lines(
     return lines, rule_at
 
 
-def _cuts(
+def _find_cuts(
     row: Sequence[Lanelet], contested: Mapping[str, list[Span]], lines: Mapping[str, float]
 ) -> tuple[np.ndarray, list[bool]]:
     """Returns the shares of their length at which a row is cut, and which pieces are inside."""
@@ -162,24 +162,24 @@ def _cuts(
     ]
     spans = [
         (0.0 if start < SLIVER else start, length if end > length - SLIVER else end)
-        for start, end in _merged(spans, SLIVER)
+        for start, end in _merge(spans, SLIVER)
     ]
     halts = [(lines[x.id] * length / x.length,) * 2 for x in row if x.id in lines]
-    for first, last in _merged(halts, STAGGER):
+    for first, last in _merge(halts, STAGGER):
         at_end = first > length - 1e-6
         if at_end or first > ROOM_TO_WAIT:  # whatever lies before the line is another junction
             clear = max(0.0, first - STUB)
             earlier = [(start, min(end, clear)) for start, end in spans if start < clear]
             spans = earlier + [(max(start, first), end) for start, end in spans if end > first]
         if not at_end:
-            spans = _merged([*spans, (first, min(last + MARK, length))], MARK)
+            spans = _merge([*spans, (first, min(last + MARK, length))], MARK)
     spans = [(start, end) for start, end in spans if end - start > 1e-3]
     edges = np.unique(np.r_[0.0, np.ravel(spans) / length, 1.0].round(9))
     middles = (edges[1:] + edges[:-1]) * length / 2
     return edges, [any(start < at < end for start, end in spans) for at in middles]
 
 
-def _merged(spans: Sequence[Span], gap: float) -> list[Span]:
+def _merge(spans: Sequence[Span], gap: float) -> list[Span]:
     found: list[Span] = []
     for start, end in sorted(spans):
         if found and start - found[-1][1] < gap:
@@ -189,7 +189,7 @@ def _merged(spans: Sequence[Span], gap: float) -> list[Span]:
     return found
 
 
-def _at_own_line(ends: np.ndarray, inside: Sequence[bool], line: float | None) -> list[float]:
+def _move_to_line(ends: np.ndarray, inside: Sequence[bool], line: float | None) -> list[float]:
     """Moves the cut that the row shares to this lanelet's own stop line."""
     moved = ends.tolist()
     for i in range(1, len(inside)) if line is not None else ():

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jaxsim.maps.formats.lanelets import overlaps
 from jaxsim.maps.formats.lanelets.cutting import Pieces
-from jaxsim.maps.formats.lanelets.lanelet import Lanelet, predecessors, rows
-from jaxsim.maps.searches import groups
+from jaxsim.maps.formats.lanelets.lanelet import Lanelet, find_predecessors, find_rows
+from jaxsim.maps.searches import find_groups
 
 # A junction swallows free lane that is shorter than these, in metres.
 WITHIN_ONE = 20.0  # between two of its own parts, or two that several roads link one way
@@ -27,19 +27,19 @@ class _Gap(NamedTuple):
     metres: float
 
 
-def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]:
+def find_junctions(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]:
     """Returns the name of the junction of each piece that is in one."""
     lanelets = pieces.lanelets
-    before = predecessors(lanelets)
+    before = find_predecessors(lanelets)
     after = {key: lanelet.successors for key, lanelet in lanelets.items()}
     inside = {key for key, lanelet in lanelets.items() if lanelet.in_junction}
-    contested = [(found.first, found.second) for found in overlaps.between_lanelets(lanelets)]
+    contested = [(found.first, found.second) for found in overlaps.find_overlaps(lanelets)]
     for siblings in (*before.values(), *after.values()):
         contested += pairwise(siblings)
     crossed: dict[str, list[str]] = {}
-    for crosswalk, key, _ in overlaps.under_crosswalks(lanelets, crosswalks):
+    for crosswalk, key, _ in overlaps.find_crossed(lanelets, crosswalks):
         crossed.setdefault(crosswalk.id, []).append(key)
-    abreast = rows(lanelets)
+    abreast = find_rows(lanelets)
     touching = [(key, other) for key in lanelets for other in after[key]]
     touching += [pair for row in (*abreast, *crossed.values()) for pair in pairwise(row)]
 
@@ -54,7 +54,7 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
     road = {key: row[0] for row in abreast for key in row}
     while True:
         pairs = [pair for pair in (*contested, *touching) if inside.issuperset(pair)]
-        junction = groups((key for key in lanelets if key in inside), pairs)
+        junction = find_groups((key for key in lanelets if key in inside), pairs)
         approaches: defaultdict[str, set[str]] = defaultdict(set)
         for key, name in junction.items():
             approaches[name].update(road[other] for other in before[key] if other not in inside)
@@ -64,7 +64,7 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
         proper -= {name for name in preludes if len(approaches[name]) == 1}
 
         gaps = []
-        for row in rows({key: x for key, x in lanelets.items() if key not in inside}):
+        for row in find_rows({key: x for key, x in lanelets.items() if key not in inside}):
             walks = [(key, *walk(key, before), *walk(key, after)) for key in row]
             if not any(pieces.past_lines.intersection(ahead) for *_, ahead in walks):
                 gaps += [
@@ -72,13 +72,13 @@ def junction_of(pieces: Pieces, crosswalks: Sequence[Lanelet]) -> dict[str, str]
                     for key, back, behind, on, ahead in walks
                     for a, b in product(behind, ahead)
                 ]
-        swallowed = {key for row in _swallowed(gaps, proper, road) for key in row}
+        swallowed = {key for row in _find_swallowed(gaps, proper, road) for key in row}
         if not (swallowed := {key for key in swallowed if before[key] and after[key]}):
             return junction
         inside |= swallowed
 
 
-def _swallowed(
+def _find_swallowed(
     gaps: Sequence[_Gap], proper: set[str], road: Mapping[str, str]
 ) -> Iterator[tuple[str, ...]]:
     """Yields the rows too short to stay outside. In `proper` junctions, lanes meet.

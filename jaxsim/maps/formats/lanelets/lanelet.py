@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxsim.errors import InputError
 from jaxsim.maps.searches import Key
 from jaxsim.reading.limits import MAX_EXTENT
-from jaxsim.reading.polyline import Points, resampled, segment_headings, stations
+from jaxsim.reading.polyline import Points, resample, segment_headings, stations
 
 Line = Float[np.ndarray, "points 3"]  # x, y and height
 Ribs = Float[np.ndarray, "ribs 3 3"]  # cross-sections: a left, a centre and a right point each
@@ -103,7 +103,7 @@ class Lanelet:
 
     def get_ribs(self, s: Values) -> Ribs:
         """Returns ribs interpolated at the distances `s` along the centre."""
-        return resampled(self.ribs, self.stations, s)
+        return resample(self.ribs, self.stations, s)
 
     def cut_ribs(self, start: float, end: float) -> Ribs:
         """Returns the ribs of the stretch from `start` to `end` metres along the centre."""
@@ -111,12 +111,12 @@ class Lanelet:
         return self.get_ribs(np.r_[start, self.stations[within], end])
 
 
-def outline(ribs: Ribs) -> Points:
+def to_outline(ribs: Ribs) -> Points:
     """Returns the outline round some ribs, up the right bound and back down the left."""
     return np.concatenate([ribs[:, RIGHT, :2], ribs[::-1, LEFT, :2]])
 
 
-def ribs_between(
+def build_ribs(
     name: str, left: Line, right: Line, centre: Line | None = None, *, paired: bool = False
 ) -> Ribs:
     """Builds ribs by joining points of the bounds that lie abreast, or by index if `paired`."""
@@ -126,7 +126,7 @@ def ribs_between(
     if not np.ptp(np.concatenate(lines), axis=0).max() <= MAX_EXTENT:
         raise InputError(f"lanelet {name!r} is over {MAX_EXTENT / 1e3:g} km across")
     if not paired or len(left) != len(right):
-        lines = _abreast(lines)
+        lines = _pair_points(lines)
     middle = (lines[0] + lines[1]) / 2 if centre is None else lines[2]
     s = stations(middle)
     if s[-1] < CLOSEST_RIBS / 10:
@@ -135,10 +135,10 @@ def ribs_between(
         raise InputError(f"lanelet {name!r} has no width")
     keep = (np.diff(s, prepend=0) > CLOSEST_RIBS / 10) & (s < s[-1] - CLOSEST_RIBS / 10)
     keep[[0, -1]] = True
-    return _without_backtracking(np.stack([lines[0], middle, lines[1]], axis=1)[keep])
+    return _drop_backtracks(np.stack([lines[0], middle, lines[1]], axis=1)[keep])
 
 
-def _without_backtracking(ribs: Ribs) -> Ribs:
+def _drop_backtracks(ribs: Ribs) -> Ribs:
     """Drops the ribs at which the centre turns back, as bounds drawn by hand sometimes do."""
     while True:
         steps = np.diff(ribs[:, CENTRE, :2] @ [1, 1j])
@@ -148,7 +148,7 @@ def _without_backtracking(ribs: Ribs) -> Ribs:
         ribs = np.delete(ribs, back[0] + 1, axis=0)
 
 
-def _abreast(lines: list[Line]) -> list[Line]:
+def _pair_points(lines: list[Line]) -> list[Line]:
     """Returns the same lines, each with a point opposite every point of the others."""
 
     def shares(line: Line) -> Values:
@@ -157,11 +157,11 @@ def _abreast(lines: list[Line]) -> list[Line]:
 
     own = [shares(line) for line in lines]
     fine = np.unique(np.concatenate([np.linspace(0, 1, SAMPLES), *own]))
-    dense = [resampled(line, at, fine) for line, at in zip(lines, own, strict=True)]
+    dense = [resample(line, at, fine) for line, at in zip(lines, own, strict=True)]
     # Equal shares of length drift apart where one bound bulges, so go by a first centre line.
     progress = [fine] * len(lines)
     for _ in range(2):
-        left, right = (resampled(dense[i], progress[i], fine)[:, :2] for i in (0, 1))
+        left, right = (resample(dense[i], progress[i], fine)[:, :2] for i in (0, 1))
         guide = shapely.LineString((left + right) / 2)
         if guide.is_closed or not guide.is_simple:
             break
@@ -171,10 +171,10 @@ def _abreast(lines: list[Line]) -> list[Line]:
             progress[i] = (1 - BY_LENGTH) * s + BY_LENGTH * fine
     corners = [np.interp(at, fine, along) for at, along in zip(own, progress, strict=True)]
     common = np.unique(np.concatenate(corners))
-    return [resampled(line, along, common) for line, along in zip(dense, progress, strict=True)]
+    return [resample(line, along, common) for line, along in zip(dense, progress, strict=True)]
 
 
-def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
+def find_predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
     """Returns the ids of the lanelets that lead into each lanelet."""
     found: dict[str, list[str]] = {key: [] for key in lanelets}
     for key, lanelet in lanelets.items():
@@ -183,7 +183,7 @@ def predecessors(lanelets: Mapping[str, Lanelet]) -> dict[str, list[str]]:
     return found
 
 
-def rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
+def find_rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
     """Returns the rows of lanelets abreast, from the right. Only mutual neighbours count."""
     left = {
         key: x.left

@@ -15,9 +15,9 @@ from jaxsim.maps.formats.lanelets.lanelet import (
     Lanelet,
     Ribs,
     Values,
+    find_predecessors,
+    find_rows,
     follow_chains,
-    predecessors,
-    rows,
 )
 from jaxsim.maps.formats.lanelets.overlaps import SLANT
 from jaxsim.maps.formats.lanelets.sides import NARROWEST_SHARE
@@ -48,7 +48,7 @@ def lay_out(pieces: Mapping[str, Lanelet], junction: Mapping[str, str], left_han
     """Strings the pieces into linked lanes. `junction` names that of each piece inside one."""
     layout = Layout()
     has_heights = any(piece.ribs[..., 2].any() for piece in pieces.values())
-    for road in _roads(pieces, junction):
+    for road in _join_rows(pieces, junction):
         road = road[::-1] if left_hand else road
         first = len(layout.lanes)
         for number, chain in enumerate(road):
@@ -56,7 +56,7 @@ def lay_out(pieces: Mapping[str, Lanelet], junction: Mapping[str, str], left_han
             inner = first + number + 1 if number + 1 < len(road) else NO_LANE
             left, right = (outer, inner) if left_hand else (inner, outer)
             lane = replace(
-                _lane(chain[0].id, road[0][0].id, chain, has_heights),
+                _build_lane(chain[0].id, road[0][0].id, chain, has_heights),
                 left=left if chain[0].may_go_left else NO_LANE,
                 right=right if chain[0].may_go_right else NO_LANE,
             )
@@ -66,12 +66,12 @@ def lay_out(pieces: Mapping[str, Lanelet], junction: Mapping[str, str], left_han
     starting_with = {chain[0].id: index for index, chain in enumerate(layout.pieces)}
     links: list[tuple[int, int]] = []
     for source in range(len(layout.lanes)):
-        for via, reached in _ways(layout.pieces[source][-1], pieces, junction):
+        for via, reached in _find_ways(layout.pieces[source][-1], pieces, junction):
             target = starting_with[reached]
             stops = [source, target]
             if via:
                 a, b = layout.lanes[source], layout.lanes[target]
-                lane = _lane(f":{a.id}>{b.id}", f":{a.road}>{b.road}", via, has_heights)
+                lane = _build_lane(f":{a.id}>{b.id}", f":{a.road}>{b.road}", via, has_heights)
                 stops.insert(1, layout.add(replace(lane, junction=junction[via[0].id]), via))
             links += pairwise(stops)
     for pair in links:
@@ -94,10 +94,12 @@ def _mark_shared_ground(layout: Layout) -> None:
             layout.lanes[a] = replace(layout.lanes[a], shared_with=b)
 
 
-def _roads(pieces: Mapping[str, Lanelet], junction: Mapping[str, str]) -> list[list[list[Lanelet]]]:
+def _join_rows(
+    pieces: Mapping[str, Lanelet], junction: Mapping[str, str]
+) -> list[list[list[Lanelet]]]:
     """Returns each road's lanes from the right, as pieces. Rows that just go on are joined."""
-    before = predecessors(pieces)
-    found = list(map(tuple, rows({k: x for k, x in pieces.items() if k not in junction})))
+    before = find_predecessors(pieces)
+    found = list(map(tuple, find_rows({k: x for k, x in pieces.items() if k not in junction})))
     known = set(found)
 
     def traits(row: Sequence[str]) -> list[tuple[float, bool, bool]]:
@@ -121,7 +123,7 @@ def _roads(pieces: Mapping[str, Lanelet], junction: Mapping[str, str]) -> list[l
     return roads
 
 
-def _ways(
+def _find_ways(
     source: Lanelet, pieces: Mapping[str, Lanelet], junction: Mapping[str, str]
 ) -> Iterator[tuple[list[Lanelet], str]]:
     """Yields the shortest run of junction pieces to each free piece that `source` leads to."""
@@ -140,7 +142,7 @@ def _ways(
             heapq.heappush(queue, (metres + pieces[key].length, after, (*via, key)))
 
 
-def _lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> Lane:
+def _build_lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> Lane:
     parts = [chain[0].ribs]
     for earlier, later in pairwise(chain):
         gap = np.hypot(*(later.centre[0] - earlier.centre[-1]))
@@ -150,13 +152,13 @@ def _lane(name: str, road: str, chain: Sequence[Lanelet], has_heights: bool) -> 
         id=name,
         road=road,
         centreline=ribs[:, CENTRE, :2],
-        widths=_widths(ribs),
+        widths=_measure_widths(ribs),
         speed_limit=min(piece.speed_limit for piece in chain),
         heights=ribs[:, CENTRE, 2] if has_heights else None,
     )
 
 
-def _widths(ribs: Ribs) -> Values:
+def _measure_widths(ribs: Ribs) -> Values:
     """Measures widths square to the centre, since ribs are often skewed, and within the bounds."""
     centre = ribs[:, CENTRE, :2]
     along = np.exp(1j * np.angle(np.gradient(centre @ [1, 1j])))

@@ -7,7 +7,13 @@ import numpy as np
 import shapely
 
 from jaxsim.errors import PastLimit
-from jaxsim.maps.formats.lanelets.lanelet import CENTRE, Lanelet, Ribs, outline, predecessors
+from jaxsim.maps.formats.lanelets.lanelet import (
+    CENTRE,
+    Lanelet,
+    Ribs,
+    find_predecessors,
+    to_outline,
+)
 from jaxsim.reading.limits import MAX_OVERLAPS
 
 REACH = 1.25  # metres that a wide vehicle takes on each side of the centre
@@ -40,12 +46,12 @@ def check_overlaps(lanelets: Sequence[Lanelet]) -> None:
             )
 
 
-def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
+def find_overlaps(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
     """Yields the overlaps of lanelets that are on one level and do not follow each other."""
     keys, members = list(lanelets), list(lanelets.values())
-    before = predecessors(lanelets)
+    before = find_predecessors(lanelets)
     flat = not any(lanelet.ribs[..., 2].any() for lanelet in members)
-    cores = np.array([_core(lanelet) for lanelet in members])
+    cores = np.array([_build_core(lanelet) for lanelet in members])
     first, second = shapely.STRtree(cores).query(cores, "intersects")
     first, second = first[first < second], second[first < second]
     areas = shapely.intersection(cores[first], cores[second])
@@ -54,54 +60,58 @@ def between_lanelets(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
         in_line = keys[j] in a.successors or keys[i] in b.successors
         if area.area < LEAST_AREA or in_line or a.name == b.name:
             continue
-        spans = (_span(a, area), _span(b, area))
+        spans = (_find_span(a, area), _find_span(b, area))
         here, there = float(np.mean(spans[0])), float(np.mean(spans[1]))
-        if abs(_height(a, here) - _height(b, there)) >= HEADROOM:
+        if abs(_get_height(a, here) - _get_height(b, there)) >= HEADROOM:
             continue
         across = abs(np.sin(a.get_heading(here) - b.get_heading(there))) > SLANT
         fast = max(a.speed_limit, b.speed_limit) >= FAST
-        if not (flat and across and fast) or keys[j] in _around(keys[i], lanelets, before):
+        if not (flat and across and fast) or keys[j] in _find_near(keys[i], lanelets, before):
             yield Overlap(keys[i], keys[j], spans)
 
 
-def under_crosswalks(
+def find_crossed(
     lanelets: Mapping[str, Lanelet], crosswalks: Sequence[Lanelet]
 ) -> Iterator[tuple[Lanelet, str, Span]]:
     """Yields each crosswalk with the id of each lanelet that it crosses, and the span crossed."""
     keys = list(lanelets)
     paths = shapely.STRtree([lanelet.path for lanelet in lanelets.values()])
     for crosswalk in crosswalks:
-        area = polygon(crosswalk.ribs)
+        area = _to_polygon(crosswalk.ribs)
         for key in (keys[i] for i in sorted(paths.query(area, "intersects"))):
-            span = _span(lanelets[key], lanelets[key].path.intersection(area))
-            rise = _height(lanelets[key], span[0]) - _height(crosswalk, crosswalk.length / 2)
+            span = _find_span(lanelets[key], lanelets[key].path.intersection(area))
+            rise = _get_height(lanelets[key], span[0]) - _get_height(
+                crosswalk, crosswalk.length / 2
+            )
             if span[1] - span[0] > SLACK and abs(rise) < HEADROOM:
                 yield crosswalk, key, span
 
 
-def polygon(ribs: Ribs) -> shapely.Geometry:
-    area = shapely.Polygon(outline(ribs))
+def _to_polygon(ribs: Ribs) -> shapely.Geometry:
+    area = shapely.Polygon(to_outline(ribs))
     return shapely.make_valid(area, method="structure", keep_collapsed=False)
 
 
-def _core(lanelet: Lanelet) -> shapely.Geometry:
+def _build_core(lanelet: Lanelet) -> shapely.Geometry:
     """Returns the part of a lanelet that its vehicles cover."""
     centre = lanelet.ribs[:, CENTRE, None]
     outwards = lanelet.ribs - centre
     half = np.hypot(outwards[..., 0], outwards[..., 1])[..., None]
-    return polygon(centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9))
+    return _to_polygon(centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9))
 
 
-def _span(lanelet: Lanelet, area: shapely.Geometry) -> Span:
+def _find_span(lanelet: Lanelet, area: shapely.Geometry) -> Span:
     s = shapely.line_locate_point(lanelet.path, shapely.points(shapely.get_coordinates(area)))
     return float(s.min()), float(s.max())
 
 
-def _height(lanelet: Lanelet, s: float) -> float:
+def _get_height(lanelet: Lanelet, s: float) -> float:
     return float(np.interp(s, lanelet.stations, lanelet.ribs[:, CENTRE, 2]))
 
 
-def _around(key: str, lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]]) -> set[str]:
+def _find_near(
+    key: str, lanelets: Mapping[str, Lanelet], before: Mapping[str, list[str]]
+) -> set[str]:
     found = {key}
     for _ in range(NEARBY_LINKS):
         for at in list(found):

@@ -9,10 +9,10 @@ from math import lcm
 
 import numpy as np
 
-from jaxsim.maps.derived_rules import Control, Rules, Way, derive_rules, junction_ways
+from jaxsim.maps.derived_rules import Control, Rules, Way, derive_rules, group_ways
 from jaxsim.maps.formats.lanelets.lanelet import DARK, Lanelet, Light, Rule, Turn
 from jaxsim.maps.formats.lanelets.lanes import Layout
-from jaxsim.maps.right_of_way import Movement, conflicts, give_way
+from jaxsim.maps.right_of_way import Movement, find_conflicts, find_yields
 from jaxsim.maps.rules import LONGEST_PHASE, Connection, Crossing, Phase, Signal
 from jaxsim.maps.signal_programs import STRAIGHT_ON
 from jaxsim.reading.polyline import wrap
@@ -23,7 +23,7 @@ MOST_STATES = 4096
 MOST_REPEATS = 64  # of a cycle, until it is in step with another again
 
 
-def junction_rules(
+def build_rules(
     layout: Layout,
     parts: Mapping[str, list[str]],
     ring: set[str],
@@ -35,14 +35,14 @@ def junction_rules(
 
     `parts` has the pieces of each lanelet, and `ring` the names of lanelets on roundabouts.
     """
-    junctions = [_Junction(layout, ways) for ways in junction_ways(layout.lanes)]
+    junctions = [_Junction(layout, ways) for ways in group_ways(layout.lanes)]
     controls = {
         way.via[0]: control
         for junction in junctions
         for way, control in zip(junction.ways, junction.build_controls(ring), strict=True)
         if way.via
     }
-    priorities = _priorities(layout, parts)
+    priorities = _find_priorities(layout, parts)
     rules = derive_rules(
         layout.lanes, controls, priorities=priorities, crossings=crossings, left_hand=left_hand
     )
@@ -56,7 +56,7 @@ def junction_rules(
             junction.time_lights(
                 rules, [number[x.source, x.target] for x in junction.ways], left_hand
             )
-        elif not junction.has_rules(stated) and conflicts(junction.movements):
+        elif not junction.has_rules(stated) and find_conflicts(junction.movements):
             report.derived["junctions with right of way from their layout"].add(junction.name)
             # A mini-roundabout is entered in order of arrival.
             for way in junction.ways if junction.is_mini_roundabout(ring) else ():
@@ -78,12 +78,12 @@ class _Junction:
             [piece for i in way.via if i < len(layout.pieces) for piece in layout.pieces[i]]
             for way in ways
         ]
-        self.turns = list(map(_turn, self.movements, self.inside))
+        self.turns = list(map(_find_turn, self.movements, self.inside))
         self.rules = [
-            _rules(layout.pieces[way.source], inside)
+            _list_rules(layout.pieces[way.source], inside)
             for way, inside in zip(ways, self.inside, strict=True)
         ]
-        self.lights = list(map(_light, self.rules, self.turns))
+        self.lights = list(map(_find_light, self.rules, self.turns))
         self.is_timed = any(light and light.cycle for light in self.lights)
 
     def is_mini_roundabout(self, ring: set[str]) -> bool:
@@ -137,7 +137,7 @@ class _Junction:
         ]
         lights = [light if light and light.cycle else None for light in self.lights]
         connections = [rules.connections[number] for number in numbers]
-        timed = with_timed_lights(
+        timed = _apply_lights(
             self.name, connections, self.movements, lights, on_red, rules.signals, left_hand
         )
         for number, way in zip(numbers, timed, strict=True):
@@ -145,11 +145,11 @@ class _Junction:
             rules.connections[number] = replace(way, yields_to=yields_to)
 
 
-def _rules(approach: Sequence[Lanelet], inside: Sequence[Lanelet]) -> list[Rule]:
+def _list_rules(approach: Sequence[Lanelet], inside: Sequence[Lanelet]) -> list[Rule]:
     return [piece.rule for piece in (*approach, *inside) if piece.rule is not None]
 
 
-def _turn(movement: Movement, inside: Sequence[Lanelet]) -> Turn:
+def _find_turn(movement: Movement, inside: Sequence[Lanelet]) -> Turn:
     if stated := [piece.turn for piece in inside if piece.turn]:
         return stated[0]
     if abs(movement.turn) < STRAIGHT_ON:
@@ -160,15 +160,15 @@ def _turn(movement: Movement, inside: Sequence[Lanelet]) -> Turn:
     return "left" if np.angle(steps[1:] / steps[:-1]).sum() > 0 else "right"
 
 
-def _light(rules: Sequence[Rule], turn: Turn) -> Light | None:
+def _find_light(rules: Sequence[Rule], turn: Turn) -> Light | None:
     """Returns the first light on a way. A lit arrow counts before a full light beside it."""
     for rule in rules:
         if fitting := [light for light in rule.lights if turn in light.turns]:
-            return reduce(with_fallback, sorted(fitting, key=lambda light: len(light.turns)))
+            return reduce(_add_fallback, sorted(fitting, key=lambda light: len(light.turns)))
     return None
 
 
-def _priorities(layout: Layout, parts: Mapping[str, list[str]]) -> set[tuple[int, int]]:
+def _find_priorities(layout: Layout, parts: Mapping[str, list[str]]) -> set[tuple[int, int]]:
     """Returns the pairs of a lane that goes first and a lane that waits for it."""
     lanes_over: dict[str, set[int]] = {}
     for lane, pieces in enumerate(layout.pieces):
@@ -185,24 +185,24 @@ def _priorities(layout: Layout, parts: Mapping[str, list[str]]) -> set[tuple[int
     }
 
 
-def with_fallback(arrow: Light, other: Light) -> Light:
+def _add_fallback(arrow: Light, other: Light) -> Light:
     """Returns a light that shows what `arrow` does, and while that is dark what `other` does."""
     if not other.cycle or all(letter != DARK for _, letter in arrow.cycle):
         return arrow
-    period = lcm(_period(arrow), _period(other))
-    if period > MOST_REPEATS * min(_period(arrow), _period(other)):
+    period = lcm(_get_period(arrow), _get_period(other))
+    if period > MOST_REPEATS * min(_get_period(arrow), _get_period(other)):
         return other
-    both = [replace(x, cycle=x.cycle * (period // _period(x))) for x in (arrow, other)]
-    timeline = _timeline(period, dict(enumerate(both)), [False, False])
+    both = [replace(x, cycle=x.cycle * (period // _get_period(x))) for x in (arrow, other)]
+    timeline = _list_states(period, dict(enumerate(both)), [False, False])
     cycle = tuple((steps, state[1] if state[0] == DARK else state[0]) for steps, state in timeline)
     return replace(arrow, cycle=cycle, offset=0)
 
 
-def _period(light: Light) -> int:
+def _get_period(light: Light) -> int:
     return sum(steps for steps, _ in light.cycle)
 
 
-def with_timed_lights(
+def _apply_lights(
     name: str,
     connections: Sequence[Connection],
     movements: Sequence[Movement],
@@ -218,14 +218,14 @@ def with_timed_lights(
     by_period: dict[int, dict[int, Light]] = {}
     for way, light in enumerate(lights):
         if light is not None:
-            by_period.setdefault(_period(light), {})[way] = light
-    timelines = [_timeline(period, members, on_red) for period, members in by_period.items()]
+            by_period.setdefault(_get_period(light), {})[way] = light
+    timelines = [_list_states(period, members, on_red) for period, members in by_period.items()]
 
     states = []  # programs of different periods drift through every combination
     for _, together in zip(range(MOST_STATES), product(*timelines), strict=False):
         letters = {way: letter for _, state in together for way, letter in state.items()}
         states.append("".join(letters.get(way, "s") for way in range(len(lights))))
-    yields = give_way(movements, left_hand=left_hand, states=states)
+    yields = find_yields(movements, left_hand=left_hand, states=states)
 
     found = [replace(way, yields_to=yields[i]) for i, way in enumerate(connections)]
     for number, (members, timeline) in enumerate(zip(by_period.values(), timelines, strict=True)):
@@ -233,7 +233,7 @@ def with_timed_lights(
         phases = []
         for steps, state in timeline:
             letters = {
-                way: "g" if letter == "G" and _meets(state, members, yields[way]) else letter
+                way: "g" if letter == "G" and _must_yield(state, members, yields[way]) else letter
                 for way, letter in state.items()
             }
             phases.append(Phase(min(steps * step, LONGEST_PHASE), "".join(letters.values())))
@@ -243,12 +243,12 @@ def with_timed_lights(
     return found
 
 
-def _meets(state: dict[int, str], members: dict[int, Light], others: Sequence[int]) -> bool:
+def _must_yield(state: dict[int, str], members: dict[int, Light], others: Sequence[int]) -> bool:
     """Says whether any of `others`, the ways that one yields to, may be moving."""
     return any(other not in members or state[other] not in "ru" for other in others)
 
 
-def _timeline(
+def _list_states(
     period: int, lights: dict[int, Light], on_red: Sequence[bool]
 ) -> list[tuple[int, dict[int, str]]]:
     """Returns each state from step 0 on: how many steps it lasts, and a letter for each way."""

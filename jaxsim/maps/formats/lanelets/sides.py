@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jaxsim.maps.formats.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet
-from jaxsim.maps.searches import groups
+from jaxsim.maps.searches import find_groups
 from jaxsim.reading.report import Report
 
 SPACING = 3.0  # metres between the points that vote
@@ -54,13 +54,13 @@ def keeps_left(lanelets: Mapping[str, Lanelet]) -> bool | None:
     return None if abs(votes) < LEAST_VOTES else bool(votes < 0)
 
 
-def own_sides(
+def split_two_way(
     lanelets: Mapping[str, Lanelet], left_hand: bool, report: Report
 ) -> dict[str, Lanelet]:
     """Narrows each direction of a two-way lanelet to its own side, and tapers those that join."""
     ends = [(key, end) for key in lanelets for end in (0, 1)]
     links = [((key, 1), (after, 0)) for key, x in lanelets.items() for after in x.successors]
-    joint = groups(ends, links)
+    joint = find_groups(ends, links)
     shared = {joint[key, end] for key, end in ends if lanelets[key].two_way}
     kerb, inner = (LEFT, RIGHT) if left_hand else (RIGHT, LEFT)
     found = dict(lanelets)

@@ -65,7 +65,7 @@ _HARMLESS = (
 )
 
 
-def road_user(vehicle_class: str) -> str:
+def to_road_user(vehicle_class: str) -> str:
     """Returns CommonRoad's name for the kind of road user that a vehicle class is."""
     return _USERS.get(vehicle_class, "car")
 

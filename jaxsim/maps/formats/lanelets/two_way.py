@@ -13,7 +13,7 @@ SAME_END = 0.2  # metres between the corners of two lanelets that count as share
 SAME_STRIP = 0.5  # metres between two centres
 
 
-def both_ways(lanelet: Lanelet) -> tuple[Lanelet, Lanelet]:
+def make_two_way(lanelet: Lanelet) -> tuple[Lanelet, Lanelet]:
     """Returns a two-way lanelet as it is drawn, and its other direction, which has no links."""
     forward = replace(lanelet, two_way=True, left=None, right=None)
     back = replace(
@@ -46,7 +46,7 @@ def link_back_directions(lanelets: Sequence[Lanelet]) -> list[Lanelet]:
         for after in lanelet.successors:
             if {lanelet.id + BACK, after + BACK} <= backs:
                 more[after + BACK].append(lanelet.id + BACK)
-    for a, b in starting_at(lanelets, [x.ribs[-1] for x in lanelets]) if backs else ():
+    for a, b in match_starts(lanelets, [x.ribs[-1] for x in lanelets]) if backs else ():
         if backs & {a.id, b.id}:
             more[a.id].append(b.id)
     return [replace(x, successors=(*x.successors, *more[x.id])) for x in lanelets]
@@ -55,7 +55,7 @@ def link_back_directions(lanelets: Sequence[Lanelet]) -> list[Lanelet]:
 def pair_shared_strips(lanelets: Sequence[Lanelet]) -> list[Lanelet]:
     """Makes one two-way lanelet of each two that cover the same strip in opposite directions."""
     found = {lanelet.id: lanelet for lanelet in lanelets}
-    for a, b in starting_at(lanelets, [x.ribs[-1, ::-1] for x in lanelets]):
+    for a, b in match_starts(lanelets, [x.ribs[-1, ::-1] for x in lanelets]):
         is_free = a is not b and not (found[a.id].two_way or found[b.id].two_way)
         if is_free and a.path.hausdorff_distance(b.path) < SAME_STRIP:
             for one in (a, b):
@@ -63,7 +63,7 @@ def pair_shared_strips(lanelets: Sequence[Lanelet]) -> list[Lanelet]:
     return list(found.values())
 
 
-def starting_at(
+def match_starts(
     lanelets: Sequence[Lanelet], ribs: Sequence[Ribs]
 ) -> Iterator[tuple[Lanelet, Lanelet]]:
     """Pairs each lanelet with those that start on its rib in `ribs`."""

@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 from itertools import accumulate, groupby, pairwise
 from typing import TypeVar
 
-from jaxsim.maps.formats.opendrive.links import gap
+from jaxsim.maps.formats.opendrive.links import measure_gap
 from jaxsim.maps.formats.opendrive.strips import NO_WIDTH, Slice, Strip
 from jaxsim.reading.report import Report
 
@@ -40,10 +40,10 @@ class Carriageway:
     changes: Changes
 
 
-def carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriageway]:
+def find_carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriageway]:
     """Yields the carriageways, split wherever a speed limit or a road mark changes."""
-    rows = [row for piece in slices for way in (1, -1) if (row := _row(piece, way))]
-    for chain in _chains(rows):
+    rows = [row for piece in slices for way in (1, -1) if (row := _make_row(piece, way))]
+    for chain in _find_chains(rows):
         lengths, first, last = [row.length for row in chain], chain[0].strips, chain[-1].strips
         name = first[0].road.name
         linked = any(x.predecessors for x in first) or any(x.successors for x in last)
@@ -53,8 +53,8 @@ def carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriagewa
         speeds = [tuple(strip.speed for strip in row.strips) for row in chain]
         changes = [row.changes for row in chain]
         settled = (
-            _settled(speeds, lengths, SHORTEST_LIMIT),
-            _settled(changes, lengths, ROOM_TO_CHANGE),
+            _merge_short(speeds, lengths, SHORTEST_LIMIT),
+            _merge_short(changes, lengths, ROOM_TO_CHANGE),
         )
         if settled[0] != speeds:
             report.ignored[f"speed limits that hold for under {SHORTEST_LIMIT:g} m"].add(name)
@@ -63,14 +63,14 @@ def carriageways(slices: Sequence[Slice], report: Report) -> Iterator[Carriagewa
         for _, members in groupby(zip(chain, *settled, strict=True), key=lambda item: item[1:]):
             run, limits, marked = zip(*members, strict=True)
             lanes = [list(strips) for strips in zip(*(row.strips for row in run), strict=True)]
-            opened = _opened(lanes, marked[0])
+            opened = _open_marks(lanes, marked[0])
             if opened != marked[0]:
                 what = "lane changes across a road mark, where a lane starts or ends"
                 report.derived[what].add(lanes[0][0].road.name)
             yield Carriageway(lanes, limits[0], opened)
 
 
-def _row(piece: Slice, direction: int) -> Row | None:
+def _make_row(piece: Slice, direction: int) -> Row | None:
     strips = [x for x in piece.strips if x.direction == direction]
     tapers = {x.lane.id for x in strips if x.spare and not x.lane.two_way}
     strips = [x for x in strips if x.junction is None and not x.spare]
@@ -88,12 +88,12 @@ def _row(piece: Slice, direction: int) -> Row | None:
     return Row(strips[::direction], tuple(changes[::direction])) if strips else None
 
 
-def _chains(rows: list[Row]) -> Iterator[list[Row]]:
+def _find_chains(rows: list[Row]) -> Iterator[list[Row]]:
     """Yields the runs of rows in which every lane simply continues."""
     by_first = {row.strips[0]: row for row in rows}
     following = {}
     for row in rows:
-        onward = [x.successors[0] for x in row.strips if _continues(x)]
+        onward = [x.successors[0] for x in row.strips if _can_join(x)]
         after = by_first.get(onward[0]) if len(onward) == len(row.strips) else None
         if after is not None and after.strips == onward:
             following[row] = after
@@ -113,14 +113,14 @@ def _chains(rows: list[Row]) -> Iterator[list[Row]]:
             yield chain
 
 
-def _continues(strip: Strip) -> bool:
+def _can_join(strip: Strip) -> bool:
     if strip.ends_at_line or len(strip.successors) != 1:
         return False
     (after,) = strip.successors
-    return len(after.predecessors) == 1 and gap(strip, after) <= JOINABLE
+    return len(after.predecessors) == 1 and measure_gap(strip, after) <= JOINABLE
 
 
-def _settled(values: list[Value], lengths: list[float], shortest: float) -> list[Value]:
+def _merge_short(values: list[Value], lengths: list[float], shortest: float) -> list[Value]:
     """Returns the values, with each run under `shortest` given that of its longer neighbour."""
     count = len(values)
     size, own = dict(enumerate(lengths)), list(values)
@@ -153,7 +153,7 @@ def _settled(values: list[Value], lengths: list[float], shortest: float) -> list
     return [own[run] for run in sorted(size) for _ in range(run, after[run])]
 
 
-def _opened(lanes: list[list[Strip]], changes: Changes) -> Changes:
+def _open_marks(lanes: list[list[Strip]], changes: Changes) -> Changes:
     """Returns `changes`, opened so that cars may leave a lane that ends or enter a new one."""
     allowed = [None if change is None else list(change) for change in changes]
     for leaving, linked in (

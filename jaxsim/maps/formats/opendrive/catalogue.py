@@ -9,21 +9,21 @@ from jaxsim.maps.formats.opendrive.countries import (
     IN_MILES,
     OWN_NUMBERS,
     Meaning,
-    country_of,
-    default_limit,
-    plain,
+    get_limit,
+    read_country,
+    to_key,
 )
 from jaxsim.maps.formats.opendrive.header import Header
-from jaxsim.maps.formats.opendrive.lane_use import RESTRICTIONS, ROAD_CLASSES, participants
+from jaxsim.maps.formats.opendrive.lane_use import RESTRICTIONS, ROAD_CLASSES, read_classes
 from jaxsim.maps.formats.opendrive.turns import EVERY_TURN
-from jaxsim.maps.formats.opendrive.values import SPEED_UNITS, speed
+from jaxsim.maps.formats.opendrive.values import SPEED_UNITS, read_speed
 from jaxsim.maps.formats.sumo.permissions import MOTOR_CLASSES
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, number
+from jaxsim.reading.xml_values import describe, get_number
 
 CROSSWALK = "1000003"
 MEANINGS = {
-    (code[:2], plain(code[3:])): meaning
+    (code[:2], to_key(code[3:])): meaning
     for meaning, codes in CODES.items()
     for code in codes.split()
 }
@@ -82,83 +82,83 @@ class Order:
     turns: frozenset[str] = EVERY_TURN  # that a light is for, or that a sign leaves open
 
 
-def code_of(signal: Element) -> tuple[str, str]:
+def read_code(signal: Element) -> tuple[str, str]:
     """Returns a signal's plain type and subtype. Some files give both as its type."""
     kind, subtype = (signal.get(name, "").strip() for name in ("type", "subtype"))
     kind, subtype = ("" if x in ("-1", "none") else x for x in (kind, subtype))
     if not subtype and (both := re.fullmatch(r"([\d.]+|\D+\d{2,3})-(\d+)", kind)):
         kind, subtype = both.groups()
-    return plain(kind), plain(subtype)
+    return to_key(kind), to_key(subtype)
 
 
 def read_orders(signal: Element, header: Header) -> list[Order]:
     """Returns what a signal orders, which for most signs is nothing."""
-    stated = [order for entry in header.get_semantics(signal) if (order := _stated(entry))]
-    return stated or _by_code(signal, header)
+    stated = [order for entry in header.get_semantics(signal) if (order := _read_stated(entry))]
+    return stated or _read_coded(signal, header)
 
 
 def read_name(element: Element) -> list[Order]:
     """Returns the order that the name of a RoadRunner asset stands for, if any."""
     for pattern, meaning in NAMES.items():
         if found := re.match(pattern, element.get("name", ""), re.IGNORECASE):
-            posted = int(found.groupdict().get("value", 0)) * SPEED_UNITS[_unit(element)]
+            posted = int(found.groupdict().get("value", 0)) * SPEED_UNITS[_find_unit(element)]
             return [Order(meaning, posted or None)]
     return []
 
 
-def _stated(entry: Element) -> Order | None:
-    if entry.tag == "prohibited" and (classes := participants(entry)):
+def _read_stated(entry: Element) -> Order | None:
+    if entry.tag == "prohibited" and (classes := read_classes(entry)):
         return Order("closed", classes=classes)
     meaning = SEMANTICS.get(entry.get("type", "")) if entry.tag in ("speed", "priority") else None
     if meaning in ("speed limit", "zone") and "value" in entry.attrib:
-        return Order(meaning, speed(entry, "value", "km/h"))
+        return Order(meaning, read_speed(entry, "value", "km/h"))
     return Order(meaning) if meaning else None
 
 
-def _by_code(signal: Element, header: Header) -> list[Order]:
-    (kind, subtype), country = code_of(signal), country_of(signal)
+def _read_coded(signal: Element, header: Header) -> list[Order]:
+    (kind, subtype), country = read_code(signal), read_country(signal)
     is_shared = country not in OWN_NUMBERS or kind == "274" or len(kind) == len(CROSSWALK)
     catalogues = [country] + ["DE"] * is_shared + ["US"] * (country in ("", "DE", "CA"))
     for code, rest in ((kind + subtype, ""), (kind, subtype)):
         known = (MEANINGS[x, code] for x in catalogues if (x, code) in MEANINGS)
         if meaning := next(known, WORDS.get(code)):
-            return [_coded(signal, meaning, code, rest, header)]
+            return [_to_order(signal, meaning, code, rest, header)]
         if country in ("", "DE", "US"):
-            closing = [Order("closed", classes=x) for k, x in CLOSING.items() if plain(k) == code]
-            turning = [x.split() for key, x in TURNING.items() if plain(key) == code]
+            closing = [Order("closed", classes=x) for k, x in CLOSING.items() if to_key(k) == code]
+            turning = [x.split() for key, x in TURNING.items() if to_key(key) == code]
             if orders := closing + [Order("turn", turns=frozenset(x)) for x in turning]:
                 return orders
     return []
 
 
-def _coded(signal: Element, meaning: Meaning, code: str, subtype: str, header: Header) -> Order:
+def _to_order(signal: Element, meaning: Meaning, code: str, subtype: str, header: Header) -> Order:
     if meaning == "light" and subtype in ARROWS and code not in ("1000001", "1000009"):
         return Order(meaning, turns=frozenset(ARROWS[subtype].split()))
     if meaning == "speed limit":
-        return Order(meaning, _posted(signal, code, subtype), TRUCKS if code == "R22" else None)
+        return Order(meaning, _get_speed(signal, code, subtype), TRUCKS if code == "R22" else None)
     if meaning == "zone":
-        usual = 20 * SPEED_UNITS["mph"] if country_of(signal) == "GB" else 30 / 3.6
-        return Order(meaning, _posted(signal, code, subtype) or usual)
+        usual = 20 * SPEED_UNITS["mph"] if read_country(signal) == "GB" else 30 / 3.6
+        return Order(meaning, _get_speed(signal, code, subtype) or usual)
     if meaning == "walking zone":
-        return Order("zone", default_limit("townPlayStreet"))
+        return Order("zone", get_limit("townPlayStreet"))
     if meaning in ("town", "end of town", "motorway"):
         road_type = "rural" if meaning == "end of town" else meaning
-        owner = signal if country_of(signal) else Element("signal", country="DE")
+        owner = signal if read_country(signal) else Element("signal", country="DE")
         return Order(meaning, header.find_limit(road_type, owner))
     return Order(meaning)
 
 
-def _unit(signal: Element) -> str:
-    return "mph" if country_of(signal) in IN_MILES else "km/h"
+def _find_unit(signal: Element) -> str:
+    return "mph" if read_country(signal) in IN_MILES else "km/h"
 
 
-def _posted(signal: Element, code: str, subtype: str) -> float | None:
+def _get_speed(signal: Element, code: str, subtype: str) -> float | None:
     """Returns the speed on a sign, from its value or else from its subtype."""
-    unit = "mph" if code in ("R21", "R22") else _unit(signal)
+    unit = "mph" if code in ("R21", "R22") else _find_unit(signal)
     shown = int(subtype) if subtype.isdecimal() and len(subtype) <= 3 else 0
-    if signal.get("value") and (value := number(signal, "value")) > 0:
+    if signal.get("value") and (value := get_number(signal, "value")) > 0:
         if code != "C31" or value > 12 or signal.get("unit"):
-            return speed(signal, "value", unit)
+            return read_speed(signal, "value", unit)
         shown = round(value)
     if code == "C31" and shown <= 12:  # Sweden numbers its signs in tens
         shown *= 10
@@ -172,18 +172,18 @@ def _posted(signal: Element, code: str, subtype: str) -> float | None:
 
 def guess_limit(signal: Element) -> list[Order]:
     """Reads an unknown sign that shows a speed as a limit, as nearly all such signs are."""
-    kind, shows_speed = code_of(signal)[0], signal.get("unit") in SPEED_UNITS
+    kind, shows_speed = read_code(signal)[0], signal.get("unit") in SPEED_UNITS
     if not shows_speed or not signal.get("value") or NO_LIMITS.fullmatch(kind):
         return []
-    is_known = country_of(signal) in ("", "DE") and re.fullmatch(r"\d{3,7}", kind)
+    is_known = read_country(signal) in ("", "DE") and re.fullmatch(r"\d{3,7}", kind)
     if is_known or signal.find("semantics") is not None:
         return []
-    return [Order("speed limit", limit)] if (limit := speed(signal, "value")) else []
+    return [Order("speed limit", limit)] if (limit := read_speed(signal, "value")) else []
 
 
 def note_unused(signal: Element, header: Header, report: Report) -> None:
     """Reports a signal that gives no order: as a warning, unless it is known to be harmless."""
-    (code, _), country = code_of(signal), country_of(signal)
+    (code, _), country = read_code(signal), read_country(signal)
     kind, name = signal.get("type", ""), describe(signal)
     rules = [x for x in header.get_semantics(signal) if x.tag in ("lane", "prohibited", "speed")]
     rules += [x for x in header.get_semantics(signal) if x.get("type") == "turnOnRedAllowed"]

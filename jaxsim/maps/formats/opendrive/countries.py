@@ -92,18 +92,18 @@ NATIONAL_LIMITS: dict[str, dict[str, float]] = {
 }
 
 
-def country_of(element: Element) -> str:
+def read_country(element: Element) -> str:
     """Returns the two letters of the country that an element names, or "" for none."""
     name = element.get("country", "").strip().upper()
     return OTHER_NAMES.get(name, name)
 
 
-def default_limit(road_type: str, country: str = "") -> float:
+def get_limit(road_type: str, country: str = "") -> float:
     """Returns the limit in m/s on a type of road where nothing is posted."""
     national = NATIONAL_LIMITS.get(country, {})
     return national.get(road_type, LIMITS.get(road_type, OTHER_LIMIT)) / 3.6
 
 
-def plain(code: str) -> str:
+def to_key(code: str) -> str:
     """Returns a code in capitals and without punctuation, since files differ in both."""
     return re.sub(r"[\W_]", "", code).upper()

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps.formats.opendrive.values import Values
-from jaxsim.reading.polyline import CHORD_ERROR, resampled, stations
+from jaxsim.reading.polyline import CHORD_ERROR, resample, stations
 
 Course = Float[np.ndarray, "points 4"]
 Courses = Float[np.ndarray, "points lanes 4"]
@@ -64,7 +64,7 @@ def sample(
     return s, courses(s)
 
 
-def advancing(course: Course, headings: Values) -> Course:
+def drop_reversals(course: Course, headings: Values) -> Course:
     """Returns a course without the points that fall back, as on the inside of a sharp corner."""
     points, forwards = course[:, :2] @ [1, 1j], np.exp(-1j * headings)
     if ((np.diff(points) * forwards[1:]).real > 0).all():
@@ -78,7 +78,7 @@ def advancing(course: Course, headings: Values) -> Course:
     return course[[*keep, -1]]
 
 
-def joined(courses: Sequence[Course]) -> Course:
+def join_courses(courses: Sequence[Course]) -> Course:
     """Returns the courses end to end, and smooths any step from one to the next."""
     parts = [courses[0]]
     for course in courses[1:]:
@@ -93,7 +93,7 @@ def joined(courses: Sequence[Course]) -> Course:
     return np.concatenate(parts)
 
 
-def thinned(course: Course) -> Course:
+def simplify(course: Course) -> Course:
     """Returns a course with only the points that its shape and its width need."""
     along = stations(course)
     keep, spans = [0], [(0, len(course) - 1)]
@@ -111,4 +111,4 @@ def thinned(course: Course) -> Course:
     course = course[keep]
     parts = np.maximum(np.ceil(np.abs(np.diff(course[:, WIDTH])) / WIDTH_STEP), 1).astype(int)
     rows = np.concatenate([[0], np.cumsum(parts)])
-    return resampled(course, rows, np.arange(rows[-1] + 1))
+    return resample(course, rows, np.arange(rows[-1] + 1))

@@ -7,15 +7,15 @@ import numpy as np
 import shapely
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.formats.opendrive.catalogue import CROSSWALK, code_of
-from jaxsim.maps.formats.opendrive.links import END, START, junction_at
-from jaxsim.maps.formats.opendrive.objects import footprint, is_crosswalk
+from jaxsim.maps.formats.opendrive.catalogue import CROSSWALK, read_code
+from jaxsim.maps.formats.opendrive.links import END, START, find_junction
+from jaxsim.maps.formats.opendrive.objects import find_corners, is_crosswalk
 from jaxsim.maps.formats.opendrive.reference_line import Places
 from jaxsim.maps.formats.opendrive.roads import Road
 from jaxsim.maps.formats.opendrive.strips import Zone
 from jaxsim.maps.rules import Crossing
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 MAX_CROSSWALKS = 500  # on one road
 WIDTH = 4.0  # metres along the road, where the file gives none
@@ -29,37 +29,37 @@ def read_crosswalks(
 ) -> list[tuple[Crossing, Zone]]:
     """Returns each crossing and its part of the road. `paved` names the ordinary junctions."""
     objects = [x for x in road.element.iterfind("objects/object") if is_crosswalk(x)]
-    marks = [x for x in road.element.iterfind("signals/signal") if code_of(x)[0] == CROSSWALK]
+    marks = [x for x in road.element.iterfind("signals/signal") if read_code(x)[0] == CROSSWALK]
     if (count := len(objects + marks)) > MAX_CROSSWALKS:
         raise PastLimit(f"it has {count} crosswalks; the limit is {MAX_CROSSWALKS}")
     found = []
     for index, element in enumerate(objects + marks):
         with report.dropping("crosswalks", road.name):
-            found.append(_crosswalk(road, element, f"{road.id}:{index}", paved))
+            found.append(_read_crosswalk(road, element, f"{road.id}:{index}", paved))
     return found
 
 
-def _crosswalk(
+def _read_crosswalk(
     road: Road, element: Element, name: str, paved: Collection[str]
 ) -> tuple[Crossing, Zone]:
-    s = min(max(number(element, "s"), 0), road.length)
-    corners = footprint(road, element, s) if element.tag == "object" else None
-    corners = _kerb_to_kerb(road, element, s) if corners is None else corners
+    s = min(max(get_number(element, "s"), 0), road.length)
+    corners = find_corners(road, element, s) if element.tag == "object" else None
+    corners = _span_road(road, element, s) if corners is None else corners
     (origin,), (heading,) = road.line(np.array([s]))
-    if corners is None or (axis := _axis(corners, heading)) is None:
+    if corners is None or (axis := _find_axis(corners, heading)) is None:
         raise InputError("one has no usable size")
     along = s + ((corners - origin) * np.exp(-1j * heading)).real
-    zone = _zone(road, along.min() - STOP_LINE_GAP, along.max() + STOP_LINE_GAP, name, paved)
+    zone = _make_zone(road, along.min() - STOP_LINE_GAP, along.max() + STOP_LINE_GAP, name, paved)
     start, end = ((float(point.real), float(point.imag)) for point in axis[:2])
     return Crossing(id=name, junction=zone.junction, start=start, end=end, width=axis[2]), zone
 
 
-def _kerb_to_kerb(road: Road, element: Element, s: float) -> Places | None:
+def _span_road(road: Road, element: Element, s: float) -> Places | None:
     """Returns the corners of a crossing from kerb to kerb, or None if no lane is open there.
 
     A marking starts at `s` and runs for its `value`, the way that it faces.
     """
-    width = max(number(element, "value", 0.0), 0) or WIDTH
+    width = max(get_number(element, "value", 0.0), 0) or WIDTH
     shift = {"+": 0.5, "-": -0.5}.get(element.get("orientation", ""), 0) * (element.tag == "signal")
     middle = np.clip([s + shift * width], 0, road.length)
     section = road.find_section(middle[0])
@@ -72,7 +72,7 @@ def _kerb_to_kerb(road: Road, element: Element, s: float) -> Places | None:
     return np.concatenate([kerbs - half, kerbs + half])
 
 
-def _axis(corners: Places, heading: float) -> tuple[complex, complex, float] | None:
+def _find_axis(corners: Places, heading: float) -> tuple[complex, complex, float] | None:
     """Returns the two ends and the width of the box around the corners, as it is walked."""
     local = corners - corners[0]
     box = shapely.oriented_envelope(shapely.multipoints(np.c_[local.real, local.imag]))
@@ -88,10 +88,10 @@ def _axis(corners: Places, heading: float) -> tuple[complex, complex, float] | N
     return points.mean() - walk / 2, points.mean() + walk / 2, float(abs(side))
 
 
-def _zone(road: Road, start: float, end: float, name: str, paved: Collection[str]) -> Zone:
+def _make_zone(road: Road, start: float, end: float, name: str, paved: Collection[str]) -> Zone:
     if road.junction is not None:
         return Zone(start, end, road.junction)
     for room, side in sorted([(start, START), (road.length - end, END)]):
-        if room < AT_JUNCTION and (junction := junction_at(road, side)) and junction in paved:
+        if room < AT_JUNCTION and (junction := find_junction(road, side)) and junction in paved:
             return Zone(0, end, junction) if side == START else Zone(start, road.length, junction)
     return Zone(start, end, f"crosswalk {name}")

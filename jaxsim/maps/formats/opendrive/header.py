@@ -2,11 +2,11 @@
 
 from xml.etree.ElementTree import Element
 
-from jaxsim.maps.formats.opendrive.countries import country_of, default_limit
-from jaxsim.maps.formats.opendrive.values import Records, speed
+from jaxsim.maps.formats.opendrive.countries import get_limit, read_country
+from jaxsim.maps.formats.opendrive.values import Records, read_speed
 from jaxsim.reading.limits import MAX_COORDINATE, MAX_HEIGHT
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 
 class Header:
@@ -14,7 +14,7 @@ class Header:
 
     def __init__(self, root: Element, report: Report) -> None:
         records = Records(report, "the header")
-        offsets = records.read(root.findall("header/offset"), _offset)
+        offsets = records.read(root.findall("header/offset"), _read_offset)
         # A point of the file is turned by `heading` about (0, 0), and then moved.
         self.shift, self.heading, self.height = offsets[0] if offsets else (0j, 0.0, 0.0)
         self.kerb_side_first: set[str] = set()  # types of road whose junctions have no major road
@@ -22,13 +22,13 @@ class Header:
         for rules in root.iterfind("header/defaultRegulations/roadRegulations"):
             kind = rules.get("type", "unknown")
             maxima = rules.findall("semantics/speed[@type='maximum']")
-            speeds = records.read(maxima, lambda x: speed(x, "value", "km/h"))
+            speeds = records.read(maxima, lambda x: read_speed(x, "value", "km/h"))
             if limits := list(filter(None, speeds)):
                 self._limits[kind] = min(limits)
             if rules.find("semantics/priority[@type='priorityToTheRightRule']") is not None:
                 self.kerb_side_first.add(kind)
         self._semantics = {
-            _code(rules): rules.findall("semantics/*")
+            _read_code(rules): rules.findall("semantics/*")
             for rules in root.iterfind("header/defaultRegulations/signalRegulations")
         }
 
@@ -37,24 +37,24 @@ class Header:
         general = "town" if road_type.startswith("town") else road_type
         if road_type in self._limits or general not in self._limits:
             return self._limits.get(road_type)
-        is_slower = default_limit(road_type) < default_limit(general)
+        is_slower = get_limit(road_type) < get_limit(general)
         return None if is_slower else self._limits[general]
 
     def find_limit(self, road_type: str, owner: Element) -> float:
         """Returns the limit on a type of road, in the country that `owner` names."""
-        return self.get_stated(road_type) or default_limit(road_type, country_of(owner))
+        return self.get_stated(road_type) or get_limit(road_type, read_country(owner))
 
     def get_semantics(self, signal: Element) -> list[Element]:
         """Returns a signal's own <semantics>, or else those that the header gives its type."""
         general = self._semantics.get((signal.get("type"), "-1"), [])
-        return signal.findall("semantics/*") or self._semantics.get(_code(signal), general)
+        return signal.findall("semantics/*") or self._semantics.get(_read_code(signal), general)
 
 
-def _offset(element: Element) -> tuple[complex, float, float]:
-    x, y = (number(element, name, 0.0, MAX_COORDINATE) for name in "xy")
-    return complex(x, y), number(element, "hdg", 0.0), number(element, "z", 0.0, MAX_HEIGHT)
+def _read_offset(element: Element) -> tuple[complex, float, float]:
+    x, y = (get_number(element, name, 0.0, MAX_COORDINATE) for name in "xy")
+    return complex(x, y), get_number(element, "hdg", 0.0), get_number(element, "z", 0.0, MAX_HEIGHT)
 
 
-def _code(element: Element) -> tuple[str | None, str]:
+def _read_code(element: Element) -> tuple[str | None, str]:
     subtype = element.get("subtype") or element.get("subType") or "-1"
     return element.get("type"), "-1" if subtype == "none" else subtype

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from jaxsim.errors import InputError
-from jaxsim.maps.derived_rules import Control, Rules, Way, derive_rules, junction_ways
+from jaxsim.maps.derived_rules import Control, Rules, Way, derive_rules, group_ways
 from jaxsim.maps.formats.opendrive.header import Header
 from jaxsim.maps.formats.opendrive.network import Network
 from jaxsim.maps.formats.opendrive.signs import Sign
@@ -17,10 +17,10 @@ from jaxsim.maps.formats.opendrive.strips import Slice, Strip
 from jaxsim.maps.graph import Junction, Lane
 from jaxsim.maps.right_of_way import ONCOMING, Movement
 from jaxsim.maps.rules import Crossing
-from jaxsim.maps.searches import groups, roundness, shortest_ring
+from jaxsim.maps.searches import find_groups, find_ring, roundness
 from jaxsim.maps.signal_programs import STRAIGHT_ON
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, text
+from jaxsim.reading.xml_values import describe, get_attr
 
 ROUNDNESS = 0.97  # a ring of lanes that is rounder than this is a roundabout
 RANKS = {"priority": 1, "no priority": 0, "give way": -1}
@@ -32,13 +32,13 @@ def merge_touching(slices: Sequence[Slice], crossings: Sequence[Crossing]) -> li
     strips = [strip for piece in slices for strip in piece.strips]
     links = ((strip.junction, after.junction) for strip in strips for after in strip.successors)
     pairs = [(a, b) for a, b in links if a is not None and b is not None]
-    merged = groups(sorted({name for pair in pairs for name in pair}), pairs)
+    merged = find_groups(sorted({name for pair in pairs for name in pair}), pairs)
     for strip in strips:
         strip.junction = strip.junction and merged.get(strip.junction, strip.junction)
     return [replace(x, junction=merged.get(x.junction, x.junction)) for x in crossings]
 
 
-def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
+def find_paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
     """Yields the spaces between the lanes of each junction, which the format leaves undescribed."""
     members: dict[str, list[Lane]] = {}
     for lane in lanes:
@@ -53,7 +53,7 @@ def paved_areas(lanes: Sequence[Lane]) -> Iterator[Junction]:
             yield Junction(f"{name}#{number}", shapely.get_coordinates(hole.buffer(0.2, 1)))
 
 
-def junction_rules(
+def build_rules(
     network: Network,
     signs: Sequence[tuple[Sign, Strip]],
     priorities: set[tuple[int, int]],
@@ -67,7 +67,7 @@ def junction_rules(
     controls: dict[int, Control] = {}
     for sign, strip in signs:
         for lane in network.lanes_of.get(strip, ()):
-            controls[lane] = _with(sign, controls.get(lane, Control()))
+            controls[lane] = _apply_sign(sign, controls.get(lane, Control()))
     unranked = {strip for sign, strip in signs if sign.order.meaning == "no priority"}
     ruled = {lane for lane, control in controls.items() if control.rank or control.stop}
     ruled |= {
@@ -78,11 +78,11 @@ def junction_rules(
     }
     ruled |= {lane for pair in priorities for lane in pair}
     guessed: dict[int, tuple[str, str]] = {}  # for each lane into a junction with no rules
-    for ways in junction_ways(lanes):
+    for ways in group_ways(lanes):
         via = [lanes[i].junction for way in ways for i in way.via]
         name = f"junction {via[0]!r}" if via else f"lane {lanes[ways[0].target].id!r}"
         along = {lane for way in ways for lane in way.controlled_by}
-        major = major_lanes(lanes, ways) if along.isdisjoint(ruled) else set()
+        major = find_major(lanes, ways) if along.isdisjoint(ruled) else set()
         controls |= {x: replace(controls.get(x, Control()), rank=1) for x in major}
         lit = [any(controls[x].light for x in way.controlled_by if x in controls) for way in ways]
         if any(lit):
@@ -102,7 +102,7 @@ def junction_rules(
     return rules
 
 
-def _with(sign: Sign, control: Control) -> Control:
+def _apply_sign(sign: Sign, control: Control) -> Control:
     if sign.order.meaning == "light":
         return replace(control, light=True, group=sign.controller)
     if sign.order.meaning == "stop":
@@ -119,7 +119,7 @@ def read_priorities(
     """Returns pairs of a lane that goes first and one that waits for it."""
 
     def lanes(record: Element, name: str) -> set[int]:
-        if (road := text(record, name)) not in slices:
+        if (road := get_attr(record, name)) not in slices:
             raise InputError(f"road {road!r} is missing")
         strips = [strip for piece in slices[road] for strip in piece.strips]
         return {i for strip in strips for i in network.lanes_of.get(strip, ())}
@@ -132,7 +132,7 @@ def read_priorities(
     return pairs
 
 
-def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
+def find_major(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
     """Returns the lanes into a junction that go first, or none if all its roads are equal.
 
     A roundabout's ring goes first, then a road that goes straight on, then the one with more
@@ -145,7 +145,7 @@ def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
         return set()
     merit, heading = {}, {}
     for road, own in approaches.items():
-        movements = [Movement.between(lanes[x.source], lanes[x.target], ()) for x in own]
+        movements = [Movement.from_lanes(lanes[x.source], lanes[x.target], ()) for x in own]
         sources = {way.source for way in own}
         heading[road] = movements[0].entry_heading
         merit[road] = (
@@ -169,5 +169,5 @@ def major_lanes(lanes: Sequence[Lane], ways: Sequence[Way]) -> set[int]:
 
 
 def _is_on_ring(lanes: Sequence[Lane], first: int) -> bool:
-    ring = shortest_ring(first, lambda i: lanes[i].length, lambda i: lanes[i].successors)
+    ring = find_ring(first, lambda i: lanes[i].length, lambda i: lanes[i].successors)
     return abs(roundness([lanes[i].centreline for i in ring])) > ROUNDNESS

@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from jaxsim.maps.formats.opendrive.values import Records, Steps, choice
+from jaxsim.maps.formats.opendrive.values import Records, Steps, read_enum
 from jaxsim.maps.formats.sumo.permissions import IGNORING, MOTOR_CLASSES, VEHICLE_CLASSES
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 # Lane types and access restrictions are in lower case, as files differ.
 ROADWAY = {"driving", "bidirectional", "entry", "exit", "onramp", "offramp", "connectingramp"}
@@ -52,31 +52,31 @@ LANE_CHANGES: dict[str, Crossable] = {
 BARRIERS = ("solid", "solid solid", "curb", "grass", "edge")
 
 
-def lane_type(lane: Element) -> str:
+def read_type(lane: Element) -> str:
     """Returns a lane's type, in lower case."""
     return lane.get("type", "driving").strip().lower()
 
 
-def restrictions(access: Element) -> list[str]:
+def read_users(access: Element) -> list[str]:
     """Returns the users that an <access> names, in an attribute or (from version 1.8) elements."""
     names = [access.get("restriction"), *(x.get("type") for x in access.findall("restriction"))]
     return [name.replace(" ", "").lower() for name in names if name]
 
 
-def participants(entry: Element) -> tuple[str, ...]:
+def read_classes(entry: Element) -> tuple[str, ...]:
     """Returns the classes that an element of a sign's <semantics> lists."""
     names = [(x.get("type") or x.findtext("type") or "").strip().lower() for x in entry]
     return tuple(x for name in names for x in RESTRICTIONS.get(CATEGORIES.get(name, name), ()))
 
 
-def access(lane: Element, start: float, vehicle_class: str, records: Records) -> Steps[bool]:
+def read_access(lane: Element, start: float, vehicle_class: str, records: Records) -> Steps[bool]:
     """Returns where the class may use a lane whose section begins at `start`."""
 
     def read(record: Element) -> tuple[float, str, list[str]]:
-        rule = choice(record, "rule", ("allow", "deny"), "deny")
-        return start + number(record, "sOffset", 0.0), rule, restrictions(record)
+        rule = read_enum(record, "rule", ("allow", "deny"), "deny")
+        return start + get_number(record, "sOffset", 0.0), rule, read_users(record)
 
-    kind = lane_type(lane)
+    kind = read_type(lane)
     by_type = vehicle_class in (ROAD_CLASSES if kind in ROADWAY else RESERVED.get(kind, ()))
     rules: dict[float, dict[str, list[str]]] = {}
     for s, rule, names in records.read(lane.findall("access") * (vehicle_class != IGNORING), read):
@@ -92,19 +92,19 @@ def access(lane: Element, start: float, vehicle_class: str, records: Records) ->
     return Steps(by_type, [(s, is_open(**here)) for s, here in rules.items()])
 
 
-def marks(lane: Element, start: float, records: Records) -> Steps[Crossable]:
+def read_marks(lane: Element, start: float, records: Records) -> Steps[Crossable]:
     """Returns which ways the mark on a lane's outer edge may be crossed, along the road."""
 
     def read(mark: Element) -> tuple[float, Crossable]:
-        return start + number(mark, "sOffset", 0.0), _crossable(mark, lane)
+        return start + get_number(mark, "sOffset", 0.0), _read_mark(mark, lane)
 
     return Steps(LANE_CHANGES["both"], records.read(lane.findall("roadMark"), read))
 
 
-def _crossable(mark: Element, lane: Element) -> Crossable:
+def _read_mark(mark: Element, lane: Element) -> Crossable:
     kind = mark.get("type", "none").lower()
     default = "none" if kind in BARRIERS else "both"
     if kind in ("solid broken", "broken solid"):  # from the inside out; cross from the broken side
-        outwards_is_up = number(lane, "id") > 0
+        outwards_is_up = get_number(lane, "id") > 0
         default = "increase" if kind.startswith("broken") == outwards_is_up else "decrease"
-    return LANE_CHANGES[choice(mark, "laneChange", list(LANE_CHANGES), default)]
+    return LANE_CHANGES[read_enum(mark, "laneChange", list(LANE_CHANGES), default)]

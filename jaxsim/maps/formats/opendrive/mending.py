@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from jaxsim.maps.formats.opendrive.header import Header
-from jaxsim.maps.formats.opendrive.links import END, START, TAGS, leads_to
+from jaxsim.maps.formats.opendrive.links import END, START, TAGS, find_link
 from jaxsim.maps.formats.opendrive.roads import FileLane, Road
 from jaxsim.maps.formats.opendrive.values import Cubics, Steps
 from jaxsim.reading.report import Report
@@ -44,15 +44,15 @@ def _pass_types_on(roads: dict[str, Road]) -> None:
     givers = [x for x in roads.values() if x.type.starts and x.junction is None]
     for road in givers:
         for end, s in ((START, 0.0), (END, road.length)):
-            other = _linked_road(road, end, roads)
+            other = _find_linked(road, end, roads)
             if other is not None and other in untyped and road.speed(s) is None:
                 other.type = Steps(road.type(s))
                 untyped.remove(other)
                 givers.append(other)
 
 
-def _linked_road(road: Road, end: int, roads: dict[str, Road]) -> Road | None:
-    link = leads_to(road, end)
+def _find_linked(road: Road, end: int, roads: dict[str, Road]) -> Road | None:
+    link = find_link(road, end)
     if link is None or link.get("elementType") == "junction":
         return None
     return roads.get(link.get("elementId", ""))
@@ -71,7 +71,7 @@ def _mend_widths(road: Road, roads: dict[str, Road], report: Report) -> None:
     for index, section in enumerate(road.sections):
         driven = [x for x in section.lanes.values() if x.is_open(section.start)]
         for lane in (x for x in driven if not x.has_size):
-            ends = (_linked_width(road, index, lane, end, roads) for end in (START, END))
+            ends = (_find_widths(road, index, lane, end, roads) for end in (START, END))
             widths = [width for own in ends for width in own]
             widths = widths or [USUAL_WIDTH] * (not any(x.has_size for x in driven))
             what = "given one" if widths else "left out"
@@ -81,12 +81,12 @@ def _mend_widths(road: Road, roads: dict[str, Road], report: Report) -> None:
                 lane.size = Cubics([(section.start, widths[0], slope, 0.0, 0.0)])
 
 
-def _linked_width(
+def _find_widths(
     road: Road, index: int, lane: FileLane, end: int, roads: dict[str, Road]
 ) -> Iterator[float]:
     if 0 <= index + end < len(road.sections):
         section, at_start = road.sections[index + end], end == END
-    elif (other := _linked_road(road, end, roads)) is not None:
+    elif (other := _find_linked(road, end, roads)) is not None:
         at_start = road.element.find(f"link/{TAGS[end]}[@contactPoint='end']") is None
         section = other.sections[0 if at_start else -1]
     else:

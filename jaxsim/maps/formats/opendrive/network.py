@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from jaxsim.errors import PastLimit
-from jaxsim.maps.formats.opendrive.carriageways import Carriageway, carriageways
-from jaxsim.maps.formats.opendrive.courses import HEIGHT, WIDTH, Budget, joined, thinned
+from jaxsim.maps.formats.opendrive.carriageways import Carriageway, find_carriageways
+from jaxsim.maps.formats.opendrive.courses import HEIGHT, WIDTH, Budget, join_courses, simplify
 from jaxsim.maps.formats.opendrive.header import Header
-from jaxsim.maps.formats.opendrive.speed_limits import default_speed
+from jaxsim.maps.formats.opendrive.speed_limits import find_default
 from jaxsim.maps.formats.opendrive.strips import Slice, Strip
 from jaxsim.maps.graph import NO_LANE, Lane
 from jaxsim.maps.linking import link
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import inside
+from jaxsim.reading.xml_values import naming
 
 MAX_PATHS = 100  # from one lane into a junction
 
@@ -36,16 +36,16 @@ class Network:
         self._members: list[list[Strip]] = []
         self._names: Counter[str] = Counter()
         self._budget = budget
-        self._default_speed = partial(default_speed, header=header, report=report)
+        self._default_speed = partial(find_default, header=header, report=report)
         strips = [strip for piece in slices for strip in piece.strips]
         self._has_heights = any(strip.course[:, HEIGHT].any() for strip in strips)
-        for carriageway in carriageways(slices, report):
+        for carriageway in find_carriageways(slices, report):
             self._add_carriageway(carriageway, left_hand)
         outside = len(self.lanes)
-        for path in _paths([x for x in strips if x.junction is not None and not x.spare]):
+        for path in _find_paths([x for x in strips if x.junction is not None and not x.spare]):
             self._add_junction_lane(path)
         linked = len(self.lanes)
-        for path in _paths([x for x in strips if x.spare]):
+        for path in _find_paths([x for x in strips if x.spare]):
             # As a junction lane it has no neighbours, and traffic beside it need not move over.
             name = self._claim_name(f":{path[0].road.id}_{path[0].lane.id}")
             lane = self._make_lane(name, name, path, path[0].speed or self._default_speed(path[0]))
@@ -81,8 +81,8 @@ class Network:
         for strip in strips:
             self.lanes_of.setdefault(strip, []).append(len(self.lanes))
         self._members.append(strips)
-        course = thinned(joined([strip.course for strip in strips]))
-        with inside(strips[0].road.element):
+        course = simplify(join_courses([strip.course for strip in strips]))
+        with naming(strips[0].road.element):
             self._budget.spend(len(course) + len(strips))
         return Lane(
             id=name,
@@ -110,7 +110,7 @@ class Network:
                         link(self.lanes, source, target)
 
 
-def _paths(strips: list[Strip]) -> Iterator[list[Strip]]:
+def _find_paths(strips: list[Strip]) -> Iterator[list[Strip]]:
     """Yields each way along `strips` in full, since a junction lane may not fork or merge."""
     members, covered = set(strips), set()
     entries = [x for x in strips if not x.predecessors or not members.issuperset(x.predecessors)]

@@ -9,9 +9,9 @@ from jaxsim.maps.formats.opendrive.courses import Budget
 from jaxsim.maps.formats.opendrive.crosswalks import read_crosswalks
 from jaxsim.maps.formats.opendrive.header import Header
 from jaxsim.maps.formats.opendrive.junctions import (
-    junction_rules,
+    build_rules,
+    find_paved_areas,
     merge_touching,
-    paved_areas,
     read_priorities,
 )
 from jaxsim.maps.formats.opendrive.links import Linker
@@ -27,7 +27,7 @@ from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.rules import Crossing
 from jaxsim.reading.checks import check_total_length
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import inside
+from jaxsim.reading.xml_values import naming
 
 USABLE_WIDTH, USABLE_BY_TWO_WHEELS = 2.2, 1.0  # metres, at which a tapering lane starts or ends
 
@@ -55,21 +55,21 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
     apply_limits(signs, slices, header, report)
     placed = place_signs(signs, slices, report)
 
-    left_hand = _keeps_left(every_slice, report)
+    left_hand = _is_left_hand(every_slice, report)
     network = Network(every_slice, left_hand, vehicle_class, header, budget, report)
     priorities = read_priorities(junctions, slices, network, report)
-    rules = junction_rules(network, placed, priorities, crossings, left_hand, header, report)
+    rules = build_rules(network, placed, priorities, crossings, left_hand, header, report)
     return LaneGraph(
         tuple(network.lanes),
-        tuple(paved_areas(network.lanes)),
+        tuple(find_paved_areas(network.lanes)),
         left_hand,
         connections=tuple(rules.connections),
         signals=tuple(rules.signals),
         crossings=tuple(rules.crossings),
         vehicle_class=vehicle_class,
-        ignored=report.ignored.lines(),
-        derived=report.derived.lines(),
-        warnings=report.warnings.lines(),
+        ignored=report.ignored.to_lines(),
+        derived=report.derived.to_lines(),
+        warnings=report.warnings.to_lines(),
         source_counts=_count_parts(every_slice, junctions),
     )
 
@@ -84,7 +84,7 @@ def _cut_roads(
         cuts[sign.road].append(sign.s)
     slices, crossings = {}, []
     for road in roads:
-        with report.dropping("roads", road.name), inside(road.element):
+        with report.dropping("roads", road.name), naming(road.element):
             crosswalks = read_crosswalks(road, paved, report)
             slices[road.id] = cut(road, cuts[road], [x for _, x in crosswalks], usable, budget)
             crossings += [crossing for crossing, _ in crosswalks]
@@ -92,7 +92,7 @@ def _cut_roads(
     return slices, crossings
 
 
-def _keeps_left(slices: Sequence[Slice], report: Report) -> bool:
+def _is_left_hand(slices: Sequence[Slice], report: Report) -> bool:
     """Says whether traffic keeps left on most of the two-way road, or with none, of any road."""
     two_way = [x for x in slices if len({y.direction for y in x.strips if not y.lane.two_way}) > 1]
     left_hand = sum((x.end - x.start) * (2 * x.road.left_hand - 1) for x in two_way or slices) > 0

@@ -9,9 +9,9 @@ from jaxtyping import Complex, Float
 from numpy.polynomial import polynomial
 
 from jaxsim.errors import InputError, PastLimit
-from jaxsim.maps.formats.opendrive.values import Values, choice, length
+from jaxsim.maps.formats.opendrive.values import Values, read_enum, read_length
 from jaxsim.reading.limits import MAX_COORDINATE, MAX_TURNING
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 Places = Complex[np.ndarray, " n"]
 Curve = Callable[[Values], tuple[Places, Values]]  # from distances to points and headings
@@ -25,16 +25,18 @@ class ReferenceLine:
     """Traces a road's <planView>, turned by `heading` about (0, 0) and then moved by `shift`."""
 
     def __init__(self, road: Element, shift: complex, heading: float) -> None:
-        elements = sorted(road.findall("planView/geometry"), key=lambda x: number(x, "s"))
-        elements = [x for x in elements if length(x) > 0] or elements
+        elements = sorted(road.findall("planView/geometry"), key=lambda x: get_number(x, "s"))
+        elements = [x for x in elements if read_length(x) > 0] or elements
         if not elements:
             raise InputError("it has no <geometry> in a <planView>")
-        self.starts = np.array([number(x, "s") for x in elements])
-        self.lengths = np.array([length(x) for x in elements])
-        self._headings = [number(x, "hdg") + heading for x in elements]
-        points = [complex(*(number(x, k, limit=MAX_COORDINATE) for k in "xy")) for x in elements]
+        self.starts = np.array([get_number(x, "s") for x in elements])
+        self.lengths = np.array([read_length(x) for x in elements])
+        self._headings = [get_number(x, "hdg") + heading for x in elements]
+        points = [
+            complex(*(get_number(x, k, limit=MAX_COORDINATE) for k in "xy")) for x in elements
+        ]
         self._origins = shift + np.array(points) * np.exp(1j * heading)
-        self._curves = [_curve(x) for x in elements]
+        self._curves = [_read_curve(x) for x in elements]
 
     def __call__(self, s: Values) -> tuple[Places, Values]:
         """Returns the point and the heading at each distance."""
@@ -59,22 +61,24 @@ class ReferenceLine:
         return self._origins[index] + local * np.exp(1j * heading), heading + turned
 
 
-def _curve(geometry: Element) -> Curve:
-    size = length(geometry)
+def _read_curve(geometry: Element) -> Curve:
+    size = read_length(geometry)
     for shape in geometry:
         if shape.tag == "line" or (size < 1e-9 and shape.tag in ("spiral", "poly3")):
             return _arc(0.0)
         if shape.tag == "arc":
-            return _arc(_curvature(shape, "curvature", size))
+            return _arc(_read_curvature(shape, "curvature", size))
         if shape.tag == "spiral":
-            start, end = (_curvature(shape, name, size) for name in ("curvStart", "curvEnd"))
+            start, end = (_read_curvature(shape, name, size) for name in ("curvStart", "curvEnd"))
             return _spiral(start, end, size)
         if shape.tag == "poly3":  # v is a cubic in u, and u never outruns the arc length
-            terms = np.array([1j * number(shape, name) + (name == "b") for name in "abcd"])
+            terms = np.array([1j * get_number(shape, name) + (name == "b") for name in "abcd"])
             return _cubic(terms, size, None)
         if shape.tag == "paramPoly3":
-            terms = np.array([number(shape, f"{x}U") + 1j * number(shape, f"{x}V") for x in "abcd"])
-            scale = choice(shape, "pRange", ("arcLength", "normalized"), "normalized")
+            terms = np.array(
+                [get_number(shape, f"{x}U") + 1j * get_number(shape, f"{x}V") for x in "abcd"]
+            )
+            scale = read_enum(shape, "pRange", ("arcLength", "normalized"), "normalized")
             return _cubic(terms, size if scale == "arcLength" else 1.0, size)
     found = "".join(f", but a <{shape.tag}>" for shape in geometry[:1])
     raise InputError(
@@ -83,8 +87,8 @@ def _curve(geometry: Element) -> Curve:
     )
 
 
-def _curvature(shape: Element, name: str, size: float) -> float:
-    value = number(shape, name)
+def _read_curvature(shape: Element, name: str, size: float) -> float:
+    value = get_number(shape, name)
     if abs(value) * size > MAX_TURNING:
         raise PastLimit(
             f"a <{shape.tag}> of {size:g} m with {name}={value:g} turns too often; "

@@ -16,7 +16,7 @@ from jaxsim.maps.formats.opendrive.reference_line import Places, ReferenceLine
 from jaxsim.maps.formats.opendrive.values import Records, Steps, Values
 from jaxsim.reading.limits import MAX_ABREAST, MAX_HEIGHT, MAX_WIDTH
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import inside, number
+from jaxsim.reading.xml_values import get_number, naming
 
 FURTHEST_OFFSET = 1000.0  # metres
 OVERRUN = 1.0  # metres by which rounding may put a section outside its road
@@ -29,17 +29,18 @@ class FileLane:
     def __init__(
         self, element: Element, start: float, vehicle_class: str, records: Records
     ) -> None:
-        self.element, self.id = element, values.whole(element, "id")
-        self.type = lane_use.lane_type(element)
-        self.is_open = lane_use.access(element, start, vehicle_class, records)
+        self.element, self.id = element, values.read_int(element, "id")
+        self.type = lane_use.read_type(element)
+        self.is_open = lane_use.read_access(element, start, vehicle_class, records)
         self.by_border = element.find("width") is None and element.find("border") is not None
         sizes = element.findall("border" if self.by_border else "width")
         self.size = records.read_cubics(sizes, "sOffset", start)
         self.has_size = self.size.is_stated
         self.by_border &= self.has_size
-        self.marks = lane_use.marks(element, start, records)
+        self.marks = lane_use.read_marks(element, start, records)
         limits = records.read(
-            element.findall("speed"), lambda x: (start + number(x, "sOffset", 0.0), values.speed(x))
+            element.findall("speed"),
+            lambda x: (start + get_number(x, "sOffset", 0.0), values.read_speed(x)),
         )
         self.speed: Steps[float | None] = Steps(None, limits)
         direction = records.read_enum(element, "direction", ("standard", "reversed", "both"))
@@ -72,8 +73,8 @@ class Road:
         records = Records(report, self.name)
         self.length = 0.0
         with report.dropping("'length' attributes", self.name):
-            self.length = values.length(element)
-        with inside(element):
+            self.length = values.read_length(element)
+        with naming(element):
             self.line = ReferenceLine(element, header.shift, header.heading)
             self.length = self.length or float(self.line.starts[-1] + self.line.lengths[-1])
             layers = [x for x in element.findall("lanes") if x.get("layer") != "temporary"]
@@ -84,9 +85,11 @@ class Road:
         self.elevation = records.read_cubics(element.findall("elevationProfile/elevation"))
         self.roll = records.read_cubics(element.findall("lateralProfile/superelevation"))
         self._height = header.height
-        types = records.read(element.findall("type"), lambda x: (number(x, "s", 0.0), x))
+        types = records.read(element.findall("type"), lambda x: (get_number(x, "s", 0.0), x))
         self.type = Steps(Element("type"), types)
-        limits = [(s, records.read(x.findall("speed"), values.speed) or [None]) for s, x in types]
+        limits = [
+            (s, records.read(x.findall("speed"), values.read_speed) or [None]) for s, x in types
+        ]
         self.speed: Steps[float | None] = Steps(None, [(s, own[0]) for s, own in limits])
         self._rule = records.read_enum(element, "rule", ("RHT", "LHT"))
         lanes = [x for section in self.sections for x in section.lanes.values() if x.travel]
@@ -95,7 +98,7 @@ class Road:
 
     def _read_sections(self, lanes: Element, vehicle_class: str, records: Records) -> list[Section]:
         def place(element: Element) -> tuple[float, Element]:
-            if not -OVERRUN <= (s := number(element, "s")) <= self.length + OVERRUN:
+            if not -OVERRUN <= (s := get_number(element, "s")) <= self.length + OVERRUN:
                 raise InputError(f"one starts at s={s:g}, off its road of {self.length:g} m")
             return s, element
 

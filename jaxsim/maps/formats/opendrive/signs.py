@@ -14,9 +14,9 @@ from jaxsim.maps.formats.opendrive.lane_use import ROADSIDE
 from jaxsim.maps.formats.opendrive.roads import Road
 from jaxsim.maps.formats.opendrive.strips import Slice, Strip
 from jaxsim.maps.formats.opendrive.supplements import find_plates, judge
-from jaxsim.maps.formats.opendrive.values import choice, whole
+from jaxsim.maps.formats.opendrive.values import read_enum, read_int
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, inside, number, text
+from jaxsim.reading.xml_values import describe, get_attr, get_number, naming
 
 AT_LINE = 0.1  # metres
 SQUARE_ON = 0.7  # the cosine of the angle to its road, beyond which an object is for another road
@@ -73,8 +73,8 @@ def read_signs(
 ) -> list[Sign]:
     """Returns the signs and lights that bind the class."""
     # A reference may name a signal on a road that was left out.
-    signals = {x: list(_signals(x)) for x in root.findall("road")}
-    orders = _binding_orders(signals, header, vehicle_class, report)
+    signals = {x: list(_read_signals(x)) for x in root.findall("road")}
+    orders = _find_orders(signals, header, vehicle_class, report)
     by_id = {x.get("id"): x for own in signals.values() for x in own}
     referred_to = {x.get("id") for x in root.iterfind("road/signals/signalReference")}
     controllers = {
@@ -85,22 +85,22 @@ def read_signs(
     found: list[Sign] = []
     for road in roads:
         for place in (*signals[road.element], *road.element.iterfind("signals/signalReference")):
-            with report.dropping("signals", describe(place)), inside(road.element):
-                signal = place if place.tag == "signal" else by_id.get(text(place, "id"))
+            with report.dropping("signals", describe(place)), naming(road.element):
+                signal = place if place.tag == "signal" else by_id.get(get_attr(place, "id"))
                 if signal is None:
                     raise InputError(f"{describe(place)} refers to no signal in the file")
                 alone = signal.get("id") not in referred_to
                 found += [
-                    _sign(signal, place, order, road, alone, controllers.get(signal.get("id")))
+                    _make_sign(signal, place, order, road, alone, controllers.get(signal.get("id")))
                     for order in orders.get(signal, ())
                 ]
         for item in road.element.iterfind("objects/object"):
-            with report.dropping("objects", describe(item)), inside(road.element):
-                found += _object_signs(item, road, report)
+            with report.dropping("objects", describe(item)), naming(road.element):
+                found += _read_object(item, road, report)
     return found
 
 
-def _signals(road: Element) -> Iterator[Element]:
+def _read_signals(road: Element) -> Iterator[Element]:
     """Yields a road's signals, and the signs on a board as signals at the board's place."""
     for signal in road.iterfind("signals/signal"):
         if signal.get("invalidated") == "true":
@@ -114,14 +114,14 @@ def _signals(road: Element) -> Iterator[Element]:
             yield own
 
 
-def _binding_orders(
+def _find_orders(
     signals: dict[Element, list[Element]], header: Header, vehicle_class: str, report: Report
 ) -> dict[Element, list[Order]]:
     orders: dict[Element, list[Order]] = {}
     for signal in (x for own in signals.values() for x in own):
         with report.dropping("signals", describe(signal)):
             own = catalogue.read_orders(signal, header)
-            if not (own or catalogue.code_of(signal)[0]) and (own := catalogue.read_name(signal)):
+            if not (own or catalogue.read_code(signal)[0]) and (own := catalogue.read_name(signal)):
                 report.derived["signals with no type, known by their names"].add(describe(signal))
             if not own and (own := catalogue.guess_limit(signal)):
                 what = "unknown signs that show a speed, read as limits"
@@ -149,14 +149,14 @@ def _binding_orders(
     return binding
 
 
-def _sign(
+def _make_sign(
     signal: Element, place: Element, order: Order, road: Road, alone: bool, controller: str | None
 ) -> Sign:
     """Returns the sign at `place`. `alone` says that no <signalReference> names the signal."""
-    s, kerb_of = _position(place, road)
-    facing = choice(place, "orientation", ("+", "-", "none"), "none")
+    s, kerb_of = _locate(place, road)
+    facing = read_enum(place, "orientation", ("+", "-", "none"), "none")
     directions = {"+": (1,), "-": (-1,), "none": (1, -1)}[facing]
-    ends = [(whole(x, "fromLane"), whole(x, "toLane")) for x in place.findall("validity")]
+    ends = [(read_int(x, "fromLane"), read_int(x, "toLane")) for x in place.findall("validity")]
     lanes = tuple((min(pair), max(pair)) for pair in ends)
     if set(lanes) == {(0, 0)}:
         # RoadRunner marks the post itself in this way, and leaves the lanes to references.
@@ -183,12 +183,12 @@ def _sign(
     )
 
 
-def _object_signs(item: Element, road: Road, report: Report) -> list[Sign]:
+def _read_object(item: Element, road: Road, report: Report) -> list[Sign]:
     """Returns the speed sign or painted stop that an object stands for, as in CARLA's towns."""
     orders = [x for x in catalogue.read_name(item) if x.meaning in ("speed limit", "stop")]
     if not orders or road.junction is not None:
         return []
-    (s, kerb_of), along = _position(item, road), cos(number(item, "hdg", 0.0))
+    (s, kerb_of), along = _locate(item, road), cos(get_number(item, "hdg", 0.0))
     if abs(along) < SQUARE_ON:
         return []
     report.derived["speed and stop signs, from the names of objects"].add(describe(item))
@@ -199,8 +199,8 @@ def _object_signs(item: Element, road: Road, report: Report) -> list[Sign]:
     ]
 
 
-def _position(place: Element, road: Road) -> tuple[float, int]:
-    s, t = min(max(number(place, "s"), 0), road.length), number(place, "t", 0.0)
+def _locate(place: Element, road: Road) -> tuple[float, int]:
+    s, t = min(max(get_number(place, "s"), 0), road.length), get_number(place, "t", 0.0)
     return s, ((t < 0) - (t > 0)) * (-1 if road.left_hand else 1)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from jaxsim.maps.formats.opendrive.catalogue import code_of
+from jaxsim.maps.formats.opendrive.catalogue import read_code
 from jaxsim.maps.formats.opendrive.signs import Sign
 from jaxsim.maps.formats.opendrive.strips import Slice, Strip
-from jaxsim.maps.formats.opendrive.turns import junction_ahead, turns_from
-from jaxsim.maps.searches import groups
+from jaxsim.maps.formats.opendrive.turns import find_approach, find_turns
+from jaxsim.maps.searches import find_groups
 from jaxsim.reading.report import Report
 
 VANISHING = 0.5  # metres of width at the tip of a taper
@@ -25,14 +25,14 @@ def set_aside(slices: Sequence[Slice], usable: float, report: Report) -> None:
             if strip.lane.two_way and strip.direction in one_way:
                 shared.append(strip)
 
-    for run in _runs(narrow):
+    for run in _group_runs(narrow):
         tips = [strip.widths[0] for strip in run if not strip.predecessors]
         tips += [strip.widths[-1] for strip in run if not strip.successors]
         if min(tips, default=usable) < VANISHING:
             _unlink(run)
             what = f"tapers, where a lane starts or ends at a width of {usable:g} m"
             report.derived[what].add(run[0].road.name)
-    for run in _runs(shared):
+    for run in _group_runs(shared):
         if {x for strip in run for x in strip.successors + strip.predecessors} <= set(run):
             _unlink(run)
             what = "directions of two-way lanes that lead nowhere, paved but on no route"
@@ -49,7 +49,7 @@ def apply_bans(signs: Sequence[Sign], slices: Mapping[str, list[Slice]], report:
     for sign in signs:
         if sign.order.meaning not in ("closed", "turn"):
             continue
-        find = _closed_strips if sign.order.meaning == "closed" else _banned_turns
+        find = _find_closed if sign.order.meaning == "closed" else _find_banned
         if (strips := find(sign, slices[sign.road.id])) is None:
             what = "bans that are unclear or leave no way on, which cars ignore"
             report.warnings[what].add(sign.name)
@@ -62,13 +62,13 @@ def apply_bans(signs: Sequence[Sign], slices: Mapping[str, list[Slice]], report:
     close(banned)
 
 
-def _closed_strips(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
+def _find_closed(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
     """Returns the strips from a sign to where other traffic joins, or None if that is unclear."""
     if len(sign.directions) > 1:
         return None
     own = [x for piece in slices for x in piece.strips]
     closed = [x for x in own if sign.is_for(x)]
-    if closed and len(closed) == len(own) and "".join(code_of(sign.signal)) in NO_ENTRY:
+    if closed and len(closed) == len(own) and "".join(read_code(sign.signal)) in NO_ENTRY:
         return None  # it is meant for those who would go the wrong way
     gone = sign.s if sign.directions[0] > 0 else sign.road.length - sign.s
     if gone > STUB:
@@ -82,11 +82,11 @@ def _closed_strips(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
     return closed
 
 
-def _banned_turns(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
+def _find_banned(sign: Sign, slices: list[Slice]) -> list[Strip] | None:
     turns: dict[Strip, str] = {}
     for strip in sign.find_before(slices):
-        if (line := strip if strip.junction else junction_ahead(strip, sign.s)) is not None:
-            turns |= turns_from(line)
+        if (line := strip if strip.junction else find_approach(strip, sign.s)) is not None:
+            turns |= find_turns(line)
     banned = [strip for strip, turn in turns.items() if turn not in sign.order.turns]
     return None if banned and len(banned) == len(turns) and not sign.road.junction else banned
 
@@ -104,15 +104,15 @@ def close(strips: Sequence[Strip], suspects: Iterable[Strip] = ()) -> None:
         if is_stranded and strip.junction is not None and strip not in closed:
             closed[strip] = None
             queue += strip.predecessors + strip.successors
-    for run in _runs(list(closed)):
+    for run in _group_runs(list(closed)):
         _unlink(run)
 
 
-def _runs(strips: list[Strip]) -> Iterable[list[Strip]]:
+def _group_runs(strips: list[Strip]) -> Iterable[list[Strip]]:
     """Returns the groups of strips that are linked among themselves."""
     members, runs = set(strips), dict[Strip, list[Strip]]()
     links = [(strip, after) for strip in strips for after in strip.successors if after in members]
-    for strip, first in groups(strips, links).items():
+    for strip, first in find_groups(strips, links).items():
         runs.setdefault(first, []).append(strip)
     return runs.values()
 

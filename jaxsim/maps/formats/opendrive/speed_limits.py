@@ -29,9 +29,9 @@ def apply_limits(
         report.warnings["speed signs with no value, which cars ignore"].add(sign.name)
         signs.remove(sign)
     reach = _Reach(slices, header)
-    places = reach.spread(_layer(signs, PLACES, ()))
-    zones = reach.spread(_layer(signs, ZONES, PLACES))
-    posted = reach.spread(_layer(signs, POSTED, PLACES + ZONES))
+    places = reach.spread(_select(signs, PLACES, ()))
+    zones = reach.spread(_select(signs, ZONES, PLACES))
+    posted = reach.spread(_select(signs, POSTED, PLACES + ZONES))
     used = {sign.signal for layer in (places, zones, posted) for sign in layer.values()}
     for sign in signs:
         if sign.order.speed and sign.signal not in used:
@@ -40,12 +40,12 @@ def apply_limits(
         own = [layer.get(strip) for layer in (posted, zones, places)]
         first = next((x for x in own if x is not None and x.order.speed), None)
         if first and (strip.road.junction is None or strip.speed or first.road is strip.road):
-            strip.speed = _signed(first, strip)
+            strip.speed = _apply_sign(first, strip)
         if strip.speed is None and strip.junction is None:
-            strip.speed = default_speed(strip, header, report)
+            strip.speed = find_default(strip, header, report)
 
 
-def default_speed(strip: Strip, header: Header, report: Report) -> float:
+def find_default(strip: Strip, header: Header, report: Report) -> float:
     """Returns the limit that the type of a strip's road has, and reports it unless it is stated."""
     record = strip.road.type(strip.middle)
     kind = record.get("type", "unknown")
@@ -56,7 +56,7 @@ def default_speed(strip: Strip, header: Header, report: Report) -> float:
     return limit
 
 
-def _signed(sign: Sign, strip: Strip) -> float | None:
+def _apply_sign(sign: Sign, strip: Strip) -> float | None:
     """Returns a strip's limit under a sign.
 
     A posted limit replaces a speed record, an area can only lower it, and other signs yield to it.
@@ -69,7 +69,7 @@ def _signed(sign: Sign, strip: Strip) -> float | None:
     return limit if meaning == "speed limit" else strip.speed
 
 
-def _layer(signs: Sequence[Sign], own: Sequence[str], ending: Sequence[str]) -> list[Sign]:
+def _select(signs: Sequence[Sign], own: Sequence[str], ending: Sequence[str]) -> list[Sign]:
     """Returns the signs of one kind, and then as signs with no speed, all that ends them."""
     found = [sign for sign in signs if sign.order.meaning in own]
     found.sort(key=lambda sign: (sign.order.speed is None, sign.order.speed))

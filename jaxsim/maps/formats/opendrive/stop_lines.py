@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from jaxsim.maps.formats.opendrive.links import junction_at
+from jaxsim.maps.formats.opendrive.links import find_junction
 from jaxsim.maps.formats.opendrive.signs import AT_LINE, Sign
 from jaxsim.maps.formats.opendrive.strips import Slice, Strip
-from jaxsim.maps.formats.opendrive.turns import EVERY_TURN, junction_ahead, metres_left, turns_from
+from jaxsim.maps.formats.opendrive.turns import EVERY_TURN, find_approach, find_turns, measure_rest
 from jaxsim.reading.report import Report
 
 BINDING, INFORMING = ("light", "stop", "give way"), ("priority", "no priority")
@@ -24,19 +24,19 @@ def place_signs(
     stated, inferred = [], []
     for sign in signs:
         own = slices[sign.road.id]
-        if lines := _lines_behind(sign, own):
+        if lines := _find_behind(sign, own):
             inferred += [(sign, line) for line in lines]
             what = "signals that face away from the junction beside them, applied to it"
             report.derived[what].add(sign.name)
             continue
         for strip in sign.find_before(own):
-            if (line := _junction_line(sign, strip) or _own_line(sign, strip)) is None:
+            if (line := _find_line(sign, strip) or _add_line(sign, strip)) is None:
                 continue
             if sign.order.turns == EVERY_TURN or line.road.junction is not None:
                 stated.append((sign, line))
             else:  # an arrow also holds the other turns, unless they have a light of their own
                 inferred.append((sign, line))
-                turns = turns_from(line)
+                turns = find_turns(line)
                 stated += [(sign, x) for x, turn in turns.items() if turn in sign.order.turns]
     used = {sign.signal for sign, _ in inferred + stated}
     for sign in {x.signal: x for x in signs if x.signal not in used}.values():
@@ -46,7 +46,7 @@ def place_signs(
     return inferred + stated
 
 
-def _lines_behind(sign: Sign, slices: list[Slice]) -> list[Strip]:
+def _find_behind(sign: Sign, slices: list[Slice]) -> list[Strip]:
     """Returns the lines of a signal that faces the traffic which is leaving a junction.
 
     A light on that traffic's own side hangs beyond the junction, for those who come straight
@@ -57,26 +57,26 @@ def _lines_behind(sign: Sign, slices: list[Slice]) -> list[Strip]:
         return []
     (direction,) = sign.directions
     gone = sign.s if direction > 0 else road.length - sign.s
-    if gone > min(MOUTH, road.length / 2) or junction_at(road, -direction) is None:
+    if gone > min(MOUTH, road.length / 2) or find_junction(road, -direction) is None:
         return []
     leaving, across_road = sign.find_before(slices), sign.kerb_of == -direction
-    if not across_road and any(x.junction is None and junction_ahead(x, sign.s) for x in leaving):
+    if not across_road and any(x.junction is None and find_approach(x, sign.s) for x in leaving):
         return []
-    opposite = [x for strip in leaving for x in _straight_across(strip) if meaning == "light"]
+    opposite = [x for strip in leaving for x in _find_opposite(strip) if meaning == "light"]
     if sign.lanes or not (across_road or meaning == "light" or (meaning == "stop" and gone < 1)):
         return opposite
     arriving = replace(sign, directions=(-direction,)).find_before(slices)
-    turned = [line for strip in arriving if (line := _junction_line(sign, strip))]
+    turned = [line for strip in arriving if (line := _find_line(sign, strip))]
     return (turned or opposite) if across_road else (opposite or turned)
 
 
-def _straight_across(strip: Strip) -> list[Strip]:
+def _find_opposite(strip: Strip) -> list[Strip]:
     """Returns the strips from which traffic comes straight over a junction onto a strip's road."""
     found, queue = [], [strip]
     for at in queue:
         for before in (x for x in at.predecessors if x not in queue):
             if before.road.junction is not None:
-                queue += [before] * (turns_from(before)[before] == "straight")
+                queue += [before] * (find_turns(before)[before] == "straight")
             elif at.road.junction is not None:
                 found.append(before)
             elif before.road is strip.road:
@@ -84,18 +84,18 @@ def _straight_across(strip: Strip) -> list[Strip]:
     return found
 
 
-def _junction_line(sign: Sign, strip: Strip) -> Strip | None:
+def _find_line(sign: Sign, strip: Strip) -> Strip | None:
     """Returns the strip that takes a sign's order into the junction that it stands in or before."""
     if strip.junction is None:
-        return junction_ahead(strip, sign.s)
+        return find_approach(strip, sign.s)
     return None if _has_left_junction(strip) else strip
 
 
-def _own_line(sign: Sign, strip: Strip) -> Strip | None:
+def _add_line(sign: Sign, strip: Strip) -> Strip | None:
     """Makes a stop line beside a light or a stop sign that is far from any junction."""
     if strip.junction is not None or sign.order.meaning not in ("light", "stop"):
         return None
-    if metres_left(strip, sign.s) > AT_LINE:  # it stands where its road starts
+    if measure_rest(strip, sign.s) > AT_LINE:  # it stands where its road starts
         if len(strip.predecessors) != 1 or strip.predecessors[0].junction is not None:
             return None
         strip = strip.predecessors[0]

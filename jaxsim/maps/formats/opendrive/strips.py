@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Float
 
-from jaxsim.maps.formats.opendrive.courses import WIDTH, Budget, Course, advancing, sample
+from jaxsim.maps.formats.opendrive.courses import WIDTH, Budget, Course, drop_reversals, sample
 from jaxsim.maps.formats.opendrive.roads import FileLane, Road, Section
 from jaxsim.maps.formats.opendrive.values import Values
 from jaxsim.reading.polyline import segment_lengths
@@ -111,11 +111,11 @@ def _cut_section(
         cuts += lane.marks.starts if road.junction is None else []
     courses = partial(road.trace_lanes, section, columns)
     ends = (section.start, max(section.start, section.end - INSIDE))
-    s, sampled = sample(courses, _spaced(knots, *ends), len(lanes), budget)
+    s, sampled = sample(courses, _space_out(knots, *ends), len(lanes), budget)
     for level in (NO_WIDTH / 2, usable):
-        cuts += _passing(s, sampled[..., WIDTH] - level)
+        cuts += _find_zeros(s, sampled[..., WIDTH] - level)
 
-    bounds = _spaced(cuts, *ends)
+    bounds = _space_out(cuts, *ends)
     budget.spend(STRIP_COST * (len(bounds) - 1) * len(lanes))
     at_bounds, middles = courses(bounds), (bounds[1:] + bounds[:-1]) / 2
     headings, headings_at_bounds = road.line(s)[1], road.line(bounds)[1]
@@ -134,7 +134,7 @@ def _cut_section(
                 direction=direction,
                 start=start,
                 end=end,
-                course=advancing(course, facing)[::direction],
+                course=drop_reversals(course, facing)[::direction],
                 junction=road.junction or zone,
                 speed=lane.speed(middle) or road.speed(middle),
             )
@@ -145,7 +145,7 @@ def _cut_section(
         yield Slice(road, section, start, end, strips, widths)
 
 
-def _spaced(places: list[float], start: float, end: float) -> Values:
+def _space_out(places: list[float], start: float, end: float) -> Values:
     """Returns the two ends, and the `places` between them that are at least `SAME_CUT` apart."""
     kept = [start]
     for s in sorted(places):
@@ -154,7 +154,7 @@ def _spaced(places: list[float], start: float, end: float) -> Values:
     return np.array([*kept, end])
 
 
-def _passing(s: Values, excess: Float[np.ndarray, "n lanes"]) -> list[float]:
+def _find_zeros(s: Values, excess: Float[np.ndarray, "n lanes"]) -> list[float]:
     """Returns the distances at which a column of `excess` changes its sign."""
     row, column = np.nonzero((excess[1:] > 0) != (excess[:-1] > 0))
     before, after = excess[row, column], excess[row + 1, column]

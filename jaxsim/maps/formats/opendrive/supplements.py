@@ -12,12 +12,12 @@ from jaxsim.maps.formats.opendrive.catalogue import (
     MOTORCYCLES,
     TRUCKS,
     Order,
-    code_of,
+    read_code,
 )
-from jaxsim.maps.formats.opendrive.lane_use import RESTRICTIONS, participants
+from jaxsim.maps.formats.opendrive.lane_use import RESTRICTIONS, read_classes
 from jaxsim.maps.formats.opendrive.values import Records
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, number
+from jaxsim.reading.xml_values import describe, get_number
 
 Verdict = Literal["holds", "does not hold", "unknown"]
 CARS = RESTRICTIONS["passengercar"]
@@ -62,9 +62,9 @@ def find_plates(
     tied = {plate for own in plates.values() for plate in own}
     for road, own in signals.items():
         if loose := [x for x in own if x not in tied and not orders.get(x) and _is_plate(x)]:
-            places = dict(Records(report, describe(road)).read(own, lambda x: (x, _place(x))))
+            places = dict(Records(report, describe(road)).read(own, lambda x: (x, _locate(x))))
             for plate in loose:
-                if (above := _sign_above(plate, places)) is not None:
+                if (above := _find_above(plate, places)) is not None:
                     plates[above].append(plate)
     return plates
 
@@ -72,15 +72,15 @@ def find_plates(
 def _is_plate(signal: Element) -> bool:
     if entries := signal.findall("semantics/*"):
         return all(entry.tag.startswith("supplementary") for entry in entries)
-    return PLATE.fullmatch(code_of(signal)[0]) is not None
+    return PLATE.fullmatch(read_code(signal)[0]) is not None
 
 
-def _place(signal: Element) -> tuple[complex, float]:
-    s, t, height = (number(signal, name, 0.0) for name in ("s", "t", "zOffset"))
+def _locate(signal: Element) -> tuple[complex, float]:
+    s, t, height = (get_number(signal, name, 0.0) for name in ("s", "t", "zOffset"))
     return complex(s, t), height
 
 
-def _sign_above(plate: Element, places: Mapping[Element, tuple[complex, float]]) -> Element | None:
+def _find_above(plate: Element, places: Mapping[Element, tuple[complex, float]]) -> Element | None:
     if plate not in places:
         return None
     foot, height = places[plate]
@@ -97,7 +97,7 @@ def _sign_above(plate: Element, places: Mapping[Element, tuple[complex, float]])
 
 def judge(sign: Element, order: Order, plates: Sequence[Element], vehicle_class: str) -> Verdict:
     """Says whether an order binds the class. Plates that name classes add up."""
-    conditions = [x for plate in plates for x in _conditions(plate)] + list(_stated(sign))
+    conditions = [x for plate in plates for x in _read_plate(plate)] + list(_read_stated(sign))
     only = [classes for kind, classes in conditions if kind == "only"]
     if (
         (order.classes is not None and vehicle_class not in order.classes)
@@ -109,8 +109,8 @@ def judge(sign: Element, order: Order, plates: Sequence[Element], vehicle_class:
     return "unknown" if any(kind == "unknown" for kind, _ in conditions) else "holds"
 
 
-def _conditions(plate: Element) -> Iterator[tuple[str, Sequence[str]]]:
-    code, stated = "".join(code_of(plate)), list(_stated(plate))
+def _read_plate(plate: Element) -> Iterator[tuple[str, Sequence[str]]]:
+    code, stated = "".join(read_code(plate)), list(_read_stated(plate))
     if code in ONLY or code in EXCEPT:
         yield ("only", ONLY[code]) if code in ONLY else ("except", EXCEPT[code])
     elif NEVER.fullmatch(code):
@@ -121,10 +121,10 @@ def _conditions(plate: Element) -> Iterator[tuple[str, Sequence[str]]]:
         yield "unknown", ()
 
 
-def _stated(signal: Element) -> Iterator[tuple[str, Sequence[str]]]:
+def _read_stated(signal: Element) -> Iterator[tuple[str, Sequence[str]]]:
     for entry in signal.iterfind("semantics/*"):
         if entry.tag in ("supplementaryProhibits", "supplementaryAllows") and len(entry):
-            yield "except" if entry.tag == "supplementaryAllows" else "only", participants(entry)
+            yield "except" if entry.tag == "supplementaryAllows" else "only", read_classes(entry)
         elif entry.tag == "supplementaryEnvironment" or entry.get("type") == "in":
             yield "never", ()
         elif entry.tag.startswith("supplementary") and entry.tag != "supplementaryExplanatory":

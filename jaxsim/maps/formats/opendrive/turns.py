@@ -11,14 +11,14 @@ U_TURN = np.radians(150)
 REACH = 40.0  # metres before a junction within which a light or a sign is for that junction
 
 
-def metres_left(strip: Strip, s: float) -> float:
+def measure_rest(strip: Strip, s: float) -> float:
     """Returns the metres from the distance `s` to the end of a strip, as it is driven."""
     return strip.end - s if strip.direction > 0 else s - strip.start
 
 
-def junction_ahead(strip: Strip, s: float) -> Strip | None:
+def find_approach(strip: Strip, s: float) -> Strip | None:
     """Returns the last strip before the next junction, fork or merge, if that is within reach."""
-    ahead, seen = metres_left(strip, s), {strip}
+    ahead, seen = measure_rest(strip, s), {strip}
     while ahead <= REACH and strip.successors:
         after = strip.successors[0]
         if after.junction is not None or len(strip.successors) + len(after.predecessors) > 2:
@@ -30,18 +30,18 @@ def junction_ahead(strip: Strip, s: float) -> Strip | None:
     return None
 
 
-def turns_from(first: Strip) -> dict[Strip, str]:
+def find_turns(first: Strip) -> dict[Strip, str]:
     """Returns the connecting roads' strips that `first` leads onto or is, each with its turn."""
     found, queue = {}, [first]
     for strip in queue:
         if strip.road.junction is not None:
-            found[strip] = _turn(strip)
+            found[strip] = _classify_turn(strip)
         else:  # a crosswalk may lie before them
             queue += [x for x in strip.successors if x.junction is not None and x not in queue]
     return found
 
 
-def _turn(strip: Strip) -> str:
+def _classify_turn(strip: Strip) -> str:
     way = [strip]
     for links, at in (("predecessors", 0), ("successors", -1)):
         while onward := [

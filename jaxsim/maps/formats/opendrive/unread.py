@@ -77,7 +77,7 @@ def _note_lanes(road: Road, report: Report) -> None:
     for section in road.sections:
         for lane in section.lanes.values():
             for record in lane.element.findall("access"):
-                for name in lane_use.restrictions(record):
+                for name in lane_use.read_users(record):
                     if name not in lane_use.RESTRICTIONS:
                         report.warnings[f"access rules for unknown users {name!r}"].add(road.name)
             if lane.is_open(section.start):

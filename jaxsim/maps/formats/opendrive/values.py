@@ -11,7 +11,7 @@ from jaxtyping import Float
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.reading.limits import MAX_LANE_LENGTH
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, number
+from jaxsim.reading.xml_values import describe, get_number
 
 Values = Float[np.ndarray, " n"]
 Value = TypeVar("Value")
@@ -22,9 +22,9 @@ FASTEST = 200.0  # m/s
 UNLIMITED = 130 / 3.6  # stands for "no limit"
 
 
-def length(element: Element, name: str = "length", default: float | None = None) -> float:
+def read_length(element: Element, name: str = "length", default: float | None = None) -> float:
     """Returns an attribute in metres, which must be from 0 to `MAX_LANE_LENGTH`."""
-    value = number(element, name, default)
+    value = get_number(element, name, default)
     if value > MAX_LANE_LENGTH:
         error = PastLimit if element.tag == "road" else InputError
         given = f"{describe(element)}: {name}={element.get(name)!r}"
@@ -34,15 +34,15 @@ def length(element: Element, name: str = "length", default: float | None = None)
     return value
 
 
-def whole(element: Element, name: str) -> int:
+def read_int(element: Element, name: str) -> int:
     """Returns an attribute that must be a whole number."""
-    value = number(element, name)
+    value = get_number(element, name)
     if not value.is_integer():
         raise InputError(f"{describe(element)}: {name}={element.get(name)!r} is not a whole number")
     return int(value)
 
 
-def choice(element: Element, name: str, known: Sequence[str], default: str | None = None) -> str:
+def read_enum(element: Element, name: str, known: Sequence[str], default: str | None = None) -> str:
     """Returns the one of `known` that an attribute spells, in whichever case."""
     value = element.get(name) or default
     for option in known:
@@ -52,12 +52,12 @@ def choice(element: Element, name: str, known: Sequence[str], default: str | Non
     raise InputError(f"{describe(element)} {given}; it must be one of: {', '.join(known)}")
 
 
-def speed(element: Element, name: str = "max", default_unit: str = "m/s") -> float | None:
+def read_speed(element: Element, name: str = "max", default_unit: str = "m/s") -> float | None:
     """Returns an attribute in m/s, or None where the file leaves it undefined."""
     if (word := element.get(name)) in ("no limit", "undefined"):
         return UNLIMITED if word == "no limit" else None
-    unit = choice(element, "unit", list(SPEED_UNITS), default_unit)
-    value = number(element, name) * SPEED_UNITS[unit]
+    unit = read_enum(element, "unit", list(SPEED_UNITS), default_unit)
+    value = get_number(element, name) * SPEED_UNITS[unit]
     if value > FASTEST:
         raise InputError(f"{describe(element)}: {name}={word!r} {unit} is over {FASTEST:g} m/s")
     return value if value > 0 else None
@@ -84,7 +84,7 @@ class Records:
     def read_enum(self, element: Element, name: str, known: Sequence[str]) -> str | None:
         """Returns an optional attribute, or None if it is absent or not one of `known`."""
         with self._report.dropping(f"{name!r} attributes", self._owner):
-            return choice(element, name, known) if element.get(name) else None
+            return read_enum(element, name, known) if element.get(name) else None
         return None
 
     def read_cubics(
@@ -93,8 +93,8 @@ class Records:
         """Returns the elements' cubics, each from `origin` plus its attribute named `start`."""
 
         def cubic(x: Element) -> Cubic:
-            a, b, c, d = number(x, "a"), *(number(x, name, 0.0) for name in "bcd")
-            return origin + number(x, start, 0.0), a, b, c, d
+            a, b, c, d = get_number(x, "a"), *(get_number(x, name, 0.0) for name in "bcd")
+            return origin + get_number(x, start, 0.0), a, b, c, d
 
         return Cubics(self.read(elements, cubic))
 

@@ -62,23 +62,23 @@ NARROWS = {"bollard", "block", "cycle_barrier", "planter", "chain", "motorcycle_
 TRAPS = {"bus_trap", "sump_buster"}
 
 
-def modes_of(vehicle_class: str) -> tuple[str, ...]:
+def get_modes(vehicle_class: str) -> tuple[str, ...]:
     """Returns the access keys that apply to a vehicle class, the narrowest first."""
     return MODES.get(vehicle_class, _CAR)
 
 
 def find_access(tags: Tags, vehicle_class: str, direction: str = "") -> tuple[str, str]:
     """Returns the narrowest mode that the tags speak of, and its value. Both are "" if none."""
-    for mode in modes_of(vehicle_class):
+    for mode in get_modes(vehicle_class):
         if value := tags.get(f"{mode}:{direction}") or tags.get(mode):
             return mode, value
     return "", ""
 
 
-def admits(value: str, vehicle_class: str) -> bool:
+def is_admitted(value: str, vehicle_class: str) -> bool:
     """Says whether the value of an access tag lets the class in."""
     allowed = WELCOME | LOCAL | TOLERATED | PURPOSES.get(vehicle_class, set())
-    allowed |= set(modes_of(vehicle_class))
+    allowed |= set(get_modes(vehicle_class))
     return any(x.strip() in allowed for x in value.split(";"))
 
 
@@ -96,9 +96,9 @@ def is_open(tags: Tags, vehicle_class: str, direction: str, service: bool = Fals
     if not mode:
         return usual
     if usual:
-        return admits(value, vehicle_class)
+        return is_admitted(value, vehicle_class)
     # "access=yes" on a footway welcomes those whom footways are for, and not cars.
-    return mode != "access" and (value in WELCOME or value in modes_of(vehicle_class))
+    return mode != "access" and (value in WELCOME or value in get_modes(vehicle_class))
 
 
 def is_barred(node: Tags, vehicle_class: str) -> bool:
@@ -108,9 +108,9 @@ def is_barred(node: Tags, vehicle_class: str) -> bool:
         return False
     mode, value = find_access(node, vehicle_class)
     if kind in OPENINGS | GATES:
-        return not admits(value, vehicle_class) if mode else node.get("locked") == "yes"
-    if mode and (mode != "access" or not admits(value, vehicle_class)):
-        return not admits(value, vehicle_class)
+        return not is_admitted(value, vehicle_class) if mode else node.get("locked") == "yes"
+    if mode and (mode != "access" or not is_admitted(value, vehicle_class)):
+        return not is_admitted(value, vehicle_class)
     if kind in TRAPS:
         return vehicle_class not in ("bus", "coach", *CYCLES)
     return not (kind in NARROWS and vehicle_class in CYCLES)
@@ -118,7 +118,7 @@ def is_barred(node: Tags, vehicle_class: str) -> bool:
 
 def find_restriction(tags: Tags, vehicle_class: str) -> str:
     """Returns what a relation forbids the class, such as "no_left_turn", or "" if nothing."""
-    modes, (kind, _, only_for) = modes_of(vehicle_class), tags.get("type", "").partition(":")
+    modes, (kind, _, only_for) = get_modes(vehicle_class), tags.get("type", "").partition(":")
     exempt = {x.strip() for x in tags.get("except", "").split(";")}
     if kind != "restriction" or exempt & set(modes) or only_for not in ("", *modes):
         return ""

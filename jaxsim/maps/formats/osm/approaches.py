@@ -55,7 +55,7 @@ class Approaches:
                 yield from [("", PRIORITY, major)] * bool(major)
             if tags.get("highway") == "mini_roundabout":
                 report.warnings["mini-roundabouts, which are driven as junctions"].add(node)
-            if not (kind := _kind(tags)):
+            if not (kind := _read_sign(tags)):
                 continue
             if self._arms[node] <= 2:
                 ahead = self._find_ahead(node, tags)
@@ -65,7 +65,7 @@ class Approaches:
             elif kind == STOP and tags.get("stop") != "minor":
                 yield node, kind, arriving
             else:
-                yield node, kind, _minor(arriving)
+                yield node, kind, _find_minor(arriving)
 
     def find_lit_junctions(self) -> set[str]:
         """Returns the junctions that a light at a stop line guards, rather than a crossing's."""
@@ -93,23 +93,23 @@ class Approaches:
         for direction, road, after in self._onward[node]:
             if stated not in (None, direction) or not any(road.lanes.get(direction, ())):
                 continue
-            before, distance = node, abs(np.diff(self._extract.points([node, after]))[0])
+            before, distance = node, abs(np.diff(self._extract.to_points([node, after]))[0])
             while self._arms[after] == 2 and distance < reach and after != node:
                 turns = [x for x in self._onward[after] if x[2] != before] or self._onward[after]
                 before, (_, road, after) = after, turns[0]
-                distance += max(abs(np.diff(self._extract.points([before, after]))[0]), 0.1)
+                distance += max(abs(np.diff(self._extract.to_points([before, after]))[0]), 0.1)
             if self._arms[after] > 2 and distance < reach:
                 found.append((distance, Approach(road, before, after)))
         return [min(found, key=lambda x: x[0])[1]] if found else []
 
 
-def _kind(tags: Tags) -> str | None:
+def _read_sign(tags: Tags) -> str | None:
     signs = [tags.get("highway", ""), *re.split("[;,]", tags.get("traffic_sign", ""))]
     kinds = (x for x, codes in CODES.items() if any(re.fullmatch(codes, y) for y in signs))
     return next(kinds, None)
 
 
-def _minor(arriving: list[Approach]) -> list[Approach]:
+def _find_minor(arriving: list[Approach]) -> list[Approach]:
     """Returns those of a lesser kind of highway, or among equals, those whose street ends here."""
 
     def name(approach: Approach) -> str:

@@ -31,7 +31,7 @@ def write_document(
 ) -> Element:
     """Returns the document. Other ways stay as footways, so that edges keep their usual names."""
     opened = {road.street.name for road in roads}
-    ways = [(road.street, _way_tags(road, vehicle_class)) for road in roads]
+    ways = [(road.street, _make_tags(road, vehicle_class)) for road in roads]
     ways += [(street, CLOSED) for street in extract.streets if street.name not in opened]
     # netconvert guesses a signal only where nearly every approach to one node has a light.
     root, lit = Element("osm"), Approaches(extract, roads).find_lit_junctions()
@@ -59,7 +59,7 @@ def _add_tags(element: Element, tags: Tags) -> None:
     element.extend(Element("tag", k=key, v=value) for key, value in tags.items() if value)
 
 
-def _way_tags(road: Road, vehicle_class: str) -> Tags:
+def _make_tags(road: Road, vehicle_class: str) -> Tags:
     given, lanes = road.street.tags, road.lanes
     if not lanes:
         return given

@@ -14,7 +14,7 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.lanelet2.elements import Elements, Tags, Way
 from jaxsim.reading.checks import check_extent
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number
+from jaxsim.reading.xml_values import get_number
 
 METRES_A_DEGREE = 111_200.0
 STOP_SHORT = 1.0  # metres between a barrier and the end of a road that it closes
@@ -39,7 +39,9 @@ class Extract:
         self.ways, self.relations = elements.ways, elements.relations
         self.node_tags: dict[str, Tags] = dict(elements.node_tags)
         first = {node.get("id", "").strip(): node for node in reversed(nodes)}
-        self.places = report.read_each("nodes", ((x, first[x]) for x in self.node_tags), _place)
+        self.places = report.read_each(
+            "nodes", ((x, first[x]) for x in self.node_tags), _read_place
+        )
         taken = {name.lstrip("-") for name in (*self.ways, *self.node_tags)}
         self._spare_ids = (name for name in map(str, count(10**17)) if name not in taken)
 
@@ -54,7 +56,7 @@ class Extract:
             if "error" in (said := remark.text or ""):
                 report.warnings["Overpass errors, so data may be missing"].add(said.strip())
 
-    def points(self, nodes: Collection[str]) -> Complex[np.ndarray, " nodes"]:
+    def to_points(self, nodes: Collection[str]) -> Complex[np.ndarray, " nodes"]:
         """Returns the nodes that the file places, as metres east + i·north of the `centre`."""
         offsets = np.array([self.places[x] for x in nodes if x in self.places]) - self.centre
         east = ((offsets.real + 180) % 360 - 180) * cos(radians(self.centre.imag))
@@ -62,7 +64,7 @@ class Extract:
 
     def check_size(self, streets: Collection[Street]) -> None:
         """Raises an error if the streets span more than a map may."""
-        points = self.points([node for street in streets for node in street.nodes])
+        points = self.to_points([node for street in streets for node in street.nodes])
         check_extent("the map", np.c_[points.real, points.imag])
 
     def cut(self, street: Street, barriers: Collection[str]) -> list[Street]:
@@ -77,7 +79,7 @@ class Extract:
         return list(self._make_pieces(street, pieces))
 
     def _add_node(self, node: str, towards: str) -> str:
-        distance = abs(np.diff(self.points([node, towards]))[0])
+        distance = abs(np.diff(self.to_points([node, towards]))[0])
         share, name = STOP_SHORT / max(distance, 3 * STOP_SHORT), next(self._spare_ids)
         self.places[name] = self.places[node] + share * (self.places[towards] - self.places[node])
         self.node_tags[name] = {}
@@ -116,7 +118,7 @@ def _find_nodes(root: Element) -> list[Element]:
     return nodes + [Element("node", {**x.attrib, "id": name}) for name, x in inline.items()]
 
 
-def _place(node: Element) -> complex:
+def _read_place(node: Element) -> complex:
     if not _WHOLE.fullmatch(name := node.get("id", "").strip()) and name != "0":
         raise InputError(f"the id of node {name!r} is not a whole number")
-    return complex(number(node, "lon", limit=180), number(node, "lat", limit=90))
+    return complex(get_number(node, "lon", limit=180), get_number(node, "lat", limit=90))

@@ -4,7 +4,7 @@ import re
 
 from jaxsim.errors import PastLimit
 from jaxsim.maps.formats.lanelet2.elements import Tags
-from jaxsim.maps.formats.osm.access import CYCLES, MOTORWAYS, admits, is_open, modes_of
+from jaxsim.maps.formats.osm.access import CYCLES, MOTORWAYS, get_modes, is_admitted, is_open
 from jaxsim.maps.formats.osm.extract import Street
 from jaxsim.maps.formats.sumo.permissions import IGNORING
 from jaxsim.reading.limits import MAX_ABREAST
@@ -32,9 +32,9 @@ def check_counts(street: Street) -> None:
             raise PastLimit(f"way {street.name!r}: its {key} are over the limit of {MAX_ABREAST}")
 
 
-def directions_of(tags: Tags, vehicle_class: str = IGNORING) -> tuple[str, ...]:
+def find_directions(tags: Tags, vehicle_class: str = IGNORING) -> tuple[str, ...]:
     """Returns the directions in which the class may drive, which may be against a one-way sign."""
-    modes = modes_of(vehicle_class)
+    modes = get_modes(vehicle_class)
     for key in (f"oneway:{mode}" for mode in modes):
         if tags.get(key) in ONEWAY:
             return ONEWAY[tags[key]]
@@ -49,43 +49,43 @@ def find_lanes(
     street: Street, vehicle_class: str, left_hand: bool, report: Report, service: bool = False
 ) -> Lanes:
     """Returns the lanes of a street, or nothing if the class may use none of them."""
-    tags, usual, lanes = street.tags, directions_of(street.tags), {}
-    directions = directions_of(tags, vehicle_class)
+    tags, usual, lanes = street.tags, find_directions(street.tags), {}
+    directions = find_directions(tags, vehicle_class)
     allowed = [x for x in directions if is_open(tags, vehicle_class, x, service)]
     for direction in (x for x in BOTH if allowed and (x in usual or x in allowed)):
-        count = _count(tags, direction, usual)
+        count = _count_lanes(tags, direction, usual)
         lanes[direction] = [direction in allowed] * count
         if direction in allowed and direction in usual and vehicle_class != IGNORING:
             suffixes = (f":{direction}", *[""] * (len(usual) == 1))
-            lists = _lane_lists(street, suffixes, count, vehicle_class, report)
-            kerb = _kerb_lanes(tags, suffixes, count, left_hand)
+            lists = _read_lists(street, suffixes, count, vehicle_class, report)
+            kerb = _find_bus_lanes(tags, suffixes, count, left_hand)
             lanes[direction] = [_may_use(lists, x, x in kerb, vehicle_class) for x in range(count)]
     return lanes if any(map(any, lanes.values())) else {}
 
 
-def _number(tags: Tags, key: str) -> int:
+def _read_count(tags: Tags, key: str) -> int:
     """Returns a count, the least of a list such as "2;3", or 0 if there is none."""
     counts = re.findall(r"[0-9]+\.?[0-9]*", tags.get(key, ""))
     return min((int(float(x)) for x in counts), default=0)
 
 
-def _count(tags: Tags, direction: str, usual: tuple[str, ...]) -> int:
-    if own := _number(tags, f"lanes:{direction}"):
+def _count_lanes(tags: Tags, direction: str, usual: tuple[str, ...]) -> int:
+    if own := _read_count(tags, f"lanes:{direction}"):
         return own
     if direction not in usual:
         return 1
-    if not (total := _number(tags, "lanes")):
+    if not (total := _read_count(tags, "lanes")):
         arrows = tags.get(f"turn:lanes:{direction}", tags.get("turn:lanes", "") * (len(usual) == 1))
         return arrows.count("|") + 1 if arrows else 1 + (tags.get("highway") in TWO_LANES)
-    total -= _number(tags, "lanes:both_ways")
-    other = _number(tags, f"lanes:{BACKWARD if direction == FORWARD else FORWARD}")
+    total -= _read_count(tags, "lanes:both_ways")
+    other = _read_count(tags, f"lanes:{BACKWARD if direction == FORWARD else FORWARD}")
     if len(usual) == 1:
         contraflow = any(k.startswith("busway") and v == "opposite_lane" for k, v in tags.items())
         return max(total - (other or contraflow), 1)
     return max(total - other if other else (total + (direction == FORWARD)) // 2, 1)
 
 
-def _lane_lists(
+def _read_lists(
     street: Street, suffixes: tuple[str, ...], count: int, vehicle_class: str, report: Report
 ) -> dict[str, list[str]]:
     """Returns, for each mode that has a tag such as `bus:lanes`, its value on each lane."""
@@ -98,7 +98,7 @@ def _lane_lists(
     cycle_lanes = {i for i, x in enumerate(values("bicycle")) if x == "designated"}
     cycle_lanes |= {i for i, x in enumerate(values("cycleway")) if x == "lane"}
     lists = {}
-    for mode in (*modes_of(vehicle_class), *RESERVED_FOR):
+    for mode in (*get_modes(vehicle_class), *RESERVED_FOR):
         if len(own := values(mode)) > count:
             own = [x for i, x in enumerate(own) if i not in cycle_lanes]
         if len(own) == count:
@@ -109,14 +109,14 @@ def _lane_lists(
     return {} if vehicle_class in CYCLES else lists
 
 
-def _kerb_lanes(tags: Tags, suffixes: tuple[str, ...], count: int, left_hand: bool) -> range:
+def _find_bus_lanes(tags: Tags, suffixes: tuple[str, ...], count: int, left_hand: bool) -> range:
     """Returns the bus lanes that a way gives only by their number or their side."""
     keys = [f"lanes:{mode}{suffix}" for mode in ("bus", "psv") for suffix in suffixes]
     if any(f"{mode}:lanes{x}" in tags for mode in ("bus", "psv") for x in suffixes):
         return range(0)
-    buses, is_oneway = max(_number(tags, key) for key in keys), len(suffixes) > 1
+    buses, is_oneway = max(_read_count(tags, key) for key in keys), len(suffixes) > 1
     if not is_oneway:
-        buses = buses or max(_number(tags, "lanes:bus"), _number(tags, "lanes:psv")) // 2
+        buses = buses or max(_read_count(tags, "lanes:bus"), _read_count(tags, "lanes:psv")) // 2
     on_left = left_hand
     for side in ("", ":both", ":left", ":right"):
         is_left = (side == ":left") == (suffixes[0] == f":{FORWARD}")  # as the driver sees it
@@ -131,7 +131,7 @@ def _kerb_lanes(tags: Tags, suffixes: tuple[str, ...], count: int, left_hand: bo
 
 
 def _may_use(lists: dict[str, list[str]], lane: int, is_bus_lane: bool, vehicle_class: str) -> bool:
-    modes = modes_of(vehicle_class)
+    modes = get_modes(vehicle_class)
     reserved = {x for x in RESERVED_FOR if x in lists and lists[x][lane] == "designated"}
     reserved |= {"psv"} if is_bus_lane else set()
     if reserved & set(modes):
@@ -140,5 +140,5 @@ def _may_use(lists: dict[str, list[str]], lane: int, is_bus_lane: bool, vehicle_
         if mode in lists and lists[mode][lane]:
             # "vehicle:lanes=yes|yes" does not undo a reservation, but "taxi:lanes=yes|yes" does.
             is_general = mode in ("vehicle", "access")
-            return admits(lists[mode][lane], vehicle_class) and not (reserved and is_general)
+            return is_admitted(lists[mode][lane], vehicle_class) and not (reserved and is_general)
     return not reserved or vehicle_class in (*CYCLES, "emergency", "authority")

@@ -23,7 +23,7 @@ def convert(osm: Element, options: Sequence[str]) -> tuple[Element, list[str]]:
 
     netconvert would open the file that an `<include>` names, so `osm` must not be a user's own.
     """
-    program, environment = _installed()
+    program, environment = _find_program()
     files = ("--osm-files=map.osm", "--output-file=map.net.xml")
     with TemporaryDirectory(prefix="jaxsim-") as folder:
         ElementTree(osm).write(Path(folder, "map.osm"), encoding="utf-8", xml_declaration=True)
@@ -46,12 +46,12 @@ def convert(osm: Element, options: Sequence[str]) -> tuple[Element, list[str]]:
             raise InputError(f"netconvert cannot be run ({error.strerror}): {program}") from None
         said = done.stderr.splitlines()
         if done.returncode:
-            raise InputError(f"netconvert failed: {_reason(said, done.returncode)}")
+            raise InputError(f"netconvert failed: {_explain(said, done.returncode)}")
         warned = [line.removeprefix("Warning: ") for line in said if line.startswith("Warning: ")]
         return parse_xml(read_bytes(Path(folder, "map.net.xml"))), warned
 
 
-def edges_by_way(net: Element) -> dict[str, set[str]]:
+def group_edges(net: Element) -> dict[str, set[str]]:
     """Returns the edges that each way became. A way inside a joined junction has none."""
     edges: dict[str, set[str]] = {}
     for edge in net.iterfind("edge"):
@@ -61,7 +61,7 @@ def edges_by_way(net: Element) -> dict[str, set[str]]:
     return edges
 
 
-def _installed() -> tuple[str, dict[str, str]]:
+def _find_program() -> tuple[str, dict[str, str]]:
     """Returns netconvert's path, and the environment variables by which it finds its data."""
     # Importing the package would change this process's environment, and with it pyproj's data.
     spec = find_spec("sumo")
@@ -76,7 +76,7 @@ def _installed() -> tuple[str, dict[str, str]]:
     )
 
 
-def _reason(said: Sequence[str], status: int) -> str:
+def _explain(said: Sequence[str], status: int) -> str:
     errors = [line.removeprefix("Error: ") for line in said if line.startswith("Error: ")]
     others = [line for line in said if line.strip() and not line.startswith("Warning: ")]
     reason = (errors or others or [f"exit status {status}"])[0].strip()

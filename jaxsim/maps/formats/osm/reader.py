@@ -11,7 +11,7 @@ from jaxsim.maps.formats.osm.access import RAILS
 from jaxsim.maps.formats.osm.approaches import GIVE_WAY, PRIORITY, REACH, STOP, Approach, Approaches
 from jaxsim.maps.formats.osm.document import write_document
 from jaxsim.maps.formats.osm.extract import Extract
-from jaxsim.maps.formats.osm.netconvert import convert, edges_by_way
+from jaxsim.maps.formats.osm.netconvert import convert, group_edges
 from jaxsim.maps.formats.osm.roads import Road, find_roads
 from jaxsim.maps.formats.sumo import read_sumo
 from jaxsim.maps.graph import LaneGraph
@@ -63,9 +63,13 @@ def read(root: Element, vehicle_class: str, report: Report) -> LaneGraph:
     return replace(
         graph,
         vehicle_class=vehicle_class,
-        ignored=report.ignored.lines(),
-        derived=(side, "lanes, junctions and right of way, by netconvert", *report.derived.lines()),
-        warnings=report.warnings.lines(),
+        ignored=report.ignored.to_lines(),
+        derived=(
+            side,
+            "lanes, junctions and right of way, by netconvert",
+            *report.derived.to_lines(),
+        ),
+        warnings=report.warnings.to_lines(),
     )
 
 
@@ -109,7 +113,7 @@ def obey_lost_restrictions(net: Element, document: Element, warned: Sequence[str
     junction, the forbidden manoeuvre is one connection.
     """
     lost = {x for line in warned if "restriction relation" in line for x in line.split("'")[1::2]}
-    edges = edges_by_way(net)
+    edges = group_edges(net)
     leaving: dict[str, list[Element]] = {}
     for connection in net.iterfind("connection"):
         leaving.setdefault(connection.attrib["from"], []).append(connection)
@@ -147,7 +151,7 @@ def obey_signs(
     }
     left = {graph.lanes[way.source].road for way in graph.connections}
     ends = {x.attrib["id"]: x.attrib["to"] for x in net.iterfind("edge") if x.get("id") in left}
-    edges = edges_by_way(net)
+    edges = group_edges(net)
 
     def find_edge(approach: Approach) -> str | None:
         point = project(approach.junction)
@@ -156,7 +160,7 @@ def obey_signs(
             (distance, edge)
             for edge in edges.get(approach.road.street.id, set()) & left
             if (distance := abs(centres[ends[edge]] - point)) < REACH
-            and abs(wrap(_heading(graph, edge) - heading)) < np.pi / 2
+            and abs(wrap(_get_heading(graph, edge) - heading)) < np.pi / 2
         ]
         return min(near)[1] if near else None
 
@@ -166,14 +170,14 @@ def obey_signs(
         signs |= {x: kind for x in placed if signs.get(x) in (None, PRIORITY) or kind == STOP}
         if node and not placed:
             report.warnings[f"{kind} signs that guard no junction, which are not obeyed"].add(node)
-    return _with_signs(graph, signs, ends)
+    return _apply_signs(graph, signs, ends)
 
 
-def _heading(graph: LaneGraph, road: str) -> float:
+def _get_heading(graph: LaneGraph, road: str) -> float:
     return float(segment_headings(graph.lanes[graph.roads[road][0]].centreline[-2:])[0])
 
 
-def _with_signs(graph: LaneGraph, signs: dict[str, str], junctions: dict[str, str]) -> LaneGraph:
+def _apply_signs(graph: LaneGraph, signs: dict[str, str], junctions: dict[str, str]) -> LaneGraph:
     """Keeps netconvert's conflicts, and turns round those that the signs decide otherwise."""
     ways = graph.connections
     roads = [graph.lanes[way.source].road for way in ways]
@@ -187,7 +191,7 @@ def _with_signs(graph: LaneGraph, signs: dict[str, str], junctions: dict[str, st
     for low, high in ((low, high) for low, way in enumerate(ways) for high in way.yields_to):
         if junctions[roads[low]] in all_way:
             # They take turns, but a turn across oncoming traffic still waits for it.
-            angle = _heading(graph, roads[low]) - _heading(graph, roads[high])
+            angle = _get_heading(graph, roads[low]) - _get_heading(graph, roads[high])
             if abs(wrap(angle)) > ONCOMING:
                 yields[low].add(high)
         elif RANKS.get(own[low], 0) > RANKS.get(own[high], 0):

@@ -9,7 +9,7 @@ from jaxsim.errors import InputError
 from jaxsim.maps.formats.osm import access
 from jaxsim.maps.formats.osm.extract import Extract, Street
 from jaxsim.maps.formats.osm.lanes import Lanes, check_counts, find_lanes
-from jaxsim.maps.formats.osm.place import find_country, keeps_left
+from jaxsim.maps.formats.osm.place import find_country, find_side
 from jaxsim.maps.formats.osm.speeds import SpeedLimits
 from jaxsim.maps.formats.sumo.permissions import IGNORING, VEHICLE_CLASSES
 from jaxsim.reading.report import Report
@@ -42,11 +42,11 @@ def find_roads(
     for street in extract.streets:
         check_counts(street)
     public = [x for x in extract.streets if x.tags.get("highway") in access.PUBLIC_ROADS]
-    left_hand, reason = keeps_left(extract, public or extract.streets, report)
-    found = _open_lanes(extract.streets, vehicle_class, left_hand, report)
+    left_hand, reason = find_side(extract, public or extract.streets, report)
+    found = _find_open(extract.streets, vehicle_class, left_hand, report)
     if not found:
         classes = [name for name in VEHICLE_CLASSES if name != IGNORING]
-        others = [x for x in classes if _open_lanes(extract.streets, x, left_hand, Report())]
+        others = [x for x in classes if _find_open(extract.streets, x, left_hand, Report())]
         hint = f"; set vehicle_class to one of: {', '.join(others)}" if others else ""
         raise InputError(
             f"none of its {len(extract.streets)} ways allows the class {vehicle_class!r}{hint}"
@@ -74,7 +74,7 @@ def find_roads(
     return roads, left_hand, reason
 
 
-def _open_lanes(
+def _find_open(
     streets: Sequence[Street], vehicle_class: str, left_hand: bool, report: Report
 ) -> list[tuple[Street, Lanes]]:
     if vehicle_class in access.RAILS:
@@ -131,7 +131,7 @@ def _note_unsimulated(street: Street, vehicle_class: str, report: Report) -> Non
 
 
 def _note_conditions(street: Street, vehicle_class: str, report: Report) -> None:
-    subjects = {"oneway", "maxspeed", "lanes", *access.modes_of(vehicle_class)}
+    subjects = {"oneway", "maxspeed", "lanes", *access.get_modes(vehicle_class)}
     known = {*subjects, "forward", "backward", "conditional"}
     if any(key.endswith(":conditional") and set(key.split(":")) <= known for key in street.tags):
         report.warnings["restrictions by time or condition, which are not obeyed"].add(street.name)

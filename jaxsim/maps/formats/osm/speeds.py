@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim.maps.formats.lanelet2.elements import Tags
-from jaxsim.maps.formats.osm.access import MOTORWAYS, TRUNKS, modes_of
+from jaxsim.maps.formats.osm.access import MOTORWAYS, TRUNKS, get_modes
 from jaxsim.maps.formats.osm.extract import Extract, Street
 from jaxsim.reading.report import Report
 
@@ -84,10 +84,10 @@ class SpeedLimits:
         from scipy.spatial import KDTree
 
         self._extract, self._report = extract, report
-        self._country, self._modes = country, modes_of(vehicle_class)
+        self._country, self._modes = country, get_modes(vehicle_class)
         ways = [x.nodes for x in extract.ways.values() if _is_urban(x.tags) or "building" in x.tags]
         lights = [x for x, tags in extract.node_tags.items() if tags.get("highway") in _LIGHTS]
-        points = extract.points([*(nodes[len(nodes) // 2] for nodes in ways if nodes), *lights])
+        points = extract.to_points([*(nodes[len(nodes) // 2] for nodes in ways if nodes), *lights])
         self._town = KDTree(np.c_[points.real, points.imag])
 
     def find(self, street: Street, direction: str) -> float:
@@ -100,7 +100,7 @@ class SpeedLimits:
     def _read_stated(self, street: Street, keys: Sequence[str]) -> float | None:
         for key in (key for key in keys if key in street.tags):
             value = street.tags[key]
-            if signed := [x for part in re.split("[;|]", value) if (x := _signed(part))]:
+            if signed := [x for part in re.split("[;|]", value) if (x := _parse_speed(part))]:
                 if key != "source:maxspeed":
                     return min(signed)
             elif implied := self._read_implied(value, street.tags):
@@ -115,7 +115,7 @@ class SpeedLimits:
         country, kind = split_code(value) if ":" in value else (self._country, value)
         law = LAWS.get(country) or LAWS.get(country[:2], Law())
         if zone := re.fullmatch(r"(?:zone:?)?([0-9]+)( ?mph)?", kind):
-            return _signed(zone[1] + " mph" * bool(zone[2] or country in ("GB", "US")))
+            return _parse_speed(zone[1] + " mph" * bool(zone[2] or country in ("GB", "US")))
         is_dual = tags.get("dual_carriageway") == "yes" and country == "GB"
         return {
             **dict.fromkeys(("urban", "nsl_restricted"), law.urban),
@@ -154,7 +154,7 @@ class SpeedLimits:
 
     def _is_in_town(self, street: Street) -> bool:
         """Says whether most of a way runs among buildings, lights and urban streets."""
-        points = self._extract.points(street.nodes)
+        points = self._extract.to_points(street.nodes)
         along = np.r_[0, np.cumsum(abs(np.diff(points)))]
         samples = np.interp(np.linspace(0, along[-1], SAMPLES), along, points)
         distances, _ = self._town.query(np.c_[samples.real, samples.imag], [TOWN_SIGNS])
@@ -170,7 +170,7 @@ def _is_urban(tags: Tags) -> bool:
     return kind in ("residential", "living_street") or tags.get("lit", "no") != "no" or is_paved
 
 
-def _signed(value: str) -> float | None:
+def _parse_speed(value: str) -> float | None:
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*(\S*)", value.strip().lower())
     speed = float(match[1]) * UNITS.get(match[2], 0) if match else 0
     return speed if 1 <= speed <= FASTEST else None

@@ -8,7 +8,7 @@ from jaxsim.errors import InputError, PastLimit, blaming
 from jaxsim.reading.input_files import read_bytes
 from jaxsim.reading.limits import MAX_FILE_BYTES
 from jaxsim.reading.xml_file import parse_xml
-from jaxsim.reading.xml_values import text
+from jaxsim.reading.xml_values import get_attr
 
 # SUMO takes any root element, so only those of its other kinds of file are refused.
 OTHER_ROOTS = ("net", "configuration", "sumoConfiguration", "osm", "OpenDRIVE")
@@ -39,7 +39,7 @@ def read_elements(
     for element in [root] if "id" in root.attrib else root:
         if element.tag == "include":
             with blaming(path):
-                included = path.parent / text(element, "href")
+                included = path.parent / get_attr(element, "href")
             yield from read_elements(included, (*parents, path.resolve()), sizes)
         else:
             yield path, element

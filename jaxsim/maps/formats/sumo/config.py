@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, blaming
 from jaxsim.files import FileName, as_path
-from jaxsim.maps.formats.sumo.values import TRUE, seconds
+from jaxsim.maps.formats.sumo.values import FALSE, TRUE, parse_time
 from jaxsim.reading.xml_file import read_xml
 
 ENDINGS = (".sumocfg", ".sumo.cfg", ".sumocfg.gz", ".sumocfg.xml")
@@ -84,11 +84,11 @@ def read_sumocfg(path: FileName) -> SumoConfig:
         root = read_xml(file)
 
         def files(*names: str) -> tuple[Path, ...]:
-            listed = (name.strip() for name in _option(root, *names).split(","))
+            listed = (name.strip() for name in _read_option(root, *names).split(","))
             return tuple(dict.fromkeys(_locate(file.parent, name) for name in listed if name))
 
         def time(*names: str) -> float | None:
-            return seconds(value, names[0]) if (value := _option(root, *names)) else None
+            return parse_time(value, names[0]) if (value := _read_option(root, *names)) else None
 
         nets = files("net-file", "net", "n")
         if len(nets) != 1:
@@ -101,29 +101,29 @@ def read_sumocfg(path: FileName) -> SumoConfig:
             raise InputError(f"end={end:g} is before begin={begin or 0:g}")
         routes = files("route-files", "routes", "r")
         additional = files("additional-files", "additional", "a")
-        options = {key: x for name, key in SIMULATED.items() if (x := _option(root, name))}
+        options = {key: x for name, key in SIMULATED.items() if (x := _read_option(root, name))}
         # The scenario's schema does not know all of SUMO's words for true.
         options |= {key: "true" for key in BOOLEANS if options.get(key, "").lower() in TRUE}
-        others = [f"{x.tag}={_value(x)}" for x in root.iter() if _changes_traffic(x)]
+        others = [f"{x.tag}={_read_value(x)}" for x in root.iter() if _is_unsimulated(x)]
         return SumoConfig(nets[0], routes, additional, begin, end, options, tuple(others))
 
 
-def _changes_traffic(option: Element) -> bool:
-    name, value = option.tag, _value(option)
+def _is_unsimulated(option: Element) -> bool:
+    name, value = option.tag, _read_value(option)
     if name in (*FILES_AND_TIMES, *SIMULATED) or NO_EFFECT.fullmatch(name):
         return False
     with suppress(ValueError):
         return float(value) != AS_SIMULATED.get(name)
-    return value.lower() not in ("", "false")
+    return value.lower() not in ("", *FALSE)
 
 
-def _value(option: Element) -> str:
+def _read_value(option: Element) -> str:
     return option.get("value", option.get("v", option.text or "")).strip()
 
 
-def _option(root: Element, *names: str) -> str:
+def _read_option(root: Element, *names: str) -> str:
     """Returns an option's value, under any of its names and in any section, or "" if unset."""
-    values = [_value(element) for element in root.iter() if element.tag in names]
+    values = [_read_value(element) for element in root.iter() if element.tag in names]
     if len(given := [value for value in values if value]) > 1:
         raise InputError(f"<{names[0]}> is given {len(given)} times")
     return given[0] if given else ""

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from jaxsim.maps.actuation import Actuation, Choice, Detector, Interval
 from jaxsim.maps.formats.sumo.layout import FileLane, Way
-from jaxsim.maps.formats.sumo.permissions import MOTOR_CLASSES, allows
-from jaxsim.maps.formats.sumo.values import Parameters, phase_numbers, time_of
+from jaxsim.maps.formats.sumo.permissions import MOTOR_CLASSES, is_open
+from jaxsim.maps.formats.sumo.values import Parameters, read_next, read_time
 from jaxsim.maps.graph import Lane
-from jaxsim.maps.rules import AMBER, Signal
-from jaxsim.reading.xml_values import number
+from jaxsim.maps.rules import AMBER, Actuation, Choice, Detector, Interval, Signal
+from jaxsim.reading.xml_values import get_number
 
 GREEN = "Gg"
 QUEUED_CAR = 7.5  # metres
@@ -61,8 +60,8 @@ class Approaches:
 def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> Actuation | None:
     """Returns SUMO's gap-based control of a program, or None if no phase of it can vary."""
     given, elements, lanes = Parameters(logic), logic.findall("phase"), approaches.get_lanes(signal)
-    limits = [_limits(x, signal.phases[n].duration) for n, x in enumerate(elements)]
-    onward = [phase_numbers(x) or [signal.after(n)] for n, x in enumerate(elements)]
+    limits = [_read_limits(x, signal.phases[n].duration) for n, x in enumerate(elements)]
+    onward = [read_next(x) or [signal.get_next(n)] for n, x in enumerate(elements)]
     varies = [least != most or len(x) > 1 for (least, most), x in zip(limits, onward, strict=True)]
     if not any(varies):
         return None
@@ -77,7 +76,7 @@ def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> 
         ]
         if greens and given.get(lane.id) != NO_DETECTOR:
             cleared = (min(greens) / given.get_number("passing-time", 1.9, 0.01) + 0.5) * QUEUED_CAR
-            metres = given.get_number("detector-gap", 2.0) * number(lane.element, "speed")
+            metres = given.get_number("detector-gap", 2.0) * get_number(lane.element, "speed")
             max_gap = given.get_number(f"max-gap:{lane.id}", given.get_number("max-gap", 3.0))
             detectors[lane] = approaches.place_loop(lane, min(metres, cleared), max_gap)
 
@@ -91,7 +90,7 @@ def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> 
             least=least,
             most=most,
             detectors=own if _is_green(phase.state) else (),
-            choices=tuple(Choice(x, holding[_next_green(signal, x)]) for x in following),
+            choices=tuple(Choice(x, holding[_find_green(signal, x)]) for x in following),
         )
         for phase, (least, most), own, following in zip(
             signal.phases, limits, holding, onward, strict=True
@@ -105,10 +104,10 @@ def read_gap_control(logic: Element, signal: Signal, approaches: Approaches) -> 
     )
 
 
-def _limits(phase: Element, duration: float) -> tuple[float, float]:
+def _read_limits(phase: Element, duration: float) -> tuple[float, float]:
     """Returns a phase's least and most seconds. A `minDur` with no `maxDur` has no upper bound."""
-    least = time_of(phase, "minDur", duration)
-    most = time_of(phase, "maxDur", float("inf") if "minDur" in phase.attrib else duration)
+    least = read_time(phase, "minDur", duration)
+    most = read_time(phase, "maxDur", float("inf") if "minDur" in phase.attrib else duration)
     return min(least, most), most
 
 
@@ -119,7 +118,7 @@ def _find_holding(
 
     def flows(lane: FileLane) -> bool:
         links = lanes[lane]
-        roadway = [x for x in lane.edge if any(allows(x, name) for name in MOTOR_CLASSES)]
+        roadway = [x for x in lane.edge if any(is_open(x, name) for name in MOTOR_CLASSES)]
         is_alone = sum(x.tag == "lane" for x in roadway) == 1
         has_priority = any(state[link] == "G" for link in links.values())
 
@@ -140,9 +139,9 @@ def _is_green(state: str) -> bool:
     return bool(set(state) & set(GREEN)) and not set(state) & set(AMBER)
 
 
-def _next_green(signal: Signal, phase: int) -> int:
+def _find_green(signal: Signal, phase: int) -> int:
     for _ in signal.phases:
         if _is_green(signal.phases[phase].state):
             break
-        phase = signal.after(phase)
+        phase = signal.get_next(phase)
     return phase

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import InputError
 from jaxsim.maps.formats.sumo.layout import FileLane, Way
 from jaxsim.maps.formats.sumo.signals import Programs
-from jaxsim.maps.formats.sumo.values import TRUE, shape
+from jaxsim.maps.formats.sumo.values import TRUE, read_shape
 from jaxsim.maps.rules import NO_SIGNAL, Connection, Crossing, Sign
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, number, text
+from jaxsim.reading.xml_values import describe, get_attr, get_number
 
 SIGNS: dict[str, Sign] = {"s": "stop", "w": "all_way_stop"}
 ZIPPER = "Z"
@@ -26,7 +26,7 @@ def read_connections(
     report: Report,
 ) -> tuple[Connection, ...]:
     """Returns the rules of each kept way. `index` gives the graph's lanes by their ids."""
-    priority = _ways_with_priority(net, ways, report)
+    priority = _read_priorities(net, ways, report)
     numbers = {way: position for position, way in enumerate(kept)}
     connections = []
     for way in kept:
@@ -48,7 +48,7 @@ def read_connections(
     return tuple(connections)
 
 
-def _ways_with_priority(net: Element, ways: list[Way], report: Report) -> dict[Way, list[Way]]:
+def _read_priorities(net: Element, ways: list[Way], report: Report) -> dict[Way, list[Way]]:
     """Returns, for each way, those that it yields to."""
     # Requests are numbered by incoming lane, then in the file's order. A step from a sidewalk
     # to a walking area has none, and those of the crossings come after all the others.
@@ -66,7 +66,9 @@ def _ways_with_priority(net: Element, ways: list[Way], report: Report) -> dict[W
 
 
 def _read_requests(junction: Element, order: list[Way]) -> dict[Way, list[Way]]:
-    requests = {number(x, "index"): text(x, "response") for x in junction.findall("request")}
+    requests = {
+        get_number(x, "index"): get_attr(x, "response") for x in junction.findall("request")
+    }
     found = {}
     for position, way in enumerate(order):
         response = requests.get(position, "")
@@ -95,8 +97,8 @@ def read_crossings(
         if lane.function != "crossing" or not lane.junction or lane.junction not in junctions:
             continue
         signal, link = programs.find_link(entries[lane]) if lane in entries else (NO_SIGNAL,) * 2
-        with report.dropping("crossings", name := text(lane.edge, "id")):
-            start, end = map(tuple, shape(lane.element)[[0, -1], :2].tolist())
+        with report.dropping("crossings", name := get_attr(lane.edge, "id")):
+            start, end = map(tuple, read_shape(lane.element)[[0, -1], :2].tolist())
             if start != end:
                 crossings.append(
                     Crossing(
@@ -104,7 +106,7 @@ def read_crossings(
                         junction=lane.junction,
                         start=start,
                         end=end,
-                        width=number(lane.element, "width", CROSSING_WIDTH),
+                        width=get_number(lane.element, "width", CROSSING_WIDTH),
                         signal=signal,
                         link=link,
                     )

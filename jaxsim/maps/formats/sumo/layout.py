@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number, text
+from jaxsim.reading.xml_values import get_attr, get_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class FileLane:
     @property
     def junction(self) -> str | None:
         # An edge inside a junction is named ":<junction>_<number>".
-        return None if self.is_road else text(self.edge, "id")[1:].rpartition("_")[0]
+        return None if self.is_road else get_attr(self.edge, "id")[1:].rpartition("_")[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,8 @@ def read_lanes(net: Element, report: Report) -> list[FileLane]:
     for edge in net.findall("edge"):
         for position, element in enumerate(edge.findall("lane")):
             with report.dropping("lanes", element.get("id", edge.get("id", "?"))):
-                text(edge, "id")  # refuses the lanes of an edge that has none
-                if (name := text(element, "id")) in found:
+                get_attr(edge, "id")  # refuses the lanes of an edge that has none
+                if (name := get_attr(element, "id")) in found:
                     raise InputError(f"two lanes have the id {name!r}")
                 found[name] = FileLane(name, edge, element, position)
     return list(found.values())
@@ -61,12 +61,12 @@ def read_lanes(net: Element, report: Report) -> list[FileLane]:
 def read_ways(net: Element, lanes: list[FileLane], report: Report) -> list[Way]:
     """Returns every connection, in the file's order. A missing end is a lane with no id."""
     by_id = {lane.id: lane for lane in lanes}
-    by_place = {(text(lane.edge, "id"), float(lane.position)): lane for lane in lanes}
+    by_place = {(get_attr(lane.edge, "id"), float(lane.position)): lane for lane in lanes}
     nowhere = FileLane("", Element("edge"), Element("lane"), 0)
 
     def end(connection: Element, side: str) -> FileLane:
         with report.dropping("connections", f"{connection.get('from')}>{connection.get('to')}"):
-            edge, lane = text(connection, side), number(connection, f"{side}Lane")
+            edge, lane = get_attr(connection, side), get_number(connection, f"{side}Lane")
             if (edge, lane) not in by_place:
                 raise InputError(f"one names lane {lane:g} of edge {edge!r}: no such lane")
             return by_place[edge, lane]

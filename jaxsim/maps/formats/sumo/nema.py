@@ -6,12 +6,11 @@ from itertools import product
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError
-from jaxsim.maps.actuation import Actuation, Choice, Detector, Interval
 from jaxsim.maps.formats.sumo.detectors import GREEN, Approaches
-from jaxsim.maps.formats.sumo.values import TRUE, Parameters, time_of
-from jaxsim.maps.rules import LONGEST_PHASE, Phase, Signal
+from jaxsim.maps.formats.sumo.values import TRUE, Parameters, read_time
+from jaxsim.maps.rules import LONGEST_PHASE, Actuation, Choice, Detector, Interval, Phase, Signal
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import text
+from jaxsim.reading.xml_values import get_attr
 
 # Where both rings speak of a link, the later letter shows. R is a protected turn's all-red.
 STRENGTH = "rusoOgRyYG"
@@ -33,25 +32,25 @@ class _Step:
 def read_nema(logic: Element, written: Signal, approaches: Approaches, report: Report) -> Signal:
     """Returns a signal with a phase for each pair of intervals that the rings can be in."""
     given = Parameters(logic)
-    phases = {text(phase, "name").strip(): phase for phase in logic.findall("phase")}
+    phases = {get_attr(phase, "name").strip(): phase for phase in logic.findall("phase")}
     lanes = approaches.get_lanes(written)
     detectors: list[Detector] = []
     sensing = {}
     for name, phase in phases.items():
         own = []
         for lane, ways in lanes.items():
-            if _serves(text(phase, "state"), list(ways.values()), phases):
+            if _is_called(get_attr(phase, "state"), list(ways.values()), phases):
                 turns_left = all(way.element.get("dir") in ("l", "L", "t") for way in ways)
                 metres = given.get_number("detector-length" + "-leftTurnLane" * turns_left, 20.0)
                 own.append(len(detectors))
-                detectors.append(approaches.place_zone(lane, metres, time_of(phase, "vehext", 2)))
+                detectors.append(approaches.place_zone(lane, metres, read_time(phase, "vehext", 2)))
         sensing[name] = tuple(own)
 
     coordinated = given.get("coordinate-mode").lower() in TRUE
     in_full = set(phases) if coordinated else set(given.get_list("maxRecall"))
     recalled = in_full | set(given.get_list("minRecall", ",".join(phases)))
     recalled |= {name for name, own in sensing.items() if not own}
-    sides = (_sides(given, ring, phases) for ring in (0, 1))
+    sides = (_split_ring(given, ring, phases) for ring in (0, 1))
     rings = [_lay_out(own, phases, sensing, recalled, in_full) for own in sides]
     cycle = _run_in_full(rings)
     pairs = list(cycle)
@@ -85,13 +84,13 @@ def read_nema(logic: Element, written: Signal, approaches: Approaches, report: R
     return Signal(written.id, shown, None, control)
 
 
-def _serves(state: str, links: Sequence[int], phases: dict[str, Element]) -> bool:
+def _is_called(state: str, links: Sequence[int], phases: dict[str, Element]) -> bool:
     """Says whether a lane calls a phase: one that protects it, or with none, that permits it."""
-    protected = any(text(x, "state")[link] == "G" for x in phases.values() for link in links)
+    protected = any(get_attr(x, "state")[link] == "G" for x in phases.values() for link in links)
     return any(state[link] in ("G" if protected else GREEN) for link in links)
 
 
-def _sides(given: Parameters, ring: int, phases: dict[str, Element]) -> list[list[str]]:
+def _split_ring(given: Parameters, ring: int, phases: dict[str, Element]) -> list[list[str]]:
     """Returns a ring's phases on each side of the barriers, that of the main street first."""
     key = f"ring{ring + 1}"
     order = [name for name in given.get_list(key) if name != "0"]
@@ -119,14 +118,14 @@ def _lay_out(
     steps: list[_Step] = []
     for side, names in enumerate(sides):
         for name in names:
-            phase, green = phases[name], text(phases[name], "state")
-            most = time_of(phase, "maxDur", time_of(phase, "duration", LONGEST_PHASE))
-            least = most if name in in_full else min(time_of(phase, "minDur", most), most)
+            phase, green = phases[name], get_attr(phases[name], "state")
+            most = read_time(phase, "maxDur", read_time(phase, "duration", LONGEST_PHASE))
+            least = most if name in in_full else min(read_time(phase, "minDur", most), most)
             amber, red = (green.translate(str.maketrans(GREEN, x)) for x in ("yy", "Rr"))
             for kind, state, times in (
                 ("green", green, (least, most)),
-                ("amber", amber, (time_of(phase, "yellow", 3),) * 2),
-                ("red", red, (time_of(phase, "red", 0),) * 2),
+                ("amber", amber, (read_time(phase, "yellow", 3),) * 2),
+                ("red", red, (read_time(phase, "red", 0),) * 2),
             ):
                 if times[1] > 0 or kind == "green":
                     own = sensing[name] if kind == "green" else ()

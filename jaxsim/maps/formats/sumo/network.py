@@ -16,18 +16,18 @@ from jaxsim.maps.formats.sumo.layout import FileLane, Way, read_lanes, read_ways
 from jaxsim.maps.formats.sumo.permissions import (
     IGNORING,
     VEHICLE_CLASSES,
-    closed_to,
+    find_barred,
     is_wanted,
     may_change,
 )
 from jaxsim.maps.formats.sumo.roadworks import Roadworks
 from jaxsim.maps.formats.sumo.signals import Programs
-from jaxsim.maps.formats.sumo.values import TRUE, shape
+from jaxsim.maps.formats.sumo.values import TRUE, read_shape
 from jaxsim.maps.graph import Junction, Lane, LaneGraph
 from jaxsim.maps.linking import link
 from jaxsim.reading.limits import MAX_SPEED
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import number, text
+from jaxsim.reading.xml_values import get_attr, get_number
 
 DEFAULT_WIDTH = 3.2
 SAME_GROUND = 1.0  # metres between the ends of two lanes
@@ -64,16 +64,16 @@ def read_sumo(
     for lane in wanted:
         with report.dropping("lanes", lane.id):
             own = limits.get(lane.edge.get("type", ""), {})
-            barred = closed_to([lane.element], classes)
-            read[lane] = _lane(lane, barred, own, classes, vehicle_class)
-    ways = _usable_ways(all_ways, set(read), classes)
+            barred = find_barred([lane.element], classes)
+            read[lane] = _read_lane(lane, barred, own, classes, vehicle_class)
+    ways = _find_usable(all_ways, set(read), classes)
     for way, barred in ways.items():
         ends = [limits.get(lane.edge.get("type", ""), {}) for lane in (way.source, way.target)]
         for lane in way.via:
             with report.dropping("lanes", lane.id):
-                top = number(lane.element, "speed")
+                top = get_number(lane.element, "speed")
                 own = {x: min(top, (ends[0][x] + ends[1][x]) / 2) for x in {*ends[0]} & {*ends[1]}}
-                read[lane] = _lane(lane, barred, own, classes, vehicle_class)
+                read[lane] = _read_lane(lane, barred, own, classes, vehicle_class)
     kept = [lane for lane in all_lanes if lane in read]
 
     lanes = [read[lane] for lane in kept]
@@ -94,13 +94,13 @@ def read_sumo(
         if (name := x.get("id", "")) in entered and len(x.get("shape", "").split()) >= 3
     ]
     areas = report.read_each(
-        "junctions", outlined, lambda x: Junction(x.attrib["id"], shape(x)[:, :2])
+        "junctions", outlined, lambda x: Junction(x.attrib["id"], read_shape(x)[:, :2])
     )
     programs = Programs(net, extra, Approaches(all_ways, lanes), begin, signals_off, report)
     connections = read_connections(net, all_ways, list(ways), index, programs, report)
     crossings = read_crossings(all_lanes, all_ways, entered, programs, report)
     works = Roadworks(lanes, all_lanes, extra, vehicle_class, begin, report)
-    edges = {text(lane.edge, "id"): lane.edge for lane in all_lanes if lane.is_road}
+    edges = {get_attr(lane.edge, "id"): lane.edge for lane in all_lanes if lane.is_road}
     roads = {lane.road for lane in lanes}
     for path, kind in UNSIMULATED.items():
         named = {element.get("id") for element in net.iterfind(path)}
@@ -119,7 +119,7 @@ def read_sumo(
         road_ends=tuple(
             (name, x.get("from", ""), x.get("to", "")) for name, x in edges.items() if name in roads
         ),
-        warnings=report.warnings.lines(),
+        warnings=report.warnings.to_lines(),
     )
 
 
@@ -128,8 +128,8 @@ def _read_class_limits(elements: list[Element], classes: set[str], report: Repor
     for kind in (element for element in elements if element.tag == "type"):
         for rule in kind.findall("restriction"):
             with report.dropping("limits for a class", name := kind.get("id", "")):
-                if (vehicle_class := text(rule, "vClass")) in classes:
-                    limit = abs(number(rule, "speed", None, MAX_SPEED))
+                if (vehicle_class := get_attr(rule, "vClass")) in classes:
+                    limit = abs(get_number(rule, "speed", None, MAX_SPEED))
                     found.setdefault(name, {})[vehicle_class] = limit
     return found
 
@@ -146,35 +146,35 @@ def _check_open(lanes: list[FileLane], vehicle_class: str) -> None:
         raise InputError(f"none of its {len(roads)} lanes allows the class {vehicle_class!r}{hint}")
 
 
-def _usable_ways(ways: list[Way], roads: set[FileLane], classes: set[str]) -> dict[Way, set[str]]:
+def _find_usable(ways: list[Way], roads: set[FileLane], classes: set[str]) -> dict[Way, set[str]]:
     """Returns the ways between `roads` that some class may take, with the classes that may not."""
     usable = {}
     for way in ways:
         if way.source in roads and way.target in roads:
-            barred = closed_to([way.element, *(lane.element for lane in way.lanes)], classes)
+            barred = find_barred([way.element, *(lane.element for lane in way.lanes)], classes)
             if barred != classes:
                 usable[way] = barred
     return usable
 
 
-def _lane(
+def _read_lane(
     lane: FileLane, barred: set[str], restricted: dict[str, float], classes: set[str], own: str
 ) -> Lane:
-    limits = dict.fromkeys(sorted(classes), number(lane.element, "speed")) | restricted
-    points = shape(lane.element)
+    limits = dict.fromkeys(sorted(classes), get_number(lane.element, "speed")) | restricted
+    points = read_shape(lane.element)
     points = points if len(points) > 1 else points[[0, 0]]
     has_length = lane.is_road and "length" in lane.element.attrib
     return Lane(
         id=lane.id,
-        road=text(lane.edge, "id"),
+        road=get_attr(lane.edge, "id"),
         centreline=points[:, :2],
-        widths=np.array(number(lane.element, "width", DEFAULT_WIDTH)),
+        widths=np.array(get_number(lane.element, "width", DEFAULT_WIDTH)),
         speed_limit=limits[own],
         class_limits=tuple((name, x) for name, x in limits.items() if x != limits[own]),
         heights=points[:, 2] if points.shape[1] == 3 else None,
         junction=lane.junction,
         closed_to=tuple(sorted(barred)),
-        stated_length=number(lane.element, "length") if has_length else None,
+        stated_length=get_number(lane.element, "length") if has_length else None,
     )
 
 

@@ -24,7 +24,7 @@ OLD_NAMES = {
 _OLD_NAME_OF = {name: old for old, name in OLD_NAMES.items()}
 
 
-def allows(element: Element, vehicle_class: str) -> bool:
+def is_open(element: Element, vehicle_class: str) -> bool:
     """Says whether an element's `allow` and `disallow` let the class through."""
     if vehicle_class == IGNORING:
         return True
@@ -37,15 +37,15 @@ def allows(element: Element, vehicle_class: str) -> bool:
 def is_wanted(lane: Element, classes: Iterable[str]) -> bool:
     """Says whether any class brings a lane into the map. `IGNORING` brings only roadway."""
     return any(
-        allows(lane, member)
+        is_open(lane, member)
         for name in classes
         for member in (MOTOR_CLASSES if name == IGNORING else (name,))
     )
 
 
-def closed_to(elements: Iterable[Element], classes: Iterable[str]) -> set[str]:
+def find_barred(elements: Iterable[Element], classes: Iterable[str]) -> set[str]:
     """Returns the classes that one or more of the elements keep out."""
-    return {name for element in elements for name in classes if not allows(element, name)}
+    return {name for element in elements for name in classes if not is_open(element, name)}
 
 
 def may_change(lane: Element, attribute: str, vehicle_class: str) -> bool:

@@ -8,14 +8,14 @@ from xml.etree.ElementTree import Element
 from jaxsim.errors import blaming, unknown_name
 from jaxsim.maps.formats.sumo.additional import Additional
 from jaxsim.maps.formats.sumo.layout import FileLane
-from jaxsim.maps.formats.sumo.permissions import VEHICLE_CLASSES, closed_to
-from jaxsim.maps.formats.sumo.values import TRUE, seconds
+from jaxsim.maps.formats.sumo.permissions import VEHICLE_CLASSES, find_barred
+from jaxsim.maps.formats.sumo.values import TRUE, parse_time
 from jaxsim.maps.graph import Lane
 from jaxsim.maps.rules import Closure, LimitChange
 from jaxsim.reading.checks import as_number
 from jaxsim.reading.limits import MAX_SPEED
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import inside, number, text
+from jaxsim.reading.xml_values import get_attr, get_number, naming
 
 CLOSINGS = ("closingReroute", "closingLaneReroute")
 UNSIMULATED = ("calibrator", "vaporizer")
@@ -46,7 +46,7 @@ class Roadworks:
         changes: list[LimitChange] = []
         closures: list[Closure] = []
         for file, element in additional:
-            with blaming(file), inside(element):
+            with blaming(file), naming(element):
                 if element.tag == "variableSpeedSign":
                     changes += self._read_sign(element)
                 elif element.tag == "rerouter":
@@ -82,36 +82,36 @@ class Roadworks:
     def _read_sign(self, sign: Element) -> Iterator[LimitChange]:
         if sign.get("file"):
             self._note("variableSpeedSign file=…", sign)
-        for lane in self._find("lane", text(sign, "lanes")):
+        for lane in self._find("lane", get_attr(sign, "lanes")):
             for step in sign.findall("step"):
-                speed = as_number("its speed", number(step, "speed", -1), MAX_SPEED)
+                speed = as_number("its speed", get_number(step, "speed", -1), MAX_SPEED)
                 limit = self._lanes[lane].speed_limit if speed < 0 else speed  # -1 lifts the sign
-                yield LimitChange(seconds(text(step, "time"), "time"), lane, limit)
+                yield LimitChange(parse_time(get_attr(step, "time"), "time"), lane, limit)
 
     def _read_rerouter(self, rerouter: Element) -> Iterator[Closure]:
         if rerouter.get("off", "").lower() in TRUE:
             return
         if rerouter.get("file") or rerouter.find("include") is not None:
             self._note("rerouter file=…", rerouter)
-        edges = text(rerouter, "edges").replace(";", " ")
+        edges = get_attr(rerouter, "edges").replace(";", " ")
         signed = tuple(dict.fromkeys(self._lanes[x].road for x in self._find("edge", edges)))
         for interval in rerouter.findall("interval"):
-            begin = seconds(interval.get("begin", "0"), "begin")
-            end = seconds(interval.attrib["end"], "end") if "end" in interval.attrib else inf
+            begin = parse_time(interval.get("begin", "0"), "begin")
+            end = parse_time(interval.attrib["end"], "end") if "end" in interval.attrib else inf
             for rule in interval:
                 if rule.tag not in CLOSINGS:
                     self._note(rule.tag, rerouter)
                     continue
                 is_lane = rule.tag == "closingLaneReroute"
                 by_class = bool(rule.get("allow") or rule.get("disallow"))
-                shut = closed_to([rule], VEHICLE_CLASSES) if by_class else set(VEHICLE_CLASSES)
+                shut = find_barred([rule], VEHICLE_CLASSES) if by_class else set(VEHICLE_CLASSES)
                 shut -= {"authority", "ignoring"} if is_lane and not by_class else set()
                 yield Closure(
-                    lanes=tuple(self._find("lane" if is_lane else "edge", text(rule, "id"))),
+                    lanes=tuple(self._find("lane" if is_lane else "edge", get_attr(rule, "id"))),
                     begin=begin,
                     end=end,
                     open_to=tuple(name for name in VEHICLE_CLASSES if name not in shut),
                     signed_on=signed,
                     barred=is_lane or by_class,
-                    heeded=number(rerouter, "probability", 1.0),
+                    heeded=get_number(rerouter, "probability", 1.0),
                 )

@@ -9,10 +9,10 @@ from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.maps.formats.sumo.additional import Additional
 from jaxsim.maps.formats.sumo.detectors import NO_DETECTOR, Approaches, read_gap_control
 from jaxsim.maps.formats.sumo.nema import read_nema
-from jaxsim.maps.formats.sumo.values import Parameters, phase_numbers, seconds, time_of
+from jaxsim.maps.formats.sumo.values import Parameters, parse_time, read_next, read_time
 from jaxsim.maps.rules import LONGEST_PHASE, NO_SIGNAL, Phase, Signal
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_values import describe, inside, number, text
+from jaxsim.reading.xml_values import describe, get_attr, get_number, naming
 
 SWITCHED_OFF = "off"  # the programID that needs no phases
 UNPROGRAMMED_JUNCTIONS = ("rail_signal", "rail_crossing")
@@ -70,7 +70,7 @@ class Programs:
         letters, file = self.signals[self._index[name]].links, self._get_source(name)[1]
         # A program from another file that does not fit the network is that file's fault.
         with blaming(file) if file else self._report.dropping("signal links", name):
-            if (link := number(connection, "linkIndex")) not in range(letters):
+            if (link := get_number(connection, "linkIndex")) not in range(letters):
                 raise InputError(
                     f"signal {name!r} has a link {link:g}, but its phases have {letters} letters"
                 )
@@ -81,7 +81,7 @@ class Programs:
         return self._loaded[name, self._running[name]]
 
     def _load(self, logic: Element, file: Path | None) -> None:
-        name, program = text(logic, "id"), logic.get("programID", "")
+        name, program = get_attr(logic, "id"), logic.get("programID", "")
         if file is not None and name not in self._running:
             if name in self._unprogrammed:
                 return
@@ -102,10 +102,10 @@ class Programs:
             if link.tag != "wautJunction":
                 continue
             with blaming(file):
-                name, chosen = text(link, "junctionID"), text(link, "wautID")
+                name, chosen = get_attr(link, "junctionID"), get_attr(link, "wautID")
                 if chosen not in wauts:
                     raise unknown_name("WAUT", chosen, wauts)
-                program, changes = _program_at(wauts[chosen], begin)
+                program, changes = _find_program(wauts[chosen], begin)
                 if program == SWITCHED_OFF:
                     self._loaded.setdefault((name, program), (Element("tlLogic"), file))
                 if (name, program) not in self._loaded:
@@ -123,11 +123,11 @@ class Programs:
                     yield self._read(logic)
 
     def _read(self, logic: Element) -> Signal:
-        name, kind = text(logic, "id"), logic.get("type", "static")
+        name, kind = get_attr(logic, "id"), logic.get("type", "static")
         offset = logic.get("offset", "0")
-        with inside(logic):
-            phases = tuple(map(_phase, logic.findall("phase")))
-        start = None if offset == "begin" else seconds(offset, f"{describe(logic)}: offset")
+        with naming(logic):
+            phases = tuple(map(_read_phase, logic.findall("phase")))
+        start = None if offset == "begin" else parse_time(offset, f"{describe(logic)}: offset")
         signal, warnings = Signal(name, phases, start), self._report.warnings
         if kind not in ("actuated", "delay_based", "NEMA"):
             if kind != "static":
@@ -137,7 +137,7 @@ class Programs:
             warnings["delay_based signal programs, which run as gap-based ones"].add(name)
         for rule in self._find_unread(logic, signal):
             warnings[f"signal programs with {rule}, which is not simulated"].add(name)
-        with inside(logic):
+        with naming(logic):
             if kind == "NEMA":
                 return read_nema(logic, signal, self._approaches, self._report)
             return replace(signal, actuation=read_gap_control(logic, signal, self._approaches))
@@ -152,24 +152,24 @@ class Programs:
         return found
 
 
-def _program_at(waut: Element, begin: float) -> tuple[str, float | None]:
+def _find_program(waut: Element, begin: float) -> tuple[str, float | None]:
     """Returns the program in force at `begin`, and the time of the next switch, if there is one."""
-    with inside(waut):
-        zero, period = (seconds(waut.get(key, "0"), key) for key in ("refTime", "period"))
+    with naming(waut):
+        zero, period = (parse_time(waut.get(key, "0"), key) for key in ("refTime", "period"))
         switches = sorted(
-            (zero + seconds(text(x, "time"), "time"), text(x, "to"))
+            (zero + parse_time(get_attr(x, "time"), "time"), get_attr(x, "to"))
             for x in waut.findall("wautSwitch")
         )
         if period > 0:
             lap = (begin - zero) // period
             laps = [n * period for n in (lap - 1, lap, lap + 1) if n >= 0]
             switches = [(time + shift, to) for shift in laps for time, to in switches]
-        program = [text(waut, "startProg"), *(to for time, to in switches if time <= begin)][-1]
+        program = [get_attr(waut, "startProg"), *(to for time, to in switches if time <= begin)][-1]
     return program, next((time for time, to in switches if time > begin and to != program), None)
 
 
-def _phase(phase: Element) -> Phase:
-    text(phase, "duration")  # refuses a phase that has none
-    following = phase_numbers(phase)
-    duration = time_of(phase, "duration", LONGEST_PHASE)
-    return Phase(duration, text(phase, "state"), following[0] if following else None)
+def _read_phase(phase: Element) -> Phase:
+    get_attr(phase, "duration")  # refuses a phase that has none
+    following = read_next(phase)
+    duration = read_time(phase, "duration", LONGEST_PHASE)
+    return Phase(duration, get_attr(phase, "state"), following[0] if following else None)

@@ -10,13 +10,14 @@ from jaxtyping import Float
 from jaxsim.errors import InputError
 from jaxsim.maps.rules import LONGEST_PHASE
 from jaxsim.reading.limits import MAX_COORDINATE
-from jaxsim.reading.xml_values import describe, parse_number, text
+from jaxsim.reading.xml_values import describe, get_attr, parse_number
 
 CLOCK_UNITS = (1, 60, 3600, 86400)
 TRUE = ("true", "1", "yes", "on", "t", "x")  # SUMO takes them in any case
+FALSE = ("false", "0", "no", "off", "f", "-")
 
 
-def seconds(value: str, name: str) -> float:
+def parse_time(value: str, name: str) -> float:
     """Returns the seconds of a time that is written as seconds, as h:m:s or as d:h:m:s."""
     time = nan
     with suppress(ValueError):
@@ -30,13 +31,13 @@ def seconds(value: str, name: str) -> float:
     return time
 
 
-def time_of(phase: Element, name: str, default: float) -> float:
+def read_time(phase: Element, name: str, default: float) -> float:
     """Returns one of a signal phase's times. SUMO writes -1 for one that is not set."""
-    time = seconds(phase.get(name, "-1"), name)
+    time = parse_time(phase.get(name, "-1"), name)
     return min(default if time == -1 else time, LONGEST_PHASE)
 
 
-def phase_numbers(phase: Element) -> list[int]:
+def read_next(phase: Element) -> list[int]:
     """Returns the phases that may follow this one, if it names any."""
     words = [word for word in phase.get("next", "").split() if word != "-1"]
     if not all(word.isdecimal() and len(word) < 10 for word in words):
@@ -69,9 +70,9 @@ class Parameters:
         return max(parse_number(self.get(key), self._given[key], key, LONGEST_PHASE), least)
 
 
-def shape(element: Element) -> Float[np.ndarray, "points 2_or_3"]:
+def read_shape(element: Element) -> Float[np.ndarray, "points 2_or_3"]:
     """Returns the points of an element's `shape`, with heights if any point has one."""
-    words = text(element, "shape").split()
+    words = get_attr(element, "shape").split()
     try:
         points = [[float(x) for x in word.split(",")] for word in words]
     except ValueError:
