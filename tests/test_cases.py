@@ -21,7 +21,8 @@ ROOT = Path(__file__).resolve().parents[1]
 def test_every_test_that_the_page_names_exists_and_is_run_by_default():
     page = (ROOT / "docs" / "cases.md").read_text(encoding="utf-8")
     rows = [line for line in page.splitlines() if line.startswith("| ")][1:]
-    assert len(rows) > 20 and all("::" in row or "benchmarks." in row for row in rows)
+    assert len(rows) > 20
+    assert all("::" in row or "benchmarks." in row for row in rows)
     for path, name in re.findall(r"`([^`]+)::([^`]+)`", "".join(rows)):
         module = ast.parse((ROOT / "tests" / path).read_text(encoding="utf-8"))
         tests = {x.name: x for x in module.body if isinstance(x, ast.FunctionDef)}
@@ -55,10 +56,12 @@ def test_a_path_through_a_fork_is_whole_up_to_its_dead_end_and_masked_beyond(exi
 
     along = s[:, None] + np.arange(32)
     clear = np.abs(along - way.length) > 0.02
-    assert (found.valid == (along < way.length))[clear].all() and not found.valid[-1, 1]
+    assert (found.valid == (along < way.length))[clear].all()
+    assert not found.valid[-1, 1]
     exact = shapely.get_coordinates(way.interpolate(along[found.valid]))
     np.testing.assert_allclose(np.c_[found.x[found.valid], found.y[found.valid]], exact, atol=0.02)
-    assert not found.x[~found.valid].any() and not found.y[~found.valid].any()
+    assert not found.x[~found.valid].any()
+    assert not found.y[~found.valid].any()
 
 
 @jax.jit
@@ -78,7 +81,8 @@ def test_in_each_of_ten_thousand_dense_resets_every_car_can_stop_short_of_the_ne
     metres = np.float32(np.where(metres > 0, metres, np.inf))
     gap = np.array([metres[np.ix_(x, x)].min(axis=1) for x in place.reshape(-1, agents)]) - 4.6
     needed = cars.speed**2 / (2 * 3)
-    assert (needed < gap).all() and (needed > gap / 2).mean() > 0.2
+    assert (needed < gap).all()
+    assert (needed > gap / 2).mean() > 0.2
 
 
 @pytest.mark.parametrize("name", ["figure-eight", "merge", "roundabout", "signals", "town"])

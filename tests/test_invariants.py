@@ -115,7 +115,8 @@ def test_the_grid_equals_brute_force(seed, angle, shift):
     paved = shapely.union_all(support.exact_surface(graph)).buffer(0.1).buffer(-0.1)
     clear = shapely.distance(points, paved.boundary) > 0.03
     np.testing.assert_array_equal(at.on_road[clear], shapely.contains(paved, points)[clear])
-    assert clear.mean() > 0.9 and 0.1 < at.on_road.mean() < 0.95
+    assert clear.mean() > 0.9
+    assert 0.1 < at.on_road.mean() < 0.95
 
 
 @examples(30)
@@ -220,7 +221,8 @@ def test_one_world_never_affects_another(seed, other_seed, world, actions, other
     _, *alone = rollout(batch, state, actions)
     _, *among = rollout(batch, rest, np.where(kept[:, None, None], actions, others))
     support.assert_trees_close(*(jax.tree.map(lambda x: x[:, world], y) for y in (alone, among)))
-    assert alone[1].first.any() and (alone[0].x[:, ~kept] != among[0].x[:, ~kept]).any()
+    assert alone[1].first.any()
+    assert (alone[0].x[:, ~kept] != among[0].x[:, ~kept]).any()
 
 
 @examples(20)
@@ -242,7 +244,8 @@ def test_every_observation_is_inside_its_spec(seed, actions, scatter):
             value = obs[name]
             assert (value.shape[batch_axes:], value.dtype) == (feature.shape, feature.dtype), name
             assert np.isfinite(value).all(), name
-            assert feature.low <= value.min() and value.max() <= feature.high, name
+            assert feature.low <= value.min(), name
+            assert value.max() <= feature.high, name
 
 
 @pytest.mark.parametrize("dt", [0.1, 1 / 30, 1 / 60, np.pi / 30])

@@ -24,4 +24,5 @@ def test_a_notebook_runs(path, lax_promotion, monkeypatch, tmp_path):
         for cell in cells:
             exec(compile(cell.source, f"{path.name} {cell.id}", "exec"), names)
     pyplot.close("all")
-    assert names["size"] == "quick" and not any(cell.outputs for cell in cells)
+    assert names["size"] == "quick"
+    assert not any(cell.outputs for cell in cells)

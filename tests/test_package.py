@@ -23,7 +23,8 @@ def test_the_wheel_holds_everything_and_imports_quietly_without_heavy_libraries(
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     package = tmp_path / "site" / "jaxsim"
-    assert (package / "py.typed").is_file() and (package / "viz/viewer/page.html").is_file()
+    assert (package / "py.typed").is_file()
+    assert (package / "viz/viewer/page.html").is_file()
     done = python(
         "import sys, jax, flax; before = set(sys.modules); import jaxsim\n"
         f"assert not (set(sys.modules) - before) & {HEAVY}\n"
@@ -48,7 +49,9 @@ def test_a_second_command_finds_its_programs_compiled(tmp_path):
     )
     first, second = (python(code, tmp_path, JAXSIM_CACHE_DIR=str(tmp_path)) for _ in range(2))
     (*table, misses), (*again, hits) = first.stdout.splitlines(), second.stdout.splitlines()
-    assert int(misses) == 0 < int(hits) and table == again and first.stderr == second.stderr == ""
+    assert int(misses) == 0 < int(hits)
+    assert table == again
+    assert first.stderr == second.stderr == ""
 
 
 def test_a_missing_extra_is_named():

@@ -102,7 +102,8 @@ def test_every_call_takes_the_recorded_arguments():
 def test_every_class_has_the_recorded_attributes():
     classes = dict(recorded(r"([\w.]+) has (.*)"))
     lost = {name: set(words.split()) - members(found(name)) for name, words in classes.items()}
-    assert classes and not any(lost.values()), lost
+    assert classes, lost
+    assert not any(lost.values()), lost
 
 
 def test_the_examples_import_only_public_names():
@@ -111,4 +112,5 @@ def test_the_examples_import_only_public_names():
     public = public_names()
     public["jaxsim"] |= {x.name for x in pkgutil.iter_modules(jaxsim.__path__) if x.ispkg}
     imports = re.findall(r"from (jaxsim[\w.]*) import ([\w, ]+)", text)
-    assert imports and all(set(names.split(", ")) <= public[x] for x, names in imports)
+    assert imports
+    assert all(set(names.split(", ")) <= public[x] for x, names in imports)

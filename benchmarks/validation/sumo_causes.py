@@ -61,25 +61,23 @@ TRIALS = {
 
 def write_case(folder: Path, seconds: int) -> Case:
     nodes, edges, links, trips, random = [], [], [], [], Random(0)
-    for n, evaluator in enumerate(TRIALS.values()):
-        nodes += [f'<node id="{n}" x="{500 * n}" y="0" type="{evaluator.control}"/>']
+    for n, trial in enumerate(TRIALS.values()):
+        nodes += [f'<node id="{n}" x="{500 * n}" y="0" type="{trial.control}"/>']
         nodes += [f'<node id="{n}{x}" x="{500 * n + a}" y="{b}"/>' for x, (a, b) in ARMS.items()]
         for side, end in enumerate(("in", "out")):
-            for arm in sorted({stream[side] for stream, _ in evaluator.streams}):
+            for arm in sorted({stream[side] for stream, _ in trial.streams}):
                 start, goal = (f"{n}{arm}", n)[:: 1 - 2 * side]
                 edges += [
                     f'<edge id="{n}{arm}-{end}" from="{start}" to="{goal}" '
-                    f'numLanes="{evaluator.lanes}" '
+                    f'numLanes="{trial.lanes}" '
                     f'priority="{1 + (arm in "we")}" speed="{(13.89, trial.exit_speed)[side]}"/>'
                 ]
-        for stream, rate in evaluator.streams:
+        for stream, rate in trial.streams:
             way = f'from="{n}{stream[0]}-in" to="{n}{stream[1]}-out"'
-            own = [
-                f'fromLane="{a}" toLane="{b}"' for x, a, b in evaluator.connections if x == stream
-            ]
+            own = [f'fromLane="{a}" toLane="{b}"' for x, a, b in trial.connections if x == stream]
             links += [f"<connection {way} {lanes}/>" for lanes in own or [""]]
             times = np.cumsum([random.expovariate(rate / 3600) for _ in range(int(rate) + 1)])
-            trips += [(time, f"{way} {evaluator.departing}") for time in times[times < seconds]]
+            trips += [(time, f"{way} {trial.departing}") for time in times[times < seconds]]
     for kind, parts in (("nod", nodes), ("edg", edges), ("con", links)):
         (folder / f"{kind}.xml").write_text(f"<parts>{''.join(parts)}</parts>")
     options = "-n nod.xml -e edg.xml -x con.xml -o all.net.xml --no-turnarounds -W -X never"
@@ -110,8 +108,8 @@ def main() -> None:
 
 
 def report(ours: list[Result], theirs: list[Result]) -> None:
-    for n, (name, evaluator) in enumerate(TRIALS.items()):
-        edge = f"{n}{evaluator.streams[0][0][0]}-in"
+    for n, (name, trial) in enumerate(TRIALS.items()):
+        edge = f"{n}{trial.streams[0][0][0]}-in"
         (count, time), (their_count, their_time) = measure(ours, edge), measure(theirs, edge)
         print(
             f"{name}: arrivals {count:.0f} against {their_count:.0f} "

@@ -16,7 +16,7 @@ from jaxsim.errors import InputError
 from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.collection import list_maps
-from jaxsim.maps.signal_programs import retime
+from jaxsim.maps.retiming import retime
 from jaxsim.maps.sources import MapSource
 from jaxsim.ops import Index, Scalar, as_array, check_int, take
 from jaxsim.ops.memory import check_fits

@@ -135,7 +135,8 @@ def _find_spot(road: RoadMap, survey: Survey, place: Place, role: str) -> _Spot:
         raise InputError(f"mission: the {role} {place} needs a single map; with a list, draw it")
     (graph,) = road.graphs
     if place.road is None:
-        assert place.x is not None and place.y is not None
+        assert place.x is not None
+        assert place.y is not None
         lane, s, distance = survey.find_nearest_lane(place.x, place.y)
         if distance > OFF_THE_MAP:
             raise InputError(

@@ -83,7 +83,8 @@ def judge(
     Returns:
         Which of them are now known to have run a red light, and the new `State.crossed`.
     """
-    assert before.signals is not None and before.crossed is not None
+    assert before.signals is not None
+    assert before.crossed is not None
     approach = jnp.full_like(lane, -1)
     for stretch in reversed(path):
         to_line = stretch.line - before.agents.length / 2

@@ -145,7 +145,8 @@ def advance_missions(
     )
     strays = (agents.missed_turn | went_by) & (missions.passed < missions.total) & agents.active
     if plans.renews:  # the stop just passed becomes the one after the last
-        assert choices is not None and allowed is not None
+        assert choices is not None
+        assert allowed is not None
         new = draw_goal(choices, _get_stop(missions, -1).road, mix(agents.turn_seed, ~tick))
         column = jnp.arange(stops.x.shape[1], dtype=jnp.int32)[None]
         spent = (passes & plans.endless)[:, None] & (

@@ -30,7 +30,8 @@ def test_frequencies_match_the_softmax_and_branches_are_independent(branches, sh
 def test_masked_and_impossible_choices_are_never_drawn():
     mask = np.array([0, 1, 0, 1, 0, 1, 1, 1], bool)
     drawn = draws([500, 0, 500, 0, 500, -np.inf, -1000, -np.inf], (5, 3), mask)
-    assert set(drawn[:, 0]) == {1, 3} and set(drawn[:, 1]) == {1}
+    assert set(drawn[:, 0]) == {1, 3}
+    assert set(drawn[:, 1]) == {1}
 
 
 @pytest.mark.parametrize("uniform", [0.0, 1.0])
@@ -99,7 +100,8 @@ def test_shapes_are_checked():
 
 def test_a_nan_logit_draws_nothing_masked_and_shows_in_log_prob():
     dist = MultiCategorical(jnp.array([0, jnp.nan, 0, 0]), (4,), np.array([0, 1, 1, 0], bool))
-    assert dist.sample(KEY)[0] in (1, 2) and np.isnan(dist.log_prob(jnp.array([2])))
+    assert dist.sample(KEY)[0] in (1, 2)
+    assert np.isnan(dist.log_prob(jnp.array([2])))
 
 
 def test_a_wide_branch_draws_as_a_narrow_one_does_in_as_few_operations():

@@ -48,14 +48,16 @@ def test_speed_matches_displacement_and_the_limits_hold(name):
     np.testing.assert_allclose(
         covered / DT, (vehicle.speed[1:] + vehicle.speed[:-1]) / 2, atol=0.11
     )
-    assert vehicle.acceleration.min() > -8.001 and vehicle.acceleration.max() < 3.001
+    assert vehicle.acceleration.min() > -8.001
+    assert vehicle.acceleration.max() < 3.001
 
 
 @pytest.mark.parametrize("name", SPACES)
 def test_the_autopilots_action_works_when_held(name):
     for speed, period in ((4, 1), (4, 5), (15, 1), (15, 5), (28, 5)):
         vehicle = on_intent(SPACES[name], float(speed), 0.8 * speed, period=period, x=10, y=1)
-        assert np.abs(vehicle.y[-30:]).max() < 0.02 and vehicle.y.min() > -0.3
+        assert np.abs(vehicle.y[-30:]).max() < 0.02
+        assert vehicle.y.min() > -0.3
         np.testing.assert_allclose(vehicle.speed[-30:], speed, atol=0.02)
     assert on_intent(SPACES[name], 0.0, 10, period=5, x=10).speed[-1] < 0.01
 
@@ -109,7 +111,8 @@ def test_a_lane_command_acts_once_and_a_lapse_holds_the_speed(space, choice, spe
 @pytest.mark.parametrize("speed", [5, 15, 25, 30])
 def test_a_lane_change_is_gentle_on_real_tyres(speed):
     vehicle = run(LANE, [LEFT, speed], speed, model=DYNAMIC, x=10, **ONCE)
-    assert vehicle.y[-1] == pytest.approx(3.5, abs=0.01) and vehicle.y.max() < 3.7
+    assert vehicle.y[-1] == pytest.approx(3.5, abs=0.01)
+    assert vehicle.y.max() < 3.7
     assert np.abs(np.diff(vehicle.y, 2)).max() / DT**2 < 3
 
 
@@ -159,7 +162,8 @@ def test_a_trajectory_stays_where_it_was_named_and_is_followed_in_time(model, sp
     options = {"x": 5, "y": 7, "heading": 2, "lapse": True, "model": model}
     vehicle = run(TRAJECTORY, as_action(path(KNOTS)), speed, **options, **ONCE)
     gap = vehicle.x + 1j * vehicle.y - (5 + 7j + np.exp(2j) * path(TIME))
-    assert np.abs(gap[:40]).max() < error and abs(vehicle.speed[-1]) < 1e-6
+    assert np.abs(gap[:40]).max() < error
+    assert abs(vehicle.speed[-1]) < 1e-6
 
 
 def test_a_trajectory_can_stop_and_can_reverse():
@@ -170,7 +174,8 @@ def test_a_trajectory_can_stop_and_can_reverse():
     path = (driven.x + 1j * driven.y)[:40]
     vehicle = run(TRAJECTORY, as_action(path[4::5]), -1.5, max_reverse_speed=3, **ONCE)
     gap = (vehicle.x + 1j * vehicle.y)[:40] - path
-    assert abs(driven.heading[39]) > 0.2 and np.abs(gap).max() < 0.1
+    assert abs(driven.heading[39]) > 0.2
+    assert np.abs(gap).max() < 0.1
 
 
 @pytest.mark.parametrize("space", [RELATIVE, TRAJECTORY], ids=["pose", "trajectory"])

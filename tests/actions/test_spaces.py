@@ -32,7 +32,8 @@ def sideways_acceleration(vehicles, dt):
 def test_bins_are_symmetric_and_finer_near_zero():
     for bins in (direct.ACCELERATION_BINS, direct.STEERING_BINS):
         np.testing.assert_array_equal(bins, -bins[::-1])
-        assert bins[len(bins) // 2] == 0 and bins[-1] == 1
+        assert bins[len(bins) // 2] == 0
+        assert bins[-1] == 1
     assert (np.diff(direct.STEERING_BINS[6:], 2) > 0).all()
 
 
@@ -56,11 +57,14 @@ def test_one_command_changes_exactly_one_lane(envs, speed, command, side):
     actions[0, 0, 0] = command
     states, ts = play(env, begin(env, speed, y=-3.5 * side)[0], actions)
     y = states.vehicles.y[:, 0] * side
-    assert abs(y[-1]) < 0.01 and y.max() < 0.2 and abs(y[50]) < 0.2
+    assert abs(y[-1]) < 0.01
+    assert y.max() < 0.2
+    assert abs(y[50]) < 0.2
     assert sideways_acceleration(states.vehicles, env.dt).max() < 3
     np.testing.assert_allclose(states.vehicles.speed, speed, atol=1e-3)
     assert env.road.lane_ids[states.vehicles.lane[-1, 0]] == "road_1"
-    assert not ts.action_mask["lane"][10, 0, 1:].any() and ts.action_mask["lane"][-1].all()
+    assert not ts.action_mask["lane"][10, 0, 1:].any()
+    assert ts.action_mask["lane"][-1].all()
 
 
 def test_a_lane_that_is_not_there_is_masked_and_acts_as_keep(envs):
@@ -90,9 +94,11 @@ def test_the_controller_slows_for_a_curve_and_stops_at_a_dead_end():
     vehicles = states.vehicles
     in_bend = (vehicles.x > 310)[:, 0]
     np.testing.assert_allclose(vehicles.speed[in_bend], np.sqrt(2.5 * 20), rtol=0.1)
-    assert np.abs(vehicles.offset).max() < 0.4 and vehicles.acceleration.min() > -3
+    assert np.abs(vehicles.offset).max() < 0.4
+    assert vehicles.acceleration.min() > -3
     assert sideways_acceleration(vehicles, env.dt)[in_bend[2:]].max() < 3
-    assert vehicles.speed[-1, 0] == 0 and 152.3 < vehicles.x[-1, 0] < 156
+    assert vehicles.speed[-1, 0] == 0
+    assert 152.3 < vehicles.x[-1, 0] < 156
     assert not ts.events.on_shoulder.any()
 
 
@@ -142,7 +148,8 @@ def test_a_change_that_runs_into_a_junction_keeps_to_one_connection():
     actions = repeat([KEEP, 2], 120, 64, 1).copy()
     actions[0, ..., 0] = LEFT
     states, ts = play(batch, state, actions)
-    assert not ts.reward_terms["missed_turn"].any() and not ts.events.wrong_way.any()
+    assert not ts.reward_terms["missed_turn"].any()
+    assert not ts.events.wrong_way.any()
     assert {road.lane_ids[i] for i in states.vehicles.lane[-1, :, 0]} == {"east_1", "north_1"}
     in_junction = np.asarray(road.tables.lanes.in_junction)
     for lanes in states.vehicles.lane[..., 0].T:

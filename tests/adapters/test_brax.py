@@ -16,7 +16,8 @@ def test_it_steps_as_the_env_does_and_every_start_is_new():
 
     env = jaxsim.make("loop", max_steps=3, sensors=["ego"])
     adapted = fresh_starts(BraxEnv(env), 3)
-    assert isinstance(adapted, envs.Env) and (adapted.observation_size, adapted.action_size) == (
+    assert isinstance(adapted, envs.Env)
+    assert (adapted.observation_size, adapted.action_size) == (
         12,
         2,
     )
@@ -51,5 +52,6 @@ def test_its_ppo_learns_and_leaves_a_policy_that_drives_as_well(tmp_path):
     training.train(recipe, tmp_path, progress=rows.append)
     assert not hasattr(jax, "device_put_replicated")
     scores = training.evaluate(jaxsim.make("loop", **task), training.load_policy(tmp_path))
-    assert rows[0]["mean_return"] < 0 and rows[-1]["mean_return"] > 80
+    assert rows[0]["mean_return"] < 0
+    assert rows[-1]["mean_return"] > 80
     assert scores["mean_return"] == pytest.approx(rows[-1]["mean_return"], rel=0.15)

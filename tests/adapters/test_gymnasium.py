@@ -63,24 +63,29 @@ def test_an_episode_is_that_of_the_functional_env():
     env.reset(options={"start": {"x": 5, "y": 0, "speed": 30, "heading": -1.5}})
     while not (result := env.step(COAST))[2]:
         assert not result[3]
-    assert result[4]["events"]["off_road"] and not result[4]["is_success"]
+    assert result[4]["events"]["off_road"]
+    assert not result[4]["is_success"]
 
 
 def test_the_vector_env_restarts_on_the_next_step_and_fits_gymnasiums_wrappers():
     envs = gymnasium.make_vec(LOOP, 3, max_steps=5, render_mode="rgb_array")
     wrapped = DictInfoToList(RecordEpisodeStatistics(envs))
     first, _ = wrapped.reset(seed=0)
-    assert first in envs.observation_space and len({row.tobytes() for row in first}) == 3
+    assert first in envs.observation_space
+    assert len({row.tobytes() for row in first}) == 3
     steps = [wrapped.step(np.tile(COAST, (3, 1))) for _ in range(6)]
     assert [x[3].tolist() for x in steps] == [[n == 4] * 3 for n in range(6)]
     total = sum(x[1] for x in steps[:5])
     assert [x["episode"]["r"] for x in steps[4][4]] == pytest.approx(total.tolist())
-    assert "is_success" in steps[4][4][0] and "is_success" not in steps[3][4][0]
-    assert not steps[5][1].any() and not np.array_equal(steps[5][0], first)
+    assert "is_success" in steps[4][4][0]
+    assert "is_success" not in steps[3][4][0]
+    assert not steps[5][1].any()
+    assert not np.array_equal(steps[5][0], first)
 
     some, _ = envs.reset(options={"reset_mask": np.array([False, True, False])})
     assert (some == steps[5][0]).all(axis=1).tolist() == [True, False, True]
-    assert len(envs.render()) == 3 and np.array_equal(envs.reset(seed=0)[0], first)
+    assert len(envs.render()) == 3
+    assert np.array_equal(envs.reset(seed=0)[0], first)
 
 
 class Foreign:
@@ -119,7 +124,9 @@ def test_the_autopilot_drives_the_others_and_the_first_agent_alone_ends_a_world(
     while not (ended := envs.step(np.zeros((2, 2)))[2]).any():
         pass
     speed = envs.state.vehicles.speed
-    assert ended.tolist() == [True, False] and (speed[:, 0] == 20).all() and (speed[:, 1] > 0).all()
+    assert ended.tolist() == [True, False]
+    assert (speed[:, 0] == 20).all()
+    assert (speed[:, 1] > 0).all()
     envs.step(np.zeros((2, 2)))
     assert envs.state.tick[0] == 0 < envs.state.tick[1]
 

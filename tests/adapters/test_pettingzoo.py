@@ -43,10 +43,13 @@ def test_each_agent_gets_its_own_action_and_leaves_when_it_is_done():
         obs, _, terminated, truncated, _ = env.step(actions)
         assert obs.keys() == {*env.agents, *(x for x in obs if x not in ends)}
         ends |= {x: (step, terminated[x]) for x in obs if terminated[x] or truncated[x]}
-    assert ends["cars_0"] == ends["vans_0"] == (12, False) and not env.agents
-    assert ends["cars_1"][0] < 6 and ends["cars_1"][1]
+    assert ends["cars_0"] == ends["vans_0"] == (12, False)
+    assert not env.agents
+    assert ends["cars_1"][0] < 6
+    assert ends["cars_1"][1]
     assert env.state()[:2, 3].tolist() == pytest.approx([10 + 3 * 1.2, 0], abs=1e-3)
-    assert env.state() in env.state_space and env.render().shape == (420, 560, 3)
+    assert env.state() in env.state_space
+    assert env.render().shape == (420, 560, 3)
 
 
 def test_a_zone_agent_joins_when_it_is_handed_a_car_and_is_never_revived():
@@ -55,7 +58,9 @@ def test_a_zone_agent_joins_when_it_is_handed_a_car_and_is_never_revived():
         "loop", num_agents=2, num_traffic=6, handover=zone, sensors=["ego"], action="lane"
     )
     obs, _ = env.reset(seed=0)
-    assert env.agents and set(obs) == set(env.agents) and env.world.tick > 0
+    assert env.agents
+    assert set(obs) == set(env.agents)
+    assert env.world.tick > 0
     finished = []
     while env.agents:
         _, _, terminated, truncated, _ = env.step(dict.fromkeys(env.agents, (0, 2)))

@@ -51,21 +51,26 @@ def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, cap
         "curves.png",
     }
     rows = [json.loads(row) for row in (run / "metrics.jsonl").read_text().splitlines()]
-    assert len(rows) == 4 and rows[-1]["agent_steps"] == trained["agent_steps"] > 900
+    assert len(rows) == 4
+    assert rows[-1]["agent_steps"] == trained["agent_steps"] > 900
 
     policy = (run / "policy.npz").read_bytes()
-    assert main(line.split()) == 2 and "--overwrite" in capsys.readouterr().err
+    assert main(line.split()) == 2
+    assert "--overwrite" in capsys.readouterr().err
     assert main([*line.split(), "--overwrite", "--set", "sensors=[]"]) == 2
-    assert (run / "policy.npz").read_bytes() == policy and (run / "metrics.jsonl").read_text()
+    assert (run / "policy.npz").read_bytes() == policy
+    assert (run / "metrics.jsonl").read_text()
 
     monkeypatch.chdir(tmp_path / "runs")
     original = (tmp_path / "tiny.net.xml").rename(tmp_path / "moved.net.xml")
     (copy,) = run.glob("inputs/*/tiny.net.xml")
     assert copy.read_bytes() == original.read_bytes()
     scores = command("eval a --episodes 8 --out a/clip.gif")
-    assert scores["map"] == str(copy) and scores["mean_steps"] <= 20
+    assert scores["map"] == str(copy)
+    assert scores["mean_steps"] <= 20
     assert (run / "clip.gif").read_bytes().startswith(b"GIF")
-    assert command("export a")["files"] == ["a/policy.onnx"] and (run / "policy.onnx").is_file()
+    assert command("export a")["files"] == ["a/policy.onnx"]
+    assert (run / "policy.onnx").is_file()
     assert command("train a/recipe.toml --out b")["mean_return"] == trained["mean_return"]
 
 
@@ -73,7 +78,8 @@ def test_run_reports_rates_and_saves_only_failures(command, tmp_path):
     line = "run loop --episodes 20 --failures 3 --policy {0} --out {0}.html"
     good, bad = (command(line.format(x)) for x in ("autopilot", "random"))
     assert (good["success_rate"], good["collision_rate"], good["off_road_rate"]) == (1, 0, 0)
-    assert bad["success_rate"] == 0 and bad["off_road_rate"] > 0.5
+    assert bad["success_rate"] == 0
+    assert bad["off_road_rate"] > 0.5
     assert (good["failures"], good["replay"]) == ([], None)
     assert [title.partition(":")[0] for title in bad["failures"]] == [
         f"world {n}" for n in range(3)
@@ -85,14 +91,16 @@ def test_list_names_what_the_other_commands_take(command):
     found = command("list")
     assert {"loop", "town", "bench/wide"} <= set(found["scenarios"])
     assert set(found["policies"]) == {"intersection", "merge", "roundabout", "town"}
-    assert set(found["policies"]) < set(found["recipes"]) and "quickstart" in found["recipes"]
+    assert set(found["policies"]) < set(found["recipes"])
+    assert "quickstart" in found["recipes"]
 
 
 def test_map_summarises_and_draws(command, tmp_path, capsys):
     summary = command("map tiny.net.xml")
     assert (summary["lanes"], summary["junctions"], summary["dead_ends"]) == (7, 1, 2)
     assert (tmp_path / "tiny.png").read_bytes().startswith(b"\x89PNG")
-    assert main(["map", "loop"]) == 0 and "lane km" in capsys.readouterr().out
+    assert main(["map", "loop"]) == 0
+    assert "lane km" in capsys.readouterr().out
 
 
 def test_no_default_name_replaces_a_file_of_the_users(command, tmp_path, capsys):
@@ -109,7 +117,8 @@ def test_no_default_name_replaces_a_file_of_the_users(command, tmp_path, capsys)
     ]
     before = [path.read_bytes() for path in own]
     assert command("map tiny.net.xml")["picture"] == "tiny-3.png"
-    assert main(["export", "merge"]) == 2 and "not written by jaxsim" in capsys.readouterr().err
+    assert main(["export", "merge"]) == 2
+    assert "not written by jaxsim" in capsys.readouterr().err
     assert [path.read_bytes() for path in own] == before
 
 
@@ -127,10 +136,13 @@ def test_overwrite_without_out_spares_another_run_of_the_same_name(command, tmp_
 def test_bench_counts_only_agents_that_act(command):
     result = command("bench lane-follow --envs 64 --set max_steps=4 --trace trace")
     shares = result["stages"]
-    assert sum(shares.values()) == pytest.approx(1) and shares["traffic_ratio"] == 0
+    assert sum(shares.values()) == pytest.approx(1)
+    assert shares["traffic_ratio"] == 0
     assert min(shares[f"{x}_ratio"] for x in ("control", "lookup", "sensors", "reset")) > 0
-    assert result["bytes_per_world"] > 3 * 33 * 5 * 4 and list(Path("trace").rglob("*.xplane.pb"))
-    assert result["agent_steps"] == 64 * 40 and result["agent_steps_per_second"] > 0
+    assert result["bytes_per_world"] > 3 * 33 * 5 * 4
+    assert list(Path("trace").rglob("*.xplane.pb"))
+    assert result["agent_steps"] == 64 * 40
+    assert result["agent_steps_per_second"] > 0
 
 
 def test_a_loop_that_xla_makes_one_kernel_of_counts_for_its_stage_or_is_refused():
@@ -192,7 +204,9 @@ def test_a_mistake_gives_one_line_and_a_failing_exit(command, tmp_path, capsys, 
     write(tmp_path, 'scenario = "loop"\nppo.epoch = 2', "broken.toml")
     assert main(line.split()) == 2
     out, err = capsys.readouterr()
-    assert not out and err.count("\n") == 1 and cause in err
+    assert not out
+    assert err.count("\n") == 1
+    assert cause in err
 
 
 def test_the_real_process_prints_no_traceback():
@@ -205,5 +219,7 @@ def test_the_real_process_prints_no_traceback():
 
 def test_a_shipped_policy_drives_a_town_that_it_has_not_seen(command):
     scores = command("eval town --map town:3 --episodes 512 --seed 5")  # a jam fails many
-    assert scores["success_rate_low"] < scores["success_rate"] and scores["success_rate"] >= 0.9
-    assert scores["map"] == "town:3" and 0.7 < scores["driving_score"] < 1
+    assert scores["success_rate_low"] < scores["success_rate"]
+    assert scores["success_rate"] >= 0.9
+    assert scores["map"] == "town:3"
+    assert 0.7 < scores["driving_score"] < 1

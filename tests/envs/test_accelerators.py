@@ -23,7 +23,8 @@ def test_the_forms_agree_in_crowded_traffic():
     sensors = {"ego": {}, "waypoints": {}, "neighbours": {}, "camera": {"size": 16}}
     env = jaxsim.make("town", sensors=sensors, **forms.CROWD | {"num_agents": 16})
     found = forms.compare(jaxsim.VecEnv(env, 2), agent_steps=5000)
-    assert found["collisions"] > 5 and found["restarts"] > 20
+    assert found["collisions"] > 5
+    assert found["restarts"] > 20
     assert [name for name in found if name.startswith("differs")] == []
 
 

@@ -35,7 +35,8 @@ def test_lowers_for_every_platform_with_no_callback(space, respawn):
     for platform in ("cuda", "tpu"):
         exported = jax.export.export(flat, platforms=[platform])(*leaves)
         text = exported.mlir_module()
-        assert exported.platforms == (platform,) and "stablehlo.gather" in text
+        assert exported.platforms == (platform,)
+        assert "stablehlo.gather" in text
         assert not re.findall(
             r"@\w*callback|stablehlo\.(?:outfeed|send|dot_general)|[<x]f64>", text
         )
@@ -110,7 +111,8 @@ def test_two_processes_give_identical_maps_and_rollouts(tmp_path):
         return subprocess.run(command, env=variables, capture_output=True, check=True).stdout
 
     first = run("1")
-    assert b"a_1" in first and first == run("2")
+    assert b"a_1" in first
+    assert first == run("2")
 
 
 def test_fifty_envs_leave_nothing_behind():

@@ -56,7 +56,8 @@ def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
     state, _ = env.reset(KEY)
     by_index = driven(state)
     monkeypatch.setattr(lane_index, "MOST_UNINDEXED", 10**6)
-    assert (by_index[2] >= 0).any(axis=0).sum() > 10 and (by_index[1] < 0.1).mean() > 0.05
+    assert (by_index[2] >= 0).any(axis=0).sum() > 10
+    assert (by_index[1] < 0.1).mean() > 0.05
     assert_trees_close(by_index, driven(state), atol=1e-3)
 
 
@@ -83,4 +84,5 @@ def test_restarting_only_where_needed_is_restarting_everywhere(monkeypatch):
     monkeypatch.setattr(vec_env, "WORTH_SKIPPING", 10**9)
     assert_trees_close(sparse, stepped())
     assert (sparse[1].first.all(axis=1) == done).all()
-    assert np.median(slopes[done].sum(axis=1)) == pytest.approx(2 * 30) and not slopes[~done].any()
+    assert np.median(slopes[done].sum(axis=1)) == pytest.approx(2 * 30)
+    assert not slopes[~done].any()

@@ -59,7 +59,8 @@ def test_a_step_is_its_ticks_with_rewards_added_and_no_ending_missed(between):
         return x[:15].reshape(5, 3, 4)
 
     ending = tick_steps.terminated[:, 0].argmax()
-    assert ending % 3 < 2 and steps.terminated[ending // 3, 0]
+    assert ending % 3 < 2
+    assert steps.terminated[ending // 3, 0]
     assert steps.obs["ego.speed"][ending // 3, 0] == pytest.approx(ticks.agents.speed[ending, 0])
     assert not steps.obs["ego.speed"][ending // 3 + 1, 0]
     for name in ("x", "y", "heading", "speed"):
@@ -84,7 +85,8 @@ def test_stacks_are_oldest_first_and_cleared_when_an_episode_starts():
     states, steps = play(batch, state, np.zeros((7, 1, 4, 2), np.float32))
     seen = steps.obs["clock.tick"][:, 0, 1].tolist()
     assert seen[:3] == [[0, 1, 4], [1, 4, 7], [4, 7, 10]]
-    assert seen[4:] == [[10, 13, 16], [0, 0, 1], [0, 1, 4]] and steps.first[5].all()
+    assert seen[4:] == [[10, 13, 16], [0, 0, 1], [0, 1, 4]]
+    assert steps.first[5].all()
     third = jax.tree.map(lambda x: x[2, 0], states)
     assert env.observe(third, only="clock.tick")["clock.tick"][1].tolist() == seen[2]
     assert (states.vehicles.id[5] != states.vehicles.id[4]).all()
@@ -114,7 +116,8 @@ def test_staggered_agents_take_turns_and_miss_nothing(agents, period, respawn, r
     LOOKS.clear()
     vehicles, steps = jax.device_get(stagger(wrapper, start, actions))
     jax.effects_barrier()
-    assert steps.reward.shape[1:] == rows and len(LOOKS) == len(actions) * 6 * agents // period
+    assert steps.reward.shape[1:] == rows
+    assert len(LOOKS) == len(actions) * 6 * agents // period
     steps = jax.tree.map(lambda a, b: np.concatenate([a[None], b]), start[1], steps)
     assert (steps.obs["clock.row"][..., -1] == steps.agent)[steps.active].all()
 
@@ -125,7 +128,9 @@ def test_staggered_agents_take_turns_and_miss_nothing(agents, period, respawn, r
         own = jax.tree.map(lambda x, turn=turn: x[turn], steps)
         ended = own.terminated | own.truncated
         endings += own.terminated.sum()
-        assert own.first[0] and own.first.sum() > 1 and not own.reward[own.first].any()
+        assert own.first[0]
+        assert own.first.sum() > 1
+        assert not own.reward[own.first].any()
         # An episode goes on until it is reported as ended, and only then does another begin.
         assert (own.active[1:] == ((own.active[:-1] | own.first[1:]) & ~ended[1:])).all()
         assert not (own.first[1:] & own.active[:-1]).any()

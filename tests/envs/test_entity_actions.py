@@ -83,10 +83,12 @@ def test_ids_and_labels_reach_the_controller(world):
     assert world.to_labels(world.to_indices({0: wanted})) == {0: wanted, 1: {}, 2: {}, 3: {}}
     world.step({0: wanted})
     mood, rating, watch, x = jax.tree.map(lambda x: x[0].tolist(), world.state.memory)
-    assert mood == 1 and rating == [[2, 1, -1], [-1, 1, -1]]
+    assert mood == 1
+    assert rating == [[2, 1, -1], [-1, 1, -1]]
     assert list(world.env.entity_spec) == ["ego", "waypoint", "vehicle"]
     assert watch == [[2, 1, -1, -1], [1, 1, -1, -1]]
-    assert x[0] == [30, 4, 0, 0] and x[1] == [130, 0, 0, 0]  # waypoint 1 is not vehicle 1
+    assert x[0] == [30, 4, 0, 0]
+    assert x[1] == [130, 0, 0, 0]
 
 
 def test_a_masked_choice_selects_nothing(world):
@@ -94,7 +96,9 @@ def test_a_masked_choice_selects_nothing(world):
     action = np.full((4, 14), 5, np.int32)  # the empty third place, or out of range
     action[:, 0] = 2
     mood, rating, watch, _ = world.env.step(world.state, action)[0].memory
-    assert (mood == -1).all() and (rating[:, 1] == -1).all() and (watch == -1).all()
+    assert (mood == -1).all()
+    assert (rating[:, 1] == -1).all()
+    assert (watch == -1).all()
 
 
 @pytest.mark.parametrize(

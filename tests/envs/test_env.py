@@ -18,21 +18,26 @@ def env():
 
 def test_the_time_limit_truncates_on_the_last_step_with_its_observation(env):
     state, ts = env.reset(KEY, jaxsim.Start(x=[10, 40, 70], y=0, speed=10))
-    assert ts.first.all() and ts.active.all() and not ts.reward.any()
+    assert ts.first.all()
+    assert ts.active.all()
+    assert not ts.reward.any()
     states, ts = play(env, state, repeat([1.0, 0.0], 7, 3))
-    assert ts.truncated[:, 0].tolist() == [0, 0, 0, 0, 1, 0, 0] and not ts.terminated.any()
+    assert ts.truncated[:, 0].tolist() == [0, 0, 0, 0, 1, 0, 0]
+    assert not ts.terminated.any()
     assert ts.active[:, 0].tolist() == [1, 1, 1, 1, 0, 0, 0] == (~states.done).tolist()
     np.testing.assert_allclose(
         ts.obs["ego.speed"][:, 0], [10.3, 10.6, 10.9, 11.2, 11.5, 0, 0], atol=1e-4
     )
-    assert not ts.first.any() and not ts.reward[5:].any()
+    assert not ts.first.any()
+    assert not ts.reward[5:].any()
     np.testing.assert_allclose(states.time, np.arange(1, 8) / 10, atol=1e-6)
 
 
 def test_finished_agents_are_seen_once_and_then_affect_nothing(env):
     state, _ = env.reset(KEY, jaxsim.Start(x=[20, 21, 8], y=0, speed=[0, 0, 30]))
     states, ts = play(env, state, repeat([0.0, 0.0], 7, 3))
-    assert ts.events.collision.sum(axis=0).tolist() == [1, 1, 0] and states.vehicles.x[4, 2] > 21
+    assert ts.events.collision.sum(axis=0).tolist() == [1, 1, 0]
+    assert states.vehicles.x[4, 2] > 21
     assert ts.obs["neighbours.valid"][:2].sum(axis=-1).tolist() == [[2, 2, 2], [0, 0, 0]]
 
 
@@ -42,10 +47,12 @@ def test_a_start_can_fix_some_agents_and_draw_the_rest(env):
     )
     state, ts = jaxsim.VecEnv(env, 2000).reset(KEY, start)
     cars = jax.device_get(state.vehicles)
-    assert ts.active.all() and (cars.x[:, 0] == 100).all() and len(set(cars.x[:, 1])) > 20
-    assert (
-        not cars.speed[:, 0].any() and (cars.speed[:, 1] == 2).all() and cars.speed[:, 2].mean() > 5
-    )
+    assert ts.active.all()
+    assert (cars.x[:, 0] == 100).all()
+    assert len(set(cars.x[:, 1])) > 20
+    assert not cars.speed[:, 0].any()
+    assert (cars.speed[:, 1] == 2).all()
+    assert cars.speed[:, 2].mean() > 5
     shapes = support.boxes_of(cars)
     assert shapely.distance(shapes, np.roll(shapes, 1, axis=1)).min() > 0.5
 
@@ -68,7 +75,8 @@ def test_place_moves_one_vehicle_and_its_controller():
     state = jax.jit(lambda state, i: env.place(state, i, x=1500, y=3.2, heading=0, speed=9))(
         before, 1
     )
-    assert env.road.lane_ids[state.vehicles.lane[1]] == "road_2" and state.vehicles.s[1] == 1500
+    assert env.road.lane_ids[state.vehicles.lane[1]] == "road_2"
+    assert state.vehicles.s[1] == 1500
     assert_trees_close(*(jax.tree.map(lambda x: x[0], s.vehicles) for s in (state, before)))
     assert play(env, state, repeat([0, 1], 60, 2))[0].vehicles.y[-1, 1] == pytest.approx(
         3.5, abs=0.01
@@ -78,11 +86,9 @@ def test_place_moves_one_vehicle_and_its_controller():
         env.place(state, 2, x=0)
 
     lost, ts = env.step(env.place(state, 1, y=900), np.int32([[0, 4], [1, 4]]))
-    assert (
-        lost.vehicles.lane[1] == -1
-        and ts.events.off_road[1]
-        and np.isfinite(jaxsim.flatten(ts.obs)).all()
-    )
+    assert lost.vehicles.lane[1] == -1
+    assert ts.events.off_road[1]
+    assert np.isfinite(jaxsim.flatten(ts.obs)).all()
 
 
 def test_users_can_bring_a_reward_term():
@@ -136,16 +142,19 @@ def test_each_world_draws_or_is_given_its_map():
     env = jaxsim.make(["straight", support.crossroads()], num_agents=2)
     batch = jaxsim.VecEnv(env, 64)
     state, _ = batch.reset(KEY)
-    assert len(env.maps) == 2 and 16 < state.map.sum() < 48
+    assert len(env.maps) == 2
+    assert 16 < state.map.sum() < 48
     state, ts = batch.step(state, batch.autopilot(state))
     np.testing.assert_array_equal(state.vehicles.lane[:, 0] >= 3, state.map == 1)
-    assert not ts.events.off_road.any() and (batch.reset(KEY, {"map": 1})[0].map == 1).all()
+    assert not ts.events.off_road.any()
+    assert (batch.reset(KEY, {"map": 1})[0].map == 1).all()
 
 
 def test_placing_only_a_speed_disturbs_nothing_else(env):
     before, _ = env.step(env.reset(KEY)[0], np.ones((3, 2)))
     after = env.place(before, 1, speed=2)
-    assert after.vehicles.speed[1] == 2 and after.vehicles.steering[1] > 0
+    assert after.vehicles.speed[1] == 2
+    assert after.vehicles.steering[1] > 0
     assert_trees_close(after.vehicles.replace(speed=before.vehicles.speed), before.vehicles)
 
 

@@ -47,9 +47,9 @@ def test_wrong_way(env):
     assert coast(env, x=90, y=-1.75, heading=np.pi, speed=5)[1].events.wrong_way.all()
     states, ts = coast(env, x=20, y=-1.75, heading=0.1, speed=6)  # drifts over the divider
     y = states.vehicles.y
-    assert (
-        not ts.events.wrong_way[y < 0].any() and ts.events.wrong_way[y > 0.4].all() and y.max() > 2
-    )
+    assert not ts.events.wrong_way[y < 0].any()
+    assert ts.events.wrong_way[y > 0.4].all()
+    assert y.max() > 2
     assert (states.vehicles.lane_heading == 0).all()  # so its waypoints still lead it back
 
 
@@ -114,5 +114,6 @@ def test_driving_straight_on_costs_only_those_whose_path_turned(env):
     state, ts = batch.reset(KEY, {"x": -20, "y": -1.75, "speed": 6})
     turning = np.abs(np.asarray(ts.obs["waypoints.y"])[:, 0, -1]) > 3
     _, ts = play(batch, state, repeat(COAST, 80, 32, 1))
-    assert 4 < turning.sum() < 28 and not ts.events.wrong_way.any()
+    assert 4 < turning.sum() < 28
+    assert not ts.events.wrong_way.any()
     np.testing.assert_array_equal(ts.reward_terms["missed_turn"].sum(axis=(0, 2)), -30 * turning)

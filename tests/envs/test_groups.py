@@ -26,12 +26,16 @@ def test_each_group_has_its_own_vehicle_sensors_and_actions(env):
         "cars": [2, 3, 4],
     }
     np.testing.assert_allclose(state.vehicles.length, [9, 9, 4.6, 4.6, 4.6])
-    assert state.chassis["trucks"] is None and np.ptp(state.chassis["cars"].mass) > 50
-    assert jaxsim.flatten(ts.obs["trucks"]).shape == (2, 56) and ts.reward.shape == (5,)
-    assert list(ts.action_mask["trucks"]) == ["lane", "speed"] and not ts.action_mask["cars"]
+    assert state.chassis["trucks"] is None
+    assert np.ptp(state.chassis["cars"].mass) > 50
+    assert jaxsim.flatten(ts.obs["trucks"]).shape == (2, 56)
+    assert ts.reward.shape == (5,)
+    assert list(ts.action_mask["trucks"]) == ["lane", "speed"]
+    assert not ts.action_mask["cars"]
     assert ts.obs["trucks"]["neighbours.length"][1, :2].tolist() == pytest.approx([9, 4.6])
     some = env.observe(state, only="ego.speed")
-    assert not some["trucks"] and some["cars"]["ego.speed"].tolist() == [12] * 3
+    assert not some["trucks"]
+    assert some["cars"]["ego.speed"].tolist() == [12] * 3
 
 
 def test_a_group_drives_as_it_would_in_an_env_of_its_own(env):
@@ -73,7 +77,8 @@ def test_groups_are_written_out_and_read_back(tmp_path):
     more = {"noise": {"ego.speed": 0.1}, "reward": dict(jaxsim.make("straight").params.reward)}
     scenario = load_scenario("straight", {"groups": GROUPS, **SHARED, **more})
     again = load_scenario(write(tmp_path, scenario.as_toml(), "copy.toml"), {})
-    assert again.as_toml() == scenario.as_toml() and again.groups == scenario.groups
+    assert again.as_toml() == scenario.as_toml()
+    assert again.groups == scenario.groups
     assert list(again.groups) == ["trucks", "cars"]
 
 

@@ -53,9 +53,15 @@ def test_agents_take_cars_inside_a_zone_and_give_them_back_outside():
     vehicles, ts, done = run()
     away = outside_by(vehicles)[..., 1:AGENTS]
     first, released = ts.first[..., 1:], ts.truncated[..., 1:]
-    assert first.sum() > 30 and released.sum() > 20 and not done.any() and not ts.terminated.any()
-    assert (away[first] < 0).all() and (away[released] >= 3).all() and np.median(away[released]) < 5
-    assert ts.active[..., 1:][first].all() and not ts.reward[..., 1:][first].any()
+    assert first.sum() > 30
+    assert released.sum() > 20
+    assert not done.any()
+    assert not ts.terminated.any()
+    assert (away[first] < 0).all()
+    assert (away[released] >= 3).all()
+    assert np.median(away[released]) < 5
+    assert ts.active[..., 1:][first].all()
+    assert not ts.reward[..., 1:][first].any()
     waiting = (outside_by(vehicles) < 0)[..., AGENTS:] & vehicles.present[..., AGENTS:]
     assert vehicles.present[..., :AGENTS].all(axis=-1)[waiting.any(axis=-1)].all()  # none is idle
 
@@ -76,9 +82,8 @@ def test_a_car_is_in_one_row_at_a_time_and_never_jumps():
     np.testing.assert_allclose(
         np.hypot(change(vehicles.x), change(vehicles.y)), speed / 10, atol=0.02
     )
-    assert np.abs(change(vehicles.speed)).max() <= 0.81 and np.cos(
-        change(vehicles.heading)
-    ).min() > np.cos(0.2)
+    assert np.abs(change(vehicles.speed)).max() <= 0.81
+    assert np.cos(change(vehicles.heading)).min() > np.cos(0.2)
 
 
 def test_an_agent_does_not_see_its_own_car_as_it_gives_it_back():
@@ -101,8 +106,10 @@ def test_a_car_goes_back_before_the_edge_of_the_map():
     state = env.place(env.reset(KEY)[0], 1, x=1900, y=0, heading=0, speed=10)
     states, ts = support.play(env, state, support.repeat([0, 2], 110))
     (step,) = np.flatnonzero(ts.truncated)
-    assert ts.first[0] and 1975 < states.vehicles.x[step, 1] < 1977
-    assert states.vehicles.x[step:, 1].max() > 1998 and states.vehicles.x[-1, 0] < 1000  # a new car
+    assert ts.first[0]
+    assert 1975 < states.vehicles.x[step, 1] < 1977
+    assert states.vehicles.x[step:, 1].max() > 1998
+    assert states.vehicles.x[-1, 0] < 1000
 
 
 def test_an_id_lasts_for_a_vehicles_life_and_no_longer():

@@ -66,7 +66,8 @@ def drive(corners, speed, goal="ahead", phase=GREEN, heading=0.0, env=None):
     state = state if state.signals is None else env.set_phase(state, phase)
     (_, episodes), steps = jax.device_get(_follow(env, state, points, speeds))
     causes = {name for name, x in episodes.causes().items() if x[0]}
-    assert steps[3]["episodes"].sum() == 1 and steps[3]["success_rate"].sum() == (not causes)
+    assert steps[3]["episodes"].sum() == 1
+    assert steps[3]["success_rate"].sum() == (not causes)
     return causes, *steps
 
 
@@ -78,7 +79,8 @@ RIGHT = [(-60, KERB_LANE), (-11, KERB_LANE), (-7, -7), (KERB_LANE, -11), (KERB_L
 @pytest.mark.parametrize(("share", "causes"), [(1.19, []), (1.22, ["speeding"])])
 def test_speeding_fails_from_a_fifth_over_the_limit(share, causes):
     found, *_, scores = drive(STRAIGHT, share * LIMIT)
-    assert found == set(causes) and scores["goal_rate"].sum() == 1
+    assert found == set(causes)
+    assert scores["goal_rate"].sum() == 1
 
 
 @pytest.mark.parametrize(("ticks", "causes"), [(10, []), (11, ["speeding"])])
@@ -90,7 +92,8 @@ def test_one_second_of_speeding_is_allowed(ticks, causes):
 def test_over_a_second_on_the_wrong_side_fails(metres, causes):
     out = [(-85, INNER_LANE), (-77, 1), (-77 + metres, 1), (-69 + metres, INNER_LANE)]
     found, events, *_ = drive([(-100, INNER_LANE), *out, (200, INNER_LANE)], 12)
-    assert found == set(causes) and (events.wrong_way.sum() > 10) == bool(causes)
+    assert found == set(causes)
+    assert (events.wrong_way.sum() > 10) == bool(causes)
     assert events.wrong_way.any()
 
 
@@ -115,7 +118,8 @@ def test_a_goal_counts_only_on_its_own_carriageway():
     oncoming = [(120, 0.2), (20, 0.2)]
     for corners, heading in ((wrong_side, 0.0), (oncoming, pi)):
         _, events, terms, x, _ = drive(corners, 3.5, heading=heading)
-        assert x.min() < 75 < 85 < x.max() and not events.reached_goal.any()
+        assert x.min() < 75 < 85 < x.max()
+        assert not events.reached_goal.any()
         assert not terms["progress"][-40:].any()
     assert not drive([(20, KERB_LANE), (200, KERB_LANE)], 10)[0]
 
@@ -133,8 +137,10 @@ def test_a_goal_cannot_be_jumped_in_one_tick():
 def test_with_no_goal_the_edge_of_the_map_is_no_failure_but_the_kerb_is():
     env = jaxsim.make(crossing().road, action="continuous", sensors=[], mission={"goal": "none"})
     causes, events, terms, x, _ = drive([(150, -5), (300, -5)], 13, None, env=env)
-    assert not causes and x[events.left_map] + 2.3 == pytest.approx(204 + 0.65, abs=0.66)
-    assert not terms["off_road"].any() and not terms["on_shoulder"].any()
+    assert not causes
+    assert x[events.left_map] + 2.3 == pytest.approx(204 + 0.65, abs=0.66)
+    assert not terms["off_road"].any()
+    assert not terms["on_shoulder"].any()
     assert drive([(150, -5), (200, -20)], 13, None, env=env)[0] == {"off_road"}
     assert drive([(150, -5), (300, -5)], 13)[0] == {"off_road"}  # its goal lies behind it
 
@@ -143,7 +149,8 @@ def test_with_no_goal_the_edge_of_the_map_is_no_failure_but_the_kerb_is():
 def test_the_autopilot_succeeds_with_no_goal_on_an_open_map_with_lights(action):
     env = jaxsim.make("loop", map="signals", action=action, sensors=[])
     scores = training.evaluate(env, "autopilot", episodes=64)
-    assert scores["success_rate"] == 1 and scores["mean_steps"] < 500
+    assert scores["success_rate"] == 1
+    assert scores["mean_steps"] < 500
 
 
 def test_parking_after_a_goal_fails_the_next_if_there_was_time_for_it():
@@ -164,8 +171,10 @@ def test_parking_after_a_goal_fails_the_next_if_there_was_time_for_it():
         return jax.tree.map(jnp.sum, jax.lax.scan(step, start, length=env.max_steps)[1])
 
     parked, honest = (totals(jax.random.split(KEY, 16), goals) for goals in (1, 99))
-    assert (parked["success_rate"] == 1).all() and (parked["episodes"] == 2).all()
-    assert (honest["success_rate"] == honest["episodes"]).all() and honest["episodes"].min() > 1
+    assert (parked["success_rate"] == 1).all()
+    assert (parked["episodes"] == 2).all()
+    assert (honest["success_rate"] == honest["episodes"]).all()
+    assert honest["episodes"].min() > 1
 
 
 def test_standing_agents_do_not_excuse_each_other():
@@ -204,7 +213,8 @@ def test_arriving_earns_more_than_wandering():
         jax.device_get(earned(keys, which, x)) for x in (False, True)
     )
     compared = (arrived > 0) & (lucky == 0)
-    assert compared.sum() >= 16 and (direct > wandering)[compared].all()
+    assert compared.sum() >= 16
+    assert (direct > wandering)[compared].all()
 
 
 BOX = ((60, -1), (60.4, -1), (60.4, 1), (60, 1))
@@ -234,4 +244,5 @@ def test_a_planning_problem_is_met_by_its_shape_time_speed_and_heading():
         state, ts = env.step(state, np.zeros((len(GOALS), 2), np.float32))
         for agent in np.flatnonzero(ts.events.reached_goal & ts.terminated):
             met[agent] = tick / 10
-    assert met == [time for _, time in GOALS] and state.done
+    assert met == [time for _, time in GOALS]
+    assert state.done

@@ -59,7 +59,8 @@ def test_a_goal_does_not_count_before_the_via_point():
 
 def test_endless_driving_gets_a_new_goal_and_goes_on():
     _, vehicles, events = tours()
-    assert (events.reached_goal[..., 2].sum(axis=1) >= 2).all() and vehicles.active[:, -2, 2].all()
+    assert (events.reached_goal[..., 2].sum(axis=1) >= 2).all()
+    assert vehicles.active[:, -2, 2].all()
 
 
 @cache
@@ -85,12 +86,12 @@ def test_a_wrong_exit_is_off_route_and_the_waypoints_stay_on_the_lane(y):
         first.obs["route.lane_change"].item() == first.obs["route.must_change"].item() == (y < -2)
     )
     x, off_route = states.vehicles.x[:, 0], ts.events.off_route[:, 0]
-    assert not off_route[x < -14].any() and off_route[x > 14].all()
-    assert (
-        ts.reward_terms["missed_turn"].sum() == -30
-        and not ts.reward_terms["progress"][x > 14].any()
-    )
-    assert np.abs(ts.obs["waypoints.y"][x > 14]).max() < 1e-3 and not ts.events.reached_goal.any()
+    assert not off_route[x < -14].any()
+    assert off_route[x > 14].all()
+    assert ts.reward_terms["missed_turn"].sum() == -30
+    assert not ts.reward_terms["progress"][x > 14].any()
+    assert np.abs(ts.obs["waypoints.y"][x > 14]).max() < 1e-3
+    assert not ts.events.reached_goal.any()
 
 
 def test_waypoints_follow_the_route():
@@ -107,8 +108,11 @@ def test_a_goal_given_at_reset_replaces_the_scenarios():
         pytest.approx(3.5),
     )
     (step,) = np.flatnonzero(ts.events.reached_goal)
-    assert 38 <= states.vehicles.x[step, 0] <= 39.01 and ts.terminated[step] and not ts.active[step]
-    assert ts.reward_terms["reached_goal"].sum() == 100 and not ts.events.off_route.any()
+    assert 38 <= states.vehicles.x[step, 0] <= 39.01
+    assert ts.terminated[step]
+    assert not ts.active[step]
+    assert ts.reward_terms["reached_goal"].sum() == 100
+    assert not ts.events.off_route.any()
 
 
 @pytest.mark.parametrize("name", ["town", *(["minicity/minicity.net.xml"] if support.NETS else [])])

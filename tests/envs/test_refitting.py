@@ -20,18 +20,21 @@ COMMONROAD, RUN = SAMPLES / "commonroad.xml", Path(__file__).parents[1] / "forma
 @pytest.mark.parametrize("policy", ["town", "intersection", RUN])
 def test_recorded_cars_stay_under_any_policy(policy):
     env = training.load_env(policy, map=COMMONROAD)
-    assert env.track_ids == (("Zoë 2", "31"),) and env.num_agents == 1
+    assert env.track_ids == (("Zoë 2", "31"),)
+    assert env.num_agents == 1
 
 
 @pytest.mark.parametrize("recipe", ["town", "quickstart"])
 def test_recorded_cars_stay_under_any_recipe(recipe):
     scenario = read_scenario(training.load_recipe(recipe, env={"map": COMMONROAD}))
-    assert scenario.tracks == (COMMONROAD,) and scenario.mission[0].goal == "random"
+    assert scenario.tracks == (COMMONROAD,)
+    assert scenario.mission[0].goal == "random"
 
 
 def test_tracks_stay_with_a_mission_and_among_other_maps(tmp_path):
     drawn = load_scenario(COMMONROAD, {"mission": {"goal": "random"}})
-    assert drawn.tracks and drawn.replay.take_over == "none"
+    assert drawn.tracks
+    assert drawn.replay.take_over == "none"
     assert jaxsim.make([write(tmp_path), COMMONROAD]).track_ids == ((), ("Zoë 2", "31"))
 
 
@@ -45,7 +48,8 @@ def test_a_commonroad_goal_has_the_files_shape_time_speed_and_heading(tmp_path):
     text = COMMONROAD.read_text(encoding="utf-8").replace("</planningProblem>", goal)
     (problem,) = jaxsim.maps.read_recording(write(tmp_path, text, "two.xml")).problems
     lanelet, circle = problem.goal_states
-    assert lanelet.outline == ((60, 2), (100, 2), (100, -2), (60, -2)) and lanelet.time == (0, 18)
+    assert lanelet.outline == ((60, 2), (100, 2), (100, -2), (60, -2))
+    assert lanelet.time == (0, 18)
     assert (circle.time, circle.speed, circle.heading) == ((20, 20), (1, 3), (-0.1, 0.2))
     np.testing.assert_allclose(np.hypot(*(np.array(circle.outline) - (70, 1)).T), 2)
     assert problem.deadline == 20
@@ -67,7 +71,8 @@ def test_only_what_the_user_did_not_set_gives_way(tmp_path):
     net = write(tmp_path, TINY)
     with pytest.warns(UserWarning) as said:
         env = jaxsim.make("town", map=net, num_agents=2)
-    assert (env.num_agents, env.model.layout.pedestrians) == (2, 0) and 0 < env.num_traffic < 48
+    assert (env.num_agents, env.model.layout.pedestrians) == (2, 0)
+    assert 0 < env.num_traffic < 48
     assert {str(x.message).split()[0] for x in said} == {"num_pedestrians", "num_traffic"}
     for setting, cause in (
         ({"num_agents": 32}, "do not fit"),
@@ -81,7 +86,8 @@ def test_a_small_map_keeps_its_traffic_round_a_parked_agent(tmp_path):
     env = jaxsim.make(write(tmp_path, TINY), num_traffic=4, sensors=[], action="continuous")
     wide = jaxsim.make("intersection", sensors=[])
     small, usual = (x.model.get_part("drawn").tables.clearance[0] for x in (env, wide))
-    assert 20 < small < 55 and usual == 60
+    assert 20 < small < 55
+    assert usual == 60
     state, _ = env.reset(KEY, jaxsim.Start(x=-5, y=3.2))  # beside the road, and near all of it
     state = state.replace(vehicles=state.vehicles.replace(active=np.arange(5) < 1))
     state, _ = env.step(state, np.zeros((1, 2), np.float32))
@@ -99,7 +105,8 @@ def test_demand_sizes_its_own_rows(tmp_path):
     with warnings.catch_warnings(action="error"):
         whole = jaxsim.make("loop", **files, num_agents=0)
         short = training.load_env("intersection", **files, mission=[{}], max_steps=100)
-    assert 4000 / 10 / 3 < whole.num_traffic <= 304 and short.num_traffic == 16
+    assert 4000 / 10 / 3 < whole.num_traffic <= 304
+    assert short.num_traffic == 16
 
 
 def test_a_cap_that_keeps_cars_waiting_is_named(tmp_path):

@@ -73,7 +73,8 @@ def run(env, map=0, track=(-1, -1), seed=0, action=None):
 
 def test_the_others_follow_their_tracks_and_come_and_go_on_time():
     env = make()
-    assert env.track_ids == (IDS, IDS[:3]) and (env.num_traffic, env.model.layout.pedestrians) == (
+    assert env.track_ids == (IDS, IDS[:3])
+    assert (env.num_traffic, env.model.layout.pedestrians) == (
         4,
         1,
     )
@@ -90,7 +91,8 @@ def test_the_others_follow_their_tracks_and_come_and_go_on_time():
         speed = abs(path(1.0) - path(0.0))
         np.testing.assert_allclose(others.speed[step, row], speed, atol=1e-3)
         ids |= set(others.id[step, row])
-    assert len(ids) == 4 and others.active.sum(axis=1).max() == 3  # the agents' own are left out
+    assert len(ids) == 4
+    assert others.active.sum(axis=1).max() == 3
 
 
 def test_the_recovered_actions_reproduce_a_track():
@@ -100,8 +102,10 @@ def test_the_recovered_actions_reproduce_a_track():
     place = states.vehicles.x[:, 0] + 1j * states.vehicles.y[:, 0]
     error = abs(place - weave(0.1 * np.arange(1, STEPS + 1)))[driving]
     np.testing.assert_allclose(states.replay.displacement[driving, 0], error, atol=2e-3)
-    assert error.max() < 0.1 and len(error) > 85
-    assert ts.events.reached_goal.any(axis=0).all() and not ts.events.collision.any()
+    assert error.max() < 0.1
+    assert len(error) > 85
+    assert ts.events.reached_goal.any(axis=0).all()
+    assert not ts.events.collision.any()
 
 
 def test_drawn_tracks_start_where_and_when_they_were_recorded():
@@ -121,7 +125,8 @@ def test_planning_problems_give_starts_goals_and_deadlines():
     first, _, ts = run(make(), map=1, action=(0, 0))
     np.testing.assert_allclose(first.vehicles.x[:2], [20, 10])
     np.testing.assert_allclose(first.vehicles.speed[:2], [10, 5])
-    assert first.missions.total.tolist() == [1, 0] and first.vehicles.active[2:].sum() == 2
+    assert first.missions.total.tolist() == [1, 0]
+    assert first.vehicles.active[2:].sum() == 2
     assert np.flatnonzero(ts.events.reached_goal[:, 0]).tolist() in ([37], [38])  # 2 m short of it
     assert np.flatnonzero(ts.truncated[:, 1]).tolist() == [29]
 
@@ -133,10 +138,12 @@ def test_a_recorded_car_runs_into_a_braking_agent_and_a_reactive_one_does_not():
     row = np.flatnonzero(first.replay.shown == 1)[0]
     x, driven = states.vehicles.x[:, 2 + row], states.replay.driven[:, row]
     switch = driven.argmax()
-    assert not ts.events.collision.any() and switch > 3
+    assert not ts.events.collision.any()
+    assert switch > 3
     np.testing.assert_allclose(x[:switch], 60 + 1.2 * (12 + np.arange(switch)), atol=1e-3)
     assert states.vehicles.x[switch, 0] - x[switch] == pytest.approx(29.5, abs=0.6)
-    assert np.abs(np.diff(x[:80])).max() < 1.5 and states.vehicles.speed[:, 2 + row].min() < 10
+    assert np.abs(np.diff(x[:80])).max() < 1.5
+    assert states.vehicles.speed[:, 2 + row].min() < 10
 
 
 def test_a_goal_does_not_count_until_most_of_the_track_is_driven():
@@ -151,7 +158,8 @@ def test_a_problem_with_no_tracks_and_tracks_with_no_agent():
     problem = Problem(time=0, x=20, y=0, heading=0, speed=10, goal=(90, 0))
     alone = jaxsim.make("straight", tracks=Recording((), (problem,)), sensors=[])
     state = alone.reset(KEY)[0]
-    assert state.vehicles.x[state.vehicles.active].tolist() == [20] and state.replay.until > 10**6
+    assert state.vehicles.x[state.vehicles.active].tolist() == [20]
+    assert state.replay.until > 10**6
     watched = jaxsim.make("straight", tracks=Recording([track("late")]), num_agents=0)
     assert jax.eval_shape(watched.reset, KEY)[0].vehicles.x.shape == (1,)
     with pytest.raises(jaxsim.InputError, match="no track 99"):
@@ -203,5 +211,7 @@ def test_us_101_is_replayed_as_in_its_file_and_its_tracks_can_be_driven():
     ((replayed, driven),) = errors(
         [SUMO.parent / "commonroad" / "USA_US101-4_1_T-1.xml"], action="continuous"
     )
-    assert len(driven) == 22 and len(replayed) > 20_000
-    assert replayed.max() < 1e-4 and driven.max() < 0.5
+    assert len(driven) == 22
+    assert len(replayed) > 20_000
+    assert replayed.max() < 1e-4
+    assert driven.max() < 0.5

@@ -24,7 +24,8 @@ def test_a_world_restarts_on_the_next_step_with_a_fresh_start():
         (ts.active, [1, 1, 0, 1]),
     ):
         assert (flag == np.array(pattern * 3)[:, None, None]).all()
-    assert not ts.reward[ts.first].any() and ts.reward[~ts.first].all()
+    assert not ts.reward[ts.first].any()
+    assert ts.reward[~ts.first].all()
     assert states.tick[:, 0].tolist() == [1, 2, 3, 0] * 3
     assert len({tuple(x) for x in states.vehicles.x[3::4].reshape(-1, 2)}) == 48
 
@@ -34,7 +35,8 @@ def test_without_respawn_an_agent_waits_for_its_world():
     state, _ = batch.reset(KEY, {"x": [10, 50], "y": [20, 0]})
     _, ts = play(batch, state, repeat([3, 6], 5, 1, 2))
     assert ts.active[:, 0].tolist() == [[0, 1], [0, 1], [0, 1], [0, 0], [1, 1]]
-    assert ts.terminated.sum() == 1 and ts.terminated[0, 0, 0]
+    assert ts.terminated.sum() == 1
+    assert ts.terminated[0, 0, 0]
 
 
 def test_respawn_restarts_agents_alone_at_once_and_only_where_there_is_room():
@@ -42,9 +44,12 @@ def test_respawn_restarts_agents_alone_at_once_and_only_where_there_is_room():
     batch = jaxsim.VecEnv(env, 8, respawn=True)
     states, ts = play(batch, batch.reset(KEY)[0], random_actions(batch, 150))
     ended = ts.terminated | ts.truncated
-    assert ended.sum() > 500 and ts.first[1:][ended[:-1]].mean() > 0.95
-    assert not (ts.first[1:] & ts.active[:-1]).any() and not ts.reward[ts.first].any()
-    assert (states.steps[ts.truncated] == 40).all() and (states.tick[-1] == 150).all()
+    assert ended.sum() > 500
+    assert ts.first[1:][ended[:-1]].mean() > 0.95
+    assert not (ts.first[1:] & ts.active[:-1]).any()
+    assert not ts.reward[ts.first].any()
+    assert (states.steps[ts.truncated] == 40).all()
+    assert (states.tick[-1] == 150).all()
     assert ts.events.collision[1:][ts.first[:-1]].sum() == 0
     shapes = support.boxes_of(states.vehicles)
     for step, world, agent in np.argwhere(ts.first):
@@ -60,7 +65,8 @@ def test_an_agent_waits_inactive_until_there_is_room():
     states, ts = play(
         batch, state, np.concatenate([repeat([3, 6], 5, 1, 2), repeat([6, 6], 20, 1, 2)])
     )
-    assert not ts.active[:10, 0, 1].any() and not states.done[:10].any()
+    assert not ts.active[:10, 0, 1].any()
+    assert not states.done[:10].any()
     assert states.vehicles.x[ts.first[:, 0, 1].argmax(), 0, 0] > 10
 
 
@@ -73,7 +79,9 @@ def test_ten_thousand_dense_resets(name):
     env = jaxsim.make(road, num_agents=agents, action="lane", sensors=[], start={"speed": 1.0})
     state, ts = jaxsim.VecEnv(env, 10_000).reset(KEY)
     cars = jax.device_get(state.vehicles)
-    assert ts.active.all() and ts.first.all() and cars.speed.mean() > 3
+    assert ts.active.all()
+    assert ts.first.all()
+    assert cars.speed.mean() > 3
 
     _, first, slot = np.unique(
         (cars.x + 1j * cars.y).ravel(), return_index=True, return_inverse=True
@@ -87,7 +95,8 @@ def test_ten_thousand_dense_resets(name):
 
     some = jax.tree.map(lambda x: x[:400], jax.device_get(state))
     states, ts = play(jaxsim.VecEnv(env, 400), some, repeat([0, 0], 50, 400, agents))
-    assert not ts.terminated.any() and not states.vehicles.speed[-1].any()
+    assert not ts.terminated.any()
+    assert not states.vehicles.speed[-1].any()
 
 
 def test_too_many_cars_is_an_error_that_says_how_many_fit():
@@ -95,7 +104,9 @@ def test_too_many_cars_is_an_error_that_says_how_many_fit():
         jaxsim.make("loop", num_agents=5000)
     most = int(re.search(r"(\d+) do$", str(error.value))[1])
     state, ts = jaxsim.make("loop", num_agents=most, sensors=[]).reset(KEY)
-    assert most > 200 and ts.active.all() and closest_gap(support.boxes_of(state.vehicles)) > 0.5
+    assert most > 200
+    assert ts.active.all()
+    assert closest_gap(support.boxes_of(state.vehicles)) > 0.5
 
 
 def test_reset_where_touches_only_the_chosen_worlds():
@@ -103,10 +114,10 @@ def test_reset_where_touches_only_the_chosen_worlds():
     before = batch.step(batch.reset(KEY)[0], batch.sample_action(KEY))
     mask = np.array([True, False, False, True])
     state, ts = after = batch.reset_where(*before, mask, {"x": [[11], [12], [13], [14]], "y": 0})
-    assert (
-        state.vehicles.x[mask, 0].tolist() == [11, 14] and ts.first[:, 0].tolist() == mask.tolist()
-    )
-    assert not state.tick[mask].any() and not ts.reward[mask].any()
+    assert state.vehicles.x[mask, 0].tolist() == [11, 14]
+    assert ts.first[:, 0].tolist() == mask.tolist()
+    assert not state.tick[mask].any()
+    assert not ts.reward[mask].any()
     assert_trees_close(
         *(jax.tree.map(lambda x: x[1:3], jax.device_get(pair)) for pair in (after, before))
     )
@@ -125,7 +136,9 @@ def test_params_can_differ_between_worlds():
         batch.step(state, repeat([3, 6], 3))[1].reward[:, 0], [0, 1, 2], atol=1e-4
     )
     first, second, third = state.vehicles.length[:, 0]
-    assert first == 3 and 4 < second < 5 and third == 6
+    assert first == 3
+    assert 4 < second < 5
+    assert third == 6
     with pytest.raises(jaxsim.InputError, match="for 3 worlds, but there are 2"):
         batch.replace(num_envs=2).reset(KEY)
     with pytest.raises(jaxsim.InputError, match="only a VecEnv"):

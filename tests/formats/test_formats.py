@@ -71,8 +71,10 @@ def test_the_scenarios_make_their_envs():
     most, demand, tracks = (
         jaxsim.make(V1 / "scenarios" / f"{name}.toml") for name in ("most", "demand", "tracks")
     )
-    assert list(most.groups) == ["cars", "vans"] and (most.dt, most.max_steps) == (0.05, 321)
-    assert most.params.map_weights.tolist() == [3, 1] and most.params.reward["red_light"] == -11
+    assert list(most.groups) == ["cars", "vans"]
+    assert (most.dt, most.max_steps) == (0.05, 321)
+    assert most.params.map_weights.tolist() == [3, 1]
+    assert most.params.reward["red_light"] == -11
     assert most.observation_spec["cars"]["waypoints.x"].shape == (2, 5)
     assert demand.action_spec.names == ("lane", "speed", "leader")
     assert list(demand.road.lane_ids) == [f"{road}_{lane}" for road in "abc" for lane in "01"]
@@ -125,7 +127,8 @@ def test_a_batch_gives_its_columns():
     assert (len(batch), batch.env_steps(), batch.agent_steps()) == (3, 3, 6)
     assert list(batch.keys()) == ["obs", "entities", "rewards", "terminateds", "state_in", "infos"]
     cars, infos, (state, nothing) = batch["entities"]["vehicle"], batch["infos"], batch["state_in"]
-    assert cars.names == ("x", "y") and nothing is None
+    assert cars.names == ("x", "y")
+    assert nothing is None
     assert jaxsim.flatten(batch["obs"])[2, 1].tolist() == [2.5, 5, 250]
     for found, expected in (
         (batch["obs"]["ego.speed"], np.float32(n / 2)),

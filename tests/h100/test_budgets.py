@@ -43,14 +43,17 @@ def test_a_step_keeps_to_its_budget(count, name):
     found, (worlds, kernels, read, written) = count(name), BUDGETS[name]
     assert (found["envs"], found["host_decisions"]) == (worlds, 0)
     assert 0 < found["kernels"] <= kernels
-    assert found["bytes_read"] <= read * 1e6 and found["bytes_written"] <= written * 1e6
+    assert found["bytes_read"] <= read * 1e6
+    assert found["bytes_written"] <= written * 1e6
     assert {"lookup", "events", "sensors", "reset"} <= found["stages"].keys()
 
 
 def test_an_update_keeps_to_its_budget(count):
     found = count("self-play", "--recipe", "quickstart", "--envs", "2048")
-    assert found["host_decisions"] == 0 and 0 < found["kernels"] <= 3000
-    assert found["bytes_read"] <= 59e9 and found["bytes_written"] <= 31e9
+    assert found["host_decisions"] == 0
+    assert 0 < found["kernels"] <= 3000
+    assert found["bytes_read"] <= 59e9
+    assert found["bytes_written"] <= 31e9
     assert 32 * 2048 * 32 * 164 * 4 < found["scratch_bytes"] <= 2e9  # it holds the observations
     assert found["stages"]["learning"]["scratch_bytes"] == pytest.approx(
         found["scratch_bytes"], rel=0.1
@@ -60,7 +63,8 @@ def test_an_update_keeps_to_its_budget(count):
 @needs_maps
 def test_training_on_a_real_map_never_waits_for_the_host(count):
     found = count("--recipe", "town", "--map", str(SUMO / "bs3d" / "bs.net.xml"))
-    assert found["host_decisions"] == 0 and found["envs"] * found["agents"] > 40_000
+    assert found["host_decisions"] == 0
+    assert found["envs"] * found["agents"] > 40_000
 
 
 def test_the_sizes_chosen_for_a_small_card_fit_it():

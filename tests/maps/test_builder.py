@@ -13,7 +13,8 @@ def test_the_lanes_of_an_arc_are_concentric():
     builder = RoadBuilder()
     road = builder.road("bend", lanes=2, opposite_lanes=1, lane_width=4).arc(50, pi / 2, climb=3)
     lanes = by_id(builder.build())
-    assert road.end == pytest.approx((50, 50)) and road.end_heading == pytest.approx(pi / 2)
+    assert road.end == pytest.approx((50, 50))
+    assert road.end_heading == pytest.approx(pi / 2)
     for name, radius in (("bend_0", 56), ("bend_1", 52), ("-bend_0", 48)):
         np.testing.assert_allclose(np.hypot(*(lanes[name].centreline - [0, 50]).T), radius)
         assert lanes[name].length == pytest.approx(radius * pi / 2, abs=0.01)

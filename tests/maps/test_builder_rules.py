@@ -113,7 +113,8 @@ def test_generated_programs_are_safe(arms, lanes, left_hand):
     seconds = [phase.state for phase in signal.phases for _ in range(int(phase.duration))] * 2
     history = ["".join(letters).replace("g", "G") for letters in zip(*seconds, strict=True)]
     for way in graph.connections:
-        assert "Gyyyrr" in history[way.link] and "Gr" not in history[way.link]
+        assert "Gyyyrr" in history[way.link]
+        assert "Gr" not in history[way.link]
     assert len(graph.crossings) == len(arms)
     for crossing in graph.crossings:  # a walker who leaves last is across before new traffic starts
         last = history[crossing.link].index("Gr") + 1
@@ -159,7 +160,8 @@ def test_the_letters_of_your_own_signal_decide_who_yields():
 def test_a_crossing_runs_from_kerb_to_kerb_just_past_the_stop_line(rounded):
     graph = junction(setback=14, crossings=["north"], rounded=rounded)
     (crossing,) = graph.crossings
-    assert crossing.junction == "j" and crossing.signal == -1
+    assert crossing.junction == "j"
+    assert crossing.signal == -1
     assert 0 < 14 - (crossing.start[1] + crossing.width / 2) <= 1.01
     assert crossing.start == pytest.approx((-crossing.end[0], crossing.end[1]))
     kerb = shapely.LineString(graph.junctions[0].outline)
@@ -186,7 +188,9 @@ def test_entries_yield_to_the_ring(arms, radius, left_hand):
     for way in entries:
         (first,) = (graph.connections[i] for i in way.yields_to)
         ring = graph.lanes[first.source]
-        assert first.target == way.target and ring.junction is None and ring.length >= 10
+        assert first.target == way.target
+        assert ring.junction is None
+        assert ring.length >= 10
         np.testing.assert_allclose(np.hypot(*ring.centreline.T), radius)
         (x0, y0), (x1, y1) = ring.centreline[:2]
         assert (x0 * y1 < x1 * y0) == left_hand
@@ -198,7 +202,8 @@ def test_entries_yield_to_the_ring(arms, radius, left_hand):
 def test_built_in_maps_are_smooth_and_paved(name):
     graph = read_map(name)
     checks.assert_smooth(graph)
-    assert graph.origin == (0, 0) and {w for lane in graph.lanes for w in lane.widths} == {3.5}
+    assert graph.origin == (0, 0)
+    assert {w for lane in graph.lanes for w in lane.widths} == {3.5}
     paved = drivable_area(graph, Centrelines(graph)).buffer(0.05)
     shapely.prepare(paved)
     for lane in graph.lanes:
@@ -208,8 +213,10 @@ def test_built_in_maps_are_smooth_and_paved(name):
 def test_the_ramps_lane_ends():
     graph = read_map("merge")
     following = {lane.id: [graph.lanes[i].id for i in lane.successors] for lane in graph.lanes}
-    assert following["ramp_0"] == ["weave_0"] and following["weave_0"] == []
-    assert following["approach_0"] == ["weave_1"] and following["weave_1"] == ["onward_0"]
+    assert following["ramp_0"] == ["weave_0"]
+    assert following["weave_0"] == []
+    assert following["approach_0"] == ["weave_1"]
+    assert following["weave_1"] == ["onward_0"]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def test_ranks_give_the_rules_of_a_major_road():
 def test_who_waits(by_road, first, waits):
     found = yields(derived("intersection", by_road, first))
     (goes,) = {FROM_EAST, FROM_NORTH} - {waits}
-    assert goes in found[waits] and waits not in found[goes]
+    assert goes in found[waits]
+    assert waits not in found[goes]
 
 
 def test_stop_signs_on_every_road_make_an_all_way_stop():

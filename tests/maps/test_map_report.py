@@ -32,13 +32,15 @@ def counts(graph):
 )
 def test_public_maps_have_their_own_junctions_and_no_faults(name, junctions, dead_ends):
     graph = graph_in(PUBLIC / f"{name}.xodr")
-    assert counts(graph)[1:] == (junctions, dead_ends) and find_faults(graph) == []
+    assert counts(graph)[1:] == (junctions, dead_ends)
+    assert find_faults(graph) == []
 
 
 def test_tapers_crosswalks_and_lanes_that_merge_are_no_junctions_or_dead_ends():
     taper = lane(-2, cubic("width", 0, 3.5) + cubic("width", 50, 3.5, -0.1), width=None)
     graph = graph_of(road(lanes=section(lane(1), lane(-1), taper), inner=signal("1000003", 20)))
-    assert counts(graph) == (1, 0, 2) and find_faults(graph) == []
+    assert counts(graph) == (1, 0, 2)
+    assert find_faults(graph) == []
 
 
 def test_a_bridged_gap_is_no_junction():

@@ -186,7 +186,8 @@ def test_centres_and_widths_agree_with_another_reader(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_links_join_lanes_that_touch_and_point_the_same_way(name):
     graph = shared(name)
-    assert not graph.warnings and not any(x.seam for x in graph.lanes)
+    assert not graph.warnings
+    assert not any(x.seam for x in graph.lanes)
     for before in graph.lanes:
         for after in (graph.lanes[i] for i in before.successors):
             assert np.hypot(*(after.centreline[0] - before.centreline[-1])) < 0.03

@@ -43,7 +43,8 @@ def test_sample_files_load_with_one_warning(name, lanes, ways, words):
 @needs_public
 def test_a_public_map_loads_without_its_broken_connections():
     graph = graph_in(PUBLIC / "newmarket.xodr")
-    assert len(graph.lanes) == 748 and "is missing): 3 (" in graph.warnings[0]
+    assert len(graph.lanes) == 748
+    assert "is missing): 3 (" in graph.warnings[0]
 
 
 def with_lane(inner):
@@ -98,14 +99,16 @@ def test_a_junction_keeps_its_ways(content, words):
 
 def test_no_way_leads_to_a_road_that_was_left_out():
     graph = graph_of(crossroads().replace('x="110.0"', 'x="nan"'))
-    assert len(graph.connections) == 6 and not find_faults(graph)
+    assert len(graph.connections) == 6
+    assert not find_faults(graph)
     assert all(x.successors for x in graph.lanes if x.junction and not x.closed_to)
 
 
 def test_a_link_to_a_far_lane_is_left_out():
     first = road("a", section(lane(-1, after=-1)), links=link("successor", "b", "start"))
     graph = graph_of(first, road("b", plan=geometry(at=900j)))
-    assert following(graph, "a_0") == [] and "ends 905" in graph.warnings[0]
+    assert following(graph, "a_0") == []
+    assert "ends 905" in graph.warnings[0]
 
 
 def test_a_link_to_a_repeated_id_means_the_road_that_is_there():

@@ -41,7 +41,8 @@ def test_lanes_run_on_their_side_and_count_from_the_kerb(rule, side):
 def test_roadrunner_tells_the_driving_side_where_the_road_has_no_rule(rule, y):
     left, right = (tag("userData", tag("vectorLane", travelDir=x)) for x in ("forward", "backward"))
     graph = graph_of(road(lanes=section(lane(1, left), lane(-1, right)), rule=rule))
-    assert graph.left_hand == (y > 0) and ends(by_id(graph)["r_0"]) == [[0, y], [100, y]]
+    assert graph.left_hand == (y > 0)
+    assert ends(by_id(graph)["r_0"]) == [[0, y], [100, y]]
 
 
 def test_sections_and_roads_that_simply_continue_are_one_lane():
@@ -65,7 +66,8 @@ def test_no_link_joins_lanes_that_point_in_opposite_directions():
 def test_a_section_for_one_side_keeps_the_other():
     later = section(lane(-1), lane(-2), s=50, singleSide="true")
     lanes = by_id(graph_of(road(lanes=section(lane(1), lane(-1)) + later)))
-    assert ends(lanes["-r_0"]) == [[100, 1.75], [0, 1.75]] and len(lanes) == 4
+    assert ends(lanes["-r_0"]) == [[100, 1.75], [0, 1.75]]
+    assert len(lanes) == 4
 
 
 def test_a_road_that_loops_has_two_halves():
@@ -81,7 +83,8 @@ def test_a_lane_that_tapers_starts_and_ends_where_a_car_fits():
     graph = graph_of(road("r", section(lane(-1, tag("roadMark", type="solid")), outer), 200))
     lanes = by_id(graph)
     assert ends(lanes["r#1_0"]) == [[42, -4.6], [158, -4.6]]
-    assert following(graph, "r#1_0") == [] and following(graph, "r_0") == ["r#1_1"]
+    assert following(graph, "r#1_0") == []
+    assert following(graph, "r_0") == ["r#1_1"]
     assert changes(graph) == {("r#1_0", "r#1_1"), ("r#1_1", "r#1_0")}
     tapers = [x.centreline[[0, -1], 0] for x in graph.lanes if x.closed_to == ("passenger",)]
     np.testing.assert_allclose(tapers, [[20, 42], [158, 180]], atol=0.15)
@@ -90,7 +93,8 @@ def test_a_lane_that_tapers_starts_and_ends_where_a_car_fits():
 def test_a_lane_that_is_only_narrow_carries_on():
     widths = cubic("width", 0, 3, -0.03) + cubic("width", 50, 1.5, 0.03)
     (found,) = graph_of(road(lanes=section(lane(-1, widths, width=None)))).lanes
-    assert found.length == pytest.approx(100, abs=0.1) and not found.closed_to
+    assert found.length == pytest.approx(100, abs=0.1)
+    assert not found.closed_to
 
 
 def test_an_end_with_no_width_links_to_nothing():
@@ -124,7 +128,8 @@ def test_road_marks_decide_lane_changes(side, mark, inwards, outwards):
 def test_only_a_long_solid_line_splits_a_road(solid_from, lanes):
     marks = tag("roadMark", type="broken") + tag("roadMark", sOffset=solid_from, type="solid")
     graph = graph_of(road("r", section(lane(-1, marks), lane(-2)), 200))
-    assert len(graph.lanes) == lanes and changes(graph) == {("r_0", "r_1"), ("r_1", "r_0")}
+    assert len(graph.lanes) == lanes
+    assert changes(graph) == {("r_0", "r_1"), ("r_1", "r_0")}
     assert bool(graph.ignored) == (lanes == 2)
 
 
@@ -177,7 +182,8 @@ def test_a_two_way_lane_is_driven_both_ways_unless_it_is_a_spare_between_others(
     assert "two-way" in alone.warnings[0]
     between = graph_of(road(lanes=section(lane(2), lane(1, type="bidirectional"), lane(-1))))
     assert [bool(x.closed_to) for x in between.lanes] == [False, False, True, True]
-    assert not between.warnings and not changes(between)
+    assert not between.warnings
+    assert not changes(between)
 
 
 def test_a_direct_junction_links_roads_and_the_ramp_gives_way():
@@ -222,7 +228,8 @@ ISLAND = tag("outline", "".join(tag("cornerRoad", s=s, t=t, height=0.2) for s, t
 )
 def test_an_object_that_is_out_of_the_way_is_only_listed(item):
     graph = graph_of(road(inner=item))
-    assert not graph.warnings and "objects" in graph.ignored[0]
+    assert not graph.warnings
+    assert "objects" in graph.ignored[0]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def controllers(*groups):
 @pytest.mark.parametrize("rule", ["RHT", "LHT"])
 def test_every_turn_is_one_lane_and_the_space_between_is_paved(rule):
     graph = graph_of(crossroads(rule=rule))
-    assert len(graph.connections) == 12 and not graph.warnings
+    assert len(graph.connections) == 12
+    assert not graph.warnings
     assert {lane_of(graph, way).junction for way in graph.connections} == {"J"}
     assert_smooth(graph)
     assert drivable_area(graph, Centrelines(graph)).contains(shapely.Point(0, 0).buffer(5))
@@ -77,7 +78,8 @@ def test_every_turn_is_one_lane_and_the_space_between_is_paved(rule):
 def test_who_gives_way(junction, waits):
     found = yields(graph_of(crossroads(**junction)))
     (goes,) = {FROM_EAST, FROM_NORTH} - {waits}
-    assert goes in found[waits] and waits not in found[goes]
+    assert goes in found[waits]
+    assert waits not in found[goes]
 
 
 def test_the_road_that_ends_at_a_tee_gives_way():
@@ -148,7 +150,8 @@ def lit_roads(graph):
 )
 def test_public_maps_keep_their_lights_and_stop_signs(name, signals, stops):
     graph = graph_in(PUBLIC / f"{name}.xodr")
-    assert len(graph.signals) == signals and not graph.warnings
+    assert len(graph.signals) == signals
+    assert not graph.warnings
     assert len({x.source for x in graph.connections if x.sign != "none"}) == stops
     lit = {x.source for x in graph.connections if x.signal >= 0}
     assert len(lit) >= 3 * signals
@@ -157,7 +160,8 @@ def test_public_maps_keep_their_lights_and_stop_signs(name, signals, stops):
 
 def test_the_lanes_of_a_reference_count_before_its_orientation():
     graph = graph_in(FAULTS / "roadrunner_signal_reference.xodr")
-    assert [x.signal for x in graph.connections] == [0] and not graph.warnings
+    assert [x.signal for x in graph.connections] == [0]
+    assert not graph.warnings
 
 
 @pytest.mark.parametrize(("rule", "kerb"), [("RHT", -5), ("LHT", 5)])
@@ -196,7 +200,8 @@ def test_a_number_means_what_its_country_says():
 )
 def test_an_amber_lamp_alone_is_no_light(type, is_light):
     graph = graph_of(crossroads({"east": signal(type, 99, dynamic="yes")}))
-    assert bool(graph.signals) == is_light and not graph.warnings
+    assert bool(graph.signals) == is_light
+    assert not graph.warnings
 
 
 def test_an_arrow_gives_its_turn_a_stage_of_its_own():
@@ -228,12 +233,14 @@ def test_the_header_or_a_sign_can_leave_a_tee_with_no_major_road():
 def test_signs_forbid_turns_and_close_roads(on, vehicle_class, lost):
     graph = graph_of(crossroads({"east": on}), vehicle_class=vehicle_class)
     assert set(yields(graph)) == set(yields(graph_of(crossroads()))) - lost
-    assert not graph.warnings and not find_faults(graph)
+    assert not graph.warnings
+    assert not find_faults(graph)
 
 
 def test_no_entry_does_not_close_a_one_way_road():
     graph = graph_of(road(lanes=section(lane(-1)), inner=signal("267", 5)))
-    assert [x.closed_to for x in graph.lanes] == [()] and "bans" in graph.warnings[0]
+    assert [x.closed_to for x in graph.lanes] == [()]
+    assert "bans" in graph.warnings[0]
 
 
 def corners(name, keys, points):
@@ -270,7 +277,8 @@ def test_crosswalks_at_a_junction_lie_past_its_stop_lines_and_share_its_lights(g
     graph = graph_of(crossroads(on), controllers(*groups))
     assert [(x.junction, x.signal) for x in graph.crossings] == [("J", 0)] * 4
     assert by_id(graph)["east_0"].length == pytest.approx(95)
-    assert len(graph.connections) == 12 and {x.signal for x in graph.connections} == {0}
+    assert len(graph.connections) == 12
+    assert {x.signal for x in graph.connections} == {0}
     assert_signals_are_safe(graph)
 
 
@@ -283,4 +291,5 @@ def test_crosswalks_that_touch_share_the_lanes_over_them():
 def test_a_sign_for_traffic_that_leaves_over_a_crosswalk_is_not_for_the_junction():
     south = signal("1000003", 96, id="z") + signal("205", 98, orientation="-")
     graph = graph_of(crossroads({"south": south}))
-    assert FROM_NORTH in yields(graph)[FROM_EAST] and "give way" in graph.warnings[0]
+    assert FROM_NORTH in yields(graph)[FROM_EAST]
+    assert "give way" in graph.warnings[0]

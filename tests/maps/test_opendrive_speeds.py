@@ -61,7 +61,8 @@ def semantics(*entries):
 )
 def test_sample_files(name, vehicle_class, wanted):
     graph = graph_in(FAULTS / f"{name}.xodr", vehicle_class)
-    assert wanted == limits(graph) and not graph.warnings
+    assert wanted == limits(graph)
+    assert not graph.warnings
 
 
 @pytest.mark.parametrize(
@@ -92,13 +93,15 @@ def test_sample_files(name, vehicle_class, wanted):
 )
 def test_signs_of_several_countries(type, attributes, wanted):
     graph = graph_of(road(inner=RURAL + signal(type, 50, **attributes)))
-    assert list(dict.fromkeys([100, wanted])) == limits(graph) and not graph.warnings
+    assert list(dict.fromkeys([100, wanted])) == limits(graph)
+    assert not graph.warnings
     assert by_id(graph)["-r_0"].speed_limit == pytest.approx(100 / 3.6)
 
 
 def test_an_unknown_sign_that_shows_a_speed_is_a_limit_and_is_named():
     graph = graph_of(road(inner=RURAL + signal("R-19", 50, country="BR", value=40, unit="km/h")))
-    assert limits(graph) == [100, 40] and "read as limits" in graph.warnings[0]
+    assert limits(graph) == [100, 40]
+    assert "read as limits" in graph.warnings[0]
 
 
 def test_a_board_and_an_object_carry_signs():
@@ -132,13 +135,15 @@ def test_a_plate_says_whom_a_sign_binds(inner, plate, bound):
     content = road(inner=RURAL + signal("274", 50, value=60, zOffset=2, inner=inner) + plate)
     for name in ("passenger", "truck", "bus"):
         graph = graph_of(content, vehicle_class=name)
-        assert limits(graph) == [100] + [60] * (name in bound) and not graph.warnings
+        assert limits(graph) == [100] + [60] * (name in bound)
+        assert not graph.warnings
 
 
 def test_a_limit_for_some_hours_always_holds_and_is_named():
     signs = signal("274", 50, value=60, inner=TIED) + signal("1040", 50, "p", subtype=30)
     graph = graph_of(road(inner=RURAL + signs))
-    assert limits(graph) == [100, 60] and "always in force" in graph.warnings[0]
+    assert limits(graph) == [100, 60]
+    assert "always in force" in graph.warnings[0]
 
 
 SIXTY, EIGHTY = signal("274", 50, value=60), tag("type", tag("speed", max=80, unit="km/h"), s=0)

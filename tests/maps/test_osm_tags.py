@@ -65,9 +65,8 @@ NEIGHBOURS = {
 
 def test_the_outlines_part_neighbours():
     for name, places in NEIGHBOURS.items():
-        assert find_left_hand_countries(*places[:2]) and not find_left_hand_countries(
-            *places[2:]
-        ), name
+        assert find_left_hand_countries(*places[:2]), name
+        assert not find_left_hand_countries(*places[2:]), name
 
 
 def test_tags_override_the_place_unless_they_mark_an_exception():
@@ -76,7 +75,8 @@ def test_tags_override_the_place_unless_they_mark_an_exception():
     assert plan(street("highway=primary", "addr:country=DE", at=LONDON))[2]
     others = "".join(way(id, (1, 3), "highway=primary") for id in range(11, 16))
     *_, left_hand, report = plan(street("highway=primary,driving_side=right", "", LONDON, others))
-    assert left_hand and report.warnings.to_lines()[0].endswith("like the rest: 1 (10)")
+    assert left_hand
+    assert report.warnings.to_lines()[0].endswith("like the rest: 1 (10)")
 
 
 @pytest.mark.parametrize("sense", [1, -1])
@@ -221,7 +221,8 @@ def test_a_road_with_no_limit_takes_it_from_its_surroundings():
 )
 def test_what_is_not_simulated_is_named(tags, words):
     (line,) = plan(street(f"highway=primary,{tags}"), "truck")[3].warnings.to_lines()
-    assert words in line and line.endswith("1 (10)")
+    assert words in line
+    assert line.endswith("1 (10)")
 
 
 def test_faulty_elements_are_dropped_and_no_road_is_invented():

@@ -76,9 +76,11 @@ def test_reads_lanes_links_and_permissions(tmp_path):
     assert lanes.keys() == {"a_1", "a_2", "b_0", "c_0", ":J_0_0", ":J_1_0", ":J_2_0"}
     assert lanes["a_1"].length == 100  # from the shape, not from the attribute
     assert (lanes["a_1"].widths[0], lanes["b_0"].widths[0]) == (3.2, 4)
-    assert graph.lanes[lanes["a_1"].left].id == "a_2" and lanes["a_1"].right == -1
+    assert graph.lanes[lanes["a_1"].left].id == "a_2"
+    assert lanes["a_1"].right == -1
     assert [graph.lanes[i].id for i in lanes[":J_0_0"].successors] == [":J_2_0"]
-    assert lanes[":J_1_0"].junction == "J" and lanes["a_1"].heights is None
+    assert lanes[":J_1_0"].junction == "J"
+    assert lanes["a_1"].heights is None
     assert not {"a_2", ":J_1_0"} & by_id(read_map(write(tmp_path), vehicle_class="bus")).keys()
 
 
@@ -86,7 +88,8 @@ def test_a_forbidden_lane_change_has_no_neighbour(tmp_path):
     lanes = by_id(
         read_map(write(tmp_path, TINY_NET.replace('id="a_1"', 'id="a_1" changeLeft="bus"')))
     )
-    assert lanes["a_1"].left == -1 and lanes["a_2"].right >= 0
+    assert lanes["a_1"].left == -1
+    assert lanes["a_2"].right >= 0
 
 
 @pytest.mark.parametrize(

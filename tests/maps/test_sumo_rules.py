@@ -172,7 +172,9 @@ def test_a_configuration_names_files_beside_itself(tmp_path):
         <time><begin value="1:00:30"/><end value="-1"/></time></configuration>""",
         "RUN.SumoCfg",
     )
-    assert is_sumocfg(path) and not is_sumocfg(net) and not is_sumocfg(None)
+    assert is_sumocfg(path)
+    assert not is_sumocfg(net)
+    assert not is_sumocfg(None)
     routes = (tmp_path / "a.xml", tmp_path / "b.xml")
     assert read_sumocfg(path) == SumoConfig(net, routes, (more,), 3630, None)
     assert read_map(path).digest() == read_map(net, additional=[more]).digest()

@@ -21,7 +21,8 @@ def is_street(lane):
 
 def assert_closed(graph):
     """Every lane leads to every other, by driving on and by changing lanes."""
-    assert all(lane.successors for lane in graph.lanes) and all(graph.predecessors)
+    assert all(lane.successors for lane in graph.lanes)
+    assert all(graph.predecessors)
     moves = [
         (index, other)
         for index, lane in enumerate(graph.lanes)
@@ -47,7 +48,8 @@ def assert_sound(graph):
     assert_roads_are_apart(graph)
     assert len(graph.signals) >= 2
     for lane in filter(is_street, graph.lanes):
-        assert lane.length >= 45 and checks.tightest_radius(lane) >= 45, lane.id
+        assert lane.length >= 45, lane.id
+        assert checks.tightest_radius(lane) >= 45, lane.id
 
 
 def kinds_of(graph):
@@ -117,8 +119,10 @@ def test_a_seed_gives_the_same_town_in_another_process():
 
 
 def test_names_tell_built_in_maps_from_files():
-    assert is_builtin_map("town:7") and is_builtin_map("merge")
-    assert not is_builtin_map("town.net.xml") and build_builtin("town.net.xml") is None
+    assert is_builtin_map("town:7")
+    assert is_builtin_map("merge")
+    assert not is_builtin_map("town.net.xml")
+    assert build_builtin("town.net.xml") is None
 
 
 @pytest.mark.parametrize("name", ["town:", "town:-1", "town:x", "town:1.5", "town:²"])

@@ -88,7 +88,8 @@ def test_an_old_encoding_keeps_its_degrees_and_its_ids_apart(tmp_path):
     text = PLAIN.replace("heading", "heading (°)") + "Zoé,0,0,0,90,4,2\n"
     (tmp_path / "old.csv").write_bytes(text.encode("cp1252"))
     tracks = read_recording(tmp_path / "old.csv").tracks
-    assert len(tracks) == 3 and tracks[2].heading == pytest.approx([pi / 2])
+    assert len(tracks) == 3
+    assert tracks[2].heading == pytest.approx([pi / 2])
 
 
 def state(tag, position, step, turned="<exact>1.5707963</exact>"):

@@ -8,7 +8,8 @@ from jaxsim import EntitySet
 
 def test_plain_lists_become_a_padded_set():
     cones = EntitySet.from_lists(["x", "y"], [[1, 2], [3.5, 4]], [7, 0], visible=[0, 1], count=3)
-    assert cones.ids.tolist() == [7, 0, -1] and cones.mask.tolist() == [True, True, False]
+    assert cones.ids.tolist() == [7, 0, -1]
+    assert cones.mask.tolist() == [True, True, False]
     assert cones.feature("x").tolist() == [1, 3.5, 0]
     assert cones.by_id() == {7: {"x": 1, "y": 2}, 0: {"x": 3.5, "y": 4}}
     assert jax.jit(EntitySet.seen)(cones).by_id() == {0: {"x": 3.5, "y": 4}}

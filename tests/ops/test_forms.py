@@ -55,7 +55,8 @@ def test_the_switch_chooses_the_form_also_of_a_function_that_is_compiled_already
 def test_a_program_gets_the_form_of_the_device_that_it_is_lowered_for(platform, kept):
     with jaxsim.use_forms("auto"):
         text = jax.jit(which_form).trace(0).lower(lowering_platforms=(platform,)).as_text()
-    assert f"dense<{kept}>" in text and f"dense<{40 - kept}>" not in text
+    assert f"dense<{kept}>" in text
+    assert f"dense<{40 - kept}>" not in text
 
 
 def test_the_environment_variable_is_the_switch_too():
@@ -69,7 +70,8 @@ def test_the_environment_variable_is_the_switch_too():
         )
         for value in ("accelerator", "gpu")
     )
-    assert good.stdout == "17\n" and "unknown value of JAXSIM_FORMS 'gpu'" in bad.stderr
+    assert good.stdout == "17\n"
+    assert "unknown value of JAXSIM_FORMS 'gpu'" in bad.stderr
 
 
 def test_where_needed(forms, random):

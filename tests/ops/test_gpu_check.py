@@ -27,7 +27,8 @@ def _on_the_cpu_by_accident(monkeypatch):
 def notice(capsys):
     jaxsim.warn_if_gpu_unused()
     out, err = capsys.readouterr()
-    assert out == "" and err.count("\n") <= 1
+    assert out == ""
+    assert err.count("\n") <= 1
     return err
 
 
@@ -51,7 +52,8 @@ def test_the_notice_gives_the_cause_and_its_fix(
     versions = {"jaxlib": "0.12.1"} | {f"jax-cuda{x}-plugin": v for x, v in plugins.items()}
     monkeypatch.setattr(gpu_check, "_find_version", versions.get)
     line = notice(capsys)
-    assert cause in line and line.endswith(f' -m pip install "jaxsim-drive[cuda{extra}]"\n')
+    assert cause in line
+    assert line.endswith(f' -m pip install "jaxsim-drive[cuda{extra}]"\n')
     uninstall = f"uninstall -y jax-cuda{removed}-plugin jax-cuda{removed}-pjrt && "
     assert uninstall in line if removed else "uninstall" not in line
 
@@ -89,7 +91,8 @@ def test_a_broken_nvidia_smi_neither_fails_nor_hangs(script, monkeypatch, tmp_pa
     fake_nvidia_smi(monkeypatch, tmp_path, script)
     monkeypatch.setattr(gpu_check, "PATIENCE", 0.5)
     began = time.monotonic()
-    assert notice(capsys) == "" and time.monotonic() - began < 10
+    assert notice(capsys) == ""
+    assert time.monotonic() - began < 10
 
 
 def test_a_plugin_that_fails_loudly_is_not_silenced(monkeypatch, tmp_path, capsys):
@@ -132,4 +135,5 @@ def test_bench_still_gets_its_devices_and_a_clean_stdout(monkeypatch, tmp_path):
     )
     plain = {key: x for key, x in os.environ.items() if not key.startswith(("JAX_", "XLA_"))}
     done = subprocess.run([sys.executable, "-c", code], env=plain, capture_output=True, text=True)
-    assert done.stdout == '{"devices": 3}\n' and done.stderr.count("jaxsim: JAX is not") == 1
+    assert done.stdout == '{"devices": 3}\n'
+    assert done.stderr.count("jaxsim: JAX is not") == 1

@@ -28,7 +28,8 @@ def test_the_content_names_the_entry(tmp_path, compiles):
     assert len(compiles) == 1
     assert_trees_close(first, copy)
     edited = jaxsim.load_map(write(tmp_path, TINY_NET.replace('speed="20"', 'speed="21"'), "a.xml"))
-    assert len(compiles) == 2 and edited.tables.lanes.speed_limit.max() == 21
+    assert len(compiles) == 2
+    assert edited.tables.lanes.speed_limit.max() == 21
     assert jax.tree.structure(edited) != jax.tree.structure(first)
 
 
@@ -37,7 +38,8 @@ def test_other_signal_programs_compile_nothing_else(compiles):
     (signal,) = graph.signals
     other = replace(graph, signals=(replace(signal, phases=signal.phases[2::-1]),))
     first, second, again = map(jaxsim.load_map, (graph, other, graph))
-    assert len(compiles) == 1 and len(second.tables.phases.duration) == 3
+    assert len(compiles) == 1
+    assert len(second.tables.phases.duration) == 3
     assert_trees_close(again, first)
     assert_trees_close(second.tables, jaxsim.road.compiler.compile_tables(second.graphs[0]))
 

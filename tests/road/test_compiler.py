@@ -51,7 +51,8 @@ def test_each_cell_lists_the_nearest_segment_and_the_lanes_that_cover_it(monkeyp
     random = np.random.default_rng(0)
     graph = graph_of([*star(20), *(scribble(random, 40, x) for x in (0.05, 0.3, 1, 2, 3.1))])
     tables, lines = compile_tables(graph), Centrelines(graph)
-    assert tables.nearest.more.shape[1] > 1 and tables.covering.more.shape[1] > 1
+    assert tables.nearest.more.shape[1] > 1
+    assert tables.covering.more.shape[1] > 1
 
     points = lines.start[random.integers(len(lines.lane), size=5000)]
     points = np.r_[points + random.uniform(-4, 4, points.shape), random.normal(0, 2, (1000, 2))]
@@ -95,7 +96,8 @@ def test_a_surface_whose_cracks_close_into_a_crossed_outline_is_repaired():
     graph, _ = read_map("town:32").recentre()
     exact = shapely.union_all(support.exact_surface(graph))
     paved = surface.drivable_area(graph, Centrelines(graph))
-    assert paved.is_valid and paved.symmetric_difference(exact).area < 0.002 * exact.area
+    assert paved.is_valid
+    assert paved.symmetric_difference(exact).area < 0.002 * exact.area
 
 
 def test_a_town_paved_by_districts_is_the_town_paved_whole(monkeypatch):
@@ -105,8 +107,10 @@ def test_a_town_paved_by_districts_is_the_town_paved_whole(monkeypatch):
     monkeypatch.setattr(surface, "DISTRICT", 10)
     parts = surface.drivable_area(graph, Centrelines(graph))
     assert not parts.equals_exact(whole, 0)
-    assert parts.is_valid and len(parts.interiors) == len(whole.interiors)
-    assert whole.buffer(0.01).covers(parts) and parts.buffer(0.01).covers(whole)
+    assert parts.is_valid
+    assert len(parts.interiors) == len(whole.interiors)
+    assert whole.buffer(0.01).covers(parts)
+    assert parts.buffer(0.01).covers(whole)
 
 
 def test_overpasses_do_not_depend_on_how_the_searches_are_batched(monkeypatch):
@@ -115,12 +119,14 @@ def test_overpasses_do_not_depend_on_how_the_searches_are_batched(monkeypatch):
     graph = LaneGraph((*graph.lanes, *bridges), graph.junctions)
     whole = decks.deck_of_bins(graph, Centrelines(graph))
     monkeypatch.setattr(decks, "SEARCHES_AT_ONCE", 3)
-    assert whole.any() and (decks.deck_of_bins(graph, Centrelines(graph)) == whole).all()
+    assert whole.any()
+    assert (decks.deck_of_bins(graph, Centrelines(graph)) == whole).all()
 
 
 def test_a_map_with_long_lists_does_not_pad_the_others():
     wide, small = compile_tables(graph_of(star(30))), compile_tables(read_map("roundabout"))
-    assert wide.covering.more.shape[1] >= 30 // ROW and not small.covering.more.size
+    assert wide.covering.more.shape[1] >= 30 // ROW
+    assert not small.covering.more.size
     maps = [small] * 7 + [wide]
     together = concatenate(maps)
 

@@ -55,7 +55,8 @@ def test_matches_exact_geometry_within_four_metres_of_a_lane(name):
     joints = [(x.centreline[-1], x.widths[-1] / 2) for x in graph.lanes if x.successors]
     for point in shapely.get_coordinates(doubtful):
         assert any(np.hypot(*(point - joint)) < half + 0.01 for joint, half in joints)
-    assert len(doubtful) < 0.01 * len(points) and 0.01 < at.on_road.mean() < 0.99
+    assert len(doubtful) < 0.01 * len(points)
+    assert 0.01 < at.on_road.mean() < 0.99
 
 
 def test_offset_is_positive_to_the_left_and_edges_are_sharp():
@@ -72,7 +73,9 @@ def test_far_away_is_finite_and_off_the_road():
     at = located(
         road_of("loop"), [(90, 60), (1e4, 0), (-1e30, 1e30), (np.inf, 0), (np.nan, np.nan)]
     )
-    assert (at.lane == -1).all() and not at.on_road.any() and (at.distance > 4).all()
+    assert (at.lane == -1).all()
+    assert not at.on_road.any()
+    assert (at.distance > 4).all()
     assert all(np.isfinite(field).all() for field in jax.tree.leaves(at))
 
 
@@ -124,5 +127,6 @@ def test_large_maps_stay_small(name):
 def test_origin_gives_back_file_coordinates(tmp_path):
     road = jaxsim.load_map(support.write(tmp_path))
     at = road.locate(*(np.array([150, 1]) - road.origin))
-    assert road.origin.dtype == np.float64 and road.lane_ids[at.lane] == "b_0"
+    assert road.origin.dtype == np.float64
+    assert road.lane_ids[at.lane] == "b_0"
     assert (float(at.s), float(at.offset)) == pytest.approx((40, 1), abs=1e-4)

@@ -94,7 +94,8 @@ def test_the_route_tables_grow_slower_than_the_square():
         return len(graph.lanes), sum(x.nbytes for x in jax.tree.leaves(tables))
 
     (few, small), (many, large) = size(5), size(13)
-    assert many > 6 * few and np.log(large / small) / np.log(many / few) < 1.7
+    assert many > 6 * few
+    assert np.log(large / small) / np.log(many / few) < 1.7
 
 
 @pytest.mark.parametrize("name", ["signals", "roundabout"])
@@ -118,11 +119,10 @@ def test_cars_that_can_touch_are_inside_their_conflict_zones(name):
                 bits = tables.conflicts.packed[ways.first_conflict[a] + 4 * ways.number[b]]
                 zone, touching = conflicts.unpack(bits, ways.unit[a]), touching + 1
                 assert zone.kind != conflicts.APART
-                assert zone.start < own[i].min() + 2.3 and own[i].max() - 2.3 < zone.end
-                assert (
-                    zone.their_start < their[j].min() + 2.3
-                    and their[j].max() - 2.3 < zone.their_end
-                )
+                assert zone.start < own[i].min() + 2.3
+                assert own[i].max() - 2.3 < zone.end
+                assert zone.their_start < their[j].min() + 2.3
+                assert their[j].max() - 2.3 < zone.their_end
     assert touching > 1.5 * len(cars)
 
 

@@ -110,9 +110,8 @@ def test_an_overpass_keeps_lanes_and_collisions_apart(map):
     shapes = support.boxes_of(states.vehicles)
     assert shapely.intersects(shapes[:, 0], shapes[:, 1]).any()
     assert ts.events.collision.any(axis=0).tolist() == [False, False, True, True]
-    assert (
-        not ts.obs["neighbours.valid"][16, 1].any() and ts.obs["neighbours.valid"][16, 0].sum() == 2
-    )
+    assert not ts.obs["neighbours.valid"][16, 1].any()
+    assert ts.obs["neighbours.valid"][16, 0].sum() == 2
 
 
 @needs_maps

@@ -142,7 +142,8 @@ def test_each_lane_of_the_road_gets_a_path_that_starts_abreast():
     (graph,) = road.graphs
     lane, xy, heading = support.points_on_lanes(graph, 500, np.random.default_rng(3))
     found = paths(road, np.c_[xy, heading], method="lane_waypoints")
-    assert found.x.shape == (500, 3, 32) and found.valid.all()
+    assert found.x.shape == (500, 3, 32)
+    assert found.valid.all()
     assert (found.lane % 3 == np.arange(3)[None, :, None]).all()
     apart = np.hypot(found.x[..., 0] - xy[:, :1], found.y[..., 0] - xy[:, 1:])
     np.testing.assert_allclose(

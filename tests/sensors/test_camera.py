@@ -82,7 +82,8 @@ def test_the_comparison_notices_a_shift_and_a_missing_pedestrian(env, blank):
     state = truth.scene(blank, np.random.default_rng(0))
     image = np.array(env.observe(state)["camera.image"][0])
     shifted = camera_errors(truth, camera, state, 0, np.roll(image, 2, axis=1))
-    assert shifted["road"].stray > 1 and shifted["ego"].stray > 1
+    assert shifted["road"].stray > 1
+    assert shifted["ego"].stray > 1
     image[(image == COLOURS["pedestrian"]).all(axis=-1)] = COLOURS["road"]
     assert camera_errors(truth, camera, state, 0, image)["pedestrian"].gap > 1
 
@@ -92,7 +93,8 @@ def test_ahead_is_up_and_left_is_left(env, alone):
     cars.x[7], cars.y[7], cars.heading[7], cars.present[7] = -27 + 15, INNER + 10, np.pi / 2, True
     masks = seen(env, alone)
     assert extent(masks["ego"]) == (38, 45, 40, 43)
-    assert extent(masks["vehicle"]) == (10, 13, 18, 25) and masks["vehicle"].sum() == 32
+    assert extent(masks["vehicle"]) == (10, 13, 18, 25)
+    assert masks["vehicle"].sum() == 32
     np.testing.assert_array_equal(masks["occupancy"], masks["vehicle"])
     assert extent(masks["drivable"][60:]) == pytest.approx((0, 23, 24, 52), abs=1)
 
@@ -134,7 +136,8 @@ def test_no_lamp_hides_another_where_signalled_lanes_are_very_short():
     bars = np.array([lamp.shape for lamp in lamps])
     one, other = shapely.STRtree(bars).query(bars)
     hidden = shapely.area(bars[one] & bars[other]) / shapely.area(bars[one])
-    assert len(lamps) > 400 and hidden[one != other].max() < 0.5
+    assert len(lamps) > 400
+    assert hidden[one != other].max() < 0.5
 
 
 def test_the_route_takes_the_lane_that_its_turn_needs(env, alone):
@@ -142,7 +145,8 @@ def test_the_route_takes_the_lane_that_its_turn_needs(env, alone):
     alone.vehicles.destination[0] = lane_at(env, OUTER, -40)[0]  # a right turn
     route = seen(env, alone)["route"]
     assert extent(route[25:]) == pytest.approx((0, 17, 48, 49), abs=1)
-    assert route[:10, 55:].any() and not route[:, :48].any()
+    assert route[:10, 55:].any()
+    assert not route[:, :48].any()
 
 
 def test_the_route_ends_at_the_next_stop_unless_the_agent_has_passed_it(env, alone):
@@ -158,7 +162,8 @@ def test_the_route_ends_at_the_next_stop_unless_the_agent_has_passed_it(env, alo
 def test_off_the_map_there_is_only_the_agent(env, alone, x):
     alone.vehicles.x[0], alone.vehicles.lane[0] = x, -1
     masks = seen(env, alone)
-    assert (masks["off_road"] | masks["ego"]).all() and masks["ego"].sum() == 32
+    assert (masks["off_road"] | masks["ego"]).all()
+    assert masks["ego"].sum() == 32
     assert not masks["drivable"].any()
 
 
@@ -168,9 +173,11 @@ def test_grayscale_at_another_size_and_scale(env, blank):
     state = truth.scene(blank, np.random.default_rng(0))
     ego = jax.tree.map(itemgetter(0), state.vehicles)
     image = np.asarray(jax.jit(camera.observe)(road, state, 0, ego)["image"])
-    assert image.shape == camera.spec()["image"].shape == (50, 97, 1) and image.dtype == np.uint8
+    assert image.shape == camera.spec()["image"].shape == (50, 97, 1)
+    assert image.dtype == np.uint8
     errors = camera_errors(truth, camera, state, 0, image)
-    assert len(errors) >= 8 and np.max(list(errors.values())) <= 1
+    assert len(errors) >= 8
+    assert np.max(list(errors.values())) <= 1
     assert np.diff(np.sort(np.ravel(list(camera.colours().values())))).min() >= 16
 
 

@@ -44,10 +44,12 @@ def test_hidden_vehicles_match_shapely_and_only_the_critic_has_them(crowd):
             lines = shapely.linestrings([[(cars.x[ego], cars.y[ego]), end] for end in ends])
             blocked = shapely.intersects(lines[:, None], np.delete(boxes, [ego, other])[None])
             assert shown == (not blocked.any(axis=1).all())
-    assert others.mask.all() and 0.1 < others.visible.mean() < 0.9
+    assert others.mask.all()
+    assert 0.1 < others.visible.mean() < 0.9
     assert (np.diff(others.visible.astype(int)) <= 0).all()  # no gap gives a hidden one away
     seen, hidden = jax.device_get(ts.entities["vehicle"]), ~others.visible
-    assert not seen.features[hidden].any() and (seen.ids[hidden] == -1).all()
+    assert not seen.features[hidden].any()
+    assert (seen.ids[hidden] == -1).all()
     np.testing.assert_array_equal(ts.obs["neighbours.valid"], seen.mask)
     np.testing.assert_allclose(ts.obs["neighbours.x"], seen.feature("x"), atol=2e-5)
 
@@ -76,14 +78,17 @@ def test_noise_has_its_size_keeps_to_bounds_and_spares_padding(noisy):
     start = noisy.reset(KEY, START)[0]
     states, ts = play(noisy, start, repeat([0.0, 0.0], 450, 2))
     error = ts.obs["ego.speed"] - 4
-    assert abs(error.mean()) < 0.05 and error.std() == pytest.approx(0.5, rel=0.1)
+    assert abs(error.mean()) < 0.05
+    assert error.std() == pytest.approx(0.5, rel=0.1)
     others = (error[:, 1], np.roll(error[:, 0], 1), ts.obs["neighbours.x"][:, 0, 0])
     assert all(abs(np.corrcoef(error[:, 0], other)[0, 1]) < 0.15 for other in others)
     assert ts.obs["ego.in_junction"].mean() == pytest.approx(0.25, abs=0.05)
-    assert ts.obs["ego.length"].min() == 0 and not ts.obs["neighbours.x"][..., 1:].any()
+    assert ts.obs["ego.length"].min() == 0
+    assert not ts.obs["neighbours.x"][..., 1:].any()
     assert not ts.obs["route.goal_x"].any()  # there is no goal
     assert (ts.obs["route.lane_end"] + states.vehicles.x).std() == pytest.approx(1, rel=0.1)
-    assert (states.vehicles.speed == 4).all() and (ts.obs["ego.width"] == np.float32(1.8)).all()
+    assert (states.vehicles.speed == 4).all()
+    assert (ts.obs["ego.width"] == np.float32(1.8)).all()
 
     last = replace(jax.tree.map(lambda x: x[-1], states), key=start.key)
     np.testing.assert_allclose(noisy.observe(last)["ego.speed"], 4 + error[-1], atol=1e-5)
@@ -106,7 +111,8 @@ def test_acceleration_and_jerk_match_differences_of_the_path(noisy):
     np.testing.assert_allclose(
         felt["lateral_jerk"][1:], np.diff(car.speed * felt["yaw_rate"]) / 0.1, atol=1e-3
     )
-    assert np.ptp(felt["jerk"]) > 0.5 and np.ptp(felt["lateral_jerk"]) > 0.1
+    assert np.ptp(felt["jerk"]) > 0.5
+    assert np.ptp(felt["lateral_jerk"]) > 0.1
 
 
 @pytest.mark.parametrize(
@@ -165,5 +171,6 @@ def test_all_seven_types_by_default_and_pedestrians_apart_from_vehicles():
         for name, one in ts.entities.items()
         if name in ("vehicle", "pedestrian")
     }
-    assert kinds["pedestrian"] == {"pedestrian"} and "pedestrian" not in kinds["vehicle"]
+    assert kinds["pedestrian"] == {"pedestrian"}
+    assert "pedestrian" not in kinds["vehicle"]
     assert all(ts.entities[name].mask.any() for name in types - {"vehicle"})

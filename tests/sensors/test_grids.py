@@ -30,7 +30,8 @@ def test_the_tiles_are_small_and_hold_the_lanes_and_junctions(name):
     paved = np.asarray(codes_at(tiles, *np.float32(points.T))) == ROAD
     surface = shapely.STRtree(exact_surface(road.graphs[0]))
     away = surface.query_nearest(shapely.points(points), return_distance=True, all_matches=False)[1]
-    assert away[paved].max() < 0.5 and 0.1 < paved.mean() < 0.9
+    assert away[paved].max() < 0.5
+    assert 0.1 < paved.mean() < 0.9
     missed = shapely.points(points[~paved & (away == 0)])
     whole = shapely.union_all(surface.geometries)
     assert shapely.distance(missed, whole.boundary).max(initial=0) < 0.25 / np.sqrt(2) + 0.01

@@ -40,7 +40,8 @@ def test_rays_match_shapely(road, map):
         state = scattered(road, map, random)
         seen = observe(LIDAR, road, state)
         error, wrong = lidar_errors(LIDAR, road, state, seen)
-        assert not wrong.any() and np.quantile(error, 0.99) < 1e-3
+        assert not wrong.any()
+        assert np.quantile(error, 0.99) < 1e-3
         hits = {name: count + seen[name].sum() for name, count in hits.items()}
     assert min(hits.values()) > 0
 
@@ -49,8 +50,10 @@ def test_known_distances_with_rays_parallel_to_the_edges(road):
     seen = observe(LIDAR, road, world(x=[30, 40], y=[0.5, 0]))
     distance = seen["distance"][0, [BEHIND, RIGHT, AHEAD, LEFT, LEFT + 8]]
     np.testing.assert_allclose(distance, [30, 2.5, 8, 1.5, 1.5 * sqrt(2)], atol=1e-4)
-    assert seen["vehicle"][0, AHEAD] and not seen["road_edge"][0, AHEAD]
-    assert seen["distance"][1, AHEAD] == 50 and not any(seen[x][1, AHEAD] for x in LIDAR.targets)
+    assert seen["vehicle"][0, AHEAD]
+    assert not seen["road_edge"][0, AHEAD]
+    assert seen["distance"][1, AHEAD] == 50
+    assert not any(seen[x][1, AHEAD] for x in LIDAR.targets)
 
 
 def test_a_ray_along_an_edge_stops_at_its_near_end_or_misses(road):
@@ -88,12 +91,14 @@ def test_it_sees_only_others_that_are_present_and_on_its_level(road):
 
 def test_inside_another_vehicle_every_ray_reads_zero(road):
     seen = observe(LIDAR, road, world(x=[10, 11]))
-    assert not seen["distance"][:2].any() and seen["vehicle"][:2].all()
+    assert not seen["distance"][:2].any()
+    assert seen["vehicle"][:2].all()
 
 
 def test_far_off_the_map_only_vehicles_are_seen(road):
     seen = observe(LIDAR, road, world(1, x=[5000, 5010, -1e9, 0, 3e30], y=[0, 0, 0, 1e9, -3e30]))
-    assert not seen["road_edge"][:5].any() and (seen["distance"][2:5] == 50).all()
+    assert not seen["road_edge"][:5].any()
+    assert (seen["distance"][2:5] == 50).all()
     assert seen["distance"][0, AHEAD] == pytest.approx(8)
 
 
@@ -116,7 +121,8 @@ def test_an_odd_fan_matches_shapely(road):
 
 def test_a_narrow_fan_with_chosen_targets():
     sensor = LidarSensor(rays=3, field_of_view=pi, range=20, targets=["pedestrian"])
-    assert not sensor.layers() and list(sensor.spec()) == ["distance", "pedestrian"]
+    assert not sensor.layers()
+    assert list(sensor.spec()) == ["distance", "pedestrian"]
     x, y = np.full((2, TOTAL), 500.0)
     x[[0, 1, -1]], y[[0, 1, -1]] = 50, [0, 4, 10]
     seen = observe(sensor, several_maps(), world(x=x, y=y))

@@ -53,8 +53,10 @@ def test_the_list_holds_what_is_promised(road, pieces, map):
         assert farthest.max() < SENSOR.radius + DIAGONAL + 0.02
         filled |= set(full)
         for name, feature in SENSOR.spec().items():
-            assert seen[name].shape[1:] == feature.shape and seen[name].dtype == feature.dtype
-            assert feature.low <= seen[name].min() and seen[name].max() <= feature.high
+            assert seen[name].shape[1:] == feature.shape
+            assert seen[name].dtype == feature.dtype
+            assert feature.low <= seen[name].min()
+            assert seen[name].max() <= feature.high
         assert not any(value[~seen["valid"]].any() for value in seen.values())
     assert filled == ({False, True} if map else {False})
 
@@ -99,7 +101,8 @@ def test_a_known_road_from_a_known_pose(road):
     for name, value in expected.items():
         np.testing.assert_allclose(seen[name][lane], value, atol=1e-4)
     np.testing.assert_allclose(np.sort(seen["y"][lane]), 34 - np.arange(95, 0, -10), atol=1e-4)
-    assert edge.sum() == 21 and not seen["width"][edge].any()
+    assert edge.sum() == 21
+    assert not seen["width"][edge].any()
 
 
 def test_a_piece_keeps_its_id_from_any_place(road):
@@ -107,7 +110,8 @@ def test_a_piece_keeps_its_id_from_any_place(road):
     seen = observe(SENSOR, road, state)
     ends, ids = ends_of(state, seen)[seen["valid"]], seen["id"][seen["valid"]]
     _, first, which = np.unique(ids, return_index=True, return_inverse=True)
-    assert ids.dtype == np.int32 and len(first) < len(ids) / 2
+    assert ids.dtype == np.int32
+    assert len(first) < len(ids) / 2
     np.testing.assert_allclose(ends, ends[first][which], atol=1e-3)
 
 
@@ -129,8 +133,10 @@ def test_far_off_the_map_the_list_is_empty(road):
 def test_a_scenario_builds_the_tables_that_its_sensors_read():
     env = jaxsim.make("straight", sensors={"segments": SENSOR, "lidar": LidarSensor(rays=9)})
     obs = jax.eval_shape(env.reset, KEY)[1].obs
-    assert obs["segments.x"].shape == (1, 100) and obs["lidar.distance"].shape == (1, 9)
-    assert len(env.road.layers) == 2 and not jaxsim.make("straight").road.layers
+    assert obs["segments.x"].shape == (1, 100)
+    assert obs["lidar.distance"].shape == (1, 9)
+    assert len(env.road.layers) == 2
+    assert not jaxsim.make("straight").road.layers
 
 
 def test_tables_that_cannot_fit_are_refused():

@@ -56,7 +56,8 @@ def test_ego_and_waypoints_for_a_known_pose():
     np.testing.assert_allclose(
         np.asarray(obs["waypoints.x"][0]) + 1j * np.asarray(obs["waypoints.y"][0]), exact, atol=1e-3
     )
-    assert obs["waypoints.valid"][0].sum() == 8 and not obs["neighbours.valid"].any()
+    assert obs["waypoints.valid"][0].sum() == 8
+    assert not obs["neighbours.valid"].any()
 
 
 def test_every_observation_fits_its_spec(env):
@@ -64,10 +65,11 @@ def test_every_observation_fits_its_spec(env):
     assert list(ts.obs) == list(env.observation_spec)
     for name, feature in env.observation_spec.items():
         value = ts.obs[name]
-        assert value.shape == (60, 40, *feature.shape) and value.dtype == feature.dtype
-        assert (
-            np.isfinite(value).all() and feature.low <= value.min() and value.max() <= feature.high
-        )
+        assert value.shape == (60, 40, *feature.shape)
+        assert value.dtype == feature.dtype
+        assert np.isfinite(value).all()
+        assert feature.low <= value.min()
+        assert value.max() <= feature.high
 
 
 def test_observe_selects_sensors_and_features(env):

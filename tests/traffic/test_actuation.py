@@ -159,7 +159,8 @@ def test_of_several_next_phases_it_takes_the_one_that_sumo_does(tmp_path):
         respond(controllers, begun(controllers), cars, (theirs, elapsed.astype("i4")))
     )
     choice = np.flatnonzero((theirs[:-1] == 0) & (theirs[1:] != 0))
-    assert len(choice) > 20 and set(theirs[choice + 1]) == {1, 2}
+    assert len(choice) > 20
+    assert set(theirs[choice + 1]) == {1, 2}
     print(
         ours[choice],
         theirs[choice + 1],

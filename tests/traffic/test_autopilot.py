@@ -55,7 +55,8 @@ def scenes():
 def test_it_stops_behind_a_standing_car(space):
     env, vehicles, ts = scenes()
     follower, standing, _ = env.groups[space]
-    assert ts.active[-1, [follower, standing]].all() and vehicles.speed[-1, follower] < 0.1
+    assert ts.active[-1, [follower, standing]].all()
+    assert vehicles.speed[-1, follower] < 0.1
     assert 1 < 320 - vehicles.x[-1, follower] - 4.6 < 8
 
 
@@ -90,7 +91,8 @@ def test_real_maps_are_driven_with_no_event():
     ]
     env = jaxsim.make([support.SUMO / name for name in names], action="continuous", sensors=[])
     vehicles, events = on_autopilot(env, 2000, 500, {"map": np.arange(2000) // 500})
-    assert not events.off_road.any() and not events.wrong_way.any()
+    assert not events.off_road.any()
+    assert not events.wrong_way.any()
     assert ((vehicles.speed / vehicles.speed_limit).reshape(4, -1).mean(axis=1) > 0.6).all()
 
 
@@ -110,4 +112,5 @@ def test_drawn_missions_are_completed_on_the_awkward_maps_of_each_format():
         whole, _ = jax.device_get(every_map.drive(env, keys, np.int32(index)))
         counts = every_map.counted(graph, every_map.one_by_one(whole))
         assert counts["success"] >= 190, names[index]
-        assert not counts["off road"] and not counts["wrong way"], names[index]
+        assert not counts["off road"], names[index]
+        assert not counts["wrong way"], names[index]

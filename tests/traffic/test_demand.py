@@ -38,7 +38,8 @@ def test_departures_keep_their_times_and_routes_and_wait_for_a_slot(tmp_path):
 
     assert [int(vehicles.active[:, row].argmax()) + 1 for row in range(3)] == [1, 25, 100]
     assert env.road.lane_ids[vehicles.lane[24, 1]] == "-east_0"
-    assert vehicles.s[24, 1] == pytest.approx(50 - 7.1 / 2, abs=0.01) and vehicles.kind[24, 1] == 1
+    assert vehicles.s[24, 1] == pytest.approx(50 - 7.1 / 2, abs=0.01)
+    assert vehicles.kind[24, 1] == 1
     last = int((~vehicles.active[:, 0]).argmax()) - 1
     roads = [lanes[i].road for i in vehicles.lane[: last + 1, 0] if lanes[i].junction is None]
     assert [x for x, before in zip(roads, [None, *roads], strict=False) if x != before] == [
@@ -48,7 +49,8 @@ def test_departures_keep_their_times_and_routes_and_wait_for_a_slot(tmp_path):
     assert vehicles.s[last, 0] + 2.5 == pytest.approx(100, abs=6)
 
     freed = np.flatnonzero(np.diff(demand.arrived))[:2] + 2  # the ticks of the first two arrivals
-    assert (demand.waiting[120 : freed[0] - 1] == 2).all() and demand.waiting[-1] == 0
+    assert (demand.waiting[120 : freed[0] - 1] == 2).all()
+    assert demand.waiting[-1] == 0
     assert demand.wait_time[-1] == pytest.approx((freed.sum() - 110 - 120) / 10, abs=0.5)
     assert demand.departed[-1] == demand.arrived[-1] == 5
     assert demand.travel_time[-1] == pytest.approx(vehicles.active.sum() / 10, abs=0.01)
@@ -61,7 +63,8 @@ def test_a_bad_route_is_refused_on_the_command_line(tmp_path, capsys, edges, cau
     path = write(tmp_path, DEMAND.replace("east west east west", edges), "bad.rou.xml")
     assert main(["run", "figure-eight", "--demand", str(path)]) == 2
     error = capsys.readouterr().err
-    assert "bad.rou.xml" in error and cause in error
+    assert "bad.rou.xml" in error
+    assert cause in error
 
 
 def test_a_sumocfg_runs_from_the_command_line(tmp_path, capsys):
@@ -107,7 +110,8 @@ def test_two_way_agrees_with_libsumo():
     case = replace(against_sumo.CASES["two_way"], seconds=430, slots=96).under(support.SUMO)
     ours = against_sumo.in_jaxsim(against_sumo.env_of(case), case.seconds)
     theirs = against_sumo.in_sumo(case)
-    assert ours.lights == theirs.lights and len({str(x) for x in ours.lights}) == 8
+    assert ours.lights == theirs.lights
+    assert len({str(x) for x in ours.lights}) == 8
     assert ours.arrived == pytest.approx(theirs.arrived, rel=0.03)
     assert ours.travel_time == pytest.approx(theirs.travel_time, rel=0.05)
 

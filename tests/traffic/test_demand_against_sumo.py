@@ -120,7 +120,8 @@ def test_flows_expand_as_in_sumo(ring, tmp_path, attributes, begin, end):
     with both(ring, tmp_path, body, begin, end) as found:
         car = libsumo.vehicle
         theirs = {x: car.getDeparture(x) - car.getDepartDelay(x) for x in departed(end)}
-    assert theirs and {x.id: x.time for x in found} == pytest.approx(theirs, abs=1e-6)
+    assert theirs
+    assert {x.id: x.time for x in found} == pytest.approx(theirs, abs=1e-6)
 
 
 def test_a_repeated_route_in_an_interval(ring, tmp_path):
@@ -178,7 +179,8 @@ def test_trips_take_the_fastest_route_and_the_best_lanes(grid, tmp_path):
         graph, 0, None
     )
     for (a, b, c), trip in zip(stops, found, strict=True):
-        assert (trip.route[0], trip.route[-1]) == (a, c) and b in trip.route
+        assert (trip.route[0], trip.route[-1]) == (a, c)
+        assert b in trip.route
         total = sum(cost(*pair) for pair in pairwise(trip.route))
         assert total == pytest.approx(least[a, b] + least[b, c], abs=0.05)
         lanes = {x.getID(): reach(x, trip.route[1:]) for x in net.getEdge(a).getLanes()}

@@ -94,17 +94,20 @@ def run(tmp_path_factory):
 
 def test_everyone_departs_and_arrives_and_nobody_touches(run):
     assert (run.demand.departed, run.demand.arrived, run.demand.removed) == (152, 152, 0)
-    assert not run.active[-1].any() and not overlaps(run.track)
+    assert not run.active[-1].any()
+    assert not overlaps(run.track)
 
 
 def test_by_default_cars_enter_at_speed_and_on_every_lane(run):
     on_it = run.road == "me"
     assert len(set(run.id[on_it & (run.time < 61)])) == 60
-    assert len(set(run.lane[on_it])) == len(run.graph.roads["me"]) and run.speed[on_it].min() > 15
+    assert len(set(run.lane[on_it])) == len(run.graph.roads["me"])
+    assert run.speed[on_it].min() > 15
 
 
 def test_a_driver_who_cannot_change_lanes_waits_to_be_let_in(run):
-    assert len(set(run.id[run.road == "fleft"])) == 15 and not (run.road == "fstraight").any()
+    assert len(set(run.id[run.road == "fleft"])) == 15
+    assert not (run.road == "fstraight").any()
 
 
 def test_each_class_has_its_own_limit(run):
@@ -146,14 +149,16 @@ def test_the_two_directions_take_turns_on_a_shared_lane(run):
 
 
 def test_a_closed_edge_is_driven_round(run):
-    assert (run.road == "xCE").any() and not (run.road == "xCN").any()
+    assert (run.road == "xCE").any()
+    assert not (run.road == "xCN").any()
 
 
 def test_traffic_holds_an_actuated_green_and_goes_without_a_stop(run):
     number = [x.id for x in run.graph.signals].index("nC")
     changes = np.flatnonzero(np.diff(run.phase[:, number]))
     greens = np.diff(changes)[run.phase[changes[1:], number] % 3 == 0] * DT
-    assert greens.min() == pytest.approx(5) and greens.max() > 6
+    assert greens.min() == pytest.approx(5)
+    assert greens.max() > 6
     slowest = [
         run.speed[(run.id == x) & (run.road == "nWC")].min() for x in set(run.id[run.road == "nWC"])
     ]

@@ -57,7 +57,8 @@ def driven_in_sumo(path):
 
 def assert_as_in_sumo(path, count):
     ours = sorted((round(x.time, 3), x.route) for x in departures(path))
-    assert ours == driven_in_sumo(path) and len(ours) == count
+    assert ours == driven_in_sumo(path)
+    assert len(ours) == count
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,8 @@ def test_the_options_give_the_defaults_for_departing(tmp_path):
     (usual,) = departures(configuration(tmp_path, "line", trip))
     given += '<default.departlane v="first"/><default.departspeed v="3"/>'
     (other,) = departures(configuration(tmp_path, "line", trip, options=given))
-    assert (len(usual.lanes), usual.speed) == (2, "avg") and usual.speed_factor != 1
+    assert (len(usual.lanes), usual.speed) == (2, "avg")
+    assert usual.speed_factor != 1
     assert (other.lanes, other.speed, other.speed_factor) == (usual.lanes[:1], 3, 1)
 
 

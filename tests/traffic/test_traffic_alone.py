@@ -57,10 +57,13 @@ def on_road(judged, track, *roads):
 @pytest.mark.parametrize("name", BUILTIN + NETS)
 def test_no_collision_no_red_light_no_gridlock_and_no_sliding(name):
     judged, track = one(name)
-    assert judged.km > 10 and not judged.collisions and not judged.red_lights
+    assert judged.km > 10
+    assert not judged.collisions
+    assert not judged.red_lights
     assert judged.longest_stand < 100
     assert judged.signals_passed > 30 or not judged.graph.signals
-    assert judged.worst_jump < 0.02 and judged.worst_slip < 0.6
+    assert judged.worst_jump < 0.02
+    assert judged.worst_slip < 0.6
     assert track["active"][:, :CARS].mean() > 0.93  # those that leave come back
 
 
@@ -74,7 +77,8 @@ def test_the_audit_finds_an_overlap_and_a_red_light():
     )
     again = audit.Audit(judged.graph, judged.first_lane, judged.dt)
     again.add(bad)
-    assert (100, 0, 1) in again.collisions and len(again.red_lights) == again.signals_passed > 30
+    assert (100, 0, 1) in again.collisions
+    assert len(again.red_lights) == again.signals_passed > 30
 
 
 def test_density_is_a_param():
@@ -94,7 +98,8 @@ def test_the_ring_flows_and_the_entries_wait():
     ring = (np.hypot(track["x"], track["y"]) < 23) & track["active"]
     entries = on_road(judged, track, "-east", "-west", "-north", "-south")
     standing = track["speed"] < 0.5
-    assert standing[ring].mean() < 0.02 and standing[entries].mean() > 0.05
+    assert standing[ring].mean() < 0.02
+    assert standing[entries].mean() > 0.05
 
 
 def test_everyone_halts_at_an_all_way_stop():
@@ -106,7 +111,8 @@ def test_everyone_halts_at_an_all_way_stop():
         for t, row in zip(steps, rows, strict=True)
         if t > 150
     ]
-    assert len(slowest) > 40 and max(slowest) < 0.15
+    assert len(slowest) > 40
+    assert max(slowest) < 0.15
 
 
 def test_lane_changes_take_time_and_faster_cars_overtake():
@@ -126,7 +132,8 @@ def test_lane_changes_take_time_and_faster_cars_overtake():
 def test_cars_from_the_ramp_join_the_motorway():
     judged, track = one("merge")
     came, went = (set(track["turn_seed"][on_road(judged, track, x)]) for x in ("ramp", "onward"))
-    assert len(came) > 20 and len(came - went) < 8  # the last few are still on their way
+    assert len(came) > 20
+    assert len(came - went) < 8
 
 
 def test_each_kind_has_its_own_size_and_top_speed():

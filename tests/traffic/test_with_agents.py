@@ -83,20 +83,21 @@ def test_cars_stop_for_an_agent_across_two_lanes(y, heading):
     state = placed(placed(state, 1, 440, 0, 0, 25), 2, 440, 3.5 * np.sign(y), 0, 25)
     vehicles, _, ts = rolled(stays_in_lane(state))
     assert not ts.events.collision.any()
-    assert (vehicles.speed[-1, :, 1] < 0.1).all() and (
-        vehicles.x[-1, :, 1:3].max(axis=1) > 560
-    ).all()
+    assert (vehicles.speed[-1, :, 1] < 0.1).all()
+    assert (vehicles.x[-1, :, 1:3].max(axis=1) > 560).all()
 
 
 def test_cars_go_round_a_standing_agent():
     vehicles, _, ts = rolled(placed(started("straight", x=600, y=0, speed=0), 1, 400, 0, 0, 25))
-    assert not ts.events.collision.any() and (vehicles.x[200, :, 1] > 620).all()
+    assert not ts.events.collision.any()
+    assert (vehicles.x[200, :, 1] > 620).all()
 
 
 def test_cars_do_not_hit_an_agent_that_stops_in_a_junction():
     x, y, heading = np.random.default_rng(0).uniform([-4, -4, -3], [4, 4, 3], (WORLDS, 3)).T
     vehicles, _, ts = rolled(started("intersection", x=x, y=y, heading=heading, speed=0), times=2)
-    assert ts.active.all() and not ts.events.collision.any()
+    assert ts.active.all()
+    assert not ts.events.collision.any()
     assert (
         np.hypot(vehicles.x, vehicles.y)[-1, :, 1:].min(axis=1) < 20
     ).all()  # they came up to it
@@ -107,7 +108,8 @@ def test_cars_keep_a_junction_clear_when_its_exit_is_blocked():
     last = jax.tree.map(lambda field: field[-1], vehicles)
     inside = (np.maximum(np.abs(last.x), np.abs(last.y)) < 9) & last.active
     standing = (vehicles.speed[-80:] < 0.1).all(axis=0)
-    assert standing[:, 1:].any(axis=1).all() and not (inside & standing).any()
+    assert standing[:, 1:].any(axis=1).all()
+    assert not (inside & standing).any()
 
 
 def test_a_car_stops_for_the_tail_of_one_that_has_turned_off():
@@ -123,14 +125,16 @@ def test_a_car_stops_for_the_tail_of_one_that_has_turned_off():
     )
     vehicles, _, _ = rolled(state.replace(vehicles=vehicles))
     gap = vehicles.x[:80, :, 1] - vehicles.x[:80, :, 2] - 4.6
-    assert 1 < gap.min() < 3 and vehicles.acceleration[:80, :, 2].min() > -4
+    assert 1 < gap.min() < 3
+    assert vehicles.acceleration[:80, :, 2].min() > -4
 
 
 def test_no_car_appears_near_an_agent():
     vehicles, _, _ = rolled(started("intersection", x=-100, y=-1.75, heading=0, speed=0), times=3)
     appears = vehicles.active[1:] & ~vehicles.active[:-1]
     distance = np.hypot(vehicles.x + 100, vehicles.y + 1.75)[1:]
-    assert appears.sum() > 40 and distance[appears].min() >= 60
+    assert appears.sum() > 40
+    assert distance[appears].min() >= 60
 
 
 def test_starts_are_all_there_and_apart():
@@ -211,12 +215,14 @@ def test_a_cars_lane_never_jumps_on_its_way_through_a_roundabout():
 def test_the_autopilot_reaches_drawn_goals_by_the_rules(map):
     vehicles, ts = on_autopilot(map)
     events = jax.tree.map(lambda happened: happened.any(axis=0), ts.events)
-    assert events.reached_goal.all() and (ts.terminated == ts.events.reached_goal).all()
+    assert events.reached_goal.all()
+    assert (ts.terminated == ts.events.reached_goal).all()
     assert not (events.collision | events.off_road | events.red_light | events.off_route).any()
     if map == "town":
         metres = np.where(vehicles.present, vehicles.speed, 0)[..., 0].sum(axis=0) / 10
         in_junction = np.asarray(batch().env.road.tables.lanes.in_junction)[vehicles.lane[..., 0]]
-        assert metres.min() > 200 and in_junction.any(axis=0).all()
+        assert metres.min() > 200
+        assert in_junction.any(axis=0).all()
 
 
 def test_lowers_for_accelerators_in_32_bits():
@@ -232,7 +238,9 @@ def test_lowers_for_accelerators_in_32_bits():
             lambda x: (x.shape, x.dtype), start
         )
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-    assert "stablehlo.gather" in text and "callback" not in text and "dot_general" not in text
+    assert "stablehlo.gather" in text
+    assert "callback" not in text
+    assert "dot_general" not in text
 
 
 def test_the_gradient_of_a_rollout_among_traffic_matches_finite_differences():

@@ -40,7 +40,8 @@ def test_a_recipe_grows_until_the_device_is_busy_or_full_or_the_run_is_too_short
     env = jaxsim.make("bench/self-play")
     long = training.load_recipe("quickstart", steps=10**12)
     assert sizes(long, env, None) == (256, 8)
-    assert sizes(long, env, H100) == (8192, 64) and sizes(long, env, H100, 4) == (32768, 128)
+    assert sizes(long, env, H100) == (8192, 64)
+    assert sizes(long, env, H100, 4) == (32768, 128)
     assert 256 < sizes(long, env, T4)[0] < 8192
     short = training.load_recipe("quickstart", steps=150_000_000)
     assert sizes(short, env, H100) == (1024, 32)
@@ -130,7 +131,8 @@ def test_bfloat16_learns_and_gives_float32_weights():
     policy = training.train(training.load_recipe("quickstart", steps=600_000, precision="bfloat16"))
     assert {x.dtype for x in jax.tree.leaves(policy)} == {np.dtype("float32")}
     scores = training.evaluate(jaxsim.make("loop"), policy, episodes=200, seed=7)
-    assert scores["success_rate"] >= 0.98 and scores["speed_ratio"] >= 0.7
+    assert scores["success_rate"] >= 0.98
+    assert scores["speed_ratio"] >= 0.7
 
 
 @pytest.mark.parametrize("recurrent", [0, 3])

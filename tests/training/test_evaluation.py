@@ -39,7 +39,8 @@ def test_success_needs_half_the_speed_limit_and_batching_changes_nothing():
         params=env.params.replace(vehicle={"max_speed": [5.0, 30.0]}, start_speed=0.3)
     )
     whole, parts = (training.evaluate(mixed, "autopilot", episodes=10, num_envs=n) for n in (10, 4))
-    assert 0 < whole["success_rate"] < 1 and parts == pytest.approx(whole, rel=1e-4, abs=1e-6)
+    assert 0 < whole["success_rate"] < 1
+    assert parts == pytest.approx(whole, rel=1e-4, abs=1e-6)
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ def test_the_recorded_failures_are_exactly_those_that_were_scored():
         first, _ = env.reset(jax.random.fold_in(jax.random.key(0), world))
         assert rollout.states.vehicles.max_speed[0, 0] == first.vehicles.max_speed[0]
         ticks, events = rollout.states.tick, rollout.steps.events
-        assert (np.diff(ticks) == 1).all() and len(ticks) == min(ticks[-1], 25) + 1
+        assert (np.diff(ticks) == 1).all()
+        assert len(ticks) == min(ticks[-1], 25) + 1
         assert rollout.steps.terminated[-1, 0] or ticks[-1] == 100
         assert rollout.title.endswith(": off road" if events.off_road[-1, 0] else ": too slow")

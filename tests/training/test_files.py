@@ -16,9 +16,11 @@ def test_two_writers_of_one_file_each_leave_it_whole(tmp_path):
         print("slow", end="", file=file, flush=True)
         with replacing(path) as quick:
             quick.write_text("quick")
-        assert path.read_text() == "quick" and quick.suffix == ".npz"
+        assert path.read_text() == "quick"
+        assert quick.suffix == ".npz"
         file.write(" and steady")
-    assert path.read_text() == "slow and steady" and list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "slow and steady"
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_failed_write_keeps_the_file_and_only_abandoned_drafts_are_cleared(tmp_path):
@@ -65,4 +67,5 @@ def test_a_damaged_compiled_program_is_made_again_in_silence(tmp_path):
         [sys.executable, "-c", CACHED], env=environment, capture_output=True, text=True
     )
     assert done.stdout.splitlines() == ["6 0", "6 1", "6 0", "6 1"], done.stderr
-    assert "another" in done.stderr and "cache" not in done.stderr
+    assert "another" in done.stderr
+    assert "cache" not in done.stderr

@@ -78,8 +78,10 @@ def test_a_collision_is_put_down_to_the_one_that_caused_it(name, blamed):
 def test_the_least_time_to_collision_is_the_gap_over_the_closing_speed():
     found = scores("closes in")
     assert found["least_ttc"] == pytest.approx((45 - 4.6) / 3 - 9.85, abs=0.06)
-    assert found["success_rate"] == 1 and found["traffic_contacts"] == 0
-    assert found["driving_score_high"] <= 1 and found["humanness_cost"] < 0.01
+    assert found["success_rate"] == 1
+    assert found["traffic_contacts"] == 0
+    assert found["driving_score_high"] <= 1
+    assert found["humanness_cost"] < 0.01
 
 
 def test_contacts_between_others_are_counted_once():
@@ -120,6 +122,8 @@ def test_swerves_and_hard_braking_are_measured_between_the_decisions_too():
         np.diff(record_first_world(evaluator, 12).states.vehicles.steering[:, 0]).round(3)
     )
     reversals = np.count_nonzero(np.diff(turns[turns != 0]))
-    assert (found["hard_brakings"], found["steering_reversals"]) == (1, reversals) and reversals > 4
+    assert (found["hard_brakings"], found["steering_reversals"]) == (1, reversals)
+    assert reversals > 4
     assert (calm["hard_brakings"], calm["steering_reversals"]) == (0, 0)
-    assert found["humanness_cost"] > 0.3 and found["driving_score"] < calm["driving_score"] / 2
+    assert found["humanness_cost"] > 0.3
+    assert found["driving_score"] < calm["driving_score"] / 2

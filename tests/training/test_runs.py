@@ -63,9 +63,11 @@ def rows_of(folder):
 
 def assert_same_run(folder, unbroken):
     assert_trees_close(training.load_policy(folder), training.load_policy(unbroken))
-    assert rows_of(folder) == rows_of(unbroken) and len(rows_of(folder)) == 6
+    assert rows_of(folder) == rows_of(unbroken)
+    assert len(rows_of(folder)) == 6
     assert {x.name for x in (folder / "checkpoints").iterdir()} == {"5.npz", "6.npz"}
-    assert len(list((folder / "tensorboard").iterdir())) == 1 and not list(folder.rglob("*.part*"))
+    assert len(list((folder / "tensorboard").iterdir())) == 1
+    assert not list(folder.rglob("*.part*"))
 
 
 def copy_of(unbroken, folder, updates=6):
@@ -181,7 +183,8 @@ def test_ctrl_c_saves_and_only_the_same_run_can_go_on(tmp_path, unbroken, keyboa
     seldom, usual = RECIPE.model_copy(update={"checkpoint_seconds": 1e9}), signal.getsignal(2)
     with pytest.raises(KeyboardInterrupt, match="--resume"):
         training.train(seldom, tmp_path, progress=interrupt)
-    assert (tmp_path / "checkpoints" / "3.npz").is_file() and signal.getsignal(2) == usual
+    assert (tmp_path / "checkpoints" / "3.npz").is_file()
+    assert signal.getsignal(2) == usual
     with pytest.raises(jaxsim.InputError, match="already holds a run"):
         training.train(RECIPE, tmp_path)
     other = training.Recipe(**SETTINGS | {"env": SETTINGS["env"] | {"max_steps": 13}})
@@ -262,7 +265,8 @@ def test_nothing_of_the_users_own_is_written_over_or_deleted(tmp_path, unbroken)
         for how in ({}, {"resume": True}, {"overwrite": True}):
             with pytest.raises(jaxsim.InputError, match="is no run folder"):
                 training.train(RECIPE, folder, **how)
-        assert len(list(folder.iterdir())) == 1 and mine.read_text() == "mine"
+        assert len(list(folder.iterdir())) == 1
+        assert mine.read_text() == "mine"
 
     run = copy_of(unbroken, tmp_path / "run").parents[1]
     shutil.copy(run / "checkpoints" / "6.npz", run / "checkpoints" / "99.npz")
@@ -276,7 +280,8 @@ def test_nothing_of_the_users_own_is_written_over_or_deleted(tmp_path, unbroken)
     training.train(RECIPE, run, overwrite=True)
     assert [x.name for x in checkpoints.list_stored(run / "checkpoints")] == ["6.npz", "5.npz"]
     assert [(run / name).read_text() for name in own] == ["mine"] * 5
-    assert not (run / "policy.onnx").exists() and (run / "policy.best.onnx").exists()
+    assert not (run / "policy.onnx").exists()
+    assert (run / "policy.best.onnx").exists()
 
 
 def test_a_run_is_not_resumed_to_fewer_steps_than_it_has_run(tmp_path, unbroken):
@@ -300,7 +305,8 @@ def test_a_run_takes_its_files_with_it_and_notices_one_that_has_changed(tmp_path
     folder_for(demand=str(whole)).add({"updates": 1, "agent_steps": 1})  # over its initial policy
     recipe = training.load_recipe(moved := shutil.copytree(tmp_path / "run", tmp_path / "moved"))
     scenario = read_scenario(recipe)
-    assert Path(scenario.map).is_relative_to(moved) and scenario.demand == (whole,)
+    assert Path(scenario.map).is_relative_to(moved)
+    assert scenario.demand == (whole,)
     assert Path(scenario.map).read_bytes() == net.read_bytes()
     assert Path(recipe.initial_policy).read_bytes() == (unbroken / "policy.npz").read_bytes()
 

@@ -48,7 +48,8 @@ def test_rows_stay_together_through_every_operation_under_jit():
 
     parts = worked(numbered(10), KEY)
     seen = np.asarray(parts["obs"]["a"])
-    assert seen.shape == (2, 4) and holds_together(parts)
+    assert seen.shape == (2, 4)
+    assert holds_together(parts)
     assert sorted(seen.ravel()) == [0, 1, 2, 3, 6, 7, 8, 9] != seen.ravel().tolist()
     with pytest.raises(jaxsim.InputError, match="10 rows do not split evenly into 3"):
         numbered(10).minibatches(3)

@@ -23,8 +23,10 @@ def test_ppo_learns_to_drive_the_loop(space):
     )
     env = jaxsim.make("loop", action=space)
     learned, random = (training.evaluate(env, x, episodes=200, seed=7) for x in (policy, "random"))
-    assert learned["off_road_rate"] <= 0.02 and learned["speed_ratio"] >= 0.7
-    assert learned["success_rate"] >= 0.98 and random["success_rate"] == 0
+    assert learned["off_road_rate"] <= 0.02
+    assert learned["speed_ratio"] >= 0.7
+    assert learned["success_rate"] >= 0.98
+    assert random["success_rate"] == 0
 
 
 def test_a_recurrent_policy_remembers_a_cue():
@@ -37,7 +39,8 @@ def test_a_recurrent_policy_remembers_a_cue():
 @pytest.mark.slow
 def test_a_policy_learns_to_select_an_entity_by_its_features():
     _, first, last, _ = learning.curve_ends(learning.selecting())
-    assert first < 0.4 and last > 0.85
+    assert first < 0.4
+    assert last > 0.85
 
 
 @pytest.mark.slow
@@ -75,10 +78,13 @@ def test_runs_map_over_seeds_and_hyperparameters_with_a_policy_for_each_group():
     train = training.make_train(recipe)
     keys, rates = jax.random.split(KEY)[np.array([0, 0, 1])], jnp.array([0, 0.01, 0.01])
     policies, curves = jax.jit(jax.vmap(lambda k, x: train(k, learning_rate=x)))(keys, rates)
-    assert curves["pixels/loss"].shape == (3, 2) and np.isfinite(jax.tree.leaves(curves)).all()
+    assert curves["pixels/loss"].shape == (3, 2)
+    assert np.isfinite(jax.tree.leaves(curves)).all()
     for actor in policies.actors:
         still, moved, other = np.asarray(actor.weights["params"]["out"]["bias"])
-        assert not still.any() and moved.any() and (moved != other).any()
+        assert not still.any()
+        assert moved.any()
+        assert (moved != other).any()
     with pytest.raises(jaxsim.InputError, match="did you mean 'discount'"):
         train(KEY, discont=0.9)
 
@@ -88,7 +94,9 @@ def test_a_whole_chunk_of_training_is_one_program_with_no_callback():
     env = jaxsim.make("loop", num_agents=3, action="lane", respawn=True)
     loop, hyper = Loop.create(recipe, env), recipe.hyperparameters(10, {})
     text = Loop.run.lower(loop, env, jax.eval_shape(loop.start, env, KEY), hyper, 10).as_text()
-    assert "stablehlo.while" in text and "dot_general" in text and "_callback" not in text
+    assert "stablehlo.while" in text
+    assert "dot_general" in text
+    assert "_callback" not in text
 
 
 def test_every_scenario_has_a_recipe():
@@ -101,7 +109,8 @@ def test_the_single_file_loop_learns():
     script = runpy.run_path(str(Path(__file__).parents[2] / "training" / "train_loop.py"))
     with jax.numpy_rank_promotion("allow"):
         _, rewards = script["train"](jaxsim.VecEnv(jaxsim.make("loop"), 128), KEY, updates=60)
-    assert rewards[0] < 0 and rewards[-1] > 0.5
+    assert rewards[0] < 0
+    assert rewards[-1] > 0.5
 
 
 def test_training_goes_on_from_an_initial_policy(tmp_path):

@@ -57,10 +57,8 @@ def test_limits_hold(env):
 
 def test_braking_stops_in_the_textbook_distance_and_reverses_only_if_allowed(env):
     vehicles = play(env, begin(env, 10.3), repeat([-1.0, 0.0], 50))[0].vehicles
-    assert (
-        vehicles.x[-1, 0] - 50 == pytest.approx(10.3**2 / 16, abs=1e-3)
-        and vehicles.speed.min() == 0
-    )
+    assert vehicles.x[-1, 0] - 50 == pytest.approx(10.3**2 / 16, abs=1e-3)
+    assert vehicles.speed.min() == 0
     env = env.replace(params=env.params.replace(vehicle={"max_reverse_speed": 2.0}))
     vehicles = play(env, begin(env, 0), repeat([-1.0, 0.0], 50))[0].vehicles
     assert vehicles.x[-1, 0] - 50 == pytest.approx(-(2 * 5 - 2**2 / 16), abs=1e-3)

@@ -65,7 +65,8 @@ def test_fast_pairs_match_a_finely_sampled_sweep(turn, margin):
         ever_overlap(start, end, 4.6 + m, 1.8 + m, 80) for m in (-margin, margin + 0.05)
     )
     assert (surely & ~ever_overlap(start, end, 4.6, 1.8, 2)).sum() > 20  # only seen mid-step
-    assert found[surely].all() and not found[~maybe].any()
+    assert found[surely].all()
+    assert not found[~maybe].any()
     assert (found[:, 0] == found[:, 1]).all()
 
 

@@ -97,7 +97,8 @@ def test_discrete_steering_is_fine_and_full_at_any_speed(env, speed):
         ]
     )
     sideways = speed**2 * np.tan(angles) / 2.7
-    assert sideways[0] < 0.15 and (sideways < 4).sum() >= 4
+    assert sideways[0] < 0.15
+    assert (sideways < 4).sum() >= 4
     assert angles[-1] == pytest.approx(0.6) if speed == 2 else sideways[-1] >= G
 
 
@@ -113,5 +114,7 @@ def test_the_kinematic_model_keeps_bins_that_span_the_lock():
 def test_the_autopilot_and_the_lane_controller_slow_down_on_ice(action):
     env = jaxsim.make("figure-eight", action=action, sensors=[], vehicle={"friction": [0.1, 0.3]})
     cars, events = on_autopilot(env, 32, 500)
-    assert not events.off_road.any() and not events.wrong_way.any()
-    assert np.abs(cars.offset).max() < 1 and cars.speed.mean(axis=1).min() > 3
+    assert not events.off_road.any()
+    assert not events.wrong_way.any()
+    assert np.abs(cars.offset).max() < 1
+    assert cars.speed.mean(axis=1).min() > 3

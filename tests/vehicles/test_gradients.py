@@ -54,13 +54,17 @@ def test_it_is_finite_at_rest_and_zero_once_an_agent_has_finished(env):
     actions = np.zeros((gradients.STEPS, 2, 2), np.float32)
     (_, cars), gradient = jax.device_get(gradients.cost_and_gradient(actions, env, state, 1.0))
     last = cars.active[:, 1].sum()
-    assert not cars.speed[:, 0].any() and 0 < last < 10
-    assert np.isfinite(gradient).all() and (gradient[:, 0, 0] < 0).all()
-    assert gradient[:last, 1].all() and not gradient[last + 1 :, 1].any()
+    assert not cars.speed[:, 0].any()
+    assert 0 < last < 10
+    assert np.isfinite(gradient).all()
+    assert (gradient[:, 0, 0] < 0).all()
+    assert gradient[:last, 1].all()
+    assert not gradient[last + 1 :, 1].any()
 
 
 def test_gradient_descent_changes_lane(env):
     cars = gradients.descend(env)
-    assert cars.active[:, 0].all() and env.road.lane_ids[cars.lane[-1, 0]] == "road_2"
+    assert cars.active[:, 0].all()
+    assert env.road.lane_ids[cars.lane[-1, 0]] == "road_2"
     np.testing.assert_allclose(cars.y[-10:, 0], gradients.LANE, atol=0.1)
     assert abs(cars.heading[-1, 0]) < 0.01

@@ -35,7 +35,8 @@ def run(speed, push, angle, model=DYNAMIC, **changes):
 @pytest.mark.parametrize("make", COMMONROAD_CARS)
 def test_matches_commonroad_in_the_linear_range(make, name):
     gap, sideways = against_commonroad(COMMONROAD_CARS[make], MANOEUVRES[name])
-    assert gap < 0.01 and 0.25 * G < sideways < 0.41 * G
+    assert gap < 0.01
+    assert 0.25 * G < sideways < 0.41 * G
 
 
 @pytest.mark.parametrize(("mass", "understeer"), [(1500, 0), (1500, 0.5), (3000, 0.5)])
@@ -55,7 +56,8 @@ def test_it_slides_at_the_friction_limit(friction):
     assert 0.97 < turning.imag.max() <= np.abs(turning).max() < 1.01
     braking = mass_acceleration(*run(25, -8, 0.15, friction=friction)) / (friction * G)
     assert 0.99 < np.abs(braking).max() < 1.01
-    assert braking.imag.max() > 0.3 and braking.real.min() < -0.7
+    assert braking.imag.max() > 0.3
+    assert braking.real.min() < -0.7
 
 
 @pytest.mark.parametrize(("speed", "friction"), [(4, 0.1), (13, 0.3), (30, 1.0)])
@@ -97,7 +99,9 @@ def test_at_a_crawl_and_in_reverse_it_is_the_kinematic_bicycle(speed, push):
 
 def test_a_parked_car_stays_put_while_its_wheels_turn():
     vehicle, _ = run(0, -8, 0.6)
-    assert not (vehicle.x.any() or vehicle.y.any() or vehicle.heading.any())
+    assert not (vehicle.x.any())
+    assert not (vehicle.y.any())
+    assert not (vehicle.heading.any())
 
 
 @pytest.mark.parametrize(("speed", "angle"), [(5, 0.3), (25, 0.015), (-4, 0.3)])
@@ -110,7 +114,8 @@ def test_a_car_that_is_put_down_in_a_turn_carries_on_in_it(speed, angle):
 
 def test_the_brakes_stop_a_car_that_has_spun():
     vehicle, _ = run(30, -8, 0.1, understeer=-0.3)
-    assert vehicle.speed.min() < -5 and vehicle.speed[-1] == 0
+    assert vehicle.speed.min() < -5
+    assert vehicle.speed[-1] == 0
     assert np.abs(vehicle.acceleration).max() < 1.1 * G
 
 
@@ -138,7 +143,8 @@ def test_any_car_is_stable_under_any_steering(dt):
     energy = np.abs(velocity) ** 2 + chassis.dynamic_index * a * b * chassis.yaw_rate**2
     assert (np.diff(energy) < 1e-3).all()
     had_time = np.abs(start) / np.minimum(4, friction * G) < 4
-    assert had_time.sum() > 100 and energy[had_time, -1].max() < 1e-8
+    assert had_time.sum() > 100
+    assert energy[had_time, -1].max() < 1e-8
     if dt < 0.1:
         covered = np.hypot(np.diff(vehicle.x), np.diff(vehicle.y))
         speed = np.abs(vehicle.speed)

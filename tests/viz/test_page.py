@@ -97,7 +97,8 @@ def test_it_plays_pauses_and_scrubs(page, rollout):
     view = View(page, position(rollout, 10, 0))
     assert page.inner_text("#clock") == "1.0 s"
     assert [view.at(position(rollout, 10, car)) for car in range(2)] == [scene.AGENT] * 2
-    assert view.at((-5, -50)) == scenery.ASPHALT and view.at((20, -50)) == scenery.GROUND
+    assert view.at((-5, -50)) == scenery.ASPHALT
+    assert view.at((20, -50)) == scenery.GROUND
 
     page.select_option("#rate", "8")
     page.click("#play")
@@ -114,7 +115,8 @@ def test_it_pans_and_zooms_about_the_pointer(page, rollout):
     page.mouse.move(100 + 10 * SCALE, 300 + 5 * SCALE, steps=3)
     page.mouse.up()
     view = View(page, here + np.array([-10, 5]))
-    assert view.at(here) == view.at(other) == scene.AGENT and not page.is_checked("#follow")
+    assert view.at(here) == view.at(other) == scene.AGENT
+    assert not page.is_checked("#follow")
 
     page.mouse.move(*view.place(here))
     page.mouse.wheel(0, -np.log(2) / 0.0015)
@@ -151,7 +153,8 @@ def test_it_shows_signals_routes_waypoints_and_events(page, rollout):
         assert view.at(lamp.shape.centroid.coords[0]) == scenery.LAMP_COLOURS[letters[lamp.link]]
 
     waypoint, route = here + np.array([0, 6]), here + np.array([0, 7])
-    assert view.at(waypoint) == scene.VIA and view.at(route)[2] > 160
+    assert view.at(waypoint) == scene.VIA
+    assert view.at(route)[2] > 160
     assert view.at(here - np.array([0, 4])) == scenery.ASPHALT  # no route behind it
     page.uncheck("#routes")
     page.uncheck("#waypoints")
@@ -166,17 +169,20 @@ def test_it_shows_signals_routes_waypoints_and_events(page, rollout):
 def test_names_stay_text(page, rollout):
     View(page, (0, 0))
     lane = rollout.env.road.lane_ids[rollout.states.vehicles.lane[0, 0]]
-    assert page.text_content("#about").endswith(f"lane {lane}") and MARKUP in lane
+    assert page.text_content("#about").endswith(f"lane {lane}")
+    assert MARKUP in lane
     assert page.text_content("#heading") == f"agent 0 ({MARKUP})"
     assert page.locator("#episode option").first.text_content() == MARKUP
-    assert page.title() == "jaxsim replay" and page.locator("img").count() == 0
+    assert page.title() == "jaxsim replay"
+    assert page.locator("img").count() == 0
 
 
 def test_another_episode_can_be_chosen_even_one_of_a_single_bare_state(page, rollout):
     page.select_option("#episode", index=1)
     page.wait_for_selector("body[data-episode='1']")
     view = View(page, position(rollout, 3, 1))
-    assert view.at(position(rollout, 3, 0)) == scene.AGENT and page.inner_text("#clock") == "0.3 s"
+    assert view.at(position(rollout, 3, 0)) == scene.AGENT
+    assert page.inner_text("#clock") == "0.3 s"
 
 
 def test_it_works_inline_as_a_notebook_shows_it(browser, rollout, tmp_path):

@@ -36,7 +36,8 @@ def test_a_plot_is_in_the_maps_own_metres_and_names_stay_text():
     colour_at = colours_of(ax)
     assert [text.get_text() for text in ax.texts] == ["wide $x^$", "narrow"]
     x, y = road.graphs[0].lanes[1].centreline[-1]
-    assert colour_at(x - 50, y) == scenery.ASPHALT and colour_at(x - 50, y - 50) == scenery.GROUND
+    assert colour_at(x - 50, y) == scenery.ASPHALT
+    assert colour_at(x - 50, y - 50) == scenery.GROUND
 
 
 def test_a_state_is_plotted_around_the_car():
@@ -58,5 +59,7 @@ def test_the_grid_plot_counts_the_candidates_of_each_cell():
     bottoms = image.get_extent()[2] + np.arange(len(counts))
     between = (bottoms <= np.mean(lanes)) & (np.mean(lanes) <= bottoms + 1)
     on_road = np.abs(bottoms + 0.5 - np.mean(lanes)) < 4
-    assert (counts[between] == 2).all() and (counts[on_road & ~between] == 1).all()
-    assert between.any() and not counts[np.abs(bottoms) > 20].any()
+    assert (counts[between] == 2).all()
+    assert (counts[on_road & ~between] == 1).all()
+    assert between.any()
+    assert not counts[np.abs(bottoms) > 20].any()

@@ -24,7 +24,8 @@ def assert_shows_the_car(pixels, colour):
 def test_a_gif_follows_the_car_to_the_end_of_its_episode(rollout, tmp_path):
     viz.save_replay(rollout, tmp_path / "new" / "clip.GIF")
     with Image.open(tmp_path / "new" / "clip.GIF") as clip:
-        assert clip.n_frames == 13 and clip.info["duration"] == 100
+        assert clip.n_frames == 13
+        assert clip.info["duration"] == 100
         for frame, colour in ((5, scene.AGENT), (12, scene.FINISHED)):
             clip.seek(frame)
             assert_shows_the_car(clip.convert("RGB"), colour)
@@ -44,7 +45,8 @@ def test_a_gif_of_short_ticks_still_plays_in_real_time(rollout, tmp_path):
     viz.save_replay(quick, tmp_path / "clip.gif")
     with Image.open(tmp_path / "clip.gif") as clip:
         durations = [clip.seek(n) or clip.info["duration"] for n in range(clip.n_frames)]
-    assert min(durations) >= 20 and sum(durations) == pytest.approx(14 * 12.5, abs=5)
+    assert min(durations) >= 20
+    assert sum(durations) == pytest.approx(14 * 12.5, abs=5)
 
 
 def test_a_rollout_is_made_from_lists_or_from_a_batch(rollout):
@@ -94,7 +96,8 @@ def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
             mistake()
-    assert path.read_text() == "kept" and list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "kept"
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_an_mp4_may_have_a_time_of_day_in_its_name(rollout, tmp_path, monkeypatch):

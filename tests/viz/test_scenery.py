@@ -42,7 +42,8 @@ def test_each_turn_and_crossing_has_its_own_lamp():
     assert colour_at(-17, -0.9) == scenery.YIELDING_GREEN  # the left turn, left of straight on
     assert colour_at(-17, -2.6) == scenery.GREEN
     assert colour_at(0.9, -17) == scenery.RED
-    assert colour_at(7.9, -14) == scenery.GREEN and colour_at(14, 7.9) == scenery.RED
+    assert colour_at(7.9, -14) == scenery.GREEN
+    assert colour_at(14, 7.9) == scenery.RED
 
 
 def test_every_signal_needs_its_letters():
