@@ -67,6 +67,16 @@ def list_pieces(
     )
 
 
+def find_signed_lanes(road: RoadMap, piece_length: float) -> Indices:
+    """Returns the lane of each piece by its id, or -1. It is empty if no limit ever changes."""
+    if not any(graph.limit_changes for graph in road.graphs):
+        return np.zeros(0, np.int32)
+    firsts = np.cumsum([0, *(len(graph.lanes) for graph in road.graphs[:-1])])
+    lanes = [cut_road(graph, piece_length, TOLERANCE).lane for graph in road.graphs]
+    found = [np.where(x < 0, x, first + x) for first, x in zip(firsts, lanes, strict=True)]
+    return np.concatenate(found).astype(np.int32)
+
+
 class _Pairs:
     """Each cell with each piece that is within `reach` of some point of it, sorted by piece.
 

@@ -22,6 +22,7 @@ class Pieces(NamedTuple):
     width: Values
     speed_limit: Values
     kind: Indices
+    lane: Indices  # within its map; -1 for an edge
 
 
 def cut_edges(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
@@ -30,8 +31,8 @@ def cut_edges(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Piece
     points, ring = shapely.get_coordinates(rings, return_index=True)
     # As lines, because simplifying a ring can drop its first vertex too, and exceed the tolerance.
     start, end, _ = _cut_up(shapely.linestrings(points, indices=ring), longest, tolerance)
-    nothing = np.zeros(len(start))
-    return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE))
+    nothing, no_lane = np.zeros(len(start)), np.full(len(start), -1)
+    return Pieces(start, end, nothing, nothing, np.full(len(start), ROAD_EDGE), no_lane)
 
 
 def cut_road(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
@@ -53,6 +54,7 @@ def _cut_lanes(graph: LaneGraph, longest: float, tolerance: float) -> Pieces:
         width=lines.width[lines.segment_at(lane, s)],
         speed_limit=np.array([one.speed_limit for one in graph.lanes], float)[lane],
         kind=np.where(lines.in_junction[lane], JUNCTION_LANE, LANE),
+        lane=lane,
     )
 
 

@@ -47,7 +47,8 @@ def build_model(scenario: Scenario) -> Model:
         road = road.replace(tables=road.tables.replace(lanes=lanes))
     survey, size = Survey(road), _find_largest_vehicle(scenario, any(maps.drawn))
     choices, missions, pools = _build_missions(scenario, road, survey, any(maps.drawn))
-    points = find_spawn_points(road, survey, maps.names, pools, maps.drawn, size)
+    has_demand = maps.timetable is not None
+    points = find_spawn_points(road, survey, maps.names, pools, maps.drawn, size, has_demand)
     sources = _build_sources(scenario, maps, survey, points)
     layout = RowLayout(
         agents=scenario.num_agents,

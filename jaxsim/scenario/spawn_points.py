@@ -43,8 +43,12 @@ def find_spawn_points(
     pools: Sequence[Pool],
     traffic: Sequence[int],
     size: tuple[float, float],
+    has_demand: bool,
 ) -> SpawnPoints:
-    """Returns spawn points up to this `size`, for the agents and for each map's drawn `traffic`."""
+    """Returns spawn points up to this `size`, for the agents and for each map's drawn `traffic`.
+
+    A demand needs the traffic's pool too, by which to measure the room that its clearance leaves.
+    """
     length, width = size
     exact = np.array([place for pool in pools for place in pool.exact]).reshape(-1, 2)
     lane, s = _space_along_lanes(survey, length)
@@ -77,7 +81,7 @@ def find_spawn_points(
             )
             free = free[~np.isin(free, own[number])]
         parts = [own[number] for number in range(len(pools))]
-        parts.append(random.permutation(everywhere if any(traffic) else everywhere[:1]))
+        parts.append(random.permutation(everywhere if has_demand or any(traffic) else everywhere[:1]))
         chosen += parts
         counts.append([len(part) for part in parts])
 

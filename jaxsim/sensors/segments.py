@@ -10,9 +10,8 @@ from jaxtyping import Array
 from pydantic import Field
 
 from jaxsim.config import Settings
-from jaxsim.ops import Index, cos_sin, into_frame
+from jaxsim.ops import Index, cos_sin, into_frame, take
 from jaxsim.road import RoadMap
-from jaxsim.road.nearby import Nearby
 from jaxsim.road.packed_pieces import (
     DIRECTION,
     ROAD_EDGE,
@@ -60,11 +59,14 @@ class SegmentSensor(Settings):
             "valid": describe_flags(shape),
         }
 
-    def layers(self) -> dict[str, Callable[[RoadMap], Nearby]]:
-        """Returns the function that lists the pieces near each cell, once for each road."""
-        from jaxsim.road.nearby_lists import list_pieces
+    def layers(self) -> dict[str, Callable[[RoadMap], Any]]:
+        """Returns the functions that list the pieces near each cell, and find their lanes."""
+        from jaxsim.road.nearby_lists import find_signed_lanes, list_pieces
 
-        return {self._layer: partial(list_pieces, **self._listing)}
+        return {
+            self._layer: partial(list_pieces, **self._listing),
+            f"lanes of {self._layer}": partial(find_signed_lanes, piece_length=self.piece_length),
+        }
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         near = road.layers[self._layer].find_list(ego.x, ego.y, state.map)
@@ -88,6 +90,9 @@ class SegmentSensor(Settings):
             "kind": near.read("rules") & 0xFFFF,
             "id": near.read("id"),
         }
+        if len(lanes := road.layers[f"lanes of {self._layer}"]):  # a sign may have changed a limit
+            lane = take(lanes, features["id"])
+            features["speed_limit"] = jnp.where(lane < 0, 0, take(road.tables.lanes.speed_limit, lane))
         valid = near.listed
         return {name: jnp.where(valid, x, 0) for name, x in features.items()} | {"valid": valid}
 

@@ -56,6 +56,18 @@ def test_departures_keep_their_times_and_routes_and_wait_for_a_slot(tmp_path):
     assert demand.travel_time[-1] == pytest.approx(vehicles.active.sum() / 10, abs=0.01)
 
 
+def test_a_departure_waits_while_an_agent_is_within_the_clearance(tmp_path):
+    road = jaxsim.load_map("straight").graphs[0].lanes[0].road
+    trip = f'<routes><trip id="t" depart="0" from="{road}" to="{road}" departPos="10"/></routes>'
+    env = jaxsim.make("straight", demand=write(tmp_path, trip, "one.rou.xml"), num_traffic=1)
+    state, _ = env.reset(KEY)
+    start, clearance = env.road.graphs[0].lanes[0].centreline[0], 30.0
+    assert env.model.get_part("demand").tables.clearance[0] > clearance
+    for ahead, departed in ((clearance, 0), (100.0, 1)):
+        placed = env.place(state, 0, x=start[0] + ahead, y=start[1], speed=0.0)
+        assert env.step(placed, env.autopilot(placed))[0].demand.departed == departed
+
+
 @pytest.mark.parametrize(
     ("edges", "cause"), [("east -east", "does not connect"), ("east wets", "unknown edge 'wets'")]
 )

@@ -120,13 +120,14 @@ def test_a_speed_sign_changes_the_limit_and_lifts_it_again(run):
     assert [x.max() for x in laps] == pytest.approx([13.9, 5, 13.9], abs=0.01)
 
 
-def test_observing_again_sees_the_signed_limit(tmp_path):
+@pytest.mark.parametrize("sensor", ["waypoints", "segments"])
+def test_observing_again_sees_the_signed_limit(tmp_path, sensor):
     sign = '<variableSpeedSign id="s" lanes="in_0 in_1 out_0 out_1"><step time="1" speed="5"/>'
     additional = write(tmp_path, f"<additional>{sign}</variableSpeedSign></additional>", "a.xml")
-    env = jaxsim.make(FAULTS / "line.net.xml", sensors=["waypoints"], additional=additional)
+    env = jaxsim.make(FAULTS / "line.net.xml", sensors=[sensor], additional=additional)
     state = env.reset(KEY)[0]
     before, after = (
-        env.observe(state.replace(tick=state.tick + ticks))["waypoints.speed_limit"].max()
+        env.observe(state.replace(tick=state.tick + ticks))[f"{sensor}.speed_limit"].max()
         for ticks in (0, 100)
     )
     assert (before, after) == pytest.approx((13.9, 5), abs=0.02)
