@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsim.ops import Flag, Flags, Index, Indices, Scalar, Values
+from jaxsim.ops import Flag, Flags, Index, Indices, Scalar, Values, slice_rows
 from jaxsim.vehicles import KinematicBicycle, Turning, Vehicles
 from jaxsim.vehicles.following import Style
 
@@ -29,6 +29,7 @@ class RowLayout:
     handover: int  # how many of the agents, from the last, wait for a hand-over zone
     sources: tuple[tuple[str, int, int], ...]  # each one's name, vehicles and pedestrians
     long_vehicles: bool  # whether any vehicle may be larger than a car
+    walking_agents: bool = False  # whether any agent may be a pedestrian, though among the wheeled
 
     @property
     def starters(self) -> int:
@@ -219,6 +220,17 @@ class State(struct.PyTreeNode):
     def replay(self) -> Any:
         """How the world stands against its recording, or None if it has none."""
         return self.parts.get("replay")
+
+    def split_on_foot(self, tree: Tree, seen: Flags) -> tuple[tuple[Tree, Flags], ...]:
+        """Returns the rows of `tree` that may be on wheels, and then those that may be on foot.
+
+        Each part comes with which of its rows are `seen`, and are of that sort.
+        """
+        wheeled = self.layout.wheeled
+        if not self.layout.walking_agents:
+            return slice_rows((tree, seen), 0, wheeled), slice_rows((tree, seen), wheeled)
+        walks = self.vehicles.walks
+        return slice_rows((tree, seen & ~walks), 0, wheeled), (tree, seen & walks)
 
     def replace_agents(self, **fields: Array) -> Self:
         """Returns the state with new values, each `[agents]`, in these fields of the agents."""

@@ -54,7 +54,7 @@ class Report(NamedTuple):
 
 def list_terms(env: Env) -> list[str]:
     """Returns the names of the reward terms, in the order in which a report has them."""
-    return sorted(env.params.reward)
+    return sorted(dict(env.model.reward_terms))
 
 
 def copy_to_host(tree: Any) -> Any:

@@ -34,15 +34,16 @@ def make_parser() -> argparse.ArgumentParser:
 
     scenario = ("--map", "--demand", "--additional", "--tracks", "--set")
     shared = (*scenario, "--seed", "--envs")
-    scoring = (*shared, "--episodes", "--failures", "--seconds")
+    scoring = (*shared, "--episodes", "--failures", "--seconds", "--group")
     replay = "write a replay of the first world to this .html, .gif or .mp4"
 
     run = add("run", driving.run, *scoring, seed=0, episodes=100)
     run.add_argument("scenario", help="a built-in name, a scenario .toml, a .sumocfg or a map file")
     run.add_argument(
         "--policy",
-        default="autopilot",
-        help="autopilot (default), random, recording, a run folder or a shipped policy",
+        action="append",
+        help="autopilot (default), random, recording, a run folder, a shipped policy or "
+        "module:name; or repeat it as GROUP=DRIVER",
     )
     run.add_argument("--out", help=replay)
 
@@ -56,7 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     learn.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     learn.add_argument(
-        "--trainer", choices=("ppo", "cloning", "brax"), help="default: the recipe's"
+        "--trainer", help="ppo, sac, cloning, brax or module:name (default: the recipe's)"
     )
     learn.add_argument(
         "--initial-policy", metavar="POLICY", help="go on from a run, a file or a shipped policy"
@@ -69,7 +70,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     evaluate = add("eval", driving.evaluate, *scoring, seed=0, episodes=1000)
     evaluate.add_argument(
-        "policy", help="a run folder, a policy file or its shipped name, autopilot or random"
+        "policy",
+        help="a run folder, a policy file or its shipped name, module:name, autopilot or random",
     )
     evaluate.add_argument("--scenario", help="default: the policy's own, or else loop")
     evaluate.add_argument("--out", help=replay)

@@ -7,16 +7,19 @@ from typing import Any
 from jaxsim import training, viz
 from jaxsim.cli.flags import read_overrides
 from jaxsim.cli.output import Result, name_maps
+from jaxsim.config import as_list
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
-from jaxsim.policies.policy import find_policy_file, list_shipped
+from jaxsim.policies.policy import Policy, find_policy_file, list_shipped
 from jaxsim.training.evaluation import scoring, watching
-from jaxsim.training.evaluation.drivers import BUILTIN_DRIVERS
+from jaxsim.training.evaluation.drivers import load_driver
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.export import is_exported, name_models
 from jaxsim.training.recipe import find_home
 from jaxsim.viz.replays import check_replay_path
+
+BROUGHT_BY_A_POLICY = ("sensors", "action", "decision_period", "entities")  # unless `--set` says
 
 
 def run(options: Namespace) -> Result:
@@ -25,17 +28,18 @@ def run(options: Namespace) -> Result:
         raise InputError("--failures needs --out, such as --out failures.html")
     if options.out:
         check_replay_path(options.out)
-    driver = options.policy
-    if driver not in BUILTIN_DRIVERS:
-        driver = training.load_policy(driver)
-    env = _make_env(options)
+    named, given = _read_drivers(options.policy), read_overrides(options)
+    driver = load_driver(named, _take_network(given))
+    env = _make_env(options, named if isinstance(driver, Policy) else None, given)
     watched = options.failures or int(bool(options.out))
-    evaluator = Evaluator(env, driver, options.episodes, options.seed, options.envs, watched)
-    result: Result = {"policy": options.policy, "map": name_maps(env.maps)}
+    sizes = (options.episodes, options.seed, options.envs, watched)
+    as_trained = given.keys().isdisjoint(BROUGHT_BY_A_POLICY)
+    evaluator = Evaluator(env, driver, *sizes, options.group, as_trained)
+    result: Result = {"policy": named, "map": name_maps(env.maps)}
     if env.num_agents:
         result |= scoring.compute_scores(evaluator)
     if not env.num_agents or env.model.get_part("demand"):
-        result["traffic"] = report_traffic(env, driver, options.seed)
+        result["traffic"] = report_traffic(evaluator.runner, options.seed)
     if options.failures:
         rollouts = watching.replay_failures(evaluator, options.failures, options.seconds)
         result["failures"] = [rollout.title for rollout in rollouts]
@@ -53,24 +57,41 @@ def evaluate(options: Namespace) -> Result:
 
 def export(options: Namespace) -> Result:
     """Write a policy as an ONNX model."""
-    policy, file = training.load_policy(options.policy), find_policy_file(options.policy)
+    given, file = read_overrides(options), find_policy_file(options.policy)
+    policy = training.load_policy(options.policy, network=_take_network(given))
     beside = Path(file.name) if file in list_shipped().values() else file
-    for model in [] if options.out else name_models(policy, beside.with_suffix(".onnx")):
+    for model in [] if options.out else name_models(policy.groups, beside.with_suffix(".onnx")):
         if model.exists() and not is_exported(model):
             raise InputError(
                 f"{model} was not written by jaxsim; name the file to write with --out"
             )
     files = training.export_onnx(
-        policy, _make_env(options), options.out or beside.with_suffix(".onnx")
+        policy,
+        _make_env(options, options.policy, given),
+        options.out or beside.with_suffix(".onnx"),
     )
     return {"policy": options.policy, "files": list(map(str, files))}
 
 
-def _make_env(options: Namespace) -> Env:
-    home: tuple[Any, dict[str, Any]] = (None, {})
-    if options.policy not in BUILTIN_DRIVERS:
-        home = find_home(options.policy)
-    scenario, given = options.scenario or home[0] or "loop", read_overrides(options)
-    if scenario == home[0]:
-        return training.load_env(options.policy, **given)
-    return make(scenario, **given)
+def _make_env(options: Namespace, policy: Any, given: dict[str, Any]) -> Env:
+    """Makes the scenario that was named, or by default the one that a stored `policy` learnt in."""
+    home = None if policy is None else find_home(policy)[0]
+    scenario = options.scenario or home or "loop"
+    return training.load_env(policy, **given) if scenario == home else make(scenario, **given)
+
+
+def _read_drivers(given: str | list[str] | None) -> str | dict[str, str]:
+    """Returns one driver's name, or a name for each group if they are given as GROUP=DRIVER."""
+    names = as_list(given or "autopilot")
+    if len(names) == 1 and ("=" not in names[0] or Path(names[0]).exists()):
+        return str(names[0])
+    pairs = dict(name.partition("=")[::2] for name in names)
+    if not all(pairs.values()) or len(pairs) < len(names):
+        raise InputError("give --policy once, or once for each group as GROUP=DRIVER")
+    return pairs
+
+
+def _take_network(given: dict[str, Any]) -> Any:
+    """Takes the encoder of a stored policy out of the keys that `--set` gave."""
+    network = given.pop("network", None)
+    return network.get("encoder") if isinstance(network, dict) else network

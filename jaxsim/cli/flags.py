@@ -53,7 +53,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "default": [],
         "metavar": "KEY=VALUE",
-        "help": "override a key of the scenario, as in num_agents=8 or reward.collision=-20",
+        "help": "override a key of the scenario or recipe, as in num_agents=8 or ppo.epochs=4",
     },
     "--seed": {"type": make_int_parser(0), "help": "the random seed"},
     "--tracks": {
@@ -78,6 +78,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "default": watching.SECONDS,
         "help": "the longest replay of an episode (default: %(default)g)",
     },
+    "--group": {"help": "score only the agents of this group"},
     "--precision": {
         "choices": ("float32", "bfloat16"),
         "help": "of the networks' layers in training (default: the recipe's)",

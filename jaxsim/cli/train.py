@@ -18,6 +18,7 @@ from jaxsim.ops.gpu_check import warn_if_gpu_unused
 from jaxsim.policies import run_layout
 from jaxsim.training import Recipe
 from jaxsim.training.budget import match_sizes
+from jaxsim.training.recipe import read_recipe
 from jaxsim.training.run import metrics_log
 from jaxsim.training.run.folder import find_difference
 
@@ -30,7 +31,9 @@ def train(options: Namespace) -> Result:
     keys = ("seed", "steps", "trainer", "devices", "initial_policy", "precision")
     changes = {key: getattr(options, key) for key in keys} | {"num_envs": options.envs}
     given = {key: x for key, x in changes.items() if x is not None}
-    recipe = training.load_recipe(options.recipe, **given, env=read_overrides(options))
+    env = read_overrides(options)
+    own = {key: env.pop(key) for key in Recipe.model_fields if key in env and key != "version"}
+    recipe = training.load_recipe(options.recipe, **config.merge(own, given | {"env": env}))
     source = as_path(options.recipe)
     goes_on = options.resume and (source / run_layout.RECIPE).is_file()
     folder = options.out or str(source if goes_on else Path("runs") / source.stem)
@@ -60,7 +63,7 @@ def _refuse_another_run(folder: Path, source: Path, recipe: Recipe) -> None:
     if not run_layout.is_run(folder) or folder.samefile(source):
         return
     if source.is_dir() or find_difference(
-        folder, match_sizes(recipe, training.load_recipe(folder))
+        folder, match_sizes(recipe, read_recipe(folder / run_layout.RECIPE, {}, True, folder))
     ):
         raise InputError(
             f"{folder} holds another run than {source}; name the folder to overwrite with --out"

@@ -14,8 +14,9 @@ from jaxsim import config
 from jaxsim.envs.arguments import check_memory, check_phases, check_start, check_state
 from jaxsim.errors import InputError
 from jaxsim.ops import Index, as_array, check_key, vary_alike, where_each
+from jaxsim.policies.policy import as_policy
 from jaxsim.scenario.building import build_model
-from jaxsim.scenario.params import check_sizes, conform_params
+from jaxsim.scenario.params import check_sizes, check_weights, conform_params
 from jaxsim.scenario.refitting import build_refitted
 from jaxsim.scenario.schema import Scenario, load_scenario
 from jaxsim.signals import programs
@@ -31,6 +32,7 @@ from jaxsim.state import State
 from jaxsim.traffic.replay import imitation
 from jaxsim.traffic.rules import autopilot
 from jaxsim.traffic.rules.right_of_way import make_drivers
+from jaxsim.traffic.sources.learned import swap_policy
 from jaxsim.traffic.sources.rule_based import find_unruly
 from jaxsim.vehicles import Vehicles
 
@@ -107,12 +109,21 @@ class Env(ModelView):
         return self._by_group(lambda group: group.actions.space)
 
     def replace(self, **changes: Any) -> Self:
-        """Returns a copy with other `params`. A function that takes it does not compile again."""
-        for name in sorted(changes.keys() - {"params"}):
-            raise InputError(f"only params can be replaced; to change {name}, call jaxsim.make")
+        """Returns a copy with other `params`, or another `traffic_policy` of the same shape.
+
+        A function that takes the copy does not compile again.
+        """
+        for name in sorted(changes.keys() - {"params", "traffic_policy"}):
+            raise InputError(
+                f"only params and traffic_policy can be replaced; for {name}, call jaxsim.make"
+            )
+        check_weights(self.model, changes.get("params"))
         new = conform_params(changes.get("params", self.params), self.params)
         check_sizes(self.model, new)
-        return dataclasses.replace(self, model=self.model.replace(params=new))
+        model = self.model.replace(params=new)
+        if "traffic_policy" in changes:
+            model = swap_policy(model, as_policy(changes["traffic_policy"]))
+        return dataclasses.replace(self, model=model)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
         """Starts a new world.

@@ -77,11 +77,12 @@ class VecEnv(ModelView):
         return self.env.respawn if self.respawn is None else self.respawn
 
     def replace(self, **changes: Any) -> Self:
-        """Returns a copy with another `env`, `params`, `num_envs` or `respawn`."""
-        for name in sorted(changes.keys() - (known := {"params", *self.__dataclass_fields__})):
+        """Returns a copy with another `env`, `num_envs` or `respawn`, or as `Env.replace` does."""
+        known = {"params", "traffic_policy", *self.__dataclass_fields__}
+        for name in sorted(changes.keys() - known):
             raise unknown_name("field", name, known)
-        if "params" in changes:
-            changes["env"] = changes.get("env", self.env).replace(params=changes.pop("params"))
+        if inner := {k: changes.pop(k) for k in ("params", "traffic_policy") if k in changes}:
+            changes["env"] = changes.get("env", self.env).replace(**inner)
         return dataclasses.replace(self, **changes)
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:

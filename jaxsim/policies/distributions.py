@@ -4,10 +4,13 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Num, PRNGKeyArray
 
 from jaxsim.actions import ActionSpec, MultiCategorical
+
+NEVER = -1e30  # stands for a logit of -inf, whose gradient would be NaN
 
 Parts = Float[Array, "*batch parts"]
 
@@ -82,3 +85,31 @@ class Squashed(struct.PyTreeNode):
 
 
 Distribution = MultiCategorical | Gaussian | Hybrid
+
+
+def split_parts(dist: Distribution) -> tuple[MultiCategorical | None, Gaussian | None]:
+    """Returns a distribution's choices and its floats, either of which may be None."""
+    if isinstance(dist, Hybrid):
+        return dist.choices, dist.floats
+    return (None, dist) if isinstance(dist, Gaussian) else (dist, None)
+
+
+def compute_log_probs(dist: MultiCategorical) -> tuple[Float[Array, "*batch choices"], Array]:
+    """Returns each choice's probability and its log. Both are 0 for one that is masked."""
+    logs = []
+    for logits in jnp.split(dist.logits, np.cumsum(dist.branches[:-1], dtype=int), axis=-1):
+        logs.append(jax.nn.log_softmax(jnp.maximum(logits, NEVER)))
+    allowed, joined = dist.logits > -jnp.inf, jnp.concatenate(logs, axis=-1)
+    return jnp.where(allowed, jnp.exp(joined), 0), jnp.where(allowed, joined, 0)
+
+
+def compute_kl(ours: Distribution, theirs: Distribution) -> Float[Array, "*batch"]:
+    """Returns KL(ours ‖ theirs) exactly, for two distributions with the same parts and mask."""
+    (p, a), (q, b), parts = split_parts(ours), split_parts(theirs), []
+    if p is not None and q is not None:
+        (probs, logs), (_, other_logs) = compute_log_probs(p), compute_log_probs(q)
+        parts.append(probs * (logs - other_logs))
+    if a is not None and b is not None:
+        spread = (jnp.exp(2 * a.log_std) + (a.mean - b.mean) ** 2) * jnp.exp(-2 * b.log_std)
+        parts.append(b.log_std - a.log_std + (spread - 1) / 2)
+    return jnp.concatenate(parts, axis=-1).sum(axis=-1)

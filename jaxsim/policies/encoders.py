@@ -4,7 +4,11 @@ Every layer is named, here and in `networks`, since policy files store weights b
 Layers compute in `dtype`. Weights, the GRU and all results are float32.
 """
 
-from typing import NamedTuple
+import inspect
+from collections.abc import Callable
+from itertools import accumulate
+from math import prod
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,6 +17,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Shaped
 
+from jaxsim.errors import InputError
 from jaxsim.ops import EntitySet, materialise
 from jaxsim.policies.inputs import Inputs
 from jaxsim.policies.spec import Observed, PolicySpec
@@ -20,6 +25,7 @@ from jaxsim.policies.spec import Observed, PolicySpec
 Features = Float[Array, "n features"]
 Memory = Float[Array, "sequences size"]  # its size is 0 if the network has no GRU
 Embedded = Float[Array, "n places width"]
+OFFERED = ("features", "images", "entities")  # to an encoder, beside the vector
 PATCH = 4  # pixels; the first convolution does not overlap, which spares it most of the work
 
 
@@ -115,8 +121,50 @@ class Recurrent(nn.Module):
         return memory, outputs.reshape(len(x), size)
 
 
+def list_taken(spec: PolicySpec) -> list[str]:
+    """Returns which of `OFFERED` a user's encoder asks for, by the names of its parameters."""
+    if spec.network.encoder is None:
+        return []
+    names = list(inspect.signature(type(spec.network.encoder.value).__call__).parameters)
+    return [name for name in OFFERED if name in names[2:]]
+
+
+def call_encoder(
+    module: Callable[..., Any],
+    spec: PolicySpec,
+    x: Features,
+    inputs: Inputs,
+    masks: dict[str, Array],
+) -> Features:
+    """Calls a user's encoder on `x` and what else it asks for. It sees only what `masks` show."""
+    ends = accumulate(prod(one.shape) for one in spec.vector)
+    offered = {
+        "features": {
+            one.name: inputs["vector"][:, end - prod(one.shape) : end].reshape(len(x), *one.shape)
+            for one, end in zip(spec.vector, ends, strict=True)
+        },
+        "images": {
+            name: one.astype(jnp.float32) / (255 if one.dtype == jnp.uint8 else 1) * 2 - 1
+            for name, one in inputs["images"].items()
+        },
+        "entities": {
+            name: (jnp.where(masks[name][..., None], one.features, 0), masks[name])
+            for name, one in inputs["entities"].items()
+        },
+    }
+    with jax.numpy_dtype_promotion("standard"):  # as the module's author will have had it
+        found = module(x, **{name: offered[name] for name in list_taken(spec)})
+    if getattr(found, "ndim", None) != 2 or len(found) != len(x):
+        shape = getattr(found, "shape", type(found).__name__)
+        raise InputError(f"{spec.network.encoder} must return [rows, features], not {shape}")
+    return found
+
+
 class Encoder(nn.Module):
-    """Embeds the images and entities, joins them to the vector, and runs an MLP and any GRU."""
+    """Embeds the images and entities, joins them to the vector, and runs an MLP and any GRU.
+
+    A user's encoder takes the place of the MLP, and of the embedding of whatever it asks for.
+    """
 
     policy_spec: PolicySpec
     sees_hidden: bool  # whether it is shown the entities that a vehicle hides
@@ -125,12 +173,13 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(self, inputs: Inputs, memory: Memory, first: Bool[Array, " n"]) -> Encoded:
         settings, types = self.policy_spec.network, self.policy_spec.entities
-        parts = [inputs["vector"].astype(self.dtype)]
-        for number, image in enumerate(self.policy_spec.images):
+        parts, taken = [inputs["vector"].astype(self.dtype)], list_taken(self.policy_spec)
+        for number, image in enumerate(() if "images" in taken else self.policy_spec.images):
             convolve = Convolutions(image, settings.channels, self.dtype, name=f"image_{number}")
             parts.append(convolve(inputs["images"][image.name]))
 
-        sets = inputs["entities"]
+        sets, has_heads = inputs["entities"], any(x.actors for x in self.policy_spec.heads)
+        types = () if "entities" in taken and not has_heads else types
         masks = {name: x.mask if self.sees_hidden else x.visible for name, x in sets.items()}
         embedded = {x.name: self._embed(x.name, sets[x.name], masks[x.name]) for x in types}
         parts += [embedded[x.name].max(axis=1) for x in types]
@@ -140,8 +189,12 @@ class Encoder(nn.Module):
             parts.append(attention(jnp.concatenate(parts, 1), keys, mask))
 
         x = jnp.concatenate(parts, axis=1)
-        for layer, size in enumerate(settings.hidden):
-            x = nn.relu(nn.Dense(size, dtype=self.dtype, name=f"hidden_{layer}")(x))
+        if settings.encoder is None:
+            for layer, size in enumerate(settings.hidden):
+                x = nn.relu(nn.Dense(size, dtype=self.dtype, name=f"hidden_{layer}")(x))
+        else:
+            own = settings.encoder.value.clone(parent=self, name="own")
+            x = call_encoder(own, self.policy_spec, x, inputs, masks)
         x, embedded = jax.tree.map(lambda x: x.astype(jnp.float32), (x, embedded))
         if settings.recurrent:
             memory, recalled = Recurrent(name="recurrent")(x, memory, first)

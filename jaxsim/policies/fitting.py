@@ -17,9 +17,32 @@ def make_specs(
     model: Model, network: NetworkSettings, squashed: bool = False
 ) -> tuple[PolicySpec, ...]:
     """Returns the spec of a policy with this `network` for each of the model's groups."""
-    for group in model.agent_groups:
-        _check_names(group, network)
-    return tuple(_make_spec(model, group, network, squashed) for group in model.agent_groups)
+    return tuple(make_spec(model, group, network, squashed) for group in model.agent_groups)
+
+
+def make_spec(
+    model: Model, group: Group, network: NetworkSettings, squashed: bool = False
+) -> PolicySpec:
+    """Returns the spec of one group's network, and refuses settings that name what it lacks."""
+    _check_names(group, network)
+    return _make_spec(model, group, network, squashed)
+
+
+def find_changes(spec: PolicySpec, model: Model, group: Group) -> list[str]:
+    """Refuses a spec that cannot drive a group, and describes each setting that has changed."""
+    theirs = _make_spec(model, group, spec.network, spec.squashed)
+    if (theirs.action_spec, theirs.heads) != (spec.action_spec, spec.heads):
+        raise InputError(f"the policy gives {spec.action_spec}; the env takes {theirs.action_spec}")
+    if lacking := name_missing(theirs, spec):
+        raise InputError(f"the policy was trained on other observations; they differ in {lacking}")
+    now, then = dict(theirs.trained_with), read_settings(spec)
+    return [f"{k} = {x}, not {now[k]}" for k, x in then.items() if now.get(k, x) != x]
+
+
+def read_settings(spec: PolicySpec) -> dict[str, str]:
+    """Returns the JSON of each setting that a policy was trained with."""
+    # A stored policy that does not name this setting learnt steering bins that span the lock.
+    return {"action.speed_sensitive": "false"} | dict(spec.trained_with)
 
 
 def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
@@ -32,20 +55,7 @@ def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
     if own != named or len(specs) != len(model.agent_groups.groups):
         raise InputError(f"the policy has the groups {own}; the env has {named}")
     for ours, group in zip(specs, model.agent_groups, strict=True):
-        theirs = _make_spec(model, group, ours.network, ours.squashed)
-        if (theirs.action_spec, theirs.heads) != (ours.action_spec, ours.heads):
-            raise InputError(
-                f"the policy gives {ours.action_spec}; the env takes {theirs.action_spec}"
-            )
-        if lacking := name_missing(theirs, ours):
-            raise InputError(
-                f"the policy was trained on other observations; they differ in {lacking}"
-            )
-        now = dict(theirs.trained_with)
-        # A stored policy that does not name this setting learnt steering bins that span the lock.
-        then = {"action.speed_sensitive": "false"} | dict(ours.trained_with)
-        changed = [f"{k} = {x}, not {now[k]}" for k, x in then.items() if now.get(k, x) != x]
-        if changed:
+        if changed := find_changes(ours, model, group):
             warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
 
 

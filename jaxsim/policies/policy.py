@@ -15,6 +15,7 @@ from jaxsim import config
 from jaxsim.errors import InputError
 from jaxsim.files import FileName, as_path
 from jaxsim.ops import flatten
+from jaxsim.own_parts import OwnPart, is_reference
 from jaxsim.policies import array_file, fitting, inputs, run_layout
 from jaxsim.policies.array_file import check_learnt, flatten_named, unflatten_named
 from jaxsim.policies.inputs import Inputs, Scaling, merge_batch
@@ -46,7 +47,7 @@ class Actor(struct.PyTreeNode):
     @staticmethod
     def untrained(spec: PolicySpec, key: PRNGKeyArray) -> "Actor":
         """Returns an actor with random weights."""
-        weights = ActorNetwork(spec).init(key, *make_blank_row(spec), None)
+        weights = init_network(ActorNetwork(spec), key, *make_blank_row(spec), None)
         return Actor(weights, inputs.init_scaling(spec), spec)
 
     def distribution(
@@ -60,6 +61,27 @@ class Actor(struct.PyTreeNode):
         """Returns the distribution over actions for inputs already scaled, and the next memory."""
         network = ActorNetwork(self.policy_spec, dtype)
         return apply_network(network, self.weights, scaled, memory, first, mask)
+
+    def predict(self, ts: TimeStep, memory: Array, rows: slice) -> tuple[Any, Array]:
+        """Returns the distribution for its group, whose agents are `rows`, and the next memory."""
+        scaled = inputs.scale_inputs(self.scaling, inputs.select(ts, self.policy_spec))
+        mask = flatten_mask(ts, self.policy_spec)
+        return self.distribution(scaled, memory, ts.first[..., rows], mask)
+
+    def initial_memory(self, batch: tuple[int, ...]) -> Float[Array, "*batch size"]:
+        """Returns the blank memory of agents in this shape."""
+        return jnp.zeros((*batch, self.policy_spec.network.recurrent), jnp.float32)
+
+    def for_group(self, name: str | None) -> "Actor":
+        """Returns the same network as the driver of another group."""
+        return self.replace(policy_spec=self.policy_spec.model_copy(update={"group": name}))
+
+    def take_weights(self, other: "Actor") -> "Actor":
+        """Returns this actor with the weights and scaling of one that is otherwise the same."""
+        for key, value in self.policy_spec:
+            if key != "group" and value != getattr(other.policy_spec, key):
+                raise InputError(f"only weights can be swapped, and the policies differ in {key}")
+        return other.replace(policy_spec=self.policy_spec)
 
 
 class Policy(struct.PyTreeNode):
@@ -81,9 +103,9 @@ class Policy(struct.PyTreeNode):
 
     def initial_memory(self, ts: TimeStep) -> Memories:
         """Returns the blank memory to pass to the first `step`."""
-        specs = [actor.policy_spec for actor in self.actors]
-        shapes = [(*inputs.get_batch_shape(ts, x), x.network.recurrent) for x in specs]
-        return tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
+        return tuple(
+            x.initial_memory(inputs.get_batch_shape(ts, x.policy_spec)) for x in self.actors
+        )
 
     def step(
         self, ts: TimeStep, memory: Memories, key: PRNGKeyArray | None = None
@@ -95,12 +117,23 @@ class Policy(struct.PyTreeNode):
         keys = [None] * len(memory) if key is None else jax.random.split(key, len(memory))
         actions, memories = [], []
         for (actor, own), before, key in zip(slice_groups(self, ts), memory, keys, strict=True):
-            scaled = inputs.scale_inputs(actor.scaling, inputs.select(ts, actor.policy_spec))
-            mask = flatten_mask(ts, actor.policy_spec)
-            dist, after = actor.distribution(scaled, before, ts.first[..., own], mask)
+            dist, after = actor.predict(ts, before, own)
             actions.append(dist.mode() if key is None else dist.sample(key))
             memories.append(after)
         return pack(self, actions), tuple(memories)
+
+    @property
+    def groups(self) -> list[str | None]:
+        """The name of each actor's group. A policy for a scenario with none has `[None]`."""
+        return [actor.policy_spec.group for actor in self.actors]
+
+    def get_actor(self, group: str | None) -> Actor:
+        """Returns the network for a group: the one of that name, or else the only one."""
+        by_name = {actor.policy_spec.group: actor for actor in self.actors}
+        if group not in by_name and len(by_name) > 1:
+            whom = "one set of agents" if group is None else f"the group {group!r}"
+            raise InputError(f"the policy has the groups {list(by_name)}, so none for {whom}")
+        return by_name.get(group, self.actors[0]).for_group(group)
 
     def save(self, path: FileName) -> None:
         """Writes plain arrays and JSON. A reader sees the whole file or the one before it."""
@@ -159,19 +192,53 @@ def find_policy_file(source: FileName) -> Path:
     return list_shipped().get(str(source), inside if path.is_dir() else path)
 
 
-def load_policy(source: FileName) -> Policy:
-    """Loads a policy from a run folder, a file or a shipped name. Nothing in it is executed."""
+def locate_policy(folder: Path, source: Any) -> Any:
+    """Returns the absolute path of a policy named from `folder`. Any other source is unchanged."""
+    if not isinstance(source, str):
+        return source
+    path = as_path(source, folder)
+    is_name = source in config.find_shipped("training") or is_reference(source)
+    return source if is_name and not path.exists() else str(path.resolve())
+
+
+def as_policy(source: Any, network: Any = None) -> Policy:
+    """Returns a `Policy` as it is, and loads any other source."""
+    return source if isinstance(source, Policy) else load_policy(source, network=network)
+
+
+def load_policy(source: FileName, *, network: Any = None) -> Policy:
+    """Loads a policy from a run folder, a file or a shipped name. Nothing in it is executed.
+
+    Args:
+        network: For a policy with your own encoder: that flax module, or its `module:name`.
+    """
+    module = None if network is None else NetworkSettings(encoder=OwnPart.load(network)).encoder
     with array_file.loading(find_policy_file(source), "policy", VERSION) as (about, arrays):
         actors: list[Actor] = []
         for number, described in enumerate(about["blueprints"]):
             # Each is checked before the next is traced, so only a large file can take long.
-            actors.append(trace_actor(config.validate(PolicySpec, described)))
+            actors.append(trace_actor(config.validate(PolicySpec, described).with_encoder(module)))
             own = {name: x for name, x in arrays.items() if name.startswith(f"{number}/")}
             check_learnt(own, {number: actors[-1]})
         if not actors:
             raise InputError("it holds no network")
         policy = Policy(unflatten_named(tuple(actors), arrays))
     return jax.device_put(policy)
+
+
+def read_groups(path: Path) -> list[str | None]:
+    """Returns the groups of a stored policy, for which it needs no encoder."""
+    with array_file.loading(path, "policy", VERSION) as (about, _):
+        return [config.validate(PolicySpec, x).group for x in about["blueprints"]]
+
+
+def init_network(network: Any, key: PRNGKeyArray, *row: Any) -> Any:
+    """Returns a network's random weights, and refuses one that keeps any other state."""
+    with jax.numpy_rank_promotion("allow"):
+        weights = network.init(key, *row)
+    for name in sorted(weights.keys() - {"params"}):
+        raise InputError(f"a network may keep only params, not {name}; try LayerNorm for BatchNorm")
+    return weights
 
 
 def make_blank_row(spec: PolicySpec) -> tuple[Inputs, Array, Array]:

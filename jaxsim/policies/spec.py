@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+import flax.linen as nn
+from pydantic import Field, PositiveInt, field_validator
 
 from jaxsim.actions import ActionSpec
 from jaxsim.config import Settings
+from jaxsim.own_parts import Own, OwnPart, make_missing_error
 
 # These limits, far above real use, keep a small file from asking for hours of tracing.
 MOST_UNITS, MOST_LAYERS, MOST_PARTS = 1 << 16, 64, 256
@@ -23,6 +25,14 @@ class NetworkSettings(Settings):
     ignore: tuple[str, ...] = ()  # features that it is not shown, as "sensor.feature"
     entity_width: Units = 32
     attention_heads: Units = 4
+    encoder: Own = None  # a flax module, in the place of the `hidden` layers
+
+    @field_validator("encoder")
+    @classmethod
+    def _check_module(cls, part: OwnPart | None) -> OwnPart | None:
+        if part is not None and not isinstance(part.value, nn.Module | None):
+            raise ValueError(f"give an instance of a flax.linen.Module, not {part.value!r:.60}")
+        return part
 
 
 class Observed(Settings):
@@ -69,3 +79,12 @@ class PolicySpec(Settings):
     @property
     def action_spec(self) -> ActionSpec:
         return ActionSpec(self.parts, self.branches, self.limits)
+
+    def with_encoder(self, module: OwnPart | None) -> "PolicySpec":
+        """Returns a stored spec with the module that it names, and refuses one that lacks it."""
+        if (stored := self.network.encoder) is None:
+            return self
+        if module is None:
+            raise make_missing_error("network", stored.name)
+        network = self.network.model_copy(update={"encoder": module})
+        return self.model_copy(update={"network": network})

@@ -1,6 +1,7 @@
 """Builds a `Model` from a scenario."""
 
-from collections.abc import Iterable
+import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -9,13 +10,15 @@ import numpy as np
 
 from jaxsim.config import flatten_lists
 from jaxsim.errors import DoesNotFit, InputError, blaming
+from jaxsim.policies.policy import as_policy
 from jaxsim.road import RoadMap, conflicts
 from jaxsim.road.survey import Survey
-from jaxsim.scenario import goals
+from jaxsim.scenario import goals, seating
 from jaxsim.scenario.loading import Maps, load_maps, read_recordings
 from jaxsim.scenario.missions import build_mission_tables, check_places
 from jaxsim.scenario.params import conform_params
 from jaxsim.scenario.schema import GroupSettings, Scenario, map_name
+from jaxsim.scenario.settings import AgentMix
 from jaxsim.scenario.spawn_points import Pool, find_spawn_points
 from jaxsim.signals import actuation, programs, red_lights, speed_signs
 from jaxsim.signals.control import SignalTables
@@ -31,6 +34,7 @@ from jaxsim.traffic.handover import Handover
 from jaxsim.traffic.replay.tables import build_replay_tables
 from jaxsim.traffic.sources.demand import DemandTraffic
 from jaxsim.traffic.sources.drawn import DrawnTraffic
+from jaxsim.traffic.sources.learned import LearnedTraffic, index_goals
 from jaxsim.traffic.sources.pedestrians import Pedestrians
 from jaxsim.traffic.sources.recorded import RecordedTraffic
 from jaxsim.traffic.sources.rule_based import RuleBasedSource, Rules
@@ -45,16 +49,20 @@ def build_model(scenario: Scenario) -> Model:
     if not scenario.ends.left_map:  # then the built-in drivers stop at the edge, too
         lanes = road.tables.lanes.replace(leaves_map=jnp.zeros_like(road.tables.lanes.leaves_map))
         road = road.replace(tables=road.tables.replace(lanes=lanes))
-    survey, size = Survey(road), _find_largest_vehicle(scenario, any(maps.drawn))
+    survey, size = Survey(road), _find_largest_vehicle(scenario, groups, any(maps.drawn))
     choices, missions, pools = _build_missions(scenario, road, survey, any(maps.drawn))
     has_demand = maps.timetable is not None
     points = find_spawn_points(road, survey, maps.names, pools, maps.drawn, size, has_demand)
     sources = _build_sources(scenario, maps, survey, points)
+    if scenario.traffic.policy is not None:
+        sources = _seat_traffic_policy(scenario, sources, groups, choices, len(survey.lanes.length))
+        road = seating.add_layers(road, [x for _, x in _get_drawn(sources).group.sensors])
     layout = RowLayout(
         agents=scenario.num_agents,
         handover=scenario.handover.agents,
         sources=tuple((x.name, *x.count_rows()) for x in sources),
         long_vehicles=conflicts.is_long(*size) or any(x.has_long_vehicles() for x in sources),
+        walking_agents=any("pedestrian" in dict(group.mix) for group in groups),
     )
     _check_traffic(scenario, road, layout)
     # The drawn sources reset and step last, so that they can fit in round the others.
@@ -63,7 +71,7 @@ def build_model(scenario: Scenario) -> Model:
         traffic.insert(0, Rules(name="rules"))
     hooks = [Handover(scenario.handover, name="handover")] if layout.handover else []
     return Model(
-        road=_add_layers(road, sensors),
+        road=seating.add_layers(road, sensors),
         params=_build_params(scenario, len(maps.names)),
         traffic=tuple(traffic),
         hooks=(*hooks, *(hook.replace(name=name) for name, hook in scenario.hooks.items())),
@@ -81,7 +89,7 @@ def build_model(scenario: Scenario) -> Model:
         max_steps=scenario.max_steps,
         respawn=scenario.respawn,
         not_moving_time=scenario.not_moving_time,
-        keeps_motion=any(getattr(sensor, "uses_motion", False) for sensor in sensors)
+        keeps_motion=seating.uses_motion(sensors)
         or any(type(group.dynamics) not in (FrictionCircle, KinematicBicycle) for group in groups),
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
@@ -99,7 +107,10 @@ def _build_groups(scenario: Scenario) -> AgentGroups:
         entities = scenario.entities or space.reads_entities
         actions = space.bind(observing.describe_entities(sensors) if entities else {})
         rows, dynamics = range(first, first + own.count), own.dynamics or scenario.dynamics
-        groups.append(Group(name, rows, actions, sensors, dynamics, entities))
+        shares = AgentMix(**own.vehicle["mix"]) if "mix" in own.vehicle else scenario.vehicle.mix
+        mix = tuple((kind, share) for kind, share in shares if share)
+        mix = () if [kind for kind, _ in mix] == ["car"] else mix
+        groups.append(Group(name, rows, actions, sensors, dynamics, entities, mix))
         features |= observing.describe_features(sensors)
     observing.check_noise(scenario.noise, features)
     return AgentGroups(tuple(groups))
@@ -156,6 +167,32 @@ def _build_sources(
     return sources + [source.replace(name=name) for name, source in scenario.sources.items()]
 
 
+def _get_drawn(sources: list[TrafficSource]) -> Any:
+    return next((source for source in sources if source.name == "drawn"), None)
+
+
+def _seat_traffic_policy(
+    scenario: Scenario, sources: list[TrafficSource], groups: AgentGroups, goals: Any, lanes: int
+) -> list[TrafficSource]:
+    """Returns the sources with `traffic.policy` at the wheel of its share of the drawn vehicles."""
+    if (drawn := _get_drawn(sources)) is None:
+        raise InputError("traffic.policy drives drawn traffic; beside a demand, set traffic.drawn")
+    try:
+        actor = as_policy(scenario.traffic.policy).get_actor(None)
+        period = seating.find_period(actor.policy_spec, scenario.dt)
+        learned = max(1, round(scenario.traffic.share * drawn.count))
+        rows = range(period * math.ceil(learned / period))
+        like = dataclasses.replace(
+            groups.groups[0], name=None, rows=rows, dynamics=FrictionCircle(), mix=()
+        )
+        group = seating.equip_group(like, actor.policy_spec)
+    except InputError as error:
+        raise InputError(f"traffic.policy: {error}") from None
+    more = (actor, index_goals(goals, lanes), group, period, learned)
+    source = LearnedTraffic(drawn.tables, drawn.wanted, drawn.count, *more, name="drawn")
+    return [source if x is drawn else x for x in sources]
+
+
 def _build_signals(maps: Maps, survey: Survey) -> SignalTables | None:
     if not maps.road.metadata.has_signals:
         return None
@@ -186,33 +223,33 @@ def _check_traffic(scenario: Scenario, road: RoadMap, layout: RowLayout) -> None
             )
 
 
-def _find_largest_vehicle(scenario: Scenario, has_drawn_traffic: bool) -> tuple[float, float]:
+def _find_largest_vehicle(
+    scenario: Scenario, groups: AgentGroups, has_drawn_traffic: bool
+) -> tuple[float, float]:
     """Returns the length and the width that the spawn points must hold."""
     own = [group.vehicle for group in scenario.groups.values()]
     ranges = [scenario.vehicle.model_dump() | changes for changes in [{}, *own]]
     sizes = [(one["length"][1], one["width"][1]) for one in ranges]
+    sizes += [population.BODIES[kind][:2] for x in groups for kind, _ in x.mix if kind != "car"]
     if has_drawn_traffic:
         sizes += [population.BODIES[kind][:2] for kind, share in scenario.traffic.mix if share]
     length, width = map(max, zip(*sizes, strict=True))
     return length, width
 
 
-def _add_layers(road: RoadMap, sensors: Iterable[Any]) -> RoadMap:
-    layers = dict(road.layers)
-    for sensor in sensors:
-        for name, build in getattr(sensor, "layers", dict)().items():
-            if name not in layers:
-                layers[name] = jax.device_put(build(road))
-    return road.replace(layers=layers)
-
-
 def _build_params(scenario: Scenario, maps: int) -> EnvParams:
     if scenario.map_weights is not None and len(scenario.map_weights) != maps:
         raise InputError(f"map_weights needs one weight for each of the {maps} maps")
+    weights = DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0) | scenario.reward
+    each_agent = (max(scenario.num_agents, 1), 1)
     defaults: Any = {
-        "reward": DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0),
-        "vehicle": scenario.vehicle.model_dump(),
-        "groups": {name: group.vehicle for name, group in scenario.groups.items()},
+        "reward": {k: x for k, x in weights.items() if not isinstance(x, tuple)},
+        "reward_ranges": {k: np.tile(x, each_agent) for k, x in weights.items() if np.ndim(x)},
+        "vehicle": scenario.vehicle.model_dump(exclude={"mix"}),
+        "groups": {
+            name: {key: x for key, x in group.vehicle.items() if key != "mix"}
+            for name, group in scenario.groups.items()
+        },
         "map_weights": scenario.map_weights or (1.0,) * maps,
         "noise": scenario.noise,
         "start_speed": scenario.start.speed,
@@ -220,6 +257,4 @@ def _build_params(scenario: Scenario, maps: int) -> EnvParams:
         "mix": scenario.traffic.mix.model_dump(),
         "density": scenario.traffic.density,
     }
-    return conform_params(
-        EnvParams(**defaults).replace(reward=scenario.reward), EnvParams(**defaults)
-    )
+    return conform_params(EnvParams(**defaults), EnvParams(**defaults))

@@ -27,7 +27,7 @@ REPLACED_BY_TRACKS = (
 
 
 def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Both together, with the defaults that depend on other keys."""
+    """Returns a file's keys under their overrides, with the defaults that depend on other keys."""
     values, overrides = _comparable(values), _comparable(overrides)
     values = without_replaced_traffic(values, overrides)
     given = config.merge(values, overrides)
@@ -75,7 +75,23 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     if given.get("dynamics") == "kinematic":  # its tyres hold any angle at any speed
         given["action"] = with_full_lock(given.get("action", "discrete"))
     sensors = config.merge({"sensors": sensors}, overrides)["sensors"]
-    return defaults | given | {"mission": missions, "sensors": sensors}
+    return _show_ranged_weights(defaults | given | {"mission": missions, "sensors": sensors})
+
+
+def _show_ranged_weights(given: dict[str, Any]) -> dict[str, Any]:
+    """Has each `reward_weights` sensor that names no terms show those whose weights are ranges."""
+    weights = given["reward"] if isinstance(given.get("reward"), Mapping) else {}
+    terms = sorted(name for name, x in weights.items() if isinstance(x, list | tuple))
+
+    def fill_in(holder: Any) -> Any:
+        sensors = as_sensor_table(holder.get("sensors")) if isinstance(holder, Mapping) else None
+        if not isinstance(sensors, Mapping) or sensors.get("reward_weights") not in ({}, True):
+            return holder
+        return {**holder, "sensors": {**sensors, "reward_weights": {"terms": terms}}}
+
+    if isinstance(given.get("groups"), Mapping):
+        given = given | {"groups": {name: fill_in(x) for name, x in given["groups"].items()}}
+    return fill_in(given)
 
 
 def with_full_lock(action: Any) -> Any:
@@ -141,12 +157,12 @@ def _replays_its_map(values: Mapping[str, Any]) -> bool:
 
 
 def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With one spelling of each noisy feature, so that an override finds it."""
+    """Returns the keys with one spelling of each noisy feature, so that an override finds it."""
     return {k: config.to_dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
 
 
 def _plain(value: Any) -> Any:
-    """Arrays as the lists that a file would hold."""
+    """Turns arrays into the lists that a file would hold."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -32,6 +32,7 @@ def conform_params(params: Any, current: EnvParams) -> EnvParams:
     """
     if not isinstance(params, EnvParams):
         raise InputError("params must be an EnvParams; start from env.params.replace(...)")
+    params = _separate_weights(params, current)
     tables = {
         name: _conform_table(name, kind, shape, getattr(params, name), getattr(current, name))
         for name, (kind, shape) in TABLES.items()
@@ -40,6 +41,11 @@ def conform_params(params: Any, current: EnvParams) -> EnvParams:
     tables["groups"] = {
         name: _conform_table(f"groups.{name}", f"{name} parameter", (2,), given[name], own)
         for name, own in current.groups.items()
+    }
+    ranges = _merge_known("reward range", params.reward_ranges, current.reward_ranges)
+    tables["reward_ranges"] = {
+        name: _conform_range(name, x, np.shape(current.reward_ranges[name])[-2])
+        for name, x in ranges.items()
     }
     params = EnvParams(
         **tables,
@@ -68,6 +74,53 @@ def conform_params(params: Any, current: EnvParams) -> EnvParams:
         ):
             validate(Mix, dict(zip(shares, world, strict=True)))
     return params
+
+
+def check_weights(model: Model, params: Any) -> None:
+    """Refuses a new vector of weights that could be for the agents as well as for the worlds."""
+    given = params.reward if isinstance(params, EnvParams) else None
+    for name, weight in given.items() if isinstance(given, dict) else ():
+        shape, agents = as_array(f"params: reward.{name}", weight).shape, model.layout.agents
+        is_range = name in model.params.reward_ranges and isinstance(weight, list | tuple)
+        is_new = shape != np.shape(model.params.reward.get(name, 0))
+        if agents > 1 and shape == (agents,) and is_new and not (is_range and agents == 2):
+            raise InputError(
+                f"params: reward.{name} has {agents} weights, and there are {agents} agents; "
+                "give [envs, 1] for one in each world, or [1, agents] for one for each agent"
+            )
+
+
+def _separate_weights(params: EnvParams, current: EnvParams) -> EnvParams:
+    """Moves each weight that is given for a ranged term to `reward_ranges`, which fixes it."""
+    if not isinstance(params.reward, dict) or not isinstance(params.reward_ranges, dict):
+        return params
+    fixed, ranges = {}, dict(params.reward_ranges)
+    for name, given in params.reward.items():
+        with jax.ensure_compile_time_eval():
+            weight = as_array(f"params: reward.{name}", given, jnp.float32)
+            if name not in current.reward_ranges:
+                if weight.ndim == 2 and weight.shape[1] > 1:
+                    raise InputError(
+                        f"params: for a weight for each agent, make reward.{name} a range "
+                        "in jaxsim.make"
+                    )
+                fixed[name] = weight[:, 0] if weight.ndim == 2 else weight
+            elif isinstance(given, list | tuple) and weight.shape == (2,):
+                ranges[name] = weight
+            else:
+                weight = weight[:, None] if weight.ndim == 1 else weight
+                weight = weight[0] if weight.ndim == 2 and len(weight) == 1 else weight
+                ranges[name] = jnp.stack([weight, weight], axis=-1)
+    return params.replace(reward=fixed, reward_ranges=ranges)
+
+
+def _conform_range(name: str, given: Any, agents: int) -> Array:
+    """Returns a term's range as `[agents, 2]`, or as `[envs, agents, 2]`."""
+    with jax.ensure_compile_time_eval():
+        bounds = as_array(f"params: reward.{name}", given, jnp.float32)
+        if bounds.shape[-2:] in ((2,), (1, 2)):
+            bounds = jnp.broadcast_to(bounds, (*bounds.shape[:-2], agents, 2))
+    return _conform_array(f"reward.{name}", bounds, (agents, 2))
 
 
 def find_extremes(ranges: dict[str, Range]) -> dict[str, tuple[float, float]]:

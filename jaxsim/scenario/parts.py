@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer
 from jaxsim import actions, config, sensors, vehicles
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.sim.groups import get_settings
+from jaxsim.sim.rewards import RewardWeightSensor
 
 SENSORS: dict[str, Any] = {
     "ego": sensors.EgoSensor,
@@ -22,6 +23,7 @@ SENSORS: dict[str, Any] = {
     "camera": sensors.CameraSensor,
     "occupancy": sensors.OccupancySensor,
     "drivable": sensors.DrivableSensor,
+    "reward_weights": RewardWeightSensor,
 }
 ACTION_SPACES: dict[str, Any] = {
     "continuous": actions.ContinuousActions,
@@ -67,7 +69,7 @@ def _build_sensors(given: Any) -> dict[str, sensors.Sensor]:
     return {
         name: _check_hashable(one)
         if isinstance(one, sensors.Sensor)
-        else _build("sensor", name, one)
+        else build_part("sensor", name, one)
         for name, one in given.items()
     }
 
@@ -76,10 +78,12 @@ def _build_action(given: Any) -> Any:
     if isinstance(given, actions.ActionSpace | actions.EntityActions):
         return _check_hashable(given)
     if not isinstance(given, Mapping):
-        return _build("action space", given, {})
+        return build_part("action space", given, {})
     if "name" not in given:
         raise ValueError('a table needs the name of its space, as in { name = "trajectory" }')
-    return _build("action space", given["name"], {k: x for k, x in given.items() if k != "name"})
+    return build_part(
+        "action space", given["name"], {k: x for k, x in given.items() if k != "name"}
+    )
 
 
 def is_over_entities(action: Any) -> bool:
@@ -91,13 +95,14 @@ def is_over_entities(action: Any) -> bool:
 
 def _build_dynamics(given: Any) -> Any:
     own = isinstance(given, vehicles.Dynamics)
-    return _check_hashable(given) if own else _build("dynamics model", given, {})
+    return _check_hashable(given) if own else build_part("dynamics model", given, {})
 
 
 _KNOWN = {"sensor": SENSORS, "action space": ACTION_SPACES, "dynamics model": DYNAMICS}
 
 
-def _build(kind: str, name: Any, settings: Any) -> Any:
+def build_part(kind: str, name: Any, settings: Any) -> Any:
+    """Returns the built-in sensor, action space or dynamics model of this name and settings."""
     known = _KNOWN[kind]
     if not isinstance(name, str) or name not in known:
         raise unknown_name(kind, name, known)
@@ -134,7 +139,8 @@ def is_built_in(part: Any, name: str | None = None) -> bool:
 
 
 def _describe(part: Any) -> Any:
-    name = next(k for k, kind in (ACTION_SPACES | DYNAMICS).items() if type(part) is kind)
+    built_in = (ACTION_SPACES | DYNAMICS).items()
+    name = next((k for k, kind in built_in if type(part) is kind), "")  # see `own.write_names`
     settings = get_settings(part)
     return {"name": name, **settings} if settings else name
 

@@ -11,21 +11,26 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
+    PrivateAttr,
     TypeAdapter,
     field_validator,
     model_validator,
 )
 
 from jaxsim import config
-from jaxsim.config import Settings, as_list, flatten_lists
+from jaxsim.config import Settings, as_list
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import as_path
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import is_folder, is_towns
 from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.ops import check_int
+from jaxsim.own_parts import is_reference
+from jaxsim.policies import run_layout
+from jaxsim.policies.policy import locate_policy
+from jaxsim.scenario import own
 from jaxsim.scenario.defaults import completed, with_full_lock
-from jaxsim.scenario.parts import ActionChoice, DynamicsChoice, SensorTable, is_built_in
+from jaxsim.scenario.parts import ActionChoice, DynamicsChoice, SensorTable
 from jaxsim.scenario.settings import (
     DriverSettings,
     Endings,
@@ -35,9 +40,10 @@ from jaxsim.scenario.settings import (
     SumoSettings,
     TrafficSettings,
     VehicleSettings,
+    Weight,
 )
 from jaxsim.sim.model import Hook, TrafficSource
-from jaxsim.sim.rewards import DEFAULT_WEIGHTS
+from jaxsim.sim.rewards import DEFAULT_WEIGHTS, RewardWeightSensor
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
 from jaxsim.traffic.handover import HandoverSettings
 from jaxsim.traffic.sources.rule_based import RuleBasedSource
@@ -60,7 +66,7 @@ def _count_or_auto(given: Any) -> Any:
 
 
 class GroupSettings(Settings):
-    """What is left out is as in the scenario."""
+    """One of the `[groups]`. What it leaves out is as in the scenario."""
 
     count: int = Field(ge=1, le=1 << 16)
     action: ActionChoice | None = None
@@ -82,6 +88,8 @@ class GroupSettings(Settings):
 
 
 class Scenario(Settings):
+    """Every key of a scenario, checked. envs/loop.toml explains them."""
+
     version: int = Field(VERSION, ge=1, le=VERSION)
     map: Any
     map_weights: tuple[NonNegativeFloat, ...] | None = None
@@ -108,7 +116,7 @@ class Scenario(Settings):
     entities: bool = False
     noise: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     ends: Endings = Endings()
-    reward: dict[str, float] = Field(default_factory=dict)
+    reward: dict[str, Weight] = Field(default_factory=dict)
     reward_terms: dict[str, Any] = Field(default_factory=dict)
     vehicle: VehicleSettings = VehicleSettings()
     start: StartSettings = StartSettings()
@@ -120,10 +128,16 @@ class Scenario(Settings):
     handover: HandoverSettings = HandoverSettings()
     sources: dict[str, Any] = Field(default_factory=dict)
     hooks: dict[str, Any] = Field(default_factory=dict)
+    _parts: own.Parts = PrivateAttr(default_factory=dict)
+
+    @property
+    def own_parts(self) -> own.Parts:
+        """The parts that the user brought, by their keys."""
+        return self._parts
 
     @property
     def missions(self) -> list[MissionSettings]:
-        """Of each agent that starts with the world. A short list is gone through again."""
+        """The mission of each agent that starts with the world. A short list repeats."""
         starters = self.num_agents - self.handover.agents
         return [self.mission[agent % len(self.mission)] for agent in range(starters)]
 
@@ -133,22 +147,15 @@ class Scenario(Settings):
         return self.max_steps * self.decision_period * self.dt
 
     def as_toml(self) -> str:
-        """Every setting written out in full, so that later defaults cannot change its meaning."""
-        holders: list[Any] = [self, *self.groups.values()]
-        sensors = [item for one in holders for item in (one.sensors or {}).items()]
-        others = [part for one in holders for part in (one.action, one.dynamics) if part]
-        if (
-            any(getattr(self, key) for key in OBJECT_KEYS)
-            or not all(
-                isinstance(one, str | Path) for one in flatten_lists([self.map, self.tracks])
-            )
-            or not all(is_built_in(sensor, name) for name, sensor in sensors)
-            or not all(map(is_built_in, others))
-        ):
-            raise InputError("maps, rewards and other parts that are Python objects have no TOML")
-        changes = {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
-        changes["reward"] = DEFAULT_WEIGHTS | self.reward
-        return tomli_w.dumps(self.model_dump(exclude=set(OBJECT_KEYS), exclude_none=True) | changes)
+        """Returns every setting in full, so that later defaults cannot change its meaning."""
+        table = self.model_dump(exclude={*OBJECT_KEYS, "map", "tracks"}, exclude_none=True)
+        table |= {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
+        table |= {key: dict(parts) for key in OBJECT_KEYS if (parts := getattr(self, key))}
+        table["reward"] = DEFAULT_WEIGHTS | self.reward
+        if isinstance(self.traffic.policy, str | Path):
+            table["traffic"]["policy"] = locate_policy(Path.cwd(), str(self.traffic.policy))
+        own.write_names(table, self._parts)
+        return tomli_w.dumps(table)
 
     @model_validator(mode="after")
     def _enough_vehicles(self) -> Self:
@@ -164,6 +171,8 @@ class Scenario(Settings):
             raise ValueError("demand needs num_traffic above 0: the most vehicles at one time")
         if self.traffic.drawn and not has_demand:
             raise ValueError("traffic.drawn adds to a demand; without one, set num_traffic")
+        if self.traffic.policy is not None and not (self.traffic.drawn or self.num_traffic):
+            raise ValueError("traffic.policy has no traffic to drive; set num_traffic")
         if self.num_traffic == "auto" and not has_demand:
             raise ValueError('num_traffic: "auto" takes its number from a demand file; give one')
         if starters < 0:
@@ -200,7 +209,12 @@ class Scenario(Settings):
     @model_validator(mode="after")
     def _known_rewards(self) -> Self:
         known = DEFAULT_WEIGHTS.keys() | self.reward_terms.keys()
-        for name in sorted(self.reward.keys() - known):
+        holders: list[Any] = [self, *self.groups.values()]
+        sensors = [x for one in holders for x in (one.sensors or {}).values()]
+        shown = [x.terms for x in sensors if isinstance(x, RewardWeightSensor)]
+        if () in shown:
+            raise ValueError("reward_weights shows the weights that are ranges, and none is")
+        for name in sorted(set(self.reward).union(*shown) - known):
             raise unknown_name("reward term", name, known)
         return self
 
@@ -240,28 +254,46 @@ def _check_part(key: str, part: Any, kind: type[Hook]) -> None:
             )
 
 
-def load_scenario(source: Any, overrides: Mapping[str, Any]) -> Scenario:
-    """From a built-in name, a `.toml` file or a map, with `overrides` on top."""
-    values: dict[str, Any] = {"map": source}
+def load_scenario(
+    source: Any, overrides: Mapping[str, Any], known: own.Parts | None = None
+) -> Scenario:
+    """Loads a scenario from a built-in name, a `.toml` file or a map, with `overrides` on top.
+
+    Args:
+        known: If given, they stand for the own parts that the file names, which are not imported.
+    """
+    values, overrides, source = read_keys(source, overrides)
+    try:
+        config.check_version(values, VERSION)
+        if config.is_toml(source) and run_layout.is_run(as_path(source).parent):
+            known = known or {}
+        values, overrides, parts = own.import_own_parts(values, overrides, known)
+        scenario = config.validate(Scenario, completed(values, overrides))
+    except InputError as error:
+        raise InputError(f"{map_name(source)}: {error}") from None
+    scenario._parts = parts
+    return scenario
+
+
+def read_keys(source: Any, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Any, Any]:
+    """Returns the keys that a source gives, the overrides of them, and the scenario it stands for.
+
+    Nothing is checked or imported yet.
+    """
     if is_builtin_map(source) and ":" in source:  # "town:7" is the scenario "town" on that map
         source, overrides = source.partition(":")[0], {"map": source, **overrides}
     elif is_towns(source):
         source, overrides = "town", {"map": source, **overrides}
-    if config.is_bare_name(source):
+    if config.is_bare_name(source) and not is_reference(source):
         if source in (builtin := config.find_shipped("envs")):
-            values = _read(builtin[source])
-        elif not is_folder(source):
+            return _read(builtin[source]), overrides, source
+        if not is_folder(source):
             raise unknown_name("scenario", source, builtin)
-    elif config.is_toml(source):
-        values = _read(as_path(source))
-    try:
-        config.check_version(values, VERSION)
-        return config.validate(Scenario, completed(values, overrides))
-    except InputError as error:
-        raise InputError(f"{map_name(source)}: {error}") from None
+    return _read(as_path(source)) if config.is_toml(source) else {"map": source}, overrides, source
 
 
 def map_name(source: Any) -> str:
+    """Returns what messages call a map or a scenario."""
     return str(source) if isinstance(source, str | Path) else f"a {type(source).__name__}"
 
 
@@ -272,12 +304,17 @@ def relative_to(folder: Path, maps: Any) -> Any:
     if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
         return maps
     path = as_path(maps, folder)
-    is_misspelt = config.is_bare_name(maps) and not path.exists() and not as_path(maps).exists()
+    is_name = config.is_bare_name(maps) or is_reference(maps)
+    is_misspelt = is_name and not path.exists() and not as_path(maps).exists()
     return maps if is_misspelt else str(path.resolve())  # a name gets the nearest suggested
 
 
 def located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A scenario's keys, with the paths among them made absolute."""
+    """Returns a scenario's keys with the paths among them made absolute."""
+    if isinstance(traffic := values.get("traffic"), dict) and "policy" in traffic:
+        values = values | {
+            "traffic": traffic | {"policy": locate_policy(folder, traffic["policy"])}
+        }
     return values | {key: relative_to(folder, values[key]) for key in FILE_KEYS if key in values}
 
 

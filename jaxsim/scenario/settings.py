@@ -6,12 +6,16 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    FiniteFloat,
     StrictBool,
+    TypeAdapter,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
 from jaxsim.config import Coordinate, Metres, NonNegative, Settings, as_list, validate
+from jaxsim.own_parts import name_part
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
 
 
@@ -39,6 +43,16 @@ def _drop_negative(value: Any) -> Any:
     return None if str(value).startswith("-") else value
 
 
+def _check_weight(given: Any) -> Any:
+    """Checks a reward's weight here, since a fault in a union is reported against each member."""
+    kind: Any = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_check_order)]
+    is_range = isinstance(given, list | tuple)
+    if is_range and len(given) != 2:
+        raise ValueError(f"a weight is a number or [lowest, highest], not {len(given)} numbers")
+    return TypeAdapter(kind if is_range else FiniteFloat).validate_python(given)
+
+
+Weight = Annotated[float | tuple[float, float], BeforeValidator(_check_weight)]
 _AsRange = (BeforeValidator(_as_pair), AfterValidator(_check_order))
 _Positive = Annotated[float, Field(ge=0.01, le=1000)]  # the step divides by these
 _Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -51,9 +65,35 @@ LockRange = Annotated[tuple[_Lock, _Lock], *_AsRange]
 MetresRange = Annotated[tuple[Metres, Metres], *_AsRange]
 
 
-class VehicleSettings(Settings):
-    """The agents' vehicles. Each setting is one number, or a range that each episode draws from."""
+class Mix(Settings):
+    """The relative share of each kind in the traffic."""
 
+    car: NonNegative = 1.0
+    truck: NonNegative = 0.0
+    bus: NonNegative = 0.0
+    motorcycle: NonNegative = 0.0
+    bicycle: NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not any(self.model_dump().values()):
+            raise ValueError("at least one kind needs a share above 0")
+        return self
+
+
+class AgentMix(Mix):
+    """The relative share of each kind among the agents."""
+
+    pedestrian: NonNegative = 0.0
+
+
+class VehicleSettings(Settings):
+    """The agents' vehicles. Each setting is one number, or a range that each episode draws from.
+
+    They describe a car. The other kinds in `mix` bring their own sizes and limits.
+    """
+
+    mix: AgentMix = AgentMix()
     length: PositiveRange = (4.6, 4.6)
     width: PositiveRange = (1.8, 1.8)
     wheelbase: PositiveRange = (2.7, 2.7)
@@ -110,22 +150,6 @@ class DriverSettings(Settings):
     patience: PositiveRange = (20.0, 60.0)
 
 
-class Mix(Settings):
-    """The relative share of each kind in the traffic."""
-
-    car: NonNegative = 1.0
-    truck: NonNegative = 0.0
-    bus: NonNegative = 0.0
-    motorcycle: NonNegative = 0.0
-    bicycle: NonNegative = 0.0
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> Self:
-        if not any(self.model_dump().values()):
-            raise ValueError("at least one kind needs a share above 0")
-        return self
-
-
 class SumoSettings(Settings):
     """The options of a `.sumocfg` that are simulated."""
 
@@ -147,6 +171,14 @@ class TrafficSettings(Settings):
     # If set, traffic is kept within this many metres of the agents.
     radius: float | None = Field(default=None, ge=20, le=100_000)
     mix: Mix = Mix()
+    policy: Any = None  # a shipped name, a run folder, a file or a `Policy`, to drive drawn traffic
+    share: float = Field(
+        default=1.0, gt=0, le=1
+    )  # of the drawn traffic that `policy` drives; the rules drive the rest
+
+    @field_serializer("policy")
+    def _name_policy(self, policy: Any) -> str | None:
+        return None if policy is None else name_part(policy)
 
     @model_validator(mode="after")
     def _room_to_appear(self) -> Self:

@@ -81,7 +81,9 @@ def find_spawn_points(
             )
             free = free[~np.isin(free, own[number])]
         parts = [own[number] for number in range(len(pools))]
-        parts.append(random.permutation(everywhere if has_demand or any(traffic) else everywhere[:1]))
+        parts.append(
+            random.permutation(everywhere if has_demand or any(traffic) else everywhere[:1])
+        )
         chosen += parts
         counts.append([len(part) for part in parts])
 

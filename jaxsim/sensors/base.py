@@ -82,6 +82,7 @@ class Sensor(Protocol):
       entity. Beside them, `observe` may give each place an `id`, and say if it is `valid` and
       `visible`.
     - `uses_motion`: if true, `state.motion` is kept.
+    - A parameter of `observe` named `model`, which is given the `Model`.
     """
 
     def spec(self) -> dict[str, Feature]:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, UInt32
 
 from jaxsim.maps.rules import LETTERS
-from jaxsim.ops import Index, cut, slice_rows, take
+from jaxsim.ops import Index, cut, take
 from jaxsim.ops.pixels import RAISED, paint
 from jaxsim.road import RoadMap, ground
 from jaxsim.sensors import raster
@@ -94,9 +94,10 @@ class CameraSensor(TopDown):
         """Returns the pixels of each kind of road user, in the order of painting."""
         everyone = state.vehicles
         others = self._to_boxes(everyone, ego), is_other_on_level(everyone, index, ego)
-        found = {"vehicle": raster.draw(*slice_rows(others, 0, state.layout.wheeled), self.size)}
-        if state.layout.pedestrians:
-            found["pedestrian"] = raster.draw(*slice_rows(others, state.layout.wheeled), self.size)
+        wheeled, on_foot = state.split_on_foot(*others)
+        found = {"vehicle": raster.draw(*wheeled, self.size)}
+        if len(on_foot[1]):
+            found["pedestrian"] = raster.draw(*on_foot, self.size)
         own, present = jax.tree.map(lambda x: x[None], (self._to_boxes(ego, ego), ego.present))
         return found | {"ego": raster.draw(own, present, self.size)}
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from pydantic import Field, field_validator
 
 from jaxsim.config import Settings
-from jaxsim.ops import Index, cos_sin, into_frame, materialise, slice_rows
+from jaxsim.ops import Index, cos_sin, into_frame, materialise
 from jaxsim.road import RoadMap
 from jaxsim.road.nearby import Nearby, Outline
 from jaxsim.sensors.base import Feature, Stack, describe_flags
@@ -76,11 +76,11 @@ class LidarSensor(Settings):
         cos, sin = cos_sin(ego.heading)
         fan = (ego.x, ego.y, add_bearings(*into_frame(ahead, left, cos, -sin)))
 
-        everyone, wheeled = state.vehicles, state.layout.wheeled
-        seen = is_other_on_level(everyone, index, ego)
+        everyone = state.vehicles
+        wheeled, on_foot = state.split_on_foot(everyone, is_other_on_level(everyone, index, ego))
         found = {
-            "vehicle": cast_at_vehicles(*fan, *slice_rows((everyone, seen), 0, wheeled)),
-            "pedestrian": cast_at_vehicles(*fan, *slice_rows((everyone, seen), wheeled)),
+            "vehicle": cast_at_vehicles(*fan, *wheeled),
+            "pedestrian": cast_at_vehicles(*fan, *on_foot),
         }
         if "road_edge" in self.targets:
             near = road.layers[self._layer].find_list(ego.x, ego.y, state.map)

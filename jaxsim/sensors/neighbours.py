@@ -86,6 +86,9 @@ class _Nearby(Settings):
     def _get_rows(self, layout: RowLayout) -> range:
         raise NotImplementedError
 
+    def _lists(self, walks: Flags) -> Flags:
+        raise NotImplementedError
+
     def _can_list_all(self, layout: RowLayout) -> bool:
         rows = self._get_rows(layout)
         return not rows or (not self.nearest_first and len(rows) - (rows.start == 0) <= self.count)
@@ -106,6 +109,8 @@ class _Nearby(Settings):
             squared = (other.x - ego.x) ** 2 + (other.y - ego.y) ** 2
             seen = other.present & (row != index) & (row >= rows.start) & (row < rows.stop)
             seen &= (squared <= self.radius**2) & ~on_different_levels(ego.deck, other.deck)
+            if state.layout.walking_agents:
+                seen &= self._lists(other.walks)
             return squared, seen
 
         if self._can_list_all(state.layout):
@@ -157,6 +162,9 @@ class NeighbourSensor(_Nearby):
     def _get_rows(self, layout: RowLayout) -> range:
         return range(layout.total if self.pedestrians else layout.wheeled)
 
+    def _lists(self, walks: Flags) -> Flags:
+        return ~walks | self.pedestrians
+
 
 class PedestrianSensor(_Nearby):
     """Observes the nearest pedestrians."""
@@ -166,4 +174,7 @@ class PedestrianSensor(_Nearby):
     radius: Radius = 50.0
 
     def _get_rows(self, layout: RowLayout) -> range:
-        return range(layout.wheeled, layout.total)
+        return range(0 if layout.walking_agents else layout.wheeled, layout.total)
+
+    def _lists(self, walks: Flags) -> Flags:
+        return walks

@@ -92,7 +92,9 @@ class SegmentSensor(Settings):
         }
         if len(lanes := road.layers[f"lanes of {self._layer}"]):  # a sign may have changed a limit
             lane = take(lanes, features["id"])
-            features["speed_limit"] = jnp.where(lane < 0, 0, take(road.tables.lanes.speed_limit, lane))
+            features["speed_limit"] = jnp.where(
+                lane < 0, 0, take(road.tables.lanes.speed_limit, lane)
+            )
         valid = near.listed
         return {name: jnp.where(valid, x, 0) for name, x in features.items()} | {"valid": valid}
 

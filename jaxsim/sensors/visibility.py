@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.ops import Flags, Index, cos_sin, into_frame, materialise, slice_rows, take
+from jaxsim.ops import Flags, Index, cos_sin, into_frame, materialise, take
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS
 from jaxsim.state import State
@@ -33,9 +33,9 @@ def is_in_sight(
     x, y = (jnp.stack([take(field, targets) for field in fields]) for fields in points)
     dx, dy = materialise((x - ego.x, y - ego.y))
 
-    screens = slice_rows(everyone, 0, state.layout.wheeled)
+    screens, present = state.split_on_foot(everyone, everyone.present)[0]
     row = jnp.arange(state.layout.wheeled, dtype=jnp.int32)
-    blocks = screens.present & (row != index) & ~on_different_levels(ego.deck, screens.deck)
+    blocks = present & (row != index) & ~on_different_levels(ego.deck, screens.deck)
     screens = jax.tree.map(lambda field: field[None, None], screens)
     crossed = _find_box_entry(ego.x, ego.y, dx[..., None], dy[..., None], screens) < 1
     crossed &= blocks[None, None] & (row[None] != targets[:, None])[None]

@@ -192,8 +192,8 @@ def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
 
 
 def find_free_speed(road: RoadMap, state: State) -> Values:
-    """Returns the speed that the limit and the curves allow each agent where it is."""
+    """Returns the speed that the limit, the curves and its vehicle allow each agent where it is."""
     agents = state.agents
     bins = jax.vmap(paths.find_bin, (None, 0, 0))(road.tables, agents.lane, agents.s)
     curves = take(road.tables.bins.curve_speed, bins) * comfort.find_speed_scale(agents.friction)
-    return jnp.minimum(curves, agents.speed_limit)
+    return jnp.minimum(curves, jnp.minimum(agents.speed_limit, agents.max_speed))

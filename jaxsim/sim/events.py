@@ -19,6 +19,7 @@ from jaxsim.vehicles.state import find_corners
 
 STILL_SPEED = 0.1  # m/s
 LONGEST_NOSE = 6.0  # metres from a vehicle's centre to its bumper
+OF_VEHICLES = ("off_road", "on_shoulder", "wrong_way", "red_light", "off_route")  # not of walkers
 
 
 class Events(struct.PyTreeNode):
@@ -75,6 +76,8 @@ def detect(
         off_route=_is_off_route(road, after),
         **known,
     )
+    if after.layout.walking_agents:
+        events = events.replace(**{x: getattr(events, x) & ~agents.walks for x in OF_VEHICLES})
     return materialise(jax.tree.map(lambda happened: happened & before.agents.active, events))
 
 

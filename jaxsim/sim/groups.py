@@ -61,6 +61,7 @@ class Group:
     sensors: tuple[tuple[str, Sensor], ...]
     dynamics: Dynamics
     entities: bool  # its time steps hold entity sets
+    mix: tuple[tuple[str, float], ...] = ()  # each kind's share, unless all are cars
 
     def take_rows(self, tree: Any) -> Any:
         """Returns the members' rows of arrays whose first axis is `[agents]` or `[vehicles]`."""

@@ -75,7 +75,7 @@ class Model(struct.PyTreeNode):
 
     def make_empty_outcome(self) -> Outcome:
         """Returns the outcome that a reset reports, in which nothing has happened."""
-        return Outcome.make_empty(self.layout.agents, self.params.reward)
+        return Outcome.make_empty(self.layout.agents, dict(self.reward_terms))
 
 
 class Verdict(struct.PyTreeNode):
@@ -246,7 +246,7 @@ class TrafficSource(Hook):
 
 def _take_walkers_off_lanes(vehicles: Vehicles) -> Vehicles:
     """Puts pedestrians on no lane, since the rules would take one on a lane for a car."""
-    walks = vehicles.kind == KINDS.index("pedestrian")
+    walks = vehicles.walks
     return vehicles.replace(lane=jnp.where(walks, -1, vehicles.lane))
 
 

@@ -1,10 +1,12 @@
 """Describes and runs each group's sensors, and adds noise, entity sets and stacks of frames."""
 
+import inspect
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -160,7 +162,9 @@ def _read(
 ) -> dict[str, Array]:
     """Returns one sensor's reading for each agent of the turn, in its spec's types, with noise."""
     index, agents = group.rows.start + turn.rows(len(group.rows)), group.take_rows(state.vehicles)
-    read = jax.vmap(sensor.observe, (None, None, 0, 0))(model.road, state, index, turn.take(agents))
+    more = {"model": model} if "model" in inspect.signature(sensor.observe).parameters else {}
+    observe = partial(cast(Any, sensor).observe, **more)
+    read = jax.vmap(observe, (None, None, 0, 0))(model.road, state, index, turn.take(agents))
     _check_reading(name, sensor, read)
     read = dict(read)
     for key, feature in sensor.spec().items():

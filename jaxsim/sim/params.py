@@ -1,5 +1,6 @@
 """The numbers of a scenario that can change without compiling anything."""
 
+import zlib
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from jaxsim.errors import InputError
+from jaxsim.ops import Seed, mix, take, to_uniform
 
 Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly between them
 
@@ -15,7 +17,8 @@ Range = Float[Array, "2"]  # lowest and highest; each episode draws evenly betwe
 class EnvParams(struct.PyTreeNode):
     """A scenario's traced numbers. Under `VecEnv`, any may have a leading `[envs]` axis."""
 
-    reward: dict[str, Float[Array, ""]]  # the weight of each term
+    reward: dict[str, Float[Array, ""]]  # the weight of each term that has a fixed one
+    reward_ranges: dict[str, Float[Array, "agents 2"]]  # each agent draws the others from these
     vehicle: dict[str, Range]  # the keys of the scenario's [vehicle] table
     groups: dict[str, dict[str, Range]]  # for each group, those of its own [vehicle] table
     start_speed: Range  # as a fraction of the speed limit
@@ -24,6 +27,13 @@ class EnvParams(struct.PyTreeNode):
     density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
     map_weights: Float[Array, " maps"]  # how often a world draws each map
     noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
+
+    def draw_weight(self, term: str, agent: Array, seed: Seed) -> Array:
+        """Returns a reward term's weight for some agents, in the episodes that have these seeds."""
+        if term not in self.reward_ranges:
+            return self.reward[term]
+        low, high = (take(self.reward_ranges[term][:, end], agent) for end in range(2))
+        return low + (high - low) * to_uniform(mix(seed, zlib.crc32(term.encode()) >> 1))
 
 
 # For each dict in `EnvParams`: what an error message calls its keys, and the shape of a value.
@@ -54,5 +64,6 @@ def find_world_axes(params: EnvParams, num_envs: int | None) -> Any:
         return 0
 
     numbers = {k: dict.fromkeys(getattr(params, k), 0) for k, x in TABLES.items() if not x[1]}
+    numbers["reward_ranges"] = dict.fromkeys(params.reward_ranges, 2)
     ranks: Any = jax.tree.map(lambda _: 1, params).replace(**numbers, density=0)
     return jax.tree.map(axis, ranks, params)

@@ -7,11 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.ops import checking_shapes, cos_sin, into_frame
-from jaxsim.road import moves
+from jaxsim.config import Settings
+from jaxsim.ops import Index, checking_shapes, cos_sin, into_frame
+from jaxsim.road import RoadMap, moves
+from jaxsim.sensors import Feature
 from jaxsim.sim.events import Events
 from jaxsim.sim.model import Model
 from jaxsim.state import State
+from jaxsim.vehicles import Vehicles
 
 Actions = Any  # the commands in force: see `controls`
 Amount = Float[Array, " agents"]
@@ -41,7 +44,8 @@ def speeding(before: State, action: Actions, after: State, events: Events) -> Am
 
 def lane_offset(before: State, action: Actions, after: State, events: Events) -> Amount:
     """Returns the metre-seconds away from the centreline, up to a lane's width."""
-    return jnp.minimum(jnp.abs(after.agents.offset), after.agents.lane_width) * after.dt
+    away = jnp.minimum(jnp.abs(after.agents.offset), after.agents.lane_width) * after.dt
+    return jnp.where(after.agents.walks, 0, away) if after.layout.walking_agents else away
 
 
 def discomfort(before: State, action: Actions, after: State, events: Events) -> Amount:
@@ -65,7 +69,10 @@ def missed_turn(before: State, action: Actions, after: State, events: Events) ->
     Without it, driving straight on pays at most junctions. A policy cannot see which ones have
     no road straight on, so it learns to ignore every turn.
     """
-    return after.agents.missed_turn.astype(jnp.float32)
+    missed = after.agents.missed_turn
+    return (missed & ~after.agents.walks if after.layout.walking_agents else missed).astype(
+        jnp.float32
+    )
 
 
 def route_lane(
@@ -112,15 +119,30 @@ DEFAULT_WEIGHTS = {
 }
 
 
+class RewardWeightSensor(Settings):
+    """Observes the weights of the agent's own reward, so that one policy can learn many of them."""
+
+    terms: tuple[str, ...] = ()  # by default, those whose weights are ranges
+
+    def spec(self) -> dict[str, Feature]:
+        return dict.fromkeys(self.terms, Feature())
+
+    def observe(
+        self, road: RoadMap, state: State, index: Index, ego: Vehicles, model: Model
+    ) -> dict[str, Array]:
+        return {name: model.params.draw_weight(name, index, ego.turn_seed) for name in self.terms}
+
+
 def weigh_terms(
     model: Model, before: State, action: Actions, after: State, events: Events
 ) -> dict[str, Amount]:
     """Returns each reward term times its weight. A term with a `model` parameter is given that."""
-    weighted = {}
+    weighted, rows = {}, jnp.arange(model.layout.agents, dtype=jnp.int32)
     for name, term in model.reward_terms:
         more = {"model": model} if "model" in inspect.signature(term).parameters else {}
         amount = jnp.asarray(term(before, action, after, events, **more), jnp.float32)
         with checking_shapes(f"reward term {name!r} must give a number for each agent") as chex:
             chex.assert_shape(amount, before.steps.shape if amount.ndim else ())
-        weighted[name] = jnp.where(before.agents.active, model.params.reward[name] * amount, 0)
+        weight = model.params.draw_weight(name, rows, before.agents.turn_seed)
+        weighted[name] = jnp.where(before.agents.active, weight * amount, 0)
     return weighted

@@ -45,7 +45,8 @@ MARGIN, OPEN = 0.6, 1e6  # metres left after stopping, and the gap on an open ro
 STRIDES = np.array(
     [n for n in range(1009, 3000) if all(n % k for k in range(2, 55))][:256], np.int32
 )
-POINT_SALT, STRIDE_SALT, VEHICLE_SALT = 1, 2, 16
+POINT_SALT, STRIDE_SALT, VEHICLE_SALT, KIND_SALT = 1, 2, 16, -1
+LONGEST_WHEELBASE = 0.9  # of the length, so that the wheels stay under the body
 
 
 class SpawnPoints(struct.PyTreeNode):
@@ -167,13 +168,12 @@ def make_standing(
         against_traffic=~yes,
         missed_turn=~yes,
         id=jnp.zeros(x.shape, jnp.int32),
-        kind=jnp.zeros(x.shape, jnp.int32),
         destination=jnp.full(x.shape, moves.NOWHERE, jnp.int32),
         turn_seed=seeds,
         active=yes,
         present=yes,
         **{name: getattr(position, name) for name in tracking.LanePosition.__dataclass_fields__},
-        **body,
+        **{"kind": jnp.zeros(x.shape, jnp.int32), **body},
     )
 
 
@@ -219,14 +219,24 @@ def find_safe_speeds(new: Vehicles, others: Vehicles, which: Flags | None = None
 
 
 def draw_parameters(params: EnvParams, groups: AgentGroups, seeds: Seed) -> dict[str, Values]:
-    """Draws each agent's vehicle parameters from the ranges of the scenario, or of its group."""
+    """Draws each agent's vehicle parameters from the ranges of the scenario, or of its group.
+
+    Where agents are of several kinds, "kind" is among them.
+    """
     ranges = [(x, params.vehicle | params.groups.get(x.name or "", {})) for x in groups]
     drawn = {}
     for salt, name in enumerate(sorted(params.vehicle, key=lambda x: (x in PARAMETERS, x)), 1):
         bits = mix(seeds, salt)
         parts = [draw_between(own[name], group.take_rows(bits)) for group, own in ranges]
         drawn[name] = jnp.concatenate(parts)
-    return drawn
+    drawn["wheelbase"] = jnp.minimum(drawn["wheelbase"], LONGEST_WHEELBASE * drawn["length"])
+    if not any(group.mix for group in groups):
+        return drawn
+    kinds = [
+        population.draw_kinds(dict(x.mix or {"car": 1.0}), x.take_rows(mix(seeds, KIND_SALT)))
+        for x in groups
+    ]
+    return population.fit_to_kinds(drawn, jnp.concatenate(kinds))
 
 
 def draw_between(bounds: Float[Array, "2"], bits: UInt32[Array, " agents"]) -> Values:

@@ -167,7 +167,14 @@ def advance(
         `monitor` after it has seen each tick.
     """
     memory, command = controls.decide(model, state, action)
-    state, everyone = state.replace(memory=memory), jnp.ones(model.layout.agents, bool)
+    return carry_out(model, state.replace(memory=memory), command, monitor)
+
+
+def carry_out(
+    model: Model, state: State, command: ByGroup, monitor: AnyMonitor
+) -> tuple[State, Outcome, Flags, AnyMonitor]:
+    """Does the rest of `advance`, once the actions have become commands."""
+    everyone = jnp.ones(model.layout.agents, bool)
 
     def watch_tick(before: State, monitor: Any, *how: Any) -> tuple[State, Outcome, AnyMonitor]:
         state, outcome = tick(model, before, *how)

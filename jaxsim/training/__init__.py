@@ -1,18 +1,25 @@
-"""Batches, networks, PPO and cloning, run folders, evaluation and export."""
+"""Batches, networks, learners, run folders, evaluation and export."""
 
 from jaxsim.policies.policy import Policy, load_policy
+from jaxsim.training.algorithms.base import Algorithm, Experience
 from jaxsim.training.algorithms.loop import make_train
+from jaxsim.training.algorithms.train_state import TrainState
 from jaxsim.training.evaluation.scoring import evaluate
 from jaxsim.training.evaluation.watching import record, record_failures
 from jaxsim.training.export import export_onnx
 from jaxsim.training.recipe import Recipe, load_env, load_recipe
+from jaxsim.training.replay_buffer import ReplayBuffer
 from jaxsim.training.run.trainer import train
 from jaxsim.training.sample_batch import SampleBatch
 
 __all__ = [
+    "Algorithm",
+    "Experience",
     "Policy",
     "Recipe",
+    "ReplayBuffer",
     "SampleBatch",
+    "TrainState",
     "evaluate",
     "export_onnx",
     "load_env",

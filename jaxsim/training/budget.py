@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxsim.envs import Env
 from jaxsim.ops.memory import check_fits, count_bytes
-from jaxsim.policies import fitting, inputs
+from jaxsim.policies import inputs
 from jaxsim.policies.policy import Actor, trace_actor
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.sim import observing
+from jaxsim.training.priors import make_specs
 from jaxsim.training.recipe import Recipe, count_updates
 
 FLOAT = 4  # bytes
@@ -36,7 +37,7 @@ def scale_up(recipe: Recipe, env: Env, memory: int | None, devices: int) -> Reci
     would have too few updates, or would not fit in the `memory` of each. None stands for a CPU.
     """
     best = multiply(recipe, 1)
-    if not recipe.scale_up or memory is None or not env.num_agents:
+    if not recipe.scale_up or recipe.trainer == "sac" or memory is None or not env.num_agents:
         return best
     held, learning = _estimate_world(recipe, env)
     while True:
@@ -93,6 +94,9 @@ def check_memory(recipe: Recipe, env: Env, specs: Sequence[PolicySpec]) -> None:
         observation = sum(prod(x.shape) * np.dtype(x.dtype).itemsize for x in seen)
         activations = sum(spec.network.hidden) * FLOAT // ppo.minibatches
         needed += samples * (observation + activations + (COLUMNS + ppo.epochs) * FLOAT)
+        if recipe.trainer == "sac":
+            kept = recipe.sac.buffer * (observation + COLUMNS * FLOAT)
+            check_fits("the replay buffer", kept, "lower sac.buffer")
     check_fits(
         f"a rollout of {ppo.rollout_steps:,} steps in {recipe.num_envs:,} worlds",
         needed,
@@ -107,7 +111,7 @@ def _estimate_world(recipe: Recipe, env: Env) -> tuple[int, int]:
         STEP_COPIES * count_bytes((state, ts)) + PAIR_BYTES * env.model.layout.total**2,
         0,
     )
-    for spec in fitting.make_specs(env.model, recipe.network):
+    for spec in make_specs(recipe, env):
         seen = jax.eval_shape(partial(inputs.select, spec=spec), ts)
         agents = len(seen["vector"])
         # The actor and the critic each keep their activations.

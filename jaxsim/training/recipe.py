@@ -1,12 +1,21 @@
 """The settings of a training recipe, how it is loaded, and the env that a policy learnt in."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import jax.numpy as jnp
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
 
 from jaxsim import config
 from jaxsim.config import Settings
@@ -15,12 +24,14 @@ from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName, as_path
 from jaxsim.ops import Scalar, as_array
+from jaxsim.own_parts import Own, OwnPart, is_reference, make_missing_error
 from jaxsim.policies import run_layout
-from jaxsim.policies.policy import find_policy_file, list_shipped
+from jaxsim.policies.policy import find_policy_file, list_shipped, locate_policy
 from jaxsim.policies.spec import NetworkSettings
 from jaxsim.scenario.defaults import without_replaced_traffic
+from jaxsim.scenario.own import find_own_parts, refuse_unasked
 from jaxsim.scenario.refitting import build_refitted
-from jaxsim.scenario.schema import Scenario, load_scenario, located, relative_to
+from jaxsim.scenario.schema import Scenario, load_scenario, located, read_keys, relative_to
 
 VERSION = 1
 MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
@@ -30,10 +41,22 @@ Precision = Literal["float32", "bfloat16"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Positive = Annotated[float, Field(gt=0, le=1e6)]
+TRAINERS = ("ppo", "sac", "cloning", "brax")
+
+
+def _check_trainer(given: Any) -> Any:
+    if isinstance(given, str) and not is_reference(given):
+        if given not in TRAINERS:
+            raise unknown_name("trainer", given, TRAINERS)
+        return given
+    return TypeAdapter(Own).validate_python(given)
+
+
+Trainer = Annotated[Any, AfterValidator(_check_trainer), PlainSerializer(str)]
 
 
 class PPOSettings(Settings):
-    """The `[ppo]` table of a recipe. Cloning and brax take their sizes and rates from it too."""
+    """The `[ppo]` table of a recipe. The other trainers take their sizes and rates from it too."""
 
     rollout_steps: int = Field(default=32, ge=1, le=1 << 20)
     epochs: int = Field(default=2, ge=1, le=1000)
@@ -45,6 +68,27 @@ class PPOSettings(Settings):
     entropy_weight: Weight = 0.01
     value_weight: Weight = 0.5
     max_gradient_norm: Positive = 0.5
+    advantage_filter: float = Field(default=0.0, ge=0, lt=1)  # the share of samples to drop
+    reference: str | None = None  # a run, file or shipped policy to stay near
+    kl_weight: Weight = 0.0  # of the divergence from it
+
+    @model_validator(mode="after")
+    def _has_reference(self) -> Self:
+        if self.kl_weight and self.reference is None:
+            raise ValueError("kl_weight needs a reference policy to stay near")
+        return self
+
+
+class SACSettings(Settings):
+    """The `[sac]` table of a recipe."""
+
+    buffer: Count = 500_000  # the agent-steps that are kept, over all devices
+    batch_size: int = Field(default=256, ge=1, le=1 << 24)  # over all devices
+    replay_ratio: float = Field(default=16.0, gt=0, le=1e4)  # samples learnt for each collected
+    n_step: int = Field(default=5, ge=1, le=100)  # rewards that are summed before bootstrapping
+    polyak: Share = 0.01  # how far the target network moves for each gradient step
+    choice_entropy: Share = 0.3  # to aim for, as a share of the most that the branches allow
+    float_std: float = Field(default=0.1, gt=0, le=1)  # to aim for, in halves of a float's range
 
 
 class CloningSettings(Settings):
@@ -72,6 +116,7 @@ class Hyperparameters(NamedTuple):
     value_weight: Scalar
     max_gradient_norm: Scalar
     own_share: Scalar
+    kl_weight: Scalar
 
 
 class Recipe(Settings):
@@ -80,7 +125,12 @@ class Recipe(Settings):
     version: int = Field(default=VERSION, ge=1, le=VERSION)
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
-    trainer: Literal["ppo", "cloning", "brax"] = "ppo"
+    trainer: Trainer = "ppo"  # one of `TRAINERS`, or an `Algorithm`
+    optimiser: Own = None  # from optax, or a function from the learning rate to one; None is Adam
+    frozen: dict[str, str] = Field(
+        default_factory=dict
+    )  # the policy of each group that is not to learn
+    shared: tuple[tuple[str, ...], ...] = ()  # each set of groups that learns one network
     initial_policy: str | None = None  # the run, file or shipped policy to start from
     seed: int = Field(default=0, ge=0, lt=1 << 31)
     steps: int = Field(default=6_000_000, ge=1, le=10**15)  # agent-steps, rounded up to updates
@@ -91,8 +141,23 @@ class Recipe(Settings):
     checkpoint_seconds: NonNegativeFloat = 60.0
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
+    sac: SACSettings = SACSettings()
     cloning: CloningSettings = CloningSettings()
     brax: BraxSettings = BraxSettings()
+
+    def with_parts(self, network: Any = None, optimiser: Any = None) -> "Recipe":
+        """Returns the recipe with any of these own parts, and refuses one that still lacks some."""
+        changes: dict[str, Any] = (
+            {} if optimiser is None else {"optimiser": OwnPart.load(optimiser)}
+        )
+        if network is not None:
+            changes["network"] = dict(self.network) | {"encoder": OwnPart.load(network)}
+        recipe = config.validate(Recipe, dict(self) | changes) if changes else self
+        parts = (recipe.network.encoder, recipe.optimiser, recipe.trainer)
+        for key, part in zip(("network", "optimiser", "trainer"), parts, strict=True):
+            if isinstance(part, OwnPart) and part.value is None:
+                raise make_missing_error(key, part.name)
+        return recipe
 
     def hyperparameters(self, updates: int, changes: Mapping[str, Any]) -> Hyperparameters:
         """Returns the traced settings for a run of so many updates, with `changes` applied."""
@@ -109,28 +174,19 @@ def load_recipe(source: FileName, /, **overrides: Any) -> Recipe:
     """Loads a recipe from a built-in name, a `.toml` file or a run folder.
 
     Keywords override its keys. A `num_envs` that is given here, or in the file, is exact unless
-    `scale_up` is given with it.
+    `scale_up` is given with it. A run folder imports nothing, so pass its own parts again.
     """
-    path = _find_recipe_file(source)
-    values = config.read_toml(path)
-    values.setdefault("scale_up", "num_envs" not in values)
-    if "num_envs" in overrides:
-        overrides.setdefault("scale_up", False)
-    try:
-        config.check_version(values, VERSION)
-        if isinstance(values.get("env"), dict) and isinstance(overrides.get("env"), Mapping):
-            values["env"] = without_replaced_traffic(values["env"], overrides["env"])
-        recipe = config.validate(
-            Recipe, config.merge(_resolve_paths(values, path.parent), overrides)
-        )
+    path, env = _find_recipe_file(source), overrides.get("env")
+    is_stored = as_path(source) == path.parent or run_layout.is_run(path.parent)
+    recipe = read_recipe(path, overrides, is_stored, source)
+    with _naming(source):
+        if is_stored:
+            refuse_unasked(config.merge(read_keys(recipe.scenario, {})[0], recipe.env), env or {})
         scenario = read_scenario(recipe)
-        if source in config.find_shipped("training") and _needs_signals(
-            scenario, overrides.get("env")
-        ):
-            env = config.merge(recipe.env, {"sensors": {"signal": {}}})
-            recipe = recipe.model_copy(update={"env": env})
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+    if source in config.find_shipped("training") and _needs_signals(scenario, env):
+        return recipe.model_copy(
+            update={"env": config.merge(recipe.env, {"sensors": {"signal": {}}})}
+        )
     return recipe
 
 
@@ -139,6 +195,9 @@ def load_env(policy: FileName, /, **overrides: Any) -> Env:
     scenario, settings = find_home(policy)
     if scenario is None:
         raise InputError(f"{policy} is neither a run folder nor a shipped policy, so it has no env")
+    if config.is_toml(scenario) and find_policy_file(policy) not in list_shipped().values():
+        with _naming(policy):
+            refuse_unasked(read_keys(scenario, {})[0], overrides)
     return build_refitted(build_env, scenario, settings, overrides)
 
 
@@ -179,7 +238,8 @@ def read_scenario(recipe: Recipe) -> Scenario:
     try:
         return load_scenario(recipe.scenario, recipe.env)
     except InputError as error:
-        load_scenario(recipe.scenario, {})  # raises if the fault is the scenario's own
+        if not find_own_parts(read_keys(recipe.scenario, {})[0]):
+            load_scenario(recipe.scenario, {})  # raises if the fault is the scenario's own
         raise InputError(f"env: {str(error).removeprefix(f'{recipe.scenario}: ')}") from None
 
 
@@ -206,10 +266,56 @@ def _resolve_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     values = dict(values)
     if isinstance(name := values.get("scenario"), str) and name not in config.find_shipped("envs"):
         values["scenario"] = relative_to(folder, name)
-    if isinstance(name := values.get("initial_policy"), str):
-        beside = as_path(name, folder)
-        is_path = beside.exists() or name not in config.find_shipped("training")
-        values["initial_policy"] = str(beside.resolve()) if is_path else name
+    if "initial_policy" in values:
+        values["initial_policy"] = locate_policy(folder, values["initial_policy"])
+    if isinstance(ppo := values.get("ppo"), dict) and "reference" in ppo:
+        values["ppo"] = ppo | {"reference": locate_policy(folder, ppo["reference"])}
+    if isinstance(frozen := values.get("frozen"), dict):
+        values["frozen"] = {group: locate_policy(folder, x) for group, x in frozen.items()}
     if isinstance(env := values.get("env"), dict):
         values["env"] = located(env, folder)
     return values
+
+
+def read_recipe(
+    path: Path, overrides: Mapping[str, Any], is_stored: bool, name: FileName
+) -> Recipe:
+    """Reads a recipe but not its scenario. The own parts of a stored one stay mere names."""
+    values, overrides = _spell_out(config.read_toml(path)), _spell_out(overrides)
+    values.setdefault("scale_up", "num_envs" not in values)
+    if "num_envs" in overrides:
+        overrides.setdefault("scale_up", False)
+    with _naming(name):
+        config.check_version(values, VERSION)
+        if isinstance(values.get("env"), dict) and isinstance(overrides.get("env"), Mapping):
+            values["env"] = without_replaced_traffic(values["env"], overrides["env"])
+        values = _resolve_paths(values, path.parent)
+        if is_stored:
+            return config.validate(Recipe, config.merge(values, _import_parts(overrides)))
+        return config.validate(Recipe, _import_parts(config.merge(values, overrides)))
+
+
+@contextmanager
+def _naming(source: FileName) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _spell_out(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a recipe's keys with a `network` that is a module as the table's `encoder`."""
+    network = values.get("network", {})
+    is_module = isinstance(network, str) or callable(network)
+    return {**values, "network": {"encoder": network}} if is_module else dict(values)
+
+
+def _import_parts(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a recipe's keys with each part that is given as `module:name` imported."""
+    found = dict(values)
+    for key in ("trainer", "optimiser", "encoder"):
+        if is_reference(found.get(key)):
+            found[key] = OwnPart.load(found[key])
+    if isinstance(found.get("network"), Mapping):
+        found["network"] = _import_parts(found["network"])
+    return found

@@ -27,6 +27,15 @@ OTHER_LIMITS = {
     "max_steering_rate": 1.0,
     "friction": 1.0,
 }
+# What an agent of each kind has beside its body. A pedestrian turns nearly on the spot.
+AGENT_FIELDS = ("max_steering", "max_steering_rate", "mass", "power", "cornering_stiffness")
+AGENT_LIMITS = {
+    "truck": (0.6, 0.7, 9000.0, 220e3, 900e3),
+    "bus": (0.7, 0.7, 13000.0, 240e3, 1300e3),
+    "motorcycle": (0.6, 1.5, 260.0, 55e3, 45e3),
+    "bicycle": (0.8, 2.0, 90.0, 400.0, 12e3),
+    "pedestrian": (1.4, 8.0, 75.0, 250.0, 12e3),
+}
 # A bold driver is at the low end of these ranges, and at the high end of the others.
 LOW_IS_BOLD = ("headway", "min_gap", "politeness", "time_gap", "patience", "wavering")
 AUTOPILOT = {
@@ -51,7 +60,16 @@ def look_up_bodies(kind: Indices) -> dict[str, Values]:
     return own | {name: jnp.full(kind.shape, x, jnp.float32) for name, x in OTHER_LIMITS.items()}
 
 
-def draw_kinds(shares: Mapping[str, Scalar], seeds: Seed) -> Indices:
+def fit_to_kinds(car: Mapping[str, Values], kind: Indices) -> dict[str, Values]:
+    """Returns agents' parameters: a car keeps those drawn, and another kind has its own."""
+    fitted = {**car, "kind": kind}
+    for name, limits in AGENT_LIMITS.items():
+        for field, value in zip(BODY_FIELDS + AGENT_FIELDS, BODIES[name] + limits, strict=True):
+            fitted[field] = jnp.where(kind == KINDS.index(name), value, fitted[field])
+    return fitted
+
+
+def draw_kinds(shares: Mapping[str, Scalar | float], seeds: Seed) -> Indices:
     """Draws an index into `KINDS` for each seed, in proportion to the `shares`."""
     names = [name for name in KINDS if name in shares]
     point = to_uniform(mix(seeds, 0)) * sum(shares.values())

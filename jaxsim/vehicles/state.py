@@ -3,6 +3,7 @@
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from jaxsim.logs.tracks import KINDS
 from jaxsim.ops import cos_sin
 from jaxsim.road import moves, paths
 from jaxsim.road.tables import Tables
@@ -42,6 +43,11 @@ class Vehicles(LanePosition, Lapses):
     turn_seed: UInt32[Array, "*vehicles"]  # with no route, decides which way it goes at each fork
     active: Bool[Array, "*vehicles"]  # it will move on the next step
     present: Bool[Array, "*vehicles"]  # sensors see it: it is active, or it has only just finished
+
+    @property
+    def walks(self) -> Bool[Array, "*vehicles"]:
+        """Which of them are pedestrians."""
+        return self.kind == KINDS.index("pedestrian")
 
 
 class Control(struct.PyTreeNode):

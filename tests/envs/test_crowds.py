@@ -29,7 +29,7 @@ def test_neighbours_are_those_of_all_pairs(spread, monkeypatch):
 
     def seen():
         def observe(cars):
-            state = blank.replace(vehicles=cars, layout=RowLayout(count, 0, 0, 0, False))
+            state = blank.replace(vehicles=cars, layout=RowLayout(count, 0, (), False))
             each = jax.vmap(lambda *own: NeighbourSensor().observe(None, state, *own))
             return jnp.where((found := each(cars.id, cars))["valid"], found["id"], -1)
 

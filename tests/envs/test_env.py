@@ -105,7 +105,7 @@ def test_users_can_bring_a_reward_term():
     _, ts = env.step(env.reset(KEY)[0], np.float32([[0.5, 0]]))
     assert ts.reward_terms["effort"][0] == pytest.approx(-2 * (0.5 + 0.15), abs=1e-4)
     env = jaxsim.make("straight", sensors=[], reward_terms={"odd": lambda *_: jnp.zeros(3)})
-    with pytest.raises(jaxsim.InputError, match=r"'odd' gave shape \(3,\)"):
+    with pytest.raises(jaxsim.InputError, match=r"'odd' must give a number for each.*\(3,\)"):
         jax.eval_shape(lambda: env.step(env.reset(KEY)[0], env.sample_action(KEY)))
 
 

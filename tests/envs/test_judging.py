@@ -185,7 +185,7 @@ def test_standing_agents_do_not_excuse_each_other():
     after = jax.jit(Episodes.update)
     for _ in range(100):
         state, ts = step(state)
-        episodes = after(episodes, env, np.ones(40, bool), state, ts, ts.first)
+        episodes = after(episodes, env.model, np.ones(40, bool), state, ts, ts.first)
     assert episodes.causes()["too_slow"].all()
 
 

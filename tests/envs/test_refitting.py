@@ -8,7 +8,9 @@ import pytest
 
 import jaxsim
 from jaxsim import training
+from jaxsim.policies.policy import check_fits
 from jaxsim.scenario.schema import load_scenario
+from jaxsim.training.evaluation.drivers import PolicyRunner
 from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.recipe import read_scenario
 from tests.support import KEY, write
@@ -59,7 +61,7 @@ def test_a_commonroad_goal_has_the_files_shape_time_speed_and_heading(tmp_path):
 def test_a_shipped_policy_gets_an_env_on_a_tiny_map(policy, tmp_path):
     with pytest.warns(UserWarning, match="becomes .* on this map"):
         env = training.load_env(policy, map=write(tmp_path, TINY))
-    training.policy.check_fits(training.load_policy(policy), env)
+    check_fits(training.load_policy(policy), env)
     assert 1 <= env.num_agents <= env.model.layout.total <= np.ceil(120 / (4.6 + 3) / 2)
 
 
@@ -113,7 +115,7 @@ def test_a_cap_that_keeps_cars_waiting_is_named(tmp_path):
     with pytest.warns(UserWarning, match="num_traffic is 2, but the demand has about 13"):
         env = jaxsim.make("loop", **rush(tmp_path), num_agents=0, num_traffic=2, max_steps=200)
     with pytest.warns(UserWarning, match="departures waited because num_traffic allows only 2"):
-        report = report_traffic(env, "autopilot")
+        report = report_traffic(PolicyRunner.create(env, "autopilot"))
     assert report["departed"] == 2
     assert report["seconds_at_num_traffic"] == pytest.approx(20 - 6, abs=0.15)
 

@@ -135,7 +135,7 @@ def test_a_scenario_builds_the_tables_that_its_sensors_read():
     obs = jax.eval_shape(env.reset, KEY)[1].obs
     assert obs["segments.x"].shape == (1, 100)
     assert obs["lidar.distance"].shape == (1, 9)
-    assert len(env.road.layers) == 2
+    assert len(env.road.layers) == 3  # the pieces, their lanes, and the lidar's edges
     assert not jaxsim.make("straight").road.layers
 
 

@@ -126,7 +126,7 @@ def respond(controllers, start, cars, forced=None):
     return jax.lax.scan(tick, start, (jnp.arange(len(cars[0])), cars, forced))[1]
 
 
-def create(controllers, phase=0):
+def begun(controllers, phase=0):
     return actuation.begin(controllers, Signals(jnp.array([phase]), jnp.array([1])))
 
 

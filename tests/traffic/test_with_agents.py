@@ -258,4 +258,5 @@ def test_the_gradient_of_a_rollout_among_traffic_matches_finite_differences():
     action, nudges = np.float32([0.3, 0.005]), np.diag(np.float32([0.05, 0.002]))
     differences = [(gap(action + x)[0] - gap(action - x)[0]) / 2 / x.sum() for x in nudges]
     np.testing.assert_allclose(gap(action)[1], differences, rtol=0.02)
-    assert gap(action)[1][0] == pytest.approx(-3 / 2, rel=0.02)  # a t² / 2, for 3 m/s² and 1 s
+    straight_on = gap(np.float32([0.3, 0]))[1][0]
+    assert straight_on == pytest.approx(-3 / 2, rel=0.02)  # a t² / 2, for 3 m/s² and 1 s

@@ -41,7 +41,7 @@ import collections, warnings, jax
 from jaxsim.cli import program_cache
 
 program_cache.QUICKEST_KEPT = 0
-folder = program_cache.cache_folder() / "programs"
+folder = program_cache.find_cache_folder() / "programs"
 folder.mkdir()
 (folder / "jit_killed-0-cache").write_bytes(b"half")
 program_cache.keep_programs()

@@ -12,6 +12,7 @@ from jaxsim import training
 from jaxsim.actions import ContinuousActions
 from jaxsim.maps import Problem, Recording, Track
 from jaxsim.training.evaluation import scoring
+from jaxsim.training.evaluation.drivers import PolicyRunner
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.evaluation.watching import record_first_world
@@ -86,7 +87,12 @@ def test_the_least_time_to_collision_is_the_gap_over_the_closing_speed():
 
 def test_contacts_between_others_are_counted_once():
     assert scores("others collide")["traffic_contacts"] == 1
-    assert report_traffic(env_of("others collide", Coasts()), "autopilot")["contacts"] == 1
+    assert (
+        report_traffic(PolicyRunner.create(env_of("others collide", Coasts()), "autopilot"))[
+            "contacts"
+        ]
+        == 1
+    )
 
 
 @pytest.mark.parametrize("name", ["pedestrian", "walker", "between lanes"])
@@ -100,7 +106,7 @@ def test_a_reactive_driver_brakes_for_a_standing_pedestrian():
     tracks = Recording([track("a", 290, speed=26), walker])
     for reactive, contacts in ((False, 1), (True, 0)):
         env = jaxsim.make("straight", tracks=tracks, num_agents=0, replay={"reactive": reactive})
-        assert report_traffic(env, "autopilot")["contacts"] == contacts
+        assert report_traffic(PolicyRunner.create(env, "autopilot"))["contacts"] == contacts
 
 
 @dataclass(frozen=True)

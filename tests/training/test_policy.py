@@ -7,8 +7,8 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.policies import encoders, inputs
-from jaxsim.policies.policy import check_fits, list_shipped
-from jaxsim.training.algorithms.train_state import TrainState
+from jaxsim.policies.policy import Actor, check_fits, list_shipped
+from jaxsim.training.algorithms.ppo import PPO
 from tests.support import KEY, assert_trees_close
 
 
@@ -34,7 +34,7 @@ def test_order_means_nothing_and_only_the_critic_sees_hidden_entities():
     env = jaxsim.make("loop", sensors={"neighbours": {"count": 4}}, entities=True)
     policy_spec = training.Policy.untrained(env, KEY, hidden=[8]).actors[0].policy_spec
     train_state, blank = (
-        TrainState.untrained(policy_spec, KEY, True),
+        PPO().init(Actor.untrained(policy_spec, KEY), KEY),
         inputs.make_blank(policy_spec),
     )
     features = np.random.default_rng(0).normal(size=(1, 4, 6)).astype(np.float32)

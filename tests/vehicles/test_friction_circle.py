@@ -8,6 +8,7 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.actions import DiscreteActions
+from jaxsim.policies.policy import check_fits
 from jaxsim.vehicles import Control, FrictionCircle, KinematicBicycle
 from tests.support import KEY, on_autopilot, play, repeat
 
@@ -107,7 +108,7 @@ def test_the_kinematic_model_keeps_bins_that_span_the_lock():
     assert env.action_space == DiscreteActions(speed_sensitive=False)
     policy = training.Policy.untrained(env := jaxsim.make("straight", dynamics="kinematic"), KEY)
     with pytest.warns(UserWarning, match="action.speed_sensitive = false, not true"):
-        training.policy.check_fits(policy, jaxsim.make("straight"))
+        check_fits(policy, jaxsim.make("straight"))
 
 
 @pytest.mark.parametrize("action", ["discrete", "lane"])

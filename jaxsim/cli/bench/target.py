@@ -21,6 +21,7 @@ from jaxsim.errors import InputError
 from jaxsim.ops.memory import count_peak_bytes
 from jaxsim.ops.stages import STAGES, TRAINING_STAGES
 from jaxsim.training.algorithms.loop import Loop
+from jaxsim.training.priors import load_priors
 from jaxsim.training.recipe import Recipe
 
 COUNTS = ("kernels", "copies", "host_decisions", "bytes_read", "bytes_written")
@@ -120,7 +121,7 @@ def compile_steps(card: Card, batch: VecEnv) -> jax.stages.Compiled:
 def compile_update(card: Card, recipe: Recipe, env: Env) -> jax.stages.Compiled:
     """Compiles one update of a recipe, on one device: a rollout, and the epochs over it."""
     loop = Loop.create_unchecked(recipe.model_copy(update={"devices": 1}), env)
-    train_state = jax.eval_shape(loop.start, env, jax.random.key(0))
+    train_state = jax.eval_shape(loop.start, env, jax.random.key(0), load_priors(recipe, env))
     update = jax.jit(loop.update, donate_argnums=1)
     return card.compile(update, env, train_state, recipe.hyperparameters(1, {}))
 

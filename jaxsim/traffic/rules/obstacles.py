@@ -24,7 +24,7 @@ from jaxsim.road import paths
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import State
-from jaxsim.vehicles import KINDS, Vehicles, sight
+from jaxsim.vehicles import Vehicles, sight
 from jaxsim.vehicles.following import Style
 
 POINTS = 10
@@ -59,7 +59,7 @@ def find_heeded(vehicles: Vehicles, unruly: Flags | None, cautious: bool) -> Fla
     """Says who keeps to no rules, and if `cautious`, also who walks or stands."""
     heeded = jnp.zeros_like(vehicles.active) if unruly is None else unruly
     if cautious:
-        walks = vehicles.kind == KINDS.index("pedestrian")
+        walks = vehicles.walks
         heeded |= walks | (jnp.abs(vehicles.speed) < STANDING)
     return heeded
 
@@ -72,7 +72,7 @@ def measure_to_others(
     Those are seen from as far as it takes to stop, however small they are.
     """
     others = state.vehicles
-    walks = others.kind == KINDS.index("pedestrian")
+    walks = others.walks
     stride = jnp.where(walks, others.speed * WALKS_ON, 0)
     cos, sin = cos_sin(others.heading)
     others = others.replace(

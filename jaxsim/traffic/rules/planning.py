@@ -52,6 +52,8 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     state, drivers = jax.lax.stop_gradient((state.replace(key=None), drivers))
     tables, vehicles, style = road.tables, state.vehicles, drivers.style
     is_agent = jnp.arange(state.layout.total, dtype=jnp.int32) < state.layout.agents
+    if state.layout.walking_agents:
+        unruly = (is_agent & vehicles.walks) | (False if unruly is None else unruly)
     if unruly is not None:  # a car that is parked beside a lane is no leader on it
         is_beside = jnp.abs(vehicles.offset) > (vehicles.lane_width + vehicles.width) / 2
         vehicles = vehicles.replace(lane=jnp.where(unruly & is_beside, -1, vehicles.lane))

@@ -66,6 +66,13 @@ class DrawnTraffic(RuleBasedSource):
     @stage("traffic")
     def step(self, model: Model, before: State, state: State) -> State:
         vehicles, drivers, gone = self.drive(model, before, state)
+        return self.renew(model, before, state, (vehicles, drivers), gone)
+
+    def renew(
+        self, model: Model, before: State, state: State, own: tuple[Vehicles, Drivers], gone: Flags
+    ) -> State:
+        """Writes its `own` rows, which have moved: rerouted, without the `gone`, and topped up."""
+        vehicles, drivers = own
         due = _is_reroute_due(drivers, before.tick, model.dt)
         vehicles = vehicles.replace(destination=_reroute(model, vehicles, before.tick, due))
         if (nearby := self.tables.nearby) is not None:

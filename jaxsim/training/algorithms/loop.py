@@ -3,36 +3,39 @@
 Rollouts, targets and updates compile into one program.
 """
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsim.envs import Env, VecEnv
-from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError
-from jaxsim.ops import Index, Indices, check_key, cut, materialise, stage, take
-from jaxsim.policies import fitting, inputs
-from jaxsim.policies.policy import Policy, load_policy, slice_groups
+from jaxsim.ops import Index, check_key, stage
+from jaxsim.own_parts import OwnPart
+from jaxsim.policies import inputs
+from jaxsim.policies.policy import Actor, Policy, slice_groups
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.sim.episodes import SCORES
 from jaxsim.training import budget
-from jaxsim.training.algorithms import cloning, ppo, sgd
-from jaxsim.training.algorithms.rollouts import Columns, Metrics, Worlds, collect, split_each
+from jaxsim.training.algorithms import sgd
+from jaxsim.training.algorithms.base import Algorithm, Experience
+from jaxsim.training.algorithms.cloning import Cloning
+from jaxsim.training.algorithms.ppo import PPO
+from jaxsim.training.algorithms.rollouts import Worlds, collect, make_blank_step
+from jaxsim.training.algorithms.sac import SAC
+from jaxsim.training.algorithms.sgd import Metrics
 from jaxsim.training.algorithms.train_state import TrainState
 from jaxsim.training.devices import SPLIT, WHOLE, Devices
+from jaxsim.training.priors import Priors, build_training_env, load_priors, make_specs
 from jaxsim.training.recipe import Hyperparameters, Precision, Recipe, count_updates, read_scenario
 from jaxsim.training.sample_batch import SampleBatch
 
 Curves = dict[str, Float[Array, " updates"]]
-FOR_THE_LOSS = ("obs", "action_mask", "first", "actions", "action_logp", "loss_mask")
 
 
 class Learner(struct.PyTreeNode):
@@ -57,11 +60,13 @@ class Loop:
     """Starts and updates a `Learner`. Its fields are the parts of a recipe that shape a program."""
 
     specs: tuple[PolicySpec, ...]  # one for each group
+    teams: tuple[tuple[int, ...], ...]  # the groups of each network that learns
+    algorithm: Algorithm
+    optimiser: sgd.Optimiser
     num_envs: int
     rollout_steps: int
     epochs: int
     minibatches: int
-    teacher: str | None  # whom to clone, or None for PPO
     precision: Precision
     devices: Devices
 
@@ -77,15 +82,25 @@ class Loop:
         """Returns a recipe's loop without checking memory. `specs` default to those for `env`."""
         if not env.num_agents:
             raise InputError("the scenario has no agents to train")
-        specs = specs or fitting.make_specs(env.model, recipe.network)
-        teacher = recipe.cloning.teacher if recipe.trainer == "cloning" else None
-        sizes = (recipe.ppo.rollout_steps, recipe.ppo.epochs, recipe.ppo.minibatches)
-        devices = Devices.select(recipe.devices)
-        loop = Loop(specs, recipe.num_envs, *sizes, teacher, recipe.precision, devices)
-        for group in env.model.agent_groups:
-            rows = len(group.rows) * loop._sequences
-            unit = loop.devices.count * sgd.count_block_worlds(rows, loop.minibatches)
-            if loop.num_envs % unit:
+        specs, ppo = specs or make_specs(recipe, env), recipe.ppo
+        optimiser = sgd.Optimiser(recipe.optimiser and recipe.optimiser.value)
+        loop = Loop(
+            specs=specs,
+            teams=_form_teams(recipe, specs),
+            algorithm=_make_algorithm(recipe),
+            optimiser=optimiser,
+            num_envs=recipe.num_envs,
+            rollout_steps=ppo.rollout_steps,
+            epochs=ppo.epochs,
+            minibatches=ppo.minibatches,
+            precision=recipe.precision,
+            devices=Devices.select(recipe.devices),
+        )
+        for team in loop.teams:
+            rows = sum(len(env.model.agent_groups.groups[number].rows) for number in team)
+            rows *= 1 if specs[team[0]].network.recurrent else loop.rollout_steps
+            block = 1 if recipe.trainer == "sac" else sgd.count_block_worlds(rows, loop.minibatches)
+            if loop.num_envs % (unit := loop.devices.count * block):
                 raise InputError(
                     f"num_envs must be a multiple of {unit}, to split evenly into "
                     f"{loop.minibatches} minibatches on {loop.devices.count} device(s)"
@@ -93,9 +108,11 @@ class Loop:
         return loop
 
     @partial(jax.jit, static_argnums=0)
-    def start(self, env: Env, key: PRNGKeyArray, initial: Policy | None = None) -> Learner:
-        """Returns a learner with fresh worlds, and with random actors or those of `initial`."""
-        return self.devices.shard_map(self._start, WHOLE, LAYOUT)(env, key, initial)
+    def start(self, env: Env, key: PRNGKeyArray, priors: Priors | None = None) -> Learner:
+        """Returns a learner with fresh worlds, and with random actors or those of `priors`."""
+        return self.devices.shard_map(self._start, WHOLE, LAYOUT)(
+            env, key, priors or Priors({}, {})
+        )
 
     def update(self, env: Env, learner: Learner, hyper: Hyperparameters) -> tuple[Learner, Metrics]:
         """Collects a rollout and learns from it. Episode scores are sums over "episodes"."""
@@ -107,149 +124,89 @@ class Loop:
         self, env: Env, learner: Learner, hyper: Hyperparameters, updates: Index
     ) -> tuple[Learner, Metrics]:
         """Runs several updates, and returns the learner and the sums of their metrics."""
+        once = jax.jit(self.update)  # traced once, for its metrics' names and for the loop
 
         def update(_: Array, now: tuple[Learner, Metrics]) -> tuple[Learner, Metrics]:
-            learner, metrics = self.update(env, now[0], hyper)
+            learner, metrics = once(env, now[0], hyper)
             return learner, jax.tree.map(jnp.add, now[1], metrics)
 
-        parts = (*(cloning if self.teacher else ppo).PARTS, "loss", "gradient_norm")
-        names = [
-            _name_metric(group.name, part) for group in env.model.agent_groups for part in parts
-        ]
-        zeros = dict.fromkeys((*names, *SCORES, "episodes"), jnp.float32(0))
-        return jax.lax.fori_loop(
-            0, updates, update, (learner, zeros | {"agent_steps": jnp.int32(0)})
-        )
-
-    @property
-    def _is_recurrent(self) -> bool:
-        return self.specs[0].network.recurrent > 0
-
-    @property
-    def _sequences(self) -> int:
-        """The rows that an agent's rollout makes: one if it is recurrent, and else one a step."""
-        return 1 if self._is_recurrent else self.rollout_steps
+        zeros = jax.tree.map(jnp.zeros_like, once.eval_shape(env, learner, hyper)[1])
+        return jax.lax.fori_loop(0, updates, update, (learner, zeros))
 
     def _make_batch(self, env: Env) -> VecEnv:
         return VecEnv(env, self.num_envs // self.devices.count)
 
-    def _start(self, env: Env, key: PRNGKeyArray, initial: Policy | None) -> Learner:
-        batch = self._make_batch(env)
-        world_key, *keys = jax.random.split(key, 1 + len(self.specs))
-        train_states = [
-            TrainState.untrained(spec, key, not self.teacher).replace(precision=self.precision)
-            for spec, key in zip(self.specs, keys, strict=True)
-        ]
-        for number, actor in enumerate(initial.actors if initial else ()):
-            learnt = actor.replace(policy_spec=self.specs[number])
-            train_states[number] = train_states[number].replace(actor=learnt)
-        policy = Policy(tuple(train_state.actor for train_state in train_states))
+    def _start(self, env: Env, key: PRNGKeyArray, priors: Priors) -> Learner:
+        batch, (world_key, *keys) = (
+            self._make_batch(env),
+            jax.random.split(key, 1 + len(self.specs)),
+        )
+        actors, critic_keys = [], []
+        for number, (spec, key) in enumerate(zip(self.specs, keys, strict=True)):
+            actor_key, critic_key = jax.random.split(key)
+            actor = priors.initial.get(number) or Actor.untrained(spec, actor_key)
+            actors.append(actor.replace(policy_spec=spec))
+            critic_keys.append(critic_key)
         numbers = self.devices.number_worlds(batch.num_envs)
         world_keys = jax.vmap(partial(jax.random.fold_in, world_key))(numbers)
-        worlds = Worlds.create(batch, policy, world_keys)
-        ts = worlds.ts
-        for number, (actor, own) in enumerate(slice_groups(policy, ts)):
-            seen = inputs.select(ts, actor.policy_spec)
-            train_states[number] = self._rescale(train_states[number], seen, ts.active[:, own])
-        return Learner(jnp.int32(0), tuple(train_states), worlds)
+        worlds = Worlds.create(batch, policy := Policy(tuple(actors)), world_keys)
+        steps = [make_blank_step(worlds.ts, *seat) for seat in slice_groups(policy, worlds.ts)]
+        train_states, buffers = list(map(TrainState, actors)), {}
+        for team in self.teams:
+            step, lead = _join_team(team, steps, axis=1), team[0]
+            own = self.algorithm.init(actors[lead], critic_keys[lead])
+            own = own.replace(optimiser=self.optimiser.init(own.weights), precision=self.precision)
+            own = own.replace(extra=priors.reference.get(lead, own.extra))
+            _share(team, self._rescale(own, step["obs"], step["loss_mask"]), train_states)
+            rows = SampleBatch(inputs.merge_batch(step, step["first"].shape))
+            buffers[lead] = self.algorithm.make_buffer(rows, self.devices)
+        return Learner(jnp.int32(0), tuple(train_states), worlds.replace(buffers=buffers))
 
     def _update(
         self, env: Env, learner: Learner, hyper: Hyperparameters
     ) -> tuple[Learner, Metrics]:
-        keys = split_each(learner.worlds.key, 2 + self.rollout_steps)
-        teacher = cloning.TEACHERS[self.teacher] if self.teacher else None
-        batch = self._make_batch(env)
+        keys, batch = (
+            sgd.split_each(learner.worlds.key, 2 + self.rollout_steps),
+            self._make_batch(env),
+        )
+        learning = sum(self.teams, ())
+        algorithms = [self.algorithm if n in learning else None for n in range(len(self.specs))]
         worlds, rollouts, scores = collect(
-            batch, learner.train_states, learner.worlds, keys[2:], teacher, hyper.own_share
+            batch, learner.train_states, learner.worlds, keys[2:], algorithms, hyper.own_share
         )
         rate = hyper.learning_rate * (1 - learner.updates.astype(jnp.float32) / hyper.updates)
-        train_states, metrics = [], self.devices.total(scores)
-        for number, (actor, own) in enumerate(slice_groups(learner.policy, worlds.ts)):
-            train_state, rollout = learner.train_states[number], rollouts[number]
-            columns = {name: rollout[name] for name in FOR_THE_LOSS if name in rollout}
+        train_states, buffers = list(learner.train_states), {}
+        metrics = _average_terms(env, self.devices.total(scores))
+        seats = zip(slice_groups(learner.policy, worlds.ts), worlds.memory, strict=True)
+        lasts = [make_blank_step(worlds.ts, *seat) | {"memory": memory} for seat, memory in seats]
+        for team in self.teams:
+            lead, rollout = team[0], _join_team(team, rollouts, axis=2)
+            own = train_states[lead].replace(buffer=worlds.buffers[lead])
             with stage("learning"):
-                scale = inputs.make_scaler(actor.scaling)
-                if not self.teacher:
-                    last = scale(inputs.select(worlds.ts, actor.policy_spec))
-                    memory, first = worlds.memory[number]["critic"], worlds.ts.first[:, own]
-                    returns = train_state.returns
-                    value, _ = train_state.predict_value(last, memory, first)
-                    value = returns.unstandardise(value)
-                    added, returns = ppo.make_targets(rollout, value, returns, hyper, self.devices)
-                    columns, train_state = columns | added, train_state.replace(returns=returns)
-
-                rows = self._rows_by_world(*rollout["first"].shape[1:])
-                train_state, found = sgd.update_epochs(
-                    train_state,
-                    partial(self._minibatch, scale, columns, learner.worlds.memory[number]),
-                    sgd.deal_minibatches(rows, keys[1], self.epochs, self.minibatches),
-                    self._make_losses(hyper),
-                    *(rate, hyper.max_gradient_norm, self.devices),
+                experience = Experience(
+                    batch=SampleBatch(rollout),
+                    last=_join_team(team, lasts, axis=1),
+                    memory=_join_team(team, learner.worlds.memory, axis=1),
+                    scale=inputs.make_scaler(own.actor.scaling),
+                    keys=keys[1],
+                    hyper=hyper._replace(learning_rate=rate),
+                    epochs=self.epochs,
+                    minibatches=self.minibatches,
+                    optimiser=self.optimiser,
+                    devices=self.devices,
                 )
+                own, found = self.algorithm.update(own, experience)
                 # The scaling changes last, so that the epochs see the inputs that the rollout saw.
-                train_state = self._rescale(train_state, rollout["obs"], rollout["loss_mask"])
-            train_states.append(train_state)
-            metrics |= {_name_metric(actor.policy_spec.group, name): x for name, x in found.items()}
-        updates = learner.updates + 1
-        return Learner(updates, tuple(train_states), worlds.replace(key=keys[0])), metrics
-
-    def _rows_by_world(self, envs: int, agents: int) -> Int[np.ndarray, "envs rows"]:
-        """Numbers the steps of a rollout, or its sequences, in the order in which it is stored."""
-        rows = np.arange(self._sequences * envs * agents, dtype=np.int32)
-        return rows.reshape(-1, envs, agents).swapaxes(0, 1).reshape(envs, -1)
-
-    def _minibatch(
-        self, scale: inputs.Scaler, rollout: Columns, memory: dict[str, Array], rows: Indices
-    ) -> SampleBatch:
-        """Gathers rows from where the rollout lies, and scales them, so that it is never copied."""
-        time, envs, agents = shape = rollout["first"].shape
-        steps: Array = rows
-        state_in = dict.fromkeys(memory, jnp.zeros((len(rows), 0), jnp.float32))
-        if self._is_recurrent:
-            steps = rows[:, None] + envs * agents * jnp.arange(time, dtype=jnp.int32)[None]
-            state_in = jax.tree.map(lambda x: take(x, rows), inputs.merge_batch(memory, shape[1:]))
-        columns = cut(jax.tree.map(lambda x: take(x, steps), inputs.merge_batch(rollout, shape)))
-        scaled = materialise(scale(columns["obs"]))
-        return SampleBatch(columns | {"obs": scaled, "state_in": state_in})
-
-    def _make_losses(self, hyper: Hyperparameters) -> list[sgd.Losses]:
-        """Returns the actor's loss function, and the critic's if there is one."""
-
-        def of_actor(train_state: TrainState, batch: SampleBatch) -> sgd.Shares:
-            given = (batch["obs"], batch["state_in"]["actor"], batch["first"], batch["action_mask"])
-            dist, _ = train_state.actor.distribution(*given, self.precision)
-            if self.teacher:
-                return cloning.compute_losses(dist, batch)
-            return ppo.compute_actor_losses(dist, batch, hyper)
-
-        def of_critic(train_state: TrainState, batch: SampleBatch) -> sgd.Shares:
-            given = (batch["obs"], batch["state_in"]["critic"], batch["first"])
-            return ppo.compute_critic_losses(train_state.predict_value(*given)[0], batch, hyper)
-
-        return [of_actor] if self.teacher else [of_actor, of_critic]
+                own = self._rescale(own, rollout["obs"], rollout["loss_mask"])
+            buffers[lead] = own.buffer
+            _share(team, own.replace(buffer=None), train_states)
+            metrics |= {_name_metric(self.specs[lead].group, name): x for name, x in found.items()}
+        worlds = worlds.replace(key=keys[0], buffers=buffers)
+        return Learner(learner.updates + 1, tuple(train_states), worlds), metrics
 
     def _rescale(self, train_state: TrainState, seen: inputs.Inputs, valid: Array) -> TrainState:
         scaling = inputs.update_scaling(train_state.actor.scaling, seen, valid, self.devices.total)
         return train_state.replace(actor=train_state.actor.replace(scaling=scaling))
-
-
-def load_initial_policy(recipe: Recipe, env: Env) -> Policy | None:
-    """Loads the policy to start from, if any. It must be the network that the recipe builds."""
-    if (source := recipe.initial_policy) is None:
-        return None
-    policy = load_policy(source)
-    stored = [actor.policy_spec for actor in policy.actors]
-    fitting.check_fit(stored, env.model)
-    if stored[0].squashed:
-        raise InputError(f"{source} was trained by brax, whose network is another")
-    for key, value in stored[0].network:
-        if value != getattr(recipe.network, key):
-            raise InputError(f"{source} needs network.{key} = {json.dumps(value)}")
-    for old, new in zip(stored, fitting.make_specs(env.model, recipe.network), strict=True):
-        if (old.vector, old.images, old.entities) != (new.vector, new.images, new.entities):
-            cause = fitting.name_missing(old, new) or "the order of the sensors"
-            raise InputError(f"{source} was trained on other observations; they differ in {cause}")
-    return policy
 
 
 def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
@@ -257,11 +214,12 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
 
     `env` stands in for the recipe's own. A score is NaN for an update in which no episode ended.
     """
-    own = build_env(read_scenario(recipe))
+    scenario = read_scenario(recipe)
+    own = build_training_env(recipe := recipe.with_parts(), scenario)
     if recipe.trainer == "brax":
         raise InputError("brax's loop runs on the host, so it is no pure function; use train")
     Loop.create(recipe, own)  # so that a fault shows here, and not in a trace
-    initial = load_initial_policy(recipe, own)
+    priors = load_priors(recipe, own)
 
     def train(key: PRNGKeyArray, env: Env | None = None, **changes: Any) -> tuple[Policy, Curves]:
         env = own if env is None else env
@@ -269,7 +227,7 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
         hyper = recipe.hyperparameters(updates, changes)
         learner, metrics = jax.lax.scan(
             lambda learner, _: loop.update(env, learner, hyper),
-            loop.start(env, check_key(key), initial),
+            loop.start(env, check_key(key), priors),
             length=updates,
         )
         ended = jnp.where(metrics["episodes"] > 0, metrics["episodes"], jnp.nan)
@@ -280,3 +238,50 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
 
 def _name_metric(group: str | None, metric: str) -> str:
     return metric if group is None else f"{group}/{metric}"
+
+
+def _make_algorithm(recipe: Recipe) -> Algorithm:
+    if isinstance(recipe.trainer, OwnPart):
+        if not isinstance(recipe.trainer.value, Algorithm):
+            raise InputError(f"trainer: {recipe.trainer} is no training.Algorithm")
+        return recipe.trainer.value
+    if recipe.trainer == "sac":
+        return SAC(recipe.sac, recipe.ppo.rollout_steps)
+    if recipe.trainer == "cloning":
+        return Cloning(recipe.cloning.teacher)
+    return PPO(recipe.ppo.advantage_filter)
+
+
+def _form_teams(recipe: Recipe, specs: Sequence[PolicySpec]) -> tuple[tuple[int, ...], ...]:
+    """Returns the numbers of the groups of each network that learns."""
+    numbers = {x.group: n for n, x in enumerate(specs) if x.group not in recipe.frozen}
+    if not numbers:
+        raise InputError("every group is frozen, so none is left to learn")
+    free, teams = dict(numbers), []
+    for names in filter(None, recipe.shared):
+        if not set(names) <= free.keys() or len(set(names)) < len(names):
+            known = [name for name in numbers if name is not None]
+            raise InputError(f"shared: name each group once, from those that learn: {known}")
+        teams.append(tuple(sorted(free.pop(name) for name in names)))
+        if len({specs[n].model_copy(update={"group": None}) for n in teams[-1]}) > 1:
+            raise InputError(f"shared: the groups {list(names)} need the same sensors and actions")
+    return tuple(sorted([*teams, *((number,) for number in free.values())]))
+
+
+def _join_team(team: tuple[int, ...], by_group: Sequence[Any], axis: int) -> Any:
+    """Returns the values of a team's groups as one, joined on the axis of their agents."""
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis), *(by_group[n] for n in team))
+
+
+def _share(team: tuple[int, ...], learnt: TrainState, train_states: list[TrainState]) -> None:
+    """Gives each group of a team the state that it has learnt, under the group's own name."""
+    for number in team:
+        spec = train_states[number].actor.policy_spec
+        train_states[number] = learnt.replace(actor=learnt.actor.replace(policy_spec=spec))
+
+
+def _average_terms(env: Env, sums: Metrics) -> Metrics:
+    """Returns a rollout's sums with each reward term's as its mean over the learners' steps."""
+    steps = sums.pop("learning_steps", sums["agent_steps"].astype(jnp.float32))
+    means = sums.pop("reward_terms") / jnp.maximum(steps, 1)
+    return sums | {f"reward/{name}": means[n] for n, (name, _) in enumerate(env.model.reward_terms)}

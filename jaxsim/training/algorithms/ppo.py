@@ -1,20 +1,71 @@
-"""The advantages and losses of proximal policy optimisation (PPO)."""
+"""Proximal policy optimisation (PPO), with its advantages and losses."""
+
+from dataclasses import dataclass
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxsim.policies.distributions import Distribution
+from jaxsim.policies.distributions import Distribution, compute_kl
 from jaxsim.policies.inputs import Moments
-from jaxsim.training.algorithms.rollouts import Columns
+from jaxsim.policies.networks import CriticNetwork
+from jaxsim.policies.policy import Actor, init_network, make_blank_row
+from jaxsim.training.algorithms.base import Algorithm, Columns, Experience, Memory
+from jaxsim.training.algorithms.sgd import Metrics, Shares
+from jaxsim.training.algorithms.train_state import TrainState
 from jaxsim.training.devices import Devices
 from jaxsim.training.recipe import Hyperparameters
 from jaxsim.training.sample_batch import SampleBatch
 
 Series = Float[Array, "time *agents"]
 Flags = Bool[Array, "time *agents"]
-PARTS = ("policy_loss", "value_loss", "entropy", "kl")
+
+
+@dataclass(frozen=True)
+class PPO(Algorithm):
+    """Learns on-policy with a critic. A reference actor, if there is one, is `TrainState.extra`.
+
+    Advantage filtering (Cusumano-Towner et al., 2025) drops the samples of the least |advantage|.
+    Here a fixed share goes, where the paper has a threshold, so that shapes stay fixed.
+    """
+
+    advantage_filter: float = 0.0
+
+    def init(self, actor: Actor, key: PRNGKeyArray) -> TrainState:
+        spec = actor.policy_spec
+        return TrainState(actor, init_network(CriticNetwork(spec), key, *make_blank_row(spec)))
+
+    def annotate(
+        self, train_state: TrainState, step: Columns, memory: Memory
+    ) -> tuple[Columns, Memory]:
+        value, after = train_state.predict_value(step["scaled"], memory["critic"], step["first"])
+        columns = {
+            "action_logp": step["dist"].log_prob(step["actions"]),
+            "vf_preds": train_state.returns.unstandardise(value),
+        }
+        if (reference := train_state.extra) is not None:
+            blank = reference.initial_memory(step["first"].shape)
+            columns["reference"] = reference.predict(step["ts"], blank, step["rows"])[0]
+        return columns, memory | {"critic": after}
+
+    def update(self, train_state: TrainState, experience: Experience) -> tuple[TrainState, Metrics]:
+        last, hyper, returns = experience.last, experience.hyper, train_state.returns
+        given = (experience.scale(last["obs"]), last["memory"]["critic"], last["first"])
+        value = returns.unstandardise(train_state.predict_value(*given)[0])
+        targets, returns = make_targets(experience.batch, value, returns, hyper, experience.devices)
+
+        def of_actor(train_state: TrainState, batch: SampleBatch) -> Shares:
+            return compute_actor_losses(train_state.predict(batch), batch, hyper)
+
+        def of_critic(train_state: TrainState, batch: SampleBatch) -> Shares:
+            given = (batch["obs"], batch["state_in"]["critic"], batch["first"])
+            return compute_critic_losses(train_state.predict_value(*given)[0], batch, hyper)
+
+        share = 1 - self.advantage_filter
+        keep = (share, jnp.abs(targets["advantages"])) if share < 1 else None
+        train_state = train_state.replace(returns=returns)
+        return experience.descend(train_state, of_actor, of_critic, keep=keep, **targets)
 
 
 def estimate_advantages(
@@ -49,7 +100,11 @@ def estimate_advantages(
 
 
 def make_targets(
-    rollout: Columns, last_value: Array, returns: Moments, hyper: Hyperparameters, devices: Devices
+    rollout: SampleBatch,
+    last_value: Array,
+    returns: Moments,
+    hyper: Hyperparameters,
+    devices: Devices,
 ) -> tuple[Columns, Moments]:
     """Returns standardised advantages and value targets, and the updated moments of returns."""
     value, valid = rollout["vf_preds"], rollout["loss_mask"]
@@ -74,7 +129,8 @@ def compute_actor_losses(
 
         loss = -min(ρ A, clip(ρ, 1 - ε, 1 + ε) A) - entropy_weight · entropy
 
-    Here ρ = π(a | s) / π_old(a | s), and ε is `hyper.clip` (Schulman et al., 2017).
+    Here ρ = π(a | s) / π_old(a | s), and ε is `hyper.clip` (Schulman et al., 2017). With a
+    reference policy, the loss gains kl_weight · KL(π ‖ π_reference).
     """
     advantage = batch["advantages"]
     log_ratio = dist.log_prob(batch["actions"]) - batch["action_logp"]
@@ -83,7 +139,11 @@ def compute_actor_losses(
     clipped = jnp.clip(ratio, 1 - hyper.clip, 1 + hyper.clip)
     policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage)
     parts = {"policy_loss": policy_loss, "entropy": entropy, "kl": ratio - 1 - log_ratio}
-    return parts | {"loss": policy_loss - hyper.entropy_weight * entropy}
+    loss = policy_loss - hyper.entropy_weight * entropy
+    if "reference" in batch:
+        parts["reference_kl"] = compute_kl(dist, batch["reference"])
+        loss += hyper.kl_weight * parts["reference_kl"]
+    return parts | {"loss": loss}
 
 
 def compute_critic_losses(

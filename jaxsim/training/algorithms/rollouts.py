@@ -1,30 +1,27 @@
 """Lets the agents drive, and keeps what they saw and did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxsim.envs import TimeStep, VecEnv
 from jaxsim.envs.env import reset_world
 from jaxsim.envs.vec_env import map_worlds
 from jaxsim.ops import Scalar, materialise, stage, where_each
 from jaxsim.policies import inputs
-from jaxsim.policies.policy import Policy, flatten_mask, pack, slice_groups
+from jaxsim.policies.policy import Actor, Policy, flatten_mask, pack, slice_groups
 from jaxsim.sim.episodes import Episodes
-from jaxsim.sim.groups import ByGroup
 from jaxsim.sim.starts import Start
 from jaxsim.state import State
+from jaxsim.training.algorithms.base import Algorithm, Columns, Memory
+from jaxsim.training.algorithms.sgd import Metrics, split_each, sum_each
 from jaxsim.training.algorithms.train_state import TrainState
-
-Columns = dict[str, Any]  # each `[time, envs, members, ...]`, named as in a `SampleBatch`
-Metrics = dict[str, Scalar]
-# A teacher returns its actions, and for which agents it knows what to do.
-Teacher = Callable[[VecEnv, State], tuple[ByGroup, Bool[Array, "envs agents"]]]
 
 
 class Worlds(struct.PyTreeNode):
@@ -37,7 +34,8 @@ class Worlds(struct.PyTreeNode):
     state: State
     ts: TimeStep
     episodes: Episodes
-    memory: tuple[dict[str, Array], ...]  # of each group's "actor" and "critic"
+    memory: tuple[Memory, ...]  # of each group
+    buffers: dict[int, Any]  # by the number of a network's first group; see `Algorithm.make_buffer`
 
     @staticmethod
     def create(batch: VecEnv, policy: Policy, keys: PRNGKeyArray) -> "Worlds":
@@ -45,12 +43,7 @@ class Worlds(struct.PyTreeNode):
         keys, reset_keys = split_each(keys, 2)
         state, ts = map_worlds(batch, reset_world)(reset_keys, Start())
         memory = tuple({"actor": x, "critic": x} for x in policy.initial_memory(ts))
-        return Worlds(keys, state, ts, Episodes.create(ts.active.shape), memory)
-
-
-def split_each(keys: PRNGKeyArray, count: int) -> PRNGKeyArray:
-    """Splits each world's key, into `[count, envs]` keys."""
-    return jax.vmap(lambda key: jax.random.split(key, count), out_axes=1)(keys)
+        return Worlds(keys, state, ts, Episodes.create(ts.active.shape), memory, {})
 
 
 def collect(
@@ -58,31 +51,54 @@ def collect(
     train_states: Sequence[TrainState],
     worlds: Worlds,
     keys: PRNGKeyArray,
-    teacher: Teacher | None,
+    algorithms: Sequence[Algorithm | None],
     own_share: Scalar,
 ) -> tuple[Worlds, list[Columns], Metrics]:
     """Takes a step for each row of `keys`, and returns the worlds, columns and summed scores.
 
-    Each group has its own columns. With a teacher, "actions" holds the teacher's action, and as in
+    Each group has its own columns, and its own of `algorithms`, which is None if it is frozen. The
+    scores are of those that learn. With a teacher, "actions" holds the teacher's action, and as in
     DAgger, an agent takes its own on `own_share` of steps and wherever the teacher has none.
     """
     policy = Policy(tuple(train_state.actor for train_state in train_states))
     scalers = [inputs.make_scaler(actor.scaling) for actor in policy.actors]
+
+    teacher = next(filter(None, algorithms))
+    sizes = [len(group.rows) for group in batch.model.agent_groups]
+    learns = np.repeat([x is not None for x in algorithms], sizes)[None]
+
+    def score_step(episodes: Episodes, acted: Array, ts: TimeStep) -> dict[str, Array]:
+        terms = jnp.stack([ts.reward_terms[name] for name, _ in batch.model.reward_terms])
+        scores = episodes.totals() | {"reward_terms": terms}
+        if not learns.all():
+            scores["learning_steps"] = acted.astype(jnp.float32)
+            scores = {
+                k: jnp.where(np.broadcast_to(learns, x.shape), x, 0) for k, x in scores.items()
+            }
+        return scores | {"agent_steps": acted.astype(jnp.int32)}
 
     def step(now: tuple[Worlds, Metrics], keys: PRNGKeyArray) -> tuple[Any, list[Columns]]:
         worlds, totals = now
         before, places = worlds.ts, [own for _, own in slice_groups(policy, worlds.ts)]
         *group_keys, turn_keys = keys
         decided = map(
-            partial(_decide, before), train_states, scalers, places, worlds.memory, group_keys
+            partial(_decide, before),
+            algorithms,
+            train_states,
+            scalers,
+            places,
+            worlds.memory,
+            group_keys,
         )
         rows, memory = zip(*decided, strict=True)
         actions = [row["actions"] for row in rows]
-        if teacher is not None:
-            taught, knows = teacher(batch, worlds.state)
+        if (lesson := teacher.teach(batch, worlds.state)) is not None:
+            taught, knows = lesson
             chance = jax.vmap(lambda key: jax.random.uniform(key, knows.shape[1:]))(turn_keys)
             alone = (chance < own_share) | ~knows
             for number, group in enumerate(batch.model.agent_groups):
+                if algorithms[number] is None:
+                    continue
                 row, own = rows[number], places[number]
                 row["actions"] = group.get_part(taught)
                 row["loss_mask"] &= knows[:, own]
@@ -96,40 +112,47 @@ def collect(
         for row, own in zip(rows, places, strict=True):
             row |= {name: x[:, own] for name, x in outcome.items()}
         episodes = worlds.episodes.update(batch.model, before.active, state, ts, ts.first)
-        totals = jax.tree.map(jnp.add, totals, _score_step(episodes, before.active))
+        totals = jax.tree.map(jnp.add, totals, score_step(episodes, before.active, ts))
         worlds = worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory)
         return (worlds, totals), list(rows)
 
     # Each agent keeps its own totals, since a sum over them all would cost kernels on every step.
-    totals = jax.tree.map(jnp.zeros_like, _score_step(worlds.episodes, worlds.ts.active))
+    totals = jax.tree.map(jnp.zeros_like, score_step(worlds.episodes, worlds.ts.active, worlds.ts))
     keys = jax.vmap(lambda own: split_each(own, len(train_states) + 1))(keys)
     (worlds, totals), columns = jax.lax.scan(step, (worlds, totals), keys)
     for own in columns:  # the two flags are stored as one number, which saves a kernel
         ending = own.pop("ending")
         own |= {"terminateds": ending & 1 > 0, "truncateds": ending & 2 > 0}
-    return worlds, columns, sum_each(totals)
+    terms = totals.pop("reward_terms").sum(axis=(1, 2))
+    return worlds, columns, sum_each(totals) | {"reward_terms": terms}
 
 
-def sum_each(arrays: dict[str, Array]) -> Metrics:
-    """Sums each of several arrays of one shape, and all the floats in one reduction."""
-    floats = {name: x.ravel() for name, x in arrays.items() if x.dtype == jnp.float32}
-    sums = dict(zip(floats, jnp.stack(list(floats.values())).sum(axis=1), strict=True))
-    return {name: x.sum(dtype=x.dtype) for name, x in arrays.items()} | sums
-
-
-def _score_step(episodes: Episodes, acted: Bool[Array, "envs agents"]) -> dict[str, Array]:
-    return episodes.totals() | {"agent_steps": acted.astype(jnp.int32)}
+def make_blank_step(ts: TimeStep, actor: Actor, own: slice) -> Columns:
+    """Returns the columns of a group's next step, with zeros for what has yet to happen."""
+    first, spec = ts.first[:, own], actor.policy_spec
+    no, actions = jnp.zeros_like(first), spec.action_spec
+    return {
+        "obs": inputs.select(ts, spec),
+        "action_mask": flatten_mask(ts, spec),
+        "first": first,
+        "loss_mask": ts.active[:, own],
+        "actions": jnp.zeros((*first.shape, len(actions.names)), actions.dtype),
+        "rewards": jnp.zeros(first.shape, jnp.float32),
+        "terminateds": no,
+        "truncateds": no,
+    }
 
 
 @stage("acting")
 def _decide(
     ts: TimeStep,
+    algorithm: Algorithm | None,
     train_state: TrainState,
     scale: inputs.Scaler,
     own: slice,
-    memory: dict[str, Array],
+    memory: Memory,
     keys: PRNGKeyArray,
-) -> tuple[Columns, dict[str, Array]]:
+) -> tuple[Columns, Memory]:
     """Samples a group's actions, and returns the columns of this step and the next memory."""
     actor, first = train_state.actor, ts.first[:, own]
     seen, mask = inputs.select(ts, actor.policy_spec), flatten_mask(ts, actor.policy_spec)
@@ -144,8 +167,8 @@ def _decide(
         "loss_mask": ts.active[:, own],
     }
     memory = memory | {"actor": after}
-    if train_state.critic is not None:
-        value, memory["critic"] = train_state.predict_value(scaled, memory["critic"], first)
-        row["action_logp"] = dist.log_prob(action)
-        row["vf_preds"] = train_state.returns.unstandardise(value)
-    return row, memory
+    if algorithm is None:
+        return row, memory
+    step = row | {"scaled": scaled, "dist": dist, "ts": ts, "rows": own}
+    more, memory = algorithm.annotate(train_state, step, memory)
+    return row | more, memory

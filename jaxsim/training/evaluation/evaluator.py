@@ -12,7 +12,7 @@ from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxsim.envs import Env
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, unknown_name
 from jaxsim.ops import Flags, Indices, Values, check_int, make_key, where_each
 from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.sim.episodes import Episodes
@@ -69,7 +69,7 @@ class _Run(NamedTuple):
 
 
 class Evaluator:
-    """Scores a driver on `episodes` agents, in rounds of `at_once` worlds.
+    """Scores a driver on `episodes` agents, or those of a `group`, in rounds of `at_once` worlds.
 
     `watched` worlds can be recorded at a time. That is done by the program that scored them, in
     the same batch, since any other could round differently and then drive another way.
@@ -83,18 +83,25 @@ class Evaluator:
         seed: int,
         num_envs: int | None = None,
         watched: int = 0,
+        group: str | None = None,
+        as_trained: bool = True,
     ) -> None:
-        self._runner = PolicyRunner.create(env, driver)
+        self.runner = PolicyRunner.create(env, driver, as_trained)
+        env = self.runner.env
+        if group is not None and group not in env.groups:
+            raise unknown_name("group", group, env.groups)
+        by_name = {x.name: x.rows for x in env.model.agent_groups}
+        self.scored = range(env.num_agents) if group is None else by_name[group]
         check_int("episodes", episodes, 1, MOST_EPISODES)
         check_int("num_envs", 1 if num_envs is None else num_envs)
         self._key = make_key(seed)
-        worlds = math.ceil(episodes / env.num_agents) if env.num_agents else 1
+        worlds = math.ceil(episodes / len(self.scored)) if env.num_agents else 1
         rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
         self.at_once = math.ceil(worlds / rounds)
         self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
         self._rounds = range(0, worlds, self.at_once)
         if self.at_once * env.num_agents > AGENTS_AT_ONCE:
-            each = count_bytes(jax.eval_shape(self._runner.start, self._key))
+            each = count_bytes(jax.eval_shape(self.runner.start, self._key))
             check_fits(f"a batch of {self.at_once:,} worlds", each * self.at_once, "lower num_envs")
 
     @cached_property
@@ -103,10 +110,12 @@ class Evaluator:
         if not self.env.num_agents:
             raise InputError("there are no agents to score")
         found = [jax.device_get(self._play_round(first).results) for first in self._rounds]
-        return jax.tree.map(
-            lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[: self.episodes],
-            *found,
-        )
+
+        def join(*parts: np.ndarray) -> np.ndarray:
+            own = np.concatenate(parts)[:, self.scored]
+            return own.reshape(-1, *own.shape[2:])[: self.episodes]
+
+        return jax.tree.map(join, *found)
 
     def frames(self, worlds: Sequence[int]) -> Iterator[Frames]:
         """Yields endless chunks of frames from the reset on. The worlds must be of one round."""
@@ -120,15 +129,19 @@ class Evaluator:
     def _play_chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
         numbers = first + np.arange(self.at_once, dtype=np.int32)
         watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
-        run, frames = _reset_round(self._runner, self._key, numbers, watched)
+        run, frames = _reset_round(self.runner, self._key, numbers, watched, self.scored)
         while True:
             yield run, frames
-            run, frames = _drive_chunk(self._runner, run, watched)
+            run, frames = _drive_chunk(self.runner, run, watched, self.scored)
 
 
-@jax.jit
+@jax.jit(static_argnames="scored")
 def _reset_round(
-    runner: PolicyRunner, key: PRNGKeyArray, numbers: Int[Array, " worlds"], watched: Array | None
+    runner: PolicyRunner,
+    key: PRNGKeyArray,
+    numbers: Int[Array, " worlds"],
+    watched: Array | None,
+    scored: range,
 ) -> tuple[_Run, Frames]:
     env = runner.env
 
@@ -138,7 +151,8 @@ def _reset_round(
         results = Results({}, here, here, never, never, never)
         monitor = _Monitor(Hazards.create(now.state), Contacts.create(env.model))
         driving = DrivingMetrics.create(env.num_agents)
-        run = _Run(now, episodes, driving, monitor, episodes.ended, results)
+        over = jnp.asarray(~np.isin(np.arange(env.num_agents), scored))
+        run = _Run(now, episodes, driving, monitor, over, results)
         no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decide, now)[0])
         return run._replace(results=results._replace(totals=_compute_totals(env, run))), no_action
 
@@ -146,14 +160,16 @@ def _reset_round(
     return run, jax.tree.map(lambda x: x[None], _take_frame(run.now, action, watched))
 
 
-@jax.jit
-def _drive_chunk(runner: PolicyRunner, run: _Run, watched: Array | None) -> tuple[_Run, Frames]:
+@jax.jit(static_argnames="scored")
+def _drive_chunk(
+    runner: PolicyRunner, run: _Run, watched: Array | None, scored: range
+) -> tuple[_Run, Frames]:
     def one(run: _Run) -> tuple[_Run, Any]:
         begins = run.episodes.ended | run.now.ts.first
         hazards = where_each(begins, Hazards.create(run.now.state), run.monitor.hazards)
         monitor = _Monitor(hazards, run.monitor.contacts.replace(count=jnp.int32(0)))
         now, monitor, action = runner.step(run.now, monitor)
-        return _score_step(runner.env, run._replace(monitor=monitor), now), action
+        return _score_step(runner.env, run._replace(monitor=monitor), now, scored), action
 
     def step(run: _Run, _: None) -> tuple[_Run, Frames]:
         run, action = jax.vmap(one)(run)
@@ -167,9 +183,9 @@ def _take_frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
     return jax.tree.map(lambda field: field[watched], parts)
 
 
-def _score_step(env: Env, run: _Run, now: RunnerState) -> _Run:
+def _score_step(env: Env, run: _Run, now: RunnerState, scored: range) -> _Run:
     """Moves a world's run on to `now`, and adds that step to the results of its agents."""
-    (before, last, _), (state, ts, _), old = run.now, now, run.results
+    (before, last, *_), (state, ts, *_), old = run.now, now, run.results
     episodes = run.episodes.update(env.model, last.active, state, ts, ts.first)
     begins, counts = episodes.steps <= 1, last.active & ~run.over
     driving = run.driving.update(begins, before, state, ts)
@@ -178,7 +194,7 @@ def _score_step(env: Env, run: _Run, now: RunnerState) -> _Run:
     step = state.tick // env.decision_period
     totals = {name: old.totals[name] + jnp.where(run.over, 0, x) for name, x in added.items()}
     # What concerns the whole world is kept by its first agent, for as long as any agent drives.
-    keeps = (jnp.arange(env.num_agents) == 0) & ~run.over.all()
+    keeps = (np.arange(env.num_agents) == scored.start) & ~run.over.all()
     contacts = run.monitor.contacts.count.astype(jnp.float32)
     totals["traffic_contacts"] += jnp.where(keeps, contacts, 0)
     if state.demand is not None:

@@ -28,16 +28,31 @@ Estimate = tuple[float, float, float]  # the value, and its interval's ends
 
 
 def evaluate(
-    env: Env, driver: Driver, *, episodes: int = 1000, seed: int = 0, num_envs: int | None = None
+    env: Env,
+    driver: Driver,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    num_envs: int | None = None,
+    group: str | None = None,
+    as_trained: bool = True,
 ) -> dict[str, float]:
     """Returns mean scores over the first episode of `episodes` agents.
 
     Only first episodes count, so that short ones weigh no more than long ones. `NAME_low` and
     `NAME_high` are the ends of each score's 95% confidence interval. Where goals renew, each one
     in that time counts. An agent that waits for a hand-over zone is scored on its first car. A
-    policy takes its most likely action. `num_envs` worlds run at once; it changes no result.
+    policy takes its most likely action.
+
+    Args:
+        driver: "autopilot", "random" or "recording"; a `Policy`, or the name or path of one; a
+            function of `(state, ts, key)` for one world; an object with `initial_memory` and
+            `step`; or a dict of those by group.
+        num_envs: How many worlds run at once. It changes no result.
+        group: The one group to score. By default, all the agents are.
+        as_trained: Whether a policy brings its own sensors, action space and decision period.
     """
-    return compute_scores(Evaluator(env, driver, episodes, seed, num_envs))
+    return compute_scores(Evaluator(env, driver, episodes, seed, num_envs, 0, group, as_trained))
 
 
 def compute_scores(evaluator: Evaluator) -> dict[str, float]:
@@ -47,7 +62,7 @@ def compute_scores(evaluator: Evaluator) -> dict[str, float]:
     score = totals["driving_score"] - totals["kept"] * left / len(COSTS)
     every: dict[str, Any] = {**totals, "route_cost": left, "driving_score": score}
     warn_if_capped(evaluator.env, int(totals["capped"].max()))
-    world = np.arange(evaluator.episodes) // evaluator.env.num_agents
+    world = np.arange(evaluator.episodes) // len(evaluator.scored)
     sums = {name: np.bincount(world, x) for name, x in every.items()}
     return _summarise(sums, has_traffic=evaluator.env.num_traffic > 0)
 

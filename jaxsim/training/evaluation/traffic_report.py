@@ -14,7 +14,7 @@ from jaxsim.ops import Flags, Index, make_key, slice_rows
 from jaxsim.sim.model import Model
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
-from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
+from jaxsim.training.evaluation.drivers import PolicyRunner, RunnerState
 from jaxsim.vehicles.collisions import detect_collisions
 
 
@@ -40,12 +40,12 @@ class Contacts(struct.PyTreeNode):
         return self.replace(count=self.count + (begins + 1) // 2, touching=touching)
 
 
-def report_traffic(env: Env, driver: Driver, seed: int = 0) -> dict[str, float]:
+def report_traffic(runner: PolicyRunner, seed: int = 0) -> dict[str, float]:
     """Returns how the traffic of one world stands at the end, and how its demand has fared.
 
     This world runs to the time limit, whereas an `Evaluator` stops when its agents are done.
     """
-    state, contacts = jax.device_get(_run_to_end(PolicyRunner.create(env, driver), make_key(seed)))
+    env, (state, contacts) = runner.env, jax.device_get(_run_to_end(runner, make_key(seed)))
     traffic = slice(env.num_agents, env.model.layout.wheeled)
     speeds = state.vehicles.speed[traffic][state.vehicles.active[traffic]]
     report = {

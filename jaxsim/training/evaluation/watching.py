@@ -17,9 +17,13 @@ from jaxsim.viz import Rollout
 SECONDS, MOST_FAILURES = 60.0, 10
 
 
-def record(env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS) -> Rollout:
+def record(
+    env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS, as_trained: bool = True
+) -> Rollout:
     """Records the first world of `evaluate`, until its agents are done or `seconds` have passed."""
-    return record_first_world(Evaluator(env, driver, 1, seed, watched=1), seconds)
+    return record_first_world(
+        Evaluator(env, driver, 1, seed, watched=1, as_trained=as_trained), seconds
+    )
 
 
 def record_failures(
@@ -30,11 +34,14 @@ def record_failures(
     seed: int = 0,
     most: int = MOST_FAILURES,
     seconds: float = SECONDS,
+    group: str | None = None,
+    as_trained: bool = True,
 ) -> list[Rollout]:
     """Records the last `seconds` of the episodes of the first `most` agents to fail `evaluate`."""
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}")
-    return replay_failures(Evaluator(env, driver, episodes, seed, watched=most), most, seconds)
+    evaluator = Evaluator(env, driver, episodes, seed, None, most, group, as_trained)
+    return replay_failures(evaluator, most, seconds)
 
 
 def record_first_world(evaluator: Evaluator, seconds: float) -> Rollout:
@@ -52,16 +59,16 @@ def record_first_world(evaluator: Evaluator, seconds: float) -> Rollout:
 def replay_failures(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
     """Does the work of `record_failures`, with an evaluator that watches `most` worlds."""
     env, results = evaluator.env, jax.device_get(evaluator.results)
-    longest = _count_steps(env, seconds)
+    longest, scored = _count_steps(env, seconds), evaluator.scored
     failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
-    for _, of_round in groupby(failed, lambda row: row // env.num_agents // evaluator.at_once):
+    for _, of_round in groupby(failed, lambda row: row // len(scored) // evaluator.at_once):
         rows = list(of_round)
-        worlds = sorted({row // env.num_agents for row in rows})
+        worlds = sorted({row // len(scored) for row in rows})
         ends = np.asarray(results.failed_at)[rows]
         begins = ends - np.minimum(results.failed_for[rows], longest)
         steps, frames = _replay_spans(evaluator, worlds, begins, ends)
         for row, begin, end in zip(rows, begins, ends, strict=True):
-            world, agent = divmod(row, env.num_agents)
+            world, agent = row // len(scored), scored[row % len(scored)]
             during = (steps >= begin) & (steps <= end)
             rollout = _make_rollout(env, frames, worlds.index(world), during, agent)
             whose = f"world {world}" + f", agent {agent}" * (env.num_agents > 1)

@@ -25,7 +25,7 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
     check_fits(policy, env)
     models = {}
     for actor, group, target in zip(
-        policy.actors, env.model.agent_groups, name_models(policy, path), strict=True
+        policy.actors, env.model.agent_groups, name_models(policy.groups, path), strict=True
     ):
         graph = Graph(actor.weights["params"])
         seen = observations.add_inputs(graph, actor, group)
@@ -42,9 +42,8 @@ def export_onnx(policy: Policy, env: Env, path: FileName) -> list[Path]:
     return list(models)
 
 
-def name_models(policy: Policy, path: Path) -> list[Path]:
-    """Returns the ONNX file of each of the policy's groups."""
-    groups = [actor.policy_spec.group for actor in policy.actors]
+def name_models(groups: list[str | None], path: Path) -> list[Path]:
+    """Returns the ONNX file of each of a policy's groups."""
     endings = ["" if x is None else "." + re.sub(r"[^\w-]", "_", x) for x in groups]
     return [path.with_stem(path.stem + ending) for ending in endings]
 

@@ -69,6 +69,6 @@ class Graph:
         if isinstance(value, str):
             return value
         array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        array = array.astype({"f": np.float32, "b": bool}.get(array.dtype.kind, np.int64))
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name

@@ -22,6 +22,7 @@ class Seen(NamedTuple):
     vector: Tensor | None
     images: list[Tensor]  # [batch, frames × channels, height, width], from -1 to 1
     entities: dict[str, tuple[Tensor, Tensor]]  # features, and a mask of [batch, places, 1]
+    places: dict[str, int]  # of each entity type
     layout: dict[str, dict[str, tuple[int, ...]]]  # the features in each input
 
 
@@ -44,7 +45,7 @@ def add_inputs(graph: Graph, actor: Actor, group: Group) -> Seen:
     def scaled(chosen: np.ndarray, moments: Moments) -> Tensor:
         return _normalise(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
 
-    vector, entities = None, {}
+    vector, entities, places = None, {}, {}
     if spec.vector:
         chosen = np.concatenate([columns[x.name].ravel() for x in spec.vector])
         vector = scaled(chosen, actor.scaling["vector"])
@@ -52,7 +53,8 @@ def add_inputs(graph: Graph, actor: Actor, group: Group) -> Seen:
         features, valid = _find_columns(kind, group, columns)
         mask: Any = 1.0 if valid is None else graph.op("Gather", "obs_0", valid[:, None], axis=1)
         entities[kind.name] = (scaled(features, actor.scaling["entities"][kind.name]), mask)
-    return Seen(vector, images, entities, layout)
+        places[kind.name] = len(features)
+    return Seen(vector, images, entities, places, layout)
 
 
 def to_channels_first(image: Observed) -> tuple[int, int, int]:

@@ -14,12 +14,14 @@ import filelock
 from jaxsim.errors import InputError
 from jaxsim.files import FileName, as_path, remove_drafts, replacing, writing
 from jaxsim.policies import run_layout
-from jaxsim.policies.policy import Policy, load_policy
+from jaxsim.policies.policy import Policy, read_groups
 from jaxsim.policies.run_layout import CHECKPOINTS, LINES, MARK, PICTURE, POLICY, RECIPE, SCENARIO
+from jaxsim.scenario.own import refuse_unasked
+from jaxsim.scenario.schema import load_scenario
 from jaxsim.sim.episodes import Row
 from jaxsim.training.devices import run_on_first_host
 from jaxsim.training.export import is_exported, name_models
-from jaxsim.training.recipe import Recipe, load_recipe, read_scenario
+from jaxsim.training.recipe import Recipe, read_recipe, read_scenario
 from jaxsim.training.run import checkpoints, metrics_log
 from jaxsim.training.run.checkpoints import Checkpoint
 from jaxsim.training.run.inputs import RunInputs
@@ -33,18 +35,23 @@ def load_resumable(folder: FileName) -> Recipe | None:
     """Returns the stored recipe, if the folder holds a run with a checkpoint."""
     path = as_path(folder)
     has_begun = run_layout.is_run(path) and checkpoints.list_stored(path / CHECKPOINTS)
-    return load_recipe(path / RECIPE) if has_begun else None
+    return read_recipe(path / RECIPE, {}, True, path) if has_begun else None
 
 
 def find_difference(folder: Path, recipe: Recipe) -> tuple[str, Any, Any] | None:
     """Returns a key in which a stored run differs from the recipe, with both values, or None."""
-    return next(_load_inputs(folder).compare(RunInputs(recipe, read_scenario(recipe))), None)
+    given = RunInputs(recipe, read_scenario(recipe))
+    return next(_load_inputs(folder, given).compare(given), None)
 
 
-def _load_inputs(folder: Path) -> RunInputs:
-    """Loads a run's settings as a recipe, which fills in any setting that a later release adds."""
-    recipe = load_recipe(folder / RECIPE)
-    return RunInputs(recipe, read_scenario(recipe))
+def _load_inputs(folder: Path, given: RunInputs) -> RunInputs:
+    """Loads a run's settings as a recipe, which fills in any setting that a later release adds.
+
+    The own parts that were `given` stand in for those that it names.
+    """
+    recipe = read_recipe(folder / RECIPE, {}, True, folder / RECIPE)
+    refuse_unasked(recipe.env, {})  # a run folder has no `env`, unless somebody wrote one in
+    return RunInputs(recipe, load_scenario(recipe.scenario, recipe.env, given.own_parts))
 
 
 class RunFolder:
@@ -126,7 +133,7 @@ class RunFolder:
             raise InputError(f"another process is training in {self.path}")
 
     def _check_same_run(self) -> None:
-        for key, old, new in _load_inputs(self.path).compare(self._inputs):
+        for key, old, new in _load_inputs(self.path, self._inputs).compare(self._inputs):
             raise InputError(
                 f"{self.path} was trained with {key} = {old}, not {new}; "
                 f"to go on with its own settings: jaxsim train {self.path} --resume"
@@ -137,7 +144,7 @@ class RunFolder:
         older = reversed(checkpoints.list_stored(self.path / CHECKPOINTS))
         models = [(self.path / POLICY).with_suffix(".onnx")]
         with suppress(InputError):  # there may be no policy, or a damaged one
-            models = name_models(load_policy(self.path / POLICY), models[0])
+            models = name_models(read_groups(self.path / POLICY), models[0])
         models = list(filter(is_exported, models))
         with writing(self.path):
             for path in (self.path / PICTURE, *models, self.path / POLICY, *older):

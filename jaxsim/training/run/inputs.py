@@ -17,6 +17,7 @@ from jaxsim.config import flatten_lists
 from jaxsim.errors import InputError
 from jaxsim.files import open_file, remove_drafts, replacing
 from jaxsim.maps.formats.sumo import is_sumocfg
+from jaxsim.own_parts import is_reference
 from jaxsim.policies.policy import find_policy_file
 from jaxsim.policies.run_layout import INPUTS, RECIPE, SCENARIO
 from jaxsim.reading.xml_file import read_xml
@@ -32,17 +33,20 @@ class RunInputs:
     """A run's settings and files. Copies are named by hash, so equal settings mean equal files."""
 
     def __init__(self, recipe: Recipe, scenario: Scenario) -> None:
-        try:
-            world = tomllib.loads(scenario.as_toml())
-        except InputError as error:
-            raise InputError(f"{error}; train without `out`, and call policy.save(path)") from None
+        world, self.own_parts = tomllib.loads(scenario.as_toml()), scenario.own_parts
         settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
         self._copies: dict[str, Path] = {}
         names = {name: self._plan_copy(Path(name)) for name in _list_movable(world)}
         for key in world.keys() & FILE_KEYS:
             world[key] = jax.tree.map(lambda name: names.get(name, name), world[key])
-        if recipe.initial_policy is not None:
-            settings["initial_policy"] = self._plan_copy(find_policy_file(recipe.initial_policy))
+        places: list[tuple[Any, str]] = [
+            (settings, "initial_policy"),
+            (settings["ppo"], "reference"),
+        ]
+        places += [(settings["frozen"], group) for group in recipe.frozen]
+        places += [] if ("traffic", "policy") in self.own_parts else [(world["traffic"], "policy")]
+        for table, key in (x for x in places if x[1] in x[0]):
+            table[key] = self._plan_copy(find_policy_file(table[key]))
         self._tables = {SCENARIO: world, RECIPE: settings}
 
     def compare(self, other: "RunInputs") -> Iterator[tuple[str, Any, Any]]:
@@ -50,7 +54,7 @@ class RunInputs:
         for name in self._tables:
             ours, theirs = (config.to_dotted(x._tables[name]) for x in (self, other))
             for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
-                if ours.get(key) != theirs.get(key):
+                if _forget_module(ours.get(key)) != _forget_module(theirs.get(key)):
                     yield key, ours.get(key), theirs.get(key)
 
     def copy_files(self, folder: Path) -> None:
@@ -88,6 +92,11 @@ class RunInputs:
                 ):
                     copy.unlink()
                     copy.parent.rmdir()
+
+
+def _forget_module(value: Any) -> Any:
+    """Drops the module from a part's name, since a notebook's may be a file in the next run."""
+    return jax.tree.map(lambda x: x.partition(":")[2] if is_reference(x) else x, value)
 
 
 def _hash_file(path: Path) -> str:

@@ -7,7 +7,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,7 @@ import jax
 import numpy as np
 
 from jaxsim.envs import Env
-from jaxsim.envs.env import build_env
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, unknown_name
 from jaxsim.files import FileName
 from jaxsim.ops.memory import (
     check_fits,
@@ -26,11 +25,12 @@ from jaxsim.ops.memory import (
     find_device_memory,
 )
 from jaxsim.policies import fitting
-from jaxsim.policies.policy import Policy
+from jaxsim.policies.policy import Policy, as_policy
 from jaxsim.sim.episodes import Row, average_scores
 from jaxsim.training import budget
-from jaxsim.training.algorithms.loop import Learner, Loop, load_initial_policy
+from jaxsim.training.algorithms.loop import Learner, Loop
 from jaxsim.training.devices import WHOLE, Devices, min_over_hosts, share_flags
+from jaxsim.training.priors import build_training_env, load_priors
 from jaxsim.training.recipe import Recipe, count_update_steps, count_updates, read_scenario
 from jaxsim.training.run.checkpoints import About, Arrays, Checkpoint, hash_simulator
 from jaxsim.training.run.folder import RunFolder, load_resumable
@@ -40,6 +40,7 @@ FEWEST_CHUNKS = 50  # for a smooth curve
 LONGEST_CHUNK = 500_000  # agent-steps, so that Ctrl-C is soon heard
 
 Progress = Callable[[Row], None]
+Callback = Callable[[Row, Policy], Any]
 Found = tuple[Path, Checkpoint]
 
 
@@ -50,6 +51,9 @@ def train(
     overwrite: bool = False,
     resume: bool = False,
     progress: Progress | None = None,
+    callback: Callback | None = None,
+    network: Any = None,
+    optimiser: Any = None,
 ) -> Policy:
     """Trains a recipe, and returns the policy.
 
@@ -59,8 +63,13 @@ def train(
         overwrite: Whether to replace a run that is already in `out`.
         resume: Whether to go on from the last checkpoint in `out`, or start if it has not begun.
         progress: A function that gets the metrics after each chunk of updates.
+        callback: One that gets the metrics and the policy. It may return new opponents, as a dict
+            of policies by frozen group or under "traffic".
+        network: A flax module, or its `module:name`, to be the encoder.
+        optimiser: One of optax's, or a function from the learning rate to one.
     """
     scenario = read_scenario(recipe)
+    recipe, listeners = recipe.with_parts(network, optimiser), (progress, callback)
     if resume and (overwrite or out is None):
         raise InputError("resume needs a run folder, and does not go with overwrite")
     if resume and recipe.trainer == "brax":
@@ -69,14 +78,22 @@ def train(
         raise InputError("brax's loop cannot go on from an initial_policy")
     if recipe.precision != "float32" and recipe.trainer == "brax":
         raise InputError("brax's networks are its own, and their precision is float32")
-    env = build_env(scenario)
+    own = (
+        recipe.network.encoder,
+        recipe.optimiser,
+        recipe.ppo.reference,
+        recipe.ppo.advantage_filter,
+    )
+    if any(own) and recipe.trainer == "brax":
+        raise InputError("brax's loop takes no own network or optimiser, reference or filter")
+    env = build_training_env(recipe, scenario)
     recipe, advice = _choose_sizes(recipe, env, out if resume else None)
     if out is None:
-        return _Run(recipe, env, None, progress, advice).train(None)
+        return _Run(recipe, env, None, advice, *listeners).train(None)
     folder = RunFolder(out, RunInputs(recipe, scenario))
     try:
         found = folder.claim(overwrite, resume)
-        policy = _Run(recipe, env, folder, progress, advice).train(found)
+        policy = _Run(recipe, env, folder, advice, *listeners).train(found)
         folder.finish()
         return policy
     finally:
@@ -103,10 +120,11 @@ class _Run:
         recipe: Recipe,
         env: Env,
         folder: RunFolder | None,
-        progress: Progress | None,
         advice: str,
+        progress: Progress | None,
+        callback: Callback | None,
     ) -> None:
-        self._advice = advice  # for when memory runs out
+        self._advice, self._callback = advice, callback  # the advice is for when memory runs out
         self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
         self._simulator = hash_simulator(env) if folder else ""
         self._began, self._steps = time.monotonic(), 0
@@ -119,10 +137,10 @@ class _Run:
             return self._run_loop(*(self._resume(*found) if found else self._start()))
 
     def _start(self) -> tuple[Loop, Learner]:
-        initial = load_initial_policy(self._recipe, self._env)
+        priors = load_priors(self._recipe, self._env)
         loop = Loop.create(self._recipe, self._env)
-        env, initial = loop.devices.place((self._env, initial), WHOLE)
-        return loop, loop.start(env, jax.random.key(self._recipe.seed), initial)
+        env, priors = loop.devices.place((self._env, priors), WHOLE)
+        return loop, loop.start(env, jax.random.key(self._recipe.seed), priors)
 
     def _resume(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
         """Restores a run. It keeps its stored specs, even if the env gives more features."""
@@ -133,13 +151,18 @@ class _Run:
                 f"{path} is already {done:,} steps in, so it cannot be resumed to {recipe.steps:,}"
             )
         try:
-            if any(x.network != recipe.network for x in about.blueprints):
+            specs = tuple(x.with_encoder(recipe.network.encoder) for x in about.blueprints)
+            if any(x.network != recipe.network for x in specs if x.group not in recipe.frozen):
                 raise InputError("its network is not the recipe's")
-            fitting.check_fit(about.blueprints, self._env.model)
-            loop = Loop.create(recipe, self._env, about.blueprints)
+            fitting.check_fit(specs, self._env.model)
+            loop, priors = (
+                Loop.create(recipe, self._env, specs),
+                load_priors(recipe, self._env, True),
+            )
             # Worlds that have to start afresh should not repeat the run's first episodes.
             key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
-            fresh = loop.start(loop.devices.place(self._env, WHOLE), key, None)
+            env, priors = loop.devices.place((self._env, priors), WHOLE)
+            fresh = loop.start(env, key, priors)
             learner = checkpoint.restore(fresh, self._simulator, loop.devices)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -164,7 +187,10 @@ class _Run:
             while (done := int(learner.updates)) < updates:
                 count = min(chunk, updates - done)
                 learner, sums = loop.run(env, learner, hyper, np.int32(count))
-                self._report(_average_metrics(jax.device_get(sums), count), done + count, updates)
+                row = self._report(
+                    _average_metrics(jax.device_get(sums), count), done + count, updates
+                )
+                env, learner = self._call_back(loop, env, learner, row)
                 due = time.monotonic() - saved >= recipe.checkpoint_seconds
                 due, stop = share_flags(due or done + count == updates, interrupt.is_set())
                 if folder and (due or stop):
@@ -175,6 +201,28 @@ class _Run:
                         f"and saved; jaxsim train {folder.path} --resume goes on"
                     )
         return jax.device_put(jax.device_get(learner.policy))
+
+    def _call_back(self, loop: Loop, env: Env, learner: Learner, row: Row) -> tuple[Env, Learner]:
+        """Calls any callback, and swaps in the opponents that it returns. If it raises, saves."""
+        if self._callback is None:
+            return env, learner
+        try:  # it gets a copy, since the next chunk writes over the learner
+            reply = self._callback(row, jax.device_put(jax.device_get(learner.policy)))
+        except BaseException:
+            if self._folder and jax.process_count() == 1:  # other hosts would not join in
+                self._folder.save(learner.policy, self._make_checkpoint(loop, learner))
+            raise
+        states, names = list(learner.train_states), list(env.groups)
+        for name, policy in reply.items() if isinstance(reply, Mapping) else ():
+            if name in self._recipe.frozen:
+                old = states[number := names.index(name)]
+                new = jax.device_get(old.actor.take_weights(as_policy(policy).get_actor(name)))
+                states[number] = old.replace(actor=loop.devices.place(new, WHOLE))
+            elif name == "traffic":
+                env = loop.devices.place(self._env.replace(traffic_policy=policy), WHOLE)
+            else:
+                raise unknown_name("opponent", name, ["traffic", *self._recipe.frozen])
+        return env, learner.replace(train_states=tuple(states))
 
     def _make_checkpoint(self, loop: Loop, learner: Learner) -> Checkpoint:
         about = About(
@@ -190,13 +238,15 @@ class _Run:
         from jaxsim.training.algorithms.with_brax import train_with_brax
 
         def chunk_done(policy: Policy, metrics: Row, done: int, updates: int) -> None:
-            self._report(metrics, done, updates)
+            row = self._report(metrics, done, updates)
+            if self._callback:
+                self._callback(row, policy)
             if self._folder:
                 self._folder.save(policy)
 
         return train_with_brax(self._recipe, self._env, FEWEST_CHUNKS, chunk_done)
 
-    def _report(self, metrics: Row, done: int, updates: int) -> None:
+    def _report(self, metrics: Row, done: int, updates: int) -> Row:
         self._steps += metrics.pop("agent_steps")
         if broken := [k for k, x in metrics.items() if x is not None and not math.isfinite(x)]:
             kept = " The last good checkpoint is kept." if self._folder else ""
@@ -210,6 +260,7 @@ class _Run:
             self._folder.add(row)
         if self._progress:
             self._progress(row)
+        return row
 
 
 def _average_metrics(sums: dict[str, Any], updates: int) -> Row:
