@@ -37,9 +37,10 @@ def drag(before: jaxsim.State, action: Any, after: jaxsim.State, events: Any) ->
     return (after.agents.speed / 10) ** 2
 
 
-RANGES = {"drag": [-1.0, -0.1], "tailgating": [-4.0, 0.0]}
+RANGES = {"drag": [-1.0, -0.2], "tailgating": [-4.0, 0.0]}
 SCENARIO: dict[str, Any] = {
-    "num_traffic": 4,
+    "map": "platoon",
+    "num_traffic": 20,
     "driver": {"speed_factor": [0.5, 0.7]},
     "traffic": {"clearance": 30},
     "action": "lane-speed",
@@ -65,12 +66,11 @@ def drive(env: jaxsim.Env, policy: training.Policy) -> tuple[jax.Array, jax.Arra
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3_000_000)
+    parser.add_argument("--steps", type=int, default=2_000_000)
     parser.add_argument("--out", default="characters.png")
     options = parser.parse_args()
-    scenario = SCENARIO | {"map": "straight"}
-    policy = training.train(training.load_recipe("quickstart", steps=options.steps, env=scenario))
-    env, figure = jaxsim.make("loop", **scenario), Figure((8, 3), layout="constrained")
+    policy = training.train(training.load_recipe("quickstart", steps=options.steps, env=SCENARIO))
+    env, figure = jaxsim.make("loop", **SCENARIO), Figure((8, 3), layout="constrained")
     panels = (("drag", 0, "mean speed (m/s)"), ("tailgating", 1, "median headway (s)"))
     for axes, (term, column, label) in zip(figure.subplots(1, 2), panels, strict=True):
         weights, found = np.linspace(*RANGES[term], POINTS), []

@@ -16,16 +16,20 @@ from jaxsim.envs.env import build_env
 from jaxsim.training.recipe import read_scenario
 
 GOAL, EPISODES = 0.98, 200
-THRIFTY = {"num_envs": 32, "steps": 600_000, "ppo": {"epochs": 8, "minibatches": 4}}
+THRIFTY = {"num_envs": 32, "steps": 300_000, "ppo": {"epochs": 8, "minibatches": 4}}
 FLOATS, BRANCHES = ({"env": {"action": name}} for name in ("continuous", "discrete"))
 SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "sac-floats": ("sac", FLOATS),
     "sac-branches": ("sac", BRANCHES),
-    "ppo-floats": ("quickstart", {"steps": 2_000_000} | FLOATS),
-    "ppo-branches": ("quickstart", {"steps": 2_000_000}),
+    "ppo-floats": ("quickstart", {"steps": 1_000_000} | FLOATS),
+    "ppo-branches": ("quickstart", {"steps": 1_000_000}),
     "thrifty-ppo-floats": ("quickstart", THRIFTY | FLOATS),
     "thrifty-ppo-branches": ("quickstart", THRIFTY),
-    "filtered-ppo-branches": ("quickstart", {"steps": 2_000_000, "ppo": {"advantage_filter": 0.5}}),
+    "filtered-ppo-branches": ("quickstart", {"steps": 1_000_000, "ppo": {"advantage_filter": 0.5}}),
+    "more-filtered-ppo-branches": (
+        "quickstart",
+        {"steps": 1_000_000, "ppo": {"advantage_filter": 0.75}},
+    ),
 }
 
 

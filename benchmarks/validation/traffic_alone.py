@@ -7,8 +7,10 @@ that gives 20 to 40.
 """
 
 import argparse
+import functools
 import math
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,6 +18,8 @@ import numpy as np
 import jaxsim
 from benchmarks.validation.audit import Audit, audited
 from benchmarks.validation.missions import SCENARIOS
+from jaxsim import config
+from jaxsim.cli.flags import FLAGS
 from jaxsim.maps import read_map
 
 METRES_PER_CAR, CARS = 60, (8, 100)
@@ -23,13 +27,13 @@ FEW = 20  # slots for a small net
 WORLDS = 2  # at a time
 
 
-def envs_for(names: list[str]) -> list[tuple[jaxsim.Env, dict[str, float]]]:
+def envs_for(names: list[str], **keys: Any) -> list[tuple[jaxsim.Env, dict[str, float]]]:
     """Each env, with the density of each of its maps. Nets of a size share one compiled step."""
     found = []
     groups: dict[tuple[int, str], dict[str, float]] = {}
     for name in names:
         if not Path(name).is_file():
-            found.append((jaxsim.make(name, num_agents=0, sensors=[]), {name: 1.0}))
+            found.append((jaxsim.make(name, num_agents=0, sensors=[], **keys), {name: 1.0}))
             continue
         vehicle_class = "vip" if "spreewaldring" in name else "passenger"
         lanes = read_map(name, vehicle_class=vehicle_class).lanes
@@ -39,7 +43,7 @@ def envs_for(names: list[str]) -> list[tuple[jaxsim.Env, dict[str, float]]]:
         groups.setdefault((slots, vehicle_class), {})[name] = cars / slots
     for (slots, vehicle_class), nets in groups.items():
         options = {"num_agents": 0, "num_traffic": slots, "vehicle_class": vehicle_class}
-        found.append((jaxsim.make(list(nets), sensors=[], **options), nets))
+        found.append((jaxsim.make(list(nets), sensors=[], **options, **keys), nets))
     return found
 
 
@@ -48,8 +52,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--km", type=float, default=0, help="run more worlds until this is covered")
+    parser.add_argument("--set", **FLAGS["--set"])
     options = parser.parse_args()
-    for env, densities in envs_for(options.names):
+    keys = functools.reduce(config.merge, options.set, {})
+    for env, densities in envs_for(options.names, **keys):
         for map, (name, density) in enumerate(densities.items()):
             batch = jaxsim.VecEnv(env, WORLDS if len(densities) == 1 else 1)
             batch = batch.replace(params=batch.params.replace(density=density))

@@ -31,6 +31,7 @@ def test_learned_traffic_drives_exactly_as_an_agent_with_its_policy_would():
     for _ in range(6):
         action, memory = policy.step(ts, memory)
         agent, ts = home.step(agent, action)
+    driven, agent = jax.device_get((driven, agent.replace(key=None)))
     for name in ("x", "y", "heading", "speed"):
         assert getattr(driven, name)[-1] == pytest.approx(getattr(agent.vehicles, name), abs=1e-3)
     assert abs(driven.heading[-1] - own.heading) > 1e-3

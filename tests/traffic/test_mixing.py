@@ -117,7 +117,8 @@ def test_a_recorded_car_keeps_to_its_track_unless_it_has_to_react():
     seconds = (replay.begin + states.tick)[..., None] / 10 - 2.5 * replay.shown
     np.testing.assert_allclose((cars.x - 10 - 40 * seconds)[here & ~replay.driven], 0, atol=0.01)
     assert (here & ~replay.driven).sum() > 100
-    assert cars.speed[here & replay.driven].min() < 35  # behind the slower drawn cars
+    astray = np.hypot(cars.x - 10 - 40 * seconds, cars.y)  # behind or round the slower drawn cars
+    assert astray[here & replay.driven].max() > 2
 
 
 def test_a_world_draws_a_recording_and_restarts_when_that_runs_out():
