@@ -5,6 +5,7 @@ import pkgutil
 import re
 import sys
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,8 +37,15 @@ def name_part(part: Any) -> str:
     """Returns the `module:name` of a function, or of an object's class. Text names itself."""
     if isinstance(part, str):
         return part
+    if isinstance(part, partial):
+        return name_part(part.func)
     named = part if inspect.isroutine(part) else type(part)
     return f"{named.__module__}:{re.sub(r'[<>]', '', named.__name__)}"
+
+
+def drop_module(name: Any) -> Any:
+    """Returns a part's name without its module, since a notebook's may later be a file."""
+    return name.partition(":")[2] if is_reference(name) else name
 
 
 def make_missing_error(key: str, name: str) -> InputError:
@@ -60,7 +68,10 @@ class OwnPart:
         """Returns the part for an object, or for a `module:name`, which is imported."""
         if isinstance(given, OwnPart):
             return given
-        return OwnPart(name_part(given), import_part(given) if is_reference(given) else given)
+        value = import_part(given) if is_reference(given) else given
+        # An instance goes by its class, so that it has one name however it is passed.
+        is_named = drop_module(name_part(value)) == drop_module(name_part(given))
+        return OwnPart(name_part(given if is_named else value), value)
 
     def __repr__(self) -> str:
         return self.name

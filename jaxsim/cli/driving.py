@@ -7,10 +7,11 @@ from typing import Any
 from jaxsim import training, viz
 from jaxsim.cli.flags import read_overrides
 from jaxsim.cli.output import Result, name_maps
-from jaxsim.config import as_list
+from jaxsim.config import as_list, to_dotted
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
 from jaxsim.policies.policy import Policy, find_policy_file, list_shipped
+from jaxsim.scenario.own import replace_own_parts
 from jaxsim.training.evaluation import scoring, watching
 from jaxsim.training.evaluation.drivers import load_driver
 from jaxsim.training.evaluation.evaluator import Evaluator
@@ -19,7 +20,7 @@ from jaxsim.training.export import is_exported, name_models
 from jaxsim.training.recipe import find_home
 from jaxsim.viz.replays import check_replay_path
 
-BROUGHT_BY_A_POLICY = ("sensors", "action", "decision_period", "entities")  # unless `--set` says
+BROUGHT_BY_A_POLICY = {"sensors", "action", "decision_period", "entities"}  # unless `--set` says
 
 
 def run(options: Namespace) -> Result:
@@ -33,7 +34,8 @@ def run(options: Namespace) -> Result:
     env = _make_env(options, named if isinstance(driver, Policy) else None, given)
     watched = options.failures or int(bool(options.out))
     sizes = (options.episodes, options.seed, options.envs, watched)
-    as_trained = given.keys().isdisjoint(BROUGHT_BY_A_POLICY)
+    settings = to_dotted(replace_own_parts(given, lambda *_: {}))  # an own part must be passed
+    as_trained = all(BROUGHT_BY_A_POLICY.isdisjoint(key.split(".")) for key in settings)
     evaluator = Evaluator(env, driver, *sizes, options.group, as_trained)
     result: Result = {"policy": named, "map": name_maps(env.maps)}
     if env.num_agents:

@@ -198,7 +198,8 @@ def locate_policy(folder: Path, source: Any) -> Any:
         return source
     path = as_path(source, folder)
     is_name = source in config.find_shipped("training") or is_reference(source)
-    return source if is_name and not path.exists() else str(path.resolve())
+    is_policy = path.is_file() or (path / run_layout.POLICY).is_file() or run_layout.is_run(path)
+    return source if is_name and not is_policy else str(path.resolve())
 
 
 def as_policy(source: Any, network: Any = None) -> Policy:
@@ -226,10 +227,10 @@ def load_policy(source: FileName, *, network: Any = None) -> Policy:
     return jax.device_put(policy)
 
 
-def read_groups(path: Path) -> list[str | None]:
-    """Returns the groups of a stored policy, for which it needs no encoder."""
+def read_specs(path: Path) -> list[PolicySpec]:
+    """Returns the specs of a stored policy, for which it needs no encoder."""
     with array_file.loading(path, "policy", VERSION) as (about, _):
-        return [config.validate(PolicySpec, x).group for x in about["blueprints"]]
+        return [config.validate(PolicySpec, x) for x in about["blueprints"]]
 
 
 def init_network(network: Any, key: PRNGKeyArray, *row: Any) -> Any:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, field_validator
 
 from jaxsim.actions import ActionSpec
 from jaxsim.config import Settings
-from jaxsim.own_parts import Own, OwnPart, make_missing_error
+from jaxsim.own_parts import Own, OwnPart, drop_module, make_missing_error
 
 # These limits, far above real use, keep a small file from asking for hours of tracing.
 MOST_UNITS, MOST_LAYERS, MOST_PARTS = 1 << 16, 64, 256
@@ -86,5 +86,7 @@ class PolicySpec(Settings):
             return self
         if module is None:
             raise make_missing_error("network", stored.name)
+        if drop_module(module.name) != drop_module(stored.name):
+            raise InputError(f"its network is {stored.name}, not {module.name}")
         network = self.network.model_copy(update={"encoder": module})
         return self.model_copy(update={"network": network})

@@ -7,6 +7,7 @@ from typing import Any
 from jaxsim import config
 from jaxsim.errors import InputError
 from jaxsim.maps.builtin import is_builtin_map
+from jaxsim.maps.collection import is_towns
 from jaxsim.own_parts import OwnPart, is_reference, make_missing_error, name_part
 from jaxsim.scenario.parts import is_built_in
 
@@ -93,10 +94,9 @@ def format_key(key: Key) -> str:
 
 def _is_own(key: Key, part: Any) -> bool:
     if isinstance(part, str):
-        is_file = key[0] in ("map", "tracks", "traffic") and is_reference(part)
-        return is_reference(part) and not (
-            is_file and (is_builtin_map(part) or Path(part).exists())
-        )
+        if is_reference(part) and key[0] in ("map", "tracks", "traffic"):
+            return not (is_builtin_map(part) or is_towns(part) or Path(part).exists())
+        return is_reference(part)
     if part is None or isinstance(part, Mapping | list | tuple | int | float | Path):
         return False
     return not is_built_in(part, str(key[-1]) if "sensors" in key[-2:-1] else None)

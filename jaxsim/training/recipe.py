@@ -26,12 +26,13 @@ from jaxsim.files import FileName, as_path
 from jaxsim.ops import Scalar, as_array
 from jaxsim.own_parts import Own, OwnPart, is_reference, make_missing_error
 from jaxsim.policies import run_layout
-from jaxsim.policies.policy import find_policy_file, list_shipped, locate_policy
+from jaxsim.policies.policy import find_policy_file, list_shipped, locate_policy, read_specs
 from jaxsim.policies.spec import NetworkSettings
 from jaxsim.scenario.defaults import without_replaced_traffic
 from jaxsim.scenario.own import find_own_parts, refuse_unasked
 from jaxsim.scenario.refitting import build_refitted
 from jaxsim.scenario.schema import Scenario, load_scenario, located, read_keys, relative_to
+from jaxsim.scenario.seating import equip_group, regroup
 
 VERSION = 1
 MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
@@ -73,9 +74,13 @@ class PPOSettings(Settings):
     kl_weight: Weight = 0.0  # of the divergence from it
 
     @model_validator(mode="after")
-    def _has_reference(self) -> Self:
+    def _takes_effect(self) -> Self:
         if self.kl_weight and self.reference is None:
             raise ValueError("kl_weight needs a reference policy to stay near")
+        if 0 < self.advantage_filter * self.minibatches <= 0.5 or (
+            self.advantage_filter and self.minibatches == 1
+        ):
+            raise ValueError("advantage_filter drops whole minibatches, so it needs more of them")
         return self
 
 
@@ -198,7 +203,16 @@ def load_env(policy: FileName, /, **overrides: Any) -> Env:
     if config.is_toml(scenario) and find_policy_file(policy) not in list_shipped().values():
         with _naming(policy):
             refuse_unasked(read_keys(scenario, {})[0], overrides)
-    return build_refitted(build_env, scenario, settings, overrides)
+    env, file = build_refitted(build_env, scenario, settings, overrides), find_policy_file(policy)
+    if not (stored := file.with_name(run_layout.RECIPE)).is_file() or not file.is_file():
+        return env
+    # In training, each frozen group had its policy's sensors and actions.
+    frozen = read_recipe(stored, {}, True, stored).frozen
+    specs = {x.group: x for x in read_specs(file) if x.group in frozen} if frozen else {}
+    groups = [
+        equip_group(x, specs[x.name]) if x.name in specs else x for x in env.model.agent_groups
+    ]
+    return Env(regroup(env.model, groups, env.decision_period))
 
 
 def find_home(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:

@@ -68,6 +68,10 @@ def test_a_shipped_policy_brings_its_senses_and_the_time_limit_stays():
     assert env.action_spec == home.action_spec
     assert env.decision_period == 3
     assert env.max_steps == 167
+    both = jaxsim.make("loop", groups={"ego": {"count": 1}, "others": {"count": 1}})
+    assert (
+        PolicyRunner.create(both, {"ego": "autopilot", "others": "town"}).env.decision_period == 1
+    )
     with pytest.raises(InputError, match="the policy gives"):
         PolicyRunner.create(plain, "town", as_trained=False)
 

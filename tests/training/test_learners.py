@@ -1,5 +1,6 @@
 """SAC with its replay buffer, and what PPO adds: advantage filtering and a reference policy."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -67,7 +68,7 @@ def learn_to_accelerate(action, **keys):
     env |= {"reward_terms": {"near_two": near_two}, "start": {"speed": 0.1}}
     ppo = {"rollout_steps": 8, "minibatches": 4, "learning_rate": 0.01, "discount": 0.5}
     recipe = training.load_recipe(
-        "straight", **SIZES, **keys | {"ppo": ppo | keys.get("ppo", {})}, env=env
+        "straight", **SIZES | keys | {"ppo": ppo | keys.get("ppo", {})}, env=env
     )
     policy, metrics = jax.jit(training.make_train(recipe))(KEY)
     env = jaxsim.make("straight", **env)
@@ -75,10 +76,17 @@ def learn_to_accelerate(action, **keys):
     return env.step(state, policy.act(ts))[0].agents.acceleration[0], metrics
 
 
+class ByName(nn.Module):
+    @nn.compact
+    def __call__(self, x, features):
+        return nn.Dense(8)(features["ego.speed"][:, None])
+
+
 @pytest.mark.parametrize("action", ["discrete", "continuous"])
 def test_sac_finds_the_best_action(action):
     sac = {"buffer": 2000, "batch_size": 64, "replay_ratio": 8, "n_step": 2}
-    found, metrics = learn_to_accelerate(action, trainer="sac", sac=sac, steps=6000)
+    network = {"network": ByName()} if action == "continuous" else {}
+    found, metrics = learn_to_accelerate(action, trainer="sac", sac=sac, steps=6000, **network)
     assert found == pytest.approx(2, abs=0.55)
     assert metrics["reward/near_two"][-1] > metrics["reward/near_two"][0] / 2
 
@@ -101,6 +109,7 @@ def test_a_reference_holds_ppo_back_and_a_filter_does_not(tmp_path):
         ({"trainer": "optax:adam"}, "is no training.Algorithm"),
         ({"optimiser": "adam"}, "module:name"),
         ({"ppo": {"kl_weight": 1}}, "needs a reference"),
+        ({"ppo": {"advantage_filter": 0.01}}, "whole minibatches"),
         ({"frozen": {"rest": "town"}}, "unknown group in frozen"),
         ({"shared": [["a", "b"]]}, "name each group once"),
     ],

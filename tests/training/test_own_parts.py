@@ -86,6 +86,8 @@ def test_own_parts_are_interrupted_resumed_scored_and_never_imported_unasked(min
     assert "was trained with optimiser = optax:lion" in capsys.readouterr().err
     assert main(["train", "run", "--resume", *given, "--set", "optimiser=optax:lion"]) == 0
     resumed = training.load_policy("run", network=network)
+    with pytest.raises(InputError, match="its network is mine:Net, not"):
+        training.load_policy("run", network=Everything())
     for ours, theirs in zip(*map(jax.tree.leaves, (resumed, whole)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     capsys.readouterr()
@@ -107,6 +109,10 @@ def test_a_run_folder_cannot_import_by_way_of_another_file(mine, tmp_path, is_ma
             training.load_recipe(run)
     with pytest.raises(InputError, match="never imported unasked"):
         training.load_env(run)
+    write(tmp_path, "raise SystemExit", "towns.py")
+    write(run, 'scenario = "towns:x"', "recipe.toml")
+    with pytest.raises(InputError, match="towns"):
+        training.load_recipe(run)
     assert "mine" not in sys.modules
     assert "x" in load_scenario("outside.toml", {}).reward_terms
 
@@ -115,7 +121,7 @@ class Everything(nn.Module):
     @nn.compact
     def __call__(self, x, features, images, entities):
         pixels = nn.max_pool(nn.Conv(3, (3, 3), 2)(images["camera.image"]), (2, 2), (2, 2))
-        pixels = nn.avg_pool(nn.gelu(pixels), (2, 2)).reshape(len(x), -1)
+        pixels = nn.avg_pool(nn.gelu(pixels), (2, 2)).reshape(len(x), -1, order="F")
         cars, there = entities["neighbours"]
         cars = nn.MultiHeadAttention(2, qkv_features=4)(cars, mask=there[:, None, None])
         parts = [x, pixels, nn.elu(cars).mean(axis=1), features["ego.speed"][:, None] ** 3]
@@ -194,4 +200,5 @@ def test_an_own_learner_with_groups_that_are_frozen_shared_and_swapped(tmp_path)
         assert optax.tree.allclose(others.weights, frozen.actors[0].weights, 0, 0)
     shrunk = optax.tree.scale(0.9**2, seen[0][0].weights)
     assert optax.tree.allclose(seen[1][0].weights, shrunk, 1e-5, 1e-8)
+    assert training.load_env(tmp_path / "run").action_spec["others"] == home.action_spec
     assert training.load_recipe(tmp_path / "run").frozen["others"].startswith(str(tmp_path / "run"))

@@ -66,6 +66,8 @@ class LearnedTraffic(DrawnTraffic):
         own, view = self._make_view(model, jax.lax.stop_gradient(before))
         fresh, seats = self._start_seats(own, view), self.recall(before)
         seats = where_each(fresh.id != seats.id, fresh, seats)
+        # A car that an agent has borrowed comes back with its id, but somewhere else.
+        seats = seats.replace(id=jnp.where(view.agents.active, seats.id, -1))
         moved, seats = self._drive_seats(own, view.replace(**seats.fields), seats)
         lost = _find_lost(own, view.vehicles, moved)
 

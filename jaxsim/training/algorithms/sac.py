@@ -35,6 +35,7 @@ from jaxsim.training.replay_buffer import ReplayBuffer
 from jaxsim.training.sample_batch import SampleBatch
 
 FIRST_TEMPERATURE = 0.01  # in the critic's units
+JOINT_UNITS = 128  # of the layer in which the floats meet the features of a user's encoder
 REWARD_SCALE = 0.1  # of a reward's running deviation, which keeps values near 1
 
 Floats = Float[Array, "n floats"]  # each from -1 to 1 over its range
@@ -49,9 +50,14 @@ class QNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, seen: Inputs, floats: Floats, choices: Choices) -> Float[Array, " n"]:
-        seen = seen | {"vector": jnp.concatenate([seen["vector"], floats], axis=1)}
+        is_own = self.policy_spec.network.encoder is not None  # it need not read the whole vector
+        if not is_own:
+            seen = seen | {"vector": jnp.concatenate([seen["vector"], floats], axis=1)}
         body = Encoder(self.policy_spec, sees_hidden=True, dtype=self.dtype, name="body")
         features = body(seen, floats[:, :0], jnp.ones(len(floats), bool)).features
+        if is_own and floats.size:
+            joined = jnp.concatenate([features, floats], axis=1)
+            features = nn.relu(nn.Dense(JOINT_UNITS, name="joint")(joined))
         values = nn.Dense(1 + choices.shape[1], kernel_init=nn.initializers.zeros, name="out")(
             features
         )

@@ -56,7 +56,7 @@ class Seat(struct.PyTreeNode):
     traced: Any  # an `Actor`, or a user's driver that is a pytree of arrays
     fixed: str | _Code | None = struct.field(pytree_node=False)  # any other driver
     groups: tuple[int, ...] = struct.field(pytree_node=False)
-    period: int = struct.field(pytree_node=False)  # ticks between its decisions; 0 for every step
+    period: int = struct.field(pytree_node=False)  # ticks between its decisions
 
     @property
     def driver(self) -> Any:
@@ -125,7 +125,7 @@ class PolicyRunner(struct.PyTreeNode):
                 changed = fitting.find_changes(spec, model, groups[number])
                 if changed and not as_trained:
                     warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
-        period = math.gcd(*(seat.period for seat in seats)) or model.decision_period
+        period = math.gcd(*(seat.period for seat in seats))
         return PolicyRunner(Env(seating.regroup(model, groups, period)), tuple(seats))
 
     def start(self, key: PRNGKeyArray, world: jax.Array | int = 0) -> RunnerState:
@@ -186,7 +186,7 @@ class PolicyRunner(struct.PyTreeNode):
         )
 
     def _is_due(self, seat: Seat, state: State) -> Flag:
-        return state.tick % (seat.period or self.env.decision_period) == 0
+        return state.tick % seat.period == 0
 
     def _find_due(self, state: State) -> Flags:
         """Says which agents decide now. One whose episode is just starting always does."""
@@ -236,7 +236,7 @@ def _make_seat(env: Env, driver: Driver, groups: tuple[int, ...]) -> Seat:
     if isinstance(driver, str):
         if driver == "recording" and env.model.get_part("replay") is None:
             raise InputError("the driver 'recording' needs a scenario with tracks")
-        return Seat(None, driver, groups, 0)
+        return Seat(None, driver, groups, env.decision_period)
     if isinstance(driver, type) or not (_has_memory(driver) or callable(driver)):
         raise InputError(
             "a driver is a name, a policy, a function of (state, ts, key), or an object with "

@@ -103,6 +103,8 @@ class _Converter:
         if name in FORMULAS:
             return FORMULAS[name](op, *inputs)
         if name in RESHAPES:
+            if name == "reshape" and params["dimensions"] is not None:
+                inputs = [op("Transpose", inputs[0], perm=params["dimensions"])]
             return (
                 op("Reshape", inputs[0], get_shape())
                 if result.size

@@ -82,7 +82,7 @@ class Checkpoint:
         if not fits or self.about.simulator != simulator:
             warnings.warn(
                 "the checkpoint's worlds are of another release or map, so their episodes start "
-                "afresh; all that was learnt is kept",
+                "afresh, as does any replay buffer; all that was learnt is kept",
                 stacklevel=1,
             )
             return Learner(updates, train_states, fresh.worlds)

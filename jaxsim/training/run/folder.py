@@ -14,7 +14,7 @@ import filelock
 from jaxsim.errors import InputError
 from jaxsim.files import FileName, as_path, remove_drafts, replacing, writing
 from jaxsim.policies import run_layout
-from jaxsim.policies.policy import Policy, read_groups
+from jaxsim.policies.policy import Policy, read_specs
 from jaxsim.policies.run_layout import CHECKPOINTS, LINES, MARK, PICTURE, POLICY, RECIPE, SCENARIO
 from jaxsim.scenario.own import refuse_unasked
 from jaxsim.scenario.schema import load_scenario
@@ -144,7 +144,7 @@ class RunFolder:
         older = reversed(checkpoints.list_stored(self.path / CHECKPOINTS))
         models = [(self.path / POLICY).with_suffix(".onnx")]
         with suppress(InputError):  # there may be no policy, or a damaged one
-            models = name_models(read_groups(self.path / POLICY), models[0])
+            models = name_models([x.group for x in read_specs(self.path / POLICY)], models[0])
         models = list(filter(is_exported, models))
         with writing(self.path):
             for path in (self.path / PICTURE, *models, self.path / POLICY, *older):

@@ -17,7 +17,7 @@ from jaxsim.config import flatten_lists
 from jaxsim.errors import InputError
 from jaxsim.files import open_file, remove_drafts, replacing
 from jaxsim.maps.formats.sumo import is_sumocfg
-from jaxsim.own_parts import is_reference
+from jaxsim.own_parts import drop_module
 from jaxsim.policies.policy import find_policy_file
 from jaxsim.policies.run_layout import INPUTS, RECIPE, SCENARIO
 from jaxsim.reading.xml_file import read_xml
@@ -54,7 +54,8 @@ class RunInputs:
         for name in self._tables:
             ours, theirs = (config.to_dotted(x._tables[name]) for x in (self, other))
             for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
-                if _forget_module(ours.get(key)) != _forget_module(theirs.get(key)):
+                old, new = jax.tree.map(drop_module, (ours.get(key), theirs.get(key)))
+                if old != new:
                     yield key, ours.get(key), theirs.get(key)
 
     def copy_files(self, folder: Path) -> None:
@@ -92,11 +93,6 @@ class RunInputs:
                 ):
                     copy.unlink()
                     copy.parent.rmdir()
-
-
-def _forget_module(value: Any) -> Any:
-    """Drops the module from a part's name, since a notebook's may be a file in the next run."""
-    return jax.tree.map(lambda x: x.partition(":")[2] if is_reference(x) else x, value)
 
 
 def _hash_file(path: Path) -> str:
