@@ -51,8 +51,8 @@ def drop_module(name: Any) -> Any:
 def make_missing_error(key: str, name: str) -> InputError:
     """Returns the error for a part that a stored file names, and that the caller did not pass."""
     return InputError(
-        f"it was made with your own {key} ({name!s:.80}), which is never imported unasked; "
-        f"pass {key} again, as in --set {key}=MODULE:NAME or as a keyword"
+        f"the run was made with your own {key}, which is never imported unasked; "
+        f"pass it again, as a keyword or with --set {key}={name:.80}"
     )
 
 

@@ -75,6 +75,7 @@ def flags():
 
 def built_in_names():
     features = {f"{name} features": set(x().spec()) for name, x in parts.SENSORS.items()}
+    del features["reward_weights features"]  # they are the terms that it is given
     tables = list_builtins(None) | {"maps": BUILTIN_MAPS, "reward terms": DEFAULT_WEIGHTS}
     tables |= {"sensors": parts.SENSORS, "actions": parts.ACTION_SPACES, "dynamics": parts.DYNAMICS}
     return {kind: set(names) for kind, names in tables.items()} | features

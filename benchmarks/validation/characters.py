@@ -73,7 +73,7 @@ def main() -> None:
     env, figure = jaxsim.make("loop", **SCENARIO), Figure((8, 3), layout="constrained")
     panels = (("drag", 0, "mean speed (m/s)"), ("tailgating", 1, "median headway (s)"))
     for axes, (term, column, label) in zip(figure.subplots(1, 2), panels, strict=True):
-        weights, found = np.linspace(*RANGES[term], POINTS), []
+        weights, found = np.linspace(RANGES[term][0], RANGES[term][1], POINTS), []
         for weight in weights:
             fixed = {name: bounds[1] for name, bounds in RANGES.items()} | {term: weight}
             found.append(drive(env.replace(params=env.params.replace(reward=fixed)), policy))

@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--km", type=float, default=0, help="run more worlds until this is covered")
     parser.add_argument("--set", **FLAGS["--set"])
     options = parser.parse_args()
-    keys = functools.reduce(config.merge, options.set, {})
+    keys: dict[str, Any] = functools.reduce(config.merge, options.set, {})
     for env, densities in envs_for(options.names, **keys):
         for map, (name, density) in enumerate(densities.items()):
             batch = jaxsim.VecEnv(env, WORLDS if len(densities) == 1 else 1)

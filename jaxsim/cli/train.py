@@ -1,6 +1,7 @@
 """The `train` command."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,9 +17,10 @@ from jaxsim.errors import InputError
 from jaxsim.files import as_path
 from jaxsim.ops.gpu_check import warn_if_gpu_unused
 from jaxsim.policies import run_layout
+from jaxsim.scenario.own import format_key
 from jaxsim.training import Recipe
 from jaxsim.training.budget import match_sizes
-from jaxsim.training.recipe import read_recipe
+from jaxsim.training.recipe import read_recipe, read_scenario
 from jaxsim.training.run import metrics_log
 from jaxsim.training.run.folder import find_difference
 
@@ -53,7 +55,10 @@ def train(options: Namespace) -> Result:
     for row in metrics_log.read_rows(as_path(folder)):  # also of a run that had already finished
         last |= row if row.get("episodes") else {key: row.get(key) for key in TOTALS}
     result = {"run": folder} | {key: last.get(key) for key in (*TOTALS, *SCORES)}
-    note = f"The scores are of the last episodes, with sampled actions. Next: jaxsim eval {folder}"
+    parts = {format_key(key): x for key, x in read_scenario(recipe).own_parts.items()}
+    parts |= {"network": recipe.network.encoder} if recipe.network.encoder else {}
+    command = ["jaxsim", "eval", folder, *(f"--set={key}={x.name}" for key, x in parts.items())]
+    note = f"The scores are of the last episodes, with sampled actions. Next: {shlex.join(command)}"
     return result | ({} if options.json else {"note": note})
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
+import flax.errors
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -235,8 +236,13 @@ def read_specs(path: Path) -> list[PolicySpec]:
 
 def init_network(network: Any, key: PRNGKeyArray, *row: Any) -> Any:
     """Returns a network's random weights, and refuses one that keeps any other state."""
-    with jax.numpy_rank_promotion("allow"):
-        weights = network.init(key, *row)
+    try:
+        with jax.numpy_rank_promotion("allow"):
+            weights = network.init(key, *row)
+            if network.policy_spec.network.encoder is not None and len(weights) == 1:
+                jax.eval_shape(network.apply, weights, *row)  # only here is there no key
+    except flax.errors.InvalidRngError:
+        raise InputError("a network gets no random key, so leave out its dropout") from None
     for name in sorted(weights.keys() - {"params"}):
         raise InputError(f"a network may keep only params, not {name}; try LayerNorm for BatchNorm")
     return weights

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt, field_validator
 
 from jaxsim.actions import ActionSpec
 from jaxsim.config import Settings
+from jaxsim.errors import InputError
 from jaxsim.own_parts import Own, OwnPart, drop_module, make_missing_error
 
 # These limits, far above real use, keep a small file from asking for hours of tracing.

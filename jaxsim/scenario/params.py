@@ -82,6 +82,11 @@ def check_weights(model: Model, params: Any) -> None:
     for name, weight in given.items() if isinstance(given, dict) else ():
         shape, agents = as_array(f"params: reward.{name}", weight).shape, model.layout.agents
         is_range = name in model.params.reward_ranges and isinstance(weight, list | tuple)
+        if not is_range and shape == (2,) and isinstance(weight, list | tuple):
+            raise InputError(
+                f"params: reward.{name} is fixed, and only jaxsim.make can give it a range; "
+                "for a weight in each of two worlds, give an array"
+            )
         is_new = shape != np.shape(model.params.reward.get(name, 0))
         if agents > 1 and shape == (agents,) and is_new and not (is_range and agents == 2):
             raise InputError(

@@ -52,6 +52,8 @@ def test_a_vector_of_weights_is_never_taken_for_the_wrong_axis():
         env.replace(params=env.params.replace(reward={"progress": np.arange(3)}))
     with pytest.raises(InputError, match=r"make reward\.progress a range"):
         env.replace(params=env.params.replace(reward={"progress": np.ones((1, 3))}))
+    with pytest.raises(InputError, match=r"only jaxsim\.make can give it a range"):
+        env.replace(params=env.params.replace(reward={"progress": [0, 1]}))
     by_world = env.replace(params=env.params.replace(reward={"progress": np.arange(3)[:, None]}))
     again = by_world.replace(params=by_world.params.replace(density=0.5))
     assert again.params.reward["progress"].tolist() == [0, 1, 2]

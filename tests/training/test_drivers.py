@@ -42,7 +42,9 @@ def test_each_group_has_its_driver_its_period_and_its_scores():
             return jnp.float32(0)
 
         def step(self, ts, memory, key=None):
-            return jnp.full((1, 2), 0.02 * memory), memory + 1
+            return jnp.full(
+                (len(ts.obs["ego.speed"]), 2), 0.02 * memory + 0 * ts.reward[:, None]
+            ), memory + 1
 
     groups = {"ego": {"count": 1, "action": "continuous"}, "others": {"count": 1}}
     env = jaxsim.make("straight", groups=groups, max_steps=40, ends={"collision": False})
@@ -81,6 +83,7 @@ def test_a_shipped_policy_brings_its_senses_and_the_time_limit_stays():
     [
         ("autopilt", "did you mean 'autopilot'"),
         ("no_such_module:planner", "No module named 'no_such_module'"),
+        (lambda ts, key: 0, r"must take \(state, ts, key\)"),
         (3, "a driver is a name"),
         ({"ego": "random"}, "the env has"),
         (lambda state, ts, key: jnp.zeros(5), "the driver's action does not fit"),

@@ -81,7 +81,7 @@ def test_own_parts_are_interrupted_resumed_scored_and_never_imported_unasked(min
 
     given = as_flags(OF_THE_ENV | {"network": "mine:Net"})
     assert main(["train", "run", "--resume", *given]) == 2
-    assert "--set optimiser=MODULE:NAME" in capsys.readouterr().err
+    assert "--set optimiser=optax:lion" in capsys.readouterr().err
     assert main(["train", "run", "--resume", *given, "--set", "optimiser=optax:adam"]) == 2
     assert "was trained with optimiser = optax:lion" in capsys.readouterr().err
     assert main(["train", "run", "--resume", *given, "--set", "optimiser=optax:lion"]) == 0
@@ -153,6 +153,7 @@ def test_an_own_encoder_exports_for_any_batch(tmp_path, encoder):
     [
         (nn.Dense, "give an instance"),
         (np.tanh, "flax.linen.Module"),
+        (nn.Dropout(0.1, deterministic=False), "no random key"),
         (nn.BatchNorm(use_running_average=False), "try LayerNorm"),
         (nn.Sequential((jnp.sum,)), r"must return \[rows, features\]"),
         (nn.Sequential((jnp.sort,)), "uses JAX's sort"),

@@ -22,7 +22,7 @@ def test_a_policy_survives_its_file_and_knows_what_it_fits(tmp_path):
         ({"sensors": ["ego", "waypoints"]}, "neighbours"),
     ):
         with pytest.raises(jaxsim.InputError, match=cause):
-            training.evaluate(jaxsim.make("loop", **changes), policy)
+            training.evaluate(jaxsim.make("loop", **changes), policy, as_trained=False)
     other = jaxsim.make("loop", sensors={"waypoints": {"spacing": 3.0}}, decision_period=2)
     with pytest.warns(UserWarning, match="period = 1, not 2; sensors.waypoints.spacing = 2.0, not"):
         check_fits(policy, other)

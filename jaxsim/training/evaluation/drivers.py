@@ -57,6 +57,7 @@ class Seat(struct.PyTreeNode):
     fixed: str | _Code | None = struct.field(pytree_node=False)  # any other driver
     groups: tuple[int, ...] = struct.field(pytree_node=False)
     period: int = struct.field(pytree_node=False)  # ticks between its decisions
+    is_by_group: bool = struct.field(pytree_node=False, default=False)  # it came in a dict
 
     @property
     def driver(self) -> Any:
@@ -66,7 +67,9 @@ class Seat(struct.PyTreeNode):
         """Returns the driver's first memory."""
         if isinstance(self.driver, Actor):
             return self.driver.initial_memory((len(self._get_groups(env)[0].rows),))
-        return self.driver.initial_memory(ts) if _has_memory(self.driver) else None
+        return (
+            self.driver.initial_memory(self._narrow(env, ts)) if _has_memory(self.driver) else None
+        )
 
     def decide(self, env: Env, state: State, ts: TimeStep, memory: Any) -> tuple[list[Any], Any]:
         """Returns the action of each of its groups, and its next memory."""
@@ -79,21 +82,30 @@ class Seat(struct.PyTreeNode):
         if isinstance(driver, str):
             ask = env.recorded_action if driver == "recording" else env.autopilot
             action = env.sample_action(key) if driver == "random" else ask(state)
-        elif _has_memory(driver):
-            offered = {"key": jax.random.fold_in(key, self.groups[0]), "state": state}
-            asked = inspect.signature(driver.step).parameters
-            found = driver.step(ts, memory, **{k: x for k, x in offered.items() if k in asked})
-            if not isinstance(found, tuple) or len(found) != 2:
-                raise InputError("a driver's step must return the action and the next memory")
-            action, memory = found
         else:
-            action = driver(state, ts, jax.random.fold_in(key, self.groups[0]))
+            ts, key = self._narrow(env, ts), jax.random.fold_in(key, self.groups[0])
+            rows = slice(groups[0].rows.start, groups[-1].rows.stop)
+            if _has_memory(driver):
+                found = _call(driver.step, (ts, memory), {"key": key, "state": state, "rows": rows})
+                if not isinstance(found, tuple) or len(found) != 2:
+                    raise InputError("a driver's step must return the action and the next memory")
+                action, memory = found
+            else:
+                action = _call(driver, (state, ts, key), {"rows": rows})
         names = [group.name for group in groups]
         if isinstance(action, Mapping) and all(name in action for name in names):
             return [action[name] for name in names], memory
         if len(groups) > 1:
             raise InputError(f"the driver must return a dict with the groups {names}")
         return [action], memory
+
+    def _narrow(self, env: Env, ts: TimeStep) -> TimeStep:
+        """Returns the time step as if the one group that it was given were alone in the env."""
+        if not self.is_by_group:
+            return ts
+        (group,), by_group = self._get_groups(env), ("obs", "all_entities", "action_mask")
+        own = group.take_rows(ts.replace(**dict.fromkeys(by_group)))
+        return own.replace(**{name: group.get_part(getattr(ts, name)) for name in by_group})
 
     def _get_groups(self, env: Env) -> list[Group]:
         return [env.model.agent_groups.groups[number] for number in self.groups]
@@ -223,7 +235,8 @@ def _make_seats(env: Env, given: Driver) -> list[Seat]:
         if set(driver) != set(names):
             known = list(env.groups)
             raise InputError(f"the drivers are for the groups {list(driver)}; the env has {known}")
-        return [_make_seat(env, driver[name], (n,)) for n, name in enumerate(names)]
+        seats = (_make_seat(env, driver[name], (n,)) for n, name in enumerate(names))
+        return [seat.replace(is_by_group=True) for seat in seats]
     if isinstance(driver, Policy):
         return [_make_seat(env, driver, (n,)) for n in range(len(names))]
     return [_make_seat(env, driver, tuple(range(len(names))))]
@@ -237,7 +250,9 @@ def _make_seat(env: Env, driver: Driver, groups: tuple[int, ...]) -> Seat:
         if driver == "recording" and env.model.get_part("replay") is None:
             raise InputError("the driver 'recording' needs a scenario with tracks")
         return Seat(None, driver, groups, env.decision_period)
-    if isinstance(driver, type) or not (_has_memory(driver) or callable(driver)):
+    if isinstance(driver, type):
+        raise InputError(f"give an instance, as in {driver.__name__}(), not the class")
+    if not (_has_memory(driver) or callable(driver)):
         raise InputError(
             "a driver is a name, a policy, a function of (state, ts, key), or an object with "
             f"initial_memory and step; not {driver!r:.60}"
@@ -246,6 +261,18 @@ def _make_seat(env: Env, driver: Driver, groups: tuple[int, ...]) -> Seat:
     if leaves and all(isinstance(x, jax.Array | np.ndarray) for x in leaves):
         return Seat(driver, None, groups, env.decision_period)
     return Seat(None, _Code(driver), groups, env.decision_period)
+
+
+def _call(function: Any, given: tuple[Any, ...], offered: dict[str, Any]) -> Any:
+    """Calls a user's driver with what it is `given`, and what it asks for of that `offered`."""
+    signature = inspect.signature(function)
+    asked = {name: x for name, x in offered.items() if name in signature.parameters}
+    try:
+        signature.bind(*given, **asked)
+    except TypeError:
+        wanted = "(state, ts, key)" if len(given) == 3 else "(ts, memory, key)"
+        raise InputError(f"the driver must take {wanted}, not {signature}") from None
+    return function(*given, **asked)
 
 
 def _has_memory(driver: Driver) -> bool:

@@ -81,8 +81,9 @@ class Checkpoint:
         fits = _get_layout(self.arrays.worlds) == _get_layout(flatten_named(like))
         if not fits or self.about.simulator != simulator:
             warnings.warn(
-                "the checkpoint's worlds are of another release or map, so their episodes start "
-                "afresh, as does any replay buffer; all that was learnt is kept",
+                "the checkpoint's worlds are of another release or map, or of other parts, so "
+                "their episodes start afresh, "
+                "as does any replay buffer; all that was learnt is kept",
                 stacklevel=1,
             )
             return Learner(updates, train_states, fresh.worlds)
