@@ -84,3 +84,10 @@ def test_loops_and_bytes_are_counted_as_they_run():
     assert sum(x.host_decisions for x in costs) == 1
     (sine,) = (x for x in costs if "sin" in x.instruction.rest and x.bytes_read > 1000)
     assert (sine.kernels, sine.bytes_read, sine.bytes_written) == (7, 28e6, 28e6)
+
+
+def test_sac_among_learned_traffic_and_many_characters_never_waits_for_the_host(count):
+    keys = ["num_traffic=4", "traffic.policy=town", "reward.collision=[-300, 0]"]
+    keys += ["sensors.reward_weights={}", "vehicle.mix={truck=1, pedestrian=1}"]
+    found = count("loop", "--recipe", "sac", *(f"--set={key}" for key in keys))
+    assert found["host_decisions"] == 0

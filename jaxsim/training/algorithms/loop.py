@@ -176,7 +176,7 @@ class Loop:
         )
         rate = hyper.learning_rate * (1 - learner.updates.astype(jnp.float32) / hyper.updates)
         train_states, buffers = list(learner.train_states), {}
-        metrics = _average_terms(env, self.devices.total(scores))
+        metrics = _average_terms(self.devices.total(scores))
         seats = zip(slice_groups(learner.policy, worlds.ts), worlds.memory, strict=True)
         lasts = [make_blank_step(worlds.ts, *seat) | {"memory": memory} for seat, memory in seats]
         for team in self.teams:
@@ -280,8 +280,7 @@ def _share(team: tuple[int, ...], learnt: TrainState, train_states: list[TrainSt
         train_states[number] = learnt.replace(actor=learnt.actor.replace(policy_spec=spec))
 
 
-def _average_terms(env: Env, sums: Metrics) -> Metrics:
+def _average_terms(sums: Metrics) -> Metrics:
     """Returns a rollout's sums with each reward term's as its mean over the learners' steps."""
-    steps = sums.pop("learning_steps", sums["agent_steps"].astype(jnp.float32))
-    means = sums.pop("reward_terms") / jnp.maximum(steps, 1)
-    return sums | {f"reward/{name}": means[n] for n, (name, _) in enumerate(env.model.reward_terms)}
+    steps = jnp.maximum(sums.pop("learning_steps", sums["agent_steps"].astype(jnp.float32)), 1)
+    return {name: x / steps if name.startswith("reward/") else x for name, x in sums.items()}

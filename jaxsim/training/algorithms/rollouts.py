@@ -20,7 +20,7 @@ from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.starts import Start
 from jaxsim.state import State
 from jaxsim.training.algorithms.base import Algorithm, Columns, Memory
-from jaxsim.training.algorithms.sgd import Metrics, split_each, sum_each
+from jaxsim.training.algorithms.sgd import Metrics, split_each
 from jaxsim.training.algorithms.train_state import TrainState
 
 
@@ -68,16 +68,13 @@ def collect(
     learns = np.repeat([x is not None for x in algorithms], sizes)[None]
 
     def score_step(episodes: Episodes, acted: Array, ts: TimeStep) -> dict[str, Array]:
-        terms = jnp.stack([ts.reward_terms[name] for name, _ in batch.model.reward_terms])
-        scores = episodes.totals() | {"reward_terms": terms}
+        scores = episodes.totals() | {f"reward/{name}": x for name, x in ts.reward_terms.items()}
         if not learns.all():
             scores["learning_steps"] = acted.astype(jnp.float32)
-            scores = {
-                k: jnp.where(np.broadcast_to(learns, x.shape), x, 0) for k, x in scores.items()
-            }
-        return scores | {"agent_steps": acted.astype(jnp.int32)}
+            scores = {name: jnp.where(learns, x, 0) for name, x in scores.items()}
+        return scores | {"agent_steps": acted.astype(jnp.float32)}
 
-    def step(now: tuple[Worlds, Metrics], keys: PRNGKeyArray) -> tuple[Any, list[Columns]]:
+    def step(now: tuple[Worlds, Array], keys: PRNGKeyArray) -> tuple[Any, list[Columns]]:
         worlds, totals = now
         before, places = worlds.ts, [own for _, own in slice_groups(policy, worlds.ts)]
         *group_keys, turn_keys = keys
@@ -112,19 +109,22 @@ def collect(
         for row, own in zip(rows, places, strict=True):
             row |= {name: x[:, own] for name, x in outcome.items()}
         episodes = worlds.episodes.update(batch.model, before.active, state, ts, ts.first)
-        totals = jax.tree.map(jnp.add, totals, score_step(episodes, before.active, ts))
+        totals += jnp.stack(list(score_step(episodes, before.active, ts).values()))
         worlds = worlds.replace(state=state, ts=ts, episodes=episodes, memory=memory)
         return (worlds, totals), list(rows)
 
     # Each agent keeps its own totals, since a sum over them all would cost kernels on every step.
-    totals = jax.tree.map(jnp.zeros_like, score_step(worlds.episodes, worlds.ts.active, worlds.ts))
+    # So would an array for each score.
+    names = list(score_step(worlds.episodes, worlds.ts.active, worlds.ts))
+    totals = jnp.zeros((len(names), *worlds.ts.active.shape), jnp.float32)
     keys = jax.vmap(lambda own: split_each(own, len(train_states) + 1))(keys)
     (worlds, totals), columns = jax.lax.scan(step, (worlds, totals), keys)
     for own in columns:  # the two flags are stored as one number, which saves a kernel
         ending = own.pop("ending")
         own |= {"terminateds": ending & 1 > 0, "truncateds": ending & 2 > 0}
-    terms = totals.pop("reward_terms").sum(axis=(1, 2))
-    return worlds, columns, sum_each(totals) | {"reward_terms": terms}
+    sums = dict(zip(names, totals.sum(axis=(1, 2)), strict=True))
+    steps = totals[names.index("agent_steps")].astype(jnp.int32).sum(dtype=jnp.int32)
+    return worlds, columns, sums | {"agent_steps": steps}
 
 
 def make_blank_step(ts: TimeStep, actor: Actor, own: slice) -> Columns:
