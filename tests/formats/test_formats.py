@@ -17,7 +17,7 @@ import tomli_w
 import jaxsim
 from jaxsim import config, training
 from jaxsim.maps import read_map
-from jaxsim.scenario.schema import OBJECT_KEYS, Scenario, load_scenario
+from jaxsim.scenario.schema import Scenario, load_scenario
 from tests.support import assert_trees_close
 
 V1 = Path(__file__).parent.resolve() / "v1"
@@ -90,9 +90,20 @@ def test_sumos_options_keep_their_meaning_when_they_are_stored(tmp_path):
     }
 
 
+def test_own_parts_ranges_and_learners_keep_their_meaning():
+    recipe = training.load_recipe(path := V1.parent / "v2" / "recipe.toml")
+    assert_holds(
+        recipe.model_dump(exclude={"scenario"}) | {"scenario": ""},
+        config.read_toml(path) | {"scenario": ""},
+    )
+    expected = config.read_toml(Path(recipe.scenario))
+    expected["sensors"] = {"reward_weights": {"terms": ["collision"]}}
+    assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
+
+
 def test_every_scenario_key_is_in_a_sample():
     used = {key for path in V1.parent.glob("v*/scenarios/*.toml") for key in config.read_toml(path)}
-    assert Scenario.model_fields.keys() - used == set(OBJECT_KEYS)  # those have no TOML
+    assert Scenario.model_fields.keys() - used == {"sources", "hooks"}  # named as terms are
 
 
 def test_the_name_of_a_built_in_map_keeps_its_roads():
