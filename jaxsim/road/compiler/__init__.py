@@ -1,4 +1,4 @@
-"""Compiles a lane graph into tables, on the host. Imported only when the cache has no copy."""
+"""Compiles a lane graph into tables, on the host. It runs only when the cache has no copy."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,7 +26,7 @@ EXACT_BEYOND_LANE = 4.0  # metres from a lane's edge within which `locate` is ex
 
 
 def compile_tables(graph: LaneGraph) -> Tables:
-    """The tables of one map, from its graph in local coordinates."""
+    """Returns the tables of one map, compiled from its lane graph in local coordinates."""
     lines = Centrelines(graph)
     size.check_crowding(graph, lines)
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)

@@ -1,4 +1,4 @@
-"""The segments that a lookup must consider in each cell."""
+"""Lists the centreline segments that a lookup must consider in each cell of the grid."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ CORNERS = ((-1, -1), (1, -1), (-1, 1), (1, 1))
 
 
 class _Seen(NamedTuple):
-    """A point, from the start of a segment, with that segment."""
+    """Holds points, each paired with a segment and measured from that segment's start."""
 
     x: Values
     y: Values
@@ -25,16 +25,19 @@ class _Seen(NamedTuple):
     length: Values
 
     def of(self, chosen: Indices) -> "_Seen":
+        """Returns only the chosen pairs."""
         return _Seen(*(field[chosen] for field in self))
 
     def moved(self, east: float, north: float) -> "_Seen":
+        """Returns the same pairs, with every point moved by the given metres."""
         return self._replace(x=self.x + east, y=self.y + north)
 
     def along(self) -> Values:
+        """Returns how far each point lies along the direction of its segment."""
         return self.x * self.dx + self.y * self.dy
 
     def away(self) -> tuple[Values, Values]:
-        """The vector to the point from the nearest point of the segment."""
+        """Returns the vector to each point from the nearest point of its segment."""
         along = np.minimum(np.maximum(self.along(), 0), self.length)
         return self.x - along * self.dx, self.y - along * self.dy
 
@@ -42,7 +45,7 @@ class _Seen(NamedTuple):
 def lists(
     tiling: Tiling, lines: Centrelines, entry_road: Indices, reach: float
 ) -> tuple[tuple[Indices, Nearest], tuple[Indices, Covering]]:
-    """Each cell's row in the `Nearest` table with that table, and the same for `Covering`."""
+    """Returns each cell's row in `Nearest` with that table, and then the same for `Covering`."""
     real = np.flatnonzero(~lines.is_seam[lines.lane])
     strips = Strips(*(field[real] for field in _strips(lines, reach)))
     nearest, covering = zip(
@@ -58,7 +61,7 @@ def lists(
 
 
 def _strips(lines: Centrelines, reach: float) -> Strips:
-    """For each segment, the centres of all the cells in which it can be its lane's nearest.
+    """Returns a strip per segment, over the centres of cells where it can be its lane's nearest.
 
     The nearest point of a lane is square across from a segment, or is an end of the lane, or is a
     vertex, seen from the wedge outside the bend. That wedge goes to the segment before it.
@@ -76,7 +79,7 @@ def _strips(lines: Centrelines, reach: float) -> Strips:
 def _patches(
     lines: Centrelines, pairs: Pairs, reach: float
 ) -> tuple[cell_lists.Patch, cell_lists.Patch]:
-    """The lists of `Nearest` and of `Covering`, for some cells."""
+    """Returns the segment lists of `Nearest` and of `Covering` for the cells in `pairs`."""
     cell, segment, x, y = pairs
     start, direction = (field.take(segment, axis=0).T for field in (lines.start, lines.direction))
     seen = _Seen(x - start[0], y - start[1], direction[0], direction[1], lines.length[segment])
@@ -128,11 +131,11 @@ def _blocks(segment: Indices, **columns: Values) -> dict[str, np.ndarray]:
 
 
 def _norm(x: Values, y: Values) -> Values:
-    return np.sqrt(x * x + y * y)  # several times faster than np.hypot
+    return np.sqrt(x * x + y * y)  # this is several times faster than np.hypot
 
 
 def _first_minimums(group: Indices, values: Values) -> tuple[Indices, Indices]:
-    """For each run of `group`, the position of its smallest value, and its length."""
+    """Returns the index of the first smallest value in each run of `group`, and the run lengths."""
     starts, counts = runs(group)
     run = np.repeat(np.arange(len(starts)), counts)
     lowest = np.full(len(starts), np.inf)
@@ -142,12 +145,12 @@ def _first_minimums(group: Indices, values: Values) -> tuple[Indices, Indices]:
 
 
 def _first_minimum(group: Indices, values: Values) -> Indices:
-    """For each item, the position of the smallest value in its run of `group`."""
+    """Returns, for each item, the index of the first smallest value in its run of `group`."""
     return np.repeat(*_first_minimums(group, values))
 
 
 def _nearest_somewhere(cell: Indices, centre: _Seen) -> Indices:
-    """The pairs whose segment may be the nearest at some point of its cell."""
+    """Returns the indices of the pairs whose segment may be the nearest somewhere in its cell."""
     half = CELL / 2
     kept = _may_win(cell, centre, half)
     pair = np.flatnonzero(kept)
@@ -167,10 +170,11 @@ def _nearest_somewhere(cell: Indices, centre: _Seen) -> Indices:
 
 
 def _may_win(square: Indices, centre: _Seen, half: float) -> Bool[np.ndarray, " n"]:
-    """False where the segment nearest to a square's centre is as near all over the square.
+    """Returns whether each segment may be the nearest one at some point of its square.
 
-    Distance to a segment is convex, so it never falls below its tangent plane. The winner's
-    distance minus that plane is convex too, so it is largest at a corner.
+    A segment is ruled out if the winner, which is the one nearest to the square's centre, is as
+    near all over the square. Distance to a segment is convex, so it never falls below its tangent
+    plane. The winner's distance minus that plane is convex too, so it is largest at a corner.
     """
     away_x, away_y = centre.away()
     distance = _norm(away_x, away_y)

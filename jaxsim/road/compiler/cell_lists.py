@@ -1,4 +1,4 @@
-"""A list of things for each cell, with equal lists stored once."""
+"""Stores a list of items for each cell of the grid, keeping only one copy of equal lists."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from jaxsim.road.tables import ROW
 
 @dataclass(frozen=True)
 class Lists:
-    """Lists of whole numbers, laid end to end."""
+    """Holds lists of whole numbers, laid end to end, and the length of each."""
 
     counts: Int[np.ndarray, " lists"]
     items: Int[np.ndarray, " items"]
@@ -23,7 +23,7 @@ class Lists:
         return Lists(self.counts[chosen], self.items[starts[chosen][which] + place])
 
     def distinct(self) -> tuple[Indices, "Lists"]:
-        """Each list's place among the distinct ones, and those. An empty one comes first."""
+        """Returns each list's new index, and the distinct lists, with any empty one first."""
         starts, span = np.cumsum(self.counts) - self.counts, int(self.items.max(initial=0)) + 1
         # Name each list by its growing prefix, which is exact and much faster than unique(axis=0).
         name, names, longer = np.zeros(len(starts), np.int64), 1, np.arange(len(starts))
@@ -37,7 +37,11 @@ class Lists:
         return (np.cumsum(example >= 0) - 1)[name], self[example[example >= 0]]
 
     def in_rows(self) -> tuple[Int[np.ndarray, "rows row"], Int[np.ndarray, "rows most"]]:
-        """List n starts in row n. Also each row's `more`; see `tables`. Both are padded with -1."""
+        """Returns the lists cut into rows of `ROW` items, and the `more` column of those rows.
+
+        List n starts in row n, and a longer list goes on in the rows that `more[n]` names, as
+        `road.tables` describes. Both arrays are padded with -1.
+        """
         lists = len(self.counts)
         owner, number = expand(np.maximum(self.counts - 1, 0) // ROW)
         more = np.full((lists + len(owner), number.max(initial=-1) + 1), -1, np.int32)
@@ -50,18 +54,25 @@ class Lists:
         return rows, more
 
 
-Patch = tuple[Indices, Indices, Lists]  # some cells, the list of each, and those lists
+Patch = tuple[Indices, Indices, Lists]  # some cells, each one's list number, and those lists
 
 
 def patch(cell: Indices, item: Indices) -> Patch:
-    """From pairs in which each cell's are together, and in a fixed order of their items."""
+    """Groups (cell, item) pairs, and returns the cells, each one's list number, and the lists.
+
+    Each cell's pairs must be adjacent, with their items in a fixed order, so that equal lists are
+    recognised.
+    """
     starts, counts = runs(cell)
     number, lists = Lists(counts, item.astype(np.int32)).distinct()
     return cell[starts].astype(np.int32), number.astype(np.int32), lists
 
 
 def shared(patches: Iterable[Patch], cells: int) -> tuple[Int[np.ndarray, " cells"], Lists]:
-    """Each cell's list, and the distinct lists. List 0 is empty. No cell is in two patches."""
+    """Merges patches, and returns each cell's list number and the distinct lists.
+
+    List 0 is empty. No cell may be in two patches.
+    """
     of_cell = np.zeros(cells, np.int32)
     counts, items, first = [np.zeros(1, int)], [np.zeros(0, np.int32)], 1
     for cell, number, lists in patches:

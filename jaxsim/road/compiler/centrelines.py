@@ -1,4 +1,4 @@
-"""Every lane's centreline as flat arrays of segments and bins."""
+"""Lays out every lane's centreline as flat arrays of segments and bins."""
 
 import numpy as np
 import shapely
@@ -17,18 +17,24 @@ Values = Float[np.ndarray, " n"]
 
 
 def expand(counts: Int[np.ndarray, " groups"]) -> tuple[Indices, Indices]:
-    """For groups of these sizes: each member's group, and its number within the group."""
+    """Returns each member's group and its number within that group, given the groups' sizes."""
     group = np.repeat(np.arange(len(counts)), counts)
     return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
 def runs(group: Indices) -> tuple[Indices, Indices]:
-    """Where each run of equal values starts, and how long it is."""
+    """Returns where each run of equal values starts, and how long it is."""
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     return starts, np.diff(starts, append=len(group))
 
 
 class Centrelines:
+    """Holds the centrelines of all of a map's lanes as flat arrays.
+
+    A segment is one straight piece of a centreline, and a bin is one of the even steps that a lane
+    is divided into. `s` is a distance in metres from the start of a lane.
+    """
+
     def __init__(self, graph: LaneGraph) -> None:
         lanes = graph.lanes
         counts = np.array([len(lane.centreline) - 1 for lane in lanes])
@@ -61,16 +67,19 @@ class Centrelines:
         self.bin_s = number / BINS_PER_METRE
 
     def segment_at(self, lane: Indices, s: Values) -> Indices:
+        """Returns the segment at `s` metres along each lane, clamped to the lane's ends."""
         distance = self._odometer[self.first_segment[lane]] + s
         found = np.searchsorted(self._odometer, distance + 1e-7) - 1
         return np.clip(found, self.first_segment[lane], self.last_segment[lane])
 
     def point_at(self, lane: Indices, s: Values) -> Float[np.ndarray, "n 2"]:
+        """Returns the (x, y) point at `s` metres along each lane, clamped to the lane's ends."""
         s = np.clip(s, 0, self.lane_length[lane])
         segment = self.segment_at(lane, s)
         return self.start[segment] + (s - self.s[segment])[:, None] * self.direction[segment]
 
     def segments(self, abreast: Int[np.ndarray, "lanes most"]) -> Segments:
+        """Returns the `Segments` table. `abreast` lists the lanes of each lane's road."""
         return make_table(
             Segments,
             x=self.start[:, 0],
@@ -88,12 +97,15 @@ class Centrelines:
         )
 
     def backwards(self) -> np.ndarray:
-        """See `Lanes.backwards`."""
+        """Returns whether each lane is drawn against its traffic, for `Lanes.backwards`."""
         along = self.direction @ [1, 1j] / np.exp(1j * self.heading)
         return np.bincount(self.lane, along.real * self.length) < 0
 
     def packed_bins(self) -> Indices:
-        """See `Bins.segment`. A bin with several vertices keeps the two segments at its middle."""
+        """Returns `Bins.segment`, which packs each bin's segment with where that segment ends.
+
+        A bin with several vertices keeps only the two segments at its middle.
+        """
         steps, size = 1 << BIN_BITS, 1 / BINS_PER_METRE
         first = self.segment_at(self.bin_lane, self.bin_s)
         middle = self.segment_at(self.bin_lane, self.bin_s + size / 2)
@@ -103,7 +115,7 @@ class Centrelines:
         return (before << BIN_BITS) + steps - np.round(vertex * steps).astype(int)
 
     def _shifts(self, others: Int[np.ndarray, "segments most"]) -> np.ndarray:
-        """See `Segments.shift`."""
+        """Returns `Segments.shift`: what to add to `s` for the same place on each lane abreast."""
         segment, column = np.nonzero((others >= 0) & (others != self.lane[:, None]))
         middle = shapely.points((self.start + self.end)[segment] / 2)
         s = shapely.line_locate_point(self.shapes[others[segment, column]], middle)
@@ -112,7 +124,11 @@ class Centrelines:
         return shift
 
     def _travel_headings(self, graph: LaneGraph) -> Values:
-        """A short segment takes its heading from around it, and a short lane from its links."""
+        """Returns the heading of the traffic on each segment.
+
+        A short segment takes its heading from the centreline around it, and a short lane from the
+        lanes that it links to.
+        """
         middle = self.s + self.length / 2
         ahead = self.point_at(self.lane, middle + TRUSTED_LENGTH)
         around = ahead - self.point_at(self.lane, middle - TRUSTED_LENGTH)

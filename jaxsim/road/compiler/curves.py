@@ -1,4 +1,4 @@
-"""How fast each piece of lane can be driven in comfort."""
+"""Works out how fast each piece of lane can be driven in comfort."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,7 +13,7 @@ UNLIMITED = 100.0  # m/s
 
 
 def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bins"]:
-    """The speed at each bin that keeps cornering and braking comfortable to the lane's end.
+    """Returns each bin's top speed for comfortable cornering and braking up to its lane's end.
 
     A polyline turns only at its vertices. A car rounds each over the distance that it covers in
     `SMOOTHING_TIME`, so curvature is measured over a window that grows with the speed tried.
@@ -22,7 +22,7 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
     heading = np.unwrap(lines.heading)
     before = heading[lines.first_segment]
     after = heading[lines.last_segment]
-    # A kink at a joint counts for the lane that must take it.
+    # A kink between two lanes counts as a curve of a lane whose traffic cannot avoid it.
     for index, one in enumerate(graph.lanes):
         if len(feeders := graph.predecessors[index]) == 1:
             before[index] += wrap(heading[lines.last_segment[feeders[0]]] - before[index])
@@ -44,7 +44,8 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
         speed = np.where(fails, np.minimum(speed, np.maximum(allowed, passed)), speed)
         passed = window / SMOOTHING_TIME
 
-    # v² + 2 b s may not rise towards the start of a lane. The lane number keeps lanes apart.
+    # To leave room for braking at b, v² + 2 b s may not rise towards the start of a lane.
+    # An offset for each lane stops the running minimum from carrying over into another.
     climb = 2 * BRAKING * s + lane * (UNLIMITED**2 + 2 * BRAKING * (s.max() + 1))
     return np.sqrt(np.maximum(np.minimum.accumulate((speed**2 + climb)[::-1])[::-1] - climb, 0))
 
@@ -54,7 +55,7 @@ def safe_entry_speeds(
     length: Float[np.ndarray, " lanes"],
     turns: Int[np.ndarray, "lanes choices"],
 ) -> Float[np.ndarray, " lanes"]:
-    """Entry speeds from which a car can slow for whatever follows, a dead end included."""
+    """Returns lane entry speeds from which a car can slow for whatever follows, even a dead end."""
     safe = entry_speed
     while True:
         at_exit = np.where(turns >= 0, safe[turns], 0.0).min(axis=1)

@@ -26,6 +26,7 @@ Pairs = Int[np.ndarray, "pairs 2"]
 
 
 def deck_of_bins(graph: LaneGraph, lines: Centrelines) -> Int[np.ndarray, " bins"]:
+    """Returns each bin's packed site and deck, or 0 for a bin away from any overpass."""
     nodes = _Nodes(graph, lines)
     stacked = nodes.stacked_pairs()
     if not len(stacked):
@@ -49,7 +50,7 @@ def deck_of_bins(graph: LaneGraph, lines: Centrelines) -> Int[np.ndarray, " bins
 
 
 class _Nodes:
-    """Points along every lane, and the undirected network that joins them."""
+    """Holds points along every lane, and the undirected network that joins them."""
 
     def __init__(self, graph: LaneGraph, lines: Centrelines) -> None:
         lanes = graph.lanes
@@ -84,21 +85,25 @@ class _Nodes:
         self.network = self._matrix(a, b, np.concatenate([metres, np.zeros(len(lanes))]) + 1e-3)
 
     def at(self, lane: Int[np.ndarray, " n"], fraction: Float[np.ndarray, " n"]) -> np.ndarray:
+        """Returns the node nearest to the given fraction of each lane's length."""
         steps = np.round(np.minimum(fraction, 1) * (self.count[lane] - 1))
         return self.first[lane] + steps.astype(int)
 
     def rise(self, pairs: Pairs) -> np.ndarray:
+        """Returns the difference in height between the nodes of each pair, in metres."""
         return np.abs(self.z[pairs[:, 0]] - self.z[pairs[:, 1]])
 
     def is_parallel(self, pairs: Pairs) -> np.ndarray:
+        """Returns whether the nodes of each pair head the same way or opposite ways."""
         return np.abs(np.sin(self.heading[pairs[:, 0]] - self.heading[pairs[:, 1]])) < PARALLEL
 
     def components(self, pairs: Pairs) -> np.ndarray:
+        """Returns a label for each node, which is the same for nodes that `pairs` connect."""
         matrix = self._matrix(pairs[:, 0], pairs[:, 1], np.ones(len(pairs)))
         return connected_components(matrix, directed=False)[1]
 
     def stacked_pairs(self) -> Pairs:
-        """Nodes that lie one above the other."""
+        """Returns the pairs of nodes that lie one above the other."""
         pairs = KDTree(self.xy).query_pairs(SPACING, output_type="ndarray")
         if self.has_heights:
             return pairs[self.rise(pairs) >= HEADROOM]
@@ -116,6 +121,7 @@ class _Nodes:
 
 
 def _far_apart(network: csr_array, pairs: Pairs) -> Bool[np.ndarray, " pairs"]:
+    """Returns whether each pair of nodes is more than `AT_GRADE` metres apart along the network."""
     if not len(pairs):
         return np.zeros(0, bool)
     sources, row = np.unique(pairs[:, 0], return_inverse=True)

@@ -30,6 +30,8 @@ LEAST_PULL_UP = 1.5  # metres
 
 @dataclass(frozen=True)
 class Rules:
+    """Holds a map's right-of-way tables, and the lane and bin columns that go with them."""
+
     movements: Movements
     conflicts: Conflicts
     lane_columns: dict[str, np.ndarray]
@@ -43,6 +45,11 @@ def compile_rules(
     speed: Float[np.ndarray, " lanes"],
     aside: Float[np.ndarray, " bins"],
 ) -> Rules:
+    """Returns the movements of a map's junctions and crossings, and the conflicts between them.
+
+    `speed` is the fastest entry to each lane. `aside` is the metres to the left that traffic keeps
+    at each bin. On a SUMO map, the result adds to it the room that close turns need.
+    """
     ways = find_driven(graph, lines, links["successors"], speed, find_tracks(graph, lines, aside))
     if is_sumo := bool(graph.road_ends):  # SUMO draws turns for cars that have no width
         aside = aside + make_room(ways, graph, lines)
@@ -51,7 +58,7 @@ def compile_rules(
         )
     ways += [way for crossing in graph.crossings for way in find_walked(crossing)]
     road = links["abreast"][:, 0]
-    # Row 0 is what -1, "no movement", reads.
+    # Row 0 stays blank, since the index -1, which means "no movement", reads it.
     count = len(ways) + 1
     junction, number, first_conflict = np.full(count, -1), *np.zeros((2, count), int)
     (setback, waiting_place), unit = np.zeros((2, count, 2)), np.ones(count)
@@ -112,7 +119,10 @@ def compile_rules(
 
 
 def _conflicts(ways: list[Way], road: np.ndarray, is_sumo: bool) -> Conflict:
-    """Each field is `[ours, theirs, our size, their size]`, with zones in metres."""
+    """Returns how each pair of a junction's ways conflict, with the zones in metres.
+
+    Each field is indexed by `[our way, their way, our vehicle size, their vehicle size]`.
+    """
     (start, end), intersect = sweeps.zones([way.sweep for way in ways])
     if is_sumo:
         tighten_zones(ways, road, start[..., 0, 0])
@@ -143,7 +153,7 @@ def _find_waiting_places(
 ) -> Float[np.ndarray, "ways 2"]:
     """Returns how far past its line a driver can pull up, and be in no oncoming car's way.
 
-    Only under a signal, which keeps the cross traffic out while it waits.
+    A driver does so only under a signal, which keeps the cross traffic out while it waits.
     """
     heading = np.array([way.entry_heading for way in ways])
     oncoming = (heading[:, None] * heading.conj()).real < ONCOMING
@@ -154,6 +164,7 @@ def _find_waiting_places(
 
 
 def _packed(conflict: Conflict, unit: float) -> np.ndarray:
+    """Returns the conflicts packed into integers, with zones rounded outwards to whole units."""
     roundings = (np.floor, np.ceil, np.floor, np.ceil)
     steps = (
         outwards((metres + BEFORE) / unit).astype(int).clip(0, (1 << conflicts.ZONE_BITS) - 1)
@@ -165,6 +176,7 @@ def _packed(conflict: Conflict, unit: float) -> np.ndarray:
 def _lane_columns(
     ways: list[Way], ruled: np.ndarray, lines: Centrelines, shape: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
+    """Returns the columns of `Lanes` that link each lane to its movements."""
     movements, movement, past_line = np.full(shape, -1), np.full(shape[0], -1), np.zeros(shape[0])
     for row, way in enumerate(ways, start=1):
         if ruled[row] and way.entry != NO_LANE:

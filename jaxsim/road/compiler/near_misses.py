@@ -21,7 +21,7 @@ SWERVE = (4.0, 9.0)  # metres from a near miss at which a car is fully aside, an
 
 
 def make_room(ways: list[Way], graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bins"]:
-    """Returns the metres to the left by which the cars of each near miss pass clear."""
+    """Returns the metres to the left that cars move at each bin to clear their near misses."""
     bounds, moved = np.append(lines.first_bin, len(lines.bin_s)), np.zeros((2, len(lines.bin_s)))
     for members in group_by_junction(ways):
         check_size(group := [ways[i] for i in members], graph)
@@ -43,7 +43,11 @@ def make_room(ways: list[Way], graph: LaneGraph, lines: Centrelines) -> Float[np
 
 
 def tighten_zones(ways: list[Way], road: np.ndarray, start: Float[np.ndarray, "ways ways"]) -> None:
-    """Looks more closely at the zones of cars that only pass by, and at those before a line."""
+    """Refines the starts of the conflict zones between cars, changing `start` in place.
+
+    Cars that pass clear of each other lose their zone. A zone that starts before a stop line is cut
+    back to where a car that waits there could be touched.
+    """
     for i, j, overlap, _ in _find_near_misses(ways):
         if overlap <= 0:
             start[[i, j], [j, i]] = np.inf

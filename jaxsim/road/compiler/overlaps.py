@@ -27,9 +27,9 @@ CHANGE_RUN = 8.0  # lane widths that a change takes
 def keep_aside(
     graph: LaneGraph, lines: Centrelines, deck: Int[np.ndarray, " bins"]
 ) -> Float[np.ndarray, " bins"]:
-    """Metres to the left of the centreline."""
+    """Returns the metres to the left that traffic keeps at each bin, to clear overlapping lanes."""
     alone = np.array([len(graph.roads[x.road]) == 1 for x in graph.lanes])
-    # Between other lanes a shared one has no room to move over in, and cars take turns on it.
+    # A shared lane between other lanes leaves no room to move over, so cars take turns on it.
     stays = lines.in_junction | ~alone & [lane.shared_with >= 0 for lane in graph.lanes]
     bins = np.flatnonzero(~stays[lines.bin_lane] & (lines.bin_s % EVERY == 0))
     lane, s = lines.bin_lane[bins], lines.bin_s[bins]
@@ -46,7 +46,8 @@ def keep_aside(
     overlap &= (np.abs(offset.real) <= EVERY / 2) & ~on_different_levels(*deck[bins[[own, other]]])
     own, other, left, alike = own[overlap], other[overlap], offset.imag[overlap], alike[overlap]
 
-    # A pair of lanes keeps to its sides where they are drawn crossed, and oncoming cars to theirs.
+    # Where two lanes are drawn crossed, each keeps to the side that it is mostly on, and oncoming
+    # cars keep to the map's driving side.
     pair = np.unique(lane[own] * len(graph.lanes) + lane[other], return_inverse=True)[1]
     is_crossed = np.abs(left) < FURTHEST
     away = -np.sign(np.where(is_crossed, np.bincount(pair, left)[pair], left))

@@ -1,4 +1,4 @@
-"""The first move of the fastest route from every lane to every road, compressed.
+"""Tabulates and compresses the first move of the fastest route from every lane to every road.
 
 Seen from one lane, roads that lie together are nearly all reached by the same move. So the table
 is cut into blocks of about √roads neighbours, and each distinct block is stored once.
@@ -20,7 +20,7 @@ Costs = Float[np.ndarray, "nodes goals"]
 MoveBlock = UInt8[np.ndarray, "lanes goals"]
 Links = dict[str, np.ndarray]
 CHANGE_TIME = 2.0  # seconds that a lane change counts for, on a long lane
-EASY_CHANGE = 80.0  # metres of lane on which it counts for one more; on shorter ones, much more
+EASY_CHANGE = 80.0  # a change costs 1 s more on a lane of these metres, and far more if shorter
 
 
 def route_tables(
@@ -29,6 +29,7 @@ def route_tables(
     can_take: Bool[np.ndarray, "lanes most"],
     speed_limit: Float[np.ndarray, " lanes"],
 ) -> dict[str, Any]:
+    """Returns the `destinations`, `blocks` and `moves` tables of a map, keyed by those names."""
     count, road = len(speed_limit), links["abreast"][:, 0]
     roads = np.unique(road[~lines.in_junction])
     network = Network(lines.lane_length, speed_limit, links, can_take, roads)
@@ -55,11 +56,12 @@ def route_tables(
 
 
 def change_times(length: Float[np.ndarray, " lanes"]) -> Float[np.ndarray, " lanes"]:
+    """Returns the seconds that a lane change adds to a route, which are more on a shorter lane."""
     return CHANGE_TIME + (EASY_CHANGE / np.maximum(length, 4)) ** 2
 
 
 class Network:
-    """The lanes that are not reserved, with the time that each takes.
+    """Finds the fastest routes over the lanes that are not reserved.
 
     Most lanes lie in a junction and offer no choice. The search leaves them out, and adds their
     time to the step that leads onto them. The other lanes are its nodes.
@@ -83,7 +85,7 @@ class Network:
         end, time_to_end = _chain_ends(no_choice, successors[:, 0], time)
 
         self._lanes = lanes = np.flatnonzero(end == np.arange(len(end)))
-        self._node = np.searchsorted(lanes, end)  # for each lane, the first that it comes to
+        self._node = np.searchsorted(lanes, end)  # the first node that each lane comes to
         self._goals, self._widest = goals, links["abreast"].shape[1]
         onward, node = successors[lanes], np.append(self._node, -1)
         self._successors, self._onto = node[onward], links["exit_road"][onward].astype(np.int32)
@@ -92,13 +94,16 @@ class Network:
         self._backwards = self._search_graph(np.where(closed, -1, road)[lanes])
 
     def times_to(self, roads: Int[np.ndarray, " goals"]) -> Costs:
-        """From the start of each node to the start of each road."""
+        """Returns the seconds from the start of each node to the start of each of `roads`."""
         count = len(self._lanes)
         times = dijkstra(self._backwards, indices=count + np.searchsorted(self._goals, roads))
         return np.ascontiguousarray(times[:, :count].T)
 
     def moves(self, times: Costs) -> MoveBlock:
-        """For every lane. On a goal's own road, these lead round to it again."""
+        """Returns every lane's best move towards each goal, given the result of `times_to`.
+
+        On a goal's own road, the moves lead round to that road again.
+        """
         best = np.full(times.shape, np.inf)
         move = np.full(times.shape, moves.NO_BRANCH, np.uint8)
         onto = np.full(times.shape, -1, np.int32)
@@ -125,7 +130,10 @@ class Network:
         return of_lanes
 
     def _search_graph(self, road: Int[np.ndarray, " nodes"]) -> csr_array:
-        """Edges run backwards. Each goal has an extra node, which leads to its open lanes."""
+        """Returns the graph of travel times with its edges reversed, to search from the goals.
+
+        Each goal has an extra node, which leads to its open lanes.
+        """
         count, change = len(road), self._change
         goal = np.where(np.isin(road, self._goals), count + np.searchsorted(self._goals, road), -1)
         onward = np.column_stack([self._successors, *self._sides, goal])
@@ -144,13 +152,13 @@ def _chain_ends(
     successor: Int[np.ndarray, " lanes"],
     time: Float[np.ndarray, " lanes"],
 ) -> tuple[Int[np.ndarray, " lanes"], Float[np.ndarray, " lanes"]]:
-    """From each lane, the first that is not `passed`, and the time to its start.
+    """Returns the first lane on from each that is not `passed`, and the time to its start.
 
     A lane from which there is none, since it leads into a ring, is its own end.
     """
     own = np.arange(len(passed))
     end, spent = np.where(passed, successor, own), np.where(passed, time, 0)
-    for _ in range(len(own).bit_length()):  # each turn doubles the steps taken
+    for _ in range(len(own).bit_length()):  # each pass doubles the steps taken
         end, spent = end[end], spent + spent[end]
     return np.where(passed[end], own, end), np.where(passed[end], 0, spent)
 
@@ -158,7 +166,7 @@ def _chain_ends(
 def compressed(
     blocks: Iterable[MoveBlock],
 ) -> tuple[Int[np.ndarray, " rows"], UInt8[np.ndarray, " moves"]]:
-    """Where each block's row for each lane starts, and the distinct rows laid end to end."""
+    """Returns where each block's row for each lane starts, and the distinct rows end to end."""
     starts: dict[bytes, int] = {}
     first, stored = [], 0
     for block in blocks:
@@ -172,7 +180,7 @@ def compressed(
 def _neighbourhoods(
     roads: Int[np.ndarray, " roads"], places: Float[np.ndarray, "roads 2"], size: int
 ) -> list[Int[np.ndarray, " size"]]:
-    """Halves the roads along their longer side until each part fits a block."""
+    """Returns groups of at most `size` nearby roads, by halving them along their longer extent."""
     if len(roads) <= size:
         return [roads]
     order = np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")

@@ -1,4 +1,4 @@
-"""Signal programs as tables."""
+"""Compiles the programs of a map's traffic signals into tables."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ UNUSED = Signal("", (Phase(1.0, "O"),))  # a table needs a row, even if nothing 
 
 
 def signal_tables(graph: LaneGraph) -> dict[str, Any]:
+    """Returns the `programs`, `phases` and `lights` tables of a map, keyed by those names."""
     signals = graph.signals or (UNUSED,)
     counts = [len(signal.phases) for signal in signals]
     ends = np.full((len(signals), max(counts)), -1)
@@ -39,6 +40,7 @@ def signal_tables(graph: LaneGraph) -> dict[str, Any]:
 
 
 def _until_red(signal: Signal, number: int, link: int) -> float:
+    """Returns the seconds from the end of phase `number` until `link` is red, up to `FORESIGHT`."""
     seconds = 0.0
     for _ in signal.phases:
         number = signal.get_next(number)

@@ -8,10 +8,11 @@ from jaxsim.reading.limits import MAX_CROWDING
 from jaxsim.road.compiler.centrelines import Centrelines, expand
 
 SQUARE = 4.0  # metres
-LEAST_SEGMENT = 0.1  # metres that a shorter one counts as
+LEAST_SEGMENT = 0.1  # metres; a shorter segment counts as this long
 
 
 def check_crowding(graph: LaneGraph, lines: Centrelines) -> None:
+    """Raises `InputError` if too many metres of lane lie in any one small square of the map."""
     pieces = (lines.length / SQUARE).astype(int) + 1
     segment, number = expand(pieces)
     step = (lines.length / pieces)[segment]
@@ -27,5 +28,6 @@ def check_crowding(graph: LaneGraph, lines: Centrelines) -> None:
 
 
 def check_area(what: str, square_metres: float, limit: float) -> None:
+    """Raises `InputError`, with a message that starts with `what`, if an area exceeds `limit`."""
     if square_metres > limit:
         raise InputError(f"{what} {square_metres / 1e6:.4g} km²; the limit is {limit / 1e6:g} km²")

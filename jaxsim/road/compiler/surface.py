@@ -1,4 +1,4 @@
-"""The drivable surface: one exact outline, and the edges of it that pass through each cell."""
+"""Builds one exact outline of the drivable surface, and lists its edges in each cell."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,7 +26,7 @@ Shapes = Shaped[np.ndarray, " shapes"]
 
 
 def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
-    """The union of the lanes and the junction areas."""
+    """Returns the union of the lanes and junction areas, with cracks and small holes filled."""
     outlines = [shapely.Polygon(x.outline) for x in graph.junctions if len(x.outline) >= 3]
     pieces = [
         *_strips(graph, lines),
@@ -52,7 +52,7 @@ def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
 
 
 def _districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
-    """Rectangles that are paved apart, since GEOS takes more than linear time over a whole city."""
+    """Returns rectangles to pave separately, since GEOS takes more than linear time on a city."""
     size = bounds[2:] - bounds[:2]
     axis = int(size.argmax())
     if len(boxes) <= DISTRICT or size[axis] < 10 * CONTEXT:
@@ -64,6 +64,7 @@ def _districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
 
 
 def _paved(pieces: Shapes) -> shapely.Geometry:
+    """Returns the union of the pieces, with the cracks and small holes between them filled."""
     exact = shapely.union_all(pieces)
     sharp = {"join_style": "mitre", "mitre_limit": 50}
     closed = exact.buffer(CRACK / 2, **sharp).buffer(-CRACK / 2, **sharp)
@@ -74,7 +75,10 @@ def _paved(pieces: Shapes) -> shapely.Geometry:
 
 
 def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
-    """Ring by ring, unless that makes two cross. All at once is quadratic in the holes."""
+    """Returns the surface simplified ring by ring, or all at once if that makes two rings cross.
+
+    Simplifying all at once takes time that is quadratic in the number of holes.
+    """
     rings, part = shapely.get_rings(shapely.get_parts(paved), return_index=True)
     parts = shapely.polygons(shapely.simplify(rings, TOLERANCE), indices=part)
     whole = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
@@ -90,7 +94,7 @@ def _without_potholes(paved: shapely.Geometry) -> shapely.Geometry:
 
 
 def _joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
-    """The wedges that open where two lanes meet at an angle."""
+    """Returns the wedges that fill the gaps where two lanes meet at an angle."""
     links = [(i, j) for i, lane in enumerate(graph.lanes) for j in lane.successors]
     lane, successor = np.array(links, int).reshape(-1, 2).T
     last, first = lines.last_segment[lane], lines.first_segment[successor]
@@ -124,9 +128,9 @@ def _uneven_strip(lane: Lane) -> shapely.Geometry:
 
 
 def _smooth_strip(lane: Lane, starts: Bars, ends: Bars) -> shapely.Geometry | None:
-    """One outline round all the segments, unless the lane bends or tapers too sharply for that.
+    """Returns one outline round a lane's segments, or None if it bends or tapers too sharply.
 
-    It is far cheaper than their union, on a lane of many points.
+    On a lane of many points, this is far cheaper than the union of the segments.
     """
     turn = wrap(np.diff(segment_headings(lane.centreline)))
     length, half = segment_lengths(lane.centreline), lane.widths / 2
@@ -158,7 +162,7 @@ def _hulls(first: Bars, second: Bars) -> Shapes:
 
 
 def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
-    """Each cell's row in the `Surface` table, and that table."""
+    """Returns each cell's row in the `Surface` table, and that table."""
     rings = shapely.get_rings(shapely.get_parts(paved))
     points, ring = shapely.get_coordinates(rings, return_index=True)
     points = points.astype(np.float32).astype(np.float64)  # what the device will see
@@ -197,7 +201,7 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
 
 
 def _touches(start: Points, end: Points, half: float) -> np.ndarray:
-    """Whether each segment meets the square of half side `half` around the origin."""
+    """Returns whether each segment meets the square of half side `half` around the origin."""
     boxes_meet = (np.minimum(start, end) <= half) & (np.maximum(start, end) >= -half)
     normal = left_of(end - start)
     return boxes_meet.all(axis=1) & (abs((normal * start).sum(1)) <= half * abs(normal).sum(1))

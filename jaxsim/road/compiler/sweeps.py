@@ -1,4 +1,4 @@
-"""The ground that vehicles sweep along a path, and where two such paths can touch."""
+"""Finds the ground that vehicles sweep along a path, and where two such paths can touch."""
 
 from dataclasses import dataclass
 
@@ -19,17 +19,20 @@ INTERSECTING = 0.8  # metres; paths that come this close cannot be driven side b
 
 @dataclass(frozen=True)
 class Sweep:
-    """Discs along the path itself, and along the wider arc that each size's nose takes."""
+    """Covers a path with discs, and also the wider arc that each size of vehicle's nose takes."""
 
     along: Float[np.ndarray, " discs"]  # metres from the stop line
     centres: Complex[np.ndarray, "3 discs"]  # the path, and then each nose
     radii: tuple[float, ...]
-    facing: Complex[np.ndarray, " discs"]  # of a car whose nose is there
+    facing: Complex[np.ndarray, " discs"]  # the direction of a car whose nose is at the disc
     snug: Complex[np.ndarray, "2 discs"]  # a car's centre and nose, with the corners rounded off
 
 
 def driven(points: Complex[np.ndarray, " vertices"], line: float, length: float) -> Sweep:
-    """Along a polyline whose stop line is `line` metres from its start."""
+    """Returns the sweep of vehicles along a polyline of complex points.
+
+    The stop line is `line` metres from its start, and the movement goes on for `length` metres.
+    """
     odometer = np.concatenate([[0], np.cumsum(np.abs(np.diff(points)))])
     first, last = max(-BEFORE, -line), min(length + AFTER, odometer[-1] - line)
     along = np.linspace(first, last, max(2, int(np.ceil((last - first) / STEP)) + 1))
@@ -58,7 +61,10 @@ def driven(points: Complex[np.ndarray, " vertices"], line: float, length: float)
 
 
 def walked(start: complex, end: complex, width: float) -> Sweep:
-    """Over a crossing. Walkers keep to its middle half, and can wait up to 3 m before it."""
+    """Returns the sweep of pedestrians over a crossing.
+
+    They keep to its middle half, and can wait up to 3 m before it.
+    """
     length = abs(end - start)
     along = np.arange(-3, length + 3, STEP / 2)
     path = start + along * (end - start) / length
@@ -68,7 +74,7 @@ def walked(start: complex, end: complex, width: float) -> Sweep:
 
 
 def find_near_miss(ours: Sweep, theirs: Sweep) -> tuple[float, list[tuple[float, float]]] | None:
-    """Finds where the cars of two sweeps come closest, if their paths do not cross.
+    """Finds where the cars of two sweeps come closest, or returns None if their paths cross.
 
     Returns:
         The metres by which they would overlap, which are negative if they pass clear. And for each
@@ -98,14 +104,17 @@ def find_first_touch(ours: Sweep, theirs: Sweep) -> float:
 def zones(
     sweeps: list[Sweep],
 ) -> tuple[Float[np.ndarray, "2 n n 2 2"], Bool[np.ndarray, "n n"]]:
-    """The (start, end) along a of its contact with b, as `[a, b, a's size, b's size]`; and which
-    paths intersect. With no contact, the start is infinite.
+    """Returns the zone in which each sweep can touch each other one, and which paths intersect.
+
+    The zones are indexed by `[start or end, a, b, a's size, b's size]`, in metres along sweep a
+    from its stop line. With no contact, the start is infinite.
     """
     counts = [len(sweep.along) for sweep in sweeps]
     firsts, along = np.cumsum(counts) - counts, np.concatenate([sweep.along for sweep in sweeps])
     centres = np.concatenate([sweep.centres for sweep in sweeps], axis=1) - sweeps[0].centres[0, 0]
     x, y = centres.real.astype(np.float32), centres.imag.astype(np.float32)
-    # Squared, to the nearest disc of each sweep: `[disc, sweep, our track, their track]`.
+    # These are the squared distances to the nearest disc of each sweep, which end up indexed by
+    # `[disc, sweep, our track, their track]`. A track is the path or the arc of a nose.
     nearest = np.stack(
         [_nearest(x, y, slice(a, a + n)) for a, n in zip(firsts, counts, strict=True)]
     )
@@ -125,7 +134,7 @@ def zones(
 def _nearest(
     x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice
 ) -> Float[np.ndarray, "3 3 discs"]:
-    """The squared distance to the nearest of each of their tracks, from every disc."""
+    """Returns the squared distance from every disc to the nearest on each track of `theirs`."""
     found = np.full((3, x.size), np.inf, np.float32)
     for first in range(theirs.start, theirs.stop, DISCS_AT_ONCE):
         some = slice(first, min(first + DISCS_AT_ONCE, theirs.stop))

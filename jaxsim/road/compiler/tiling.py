@@ -1,4 +1,4 @@
-"""The sparse grid: which tiles are stored, and which cells lie in a shape."""
+"""Lays out the sparse lookup grid: which tiles are stored, and which cells lie in a shape."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,14 +16,14 @@ SIDE = TILE * CELL
 CELLS = TILE * TILE
 TILE_BITS = TILE.bit_length() - 1
 HALF_DIAGONAL = CELL / np.sqrt(2)
-PAIRS_AT_ONCE = 50_000  # of a cell and a strip; about as many as stay in the CPU's cache
+PAIRS_AT_ONCE = 50_000  # about as many (cell, strip) pairs as stay in the CPU's cache
 
 Points = Float[np.ndarray, "n 2"]
 Flags = Bool[np.ndarray, " cells"]
 
 
 class Strips(NamedTuple):
-    """Rectangles, each from `behind` to `ahead` along a line and `aside` either side of it."""
+    """Holds rectangles, each from `behind` to `ahead` along a line and `aside` to either side."""
 
     start: Points
     direction: Points  # unit vectors
@@ -33,7 +33,7 @@ class Strips(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """Each cell's pairs are together, in the order of their strips."""
+    """Pairs cells with strips. Each cell's pairs are adjacent, in the order of their strips."""
 
     cell: Indices
     strip: Indices
@@ -42,7 +42,10 @@ class Pairs(NamedTuple):
 
 
 class Tiling:
-    """Stored tile `i` owns cells `CELLS * (i + 1)` onwards. The block before them is blank."""
+    """Covers a map with square tiles of cells, and stores only those on or near a road.
+
+    Stored tile `i` owns cells `CELLS * (i + 1)` onwards. The first `CELLS` cells are blank.
+    """
 
     def __init__(self, lines: Centrelines, paved: shapely.Geometry, reach: float) -> None:
         check_area("lanes and junctions pave", paved.area, MAX_PAVED)
@@ -60,7 +63,7 @@ class Tiling:
         self.cell_count = CELLS * (len(self._tiles) + 1)
 
     def cells_in(self, strips: Strips) -> Iterator[Pairs]:
-        """Each stored cell with each strip that holds its centre, a few rows of tiles at a time."""
+        """Yields each stored cell with each strip over its centre, a few tile rows at a time."""
         start, (dx, dy), behind, ahead, aside = strips._replace(direction=strips.direction.T)
         ends = start[:, 1] + np.array([behind, ahead]) * dy
         low, high = self._centres_between(
@@ -79,9 +82,10 @@ class Tiling:
             yield self._along_rows(strips, some[which], first[which] + number)
 
     def enclosed(self, start: Points, end: Points, within: tuple[float, float]) -> Flags:
-        """Whether the point at `within` each cell is inside the rings that these edges make.
+        """Returns whether a point in each cell is inside the rings that these edges make.
 
-        It is if an odd number of edges cross its row to the west of it.
+        `within` places the point, in fractions of a cell. It is inside if an odd number of edges
+        cross its row to the west of it.
         """
         start, end = ((points - self.corner) / CELL - within for points in (start, end))
         first, last = np.sort(np.ceil([start[:, 1], end[:, 1]]).astype(int), axis=0)
@@ -92,7 +96,7 @@ class Tiling:
         cell = self._cell(column, row)
         np.logical_xor.at(flips, cell[cell >= CELLS], True)
 
-        # Each row of the grid has an even number, so those in earlier rows do not count.
+        # Each row of the grid is crossed an even number of times, so earlier rows do not count.
         width = self.columns * TILE
         tile_row, tile_column = np.divmod(self._tiles, self.columns)
         row_start = (TILE * tile_row[:, None] + np.arange(TILE)) * width + TILE * tile_column[
@@ -103,7 +107,7 @@ class Tiling:
         return np.logical_xor.accumulate(flips.reshape(-1, TILE), axis=1).ravel()
 
     def _along_rows(self, strips: Strips, strip: Indices, row: Indices) -> Pairs:
-        """The cells that each strip holds in one row of cells."""
+        """Returns the pairs of each strip with the stored cells that it holds in its given row."""
         (x, y), direction = strips.start[strip].T, strips.direction[strip].T
         dx, dy = np.where(abs(direction) < 1e-12, 1e-12, direction)
         north, aside = self.corner[1] + (row + 0.5) * CELL - y, strips.aside[strip]
@@ -129,7 +133,7 @@ class Tiling:
         return Pairs(cell[stored], strip[stored], x[stored], y[stored])
 
     def _centres_between(self, low: Values, high: Values, axis: int) -> tuple[Indices, Indices]:
-        """The first column or row whose centre is between these, and the one after the last."""
+        """Returns the first column or row with its centre in a range, and the one past the last."""
         cells = TILE * (self.columns, self.rows)[axis]
         low, high = ((metres - self.corner[axis]) / CELL - 0.5 for metres in (low, high))
         first, beyond = np.clip([np.ceil(low), np.floor(high) + 1], 0, cells).astype(int)
@@ -143,7 +147,7 @@ class Tiling:
         return np.floor((points - self.corner) / SIDE).astype(int)
 
     def _near(self, start: Points, end: Points, radius: float) -> Indices:
-        """Tiles that include all within `radius` of a segment, some of them many times."""
+        """Returns tiles that cover everything within `radius` of the segments, with repeats."""
         pieces = (np.hypot(*(end - start).T) / (SIDE / 2)).astype(int) + 1
         segment, number = expand(pieces)
         step = ((end - start) / pieces[:, None])[segment]
@@ -155,7 +159,7 @@ class Tiling:
         return (first[box, 1] + row) * self.columns + first[box, 0] + column
 
     def _paved_tiles(self, paved: shapely.Geometry) -> Indices:
-        """Tiles on the surface, since a wide junction can reach far from every lane."""
+        """Returns the tiles on the surface, since a wide junction can reach far from every lane."""
         size = 1 << int(max(self.columns, self.rows)).bit_length()
         blocks = np.zeros((1, 2), int)
         while size > 1:  # descend a quadtree, so empty land costs nothing
@@ -175,6 +179,6 @@ def _split_bits(packed: Indices, bits: int) -> tuple[Indices, Indices]:
 def away_from(
     x: np.ndarray, y: np.ndarray, step_x: np.ndarray, step_y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The vector to (x, y) from the nearest point of the segment from (0, 0) to `step`."""
+    """Returns the vector to (x, y) from the nearest point of the segment from (0, 0) to `step`."""
     part = np.clip((x * step_x + y * step_y) / np.maximum(step_x**2 + step_y**2, 1e-18), 0, 1)
     return x - part * step_x, y - part * step_y

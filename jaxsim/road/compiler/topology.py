@@ -1,4 +1,4 @@
-"""Which lane leads where, and which turns a car with no route should take."""
+"""Works out which lane leads where, and which turns a car with no route should take."""
 
 from collections import deque
 from itertools import cycle, islice
@@ -19,7 +19,7 @@ HAIRPIN_ANGLE, HAIRPIN_WIDTH = np.radians(120), 8.0
 
 
 def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The columns of `Lanes` that describe the network, and which successors a car can take."""
+    """Returns the network's columns of `Lanes`, and which successors a car can take."""
     lanes = graph.lanes
     reserved = np.array([lane.closed or graph.vehicle_class in lane.closed_to for lane in lanes])
     abreast = np.full((len(lanes), max(map(len, graph.roads.values()))), NO_LANE)
@@ -80,7 +80,10 @@ def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], 
 
 
 def _escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """See `Lanes.escape`. `onward` is how far a car can go beyond the end of each lane."""
+    """Returns `Lanes.escape`: the lane change that takes a car with no route further.
+
+    `onward` is how far a car can go beyond the end of each lane, and `ends` marks the dead ends.
+    """
     escape = np.zeros(len(onward), int)
     for index in range(len(onward)):
         best = onward[index] + (0 if ends[index] else WORTH_CHANGING)
@@ -96,7 +99,7 @@ def _escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarr
 
 
 def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.ndarray:
-    """For each lane, the first lane outside a junction along `onward`, itself included."""
+    """Returns the first lane outside a junction along `onward` from each, which may be itself."""
     found = np.arange(len(onward))
     for lane in np.flatnonzero(lines.in_junction):
         seen = set()
@@ -107,7 +110,10 @@ def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.nd
 
 
 def _turns(drivable: list[list[int]], lines: Centrelines) -> tuple[np.ndarray, np.ndarray]:
-    """Each lane's range, and its successors without those that end much sooner than the best."""
+    """Returns each lane's range, and its successors but for those ending far sooner than the best.
+
+    The range is how far a car is sure to be able to drive from the start of the lane.
+    """
     lane_range = np.full(len(drivable), ENDLESS)
 
     def worth_taking(lane: int) -> list[int]:

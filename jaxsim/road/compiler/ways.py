@@ -1,4 +1,4 @@
-"""The ways through a map's junctions and over its crossings, grouped by junction."""
+"""Finds the ways through a map's junctions and over its crossings, and groups them by junction."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,17 +24,20 @@ HOOK_SWING = 0.5  # metres
 
 @dataclass(frozen=True, kw_only=True)
 class Way:
-    """A movement: from the end of lane `entry`, along `inside`, to `exit`. Or over a crossing."""
+    """Describes one movement through a junction, or one direction over a pedestrian crossing.
+
+    A vehicle's way leads from the end of lane `entry`, along the lanes `inside`, to lane `exit`.
+    """
 
     entry: int = NO_LANE
-    place: int = 0  # among the entry's successors
+    place: int = 0  # its index among the successors of `entry`
     inside: tuple[int, ...] = ()
     exit: int = NO_LANE
     meets: tuple[Any, ...]  # ways that share any of these are in one junction
     rule: Connection
     rule_index: int = -1
-    points: np.ndarray  # complex; with the lanes before and after it
-    line: float  # metres along `points`
+    points: np.ndarray  # its line as complex points, with the lanes before and after it
+    line: float  # metres along `points` to the stop line
     length: float
     speed: float
     speed_limit: float = WALKING_SPEED
@@ -44,6 +47,7 @@ class Way:
 
     @cached_property
     def sweep(self) -> sweeps.Sweep:
+        """Returns the ground that the vehicles or pedestrians on this way cover."""
         if self.entry == NO_LANE:
             return sweeps.walked(self.points[0], self.points[1], self.width)
         swept = sweeps.driven(self.points, self.line, self.length)
@@ -51,7 +55,7 @@ class Way:
 
 
 def find_tracks(graph: LaneGraph, lines: Centrelines, aside: np.ndarray) -> list[np.ndarray]:
-    """The line that traffic takes along each lane, as complex points."""
+    """Returns the line that traffic takes along each lane, as complex points."""
     tracks = [lane.centreline @ [1, 1j] for lane in graph.lanes]
     bounds = np.append(lines.first_bin, len(aside))
     for lane in np.unique(lines.bin_lane[aside != 0]):
@@ -69,6 +73,7 @@ def find_driven(
     speed: np.ndarray,
     tracks: list[np.ndarray],
 ) -> list[Way]:
+    """Returns a way for each successor of each lane that is outside a junction."""
     rules = {(way.source, way.target): index for index, way in enumerate(graph.connections)}
     ways = []
     for entry, place in zip(
@@ -113,6 +118,7 @@ def find_driven(
 
 
 def find_walked(crossing: Crossing) -> list[Way]:
+    """Returns the two ways over a pedestrian crossing, one in each direction."""
     ends = np.array([crossing.start, crossing.end]) @ [1, 1j]
     return [
         Way(
@@ -131,7 +137,7 @@ def find_walked(crossing: Crossing) -> list[Way]:
 
 
 def group_by_junction(ways: list[Way]) -> list[np.ndarray]:
-    """The indices of each junction's ways."""
+    """Returns the indices into `ways` of each junction's ways."""
     if not ways:
         return []
     first: dict[Any, int] = {}
@@ -145,6 +151,7 @@ def group_by_junction(ways: list[Way]) -> list[np.ndarray]:
 
 
 def check_size(ways: list[Way], graph: LaneGraph) -> None:
+    """Raises `InputError` if a junction's ways are too many, or too long in all, to compile."""
     length = sum(BEFORE + way.length + AFTER for way in ways)
     if len(ways) > MAX_WAYS or length > MAX_JUNCTION_LENGTH:
         entry = max(ways, key=lambda way: way.length).entry
