@@ -14,7 +14,7 @@ from jaxsim import RoadMap
 from jaxsim.reading.polyline import box_corners
 from jaxsim.road import markings, moves, painting
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.surface import build_drivable_area
 from jaxsim.road.levels import DECK_BITS
 from jaxsim.sensors.top_down import TopDown
 from jaxsim.state import State
@@ -37,7 +37,7 @@ class Truth:
         self.road, self.map, self.graph = road, map, road.graphs[map]
         self.first_lane = int(road.tables.maps.first_lane[map])
         self.lines = Centrelines(self.graph)
-        self.paved = drivable_area(self.graph, self.lines)
+        self.paved = build_drivable_area(self.graph, self.lines)
         dashes, dividers = (
             [line.buffer(0.075, cap_style="flat") for line in lines]
             for lines in markings.make_lane_lines(self.graph)

@@ -28,7 +28,7 @@ import numpy as np
 import jaxsim
 from jaxsim.maps import read_map, read_recording
 from jaxsim.traffic.demand.sumo_files import read_demand
-from jaxsim.traffic.replay.resampling import Resampled, motion_of
+from jaxsim.traffic.replay.resampling import Resampled, derive_motion
 
 SAMPLES = Path(__file__).parents[2] / "tests" / "maps" / "samples"
 SHARES = {"tee.net.xml": 20, "merge.xodr": 20, "lanelets.osm": 15, "commonroad.xml": 20}
@@ -111,7 +111,7 @@ def numbers_of(path: Path, compiles: bool) -> Any:
     if path.name in ("tracks.csv", "commonroad.xml"):
         recording = read_recording(path)
         ticks = Resampled(recording, recording.first_time, np.zeros(2), 0.1)
-        found += [motion_of(track, 0.1) for track in ticks.tracks]
+        found += [derive_motion(track, 0.1) for track in ticks.tracks]
         found += [np.nan_to_num(x, posinf=np.inf) for x in ticks.problems(1, 1).values()]
     return found
 

@@ -15,7 +15,7 @@ import jaxsim
 from jaxsim import RoadMap, State
 from jaxsim.maps import LaneGraph
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.surface import build_drivable_area
 from jaxsim.road.nearby_lists import TOLERANCE
 from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
 from jaxsim.road.pieces import Pieces, cut_road
@@ -85,7 +85,7 @@ def observe(sensor: Any, road: RoadMap, state: State) -> Seen:
 
 @cache
 def surface_of(graph: LaneGraph) -> shapely.Geometry:
-    return drivable_area(graph, Centrelines(graph))
+    return build_drivable_area(graph, Centrelines(graph))
 
 
 @cache

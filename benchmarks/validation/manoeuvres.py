@@ -15,7 +15,7 @@ from jaxsim.vehicles import Control, Dynamics, SingleTrack, Vehicles
 from jaxsim.vehicles.single_track import GRAVITY
 
 DT, STEPS = 0.1, 50
-DEFAULTS = {name: low for name, (low, _) in VehicleSettings()}
+DEFAULTS = {name: low for name, (low, _) in VehicleSettings().model_dump(exclude={"mix"}).items()}
 COMMONROAD_CARS = {"Ford Escort": 1, "BMW 320i": 2, "VW Vanagon": 3}  # its truck has no mass
 
 

@@ -15,6 +15,7 @@ from jaxsim.state import State
 
 
 def check_state(model: Model, state: Any, worlds: tuple[int, ...] = ()) -> State:
+    """Returns `state`, and refuses one that is not of this env and of so many `worlds`."""
     if not isinstance(state, State):
         raise InputError(
             f"the state must be the State that reset or step gave, not a {type(state).__name__}"
@@ -50,6 +51,7 @@ def check_start(model: Model, start: Any, worlds: tuple[int, ...] = ()) -> Start
 
 
 def check_phases(state: State, phase: Any, seconds: Any) -> tuple[Array, Array | None]:
+    """Returns the arguments of `set_phase` as arrays with an item for each signal."""
     if state.signals is None:
         raise InputError("this map has no signals")
     shape = state.signals.phase.shape
@@ -58,7 +60,7 @@ def check_phases(state: State, phase: Any, seconds: Any) -> tuple[Array, Array |
 
 
 def check_memory(state: Any, ts: Any, worlds: int = 1) -> None:
-    """Call it while tracing a reset: a step holds the state twice, and a time step."""
+    """Refuses a reset whose step would not fit: that holds the state twice, and a time step."""
     what = f"a batch of {worlds:,} worlds" if worlds > 1 else "one world"
     check_fits(
         what, 2 * count_bytes(state) + count_bytes(ts), "use fewer worlds, or smaller sensors"

@@ -32,9 +32,9 @@ def check_env(env: Any, *, steps: int = 20, seed: int = 0) -> None:
     _check_time_step("after reset", env, now[1])
     step = _Compared(env, "step")
     for number, key in enumerate(keys, start=1):
-        when, action = f"on step {number}", _sampled(env, key)
+        when, action = f"on step {number}", _sample_action(env, key)
         before, now = now, step(now[0], action)
-        if fault := _difference(before, now, values=False):
+        if fault := _find_difference(before, now, values=False):
             raise InputError(f"reset and step must give the same shapes and types, but {fault}")
         _check_time_step(when, env, now[1])
         _check_finite(when, "state", now[0])
@@ -68,7 +68,9 @@ class _Compared:
         try:
             result = getattr(self._env, self._name)(*arguments)
             for way, function in self._ways.items():
-                if fault := _difference(result, function(self._traced, *arguments), values=True):
+                if fault := _find_difference(
+                    result, function(self._traced, *arguments), values=True
+                ):
                     raise InputError(f"{self._name} gives another result in {way}: {fault}")
         except (TypeError, IndexError, NotImplementedError) as error:
             cause = str(error).partition("\n")[0]
@@ -76,19 +78,21 @@ class _Compared:
         return result
 
 
-def _sampled(env: Any, key: PRNGKeyArray) -> Any:
+def _sample_action(env: Any, key: PRNGKeyArray) -> Any:
     action = env.sample_action(key)
-    for name, spec, part in _groups(env, env.action_spec, action):
+    for name, spec, part in _split_groups(env, env.action_spec, action):
         part = np.asarray(part)
         if part.shape[-1:] != spec.shape or part.dtype != spec.dtype:
-            raise InputError(f"{name}sample_action gave {_form(part)}, which does not fit {spec}")
+            raise InputError(
+                f"{name}sample_action gave {_describe_array(part)}, which does not fit {spec}"
+            )
         if not ((spec.low <= part) & (part <= spec.high)).all():
             raise InputError(f"{name}sample_action went outside the limits of its spec")
     return action
 
 
-def _groups(env: Any, *values: Any) -> list[tuple[Any, ...]]:
-    """For each group: what to call it in a message, and its part of each value."""
+def _split_groups(env: Any, *values: Any) -> list[tuple[Any, ...]]:
+    """Returns for each group what a message calls it, and its part of each value."""
     if isinstance(env.action_spec, ActionSpec):
         return [("", *values)]
     return [(f"{name}: ", *(x and x[name] for x in values)) for name in env.action_spec]
@@ -99,14 +103,16 @@ def _check_time_step(when: str, env: Any, ts: Any) -> None:
     _check_finite(when, "ts", ts)
     for name in ("first", "terminated", "truncated", "active"):
         if (flag := getattr(ts, name)).dtype != bool or flag.shape != ts.reward.shape:
-            raise InputError(f"{when}, ts.{name} is {_form(flag)}, not a bool for each reward")
+            raise InputError(
+                f"{when}, ts.{name} is {_describe_array(flag)}, not a bool for each reward"
+            )
     if (ts.active & (ts.terminated | ts.truncated)).any():
         raise InputError(f"{when}, an agent is still active although its episode has ended")
     if not np.allclose(sum(ts.reward_terms.values()), ts.reward, TOLERANCE, TOLERANCE):
         raise InputError(f"{when}, the reward terms do not add up to the reward")
     specs = (env.observation_spec, env.action_spec, getattr(env, "entity_spec", None))
     views = (ts.obs, ts.action_mask, getattr(ts, "all_entities", None))
-    for name, features, action, types, obs, masks, entities in _groups(env, *specs, *views):
+    for name, features, action, types, obs, masks, entities in _split_groups(env, *specs, *views):
         where = f"{name}{when},"
         _check_features(where, features, obs, ts.reward.shape, whole=not name)
         counts = tuple(mask.shape[-1] for mask in masks.values())
@@ -128,7 +134,9 @@ def _check_features(
         rows = batch if whole else (*batch[:-1], *value.shape[len(batch) - 1 : len(batch)])
         if value.shape != (*rows, *feature.shape) or value.dtype != feature.dtype:
             wanted = np.empty((*rows, *feature.shape), feature.dtype)
-            raise InputError(f"{where} {name} is {_form(value)}, not {_form(wanted)}")
+            raise InputError(
+                f"{where} {name} is {_describe_array(value)}, not {_describe_array(wanted)}"
+            )
         # Zero is also the padding, which a spec need not allow for.
         bounds = np.array([feature.low, feature.high], np.float32)
         outside = value[((value < bounds[0]) | (value > bounds[1])) & (value != 0)]
@@ -152,34 +160,34 @@ def _check_entities(where: str, entities: EntitySet) -> None:
 
 def _check_finite(when: str, name: str, tree: Any) -> None:
     for path, leaf in jax.tree.leaves_with_path(tree):
-        if not np.isfinite(_numbers(leaf)).all():
+        if not np.isfinite(_to_numbers(leaf)).all():
             raise InputError(f"{when}, {name}{jax.tree_util.keystr(path)} is not finite")
 
 
-def _difference(first: tuple[Any, Any], second: tuple[Any, Any], values: bool) -> str | None:
-    """How two (state, time step) pairs differ, if they do."""
+def _find_difference(first: tuple[Any, Any], second: tuple[Any, Any], values: bool) -> str | None:
+    """Says how two pairs of a state and a time step differ, or returns None."""
     for name, one, other in zip(("state", "ts"), first, second, strict=True):
         if len({jax.tree.structure(one), jax.tree.structure(other)}) > 1:
             return f"the structure of {name} differs"
         pairs = zip(jax.tree.leaves_with_path(one), jax.tree.leaves(other), strict=True)
         for (path, a), b in pairs:
-            leaf, a, b = name + jax.tree_util.keystr(path), _numbers(a), _numbers(b)
-            if _form(a) != _form(b):
-                return f"{leaf} is {_form(a)} and then {_form(b)}"
-            if values and _stray(a, b) > STRAY_SHARE * a.size:
-                return f"{leaf} differs in {_stray(a, b)} of {a.size} values"
+            leaf, a, b = name + jax.tree_util.keystr(path), _to_numbers(a), _to_numbers(b)
+            if _describe_array(a) != _describe_array(b):
+                return f"{leaf} is {_describe_array(a)} and then {_describe_array(b)}"
+            if values and _count_strays(a, b) > STRAY_SHARE * a.size:
+                return f"{leaf} differs in {_count_strays(a, b)} of {a.size} values"
     return None
 
 
-def _stray(a: np.ndarray, b: np.ndarray) -> int:
+def _count_strays(a: np.ndarray, b: np.ndarray) -> int:
     same = np.isclose(a, b, TOLERANCE, TOLERANCE, equal_nan=True) if a.dtype.kind == "f" else a == b
     return int((~same).sum())
 
 
-def _numbers(leaf: Any) -> np.ndarray:
+def _to_numbers(leaf: Any) -> np.ndarray:
     is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
 
 
-def _form(array: np.ndarray) -> str:
+def _describe_array(array: np.ndarray) -> str:
     return f"{array.dtype}{list(array.shape)}"

@@ -257,7 +257,7 @@ def choose_actions(
     """Returns the actions of the "autopilot" or the "recording", for one of several turns."""
     model = model.apply_speed_signs(state)
     if driver == "recording":
-        intents = imitation.intents(model, state)
+        intents = imitation.find_intents(model, state)
     else:
         intents = autopilot.drive(model.road, state, find_unruly(model, state))
     return controls.imitate(model, state, intents, EVERYONE if turns == 1 else Turn(turn, turns))

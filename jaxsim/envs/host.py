@@ -67,6 +67,7 @@ class HostEnv:
     def reset(
         self, seed: int | PRNGKeyArray = 0, start: Start | dict | None = None
     ) -> dict[int, Observation]:
+        """Starts a new world from a seed or a key, and returns what each agent sees."""
         key = make_key(seed) if isinstance(seed, int | np.integer) else seed
         return self._shown(*self.env.reset(key, start))
 
@@ -79,7 +80,7 @@ class HostEnv:
         return self._shown(*self.env.step(self.state, indices))
 
     def to_indices(self, actions: Mapping[int, Mapping[str, Any]]) -> ByGroup:
-        """The action for `env.step` in the current state."""
+        """Returns labelled actions as the array that `env.step` takes in the current state."""
         acting = {agent: seen.parts for agent, seen in self._current().items() if seen.parts}
         if not isinstance(actions, Mapping):
             raise InputError("give the actions as {agent: {head: choice}}")
@@ -96,7 +97,7 @@ class HostEnv:
         return self.env.model.agent_groups.pack(rows)
 
     def to_labels(self, action: ByGroup) -> dict[int, dict[str, Any]]:
-        """The inverse of `to_indices`, to see what a policy has chosen."""
+        """Undoes `to_indices`, to show what a policy has chosen."""
         action, seen = jax.device_get(self.env.model.agent_groups.check(action)), self._current()
         return {
             agent: entity_labels.to_labels(seen[agent].parts, row)

@@ -28,6 +28,8 @@ from jaxsim.state import State
 
 
 class StaggeredState(struct.PyTreeNode):
+    """The worlds of a `Staggered` batch, with what each agent keeps between its decisions."""
+
     worlds: State  # as under `VecEnv`
     phase: Index  # who has just observed, and decides next; one for the whole batch
     command: ByGroup  # each agent's last decision
@@ -78,26 +80,30 @@ class Staggered(ModelView):
         return {name: agents[::turns] // turns for name, agents in self.env.groups.items()}
 
     def replace(self, **changes: Any) -> Self:
-        """As `VecEnv.replace`."""
+        """Returns a copy with the changes that `VecEnv.replace` takes."""
         return dataclasses.replace(self, batch=self.batch.replace(**changes))
 
     def reset(
         self, key: PRNGKeyArray, start: Start | dict | None = None
     ) -> tuple[StaggeredState, StaggeredStep]:
+        """Starts every world, and returns the state and the time step of the first turn."""
         start = check_start(self.model, start, (self.batch.num_envs,))
         return _reset(self, check_key(key), start)
 
     def step(self, state: StaggeredState, actions: Any) -> tuple[StaggeredState, StaggeredStep]:
-        """`actions` has a row for each row of the last time step."""
+        """Runs one tick. `actions` has a row for each row of the last time step."""
         return _step(self, self._state(state), self.model.agent_groups.check(actions, *self._rows))
 
     def sample_action(self, key: PRNGKeyArray) -> ByGroup:
+        """Returns a uniformly random action for each agent of a turn."""
         return self.model.agent_groups.sample(key, *self._rows)
 
     def autopilot(self, state: StaggeredState) -> ByGroup:
+        """Returns the built-in driver's action for each agent that decides next."""
         return _choose_actions(self, self._state(state), "autopilot")
 
     def recorded_action(self, state: StaggeredState) -> ByGroup:
+        """Returns the action that keeps each agent that decides next on its track."""
         return _choose_actions(self, self._state(state), "recording")
 
     def _state(self, state: Any) -> StaggeredState:
@@ -121,7 +127,7 @@ class Staggered(ModelView):
         return (self.batch.num_envs // self._world_turns,), self._agent_turns
 
     def _turns(self, phase: Index) -> tuple[VecEnv, Turn, Turn]:
-        """The worlds that decide in a phase, as a batch and as a turn; and their agents' turn."""
+        """Returns a phase's worlds, as a batch and as a turn, and their agents' turn."""
         worlds = Turn(phase % self._world_turns, self._world_turns)
         batch = take_worlds(self.batch, self._rows[0][0], worlds.take)
         return batch, worlds, Turn(phase // self._world_turns, self._agent_turns)

@@ -39,9 +39,9 @@ def load_tables(graph: LaneGraph, digest: str) -> Tables:
         return vars(compile_tables(graph))
 
     def programs() -> dict[str, typing.Any]:
-        from jaxsim.road.compiler.signals import signal_tables
+        from jaxsim.road.compiler.signals import build_signal_tables
 
-        return signal_tables(graph)
+        return build_signal_tables(graph)
 
     layout = graph.digest(programs=False) if graph.signals else digest
     tables = _load_entry(f"maps/{layout[:32]}", Tables.__dataclass_fields__, everything)

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.road.compiler.centrelines import Indices, expand, runs
-from jaxsim.road.compiler.tiling import away_from
+from jaxsim.road.compiler.centrelines import Indices, expand, find_runs
+from jaxsim.road.compiler.tiling import measure_offset
 from jaxsim.road.nearby import Grids, Nearby, Outline
 from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
 from jaxsim.road.pieces import Pieces, cut_edges, cut_road, join_pieces
@@ -35,7 +35,7 @@ def list_edges(road: RoadMap, reach: float) -> Nearby:
     is_last = np.append((cell[1:] != cell[:-1]) | (start[1:] != end[:-1]).any(axis=1), True)
     pair, is_end = expand(1 + is_last)
     x, y = np.where(is_end[:, None], end[pair], start[pair]).T
-    most_edges = int(runs(cell[pair])[1].max()) - 1
+    most_edges = int(find_runs(cell[pair])[1].max()) - 1
     outline = make_table(Outline, x=x, y=y, continues=is_end == 0)
     return pairs.tabulate(cell[pair], outline, -(-most_edges // ROW) * ROW + 1)
 
@@ -48,7 +48,7 @@ def list_pieces(
     pairs, pieces = _Pairs(maps, radius, cell), join_pieces(*maps)
     bits = pairs.distance.view(np.int32)  # these sort as the distances do
     order = np.argsort(pairs.cell << 32 | bits, kind="stable")
-    order = order[expand(runs(pairs.cell[order])[1])[1] < count]
+    order = order[expand(find_runs(pairs.cell[order])[1])[1] < count]
 
     (x, y), (dx, dy) = (pieces.start + pieces.end).T / 2, (pieces.end - pieces.start).T
     length = np.hypot(dx, dy)
@@ -118,7 +118,7 @@ class _Pairs:
         row, column = np.divmod(number, size[piece, 0])
         column, row = column + low[piece, 0], row + low[piece, 1]
         x, y = (column + 0.5) * side - start[piece, 0], (row + 0.5) * side - start[piece, 1]
-        distance = np.hypot(*away_from(x, y, *(end - start)[piece].T))
+        distance = np.hypot(*measure_offset(x, y, *(end - start)[piece].T))
         cell = self._cells + (row - corner[1]) * columns + column - corner[0]
         near = distance <= radius
         found = cell[near], piece[near] + self._pieces, distance[near].astype(np.float32)

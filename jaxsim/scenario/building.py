@@ -17,7 +17,7 @@ from jaxsim.scenario import goals, seating
 from jaxsim.scenario.loading import Maps, load_maps, read_recordings
 from jaxsim.scenario.missions import build_mission_tables, check_places
 from jaxsim.scenario.params import conform_params
-from jaxsim.scenario.schema import GroupSettings, Scenario, map_name
+from jaxsim.scenario.schema import GroupSettings, Scenario, name_map
 from jaxsim.scenario.settings import AgentMix
 from jaxsim.scenario.spawn_points import Pool, find_spawn_points
 from jaxsim.signals import actuation, programs, red_lights, speed_signs
@@ -159,7 +159,7 @@ def _build_sources(
         is_mixed = bool(sources or scenario.sources or scenario.handover.agents)
         options = (scenario.num_agents, settings.take_over, reactive, is_mixed or reactive > 0)
         files = flatten_lists(scenario.tracks)
-        with blaming(map_name(files[0]) if len(files) == 1 else None):
+        with blaming(name_map(files[0]) if len(files) == 1 else None):
             replay = build_replay_tables(
                 maps.road, recordings, scenario.begin, scenario.dt, *options
             )

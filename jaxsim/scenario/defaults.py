@@ -26,16 +26,16 @@ REPLACED_BY_TRACKS = (
 )
 
 
-def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def complete_keys(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a file's keys under their overrides, with the defaults that depend on other keys."""
-    values, overrides = _comparable(values), _comparable(overrides)
-    values = without_replaced_traffic(values, overrides)
+    values, overrides = _normalise(values), _normalise(overrides)
+    values = drop_replaced_traffic(values, overrides)
     given = config.merge(values, overrides)
     if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
         given["action"] = action  # another space's settings do not carry over
     if all(isinstance(one.get("mission"), Mapping) for one in (values, overrides)):
         own, changes = dict(values["mission"]), overrides["mission"]
-        if is_goal_word(own.get("goal")) and (implied := _implied_goal(changes)):
+        if is_goal_word(own.get("goal")) and (implied := _infer_goal(changes)):
             own["goal"] = implied
         given["mission"] = own | dict(changes)  # a place is replaced whole
     if is_sumocfg(given.get("map")):
@@ -52,10 +52,10 @@ def completed(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         given["map"] = maps
     if "map" in overrides and "tracks" not in overrides and _replays_its_map(values):
         given.pop("tracks", None)  # the old map's would make no sense here
-    given = config.merge(_replay_defaults(given), given)
+    given = config.merge(_find_replay_defaults(given), given)
     files = [x for x in as_list(given.get("map")) if isinstance(x, str | Path)]
     has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
-    missions = [_with_goal(one, has_task) for one in as_list(given.get("mission", {}))]
+    missions = [_add_goal(one, has_task) for one in as_list(given.get("mission", {}))]
     has_goals = any(isinstance(one, Mapping) and one["goal"] != "none" for one in missions)
     has_entities = given.get("entities") or is_over_entities(given.get("action"))
     more = ENTITY_SENSORS if has_entities else GOAL_SENSORS if has_goals else ()
@@ -101,7 +101,7 @@ def with_full_lock(action: Any) -> Any:
     return {"speed_sensitive": False, **table} if is_discrete else action
 
 
-def without_replaced_traffic(
+def drop_replaced_traffic(
     values: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Drops what a scenario or a recipe says of its traffic, where the overrides bring their own.
@@ -140,8 +140,8 @@ def _brings_demand(source: Any) -> bool:
     return is_sumocfg(source) and bool(read_sumocfg(source).routes)
 
 
-def _replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A CommonRoad file brings its own tracks. A mission takes the place of its problems."""
+def _find_replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns defaults by which a map brings its own tracks. A mission replaces its problems."""
     defaults: dict[str, Any] = {}
     if "tracks" not in given and any(map(has_tracks, maps := as_list(given.get("map")))):
         defaults["tracks"] = list(maps)
@@ -156,28 +156,28 @@ def _replays_its_map(values: Mapping[str, Any]) -> bool:
     return bool(values.get("tracks")) and as_list(values["tracks"]) == as_list(values.get("map"))
 
 
-def _comparable(values: Mapping[str, Any]) -> dict[str, Any]:
+def _normalise(values: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the keys with one spelling of each noisy feature, so that an override finds it."""
-    return {k: config.to_dotted(x) if k == "noise" else _plain(x) for k, x in values.items()}
+    return {k: config.to_dotted(x) if k == "noise" else _to_lists(x) for k, x in values.items()}
 
 
-def _plain(value: Any) -> Any:
+def _to_lists(value: Any) -> Any:
     """Turns arrays into the lists that a file would hold."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_lists(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
+        return list(map(_to_lists, value))
     return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
 
 
-def _with_goal(mission: Any, has_task: bool) -> Any:
-    """By default a map file or a recording has goals, and so has a mission that needs one."""
+def _add_goal(mission: Any, has_task: bool) -> Any:
+    """Returns a mission with its default goal. A map file or a recording has goals."""
     if not isinstance(mission, Mapping):
         return mission
-    return {"goal": _implied_goal(mission) or ("random" if has_task else "none"), **mission}
+    return {"goal": _infer_goal(mission) or ("random" if has_task else "none"), **mission}
 
 
-def _implied_goal(mission: Mapping[str, Any]) -> str | None:
+def _infer_goal(mission: Mapping[str, Any]) -> str | None:
     if "laps" in mission:
         return "start"
     return "random" if any(mission.get(key) for key in ("via", "random_via", "endless")) else None

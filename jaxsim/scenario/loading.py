@@ -15,7 +15,7 @@ from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.maps.formats.sumo.config import read_sumocfg
 from jaxsim.road import RoadMap, load_map
 from jaxsim.road.roadmap import join_maps
-from jaxsim.scenario.schema import Scenario, map_name
+from jaxsim.scenario.schema import Scenario, name_map
 from jaxsim.scenario.settings import SumoSettings
 from jaxsim.traffic.demand import sizing
 from jaxsim.traffic.demand.records import DemandOptions
@@ -46,7 +46,7 @@ def load_maps(scenario: Scenario) -> Maps:
         raise InputError("demand files need a single map; in a list, give each map as a .sumocfg")
     loaded, unroutable = zip(*map(_load_with_demand, own), strict=True)
     road = join_maps([one.road for one in loaded])
-    names = tuple(map(map_name, sources))
+    names = tuple(map(name_map, sources))
     if isinstance(scenario.map, RoadMap):
         names = tuple(f"map {index}" for index in range(len(road.graphs)))
     demands = {index: one for index, one in enumerate(loaded) if one.departures}

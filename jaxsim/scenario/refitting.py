@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from jaxsim import config
 from jaxsim.errors import DoesNotFit
-from jaxsim.scenario.defaults import MISSION_STEPS, without_replaced_traffic
+from jaxsim.scenario.defaults import MISSION_STEPS, drop_replaced_traffic
 from jaxsim.scenario.schema import Scenario, load_scenario
 
 Built = TypeVar("Built")
@@ -23,7 +23,7 @@ def build_refitted(
 
     If a map is given, the settings that are not given give way to it, with a warning.
     """
-    settings = config.merge(without_replaced_traffic(inherited, given), given)
+    settings = config.merge(drop_replaced_traffic(inherited, given), given)
     changed: dict[str, tuple[Any, str]] = {}
     scenario = load_scenario(source, settings)
     while True:

@@ -29,7 +29,7 @@ from jaxsim.own_parts import is_reference
 from jaxsim.policies import run_layout
 from jaxsim.policies.policy import locate_policy
 from jaxsim.scenario import own
-from jaxsim.scenario.defaults import completed, with_full_lock
+from jaxsim.scenario.defaults import complete_keys, with_full_lock
 from jaxsim.scenario.parts import ActionChoice, DynamicsChoice, SensorTable
 from jaxsim.scenario.settings import (
     DriverSettings,
@@ -55,11 +55,11 @@ BUILT_IN_PARTS = ("rules", "drawn", "demand", "pedestrians", "replay", "handover
 Files = Annotated[tuple[Path, ...], BeforeValidator(as_list)]
 
 
-def _sources(given: Any) -> Any:
+def _list_sources(given: Any) -> Any:
     return () if given is None or given is False else as_list(given)
 
 
-def _count_or_auto(given: Any) -> Any:
+def _check_count(given: Any) -> Any:
     """Checks the number here, since a fault inside a union is reported against each member."""
     count: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=MOST_TRAFFIC)])
     return given if isinstance(given, str) and given == "auto" else count.validate_python(given)
@@ -96,12 +96,12 @@ class Scenario(Settings):
     vehicle_class: str = "passenger"
     additional: Files = ()
     demand: Files = ()
-    tracks: Annotated[tuple[Any, ...], BeforeValidator(_sources)] = ()  # see `read_recordings`
+    tracks: Annotated[tuple[Any, ...], BeforeValidator(_list_sources)] = ()  # see `read_recordings`
     begin: float | None = Field(None, ge=0, le=1e10)  # the files' clock at a reset
     end: float | None = Field(None, ge=0)  # of the departures
     retime_signals: bool
     num_agents: int = Field(1, ge=0, le=1 << 16)
-    num_traffic: Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)] = 0
+    num_traffic: Annotated[int | Literal["auto"], BeforeValidator(_check_count)] = 0
     num_pedestrians: int = Field(0, ge=0, le=1 << 13)
     groups: dict[str, GroupSettings] = Field(default_factory=dict)
     action: ActionChoice = Field("discrete", validate_default=True)
@@ -149,7 +149,7 @@ class Scenario(Settings):
     def as_toml(self) -> str:
         """Returns every setting in full, so that later defaults cannot change its meaning."""
         table = self.model_dump(exclude={*OBJECT_KEYS, "map", "tracks"}, exclude_none=True)
-        table |= {key: relative_to(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
+        table |= {key: resolve_paths(Path.cwd(), getattr(self, key)) for key in FILE_KEYS}
         table |= {key: dict(parts) for key in OBJECT_KEYS if (parts := getattr(self, key))}
         table["reward"] = DEFAULT_WEIGHTS | self.reward
         if isinstance(self.traffic.policy, str | Path):
@@ -268,9 +268,9 @@ def load_scenario(
         if config.is_toml(source) and run_layout.is_run(as_path(source).parent):
             known = known or {}
         values, overrides, parts = own.import_own_parts(values, overrides, known)
-        scenario = config.validate(Scenario, completed(values, overrides))
+        scenario = config.validate(Scenario, complete_keys(values, overrides))
     except InputError as error:
-        raise InputError(f"{map_name(source)}: {error}") from None
+        raise InputError(f"{name_map(source)}: {error}") from None
     scenario._parts = parts
     return scenario
 
@@ -292,15 +292,15 @@ def read_keys(source: Any, overrides: Mapping[str, Any]) -> tuple[dict[str, Any]
     return _read(as_path(source)) if config.is_toml(source) else {"map": source}, overrides, source
 
 
-def map_name(source: Any) -> str:
+def name_map(source: Any) -> str:
     """Returns what messages call a map or a scenario."""
     return str(source) if isinstance(source, str | Path) else f"a {type(source).__name__}"
 
 
-def relative_to(folder: Path, maps: Any) -> Any:
+def resolve_paths(folder: Path, maps: Any) -> Any:
     """Makes the paths among one map or file, or a list of them, absolute."""
     if isinstance(maps, list | tuple):
-        return [relative_to(folder, one) for one in maps]
+        return [resolve_paths(folder, one) for one in maps]
     if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
         return maps
     path = as_path(maps, folder)
@@ -309,19 +309,19 @@ def relative_to(folder: Path, maps: Any) -> Any:
     return maps if is_misspelt else str(path.resolve())  # a name gets the nearest suggested
 
 
-def located(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+def locate_files(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Returns a scenario's keys with the paths among them made absolute."""
     if isinstance(traffic := values.get("traffic"), dict) and "policy" in traffic:
         values = values | {
             "traffic": traffic | {"policy": locate_policy(folder, traffic["policy"])}
         }
-    return values | {key: relative_to(folder, values[key]) for key in FILE_KEYS if key in values}
+    return values | {key: resolve_paths(folder, values[key]) for key in FILE_KEYS if key in values}
 
 
 def _read(path: Path) -> dict[str, Any]:
     values = config.read_toml(path)
     with blaming(path):
-        values = located(values, path.parent)
+        values = locate_files(values, path.parent)
     return _from_version_1(values) if values.get("version", 1) == 1 else values
 
 

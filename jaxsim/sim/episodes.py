@@ -19,7 +19,7 @@ from jaxsim.signals import programs
 from jaxsim.sim.model import Model
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
-from jaxsim.vehicles import sight
+from jaxsim.vehicles import KINDS, sight
 
 OFFENCES = ("collision", "off_road", "red_light", "wrong_way", "speeding")
 CAUSES = (*OFFENCES, "out_of_time", "too_slow", "ended_early")
@@ -192,8 +192,9 @@ def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
 
 
 def find_free_speed(road: RoadMap, state: State) -> Values:
-    """Returns the speed that the limit, the curves and its vehicle allow each agent where it is."""
+    """Returns the speed that the limit, the curves and its kind allow each agent where it is."""
     agents = state.agents
     bins = jax.vmap(paths.find_bin, (None, 0, 0))(road.tables, agents.lane, agents.s)
     curves = take(road.tables.bins.curve_speed, bins) * comfort.find_speed_scale(agents.friction)
-    return jnp.minimum(curves, jnp.minimum(agents.speed_limit, agents.max_speed))
+    top = jnp.where(agents.kind == KINDS.index("car"), agents.speed_limit, agents.max_speed)
+    return jnp.minimum(curves, jnp.minimum(agents.speed_limit, top))

@@ -47,6 +47,8 @@ class Zone(Settings):
 
 
 class HandoverSettings(Settings):
+    """The `[handover]` table of a scenario."""
+
     agents: int = Field(default=0, ge=0)  # how many of `num_agents`, from the last, wait for a car
     zones: Annotated[tuple[Zone, ...], BeforeValidator(as_list)] = ()
     margin: NonNegative = 3.0  # metres outside every zone at which a car is handed back

@@ -28,10 +28,10 @@ from jaxsim.own_parts import Own, OwnPart, is_reference, make_missing_error
 from jaxsim.policies import run_layout
 from jaxsim.policies.policy import find_policy_file, list_shipped, locate_policy, read_specs
 from jaxsim.policies.spec import NetworkSettings
-from jaxsim.scenario.defaults import without_replaced_traffic
+from jaxsim.scenario.defaults import drop_replaced_traffic
 from jaxsim.scenario.own import find_own_parts, refuse_unasked
 from jaxsim.scenario.refitting import build_refitted
-from jaxsim.scenario.schema import Scenario, load_scenario, located, read_keys, relative_to
+from jaxsim.scenario.schema import Scenario, load_scenario, locate_files, read_keys, resolve_paths
 from jaxsim.scenario.seating import equip_group, regroup
 
 VERSION = 1
@@ -279,7 +279,7 @@ def _resolve_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Returns a recipe's values with their paths, relative to `folder`, made absolute."""
     values = dict(values)
     if isinstance(name := values.get("scenario"), str) and name not in config.find_shipped("envs"):
-        values["scenario"] = relative_to(folder, name)
+        values["scenario"] = resolve_paths(folder, name)
     if "initial_policy" in values:
         values["initial_policy"] = locate_policy(folder, values["initial_policy"])
     if isinstance(ppo := values.get("ppo"), dict) and "reference" in ppo:
@@ -287,7 +287,7 @@ def _resolve_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(frozen := values.get("frozen"), dict):
         values["frozen"] = {group: locate_policy(folder, x) for group, x in frozen.items()}
     if isinstance(env := values.get("env"), dict):
-        values["env"] = located(env, folder)
+        values["env"] = locate_files(env, folder)
     return values
 
 
@@ -302,7 +302,7 @@ def read_recipe(
     with _naming(name):
         config.check_version(values, VERSION)
         if isinstance(values.get("env"), dict) and isinstance(overrides.get("env"), Mapping):
-            values["env"] = without_replaced_traffic(values["env"], overrides["env"])
+            values["env"] = drop_replaced_traffic(values["env"], overrides["env"])
         values = _resolve_paths(values, path.parent)
         if is_stored:
             return config.validate(Recipe, config.merge(values, _import_parts(overrides)))

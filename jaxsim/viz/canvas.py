@@ -38,9 +38,11 @@ class Canvas:
         self.bounds: tuple[float, float, float, float] = (*(centre - half), *(centre + half))
 
     def polygon(self, points: Points, fill: Colour) -> None:
+        """Fills a polygon that is given in metres."""
         self._draw.polygon(self._to_pixels(points), fill=fill)
 
     def line(self, points: Points, colour: Colour, metres: float) -> None:
+        """Draws a polyline that is given in metres."""
         width = max(1, round(metres * self.scale * OVERSAMPLING))
         self._draw.line(self._to_pixels(points), fill=colour, width=width)
 

@@ -134,7 +134,7 @@ CASES = {
     "a pair as a state": (traced(lambda e, *pair: e.step(pair, 0)), "not a tuple"),
     "a batch in one world": (traced(lambda b, s, _: b.env.observe(s), 3), "use a VecEnv"),
     "another's policy": (
-        lambda: training.evaluate(env(), training.load_policy("merge")),
+        lambda: training.evaluate(env(), training.load_policy("merge"), as_trained=False),
         "other observations; they differ in neighbours",
     ),
     "no command": (command("fly"), "fly"),

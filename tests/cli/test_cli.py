@@ -188,7 +188,8 @@ def test_the_benchmark_loop_computes_the_observation_on_every_step():
         ("train quikstart", "did you mean 'quickstart'"),
         ("train broken.toml", "broken.toml: ppo: unknown key 'epoch'"),
         ("train quickstart --out broken.xml/run", "cannot be written"),
-        ("eval nowhere", "nowhere: cannot be read"),
+        ("eval nowhere", "unknown driver 'nowhere'"),
+        ("eval runs/nowhere", "nowhere: cannot be read"),
         ("eval broken.xml", "broken.xml: damaged"),
         ("bench nothing", "unknown scenario"),
         ("bench lane-follow --envs 1e12", "num_envs"),
@@ -217,6 +218,7 @@ def test_the_real_process_prints_no_traceback():
     assert done.stderr == "jaxsim: absent.xml: cannot be read (No such file or directory)\n"
 
 
+@pytest.mark.slow
 def test_a_shipped_policy_drives_a_town_that_it_has_not_seen(command):
     scores = command("eval town --map town:3 --episodes 512 --seed 5")  # a jam fails many
     assert scores["success_rate_low"] < scores["success_rate"]

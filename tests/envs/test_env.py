@@ -160,7 +160,7 @@ def test_placing_only_a_speed_disturbs_nothing_else(env):
 
 def test_misuse_is_named(env):
     state, _ = env.reset(KEY)
-    per_world = env.replace(params=env.params.replace(reward={"progress": [1, 2, 3]}))
+    per_world = env.replace(params=env.params.replace(reward={"progress": [[1], [2], [3]]}))
     for call, cause in (
         (lambda: per_world.step(state, np.zeros((3, 2))), "only a VecEnv"),
         (lambda: env.reset(0), "PRNG key"),

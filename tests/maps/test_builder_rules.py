@@ -7,7 +7,7 @@ import shapely
 from jaxsim import InputError, RoadBuilder
 from jaxsim.maps import Phase, Signal, SignalTiming, read_map
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.surface import build_drivable_area
 from tests.maps import checks
 
 CROSS = {"east": 0, "north": 90, "west": 180, "south": 270}
@@ -204,7 +204,7 @@ def test_built_in_maps_are_smooth_and_paved(name):
     checks.assert_smooth(graph)
     assert graph.origin == (0, 0)
     assert {w for lane in graph.lanes for w in lane.widths} == {3.5}
-    paved = drivable_area(graph, Centrelines(graph)).buffer(0.05)
+    paved = build_drivable_area(graph, Centrelines(graph)).buffer(0.05)
     shapely.prepare(paved)
     for lane in graph.lanes:
         assert paved.contains(shapely.LineString(lane.centreline).buffer(1.7, cap_style="flat"))

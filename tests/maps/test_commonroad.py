@@ -7,7 +7,7 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.maps import read_map
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.surface import build_drivable_area
 from tests.maps import lanelet_checks as checks
 from tests.maps.checks import assert_signals_are_safe, yields
 from tests.maps.lanelet_checks import (
@@ -222,7 +222,7 @@ def test_the_surface_is_a_skewed_and_flared_lanelet(read):
     graph = read(lanelet("a", None, sides=(left, right)))
     ring = np.r_[left, right[::-1]]
     true = shapely.Polygon(np.c_[ring.real, ring.imag])
-    paved = drivable_area(graph, Centrelines(graph))
+    paved = build_drivable_area(graph, Centrelines(graph))
     assert true.difference(paved).area < 0.05
     assert paved.difference(true).area < 0.03 * true.area  # the corners of its square ends
 

@@ -8,7 +8,7 @@ import shapely
 
 from jaxsim.maps.faults import find_faults
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import drivable_area
+from jaxsim.road.compiler.surface import build_drivable_area
 from tests.maps.checks import assert_signals_are_safe, assert_smooth, lane_of, name_of, yields
 from tests.maps.opendrive_files import (
     ARMS,
@@ -58,7 +58,7 @@ def test_every_turn_is_one_lane_and_the_space_between_is_paved(rule):
     assert not graph.warnings
     assert {lane_of(graph, way).junction for way in graph.connections} == {"J"}
     assert_smooth(graph)
-    assert drivable_area(graph, Centrelines(graph)).contains(shapely.Point(0, 0).buffer(5))
+    assert build_drivable_area(graph, Centrelines(graph)).contains(shapely.Point(0, 0).buffer(5))
 
 
 @pytest.mark.parametrize(

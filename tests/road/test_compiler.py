@@ -57,7 +57,7 @@ def test_each_cell_lists_the_nearest_segment_and_the_lanes_that_cover_it(monkeyp
     points = lines.start[random.integers(len(lines.lane), size=5000)]
     points = np.r_[points + random.uniform(-4, 4, points.shape), random.normal(0, 2, (1000, 2))]
     relative = (points[:, None] - lines.start).transpose(2, 0, 1)
-    distance = np.hypot(*tiling.away_from(*relative, *(lines.end - lines.start).T))
+    distance = np.hypot(*tiling.measure_offset(*relative, *(lines.end - lines.start).T))
     cells, reached = cells_of(tables, points), distance.min(axis=1) < tables.maps.reach[0]
     near = listed_segments(tables, "nearest", cells)
     found = np.where(near >= 0, np.take_along_axis(distance, near, axis=1), np.inf).min(axis=1)
@@ -69,7 +69,7 @@ def test_each_cell_lists_the_nearest_segment_and_the_lanes_that_cover_it(monkeyp
         assert (covering[shapely.contains_xy(body, *points.T)] == lane).any(axis=1).all()
 
     anchors = np.floor(points) + ANCHOR
-    paved = shapely.contains_xy(surface.drivable_area(graph, lines), *anchors.T)
+    paved = shapely.contains_xy(surface.build_drivable_area(graph, lines), *anchors.T)
     assert (tables.surface.anchor_on_road[tables.cells.surface[cells]] == paved).all()
     assert 0.2 < paved.mean() < 0.8
 
@@ -87,7 +87,7 @@ def test_a_lane_of_varying_width_is_the_union_of_its_segments(sharpest, taper):
         exact = shapely.union_all(
             [shapely.MultiPoint([*a, *b]).convex_hull for a, b in pairwise(bars)]
         )
-        found = surface._uneven_strip(graph_of([points], widths).lanes[0])
+        found = surface._outline_uneven(graph_of([points], widths).lanes[0])
         assert exact.buffer(surface.TOLERANCE).covers(found)
         assert found.buffer(surface.TOLERANCE).covers(exact)
 
@@ -95,7 +95,7 @@ def test_a_lane_of_varying_width_is_the_union_of_its_segments(sharpest, taper):
 def test_a_surface_whose_cracks_close_into_a_crossed_outline_is_repaired():
     graph, _ = read_map("town:32").recentre()
     exact = shapely.union_all(support.exact_surface(graph))
-    paved = surface.drivable_area(graph, Centrelines(graph))
+    paved = surface.build_drivable_area(graph, Centrelines(graph))
     assert paved.is_valid
     assert paved.symmetric_difference(exact).area < 0.002 * exact.area
 
@@ -103,9 +103,9 @@ def test_a_surface_whose_cracks_close_into_a_crossed_outline_is_repaired():
 def test_a_town_paved_by_districts_is_the_town_paved_whole(monkeypatch):
     graph, _ = read_map("town:3").recentre()
     monkeypatch.setattr(surface, "DISTRICT", 10**9)
-    whole = surface.drivable_area(graph, Centrelines(graph))
+    whole = surface.build_drivable_area(graph, Centrelines(graph))
     monkeypatch.setattr(surface, "DISTRICT", 10)
-    parts = surface.drivable_area(graph, Centrelines(graph))
+    parts = surface.build_drivable_area(graph, Centrelines(graph))
     assert not parts.equals_exact(whole, 0)
     assert parts.is_valid
     assert len(parts.interiors) == len(whole.interiors)
@@ -117,10 +117,10 @@ def test_overpasses_do_not_depend_on_how_the_searches_are_batched(monkeypatch):
     graph = read_map("figure-eight")
     bridges = graph_of([[(x, -60), (x + 30, 60)] for x in (-30, 40)]).lanes
     graph = LaneGraph((*graph.lanes, *bridges), graph.junctions)
-    whole = decks.deck_of_bins(graph, Centrelines(graph))
+    whole = decks.find_decks(graph, Centrelines(graph))
     monkeypatch.setattr(decks, "SEARCHES_AT_ONCE", 3)
     assert whole.any()
-    assert (decks.deck_of_bins(graph, Centrelines(graph)) == whole).all()
+    assert (decks.find_decks(graph, Centrelines(graph)) == whole).all()
 
 
 def test_a_map_with_long_lists_does_not_pad_the_others():

@@ -26,7 +26,7 @@ def test_following_the_moves_is_as_fast_as_a_search():
         return lane.length / lane.speed_limit
 
     def change(lane):
-        return routing.change_times(lane.length)
+        return routing.estimate_change_times(lane.length)
 
     search = support.lane_distances(graph, time, change)
     roads = [x for x in graph.roads.values() if graph.lanes[x[0]].junction is None]
@@ -72,7 +72,7 @@ def test_every_goal_of_a_tangled_network_is_reached_by_the_fastest_way(seed):
     step = np.full((count, count + 1), np.inf)  # the last column takes the -1s
     step[lane[:, None], successors] = length[:, None] / 10
     for side in (links["left"], links["right"]):
-        step[lane, side] = np.minimum(step[lane, side], routing.change_times(length))
+        step[lane, side] = np.minimum(step[lane, side], routing.estimate_change_times(length))
     step[closed], step[:, np.flatnonzero(closed)] = np.inf, np.inf
     fastest = floyd_warshall(np.ascontiguousarray(step[:, :-1]))
     for column, goal in enumerate(goals):
@@ -90,7 +90,7 @@ def test_the_route_tables_grow_slower_than_the_square():
     def size(side):
         graph = town(0, columns=side, rows=side)
         lines, limits = Centrelines(graph), np.array([x.speed_limit for x in graph.lanes])
-        tables = routing.route_tables(lines, *topology.links(graph, lines), limits)
+        tables = routing.build_route_tables(lines, *topology.build_links(graph, lines), limits)
         return len(graph.lanes), sum(x.nbytes for x in jax.tree.leaves(tables))
 
     (few, small), (many, large) = size(5), size(13)

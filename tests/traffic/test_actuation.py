@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from jaxsim.maps import read_map
-from jaxsim.road.compiler.signals import signal_tables
+from jaxsim.road.compiler.signals import build_signal_tables
 from jaxsim.road.tables import CLOCK
 from jaxsim.signals import actuation, programs
 from jaxsim.state import Signals
@@ -201,7 +201,7 @@ def test_a_phase_that_is_set_for_a_time_lasts_that_time(tmp_path):
     graph = read_map(NET, additional=[write(tmp_path, f"<a>{PROGRAMS['gaps']}</a>", "p.add.xml")])
     controllers = actuation.tabulate([graph])
     tables = SimpleNamespace(
-        **signal_tables(graph), maps=SimpleNamespace(first_program=np.zeros(1, "i4"))
+        **build_signal_tables(graph), maps=SimpleNamespace(first_program=np.zeros(1, "i4"))
     )
     nobody = (np.full((TICKS, ROWS), -1, np.int32), np.zeros((TICKS, ROWS), np.float32))
     world = SimpleNamespace(signals=begun(controllers), map=0)

@@ -137,16 +137,12 @@ def test_bfloat16_learns_and_gives_float32_weights():
 
 @pytest.mark.parametrize("recurrent", [0, 3])
 def test_a_minibatch_holds_the_steps_that_its_rows_name(recurrent):
-    ppo, network = {"rollout_steps": 5, "minibatches": 2}, {"recurrent": recurrent}
-    recipe = training.load_recipe("quickstart", num_envs=4, ppo=ppo, network=network)
-    loop, steps = (
-        Loop.create(recipe, jaxsim.make("loop")),
-        np.arange(40.0, dtype="f4").reshape(5, 4, 2),
-    )
+    steps = np.arange(40.0, dtype="f4").reshape(5, 4, 2)
     rollout = {"first": steps > 9, "obs": steps[..., None]}
     carried = {"actor": -steps[0, ..., None].repeat(recurrent, axis=-1)}
-    rows = loop._rows_by_world(4, 2)[3]
-    batch = loop._minibatch(lambda x: 2 * x, rollout, carried, jax.numpy.asarray(rows))
+    experience = training.Experience(None, None, carried, lambda x: 2 * x, *[None] * 6)
+    rows = np.int32(steps[0, 3] if recurrent else steps[:, 3].ravel())
+    batch = experience._gather(rollout, recurrent > 0, jax.numpy.asarray(rows))
     expected = steps[:, 3].T if recurrent else steps[:, 3].ravel()
     np.testing.assert_array_equal(batch["obs"][..., 0], 2 * expected)
     np.testing.assert_array_equal(batch["first"], expected > 9)

@@ -105,6 +105,7 @@ def test_every_scenario_has_a_recipe():
     assert {recipe.scenario for recipe in recipes} == scenarios
 
 
+@pytest.mark.slow
 def test_the_single_file_loop_learns():
     script = runpy.run_path(str(Path(__file__).parents[2] / "training" / "train_loop.py"))
     with jax.numpy_rank_promotion("allow"):

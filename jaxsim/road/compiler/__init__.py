@@ -31,11 +31,11 @@ def compile_tables(graph: LaneGraph) -> Tables:
     size.check_crowding(graph, lines)
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
     with ThreadPoolExecutor(1) as beside:  # shapely lets other threads run
-        paving = beside.submit(surface.drivable_area, graph, lines)
-        links, can_take = topology.links(graph, lines)
-        curve_speed = curves.curve_speeds(graph, lines)
+        paving = beside.submit(surface.build_drivable_area, graph, lines)
+        links, can_take = topology.build_links(graph, lines)
+        curve_speed = curves.compute_curve_speeds(graph, lines)
         entry_speed = curve_speed[lines.first_bin]
-        deck = decks.deck_of_bins(graph, lines)
+        deck = decks.find_decks(graph, lines)
         aside = overlaps.keep_aside(graph, lines, deck)
         rules = junctions.compile_rules(
             graph, lines, links, np.minimum(entry_speed, speed_limit), aside
@@ -44,8 +44,8 @@ def compile_tables(graph: LaneGraph) -> Tables:
 
     reach = EXACT_BEYOND_LANE + lines.width.max() / 2
     tiling = Tiling(lines, paved, reach)
-    nearest, covering = candidates.lists(tiling, lines, links["entry_road"], reach)
-    surface_of_cell, surface_lists = surface.lists(tiling, paved)
+    nearest, covering = candidates.build_lists(tiling, lines, links["entry_road"], reach)
+    surface_of_cell, surface_lists = surface.build_lists(tiling, paved)
     return Tables(
         lanes=make_table(
             Lanes,
@@ -55,7 +55,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
             backwards=lines.backwards(),
             first_bin=lines.first_bin,
             entry_speed=entry_speed,
-            safe_entry_speed=curves.safe_entry_speeds(
+            safe_entry_speed=curves.limit_entry_speeds(
                 np.minimum(entry_speed, speed_limit), lines.lane_length, links["turns"]
             ),
             **links,
@@ -91,6 +91,6 @@ def compile_tables(graph: LaneGraph) -> Tables:
         surface=surface_lists,
         movements=rules.movements,
         conflicts=rules.conflicts,
-        **routing.route_tables(lines, links, can_take, speed_limit),
-        **signals.signal_tables(graph),
+        **routing.build_route_tables(lines, links, can_take, speed_limit),
+        **signals.build_signal_tables(graph),
     )

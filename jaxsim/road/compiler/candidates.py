@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxsim.road.compiler import cell_lists
-from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, runs
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, find_runs
 from jaxsim.road.compiler.tiling import HALF_DIAGONAL, Pairs, Strips, Tiling
 from jaxsim.road.tables import CELL, ROW, Covering, Nearest, make_table
 
@@ -42,25 +42,28 @@ class _Seen(NamedTuple):
         return self.x - along * self.dx, self.y - along * self.dy
 
 
-def lists(
+def build_lists(
     tiling: Tiling, lines: Centrelines, entry_road: Indices, reach: float
 ) -> tuple[tuple[Indices, Nearest], tuple[Indices, Covering]]:
     """Returns each cell's row in `Nearest` with that table, and then the same for `Covering`."""
     real = np.flatnonzero(~lines.is_seam[lines.lane])
-    strips = Strips(*(field[real] for field in _strips(lines, reach)))
+    strips = Strips(*(field[real] for field in _make_strips(lines, reach)))
     nearest, covering = zip(
         *(
-            _patches(lines, pairs._replace(strip=real[pairs.strip]), reach)
+            _make_patches(lines, pairs._replace(strip=real[pairs.strip]), reach)
             for pairs in tiling.cells_in(strips)
         ),
         strict=True,
     )
-    nearest_row, near = cell_lists.shared(nearest, tiling.cell_count)
-    covering_row, cover = cell_lists.shared(covering, tiling.cell_count)
-    return (nearest_row, _nearest(lines, near)), (covering_row, _covering(lines, cover, entry_road))
+    nearest_row, near = cell_lists.merge_patches(nearest, tiling.cell_count)
+    covering_row, cover = cell_lists.merge_patches(covering, tiling.cell_count)
+    return (nearest_row, _build_nearest(lines, near)), (
+        covering_row,
+        _build_covering(lines, cover, entry_road),
+    )
 
 
-def _strips(lines: Centrelines, reach: float) -> Strips:
+def _make_strips(lines: Centrelines, reach: float) -> Strips:
     """Returns a strip per segment, over the centres of cells where it can be its lane's nearest.
 
     The nearest point of a lane is square across from a segment, or is an end of the lane, or is a
@@ -76,7 +79,7 @@ def _strips(lines: Centrelines, reach: float) -> Strips:
     return Strips(lines.start, lines.direction, behind - slack, ahead + slack, reach + slack)
 
 
-def _patches(
+def _make_patches(
     lines: Centrelines, pairs: Pairs, reach: float
 ) -> tuple[cell_lists.Patch, cell_lists.Patch]:
     """Returns the segment lists of `Nearest` and of `Covering` for the cells in `pairs`."""
@@ -84,36 +87,36 @@ def _patches(
     start, direction = (field.take(segment, axis=0).T for field in (lines.start, lines.direction))
     seen = _Seen(x - start[0], y - start[1], direction[0], direction[1], lines.length[segment])
     distance = _norm(*seen.away())
-    best = _first_minimum(cell, distance)
+    best = _spread_run_minima(cell, distance)
     in_reach = distance <= reach + HALF_DIAGONAL
 
     close = np.flatnonzero(in_reach & (distance <= distance[best] + 2 * HALF_DIAGONAL))
-    nearest = close[_nearest_somewhere(cell[close], seen.of(close))]
+    nearest = close[_prune_pairs(cell[close], seen.of(close))]
 
     # Segments are in lane order, so within a cell each lane's segments are together.
     lane = lines.lane[segment]
-    of_lane = _first_minimums(cell * len(lines.lane) + lane, distance)[0]
+    of_lane = _find_run_minima(cell * len(lines.lane) + lane, distance)[0]
     along = lines.s[segment[of_lane]] + seen.along()[of_lane]
     covers = distance[of_lane] <= lines.width[segment[of_lane]] / 2 + HALF_DIAGONAL
     covers &= np.maximum(-along, along - lines.lane_length[lane[of_lane]]) <= HALF_DIAGONAL
     covering = of_lane[covers | (of_lane == best[of_lane]) & in_reach[of_lane]]
     return (
-        cell_lists.patch(cell[nearest], segment[nearest]),
-        cell_lists.patch(cell[covering], segment[covering]),
+        cell_lists.make_patch(cell[nearest], segment[nearest]),
+        cell_lists.make_patch(cell[covering], segment[covering]),
     )
 
 
-def _nearest(lines: Centrelines, lists: cell_lists.Lists) -> Nearest:
+def _build_nearest(lines: Centrelines, lists: cell_lists.Lists) -> Nearest:
     segment, more = lists.in_rows()
     (x, y), (dx, dy) = lines.start.T, lines.direction.T
-    blocks = _blocks(segment, x=x, y=y, dx=dx, dy=dy, length=lines.length)
+    blocks = _gather_blocks(segment, x=x, y=y, dx=dx, dy=dy, length=lines.length)
     return make_table(Nearest, **blocks, segment=segment, more=more)
 
 
-def _covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) -> Covering:
+def _build_covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) -> Covering:
     segment, more = lists.in_rows()
     cos, sin = np.cos(lines.heading), np.sin(lines.heading)
-    blocks = _blocks(
+    blocks = _gather_blocks(
         segment,
         x=lines.start[:, 0] - lines.s * cos,
         y=lines.start[:, 1] - lines.s * sin,
@@ -126,7 +129,7 @@ def _covering(lines: Centrelines, lists: cell_lists.Lists, entry_road: Indices) 
     return make_table(Covering, **blocks, entry_road=entered_from, segment=segment, more=more)
 
 
-def _blocks(segment: Indices, **columns: Values) -> dict[str, np.ndarray]:
+def _gather_blocks(segment: Indices, **columns: Values) -> dict[str, np.ndarray]:
     return {name: column.astype(np.float32)[segment] for name, column in columns.items()}
 
 
@@ -134,27 +137,27 @@ def _norm(x: Values, y: Values) -> Values:
     return np.sqrt(x * x + y * y)  # this is several times faster than np.hypot
 
 
-def _first_minimums(group: Indices, values: Values) -> tuple[Indices, Indices]:
+def _find_run_minima(group: Indices, values: Values) -> tuple[Indices, Indices]:
     """Returns the index of the first smallest value in each run of `group`, and the run lengths."""
-    starts, counts = runs(group)
+    starts, counts = find_runs(group)
     run = np.repeat(np.arange(len(starts)), counts)
     lowest = np.full(len(starts), np.inf)
     np.minimum.at(lowest, run, values)  # for short runs, this is faster than `reduceat`
     found = np.flatnonzero(values == lowest[run])
-    return found[runs(run[found])[0]], counts
+    return found[find_runs(run[found])[0]], counts
 
 
-def _first_minimum(group: Indices, values: Values) -> Indices:
+def _spread_run_minima(group: Indices, values: Values) -> Indices:
     """Returns, for each item, the index of the first smallest value in its run of `group`."""
-    return np.repeat(*_first_minimums(group, values))
+    return np.repeat(*_find_run_minima(group, values))
 
 
-def _nearest_somewhere(cell: Indices, centre: _Seen) -> Indices:
+def _prune_pairs(cell: Indices, centre: _Seen) -> Indices:
     """Returns the indices of the pairs whose segment may be the nearest somewhere in its cell."""
     half = CELL / 2
-    kept = _may_win(cell, centre, half)
+    kept = _can_be_nearest(cell, centre, half)
     pair = np.flatnonzero(kept)
-    counts = runs(cell[pair])[1]
+    counts = find_runs(cell[pair])[1]
     pair = pair[np.repeat(counts > ROW, counts)]  # a shorter list would be no cheaper to read
     kept[pair] = False
     square, centre = cell[pair], centre.of(pair)
@@ -163,13 +166,13 @@ def _nearest_somewhere(cell: Indices, centre: _Seen) -> Indices:
         square = np.concatenate([square * 4 + quarter for quarter in range(4)])
         quarters = [centre.moved(half * east, half * north) for east, north in CORNERS]
         centre = _Seen(*map(np.concatenate, zip(*quarters, strict=True)))
-        alive = np.flatnonzero(_may_win(square, centre, half))
+        alive = np.flatnonzero(_can_be_nearest(square, centre, half))
         pair, square, centre = np.tile(pair, 4)[alive], square[alive], centre.of(alive)
     kept[pair] = True
     return np.flatnonzero(kept)
 
 
-def _may_win(square: Indices, centre: _Seen, half: float) -> Bool[np.ndarray, " n"]:
+def _can_be_nearest(square: Indices, centre: _Seen, half: float) -> Bool[np.ndarray, " n"]:
     """Returns whether each segment may be the nearest one at some point of its square.
 
     A segment is ruled out if the winner, which is the one nearest to the square's centre, is as
@@ -179,7 +182,7 @@ def _may_win(square: Indices, centre: _Seen, half: float) -> Bool[np.ndarray, " 
     away_x, away_y = centre.away()
     distance = _norm(away_x, away_y)
     slope_x, slope_y = (half * away / np.maximum(distance, 1e-12) for away in (away_x, away_y))
-    winners, counts = _first_minimums(square, distance)
+    winners, counts = _find_run_minima(square, distance)
     alive, winner = np.zeros(len(square), bool), centre.of(winners)
     alive[winners] = True
     for east, north in CORNERS:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
-from jaxsim.road.compiler.centrelines import Indices, expand, runs
+from jaxsim.road.compiler.centrelines import Indices, expand, find_runs
 from jaxsim.road.tables import ROW
 
 
@@ -57,18 +57,18 @@ class Lists:
 Patch = tuple[Indices, Indices, Lists]  # some cells, each one's list number, and those lists
 
 
-def patch(cell: Indices, item: Indices) -> Patch:
+def make_patch(cell: Indices, item: Indices) -> Patch:
     """Groups (cell, item) pairs, and returns the cells, each one's list number, and the lists.
 
     Each cell's pairs must be adjacent, with their items in a fixed order, so that equal lists are
     recognised.
     """
-    starts, counts = runs(cell)
+    starts, counts = find_runs(cell)
     number, lists = Lists(counts, item.astype(np.int32)).distinct()
     return cell[starts].astype(np.int32), number.astype(np.int32), lists
 
 
-def shared(patches: Iterable[Patch], cells: int) -> tuple[Int[np.ndarray, " cells"], Lists]:
+def merge_patches(patches: Iterable[Patch], cells: int) -> tuple[Int[np.ndarray, " cells"], Lists]:
     """Merges patches, and returns each cell's list number and the distinct lists.
 
     List 0 is empty. No cell may be in two patches.

@@ -22,7 +22,7 @@ def expand(counts: Int[np.ndarray, " groups"]) -> tuple[Indices, Indices]:
     return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
-def runs(group: Indices) -> tuple[Indices, Indices]:
+def find_runs(group: Indices) -> tuple[Indices, Indices]:
     """Returns where each run of equal values starts, and how long it is."""
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     return starts, np.diff(starts, append=len(group))

@@ -12,7 +12,7 @@ WINDOWS = (3.0, 4.5, 7.0, 10.0, 15.0, 22.0, 33.0, 50.0)  # metres
 UNLIMITED = 100.0  # m/s
 
 
-def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bins"]:
+def compute_curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bins"]:
     """Returns each bin's top speed for comfortable cornering and braking up to its lane's end.
 
     A polyline turns only at its vertices. A car rounds each over the distance that it covers in
@@ -50,7 +50,7 @@ def curve_speeds(graph: LaneGraph, lines: Centrelines) -> Float[np.ndarray, " bi
     return np.sqrt(np.maximum(np.minimum.accumulate((speed**2 + climb)[::-1])[::-1] - climb, 0))
 
 
-def safe_entry_speeds(
+def limit_entry_speeds(
     entry_speed: Float[np.ndarray, " lanes"],
     length: Float[np.ndarray, " lanes"],
     turns: Int[np.ndarray, "lanes choices"],

@@ -25,7 +25,7 @@ SEARCHES_AT_ONCE = 500
 Pairs = Int[np.ndarray, "pairs 2"]
 
 
-def deck_of_bins(graph: LaneGraph, lines: Centrelines) -> Int[np.ndarray, " bins"]:
+def find_decks(graph: LaneGraph, lines: Centrelines) -> Int[np.ndarray, " bins"]:
     """Returns each bin's packed site and deck, or 0 for a bin away from any overpass."""
     nodes = _Nodes(graph, lines)
     stacked = nodes.stacked_pairs()
@@ -113,14 +113,16 @@ class _Nodes:
         network = (self.network + self.network.T).tocsr()
         pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
         cuts = np.unique(pairs[:, 0], return_index=True)[1][SEARCHES_AT_ONCE::SEARCHES_AT_ONCE]
-        return np.concatenate([some[_far_apart(network, some)] for some in np.split(pairs, cuts)])
+        return np.concatenate(
+            [some[_are_far_apart(network, some)] for some in np.split(pairs, cuts)]
+        )
 
     def _matrix(self, a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> csr_array:
         ends = (a.astype(np.int32), b.astype(np.int32))
         return coo_array((weight, ends), shape=(len(self.xy),) * 2).tocsr()
 
 
-def _far_apart(network: csr_array, pairs: Pairs) -> Bool[np.ndarray, " pairs"]:
+def _are_far_apart(network: csr_array, pairs: Pairs) -> Bool[np.ndarray, " pairs"]:
     """Returns whether each pair of nodes is more than `AT_GRADE` metres apart along the network."""
     if not len(pairs):
         return np.zeros(0, bool)

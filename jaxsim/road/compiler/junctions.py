@@ -67,11 +67,11 @@ def compile_rules(
     for members in group_by_junction(ways):
         rows, group = members + 1, [ways[i] for i in members]
         check_size(group, graph)
-        conflict = _conflicts(group, road, is_sumo)
+        conflict = _find_conflicts(group, road, is_sumo)
         unit[rows] = (BEFORE + max(way.length for way in group) + AFTER) / 126
         junction[rows], number[rows] = rows[0], range(len(rows))
         first_conflict[rows] = stored + conflicts.SIZE_PAIRS * len(rows) * number[rows]
-        packed.append(_packed(conflict, unit[rows[0]]).ravel())
+        packed.append(_pack_conflict(conflict, unit[rows[0]]).ravel())
         stored += len(packed[-1])
 
         entry = np.array([road[way.entry] if way.entry >= 0 else -1 for way in group])
@@ -112,18 +112,18 @@ def compile_rules(
         first_conflict=first_conflict,
     )
     ruled = contested | (movements.sign > 0) | (movements.signal >= 0)
-    lane_columns = _lane_columns(ways, ruled, lines, links["successors"].shape)
+    lane_columns = _build_lane_columns(ways, ruled, lines, links["successors"].shape)
     return Rules(
         movements, make_table(Conflicts, packed=np.concatenate(packed)), lane_columns, aside
     )
 
 
-def _conflicts(ways: list[Way], road: np.ndarray, is_sumo: bool) -> Conflict:
+def _find_conflicts(ways: list[Way], road: np.ndarray, is_sumo: bool) -> Conflict:
     """Returns how each pair of a junction's ways conflict, with the zones in metres.
 
     Each field is indexed by `[our way, their way, our vehicle size, their vehicle size]`.
     """
-    (start, end), intersect = sweeps.zones([way.sweep for way in ways])
+    (start, end), intersect = sweeps.find_zones([way.sweep for way in ways])
     if is_sumo:
         tighten_zones(ways, road, start[..., 0, 0])
     entry, exit, length = (
@@ -163,7 +163,7 @@ def _find_waiting_places(
     return np.where(allowed & np.isfinite(metres) & (metres > LEAST_PULL_UP), metres, 0)
 
 
-def _packed(conflict: Conflict, unit: float) -> np.ndarray:
+def _pack_conflict(conflict: Conflict, unit: float) -> np.ndarray:
     """Returns the conflicts packed into integers, with zones rounded outwards to whole units."""
     roundings = (np.floor, np.ceil, np.floor, np.ceil)
     steps = (
@@ -173,7 +173,7 @@ def _packed(conflict: Conflict, unit: float) -> np.ndarray:
     return conflicts.pack(Conflict(conflict.kind, conflict.yields, *steps))
 
 
-def _lane_columns(
+def _build_lane_columns(
     ways: list[Way], ruled: np.ndarray, lines: Centrelines, shape: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
     """Returns the columns of `Lanes` that link each lane to its movements."""

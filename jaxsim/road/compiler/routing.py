@@ -23,7 +23,7 @@ CHANGE_TIME = 2.0  # seconds that a lane change counts for, on a long lane
 EASY_CHANGE = 80.0  # a change costs 1 s more on a lane of these metres, and far more if shorter
 
 
-def route_tables(
+def build_route_tables(
     lines: Centrelines,
     links: Links,
     can_take: Bool[np.ndarray, "lanes most"],
@@ -34,12 +34,12 @@ def route_tables(
     roads = np.unique(road[~lines.in_junction])
     network = Network(lines.lane_length, speed_limit, links, can_take, roads)
     size = max(8, int(np.sqrt(len(roads))))
-    groups = _neighbourhoods(roads, lines.start[lines.first_segment[roads]], size)
+    groups = _group_roads(roads, lines.start[lines.first_segment[roads]], size)
 
     first, column = np.zeros(count, int), np.zeros(count, int)
     for number, group in enumerate(groups):
         first[group], column[group] = number * count, range(len(group))
-    blocks, stored = compressed(network.moves(network.times_to(group)) for group in groups)
+    blocks, stored = compress_moves(network.moves(network.times_to(group)) for group in groups)
     target = links["exit_road"]
     return {
         "destinations": make_table(
@@ -55,7 +55,7 @@ def route_tables(
     }
 
 
-def change_times(length: Float[np.ndarray, " lanes"]) -> Float[np.ndarray, " lanes"]:
+def estimate_change_times(length: Float[np.ndarray, " lanes"]) -> Float[np.ndarray, " lanes"]:
     """Returns the seconds that a lane change adds to a route, which are more on a shorter lane."""
     return CHANGE_TIME + (EASY_CHANGE / np.maximum(length, 4)) ** 2
 
@@ -82,7 +82,7 @@ class Network:
         no_choice = (successors[:, 0] >= 0) & (successors[:, 1:] < 0).all(axis=1)
         no_choice &= (sides < 0).all(axis=0) & ~np.isin(road, goals)
         no_choice[sides[sides >= 0]] = False
-        end, time_to_end = _chain_ends(no_choice, successors[:, 0], time)
+        end, time_to_end = _find_chain_ends(no_choice, successors[:, 0], time)
 
         self._lanes = lanes = np.flatnonzero(end == np.arange(len(end)))
         self._node = np.searchsorted(lanes, end)  # the first node that each lane comes to
@@ -90,7 +90,10 @@ class Network:
         onward, node = successors[lanes], np.append(self._node, -1)
         self._successors, self._onto = node[onward], links["exit_road"][onward].astype(np.int32)
         self._time = time[lanes, None] + time_to_end[onward]
-        self._sides, self._change = node[sides[:, lanes]], change_times(length[lanes].astype(float))
+        self._sides, self._change = (
+            node[sides[:, lanes]],
+            estimate_change_times(length[lanes].astype(float)),
+        )
         self._backwards = self._search_graph(np.where(closed, -1, road)[lanes])
 
     def times_to(self, roads: Int[np.ndarray, " goals"]) -> Costs:
@@ -147,7 +150,7 @@ class Network:
         return csr_array(edges, shape=(size, size))
 
 
-def _chain_ends(
+def _find_chain_ends(
     passed: Bool[np.ndarray, " lanes"],
     successor: Int[np.ndarray, " lanes"],
     time: Float[np.ndarray, " lanes"],
@@ -163,7 +166,7 @@ def _chain_ends(
     return np.where(passed[end], own, end), np.where(passed[end], 0, spent)
 
 
-def compressed(
+def compress_moves(
     blocks: Iterable[MoveBlock],
 ) -> tuple[Int[np.ndarray, " rows"], UInt8[np.ndarray, " moves"]]:
     """Returns where each block's row for each lane starts, and the distinct rows end to end."""
@@ -177,7 +180,7 @@ def compressed(
     return np.array(first), np.frombuffer(b"".join(starts), np.uint8)
 
 
-def _neighbourhoods(
+def _group_roads(
     roads: Int[np.ndarray, " roads"], places: Float[np.ndarray, "roads 2"], size: int
 ) -> list[Int[np.ndarray, " size"]]:
     """Returns groups of at most `size` nearby roads, by halving them along their longer extent."""
@@ -185,4 +188,4 @@ def _neighbourhoods(
         return [roads]
     order = np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")
     halves = np.split(order, [-(-len(roads) // size) // 2 * size])
-    return [part for half in halves for part in _neighbourhoods(roads[half], places[half], size)]
+    return [part for half in halves for part in _group_roads(roads[half], places[half], size)]

@@ -62,7 +62,7 @@ def _find_tight_corners(
         if (last - first).max() > LONGEST:
             continue
         swept = [
-            sweeps.driven(graph.lanes[x].centreline @ [1, 1j], start, end - start + RUN_UP)
+            sweeps.sweep_path(graph.lanes[x].centreline @ [1, 1j], start, end - start + RUN_UP)
             for x, start, end in zip(pair, first, last, strict=True)
         ]
         apart = np.abs(swept[0].snug[:, :, None, None] - swept[1].snug[None, None])

@@ -13,7 +13,7 @@ LONGEST_CYCLE = 2**30  # in `CLOCK`; a world starts no further than this into a 
 UNUSED = Signal("", (Phase(1.0, "O"),))  # a table needs a row, even if nothing reads it
 
 
-def signal_tables(graph: LaneGraph) -> dict[str, Any]:
+def build_signal_tables(graph: LaneGraph) -> dict[str, Any]:
     """Returns the `programs`, `phases` and `lights` tables of a map, keyed by those names."""
     signals = graph.signals or (UNUSED,)
     counts = [len(signal.phases) for signal in signals]
@@ -28,7 +28,7 @@ def signal_tables(graph: LaneGraph) -> dict[str, Any]:
             following.append(signal.get_next(number))
             first_light.append(len(letters))
             letters += [LETTERS.index(letter) for letter in phase.state]
-            then_open += [_until_red(signal, number, link) for link in range(signal.links)]
+            then_open += [_measure_until_red(signal, number, link) for link in range(signal.links)]
     first_phase = np.cumsum(counts) - counts
     return {
         "programs": make_table(
@@ -39,7 +39,7 @@ def signal_tables(graph: LaneGraph) -> dict[str, Any]:
     }
 
 
-def _until_red(signal: Signal, number: int, link: int) -> float:
+def _measure_until_red(signal: Signal, number: int, link: int) -> float:
     """Returns the seconds from the end of phase `number` until `link` is red, up to `FORESIGHT`."""
     seconds = 0.0
     for _ in signal.phases:

@@ -25,33 +25,33 @@ Bars = Float[np.ndarray, "n 2 2"]  # lines across a lane, from its right side to
 Shapes = Shaped[np.ndarray, " shapes"]
 
 
-def drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
+def build_drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
     """Returns the union of the lanes and junction areas, with cracks and small holes filled."""
     outlines = [shapely.Polygon(x.outline) for x in graph.junctions if len(x.outline) >= 3]
     pieces = [
-        *_strips(graph, lines),
+        *_outline_lanes(graph, lines),
         *shapely.make_valid(outlines, method="structure", keep_collapsed=False),
-        *_joints(graph, lines),
+        *_make_joints(graph, lines),
     ]
     shapes = np.array([piece for piece in pieces if not piece.is_empty], object)
-    districts = _districts(shapely.bounds(shapes), shapely.total_bounds(shapes))
+    districts = _split_districts(shapely.bounds(shapes), shapely.total_bounds(shapes))
     if len(districts) == 1:
-        paved = _paved(shapes)
+        paved = _pave(shapes)
     else:
         tree = shapely.STRtree(shapes)
 
         def district(bounds: Values) -> shapely.Geometry:
             near, own = (shapely.box(*(bounds + margin * OUTWARDS)) for margin in (CONTEXT, SEAM))
-            return _paved(shapes[np.sort(tree.query(near))]) & own
+            return _pave(shapes[np.sort(tree.query(near))]) & own
 
         with ThreadPoolExecutor(THREADS) as pool:  # shapely lets other threads run
-            paved = _without_potholes(shapely.union_all(list(pool.map(district, districts))))
-    paved = shapely.orient_polygons(_simplified(paved))
+            paved = _fill_potholes(shapely.union_all(list(pool.map(district, districts))))
+    paved = shapely.orient_polygons(_simplify(paved))
     shapely.prepare(paved)
     return paved
 
 
-def _districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
+def _split_districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
     """Returns rectangles to pave separately, since GEOS takes more than linear time on a city."""
     size = bounds[2:] - bounds[:2]
     axis = int(size.argmax())
@@ -60,10 +60,10 @@ def _districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:
     low, high = bounds.copy(), bounds.copy()
     low[axis + 2] = high[axis] = middle = bounds[axis] + size[axis] / 2
     before, after = boxes[boxes[:, axis] <= middle], boxes[boxes[:, axis + 2] >= middle]
-    return _districts(before, low) + _districts(after, high)
+    return _split_districts(before, low) + _split_districts(after, high)
 
 
-def _paved(pieces: Shapes) -> shapely.Geometry:
+def _pave(pieces: Shapes) -> shapely.Geometry:
     """Returns the union of the pieces, with the cracks and small holes between them filled."""
     exact = shapely.union_all(pieces)
     sharp = {"join_style": "mitre", "mitre_limit": 50}
@@ -71,10 +71,10 @@ def _paved(pieces: Shapes) -> shapely.Geometry:
     if not closed.is_valid:  # a mitre can cross itself
         closed = shapely.make_valid(closed, method="structure", keep_collapsed=False)
     # Shrinking can cut a slit into the real surface where a crack narrows, so that is put back.
-    return _without_potholes(shapely.union(exact, closed))
+    return _fill_potholes(shapely.union(exact, closed))
 
 
-def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
+def _simplify(paved: shapely.Geometry) -> shapely.Geometry:
     """Returns the surface simplified ring by ring, or all at once if that makes two rings cross.
 
     Simplifying all at once takes time that is quadratic in the number of holes.
@@ -85,7 +85,7 @@ def _simplified(paved: shapely.Geometry) -> shapely.Geometry:
     return whole if whole.is_valid else paved.simplify(TOLERANCE)
 
 
-def _without_potholes(paved: shapely.Geometry) -> shapely.Geometry:
+def _fill_potholes(paved: shapely.Geometry) -> shapely.Geometry:
     def filled(area: shapely.Polygon) -> shapely.Polygon:
         holes = [ring for ring in area.interiors if shapely.Polygon(ring).area > POTHOLE]
         return shapely.Polygon(area.exterior, holes)
@@ -93,7 +93,7 @@ def _without_potholes(paved: shapely.Geometry) -> shapely.Geometry:
     return shapely.union_all([filled(area) for area in shapely.get_parts(paved) if area.area > 0])
 
 
-def _joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
+def _make_joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
     """Returns the wedges that fill the gaps where two lanes meet at an angle."""
     links = [(i, j) for i, lane in enumerate(graph.lanes) for j in lane.successors]
     lane, successor = np.array(links, int).reshape(-1, 2).T
@@ -101,33 +101,33 @@ def _joints(graph: LaneGraph, lines: Centrelines) -> Shapes:
     width = np.array([min(graph.lanes[i].widths[-1], graph.lanes[j].widths[0]) for i, j in links])
     leaving, arriving = lines.heading[last], lines.heading[first]
     opens = np.abs(np.sin((arriving - leaving) / 2)) * width > CRACK / 2
-    return _hulls(*(_across(lines.end[last], width, h)[opens] for h in (leaving, arriving)))
+    return _make_hulls(*(_make_bars(lines.end[last], width, h)[opens] for h in (leaving, arriving)))
 
 
-def _strips(graph: LaneGraph, lines: Centrelines) -> Shapes:
+def _outline_lanes(graph: LaneGraph, lines: Centrelines) -> Shapes:
     real = np.flatnonzero((np.bincount(lines.lane, lines.length) > 0) & ~lines.is_seam)
     even = np.array([np.ptp(graph.lanes[i].widths) < TOLERANCE for i in real])
     half = [graph.lanes[i].widths[0] / 2 for i in real[even]]
     strips = np.empty(len(real), object)
     strips[even] = shapely.buffer(lines.shapes[real[even]], half, cap_style="flat", quad_segs=12)
-    strips[~even] = [_uneven_strip(graph.lanes[i]) for i in real[~even]]
+    strips[~even] = [_outline_uneven(graph.lanes[i]) for i in real[~even]]
     return strips
 
 
-def _uneven_strip(lane: Lane) -> shapely.Geometry:
+def _outline_uneven(lane: Lane) -> shapely.Geometry:
     points, widths = lane.centreline, lane.widths
     headings = segment_headings(points)
     starts, ends = (
-        _across(points[:-1], widths[:-1], headings),
-        _across(points[1:], widths[1:], headings),
+        _make_bars(points[:-1], widths[:-1], headings),
+        _make_bars(points[1:], widths[1:], headings),
     )
-    if (whole := _smooth_strip(lane, starts, ends)) is not None:
+    if (whole := _outline_smooth(lane, starts, ends)) is not None:
         return whole
-    parts = np.concatenate([_hulls(starts, ends), _hulls(ends[:-1], starts[1:])])
+    parts = np.concatenate([_make_hulls(starts, ends), _make_hulls(ends[:-1], starts[1:])])
     return shapely.union_all(parts[shapely.area(parts) > 0])
 
 
-def _smooth_strip(lane: Lane, starts: Bars, ends: Bars) -> shapely.Geometry | None:
+def _outline_smooth(lane: Lane, starts: Bars, ends: Bars) -> shapely.Geometry | None:
     """Returns one outline round a lane's segments, or None if it bends or tapers too sharply.
 
     On a lane of many points, this is far cheaper than the union of the segments.
@@ -152,16 +152,16 @@ def _smooth_strip(lane: Lane, starts: Bars, ends: Bars) -> shapely.Geometry | No
     return outline if outline.is_valid else None
 
 
-def _across(points: Points, widths: Values, headings: Values) -> Bars:
+def _make_bars(points: Points, widths: Values, headings: Values) -> Bars:
     to_left = (widths / 2)[:, None] * np.c_[-np.sin(headings), np.cos(headings)]
     return np.stack([points - to_left, points + to_left], axis=1)
 
 
-def _hulls(first: Bars, second: Bars) -> Shapes:
+def _make_hulls(first: Bars, second: Bars) -> Shapes:
     return shapely.convex_hull(shapely.linestrings(np.concatenate([first, second], axis=1)))
 
 
-def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
+def build_lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
     """Returns each cell's row in the `Surface` table, and that table."""
     rings = shapely.get_rings(shapely.get_parts(paved))
     points, ring = shapely.get_coordinates(rings, return_index=True)
@@ -182,9 +182,11 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
         # Working it out in float32 could disagree with `on_road` and turn a whole cell inside out.
         to_anchor = (np.array(ANCHOR) - 0.5) * CELL - first
         on_right = (left_of(last - first) * to_anchor).sum(axis=1) < 0
-        touches = _touches(first, last, CELL / 2 + ROUNDING)
-        patches.append(cell_lists.patch(cell[touches], (edge + on_right * len(start))[touches]))
-    number, edges = cell_lists.shared(patches, tiling.cell_count)
+        touches = _meets_square(first, last, CELL / 2 + ROUNDING)
+        patches.append(
+            cell_lists.make_patch(cell[touches], (edge + on_right * len(start))[touches])
+        )
+    number, edges = cell_lists.merge_patches(patches, tiling.cell_count)
 
     kind, used = (
         2 * number + tiling.enclosed(start, end, ANCHOR),
@@ -200,7 +202,7 @@ def lists(tiling: Tiling, paved: shapely.Geometry) -> tuple[Indices, Surface]:
     return (np.cumsum(used, dtype=np.int32) - 1)[kind], surface
 
 
-def _touches(start: Points, end: Points, half: float) -> np.ndarray:
+def _meets_square(start: Points, end: Points, half: float) -> np.ndarray:
     """Returns whether each segment meets the square of half side `half` around the origin."""
     boxes_meet = (np.minimum(start, end) <= half) & (np.maximum(start, end) >= -half)
     normal = left_of(end - start)

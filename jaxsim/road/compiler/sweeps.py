@@ -28,7 +28,7 @@ class Sweep:
     snug: Complex[np.ndarray, "2 discs"]  # a car's centre and nose, with the corners rounded off
 
 
-def driven(points: Complex[np.ndarray, " vertices"], line: float, length: float) -> Sweep:
+def sweep_path(points: Complex[np.ndarray, " vertices"], line: float, length: float) -> Sweep:
     """Returns the sweep of vehicles along a polyline of complex points.
 
     The stop line is `line` metres from its start, and the movement goes on for `length` metres.
@@ -60,7 +60,7 @@ def driven(points: Complex[np.ndarray, " vertices"], line: float, length: float)
     return Sweep(along, np.array(centres), radii, headings[0], snug)
 
 
-def walked(start: complex, end: complex, width: float) -> Sweep:
+def sweep_crossing(start: complex, end: complex, width: float) -> Sweep:
     """Returns the sweep of pedestrians over a crossing.
 
     They keep to its middle half, and can wait up to 3 m before it.
@@ -101,7 +101,7 @@ def find_first_touch(ours: Sweep, theirs: Sweep) -> float:
     return ours.along[before][apart < ours.radii[0] + theirs.radii[0]].min(initial=0)
 
 
-def zones(
+def find_zones(
     sweeps: list[Sweep],
 ) -> tuple[Float[np.ndarray, "2 n n 2 2"], Bool[np.ndarray, "n n"]]:
     """Returns the zone in which each sweep can touch each other one, and which paths intersect.
@@ -116,7 +116,7 @@ def zones(
     # These are the squared distances to the nearest disc of each sweep, which end up indexed by
     # `[disc, sweep, our track, their track]`. A track is the path or the arc of a nose.
     nearest = np.stack(
-        [_nearest(x, y, slice(a, a + n)) for a, n in zip(firsts, counts, strict=True)]
+        [_measure_nearest(x, y, slice(a, a + n)) for a, n in zip(firsts, counts, strict=True)]
     )
     nearest = nearest.transpose(3, 0, 2, 1)
     intersect = np.minimum.reduceat(nearest[..., 0, 0], firsts) < INTERSECTING**2
@@ -131,7 +131,7 @@ def zones(
     return np.array([start, end]), intersect
 
 
-def _nearest(
+def _measure_nearest(
     x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice
 ) -> Float[np.ndarray, "3 3 discs"]:
     """Returns the squared distance from every disc to the nearest on each track of `theirs`."""

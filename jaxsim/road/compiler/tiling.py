@@ -8,7 +8,7 @@ import shapely
 from jaxtyping import Bool, Float, Int
 
 from jaxsim.reading.limits import MAX_GROUND, MAX_PAVED
-from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand, runs
+from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand, find_runs
 from jaxsim.road.compiler.size import check_area
 from jaxsim.road.tables import CELL, TILE
 
@@ -75,7 +75,7 @@ class Tiling:
         order = np.argsort(band, kind="stable")
         strip, band = strip[order], band[order]
         pairs = np.cumsum(((ahead - behind) * 2 * aside / CELL**2)[strip] / bands[strip])
-        cuts = np.unique(np.searchsorted(band, band[runs(pairs // PAIRS_AT_ONCE)[0]]))[1:]
+        cuts = np.unique(np.searchsorted(band, band[find_runs(pairs // PAIRS_AT_ONCE)[0]]))[1:]
         for some, their_band in zip(np.split(strip, cuts), np.split(band, cuts), strict=True):
             first = np.maximum(low[some], their_band * TILE)
             which, number = expand(np.minimum(high[some], (their_band + 1) * TILE) - first)
@@ -176,7 +176,7 @@ def _split_bits(packed: Indices, bits: int) -> tuple[Indices, Indices]:
     return packed >> bits, packed & (1 << bits) - 1
 
 
-def away_from(
+def measure_offset(
     x: np.ndarray, y: np.ndarray, step_x: np.ndarray, step_y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the vector to (x, y) from the nearest point of the segment from (0, 0) to `step`."""

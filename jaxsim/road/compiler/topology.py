@@ -18,7 +18,7 @@ WORTH_CHANGING = 20.0  # metres by which another lane must go further
 HAIRPIN_ANGLE, HAIRPIN_WIDTH = np.radians(120), 8.0
 
 
-def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def build_links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Returns the network's columns of `Lanes`, and which successors a car can take."""
     lanes = graph.lanes
     reserved = np.array([lane.closed or graph.vehicle_class in lane.closed_to for lane in lanes])
@@ -28,8 +28,8 @@ def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], 
         abreast[members, : len(members)] = members
         number[members] = range(len(members))
     road = abreast[:, 0]
-    exit_lane = _out_of_junction(lines, [lane.successors for lane in lanes])
-    entry_lane = _out_of_junction(lines, list(graph.predecessors))
+    exit_lane = _leave_junctions(lines, [lane.successors for lane in lanes])
+    entry_lane = _leave_junctions(lines, list(graph.predecessors))
 
     def bend(lane: int, successor: int) -> float:
         leaving, arriving = lines.last_segment[lane], lines.first_segment[exit_lane[successor]]
@@ -57,14 +57,14 @@ def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], 
             [s for s in ordered if lines.in_junction[index] or not is_hairpin(index, s)]
         )
         can_take[index] = np.isin(successors[index], drivable[-1])
-    lane_range, turns = _turns(drivable, lines)
+    lane_range, turns = _choose_turns(drivable, lines)
     branches = (turns[:, :, None] == successors[:, None]).argmax(axis=2)
     onward = np.where(reserved, -1, lane_range - lines.lane_length * (lane_range < ENDLESS))
     columns = {
         "reserved": reserved,
         "leaves_map": ((abreast < 0) | (turns[:, 0] < 0)[abreast]).all(axis=1),
         "branches": np.where(turns >= 0, branches, moves.NO_BRANCH),
-        "escape": _escapes(graph, onward, turns[:, 0] < 0),
+        "escape": _find_escapes(graph, onward, turns[:, 0] < 0),
         "successors": successors,
         "turns": turns,
         "range": lane_range,
@@ -79,7 +79,7 @@ def links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndarray], 
     return columns, can_take
 
 
-def _escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _find_escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Returns `Lanes.escape`: the lane change that takes a car with no route further.
 
     `onward` is how far a car can go beyond the end of each lane, and `ends` marks the dead ends.
@@ -98,7 +98,7 @@ def _escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarr
     return escape
 
 
-def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.ndarray:
+def _leave_junctions(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.ndarray:
     """Returns the first lane outside a junction along `onward` from each, which may be itself."""
     found = np.arange(len(onward))
     for lane in np.flatnonzero(lines.in_junction):
@@ -109,7 +109,7 @@ def _out_of_junction(lines: Centrelines, onward: list[tuple[int, ...]]) -> np.nd
     return found
 
 
-def _turns(drivable: list[list[int]], lines: Centrelines) -> tuple[np.ndarray, np.ndarray]:
+def _choose_turns(drivable: list[list[int]], lines: Centrelines) -> tuple[np.ndarray, np.ndarray]:
     """Returns each lane's range, and its successors but for those ending far sooner than the best.
 
     The range is how far a car is sure to be able to drive from the start of the lane.

@@ -49,8 +49,8 @@ class Way:
     def sweep(self) -> sweeps.Sweep:
         """Returns the ground that the vehicles or pedestrians on this way cover."""
         if self.entry == NO_LANE:
-            return sweeps.walked(self.points[0], self.points[1], self.width)
-        swept = sweeps.driven(self.points, self.line, self.length)
+            return sweeps.sweep_crossing(self.points[0], self.points[1], self.width)
+        swept = sweeps.sweep_path(self.points, self.line, self.length)
         return replace(swept, radii=tuple(radius + self.swing for radius in swept.radii))
 
 

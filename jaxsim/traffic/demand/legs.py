@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, UInt8
 
 from jaxsim.road import RoadMap, moves
-from jaxsim.road.compiler.routing import Network, change_times, compressed
+from jaxsim.road.compiler.routing import Network, compress_moves, estimate_change_times
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import Blocks, Destinations, Moves, make_table
 from jaxsim.traffic.demand.records import Stop
@@ -79,7 +79,7 @@ def add_routes(maps: RoadMap, first_lane: int, road: RoadMap, routes: Sequence[R
     legs = [key for key in columns if isinstance(key, Leg)]
     along = (_plan_moves(road, survey, leg, detours[leg.goal, leg.access]) for leg in legs)
     pending = chain(detours.values(), along)
-    blocks, stored = compressed(
+    blocks, stored = compress_moves(
         np.stack(list(islice(pending, BLOCK)), axis=1) for _ in range(0, len(columns), BLOCK)
     )
     column, last, then = np.array(rows).T
@@ -173,7 +173,7 @@ def _plan_moves(road: RoadMap, survey: Survey, leg: Leg, detour: Column) -> Colu
         staying = dict(best)
         for lane in members * len(members):
             for bit, other in ((moves.LEFT, lanes.left[lane]), (moves.RIGHT, lanes.right[lane])):
-                cost = best.get(other, (np.inf,))[0] + change_times(lanes.length[lane])
+                cost = best.get(other, (np.inf,))[0] + estimate_change_times(lanes.length[lane])
                 if cost < best[lane][0]:
                     place = best[lane][1] & moves.NO_BRANCH
                     best[lane] = (cost, place | bit | moves.BINDING * (place == moves.NO_BRANCH))

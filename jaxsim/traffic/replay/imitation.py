@@ -20,11 +20,11 @@ def recorded(model: Model, state: State, later: int = 0) -> Vehicles:
     return look_up_vehicles(replay, state.replay.track, state.replay.begin + state.tick + later)
 
 
-def intents(model: Model, state: State) -> Intent:
-    """An agent with no track brakes."""
+def find_intents(model: Model, state: State) -> Intent:
+    """Returns what would keep each agent on its track. An agent with no track brakes."""
     agents, held = state.agents, state.decision_time
-    target, control = _aimed(model, state, max(PREVIEW, 2 * held))
-    _, steady = _aimed(model, state, 2 * max(LONGEST_HOLD, held))
+    target, control = _aim_at_track(model, state, max(PREVIEW, 2 * held))
+    _, steady = _aim_at_track(model, state, 2 * max(LONGEST_HOLD, held))
     lanes, has_track = model.road.tables.lanes, state.replay.track >= 0
 
     def leads_to(side: Indices) -> Indices:
@@ -41,8 +41,8 @@ def intents(model: Model, state: State) -> Intent:
     return where_each(has_track, wish, stop)
 
 
-def _aimed(model: Model, state: State, seconds: float) -> tuple[Vehicles, Control]:
-    """The track a little later, and the control to be there. Past its end, it goes straight on."""
+def _aim_at_track(model: Model, state: State, seconds: float) -> tuple[Vehicles, Control]:
+    """Returns the track a little later, and the control to be there. It runs on past its end."""
     ticks = round(seconds / model.dt)
     target, agents = recorded(model, state, ticks), state.agents
     last = take(get_tables(model).tracks.last_tick, state.replay.track)

@@ -31,6 +31,8 @@ class Ticks:
 
 
 class Resampled:
+    """A recording on the world's clock and in local coordinates, with a pose for each tick."""
+
     def __init__(self, recording: Recording, begin: float, origin: np.ndarray, dt: float) -> None:
         self._recording, self._begin, self._origin, self._dt = recording, begin, origin, dt
         ticks = sum(np.ptp(track.time) / dt for track in recording.tracks)
@@ -50,6 +52,7 @@ class Resampled:
             raise InputError("no track is there on any tick from begin on")
 
     def given(self, take_over: str | Sequence[str], agents: int) -> list[int]:
+        """Returns the number of the track that `take_over` names for each agent, or -1."""
         ids = [] if isinstance(take_over, str) else list(take_over)
         numbers = {track.source.id: number for number, track in enumerate(self.tracks)}
         for id in ids:
@@ -63,6 +66,7 @@ class Resampled:
         return [numbers[id] for id in ids] + [-1] * (agents - len(ids))
 
     def problems(self, most: int, agents: int) -> dict[str, Float[np.ndarray, " agents"]]:
+        """Returns the first `most` planning problems as columns, padded with NaN."""
         names = ("tick", "x", "y", "heading", "speed", "goal_x", "goal_y", "deadline")
         table = np.full((agents, len(names)), np.nan)
         for row, problem in zip(table, self._recording.problems[:most], strict=False):
@@ -110,11 +114,12 @@ class Resampled:
 
 
 def is_drivable(track: Track) -> bool:
+    """Says whether an agent can take over a track: it is on wheels, and not parked."""
     return not track.parked and track.kind != "pedestrian"
 
 
-def motion_of(track: Ticks, dt: float) -> dict[str, Float[np.ndarray, " ticks"]]:
-    """Speed comes from the positions, so that it always matches them."""
+def derive_motion(track: Ticks, dt: float) -> dict[str, Float[np.ndarray, " ticks"]]:
+    """Returns a track's motion on each tick. Speed comes from the positions, so it matches them."""
 
     def rate(values: np.ndarray) -> np.ndarray:
         return np.gradient(values, dt) if len(values) > 1 else np.zeros(1)

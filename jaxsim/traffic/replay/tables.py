@@ -25,8 +25,8 @@ from jaxsim.traffic.replay.resampling import (
     WHEELBASE,
     Resampled,
     Ticks,
+    derive_motion,
     is_drivable,
-    motion_of,
 )
 from jaxsim.vehicles import Vehicles, population
 
@@ -51,6 +51,8 @@ class TrackNames:
 
 
 class Tracks(struct.PyTreeNode):
+    """What stays the same over each track of all the recordings."""
+
     first_point: Int[Array, " tracks"]
     points: Int[Array, " tracks"]
     first_tick: Int[Array, " tracks"]
@@ -120,8 +122,12 @@ def build_replay_tables(
     counts = np.array([len(one.tracks) for one in sampled])
     first_track = np.cumsum(counts) - counts
     of_map = np.repeat(map_of, counts)
-    points, columns = _points_and_tracks(road, tracks, of_map, dt) if tracks else _none(road, dt)
-    schedules, wheeled = _schedules(sampled, first_track, round(ROW_KEPT / dt) if keeps_rows else 0)
+    points, columns = (
+        _tabulate_tracks(road, tracks, of_map, dt) if tracks else _make_empty(road, dt)
+    )
+    schedules, wheeled = _make_schedules(
+        sampled, first_track, round(ROW_KEPT / dt) if keeps_rows else 0
+    )
     offers = np.flatnonzero(points["worth_taking"][columns["first_point"]])
     first_offer, last_offer = (np.searchsorted(offers, first_track + x) for x in (0, counts))
     frames = np.array([len(x) for x in schedules])
@@ -171,14 +177,14 @@ def build_replay_tables(
     )
 
 
-def _points_and_tracks(
+def _tabulate_tracks(
     road: RoadMap, tracks: list[Ticks], map: np.ndarray, dt: float
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    motions = [motion_of(track, dt) for track in tracks]
+    motions = [derive_motion(track, dt) for track in tracks]
     points = {name: np.concatenate([x[name] for x in motions]) for name in motions[0]}
     counts = np.array([track.pose.shape[1] for track in tracks])
     first, sources = np.cumsum(counts) - counts, [track.source for track in tracks]
-    lanes = _on_lanes(road.tables, points, np.repeat(map, counts))
+    lanes = _place_on_lanes(road.tables, points, np.repeat(map, counts))
     walks = np.repeat([source.kind == "pedestrian" for source in sources], counts)
     drivable = np.array([is_drivable(source) for source in sources])
     moving = np.repeat(drivable, counts)
@@ -205,11 +211,11 @@ def _points_and_tracks(
     }
 
 
-def _none(road: RoadMap, dt: float) -> tuple[dict[str, Any], dict[str, Any]]:
+def _make_empty(road: RoadMap, dt: float) -> tuple[dict[str, Any], dict[str, Any]]:
     """Tables cannot be empty, so these hold one track that no row ever shows."""
     zero = np.zeros(1)
     track = Track(id="", time=zero, x=zero, y=zero, heading=zero, length=1, width=1, parked=True)
-    return _points_and_tracks(road, [Ticks(track, 0, np.zeros((3, 1)))], np.zeros(1, int), dt)
+    return _tabulate_tracks(road, [Ticks(track, 0, np.zeros((3, 1)))], np.zeros(1, int), dt)
 
 
 def _check_near_lanes(astray: Bool[np.ndarray, " points"], map: Int[np.ndarray, " points"]) -> None:
@@ -223,23 +229,25 @@ def _check_near_lanes(astray: Bool[np.ndarray, " points"], map: Int[np.ndarray, 
 
 
 @jax.jit
-def _best_fits(tables: Tables, x: Array, y: Array, heading: Array, map: Array) -> Any:
+def _find_best_fits(tables: Tables, x: Array, y: Array, heading: Array, map: Array) -> Any:
     fit = jax.vmap(tracking.find_best_fit, (None, 0, 0))
     cos, sin = cos_sin(heading)
     return vars(fit(tables, (x, y, cos, sin), map))
 
 
-def _on_lanes(tables: Tables, points: dict[str, Any], map: np.ndarray) -> dict[str, np.ndarray]:
+def _place_on_lanes(
+    tables: Tables, points: dict[str, Any], map: np.ndarray
+) -> dict[str, np.ndarray]:
     columns = [*(np.float32(points[name]) for name in ("x", "y", "heading")), np.int32(map)]
     chunks = [np.resize(x, (-(-len(map) // AT_ONCE), AT_ONCE)) for x in columns]
-    found = jax.device_get([_best_fits(tables, *chunk) for chunk in zip(*chunks, strict=True)])
+    found = jax.device_get([_find_best_fits(tables, *chunk) for chunk in zip(*chunks, strict=True)])
     return {name: np.concatenate([x[name] for x in found])[: len(map)] for name in found[0]}
 
 
-def _schedules(
+def _make_schedules(
     maps: list[Resampled], first_track: np.ndarray, kept: int
 ) -> tuple[list[Int[np.ndarray, "frames rows"]], int]:
-    """Also gives the number of rows for vehicles. A row stays empty for `kept` ticks more."""
+    """Returns each recording's track for each tick and row, and how many rows are for vehicles."""
     walks = [np.array([x.source.kind == "pedestrian" for x in one.tracks], bool) for one in maps]
     rows = [np.zeros(len(one.tracks), int) for one in maps]
     counts = [int(not any(one.tracks for one in maps)), 0]
@@ -247,7 +255,7 @@ def _schedules(
         for one, walkers, row in zip(maps, walks, rows, strict=True):
             own = np.flatnonzero(walkers == on_foot)
             gap = 0 if on_foot else FOR_EVER if kept and len(own) <= OWN_ROWS else kept
-            taken = _rows([one.tracks[number] for number in own], gap)
+            taken = _deal_rows([one.tracks[number] for number in own], gap)
             row[own] = taken + counts[0] * on_foot
             counts[on_foot] = max(counts[on_foot], int(taken.max(initial=-1)) + 1)
     if sum(one.frames for one in maps) * sum(counts) > MOST_CELLS:
@@ -259,8 +267,8 @@ def _schedules(
     return schedules, counts[0]
 
 
-def _rows(tracks: list[Ticks], gap: int) -> Int[np.ndarray, " tracks"]:
-    """As few as will do. A row is empty between two tracks, so no vehicle seems to jump."""
+def _deal_rows(tracks: list[Ticks], gap: int) -> Int[np.ndarray, " tracks"]:
+    """Deals tracks into as few rows as will do. A row stays empty for `gap` ticks and one more."""
     rows = np.zeros(len(tracks), int)
     busy: list[tuple[int, int]] = []
     for number in np.argsort([track.first for track in tracks], kind="stable").tolist():

@@ -28,6 +28,7 @@ class Nearby(struct.PyTreeNode):
     radius: float = struct.field(pytree_node=False)
 
     def around(self, map: Index, x: Values, y: Values, number: Indices) -> Indices:
+        """Returns the point of each `number` in the sample around each place, or -1."""
         corner, shape = take(self.corner, map), take(self.shape, map)
         column, row = (
             jnp.clip(
@@ -42,6 +43,8 @@ class Nearby(struct.PyTreeNode):
 
 
 class SpawnTables(struct.PyTreeNode):
+    """Where drawn traffic and a demand's departures may appear."""
+
     entrances: Int[Array, "maps most"]  # points where a lane enters the map, repeated; or -1
     nearby: Nearby | None
     to_line: Float[Array, " lanes"]  # see `Survey.measure_to_line`
@@ -73,15 +76,15 @@ def build_spawn_tables(
     nearby = (
         None
         if radius is None
-        else _nearby(road, points, of_map, radius, POINTS_PER_VEHICLE * traffic + 32)
+        else _list_nearby(road, points, of_map, radius, POINTS_PER_VEHICLE * traffic + 32)
     )
     to_line = jnp.asarray(survey.measure_to_line(), jnp.float32)
-    most_clear = [_most_clearance(points, own, agents) for own in of_map]
+    most_clear = [_find_most_clearance(points, own, agents) for own in of_map]
     clearances = jnp.minimum(jnp.asarray(most_clear, jnp.float32), clearance)
     return jax.device_put(SpawnTables(entrances, nearby, to_line, clearances))
 
 
-def _most_clearance(points: SpawnPoints, own: np.ndarray, agents: int) -> float:
+def _find_most_clearance(points: SpawnPoints, own: np.ndarray, agents: int) -> float:
     """Returns the clearance that leaves `KEPT_OPEN` of a map's points for traffic to enter by.
 
     That holds wherever one agent stands, and on average when they all stand at random.
@@ -97,7 +100,7 @@ def _most_clearance(points: SpawnPoints, own: np.ndarray, agents: int) -> float:
     return min(from_one, np.quantile(between, 1 - KEPT_OPEN ** (1 / agents)))
 
 
-def _nearby(
+def _list_nearby(
     road: RoadMap, points: SpawnPoints, of_map: list[np.ndarray], radius: float, sample: int
 ) -> Nearby:
     from scipy.spatial import KDTree

@@ -75,16 +75,15 @@ class Seat(struct.PyTreeNode):
         """Returns the action of each of its groups, and its next memory."""
         driver, groups = self.driver, self._get_groups(env)
         key = jax.random.fold_in(state.key, state.tick)
+        rows = slice(groups[0].rows.start, groups[-1].rows.stop)
         if isinstance(driver, Actor):
-            rows = groups[0].rows
-            dist, memory = driver.predict(ts, memory, slice(rows.start, rows.stop))
+            dist, memory = driver.predict(ts, memory, rows)
             return [dist.mode()], memory
         if isinstance(driver, str):
             ask = env.recorded_action if driver == "recording" else env.autopilot
             action = env.sample_action(key) if driver == "random" else ask(state)
         else:
             ts, key = self._narrow(env, ts), jax.random.fold_in(key, self.groups[0])
-            rows = slice(groups[0].rows.start, groups[-1].rows.stop)
             if _has_memory(driver):
                 found = _call(driver.step, (ts, memory), {"key": key, "state": state, "rows": rows})
                 if not isinstance(found, tuple) or len(found) != 2:
