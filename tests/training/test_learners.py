@@ -1,5 +1,9 @@
 """SAC with its replay buffer, and what PPO adds: advantage filtering and a reference policy."""
 
+import os
+import subprocess
+import sys
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -117,3 +121,25 @@ def test_a_reference_holds_ppo_back_and_a_filter_does_not(tmp_path):
 def test_bad_settings_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         training.make_train(training.load_recipe("straight", **keys))
+
+
+RESUMED = """
+import jax, optax, sys
+from jaxsim import training
+keys = {"num_envs": 4, "steps": 64, "sac": {"buffer": 40, "batch_size": 8, "n_step": 2}}
+recipe = training.load_recipe("sac", **keys, env={"map": "straight", "sensors": ["ego"]})
+whole = training.train(recipe)
+try:
+    training.train(recipe, sys.argv[1], callback=lambda row, _: 1 / (row["updates"] - 2))
+except ZeroDivisionError:
+    resumed = training.train(recipe, sys.argv[1], resume=True)
+print(jax.device_count(), optax.tree.allclose(whole, resumed, 0, 0))
+"""
+
+
+@pytest.mark.slow
+def test_sac_resumes_with_its_buffer_on_two_devices(tmp_path):
+    command = [sys.executable, "-c", RESUMED, str(tmp_path / "run")]
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.stdout.split() == ["2", "True"], done.stderr
