@@ -81,6 +81,7 @@ def test_a_route_line_of_fixed_turns_is_one_that_walks_to_its_end(name, monkeypa
     ],
     ids=["self-play", "traffic"],
 )
+@pytest.mark.slow  # CI runs it with `make test-newest`
 def test_shard_map_accepts_a_batch_with_its_checks_on(settings):
     """The types are checked on a mesh of any size, and in both forms of every op."""
     batch = jaxsim.VecEnv(jaxsim.make("town", **settings), vec_env.WORTH_SKIPPING // 8)

@@ -41,6 +41,7 @@ def test_neighbours_are_those_of_all_pairs(spread, monkeypatch):
     np.testing.assert_array_equal(by_index, seen())
 
 
+@pytest.mark.slow  # CI runs it with `make test-newest`
 def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
     env = jaxsim.make(
         "town", num_agents=0, num_traffic=lane_index.MOST_UNINDEXED + 40, num_pedestrians=8
@@ -61,6 +62,7 @@ def test_traffic_drives_as_it_does_with_all_pairs(monkeypatch):
     assert_trees_close(by_index, driven(state), atol=1e-3)
 
 
+@pytest.mark.slow  # CI runs it with `make test-newest`
 def test_restarting_only_where_needed_is_restarting_everywhere(monkeypatch):
     worlds = vec_env.WORTH_SKIPPING // 2
     batch = jaxsim.VecEnv(jaxsim.make("straight", num_agents=2, sensors=[]), worlds)
