@@ -1,7 +1,7 @@
 """Searches over lanes or lanelets, for the readers that must work out what a file leaves unsaid."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -58,3 +58,18 @@ def roundness(ring: Sequence[Points]) -> float:
         return 0.0
     points = (np.concatenate(ring) - ring[0][0]) @ [1, 1j]
     return 2 * np.pi * (points[:-1].conjugate() * points[1:]).imag.sum() / length**2
+
+
+def follow_chains(items: Sequence[Key], following: Mapping[Key, Key]) -> list[list[Key]]:
+    """Splits `items` into the chains that `following` links them into, with any loops last."""
+    chains, seen, joined = [], set(), set(following.values())
+    for first in (*(item for item in items if item not in joined), *items):
+        chain: list[Key] = []
+        at: Key | None = first
+        while at is not None and at not in seen:
+            seen.add(at)
+            chain.append(at)
+            at = following.get(at)
+        if chain:
+            chains.append(chain)
+    return chains

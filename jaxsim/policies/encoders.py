@@ -48,11 +48,16 @@ class Convolutions(nn.Module):
     def __call__(self, pixels: Shaped[Array, "n *image"]) -> Features:
         frames = pixels if self.image.stacked else pixels[:, None]
         x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
-        x = x.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
+        x = _scale_pixels(x)
         for layer, channels in enumerate(self.channels):
             dense = nn.Dense(channels, dtype=self.dtype, name=f"layer_{layer}")
             x = nn.relu(dense(_extract_patches(x.astype(self.dtype), *get_window(layer))))
         return x.reshape(len(x), -1)
+
+
+def _scale_pixels(pixels: Shaped[Array, "*image"]) -> Float[Array, "*image"]:
+    """Maps bytes, or values from 0 to 1, onto the range from -1 to 1."""
+    return pixels.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
 
 
 def get_window(layer: int) -> tuple[int, int]:
@@ -143,10 +148,7 @@ def call_encoder(
             one.name: inputs["vector"][:, end - prod(one.shape) : end].reshape(len(x), *one.shape)
             for one, end in zip(spec.vector, ends, strict=True)
         },
-        "images": {
-            name: one.astype(jnp.float32) / (255 if one.dtype == jnp.uint8 else 1) * 2 - 1
-            for name, one in inputs["images"].items()
-        },
+        "images": {name: _scale_pixels(one) for name, one in inputs["images"].items()},
         "entities": {
             name: (jnp.where(masks[name][..., None], one.features, 0), masks[name])
             for name, one in inputs["entities"].items()

@@ -28,6 +28,12 @@ def make_spec(
     return _make_spec(model, group, network, squashed)
 
 
+def check_group(spec: PolicySpec, model: Model, group: Group) -> None:
+    """Refuses a spec that cannot drive a group, and warns of changed settings."""
+    if changed := find_changes(spec, model, group):
+        warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=5)
+
+
 def find_changes(spec: PolicySpec, model: Model, group: Group) -> list[str]:
     """Refuses a spec that cannot drive a group, and describes each setting that has changed."""
     theirs = _make_spec(model, group, spec.network, spec.squashed)
@@ -55,8 +61,7 @@ def check_fit(specs: Sequence[PolicySpec], model: Model) -> None:
     if own != named or len(specs) != len(model.agent_groups.groups):
         raise InputError(f"the policy has the groups {own}; the env has {named}")
     for ours, group in zip(specs, model.agent_groups, strict=True):
-        if changed := find_changes(ours, model, group):
-            warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
+        check_group(ours, model, group)
 
 
 def name_missing(giver: PolicySpec, taker: PolicySpec) -> str:

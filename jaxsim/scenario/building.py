@@ -26,6 +26,7 @@ from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
 from jaxsim.sim.missions import MissionTables
 from jaxsim.sim.model import Model, TrafficSource
+from jaxsim.sim.observing import uses_motion
 from jaxsim.sim.params import EnvParams
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS, REWARD_TERMS
 from jaxsim.sim.spawning import SpawnPoints
@@ -89,7 +90,7 @@ def build_model(scenario: Scenario) -> Model:
         max_steps=scenario.max_steps,
         respawn=scenario.respawn,
         not_moving_time=scenario.not_moving_time,
-        keeps_motion=seating.uses_motion(sensors)
+        keeps_motion=uses_motion(sensors)
         or any(type(group.dynamics) not in (FrictionCircle, KinematicBicycle) for group in groups),
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),

@@ -18,6 +18,7 @@ from jaxsim.scenario.parts import ACTION_SPACES, SENSORS, build_part, is_built_i
 from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
 from jaxsim.sim.model import Model
+from jaxsim.sim.observing import uses_motion
 
 
 def equip_group(group: Group, spec: PolicySpec) -> Group:
@@ -43,6 +44,15 @@ def equip_group(group: Group, spec: PolicySpec) -> Group:
             if actions.spec == spec.action_spec:
                 return dataclasses.replace(group, actions=actions, entities=entities)
     raise InputError(f"the policy gives {spec.action_spec}; the env takes {group.actions.spec}")
+
+
+def equip_groups(model: Model, specs: Iterable[PolicySpec]) -> Model:
+    """Returns a model in which the group of each spec is equipped for it."""
+    by_name = {spec.group: spec for spec in specs}
+    groups = [
+        equip_group(x, by_name[x.name]) if x.name in by_name else x for x in model.agent_groups
+    ]
+    return regroup(model, groups, model.decision_period)
 
 
 def find_period(spec: PolicySpec, dt: float) -> int:
@@ -79,11 +89,6 @@ def add_layers(road: RoadMap, sensors: Iterable[Any]) -> RoadMap:
             if name not in layers:
                 layers[name] = jax.device_put(build(road))
     return road.replace(layers=layers)
-
-
-def uses_motion(sensors: Iterable[Any]) -> bool:
-    """Says whether any of these sensors reads `state.motion`."""
-    return any(getattr(sensor, "uses_motion", False) for sensor in sensors)
 
 
 def _list_sensors(spec: PolicySpec, group: Group) -> list[str]:

@@ -243,3 +243,8 @@ def _add_noise(
     if jnp.issubdtype(values.dtype, jnp.integer):
         noisy = jnp.round(noisy)  # the conversion saturates at the ends of the type
     return jnp.clip(noisy, np.float32(low), np.float32(high)).astype(values.dtype)
+
+
+def uses_motion(sensors: Iterable[Any]) -> bool:
+    """Says whether any of these sensors reads `state.motion`."""
+    return any(getattr(sensor, "uses_motion", False) for sensor in sensors)

@@ -1,7 +1,6 @@
 """The stored policies that a recipe names: to start from, to stay near, and to keep frozen."""
 
 import json
-import warnings
 from typing import NamedTuple
 
 from jaxsim.envs import Env
@@ -12,6 +11,7 @@ from jaxsim.policies.policy import Actor, load_policy
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.scenario import seating
 from jaxsim.scenario.schema import Scenario
+from jaxsim.sim.groups import Group
 from jaxsim.training.recipe import Recipe
 
 
@@ -25,17 +25,15 @@ class Priors(NamedTuple):
 def build_training_env(recipe: Recipe, scenario: Scenario) -> Env:
     """Makes a scenario's env, in which each frozen group has its policy's sensors and actions."""
     env = build_env(scenario)
-    if not (frozen := load_frozen(recipe, env)):
-        return env
-    groups = list(env.model.agent_groups)
-    for number, actor in frozen.items():
-        groups[number] = seating.equip_group(groups[number], actor.policy_spec)
-        if (period := seating.find_period(actor.policy_spec, env.dt)) != env.decision_period:
+    specs = [actor.policy_spec for actor in load_frozen(recipe, env).values()]
+    env = Env(seating.equip_groups(env.model, specs))
+    for spec in specs:
+        if (period := seating.find_period(spec, env.dt)) != env.decision_period:
             raise InputError(
-                f"frozen.{groups[number].name} decides every {period} ticks, and in training all "
+                f"frozen.{spec.group} decides every {period} ticks, and in training all "
                 f"groups decide together; set decision_period = {period}, or make it traffic.policy"
             )
-    return Env(seating.regroup(env.model, groups, env.decision_period))
+    return env
 
 
 def load_frozen(recipe: Recipe, env: Env) -> dict[int, Actor]:
@@ -63,10 +61,10 @@ def load_priors(recipe: Recipe, env: Env, is_resumed: bool = False) -> Priors:
             continue
         if recipe.initial_policy is not None and not is_resumed:
             priors.initial[number] = _load_actor(recipe, recipe.initial_policy, group.name)
-            _check_initial(recipe, env, number, priors.initial[number])
+            _check_initial(recipe, env, group, priors.initial[number])
         if (source := recipe.ppo.reference) is not None and recipe.trainer == "ppo":
             actor = priors.reference[number] = _load_actor(recipe, source, group.name)
-            _check_fit(env, number, actor)
+            fitting.check_group(actor.policy_spec, env.model, group)
             if actor.policy_spec.network.recurrent or actor.policy_spec.squashed:
                 raise InputError(f"ppo.reference: {source} is recurrent, or was trained by brax")
     return priors
@@ -76,22 +74,16 @@ def _load_actor(recipe: Recipe, source: str, group: str | None) -> Actor:
     return load_policy(source, network=recipe.network.encoder).get_actor(group)
 
 
-def _check_fit(env: Env, number: int, actor: Actor) -> None:
-    group = env.model.agent_groups.groups[number]
-    if changed := fitting.find_changes(actor.policy_spec, env.model, group):
-        warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=5)
-
-
-def _check_initial(recipe: Recipe, env: Env, number: int, actor: Actor) -> None:
+def _check_initial(recipe: Recipe, env: Env, group: Group, actor: Actor) -> None:
     """Refuses a policy to start from unless it is the network that the recipe builds."""
     source, old = recipe.initial_policy, actor.policy_spec
-    _check_fit(env, number, actor)
+    fitting.check_group(old, env.model, group)
     if old.squashed:
         raise InputError(f"{source} was trained by brax, whose network is another")
     for key, value in old.network.model_dump().items():
         if getattr(old.network, key) != getattr(recipe.network, key):
             raise InputError(f"{source} needs network.{key} = {json.dumps(value)}")
-    new = fitting.make_spec(env.model, env.model.agent_groups.groups[number], recipe.network)
+    new = fitting.make_spec(env.model, group, recipe.network)
     if (old.vector, old.images, old.entities) != (new.vector, new.images, new.entities):
         cause = fitting.name_missing(old, new) or "the order of the sensors"
         raise InputError(f"{source} was trained on other observations; they differ in {cause}")

@@ -32,7 +32,7 @@ from jaxsim.scenario.defaults import drop_replaced_traffic
 from jaxsim.scenario.own import find_own_parts, refuse_unasked
 from jaxsim.scenario.refitting import build_refitted
 from jaxsim.scenario.schema import Scenario, load_scenario, locate_files, read_keys, resolve_paths
-from jaxsim.scenario.seating import equip_group, regroup
+from jaxsim.scenario.seating import equip_groups
 
 VERSION = 1
 MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
@@ -132,9 +132,7 @@ class Recipe(Settings):
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     trainer: Trainer = "ppo"  # one of `TRAINERS`, or an `Algorithm`
     optimiser: Own = None  # from optax, or a function from the learning rate to one; None is Adam
-    frozen: dict[str, str] = Field(
-        default_factory=dict
-    )  # the policy of each group that is not to learn
+    frozen: dict[str, str] = Field(default_factory=dict)  # the policy of each group that has one
     shared: tuple[tuple[str, ...], ...] = ()  # each set of groups that learns one network
     initial_policy: str | None = None  # the run, file or shipped policy to start from
     seed: int = Field(default=0, ge=0, lt=1 << 31)
@@ -208,11 +206,8 @@ def load_env(policy: FileName, /, **overrides: Any) -> Env:
         return env
     # In training, each frozen group had its policy's sensors and actions.
     frozen = read_recipe(stored, {}, True, stored).frozen
-    specs = {x.group: x for x in read_specs(file) if x.group in frozen} if frozen else {}
-    groups = [
-        equip_group(x, specs[x.name]) if x.name in specs else x for x in env.model.agent_groups
-    ]
-    return Env(regroup(env.model, groups, env.decision_period))
+    specs = [x for x in read_specs(file) if x.group in frozen] if frozen else []
+    return Env(equip_groups(env.model, specs))
 
 
 def find_home(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:

@@ -102,7 +102,7 @@ class LearnedTraffic(DrawnTraffic):
             agent_groups=AgentGroups((self.group,)),
             params=model.params.replace(reward_ranges=ranges, noise={}),
             actions_repeat=True,
-            keeps_motion=any(getattr(x, "uses_motion", False) for _, x in self.group.sensors),
+            keeps_motion=observing.uses_motion(x for _, x in self.group.sensors),
         )
         zero = jnp.zeros(count, jnp.int32)
         return own, state.replace(

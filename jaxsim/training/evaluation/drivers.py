@@ -3,7 +3,6 @@
 import inspect
 import math
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -133,9 +132,9 @@ class PolicyRunner(struct.PyTreeNode):
                 if as_trained:
                     groups[number] = seating.equip_group(groups[number], spec)
                     seats[place] = seat.replace(period=seating.find_period(spec, model.dt))
-                changed = fitting.find_changes(spec, model, groups[number])
-                if changed and not as_trained:
-                    warnings.warn(f"the policy was trained with {'; '.join(changed)}", stacklevel=4)
+                    fitting.find_changes(spec, model, groups[number])  # it refuses a misfit
+                else:
+                    fitting.check_group(spec, model, groups[number])
         period = math.gcd(*(seat.period for seat in seats))
         return PolicyRunner(Env(seating.regroup(model, groups, period)), tuple(seats))
 

@@ -1,6 +1,6 @@
 """A lanelet: a stretch of one lane between two bounds, with its links and rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -10,7 +10,7 @@ import shapely
 from jaxtyping import Float
 
 from jaxsim.errors import InputError
-from jaxsim.maps.searches import Key
+from jaxsim.maps.searches import follow_chains
 from jaxsim.reading.limits import MAX_EXTENT
 from jaxsim.reading.polyline import Points, resample, segment_headings, stations
 
@@ -191,18 +191,3 @@ def find_rows(lanelets: Mapping[str, Lanelet]) -> list[list[str]]:
         if x.left is not None and x.left in lanelets and lanelets[x.left].right == key
     }
     return follow_chains(list(lanelets), left)
-
-
-def follow_chains(items: Sequence[Key], following: Mapping[Key, Key]) -> list[list[Key]]:
-    """Splits `items` into the chains that `following` links them into, with any loops last."""
-    chains, seen, joined = [], set(), set(following.values())
-    for first in (*(item for item in items if item not in joined), *items):
-        chain: list[Key] = []
-        at: Key | None = first
-        while at is not None and at not in seen:
-            seen.add(at)
-            chain.append(at)
-            at = following.get(at)
-        if chain:
-            chains.append(chain)
-    return chains

@@ -17,12 +17,12 @@ from jaxsim.maps.formats.lanelets.lanelet import (
     Values,
     find_predecessors,
     find_rows,
-    follow_chains,
 )
 from jaxsim.maps.formats.lanelets.overlaps import SLANT
 from jaxsim.maps.formats.lanelets.sides import NARROWEST_SHARE
 from jaxsim.maps.graph import NO_LANE, Lane
 from jaxsim.maps.linking import link
+from jaxsim.maps.searches import follow_chains
 from jaxsim.reading.limits import MAX_WIDTH
 
 SAME_END = 0.5  # metres; the ends of linked lanelets that are this close count as one point

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from jaxsim.maps.formats.opendrive.links import measure_gap
 from jaxsim.maps.formats.opendrive.strips import NO_WIDTH, Slice, Strip
+from jaxsim.maps.searches import follow_chains
 from jaxsim.reading.report import Report
 
 JOINABLE = 0.3  # metres between the ends of strips that become one lane
@@ -97,19 +98,13 @@ def _find_chains(rows: list[Row]) -> Iterator[list[Row]]:
         after = by_first.get(onward[0]) if len(onward) == len(row.strips) else None
         if after is not None and after.strips == onward:
             following[row] = after
-    followers, seen = set(following.values()), set()
-    for row in [x for x in rows if x not in followers] + rows:  # the second pass finds the loops
-        chain: list[Row] = []
-        at: Row | None = row
-        while at is not None and at not in seen:
-            seen.add(at)
-            chain.append(at)
-            at = following.get(at)
-        if chain and at is row and len(chain) > 1:  # a loop is two roads, so each has a way on
+    for chain in follow_chains(rows, following):
+        is_loop = following.get(chain[-1]) is chain[0]
+        if is_loop and len(chain) > 1:  # a loop is two roads, so each has a way on
             along = list(accumulate(member.length for member in chain))
             half = min(range(1, len(chain)), key=lambda i: abs(2 * along[i - 1] - along[-1]))
             yield from (chain[:half], chain[half:])
-        elif chain:
+        else:
             yield chain
 
 
