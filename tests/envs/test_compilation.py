@@ -104,7 +104,6 @@ print(hashlib.sha256(b"".join(x.tobytes() for x in leaves)).hexdigest(), batch.e
 """
 
 
-@pytest.mark.slow
 def test_two_processes_give_identical_maps_and_rollouts(tmp_path):
     def run(seed):
         variables = os.environ | {"PYTHONHASHSEED": seed, "JAXSIM_CACHE_DIR": str(tmp_path / seed)}
@@ -116,7 +115,6 @@ def test_two_processes_give_identical_maps_and_rollouts(tmp_path):
     assert first == run("2")
 
 
-@pytest.mark.slow
 def test_fifty_envs_leave_nothing_behind():
     def held_after(count):
         for _ in range(count):
