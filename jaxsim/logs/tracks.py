@@ -13,6 +13,15 @@ KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
 SMALLEST = 0.001  # metres long or wide
 SAME_TIME = 5e-7  # seconds
 MOST_GOAL_STATES, MOST_CORNERS = 256, 4096  # each is tested on every tick
+# The length, width and height of each kind, for a format that gives none.
+USUAL_SIZES = {
+    "car": (4.6, 1.8, 1.5),
+    "truck": (8.0, 2.4, 3.2),
+    "bus": (12.0, 2.5, 3.2),
+    "motorcycle": (2.2, 0.8, 1.5),
+    "bicycle": (1.7, 0.65, 1.7),
+    "pedestrian": (0.4, 0.5, 1.7),
+}
 # What data sets call each kind.
 _OTHER_NAMES = {
     "car": "vehicle auto automobile van taxi parkedvehicle priorityvehicle unknown",
@@ -37,12 +46,15 @@ class Track:
     width: float
     kind: str = "car"
     parked: bool = False  # it stays where it first is, for ever
+    z: Float[np.ndarray, " samples"] | None = None  # it tells the levels of an overpass apart
+    height: float | None = None  # of its box
+    gaps: tuple[tuple[float, float], ...] = ()  # the times between which it was not seen
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", str(self.id))
         track = f"track {self.id!r}"
         time = as_floats(f"{track}: its times, in seconds,", self.time, MAX_TIME)
-        for name in ("time", "x", "y", "heading"):
+        for name in ("time", "x", "y", "heading", *(() if self.z is None else ("z",))):
             values = time if name == "time" else as_floats(f"{track}: {name}", getattr(self, name))
             if values.ndim != 1 or not len(values) or values.shape != time.shape:
                 raise InputError(f"{track} needs one {name} for each of its times")
@@ -60,6 +72,12 @@ class Track:
             )
         if self.kind not in KINDS:
             raise unknown_name("kind of road user", self.kind, KINDS)
+        if self.height is not None and not 0 < self.height <= MAX_TRACK_SIZE:
+            raise InputError(f"{track} is {self.height:g} m high; it may be {MAX_TRACK_SIZE:g}")
+        if len(self.gaps) and as_floats(f"{track}: its gaps", self.gaps, MAX_TIME).shape[1:] != (
+            2,
+        ):
+            raise InputError(f"{track}: each gap is a pair of times, not {self.gaps[0]!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +139,10 @@ class Recording:
     problems: tuple[Problem, ...] = ()
     begin: float | None = None  # when its world starts; by default, with the first track
     warnings: tuple[str, ...] = ()  # what its source holds that is not supported
+    derived: tuple[str, ...] = ()  # what its source lacks, and so was worked out by a rule
+    ego: str | None = None  # the id of the car that made the recording
+    to_predict: tuple[str, ...] = ()  # the ids of the tracks that a benchmark scores
+    history_ends: float | None = None  # the last time that a forecast may know of
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tracks", tuple(self.tracks))
@@ -133,6 +155,9 @@ class Recording:
             if track.id in seen:
                 raise InputError(f"two tracks have the id {track.id!r}")
             seen.add(track.id)
+        for id in (*filter(None, [self.ego]), *self.to_predict):
+            if id not in seen:
+                raise unknown_name("track", id, seen)
 
     @property
     def first_time(self) -> float:

@@ -1,0 +1,150 @@
+"""Reads the `Scenario` records of the Waymo Open Motion data set."""
+
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxsim.errors import InputError
+from jaxsim.logs.frames import make_track
+from jaxsim.logs.scene import (
+    AMBER,
+    FLASHING_RED,
+    GREEN,
+    RED,
+    UNKNOWN,
+    Line,
+    LoggedLane,
+    LoggedLight,
+    Neighbour,
+    Scene,
+    StopSign,
+    VectorMap,
+)
+from jaxsim.logs.tracks import Recording
+from jaxsim.logs.waymo import tfrecord
+from jaxsim.logs.waymo.messages import load_messages
+
+FRAME = 0.1  # seconds; the stamps in a file stray from it by under a millisecond
+MPH = 0.44704
+KINDS = {1: "car", 2: "pedestrian", 3: "bicycle"}
+USES: dict[int, Literal["motorway", "bicycle"]] = {1: "motorway", 3: "bicycle"}
+# By state: unknown, three for an arrow, three for a round light, and the two that flash.
+LETTERS = dict(enumerate(UNKNOWN + 2 * (RED + AMBER + GREEN) + FLASHING_RED + UNKNOWN))
+UNBROKEN = {3, 6, 7}  # double white and the solid yellow lines; a single white may be crossed
+
+_read_point = attrgetter("x", "y", "z")
+_read_state = attrgetter("x", "y", "z", "heading", "length", "width", "height", "valid")
+
+
+def list_parts(path: Path) -> list[int]:
+    """Returns the offset of each record, which holds one scene."""
+    return tfrecord.list_offsets(path)
+
+
+def read_scenes(path: Path, part: int) -> Iterator[Scene | InputError]:
+    """Yields the scene of the record at the offset `part`."""
+    scenario = load_messages()["Scenario"]()
+    from google.protobuf.message import DecodeError
+
+    try:
+        scenario.ParseFromString(tfrecord.read_record(path, part))
+    except DecodeError:
+        scenario.Clear()
+    if not (isinstance(scenario.id, str) and scenario.id and scenario.times):
+        raise InputError(
+            "its records are not `Scenario` messages; "
+            "use the data set's scenario folder, and not tf_example"
+        )
+    yield Scene(scenario.id, _read_map(scenario), _read_recording(scenario))
+
+
+def _read_recording(scenario: Any) -> Recording:
+    time, ids = np.arange(len(scenario.times)) * FRAME, [str(x.id) for x in scenario.tracks]
+    if not np.allclose(np.array(scenario.times) - scenario.times[0], time, atol=FRAME / 2):
+        time = np.array(scenario.times) - scenario.times[0]
+    tracks = []
+    for id, track in zip(ids, scenario.tracks, strict=True):
+        if len(track.states) != len(time):
+            raise InputError(f"track {id} has {len(track.states)} states for {len(time)} frames")
+        states, kind = np.array(list(map(_read_state, track.states))), KINDS.get(track.type, "car")
+        tracks.append(make_track(id, kind, time, states[:, 7] > 0, states[:, :4], states[:, 4:7]))
+    named = [scenario.sdc_index, *(x.track_index for x in scenario.to_predict)]
+    if tracks and not all(0 <= index < len(tracks) for index in named):
+        raise InputError("the recording car, or a track to predict, is not among its tracks")
+    if not 0 <= scenario.current_index < len(time):
+        raise InputError(f"its current frame is {scenario.current_index}, of only {len(time)}")
+    others = sum(x.type not in KINDS for x in scenario.tracks)
+    return Recording(
+        tuple(filter(None, tracks)),
+        begin=0.0,
+        ego=ids[named[0]] if tracks and tracks[named[0]] else None,
+        to_predict=tuple(ids[index] for index in named[1:] if tracks and tracks[index]),
+        history_ends=float(time[scenario.current_index]),
+        derived=(f"objects of no known kind, which count as cars: {others}",) * (others > 0),
+    )
+
+
+def _read_map(scenario: Any) -> VectorMap:
+    def find(kind: str) -> list[Any]:
+        return [x for x in scenario.features if x.HasField(kind)]
+
+    def read_lines(kind: str) -> tuple[Line, ...]:
+        return tuple(_read_line(getattr(x, kind).points) for x in find(kind))
+
+    signs = [x.stop_sign for x in find("stop_sign")]
+    return VectorMap(
+        lanes=tuple(_read_lane(str(x.id), x.lane) for x in find("lane")),
+        road_edges=read_lines("road_edge"),
+        road_lines=read_lines("road_line"),
+        driveways=read_lines("driveway"),
+        crosswalks=read_lines("crosswalk"),
+        stop_signs=tuple(
+            StopSign(lanes=tuple(map(str, x.lanes)), position=(x.position.x, x.position.y))
+            for x in signs
+        ),
+        lights=_read_lights(scenario.frames),
+    )
+
+
+def _read_line(points: Sequence[Any]) -> Line:
+    return np.array(list(map(_read_point, points)), float).reshape(-1, 3)
+
+
+def _read_lane(id: str, lane: Any) -> LoggedLane:
+    return LoggedLane(
+        id=id,
+        centre=_read_line(lane.points),
+        speed_limit=lane.limit_mph * MPH or None,
+        use=USES.get(lane.type, "street"),
+        successors=tuple(map(str, lane.exits)),
+        left=tuple(map(_read_neighbour, lane.left)),
+        right=tuple(map(_read_neighbour, lane.right)),
+        in_junction=lane.interpolating or None,
+    )
+
+
+def _read_neighbour(given: Any) -> Neighbour:
+    return Neighbour(
+        lane=str(given.lane),
+        own_span=(given.own_first, given.own_last),
+        other_span=(given.other_first, given.other_last),
+        may_change=not given.boundaries or any(x.type not in UNBROKEN for x in given.boundaries),
+    )
+
+
+def _read_lights(frames: Sequence[Any]) -> tuple[LoggedLight, ...]:
+    letters: dict[int, list[str]] = {}
+    points = {}
+    for number, frame in enumerate(frames):
+        for light in frame.lights:
+            own = letters.setdefault(light.lane, [UNKNOWN] * len(frames))
+            own[number] = LETTERS.get(light.state, UNKNOWN)
+            if light.HasField("stop_point"):
+                points[light.lane] = (light.stop_point.x, light.stop_point.y)
+    return tuple(
+        LoggedLight(lane=str(lane), letters="".join(x), step=FRAME, stop_point=points.get(lane))
+        for lane, x in letters.items()
+    )
