@@ -1,7 +1,7 @@
 """The lane graph: what every map format becomes."""
 
 import hashlib
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
@@ -110,6 +110,19 @@ def _are_in(indices: Iterable[object], items: Sized) -> bool:
     return all(isinstance(index, int | np.integer) and 0 <= index < len(items) for index in indices)
 
 
+def _as_area(given: Iterable[Iterable[Points]]) -> tuple[tuple[Points, ...], ...]:
+    try:
+        parts = tuple(tuple(as_floats("the drivable area", x) for x in part) for part in given)
+    except TypeError:
+        parts = ((),)
+    if not all(part and all(x.shape[1:] == (2,) and len(x) > 2 for x in part) for part in parts):
+        raise InputError(
+            "each part of a drivable area is a list of an outline and its holes, "
+            "of three or more (x, y) points each"
+        )
+    return parts
+
+
 @dataclass(frozen=True, eq=False)
 class LaneGraph:
     """Lanes, their links and the junction areas, in the coordinates of their source."""
@@ -133,6 +146,9 @@ class LaneGraph:
     limit_changes: tuple[LimitChange, ...] = ()  # after the world starts, in order of time
     closures: tuple[Closure, ...] = ()
     road_ends: tuple[tuple[str, str, str], ...] = ()  # a road, and the junctions that it joins
+    # The whole road, where the source says more than its lanes do. Each part is an outline and then
+    # its holes. If there is none, the lanes and junctions are the road.
+    drivable_area: tuple[tuple[Points, ...], ...] = ()
 
     def __post_init__(self) -> None:
         for field, kind in PARTS.items():
@@ -141,6 +157,7 @@ class LaneGraph:
             if not all(isinstance(part, kind) for part in parts):
                 raise InputError(f"a LaneGraph's {field} must be a list of {kind.__name__} objects")
             object.__setattr__(self, field, parts)
+        object.__setattr__(self, "drivable_area", _as_area(self.drivable_area))
         self._check_lanes()
         self._check_rules()
         self._check_size()
@@ -169,7 +186,7 @@ class LaneGraph:
         road = max(self.roads, key=lambda name: len(self.roads[name]))
         fork = max(self.lanes, key=lambda lane: len(lane.successors))
         check_total_length(sum(lane.length for lane in self.lanes))
-        outlines = sum(segment_lengths(area.outline).sum() for area in self.junctions)
+        outlines = sum(segment_lengths(outline).sum() for outline in self._list_outlines())
         for owner, amount, what, limit in (
             ("the map", len(self.lanes), "lanes", MAX_LANES),
             ("the map", outlines / 1e3, "km of junction outlines", 2 * MAX_TOTAL_LENGTH / 1e3),
@@ -203,11 +220,14 @@ class LaneGraph:
                 f"whose phases have only {program.links} letters"
             )
 
+    def _list_outlines(self) -> list[Points]:
+        rings = [ring for part in self.drivable_area for ring in part]
+        return [area.outline for area in self.junctions] + rings
+
     @cached_property
     def bounds(self) -> Float[np.ndarray, "2 2"]:
-        """The south-west and north-east corners of the centrelines and junctions."""
-        shapes = [lane.centreline for lane in self.lanes] + [j.outline for j in self.junctions]
-        points = np.concatenate(shapes)
+        """The south-west and north-east corners of the centrelines and all outlines."""
+        points = np.concatenate([lane.centreline for lane in self.lanes] + self._list_outlines())
         return np.stack([points.min(axis=0), points.max(axis=0)])
 
     @cached_property
@@ -234,13 +254,20 @@ class LaneGraph:
             # Rounding drops the last bits of large coordinates, so a moved map is the same map.
             return np.round(points - origin, 6) + 0.0
 
-        lanes = tuple(replace(lane, centreline=local(lane.centreline)) for lane in self.lanes)
-        junctions = tuple(replace(area, outline=local(area.outline)) for area in self.junctions)
-        crossings = move_crossings(self.crossings, local)
-        moved = replace(
-            self, lanes=lanes, junctions=junctions, crossings=crossings, origin=(0.0, 0.0)
+        return self.move(local, (0.0, 0.0)), origin
+
+    def move(
+        self, place: Callable[[Points], Points], origin: tuple[float, float] | None
+    ) -> "LaneGraph":
+        """Returns the graph with `place` applied to all of its points, and with a new `origin`."""
+        return replace(
+            self,
+            lanes=tuple(replace(lane, centreline=place(lane.centreline)) for lane in self.lanes),
+            junctions=tuple(replace(area, outline=place(area.outline)) for area in self.junctions),
+            crossings=move_crossings(self.crossings, place),
+            drivable_area=tuple(tuple(map(place, part)) for part in self.drivable_area),
+            origin=origin,
         )
-        return moved, origin
 
     def digest(self, programs: bool = True) -> str:
         """Returns a hash of the graph, which leaves out the signals' programs unless `programs`."""
@@ -255,4 +282,7 @@ class LaneGraph:
                 is_array = isinstance(value, np.ndarray)
                 content.update(repr((name, value.shape if is_array else value)).encode())
                 content.update(value.tobytes() if is_array else b"")
+        for part in self.drivable_area:
+            content.update(repr([len(ring) for ring in part]).encode())
+            content.update(np.concatenate(part).tobytes())
         return content.hexdigest()

@@ -8,8 +8,8 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph
 from jaxsim.road import markings
-from jaxsim.road.compiler.centrelines import Centrelines, Indices, expand
-from jaxsim.road.compiler.surface import build_drivable_area
+from jaxsim.road.compiler.centrelines import Indices, expand
+from jaxsim.road.compiler.surface import get_drivable_area
 from jaxsim.road.tables import (
     CROSSING,
     DIVIDER,
@@ -39,7 +39,7 @@ class Runs(NamedTuple):
 
 def paint(graph: LaneGraph, scale: float, links: int | None) -> dict[str, np.ndarray]:
     """Returns one map's corner, directory of tiles and texels. With no `links`, it is unmarked."""
-    layers = [(build_drivable_area(graph, Centrelines(graph)), ROAD)]
+    layers = [(get_drivable_area(graph), ROAD)]
     if links is not None:
         layers += _list_marks(graph, scale, links)
     shapes, owner = shapely.get_parts([shape for shape, _ in layers], return_index=True)

@@ -7,7 +7,7 @@ import shapely
 
 from jaxsim.maps import LaneGraph
 from jaxsim.road.compiler.centrelines import Centrelines, Indices, Values, expand
-from jaxsim.road.compiler.surface import build_drivable_area
+from jaxsim.road.compiler.surface import get_drivable_area
 from jaxsim.road.compiler.tiling import Points
 from jaxsim.road.packed_pieces import JUNCTION_LANE, LANE, ROAD_EDGE
 
@@ -27,7 +27,7 @@ class Pieces(NamedTuple):
 
 def cut_edges(graph: LaneGraph, longest: float, tolerance: float = 0.0) -> Pieces:
     """Returns the outline of the surface that `is_on_road` tests, with the road on its left."""
-    rings = shapely.get_rings(shapely.get_parts(build_drivable_area(graph, Centrelines(graph))))
+    rings = shapely.get_rings(shapely.get_parts(get_drivable_area(graph)))
     points, ring = shapely.get_coordinates(rings, return_index=True)
     # As lines, because simplifying a ring can drop its first vertex too, and exceed the tolerance.
     start, end, _ = _cut_up(shapely.linestrings(points, indices=ring), longest, tolerance)

@@ -9,8 +9,7 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.maps import Lane, LaneGraph
 from jaxsim.road import markings
-from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.compiler.surface import build_drivable_area
+from jaxsim.road.compiler.surface import get_drivable_area
 from jaxsim.viz.canvas import Colour, Surface
 
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
@@ -33,7 +32,7 @@ class Scenery:
     """Holds a map's surface, markings and lamps, indexed so that only those in view are drawn."""
 
     def __init__(self, graph: LaneGraph) -> None:
-        areas = shapely.get_parts(build_drivable_area(graph, Centrelines(graph)))
+        areas = shapely.get_parts(get_drivable_area(graph))
         # An island inside another area's hole must be painted after it.
         self.areas = areas[np.argsort(-shapely.area(shapely.envelope(areas)))]
         dashes, dividers = markings.make_lane_lines(graph)

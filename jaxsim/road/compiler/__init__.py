@@ -31,7 +31,7 @@ def compile_tables(graph: LaneGraph) -> Tables:
     size.check_crowding(graph, lines)
     speed_limit = np.array([lane.speed_limit for lane in graph.lanes], float)
     with ThreadPoolExecutor(1) as beside:  # shapely lets other threads run
-        paving = beside.submit(surface.build_drivable_area, graph, lines)
+        paving = beside.submit(surface.get_drivable_area, graph, lines)
         links, can_take = topology.build_links(graph, lines)
         curve_speed = curves.compute_curve_speeds(graph, lines)
         entry_speed = curve_speed[lines.first_bin]

@@ -1,11 +1,13 @@
 """Builds one exact outline of the drivable surface, and lists its edges in each cell."""
 
 from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
 from jaxtyping import Float, Shaped
 
+from jaxsim.errors import InputError
 from jaxsim.maps import Lane, LaneGraph
 from jaxsim.reading.polyline import left_of, segment_headings, segment_lengths, wrap
 from jaxsim.road.compiler import cell_lists
@@ -24,8 +26,35 @@ OUTWARDS = np.array([-1, -1, 1, 1])
 Bars = Float[np.ndarray, "n 2 2"]  # lines across a lane, from its right side to its left
 Shapes = Shaped[np.ndarray, " shapes"]
 
+_LATEST: "WeakKeyDictionary[LaneGraph, shapely.Geometry]" = WeakKeyDictionary()
+
+
+def get_drivable_area(graph: LaneGraph, lines: Centrelines | None = None) -> shapely.Geometry:
+    """Returns a graph's surface. The latest is kept, since each sensor asks for it again."""
+    if (paved := _LATEST.get(graph)) is None:
+        paved = build_drivable_area(graph, lines or Centrelines(graph))
+        _LATEST.clear()
+        _LATEST[graph] = paved
+    return paved
+
 
 def build_drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
+    """Returns the area that the graph states, or else the union of its lanes and junctions."""
+    paved = _join_stated(graph) if graph.drivable_area else _pave_lanes(graph, lines)
+    paved = shapely.orient_polygons(paved)
+    shapely.prepare(paved)
+    return paved
+
+
+def _join_stated(graph: LaneGraph) -> shapely.Geometry:
+    parts = [shapely.Polygon(outline, holes) for outline, *holes in graph.drivable_area]
+    paved = shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
+    if not paved.area:
+        raise InputError("the outlines of the map's drivable area enclose nothing")
+    return paved
+
+
+def _pave_lanes(graph: LaneGraph, lines: Centrelines) -> shapely.Geometry:
     """Returns the union of the lanes and junction areas, with cracks and small holes filled."""
     outlines = [shapely.Polygon(x.outline) for x in graph.junctions if len(x.outline) >= 3]
     pieces = [
@@ -46,9 +75,7 @@ def build_drivable_area(graph: LaneGraph, lines: Centrelines) -> shapely.Geometr
 
         with ThreadPoolExecutor(THREADS) as pool:  # shapely lets other threads run
             paved = _fill_potholes(shapely.union_all(list(pool.map(district, districts))))
-    paved = shapely.orient_polygons(_simplify(paved))
-    shapely.prepare(paved)
-    return paved
+    return _simplify(paved)
 
 
 def _split_districts(boxes: Float[np.ndarray, "n 4"], bounds: Values) -> list[Values]:

@@ -1,11 +1,13 @@
 """Turns lanelets into a lane graph."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from jaxsim.errors import InputError
+from jaxsim.maps.derived_rules import Rules
 from jaxsim.maps.formats.lanelets import overlaps
 from jaxsim.maps.formats.lanelets.cutting import cut
 from jaxsim.maps.formats.lanelets.junctions import find_junctions
@@ -18,7 +20,7 @@ from jaxsim.maps.formats.lanelets.lanelet import (
     find_predecessors,
     to_outline,
 )
-from jaxsim.maps.formats.lanelets.lanes import lay_out
+from jaxsim.maps.formats.lanelets.lanes import Layout, lay_out
 from jaxsim.maps.formats.lanelets.priorities import build_rules
 from jaxsim.maps.formats.lanelets.sides import keeps_left, split_two_way
 from jaxsim.maps.formats.lanelets.two_way import pair_shared_strips
@@ -34,6 +36,31 @@ ROUNDNESS = 0.95  # below that of a drawn ring, since these are surveyed
 HEADING_OVER = 0.5  # metres from a lanelet's end at which its heading is trusted
 
 
+@dataclass(frozen=True)
+class Assembly:
+    """The lanes and rules that were made of some lanelets, to which a reader may still add."""
+
+    layout: Layout
+    parts: Mapping[str, list[str]]  # the pieces of each lanelet, in order
+    rules: Rules
+    left_hand: bool
+    side_line: str  # says how the side of the road was told
+
+    def to_graph(self, report: Report, **more: Any) -> LaneGraph:
+        """Returns the lane graph, with `more` of its fields given by name."""
+        return LaneGraph(
+            tuple(self.layout.lanes),
+            left_hand=self.left_hand,
+            connections=tuple(self.rules.connections),
+            signals=tuple(self.rules.signals),
+            crossings=tuple(self.rules.crossings),
+            ignored=report.ignored.to_lines(),
+            derived=(self.side_line, *more.pop("derived", ()), *report.derived.to_lines()),
+            warnings=report.warnings.to_lines(),
+            **more,
+        )
+
+
 def build_graph(
     lanelets: Sequence[Lanelet],
     crosswalks: Sequence[Lanelet],
@@ -47,6 +74,20 @@ def build_graph(
     A link to a lanelet that is not given is dropped, as leading to where the class may not go.
     `left_hand_country` counts only on a map with no oncoming lanes to tell the side from.
     """
+    assembly = assemble(lanelets, crosswalks, report, left_hand_country)
+    # A lane is a strip with square ends, so each lanelet's own shape is paved too.
+    shapes = {x.name if x.two_way else x.id: x.ribs for x in lanelets}
+    junctions = tuple(Junction(name, to_outline(ribs)) for name, ribs in shapes.items())
+    return assembly.to_graph(report, junctions=junctions, vehicle_class=vehicle_class)
+
+
+def assemble(
+    lanelets: Sequence[Lanelet],
+    crosswalks: Sequence[Lanelet],
+    report: Report,
+    left_hand_country: bool,
+) -> Assembly:
+    """Finds the junctions among the lanelets, and makes the lanes and rules of `build_graph`."""
     check_extent("the map", np.concatenate([lanelet.centre for lanelet in lanelets]))
     check_total_length(sum(lanelet.length for lanelet in lanelets))
     overlaps.check_overlaps([*lanelets, *crosswalks])
@@ -68,20 +109,7 @@ def build_graph(
     report.derived[kind].update(junction.values())
     side = "left" if left_hand else "right"
     reason = "for want of oncoming lanes, by the country" if seen is None else "as lanes show"
-    # A lane is a strip with square ends, so each lanelet's own shape is paved too.
-    shapes = {x.name if x.two_way else x.id: x.ribs for x in lanelets}
-    return LaneGraph(
-        tuple(layout.lanes),
-        tuple(Junction(name, to_outline(ribs)) for name, ribs in shapes.items()),
-        left_hand,
-        connections=tuple(rules.connections),
-        signals=tuple(rules.signals),
-        crossings=tuple(rules.crossings),
-        vehicle_class=vehicle_class,
-        ignored=report.ignored.to_lines(),
-        derived=(f"traffic keeps {side}, {reason}", *report.derived.to_lines()),
-        warnings=report.warnings.to_lines(),
-    )
+    return Assembly(layout, pieces.parts, rules, left_hand, f"traffic keeps {side}, {reason}")
 
 
 def no_lanelets_error(count: int, vehicle_class: str) -> InputError:

@@ -50,10 +50,11 @@ class Rule:
     rank: int = 0  # −1 gives way, and 1 has priority
     kerb_side_first: bool = False  # a sign says so, whoever goes straight on
     turn_on_red: bool = False  # towards the kerb, after a stop
+    lights_beyond: bool = False  # it halts for lights that its reader puts on the ways ahead
 
     @property
     def halts(self) -> bool:
-        return bool(self.lights) or self.stop
+        return bool(self.lights) or self.stop or self.lights_beyond
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

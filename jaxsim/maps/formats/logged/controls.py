@@ -1,0 +1,122 @@
+"""Places a scene's stop signs, stop lines and crosswalks on its lanes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from jaxsim.errors import InputError
+from jaxsim.logs.scene import Line, LoggedLight, StopSign
+from jaxsim.maps.formats.lanelets.lanelet import Lanelet, Rule
+from jaxsim.maps.formats.logged.courses import Course, check_lines
+from jaxsim.maps.formats.logged.lights import check_light
+from jaxsim.maps.formats.logged.splitting import Place, Split, make_ribs
+from jaxsim.reading.checks import as_point
+from jaxsim.reading.report import Report
+
+# These are in metres.
+ON_LANE = 3.0  # from a lane's centre to a stop point that is on it
+BESIDE = 1.0  # by which a sign must be past a lane's start and before its end to be on its way
+LONG_LANE = 40.0  # a longer lane is a road, and a shorter one may be a way through a junction
+NARROWEST_CROSSWALK = 0.5
+
+
+class PlacedLight(NamedTuple):
+    """A recorded light, its stop line, and the place from which ways are under it."""
+
+    light: LoggedLight
+    line: Place
+    governs: Place
+
+
+def place_lights(
+    lights: Iterable[LoggedLight], courses: Sequence[Course], report: Report
+) -> list[PlacedLight]:
+    """Finds each light's stop point on its own lane, or on one that leads to it."""
+    index, found = {x.lane.id: number for number, x in enumerate(courses)}, []
+    for light in lights:
+        if (own := index.get(light.lane)) is None:
+            report.ignored["lights of lanes that are not in the graph"].add(light.lane)
+            continue
+        with report.dropping("lights", light.lane):
+            check_light(light)
+            line = (own, 0.0)
+            if light.stop_point is not None:
+                point = shapely.Point(as_point("a light's stop point", light.stop_point))
+                for number in (own, *courses[own].predecessors):
+                    path = shapely.LineString(courses[number].line)
+                    if path.distance(point) <= ON_LANE:
+                        line = (number, path.project(point))
+                        break
+                else:
+                    kind = "lights whose stop point is off their lane, and is moved to its start"
+                    report.derived[kind].add(light.lane)
+            found.append(PlacedLight(light, line, line if line[0] == own else (own, 0.0)))
+    return found
+
+
+def place_stop_signs(
+    signs: Iterable[StopSign], courses: Sequence[Course], report: Report
+) -> list[Place]:
+    """Returns the stop line of each lane that a sign governs, at one of that lane's ends.
+
+    A sign may name the lane that leads up to it, the ways through the junction, or both.
+    """
+    index, found = {x.lane.id: number for number, x in enumerate(courses)}, []
+    for count, sign in enumerate(signs):
+        named = [index[lane] for lane in sign.lanes if lane in index]
+        if not named:
+            report.ignored["stop signs for no lane of the graph"].add(str(count))
+        with report.dropping("stop signs", str(count)):
+            position = as_point("a stop sign's position", sign.position)
+            starts = [courses[number].line[0, :2] for number in named]
+            to_line = {}
+            for number in named:
+                course = courses[number]
+                to_start, to_end = np.hypot(*(course.line[[0, -1], :2] - position).T)
+                forks = sum(np.hypot(*(x - course.line[0, :2])) < BESIDE for x in starts) > 1
+                inside = (course.lane.in_junction or forks) and course.length < LONG_LANE
+                at_start = inside or to_start < to_end
+                to_line[number, 0.0 if at_start else course.length] = min(to_start, to_end)
+            # Of several lanes in a row, only the first that is past the line starts at it.
+            found += [
+                (number, s)
+                for number, s in to_line
+                if not any((x, 0.0) in to_line for x in courses[number].predecessors)
+            ]
+    return found
+
+
+def add_stop_lines(
+    lanelets: dict[str, Lanelet], split: Split, places: Iterable[Place], **rule: bool
+) -> None:
+    """Gives the `rule`, as fields of a `Rule`, to the lanelets that end at each place."""
+    for place in places:
+        at = place[0], split.find_cut(place)
+        if arriving := split.list_arriving(*at):
+            for key in arriving:
+                known = lanelets[key].rule or Rule()
+                lanelets[key] = replace(lanelets[key], rule=replace(known, lines=(), **rule))
+        elif (first := lanelets[split.get_id(*at)]).rule is None:  # the map begins at the line
+            lanelets[first.id] = replace(first, rule=Rule(lines=(first.ribs[0, :, :2],), **rule))
+
+
+def make_crosswalks(outlines: Iterable[Line], report: Report) -> list[Lanelet]:
+    """Returns for each outline the smallest rectangle round it, which is walked lengthways."""
+    found = []
+    for number, outline in enumerate(check_lines("crosswalk", outlines, 3, report)):
+        with report.dropping("crosswalks", name := f"crosswalk{number}"):
+            # Far from the origin, GEOS loses the rectangle's angle to rounding.
+            box = shapely.oriented_envelope(shapely.multipoints((outline - outline[0])[:, :2]))
+            corners = shapely.get_coordinates(box)[:4] + outline[0, :2]
+            sides = np.hypot(*np.diff(corners[:3], axis=0).T)
+            if len(corners) < 4 or sides.min() < NARROWEST_CROSSWALK:
+                raise InputError(f"{name} has no area")
+            corners = np.roll(corners, -int(sides.argmin()), axis=0)
+            line = np.c_[corners.reshape(2, 2, 2).mean(axis=1), [outline[:, 2].mean()] * 2]
+            found.append(
+                Lanelet(id=name, name=name, ribs=make_ribs(line, sides.min()), speed_limit=0.0)
+            )
+    return found
