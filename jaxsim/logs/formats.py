@@ -31,6 +31,11 @@ def find_format(path: Path, in_folder: bool = False) -> str | None:
         return "argoverse" if name.startswith("scenario_") or not in_folder else None
     if name.startswith("log_map_archive") and name.endswith(".json") and not in_folder:
         return "argoverse"
+    if name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
+        from jaxsim.logs.csv.data_sets import identify_table
+
+        kind = identify_table(path)
+        return None if kind is None or (in_folder and kind.is_companion) else kind.reader
     return None
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxsim.errors import InputError, blaming
 from jaxsim.files import FileName, as_path
 from jaxsim.logs.tracks import Recording
-from jaxsim.reading.input_files import read_bytes
+from jaxsim.reading.input_files import read_bytes, read_chunks
 from jaxsim.reading.xml_file import is_xml, parse_xml, read_root_tag
 
 
@@ -35,18 +35,18 @@ def read_recording(source: FileName | Recording) -> Recording:
         return source
     path = as_path(source)
     with blaming(source):
-        found = _parse(read_bytes(path))
+        found = _parse(path)
     if found.warnings:
         warnings.warn(f"{source}: {'; '.join(found.warnings)}", stacklevel=2)
     return found
 
 
-def _parse(content: bytes) -> Recording:
-    if not is_xml(content):
-        from jaxsim.logs.csv import read_tracks
+def _parse(path: Path) -> Recording:
+    if not is_xml(next(read_chunks(path), b"")):
+        from jaxsim.logs.csv import read_any_table
 
-        return read_tracks(content)
-    if (root := parse_xml(content)).tag != "commonRoad":
+        return read_any_table(path)
+    if (root := parse_xml(read_bytes(path))).tag != "commonRoad":
         raise InputError(f"tracks come from CSV or CommonRoad, not from XML with a <{root.tag}>")
     from jaxsim.logs.commonroad import recording
 

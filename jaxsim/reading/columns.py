@@ -1,31 +1,37 @@
 """Finds named columns in a CSV file, and reads their numbers in SI units."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from jaxsim.errors import InputError, PastLimit
-from jaxsim.reading.limits import MAX_CELLS, MAX_ELEMENTS
-from jaxsim.reading.xml_values import LARGEST
+from jaxsim.errors import InputError
+from jaxsim.reading.csv_cells import (
+    BLANKS,
+    Block,
+    Layout,
+    Source,
+    Strings,
+    count_lines,
+    flag_filled,
+    flag_matches,
+    read_blocks,
+    read_text,
+    split_rows,
+)
+from jaxsim.reading.csv_numbers import Lines, find_mark, parse_numbers
+from jaxsim.reading.limits import MAX_TRACKS_TABLE, TableLimits
 
 DELIMITERS = ",;\t|"
 TITLE_ROWS, HEAD = 50, 1 << 16  # the header is within this many rows and characters
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-Row = tuple[int, list[str]]  # its line in the file, and its cells
 LONGEST_NAME = 100  # characters in a cell that may name a column
+_SUMMARY = r"(?i)^(grand )?(totals?|sum|average|mean):?$"
 _UNIT = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?")
-_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
-_TIDY = str.maketrans({"−": "-", "–": "-", "'": None, "’": None})
-_SPACED = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 
 
 @dataclass(frozen=True)
@@ -38,58 +44,176 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """A column of text, in which each row has the index of its text in `names`."""
+
+    names: list[str]  # in the order in which they first appear
+    codes: Int[np.ndarray, " rows"]
+
+    def __getitem__(self, row: int | np.integer) -> str:
+        return self.names[self.codes[row]]
+
+
+@dataclass(frozen=True)
 class Table:
     """The columns that were found in a CSV file, each under the key that it was asked for by."""
 
-    lines: list[int]  # each row's line number in the file
-    texts: dict[str, list[str]]
+    lines: Lines  # each row's line number in the file
+    texts: dict[str, Labels]
     numbers: dict[str, Float[np.ndarray, " rows"]]  # in SI units; NaN for an empty cell
     units: dict[str, str]  # as the header gives them, or ""
     titles: dict[str, str]  # the header's own cells
 
 
 def read_table(
-    content: bytes, columns: Mapping[str, Column], extras: Mapping[str, Column]
+    source: Source,
+    columns: Mapping[str, Column],
+    extras: Mapping[str, Column] | None = None,
+    limits: TableLimits = MAX_TRACKS_TABLE,
+    titles: Sequence[str] = (),
 ) -> Table:
-    """Reads `columns` from a CSV file, and any of the numeric `extras` that it holds intact."""
-    delimiter, (header, *rows) = _read_rows(
-        content, lambda x: len({n[0] for n in _match_names(x, columns)})
-    )
-    places, lines = _find_places(header, columns), [line for line, _ in rows]
-    for line, row in rows:
-        if any(row[len(header[1]) :]):
-            raise InputError(f"line {line} has {len(row)} cells, but the header {len(header[1])}")
+    """Reads `columns` from a CSV file, and any of the numeric `extras` that it holds intact.
 
-    def cells(place: int) -> list[str]:
-        return [row[place] if place < len(row) else "" for _, row in rows]
-
-    def figures(place: int) -> list[str]:
-        return [_SPACED.sub("", cell.translate(_TIDY)) for cell in cells(place)]
-
-    texts = {key: cells(place) for key, (place, _) in places.items() if not columns[key].units}
-    given = {key: figures(place) for key, (place, _) in places.items() if key not in texts}
-    mark = _find_mark(given, lines, delimiter)
-    numbers = {}
-    for key, own in given.items():
-        factor = _get_factor(key, columns[key], places[key][1], header)
-        numbers[key] = factor * _parse(key, own, lines, mark)
-    for key, place, unit in reversed(_match_names(header[1], extras)):
-        with suppress(InputError):
-            factor = _get_factor(key, extras[key], unit, header)
-            numbers[key] = factor * _parse(key, figures(place), lines, mark)
+    Args:
+        titles: The header of a file that has none, and whose cells are parted by blanks.
+    """
+    layout = Layout(BLANKS, 0, list(titles)) if titles else _find_layout(source, columns)
+    places, extras = _find_places(layout, columns), extras or {}
+    spare = [x for x in _match_names(layout.titles, extras) if _is_unit(extras[x[0]], x[2])]
+    factors = {
+        place: _get_factor(key, columns[key], unit, layout.header_line)
+        for key, (place, unit) in places.items()
+        if columns[key].units is not None
+    }
+    most = count_lines(source, layout.delimiter, limits)
+    keys = {place: key for key, (place, _) in places.items()}
+    lines, values = _read_columns(source, layout, keys, list(factors), [x[1] for x in spare], most)
+    for key, place, unit in spare:
+        if place in values and key not in places:
             places[key] = (place, unit)
+            factors[place] = _get_factor(key, extras[key], unit, layout.header_line)
+    texts, numbers = {}, {}
+    for key, (place, _) in places.items():
+        if isinstance(found := values[place], Labels):
+            texts[key] = found
+        else:
+            numbers[key] = np.multiply(found, factors[place], out=found)
     return Table(
         lines=lines,
         texts=texts,
         numbers=numbers,
         units={key: unit for key, (_, unit) in places.items()},
-        titles={key: header[1][place] for key, (place, _) in places.items()},
+        titles={key: layout.titles[place] for key, (place, _) in places.items()},
     )
 
 
-def _find_places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[int, str]]:
+def parse_title(cell: str) -> tuple[str, str]:
+    """Returns the letters and digits of a column's name in lower case, and any unit in brackets."""
+    match = _UNIT.fullmatch(" ".join(cell.lower().split()))
+    assert match is not None
+    return re.sub(r"[\W_]", "", match[1]), (match[2] or "").strip()
+
+
+def names_all(row: list[str], columns: Mapping[str, Column]) -> bool:
+    """Says whether a row is a header with each of the `columns` that is required."""
+    named = {key for key, _, _ in _match_names(row, columns)}
+    return all(key in named for key, column in columns.items() if column.required)
+
+
+def _find_layout(source: Source, columns: Mapping[str, Column]) -> Layout:
+    """Finds the delimiter and the row that together name the most columns."""
+    head = unicodedata.normalize("NFC", next(read_text(source))[:HEAD])
+    if not head or head.isspace():
+        raise InputError("the file is empty")
+    return max(
+        (Layout(x, *row) for x in DELIMITERS for row in islice(split_rows(head, x), TITLE_ROWS)),
+        key=lambda layout: len({named[0] for named in _match_names(layout.titles, columns)}),
+    )
+
+
+def _read_columns(
+    source: Source,
+    layout: Layout,
+    keys: Mapping[int, str],
+    numeric: list[int],
+    spare: list[int],
+    most: int,
+) -> tuple[Lines, dict[int, Labels | np.ndarray]]:
+    """Reads up to `most` rows of each column. A `spare` one is left out unless it is numbers."""
+    places = sorted({0, *keys, *spare})
+    rows = _read_data(source, layout, places, len(keys))
+    mark = find_mark(((x, cells[p]) for x, cells in rows for p in numeric), layout.delimiter)
+    lines, count = np.empty(most, np.int32), 0
+    numbers = {place: np.empty(most) for place in (*numeric, *spare)}
+    codes = {place: np.empty(most, np.int32) for place in keys if place not in numbers}
+    names: dict[int, dict[str, int]] = {place: {} for place in codes}
+    for own_lines, cells in _read_data(source, layout, places, len(keys)):
+        span = slice(count, count := count + len(own_lines))
+        lines[span] = own_lines
+        for place in codes:
+            codes[place][span] = _encode(cells[place], names[place])
+        for place in numeric:
+            numbers[place][span] = parse_numbers(keys[place], cells[place], own_lines, mark)
+        for place in numbers.keys() - keys:
+            values = numbers.pop(place)
+            with suppress(InputError):
+                values[span] = parse_numbers("", cells[place], own_lines, mark)
+                numbers[place] = values
+    labels = {place: Labels(list(names[place]), x[:count]) for place, x in codes.items()}
+    return lines[:count], {**labels, **{place: x[:count] for place, x in numbers.items()}}
+
+
+def _encode(cells: Strings, names: dict[str, int]) -> Int[np.ndarray, " rows"]:
+    """Returns the index of each cell's text in `names`, to which it adds the new ones."""
+    encoded = cells.dictionary_encode()
+    texts = (unicodedata.normalize("NFC", x) for x in encoded.dictionary.to_pylist())
+    codes = np.array([names.setdefault(text, len(names)) for text in texts], np.int32)
+    return codes[encoded.indices.to_numpy()]
+
+
+def _read_data(
+    source: Source, layout: Layout, places: list[int], named: int
+) -> Iterator[tuple[Lines, dict[int, Strings]]]:
+    """Yields the lines and cells of the rows that hold data, a block at a time."""
+    width = len(layout.titles)
+    for block in read_blocks(source, layout, places):
+        is_data = _flag_data(block, layout, named)
+        lines, widths = block.lines[is_data], block.widths[is_data]
+        for row in np.flatnonzero(block.overflows[is_data]):
+            raise InputError(f"line {lines[row]} has {widths[row]} cells, but the header {width}")
+        is_open = not block.is_ended and is_data[-1]
+        if is_open and widths[-1] < width and (widths[:-1] >= width).all():
+            raise InputError(
+                f"line {lines[-1]} ends after {widths[-1]} of {width} cells; the file is cut short"
+            )
+        if is_data.all():
+            yield lines, block.cells
+        elif len(lines):
+            yield lines, {place: cells.filter(is_data) for place, cells in block.cells.items()}
+
+
+def _flag_data(block: Block, layout: Layout, named: int) -> np.ndarray:
+    """Flags the rows that are not empty, totals, a comment or the header again."""
+    import pyarrow.compute as pc
+
+    filled = np.sum([flag_filled(cells) for cells in block.cells.values()], axis=0)
+    is_header = np.ones(len(filled), bool)
+    for place, cells in block.cells.items():
+        if is_header.any():
+            is_header &= pc.equal(cells, layout.titles[place]).to_numpy(zero_copy_only=False)
+    # A full row that starts with "#" is data.
+    is_comment = pc.starts_with(block.cells[0], "#").to_numpy(zero_copy_only=False)
+    is_aside = (is_comment & (filled < named - 2)) | flag_matches(block.cells[0], _SUMMARY)
+    return ((filled > 0) | block.overflows) & ~is_header & ~is_aside
+
+
+def _is_unit(column: Column, unit: str) -> bool:
+    return not unit or unit in (column.units or ())
+
+
+def _find_places(layout: Layout, columns: Mapping[str, Column]) -> dict[str, tuple[int, str]]:
     """Returns the index of each column in the header, and its unit."""
-    (line, cells), named = header, _match_names(header[1], columns)
+    line, cells, named = layout.header_line, layout.titles, _match_names(layout.titles, columns)
     # Beside "track_id", a plain "id" numbers the rows.
     plain = [x for x in named if cells[x[1]].lower() == "id"]
     if sum(key == "id" for key, _, _ in named) == 2 and len(plain) == 1:
@@ -106,10 +230,10 @@ def _find_places(header: Row, columns: Mapping[str, Column]) -> dict[str, tuple[
     return places
 
 
-def _get_factor(key: str, column: Column, unit: str, header: Row) -> float:
+def _get_factor(key: str, column: Column, unit: str, line: int) -> float:
     if unit not in (units := {"": 1.0, **(column.units or {})}):
         known = ", ".join(filter(None, units))
-        raise InputError(f"line {header[0]}: the {key} is in {unit!r}, not one of: {known}")
+        raise InputError(f"line {line}: the {key} is in {unit!r}, not one of: {known}")
     return units[unit]
 
 
@@ -119,88 +243,9 @@ def _match_names(row: list[str], columns: Mapping[str, Column]) -> list[tuple[st
     for place, cell in enumerate(row):
         if not 0 < len(cell) <= LONGEST_NAME:
             continue
-        match = _UNIT.fullmatch(" ".join(cell.lower().split()))
-        assert match is not None
-        name, unit = re.sub(r"[\W_]", "", match[1]), (match[2] or "").strip()
+        name, unit = parse_title(cell)
         for key, column in columns.items():
             endings = {"": unit} | {x: x for x in column.units or () if x.isalpha()}
             units = [endings[x] for x in endings for n in column.names if name == n + x]
             found += [(key, place, unit) for unit in units[:1]]
     return found
-
-
-def _find_mark(figures: Mapping[str, list[str]], lines: list[int], delimiter: str) -> str:
-    """Returns the file's decimal mark. "1,234" proves nothing, but "1,23" and "1.234,5" do."""
-    proof: dict[str, tuple[int, str]] = {}
-    unsure: dict[str, tuple[int, str]] = {}
-    for cells in figures.values():
-        for line, cell in zip(lines, cells, strict=True):
-            if (last := max(cell.rfind("."), cell.rfind(","))) >= 0:
-                grouped = _GROUPED[cell[last]].fullmatch(cell)
-                (unsure if grouped else proof).setdefault(cell[last], (line, cell))
-    if len(proof) > 1:
-        both = " and ".join(f"{cell!r} on line {line}" for line, cell in proof.values())
-        raise InputError(f"the numbers use both decimal marks: {both}")
-    if proof or not unsure:
-        return next(iter(proof), ".")
-    if list(unsure) == [usual := "," if delimiter == ";" else "."]:
-        return usual
-    line, cell = unsure["." if usual == "," else ","]
-    raise InputError(
-        f"line {line}: the mark in {cell!r} may be for decimals or thousands; "
-        "save the file with commas between cells, a decimal point and no thousands separator"
-    )
-
-
-def _parse(key: str, cells: list[str], lines: list[int], mark: str) -> Float[np.ndarray, " rows"]:
-    other, values = "," if mark == "." else ".", np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
-        whole, point, part = cell.partition(mark)
-        if other in whole and _GROUPED[other].fullmatch(whole):
-            whole = whole.replace(other, "")
-        try:
-            if cell:
-                values[row] = float(whole + "." * bool(point) + part)
-            if cell and (other in whole or "_" in cell or not abs(values[row]) <= LARGEST):
-                raise ValueError
-        except ValueError:
-            raise InputError(f"line {lines[row]}: the {key} {cell!r} is not a number") from None
-    return values
-
-
-def _read_rows(content: bytes, count_names: Callable[[list[str]], int]) -> tuple[str, list[Row]]:
-    """Returns the delimiter, and the header followed by the rows that hold data.
-
-    The header is the row in which `count_names` finds the most names of columns.
-    """
-    text = content.decode(json.detect_encoding(content), "backslashreplace")
-    if not text or text.isspace():
-        raise InputError("the file is empty")
-    delimiter, (first, header) = max(
-        ((x, row) for x in DELIMITERS for row in islice(_split_rows(text[:HEAD], x), TITLE_ROWS)),
-        key=lambda option: count_names(option[1][1]),
-    )
-    if max(map(text.count, "\r\n")) > MAX_ELEMENTS or text.count(delimiter) > MAX_CELLS:
-        raise PastLimit(
-            f"holds more than the limit of {MAX_ELEMENTS:,} lines or {MAX_CELLS:,} cells"
-        )
-    rows, names = [(first, header)], count_names(header)
-    for line, row in _split_rows(text, delimiter):
-        if line > first and any(row) and row != header and not _is_aside(row, names):
-            rows.append((line, row))
-    return delimiter, rows
-
-
-def _is_aside(row: list[str], columns: int) -> bool:
-    """Says whether a row holds totals or a comment. A full row that starts with "#" is data."""
-    is_comment = row[0].startswith("#") and sum(map(bool, row)) < columns - 2
-    return is_comment or _SUMMARY.fullmatch(row[0]) is not None
-
-
-def _split_rows(text: str, delimiter: str) -> Iterator[Row]:
-    lines = io.StringIO(unicodedata.normalize("NFC", text), newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        yield from ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None

@@ -23,12 +23,12 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(chunks)
 
 
-def read_chunks(path: Path) -> Iterator[bytes]:
-    """Yields the content of a file in chunks, unzipped if it is gzipped."""
+def read_chunks(path: Path, size: int = CHUNK) -> Iterator[bytes]:
+    """Yields the content of a file in chunks of `size` bytes, unzipped if it is gzipped."""
     try:
         with open_file(path) as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
-            yield from iter(lambda: stream.read(CHUNK), b"")
+            yield from iter(lambda: stream.read(size), b"")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"broken gzip data ({error})") from None
     except OSError as error:

@@ -3,11 +3,25 @@
 A few bytes can describe any amount of work, so these bound the work and not only the file.
 """
 
+from typing import NamedTuple
+
+
+class TableLimits(NamedTuple):
+    """The most that a CSV file may hold."""
+
+    lines: int
+    cells: int
+    size: int  # characters, after unzipping
+
+
 # Files
 MAX_FILE_BYTES = 256 << 20  # after unzipping, and with all that the file includes
-MAX_ELEMENTS = 5_000_000  # of XML, or lines of CSV
+MAX_ELEMENTS = 5_000_000  # of XML
 MAX_DEPTH = 100  # of XML elements inside one another
-MAX_CELLS = 50_000_000  # of CSV
+MAX_TRACKS_TABLE = TableLimits(5_000_000, 50_000_000, 1 << 30)
+# NGSIM's combined file is the largest, with 11.8 million lines of 25 cells in 2 GB.
+MAX_LOG_TABLE = TableLimits(20_000_000, 1_000_000_000, 4 << 30)
+MAX_LINE_LENGTH = 1 << 20  # characters, in a CSV file
 
 # Numbers
 MAX_COORDINATE = 1e9  # metres from the origin; float64 resolves 0.1 µm there

@@ -28,6 +28,7 @@ SPARSE = 2.0  # seconds between samples, in which a vehicle may turn unseen
 SIDEWAYS = 0.6  # radians between heading and motion; the middle of a turning car slips less
 BETTER = 3.0  # how many times closer another reading must be
 
+Angles = Float[np.ndarray, " legs"]
 Reading = tuple[str, str]  # a unit and a sense
 
 
@@ -67,27 +68,35 @@ def _convert(values: Float[np.ndarray, " rows"], reading: Reading) -> Float[np.n
     return zero + sign * UNITS[reading[0]] * values
 
 
-def _find_slips(
-    table: Table, legs: Legs, heading: Float[np.ndarray, " rows"], reversing: float = REVERSING
-) -> Float[np.ndarray, " legs"]:
-    """Returns the angle between each leg and the heading on it. A slow leg may be in reverse."""
-    points, facing = get_points(table), np.exp(1j * heading)
-    slips = abs(np.angle(legs.diff(points) * (facing[legs.start] + facing[legs.end]).conj()))
-    is_slow = legs.get_speeds(points, table.numbers["time"]) < reversing
-    return np.where(is_slow, np.minimum(slips, pi - slips), slips)
+def _measure_ways(table: Table, legs: Legs) -> tuple[Angles, Bool[np.ndarray, " legs"]]:
+    """Returns the direction of each leg, and whether it is slow enough to be driven in reverse."""
+    points = get_points(table)
+    return np.angle(legs.diff(points)), legs.get_speeds(points, table.numbers["time"]) < REVERSING
+
+
+def _find_slips(way: Angles, may_reverse: np.ndarray | bool, first: Angles, last: Angles) -> Angles:
+    """Returns the angle between each leg's `way` and the mean of the headings at its ends."""
+    slips = abs(_wrap(way - first - _wrap(last - first) / 2))
+    return np.where(may_reverse, np.minimum(slips, pi - slips), slips)
+
+
+def _wrap(angles: Angles) -> Angles:
+    return angles - 2 * pi * np.rint(angles / (2 * pi))
 
 
 def _choose(
     table: Table, legs: Legs, values: Float[np.ndarray, " rows"], given: Reading, is_open: bool
 ) -> Reading | None:
     """Returns the reading that the positions prove, if any. `is_open` means `given` is in doubt."""
-
-    def misfit(heading: Float[np.ndarray, " rows"], reversing: float = REVERSING) -> float:
-        return float(np.sqrt(np.mean(_find_slips(table, legs, heading, reversing) ** 2)))
-
     if len(legs) < 2:
         return None
-    misfits = {(x, y): misfit(_convert(values, (x, y))) for y in SENSES for x in UNITS}
+    (way, is_slow), ends = _measure_ways(table, legs), (values[legs.start], values[legs.end])
+
+    def misfit(reading: Reading, may_reverse: np.ndarray | bool = is_slow, gain: int = 1) -> float:
+        slips = _find_slips(way, may_reverse, *(_convert(gain * x, reading) for x in ends))
+        return float(np.sqrt(np.mean(slips**2)))
+
+    misfits = {(x, y): misfit((x, y)) for y in SENSES for x in UNITS}
     as_given, least = misfits[given], 0.05 if len(legs) >= LEAST_LEGS else 0.3
     if is_open and min(misfits["degrees", x] for x in SENSES) > max(BETTER * as_given, least):
         return given  # radians that were unwrapped
@@ -95,19 +104,21 @@ def _choose(
         return None
     # As degrees, any noise in radians shrinks to nothing, which fits a straight road along an axis.
     if given[0] == "radians" and not is_open:
-        for sense, (_, zero) in SENSES.items():
-            if misfits["degrees", sense] > 0.87 * misfit(np.full(len(values), zero)):
+        for sense in SENSES:
+            if misfits["degrees", sense] > 0.87 * misfit(("degrees", sense), gain=0):
                 del misfits["degrees", sense]
     close = min(as_given / BETTER, SIDEWAYS / 2, 1.5 * min(misfits.values()) + 0.01)
     fits = [reading for reading, error in misfits.items() if error <= close]
     # Of those that fit, one by which most go forwards wins.
-    return min(fits, key=lambda x: misfit(_convert(values, x), 0.0) > 2, default=None)
+    return min(fits, key=lambda x: misfit(x, may_reverse=False) > 2, default=None)
 
 
 def _check_fit(table: Table, legs: Legs, ids: list[str], report: Report) -> None:
     """Refuses a file whose vehicles move sideways, or names the few that do."""
     legs = legs[legs.diff(table.numbers["time"]) <= SPARSE * legs.steps]
-    is_off = _find_slips(table, legs, table.numbers["heading"]) > SIDEWAYS
+    heading = table.numbers["heading"]
+    slips = _find_slips(*_measure_ways(table, legs), heading[legs.start], heading[legs.end])
+    is_off = slips > SIDEWAYS
     if len(legs) >= LEAST_LEGS and is_off.mean() > 0.3:
         raise InputError(
             f"the column {table.titles['heading']!r} points away from where vehicles move, on "

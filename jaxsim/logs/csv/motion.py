@@ -44,13 +44,21 @@ def find_stride(points: Points) -> float:
     return float(np.clip(JITTERS * jitter, SHORTEST_LEG, LONGEST_STRIDE))
 
 
+def find_cuts(points: Points, stride: float) -> Int[np.ndarray, " cuts"]:
+    """Returns a track's first sample, and each that has got `stride` away from the last of them."""
+    cuts, last = [0], complex(points[0])
+    for sample, point in enumerate(points.tolist()):
+        if abs(point - last) >= stride:
+            cuts.append(sample)
+            last = point
+    return np.array(cuts, np.int32)
+
+
 def find_legs(points: Points, tracks: Sequence[Rows]) -> Legs:
     """Cuts each track wherever it has got a stride away from the last cut."""
-    found = []
+    found = [np.empty((4, 0), np.int32)]
     for number, rows in enumerate(tracks):
-        own, least, last = points[rows].tolist(), find_stride(points[rows]), 0
-        for sample, point in enumerate(own):
-            if abs(point - own[last]) >= least:
-                found.append((number, rows[last], rows[sample], sample - last))
-                last = sample
-    return Legs(*np.reshape(found, (-1, 4)).astype(int).T)
+        cuts = find_cuts(own := points[rows], find_stride(own))
+        parts = (np.full(len(cuts) - 1, number), rows[cuts[:-1]], rows[cuts[1:]], np.diff(cuts))
+        found.append(np.array(parts, np.int32))
+    return Legs(*np.concatenate(found, axis=1))

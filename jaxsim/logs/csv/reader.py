@@ -1,16 +1,16 @@
 """Reads tracks from a CSV file with a row for each road user at each time."""
 
-import re
-
 import numpy as np
 from jaxtyping import Bool
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.csv.headings import RADIANS, mend_headings
 from jaxsim.logs.csv.motion import Points, Rows, find_stride
+from jaxsim.logs.csv.rows import SEVERAL_SCENES, check_filled, group_rows, sort_rows
 from jaxsim.logs.csv.scales import METRES, SECONDS, SPEEDS, check_sizes, get_points, mend_scales
-from jaxsim.logs.tracks import KINDS, Recording, Track, check_track_count, parse_kind
+from jaxsim.logs.tracks import KINDS, Recording, Track, parse_kind
 from jaxsim.reading.columns import Column, Table, read_table
+from jaxsim.reading.csv_cells import Source
 from jaxsim.reading.limits import MAX_TIME
 from jaxsim.reading.report import Report
 
@@ -23,6 +23,7 @@ COLUMNS = {
     "length": Column(("length",), METRES),
     "width": Column(("width",), METRES),
     "kind": Column(("kind", "type", "class", "agenttype", "objecttype"), required=False),
+    "case": Column(("caseid",), required=False),
 }
 # Replay takes its speeds from the positions, so these serve only to check the units.
 SPEED_COLUMNS = {
@@ -40,15 +41,17 @@ BEHIND, FAR_BEHIND = 10.0, 30.0  # metres
 BACKWARDS = -0.2  # the cosine of an angle that a turn, even a U-turn, stays within
 
 
-def read_tracks(content: bytes) -> Recording:
+def read_tracks(source: Source) -> Recording:
     """Reads a CSV file's tracks. It mends what the positions prove wrong, and warns of that."""
-    table, report = read_table(content, COLUMNS, SPEED_COLUMNS), Report()
+    table, report = read_table(source, COLUMNS, SPEED_COLUMNS), Report()
     tracks = _group_rows(table)
     check_sizes(table, list(tracks.values()))
     remarks = mend_scales(table, list(tracks.values()))
-    if (time := np.abs(table.numbers["time"])).max() > MAX_TIME:
+    for key in SPEED_COLUMNS:  # they have served, and take up memory
+        table.numbers.pop(key, None)
+    if (time := abs(table.numbers["time"][row := abs(table.numbers["time"]).argmax()])) > MAX_TIME:
         raise PastLimit(
-            f"line {table.lines[time.argmax()]}: a time of {time.max():g} s is past the limit of "
+            f"line {table.lines[row]}: a time of {time:g} s is past the limit of "
             f'{MAX_TIME:g}; if it is not seconds, name the unit, as in "time (ms)"'
         )
     on_foot = [
@@ -69,34 +72,15 @@ def read_tracks(content: bytes) -> Recording:
 
 
 def _group_rows(table: Table) -> dict[str, Rows]:
-    if not table.lines:
-        raise InputError("there are no rows below the header")
-    empty = {"id": np.array(table.texts["id"]) == ""}
-    for key, flags in (empty | {key: np.isnan(table.numbers[key]) for key in POSE}).items():
-        if flags.any():
-            raise InputError(f"line {table.lines[flags.argmax()]} has no {key}")
-    rows: dict[str, list[int]] = {}
-    for row, id in enumerate(table.texts["id"]):
-        rows.setdefault(re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(id.split())), []).append(row)
-    check_track_count(len(rows))
-    return {id: _sort_rows(table, id, np.array(own)) for id, own in rows.items()}
-
-
-def _sort_rows(table: Table, id: str, rows: Rows) -> Rows:
-    """Sorts one id's rows by time, and keeps one of those that repeat a pose."""
-    rows = rows[np.argsort(table.numbers["time"][rows], kind="stable")]
-    changes = np.diff([table.numbers[key][rows] for key in POSE]) != 0
-    for clash in np.flatnonzero(~changes[0] & changes.any(axis=0)):
-        lines = f"lines {table.lines[rows[clash]]} and {table.lines[rows[clash + 1]]}"
-        raise InputError(
-            f"{lines} put track {id!r} in two places at one time; each road user needs its own "
-            f"{table.titles['id']!r}"
-        )
-    rows = rows[np.r_[True, changes[0]]]
-    for key in ("length", "width"):
-        if np.isnan(table.numbers[key][rows]).all():
-            raise InputError(f"track {id!r}, from line {table.lines[rows[0]]}, has no {key}")
-    return rows
+    check_filled(table, "id", *POSE)
+    if "case" in table.texts and (count := len(group_rows(table, "case"))) > 1:
+        raise InputError(SEVERAL_SCENES.format(count))
+    tracks = {id: sort_rows(table, id, rows, POSE) for id, rows in group_rows(table, "id").items()}
+    for id, rows in tracks.items():
+        for key in ("length", "width"):
+            if np.isnan(table.numbers[key][rows]).all():
+                raise InputError(f"track {id!r}, from line {table.lines[rows[0]]}, has no {key}")
+    return tracks
 
 
 def _find_size(table: Table, rows: Rows, key: str = "length") -> float:

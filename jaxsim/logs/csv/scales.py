@@ -60,7 +60,9 @@ def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
 
 def get_points(table: Table) -> Points:
     """Returns the position in each row, as x + iy."""
-    return table.numbers["x"] + 1j * table.numbers["y"]
+    points = table.numbers["x"].astype(complex)
+    points.imag = table.numbers["y"]
+    return points
 
 
 def _quote(table: Table, *keys: str) -> str:
