@@ -8,7 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.logs.frames import make_track
+from jaxsim.logs.frames import (
+    Column,
+    check_frame_count,
+    describe_guesses,
+    flag_measured,
+    make_clock,
+    make_track,
+)
 from jaxsim.logs.scene import (
     AMBER,
     FLASHING_RED,
@@ -26,8 +33,9 @@ from jaxsim.logs.scene import (
 from jaxsim.logs.tracks import Recording
 from jaxsim.logs.waymo import tfrecord
 from jaxsim.logs.waymo.messages import load_messages
+from jaxsim.reading.checks import as_floats, as_number, as_point
+from jaxsim.reading.limits import MAX_SPEED
 
-FRAME = 0.1  # seconds; the stamps in a file stray from it by under a millisecond
 MPH = 0.44704
 KINDS = {1: "car", 2: "pedestrian", 3: "bicycle"}
 USES: dict[int, Literal["motorway", "bicycle"]] = {1: "motorway", 3: "bicycle"}
@@ -58,36 +66,38 @@ def read_scenes(path: Path, part: int) -> Iterator[Scene | InputError]:
             "its records are not `Scenario` messages; "
             "use the data set's scenario folder, and not tf_example"
         )
-    yield Scene(scenario.id, _read_map(scenario), _read_recording(scenario))
+    time, step = make_clock(np.array(scenario.times))
+    yield Scene(scenario.id, _read_map(scenario, step), _read_recording(scenario, time))
 
 
-def _read_recording(scenario: Any) -> Recording:
-    time, ids = np.arange(len(scenario.times)) * FRAME, [str(x.id) for x in scenario.tracks]
-    if not np.allclose(np.array(scenario.times) - scenario.times[0], time, atol=FRAME / 2):
-        time = np.array(scenario.times) - scenario.times[0]
-    tracks = []
+def _read_recording(scenario: Any, time: Column) -> Recording:
+    check_frame_count(len(scenario.tracks), len(time))
+    ids, tracks, unknown, unsized = [str(x.id) for x in scenario.tracks], [], 0, 0
     for id, track in zip(ids, scenario.tracks, strict=True):
         if len(track.states) != len(time):
             raise InputError(f"track {id} has {len(track.states)} states for {len(time)} frames")
         states, kind = np.array(list(map(_read_state, track.states))), KINDS.get(track.type, "car")
-        tracks.append(make_track(id, kind, time, states[:, 7] > 0, states[:, :4], states[:, 4:7]))
+        seen, size = states[:, 7] > 0, states[:, 4:7]
+        tracks.append(make_track(id, kind, time, seen, states[:, :4], size))
+        if seen.any():
+            unknown += track.type not in KINDS
+            unsized += not flag_measured(seen, size).any()
     named = [scenario.sdc_index, *(x.track_index for x in scenario.to_predict)]
     if tracks and not all(0 <= index < len(tracks) for index in named):
         raise InputError("the recording car, or a track to predict, is not among its tracks")
     if not 0 <= scenario.current_index < len(time):
         raise InputError(f"its current frame is {scenario.current_index}, of only {len(time)}")
-    others = sum(x.type not in KINDS for x in scenario.tracks)
     return Recording(
         tuple(filter(None, tracks)),
         begin=0.0,
         ego=ids[named[0]] if tracks and tracks[named[0]] else None,
         to_predict=tuple(ids[index] for index in named[1:] if tracks and tracks[index]),
         history_ends=float(time[scenario.current_index]),
-        derived=(f"objects of no known kind, which count as cars: {others}",) * (others > 0),
+        derived=describe_guesses(unknown, unsized),
     )
 
 
-def _read_map(scenario: Any) -> VectorMap:
+def _read_map(scenario: Any, step: float) -> VectorMap:
     def find(kind: str) -> list[Any]:
         return [x for x in scenario.features if x.HasField(kind)]
 
@@ -102,22 +112,27 @@ def _read_map(scenario: Any) -> VectorMap:
         driveways=read_lines("driveway"),
         crosswalks=read_lines("crosswalk"),
         stop_signs=tuple(
-            StopSign(lanes=tuple(map(str, x.lanes)), position=(x.position.x, x.position.y))
+            StopSign(lanes=tuple(map(str, x.lanes)), position=_read_place(x.position))
             for x in signs
         ),
-        lights=_read_lights(scenario.frames),
+        lights=_read_lights(scenario.frames, step),
     )
 
 
 def _read_line(points: Sequence[Any]) -> Line:
-    return np.array(list(map(_read_point, points)), float).reshape(-1, 3)
+    return as_floats("the map's coordinates", list(map(_read_point, points))).reshape(-1, 3)
+
+
+def _read_place(point: Any) -> tuple[float, float]:
+    return as_point("the position of a sign or light", (point.x, point.y))
 
 
 def _read_lane(id: str, lane: Any) -> LoggedLane:
+    limit = as_number(f"the speed limit of lane {id}", lane.limit_mph * MPH, MAX_SPEED)
     return LoggedLane(
         id=id,
         centre=_read_line(lane.points),
-        speed_limit=lane.limit_mph * MPH or None,
+        speed_limit=limit if limit > 0 else None,
         use=USES.get(lane.type, "street"),
         successors=tuple(map(str, lane.exits)),
         left=tuple(map(_read_neighbour, lane.left)),
@@ -135,16 +150,19 @@ def _read_neighbour(given: Any) -> Neighbour:
     )
 
 
-def _read_lights(frames: Sequence[Any]) -> tuple[LoggedLight, ...]:
+def _read_lights(frames: Sequence[Any], step: float) -> tuple[LoggedLight, ...]:
     letters: dict[int, list[str]] = {}
     points = {}
     for number, frame in enumerate(frames):
         for light in frame.lights:
-            own = letters.setdefault(light.lane, [UNKNOWN] * len(frames))
-            own[number] = LETTERS.get(light.state, UNKNOWN)
+            if light.lane not in letters:
+                check_frame_count(len(letters) + 1, len(frames))
+                letters[light.lane] = [UNKNOWN] * len(frames)
+            letters[light.lane][number] = LETTERS.get(light.state, UNKNOWN)
             if light.HasField("stop_point"):
-                points[light.lane] = (light.stop_point.x, light.stop_point.y)
+                points[light.lane] = light.stop_point
+    places = {lane: _read_place(point) for lane, point in points.items()}
     return tuple(
-        LoggedLight(lane=str(lane), letters="".join(x), step=FRAME, stop_point=points.get(lane))
+        LoggedLight(lane=str(lane), letters="".join(x), step=step, stop_point=places.get(lane))
         for lane, x in letters.items()
     )
