@@ -44,7 +44,10 @@ def compile_tables(graph: LaneGraph) -> Tables:
 
     reach = EXACT_BEYOND_LANE + lines.width.max() / 2
     tiling = Tiling(lines, paved, reach)
-    nearest, covering = candidates.build_lists(tiling, lines, links["entry_road"], reach)
+    # Maps that state their area are those of logged scenes, of which a device holds hundreds.
+    nearest, covering = candidates.build_lists(
+        tiling, lines, links["entry_road"], reach, compact=bool(graph.drivable_area)
+    )
     surface_of_cell, surface_lists = surface.build_lists(tiling, paved)
     return Tables(
         lanes=make_table(

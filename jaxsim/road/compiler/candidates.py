@@ -43,9 +43,12 @@ class _Seen(NamedTuple):
 
 
 def build_lists(
-    tiling: Tiling, lines: Centrelines, entry_road: Indices, reach: float
+    tiling: Tiling, lines: Centrelines, entry_road: Indices, reach: float, compact: bool = False
 ) -> tuple[tuple[Indices, Nearest], tuple[Indices, Covering]]:
-    """Returns each cell's row in `Nearest` with that table, and then the same for `Covering`."""
+    """Returns each cell's row in `Nearest` with that table, and then the same for `Covering`.
+
+    With `compact`, cells share longer lists of `Nearest`, which takes time and saves memory.
+    """
     real = np.flatnonzero(~lines.is_seam[lines.lane])
     strips = Strips(*(field[real] for field in _make_strips(lines, reach)))
     nearest, covering = zip(
@@ -56,6 +59,9 @@ def build_lists(
         strict=True,
     )
     nearest_row, near = cell_lists.merge_patches(nearest, tiling.cell_count)
+    if compact:
+        number, near = near.widened()
+        nearest_row = number[nearest_row]
     covering_row, cover = cell_lists.merge_patches(covering, tiling.cell_count)
     return (nearest_row, _build_nearest(lines, near)), (
         covering_row,

@@ -9,6 +9,8 @@ from jaxtyping import Int
 from jaxsim.road.compiler.centrelines import Indices, expand, find_runs
 from jaxsim.road.tables import ROW
 
+RECENT = 8  # lists with one of its items that a list may be merged into; it bounds the work
+
 
 @dataclass(frozen=True)
 class Lists:
@@ -35,6 +37,29 @@ class Lists:
         example = np.full(names, -1)
         example[name] = np.arange(len(name))
         return (np.cumsum(example >= 0) - 1)[name], self[example[example >= 0]]
+
+    def widened(self) -> tuple[Indices, "Lists"]:
+        """Returns each list's new index, and fewer lists, each of which holds some of these.
+
+        They fill the rows that they need anyway, so they cost no more to read. List 0 stays empty.
+        """
+        items, ends = self.items.tolist(), np.cumsum(self.counts).tolist()
+        unions: list[set[int]] = [set()]
+        holding: dict[int, list[int]] = {}  # the unions that have an item
+        number = np.zeros(len(ends), int)
+        for index in np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]:
+            own = set(items[ends[index] - self.counts[index] : ends[index]])
+            others = {other for item in own for other in holding.get(item, ())[-RECENT:]}
+            costs = [(len(own - unions[other]), other) for other in others]
+            fitting = [(more, other) for more, other in costs if more <= -len(unions[other]) % ROW]
+            if not fitting:
+                unions.append(set())
+            number[index] = chosen = min(fitting)[1] if fitting else len(unions) - 1
+            for item in own - unions[chosen]:
+                holding.setdefault(item, []).append(chosen)
+            unions[chosen] |= own
+        flat = np.array([item for union in unions for item in sorted(union)], np.int32)
+        return number, Lists(np.array([len(union) for union in unions]), flat)
 
     def in_rows(self) -> tuple[Int[np.ndarray, "rows row"], Int[np.ndarray, "rows most"]]:
         """Returns the lists cut into rows of `ROW` items, and the `more` column of those rows.

@@ -10,7 +10,7 @@ import shapely
 from jaxsim.errors import InputError
 from jaxsim.logs.scene import Line, LoggedLight, StopSign
 from jaxsim.maps.formats.lanelets.lanelet import Lanelet, Rule
-from jaxsim.maps.formats.logged.courses import Course, check_lines
+from jaxsim.maps.formats.logged.courses import Course, check_lines, index_names
 from jaxsim.maps.formats.logged.lights import check_light
 from jaxsim.maps.formats.logged.splitting import Place, Split, make_ribs
 from jaxsim.reading.checks import as_point
@@ -18,7 +18,7 @@ from jaxsim.reading.report import Report
 
 # These are in metres.
 ON_LANE = 3.0  # from a lane's centre to a stop point that is on it
-BESIDE = 1.0  # by which a sign must be past a lane's start and before its end to be on its way
+SAME_START = 1.0  # between the starts of the branches of a fork
 LONG_LANE = 40.0  # a longer lane is a road, and a shorter one may be a way through a junction
 NARROWEST_CROSSWALK = 0.5
 
@@ -35,26 +35,30 @@ def place_lights(
     lights: Iterable[LoggedLight], courses: Sequence[Course], report: Report
 ) -> list[PlacedLight]:
     """Finds each light's stop point on its own lane, or on one that leads to it."""
-    index, found = {x.lane.id: number for number, x in enumerate(courses)}, []
+    index, found = index_names(courses), []
     for light in lights:
-        if (own := index.get(light.lane)) is None:
+        if light.lane not in index:
             report.ignored["lights of lanes that are not in the graph"].add(light.lane)
-            continue
         with report.dropping("lights", light.lane):
             check_light(light)
-            line = (own, 0.0)
-            if light.stop_point is not None:
-                point = shapely.Point(as_point("a light's stop point", light.stop_point))
-                for number in (own, *courses[own].predecessors):
-                    path = shapely.LineString(courses[number].line)
-                    if path.distance(point) <= ON_LANE:
-                        line = (number, path.project(point))
-                        break
-                else:
-                    kind = "lights whose stop point is off their lane, and is moved to its start"
-                    report.derived[kind].add(light.lane)
-            found.append(PlacedLight(light, line, line if line[0] == own else (own, 0.0)))
+            for own in index.get(light.lane, ()):
+                line = _find_stop_point(light, own, courses, report)
+                found.append(PlacedLight(light, line, line if line[0] == own else (own, 0.0)))
     return found
+
+
+def _find_stop_point(
+    light: LoggedLight, own: int, courses: Sequence[Course], report: Report
+) -> Place:
+    if light.stop_point is not None:
+        point = shapely.Point(as_point("a light's stop point", light.stop_point))
+        for number in (own, *courses[own].predecessors):
+            path = shapely.LineString(courses[number].line)
+            if path.distance(point) <= ON_LANE:
+                return number, path.project(point)
+        kind = "lights whose stop point is off their lane, and is moved to its start"
+        report.derived[kind].add(light.lane)
+    return own, 0.0
 
 
 def place_stop_signs(
@@ -64,27 +68,26 @@ def place_stop_signs(
 
     A sign may name the lane that leads up to it, the ways through the junction, or both.
     """
-    index, found = {x.lane.id: number for number, x in enumerate(courses)}, []
+    index, found = index_names(courses), []
     for count, sign in enumerate(signs):
-        named = [index[lane] for lane in sign.lanes if lane in index]
+        named = list(dict.fromkeys(x for lane in sign.lanes for x in index.get(lane, ())))
         if not named:
             report.ignored["stop signs for no lane of the graph"].add(str(count))
         with report.dropping("stop signs", str(count)):
             position = as_point("a stop sign's position", sign.position)
             starts = [courses[number].line[0, :2] for number in named]
-            to_line = {}
+            lines = []
             for number in named:
                 course = courses[number]
                 to_start, to_end = np.hypot(*(course.line[[0, -1], :2] - position).T)
-                forks = sum(np.hypot(*(x - course.line[0, :2])) < BESIDE for x in starts) > 1
+                forks = sum(np.hypot(*(x - course.line[0, :2])) < SAME_START for x in starts) > 1
                 inside = (course.lane.in_junction or forks) and course.length < LONG_LANE
-                at_start = inside or to_start < to_end
-                to_line[number, 0.0 if at_start else course.length] = min(to_start, to_end)
+                lines.append((number, 0.0 if inside or to_start < to_end else course.length))
             # Of several lanes in a row, only the first that is past the line starts at it.
             found += [
                 (number, s)
-                for number, s in to_line
-                if not any((x, 0.0) in to_line for x in courses[number].predecessors)
+                for number, s in lines
+                if not any((x, 0.0) in lines for x in courses[number].predecessors)
             ]
     return found
 

@@ -34,6 +34,7 @@ class Course:
     successors: tuple[int, ...] = ()
     predecessors: tuple[int, ...] = ()
     cut_off: bool = False  # it goes on only beyond the scene's border
+    stands_for: tuple[str, ...] = ()  # lanes of no length that lead into it
 
     @property
     def length(self) -> float:
@@ -104,6 +105,15 @@ def find_courses(lanes: Sequence[LoggedLane], vehicle_class: str, report: Report
     return found
 
 
+def index_names(courses: Sequence[Course]) -> dict[str, list[int]]:
+    """Returns the courses that the light or sign of a lane is for, by that lane's id."""
+    found: dict[str, list[int]] = {}
+    for number, course in enumerate(courses):
+        for name in (course.lane.id, *course.stands_for):
+            found.setdefault(name, []).append(number)
+    return found
+
+
 def _make_course(lane: LoggedLane) -> Course | None:
     """Returns a lane's course, or None if it is a mere point."""
     name = f"lane {lane.id!r}"
@@ -134,6 +144,9 @@ def _follow_links(
 ) -> None:
     """Sets the successors that the format states."""
     index = {course.lane.id: number for number, course in enumerate(courses)}
+    for name, speck in specks.items():
+        for after in index.keys() & set(speck.successors or ()) if name not in index else ():
+            courses[index[after]].stands_for += (name,)
     for course in courses:
         named = list(dict.fromkeys(course.lane.successors or ()))
         for name in named:

@@ -31,7 +31,7 @@ def build_graph(map: VectorMap, vehicle_class: str) -> LaneGraph:
         crosswalks = controls.make_crosswalks(map.crosswalks, report)
 
         assembly = assemble(list(lanelets.values()), crosswalks, report, map.left_hand)
-        # A way's own light comes last, and so counts before that of the lane which leads to it.
+        # A lanelet's own light comes last, and so replaces one at the end of the lane before it.
         lit = {
             key: x.light
             for x in sorted(lights, key=lambda x: -x.governs[1])

@@ -18,6 +18,8 @@ from jaxsim.reading.report import Report
 STOP_THEN_GO, YIELDING_GREEN = FLASHING_RED, "g"
 U_TURN = np.radians(150)
 
+Timelines = Mapping[int, tuple[str, float]]  # by way, a letter for each frame and a frame's seconds
+
 
 def add_signals(assembly: Assembly, lights: Mapping[str, LoggedLight], report: Report) -> None:
     """Puts each way under the first light on it. `lights` go by the id of a lanelet."""
@@ -56,7 +58,6 @@ def _add_signal(
     """Appends one junction's program, and rewrites its connections, which `numbers` index."""
     lanes, rules = assembly.layout.lanes, assembly.rules
     movements = [way.to_movement(lanes) for way in ways]
-    movements = [replace(x, rank=int(abs(x.turn) < STRAIGHT_ON)) for x in movements]
     stops = [rules.connections[number].sign != "none" for number in numbers]
     lit = [way for way, light in enumerate(lights) if light]
     timelines = {
@@ -69,6 +70,7 @@ def _add_signal(
         "".join(state.get(way, STOP_THEN_GO if stop else UNKNOWN) for way, stop in enumerate(stops))
         for state in shown
     ]
+    movements = _rank(movements, timelines)
     yields = _find_yields(movements, sorted(set(states)), stops, assembly.left_hand)
 
     def show(state: str, way: int) -> str:
@@ -112,7 +114,7 @@ def _read_letters(light: LoggedLight, movement: Movement, left_hand: bool, repor
 
 
 def _list_states(
-    timelines: Mapping[int, tuple[str, float]],
+    timelines: Timelines,
 ) -> tuple[list[float], list[dict[int, str]]]:
     """Returns the times at which any light changes, from 0, and each way's letter from then."""
     changes: dict[float, dict[int, str]] = {}
@@ -126,6 +128,29 @@ def _list_states(
     return sorted(changes), states[1:]
 
 
+def _rank(movements: Sequence[Movement], timelines: Timelines) -> list[Movement]:
+    """Ranks the movements for when their lights are unknown. Straight on goes before a turn.
+
+    Before that counts what the other lights suggest: traffic along the same street as a green, or
+    across a red, is most likely on green itself.
+    """
+    # Doubling a heading makes the two directions of a street alike, and those across it opposite.
+    streets = np.exp(2j * np.array([x.entry_heading for x in movements]))
+    flowing = sum(
+        streets[way] * (letters.count(GREEN) - letters.count(RED)) * step
+        for way, (letters, step) in timelines.items()
+        if _is_straight(movements[way])
+    )
+    return [
+        replace(x, rank=2 * int((street.conjugate() * flowing).real > 0) + _is_straight(x))
+        for x, street in zip(movements, streets, strict=True)
+    ]
+
+
+def _is_straight(movement: Movement) -> bool:
+    return bool(abs(movement.turn) < STRAIGHT_ON)
+
+
 def _find_yields(
     movements: Sequence[Movement], states: Sequence[str], stops: Sequence[bool], left_hand: bool
 ) -> list[set[int]]:
@@ -136,7 +161,8 @@ def _find_yields(
     """
     yields = [set(x) for x in find_yields(movements, left_hand=left_hand, states=states)]
     for way, own in enumerate(movements):
-        for other in [x for x in yields[way] if own.rank > movements[x].rank and not stops[way]]:
+        turning = [other for other in yields[way] if not _is_straight(movements[other])]
+        for other in turning if _is_straight(own) and not stops[way] else ():
             if abs(wrap(own.entry_heading - movements[other].entry_heading)) > ONCOMING:
                 yields[way].remove(other)
                 yields[other].add(way)

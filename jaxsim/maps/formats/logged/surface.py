@@ -17,9 +17,9 @@ from jaxsim.reading.report import Report
 # These are in metres.
 TOLERANCE = 0.05  # by which thinning may move the outline
 CRACK = 0.3  # a narrower gap between two outlines is closed
-DRIVEWAY_GAP = 0.6  # and so is one between a driveway and its kerb
+DRIVEWAY_GAP = 2.0  # and so is one between a driveway and its kerb
 SHOULDER = 0.5  # beside each lane of a map that has nothing else to tell the road from
-CAR = 1.0  # on each side of a lane's centre, which is road whatever the outlines say
+HALF_A_CAR, ROOM = 0.9, 1.6  # a lane with less than the first beside its centre gets the second
 POTHOLE = 1.0  # m²; a smaller hole is no island, and a smaller patch no road
 LANE_POTHOLE = 20.0  # m², where holes are only what lanes leave uncovered
 
@@ -46,12 +46,20 @@ def build_surface(
         derived = f"the road is its lanes and {SHOULDER:g} m beside them, for want of outlines"
         pothole = LANE_POTHOLE
     road = _make_valid(shapely.simplify(road, TOLERANCE))
-    shapely.prepare(road)
-    bare = ~shapely.covers(road, paths)
-    beyond = shapely.difference(paths[bare], road)
-    more = [*_widen(beyond, half[bare]), *_widen(_to_polygons(driveways), DRIVEWAY_GAP / 2)]
+    # A lane is road even where the outlines stop short of it, as they do at the scene's border.
+    shapely.prepare(inner := _widen(road, -HALF_A_CAR))
+    bare = ~shapely.covers(inner, paths)
+    beyond = _widen(shapely.difference(paths[bare], inner), np.minimum(half[bare], ROOM))
+    more = [*beyond, *(_attach(x, road) for x in _to_polygons(driveways))]
     road = shapely.union(road, shapely.union_all(more)) if more else road
     return _to_outlines(road, pothole), (derived,) * bool(derived)
+
+
+def _attach(driveway: shapely.Geometry, road: shapely.Geometry) -> shapely.Geometry:
+    """Returns a driveway with the strip of kerb that lies between it and the road."""
+    near = shapely.intersection(road, _widen(driveway, DRIVEWAY_GAP))
+    closed = _close(shapely.union(driveway, _make_valid(near)), DRIVEWAY_GAP)
+    return _widen(shapely.union(driveway, _make_valid(closed)), TOLERANCE)
 
 
 def _to_polygons(outlines: Sequence[Line]) -> np.ndarray:
