@@ -1,13 +1,12 @@
 """Checks the unit and the sense of headings against the directions in which road users move."""
 
-from collections.abc import Mapping
 from math import pi
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxsim.errors import InputError
-from jaxsim.logs.csv.motion import Legs, Rows, find_legs
+from jaxsim.logs.csv.motion import Legs
 from jaxsim.logs.csv.scales import LEAST_LEGS, get_points
 from jaxsim.reading.columns import Table
 from jaxsim.reading.report import Report
@@ -33,12 +32,11 @@ Reading = tuple[str, str]  # a unit and a sense
 
 
 def mend_headings(
-    table: Table, tracks: Mapping[str, Rows], on_foot: Bool[np.ndarray, " tracks"], report: Report
+    table: Table, ids: list[str], legs: Legs, on_foot: Bool[np.ndarray, " tracks"], report: Report
 ) -> list[str]:
     """Converts the table's headings in place to radians from +x, and returns remarks on that."""
     title, stated = repr(table.titles["heading"]), RADIANS.get(table.units["heading"], 1.0)
     values = table.numbers["heading"] / stated
-    legs = find_legs(get_points(table), list(tracks.values()))
     if not on_foot[legs.track].all():  # people need not face the way that they walk
         legs = legs[~on_foot[legs.track]]
     is_open = not table.units["heading"] and abs(values).max() > 2 * pi + 0.01
@@ -59,7 +57,7 @@ def mend_headings(
     if best and best != given:
         table.numbers["heading"][:] = _convert(values, best)
         remarks.append(f"the column {title} is read as {' '.join(best)}, as the positions show")
-    _check_fit(table, legs[~on_foot[legs.track]], list(tracks), report)
+    _check_fit(table, legs[~on_foot[legs.track]], ids, report)
     return remarks
 
 

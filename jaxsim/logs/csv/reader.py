@@ -5,7 +5,7 @@ from jaxtyping import Bool
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.csv.headings import RADIANS, mend_headings
-from jaxsim.logs.csv.motion import Points, Rows, find_stride
+from jaxsim.logs.csv.motion import Points, Rows, find_legs, find_stride
 from jaxsim.logs.csv.rows import SEVERAL_SCENES, check_filled, group_rows, sort_rows
 from jaxsim.logs.csv.scales import METRES, SECONDS, SPEEDS, check_sizes, get_points, mend_scales
 from jaxsim.logs.tracks import KINDS, Recording, Track, parse_kind
@@ -46,7 +46,9 @@ def read_tracks(source: Source) -> Recording:
     table, report = read_table(source, COLUMNS, SPEED_COLUMNS), Report()
     tracks = _group_rows(table)
     check_sizes(table, list(tracks.values()))
-    remarks = mend_scales(table, list(tracks.values()))
+    legs = find_legs(get_points(table), list(tracks.values()))
+    if remarks := mend_scales(table, list(tracks.values()), legs):
+        legs = find_legs(get_points(table), list(tracks.values()))  # the positions may be rescaled
     for key in SPEED_COLUMNS:  # they have served, and take up memory
         table.numbers.pop(key, None)
     if (time := abs(table.numbers["time"][row := abs(table.numbers["time"]).argmax()])) > MAX_TIME:
@@ -58,7 +60,7 @@ def read_tracks(source: Source) -> Recording:
         _find_kind(table, *x) == "pedestrian" or _find_size(table, x[1]) < PERSON
         for x in tracks.items()
     ]
-    remarks += mend_headings(table, tracks, np.array(on_foot), report)
+    remarks += mend_headings(table, list(tracks), legs, np.array(on_foot), report)
 
     found, points = [], get_points(table)
     for id, rows in tracks.items():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.logs.csv.motion import Legs, Points, Rows, find_legs
+from jaxsim.logs.csv.motion import Legs, Points, Rows
 from jaxsim.reading.columns import Table
 
 SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
@@ -37,10 +37,9 @@ def check_sizes(table: Table, tracks: Sequence[Rows]) -> None:
         )
 
 
-def mend_scales(table: Table, tracks: Sequence[Rows]) -> list[str]:
+def mend_scales(table: Table, tracks: Sequence[Rows], legs: Legs) -> list[str]:
     """Converts times and positions in place to seconds and metres, and returns remarks on that."""
     _check_spread(table, tracks)
-    legs = find_legs(get_points(table), tracks)
     if not len(legs):
         return []
     remarks = _mend_clock(table, legs)

@@ -13,7 +13,14 @@ from jaxtyping import Float
 from jaxsim.errors import InputError
 from jaxsim.logs.csv.data_sets import count_bare_cells, read_head
 from jaxsim.logs.csv.motion import Points, Rows, find_cuts
-from jaxsim.logs.csv.rows import SEVERAL_SCENES, check_filled, find_gaps, group_rows, sort_rows
+from jaxsim.logs.csv.rows import (
+    SEVERAL_SCENES,
+    check_filled,
+    find_gaps,
+    group_rows,
+    sort_rows,
+    tidy_id,
+)
 from jaxsim.logs.ngsim.lanes import build_freeway
 from jaxsim.logs.scene import Scene
 from jaxsim.logs.tracks import USUAL_SIZES, Recording, Track
@@ -172,7 +179,7 @@ def _split_vehicles(table: Table, rows: Rows) -> list[Rows]:
 
 
 def _build_track(table: Table, id: str, rows: Rows, is_street: bool, report: Report) -> Track:
-    if (kind := KINDS.get(named := table.texts["v_Class"][rows[0]].partition(".")[0])) is None:
+    if (kind := KINDS.get(named := tidy_id(table.texts["v_Class"][rows[0]]))) is None:
         raise InputError(f"line {table.lines[rows[0]]}: the v_Class is {named!r}, not 1, 2 or 3")
     length, width = (FOOT * np.median(table.numbers[x][rows]) for x in ("v_Length", "v_Width"))
     if length == 0 or width == 0:
