@@ -65,7 +65,8 @@ def thin(line: Line, tolerance: float = TOLERANCE) -> Line:
     views = np.empty((2, len(line), 3))
     views[0, :, :2], views[..., 2] = line[:, :2], np.arange(len(line))
     views[1, :, 0], views[1, :, 1] = stations(line), line[:, 2]
-    kept = shapely.simplify(shapely.linestrings(views), [tolerance, HEIGHT_TOLERANCE], False)
+    tolerances = [tolerance, HEIGHT_TOLERANCE]
+    kept = shapely.simplify(shapely.linestrings(views), tolerances, preserve_topology=False)
     indices = shapely.get_coordinates(kept, include_z=True)[:, 2].astype(int)
     return line[sorted({0, len(line) - 1, *indices.tolist()})]
 

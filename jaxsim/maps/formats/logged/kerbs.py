@@ -71,7 +71,7 @@ def fill_between(edges: Sequence[Line], lanes: Samples) -> shapely.Geometry:
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(sides)))
     within = shapely.get_coordinates(shapely.point_on_surface(faces))
     road = shapely.multipolygons(faces[is_road[mesh.find_simplex(within)]])
-    return shapely.transform(road, lambda xy: xy + [origin.real, origin.imag])
+    return shapely.transform(road, lambda xy: xy + np.array([origin.real, origin.imag]))
 
 
 def _flag_missed(triangles: Triangles, steps: Steps) -> Bool[np.ndarray, " steps"]:
