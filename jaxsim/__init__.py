@@ -13,6 +13,7 @@ from jaxsim.envs import (
     check_env,
     make,
 )
+from jaxsim.envs.preparing import prepare_scenes
 from jaxsim.errors import InputError
 from jaxsim.maps import LaneGraph, RoadBuilder
 from jaxsim.ops import EntitySet, flatten, use_forms
@@ -44,6 +45,7 @@ __all__ = [
     "flatten",
     "load_map",
     "make",
+    "prepare_scenes",
     "use_forms",
     "warn_if_gpu_unused",
 ]

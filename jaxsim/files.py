@@ -1,5 +1,6 @@
 """Checks the paths that users give, and writes a file whole or not at all."""
 
+import csv
 import errno
 import io
 import os
@@ -7,7 +8,7 @@ import re
 import secrets
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from jaxsim.errors import InputError
 FileName = str | os.PathLike[str]
 
 DRAFT = re.compile(r"\..*\.[0-9a-f]{12}\.part(\.[^.]*)?")
+FORMULAS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts with one
 ABANDONED = 24 * 3600.0  # seconds without a write, after which a draft's writer must be dead
 
 
@@ -82,6 +84,18 @@ def writing(path: FileName) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror or error})") from None
+
+
+def write_table(path: FileName, rows: Sequence[Mapping[str, object]]) -> None:
+    """Writes rows with the same keys as a CSV file. Text that looks like a formula stays text."""
+
+    def format_cell(value: object) -> object:
+        is_formula = isinstance(value, str) and value.startswith(FORMULAS)
+        return f"'{value}" if is_formula else "" if value != value else value
+
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerows([rows[0] if rows else (), *(map(format_cell, x.values()) for x in rows)])
 
 
 def remove_drafts(folder: Path, older_than: float | None = None) -> None:

@@ -30,6 +30,7 @@ class RowLayout:
     sources: tuple[tuple[str, int, int], ...]  # each one's name, vehicles and pedestrians
     long_vehicles: bool  # whether any vehicle may be larger than a car
     walking_agents: bool = False  # whether any agent may be a pedestrian, though among the wheeled
+    has_cast: bool = False  # whether agents start only on recorded tracks, each in its own time
 
     @property
     def starters(self) -> int:
@@ -188,6 +189,7 @@ class State(struct.PyTreeNode):
     plan: Any = None
     # A source may run out, as a recording does. The whole world then restarts, also with `respawn`.
     last_tick: Index | None = None
+    expected: Bool[Array, " agents"] | None = None  # in a cast, those that have a track to come
 
     @property
     def time(self) -> Scalar:
@@ -198,6 +200,8 @@ class State(struct.PyTreeNode):
     def done(self) -> Flag:
         """True when every agent has finished. Those that wait for a hand-over zone never do."""
         driving = self.vehicles.active[..., : self.layout.starters].any(axis=-1)
+        if self.expected is not None:
+            driving |= self.expected.any(axis=-1)
         return ~driving & (self.layout.starters > 0)
 
     @property
@@ -220,6 +224,10 @@ class State(struct.PyTreeNode):
     def replay(self) -> Any:
         """How the world stands against its recording, or None if it has none."""
         return self.parts.get("replay")
+
+    def unless_expected(self, agents: Flags) -> Flags:
+        """Returns those of the `agents` that have no track to come."""
+        return agents if self.expected is None else agents & ~self.expected
 
     def split_on_foot(self, tree: Tree, seen: Flags) -> tuple[tuple[Tree, Flags], ...]:
         """Returns the rows of `tree` that may be on wheels, and then those that may be on foot.

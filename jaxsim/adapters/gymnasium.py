@@ -246,6 +246,8 @@ def _step(
         starters = jnp.arange(layout.total, dtype=jnp.int32)[None] < layout.starters
         active = before.vehicles.active & (before.vehicles.active[:, :1] | ~starters)
         before = before.replace(vehicles=before.vehicles.replace(active=active))
+    if before.expected is not None:
+        before = before.replace(expected=before.expected & before.vehicles.active[:, :1])
     state, ts = batch.step(before, actions)
     episodes = worlds.episodes.update(env.model, before.agents.active, state, ts, ts.first)
     return _make_report(batch, state, ts, episodes, flat)

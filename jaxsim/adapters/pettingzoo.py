@@ -137,7 +137,7 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
         return told
 
     def _to_result(self, told: list[Report]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        """Returns the five dicts of a step. If nobody can act, it runs on until a hand-over."""
+        """Returns the five dicts of a step. If nobody can act, it runs on until somebody can."""
         rows = self._update_agents(told)
         while not self.agents and self._is_awaiting_car():
             rows |= self._update_agents(self._advance({}))
@@ -165,6 +165,9 @@ class ParallelDriving(ParallelEnv[str, Any, Any], EzPickle):
 
     def _is_awaiting_car(self) -> bool:
         env = self.scenario
+        if env.model.layout.has_cast:
+            waits = zip(self._places, np.asarray(self.world.expected), strict=True)
+            return any(expected and agent not in self._finished for agent, expected in waits)
         if env.model.layout.starters or len(self._finished) == env.num_agents:
             return False
         return int(self.world.tick) < env.max_steps * env.decision_period
@@ -182,6 +185,8 @@ def _step(
     before, episodes = world
     if env.model.layout.handover:  # a zone goes on handing cars to agents that have finished
         action = controls.where_by_group(env.model, finished, env.autopilot(before), action)
+    if before.expected is not None:  # an agent never comes back, so it drives only one track
+        before = before.replace(expected=before.expected & ~finished)
     state, ts = env.step(before, action)
     episodes = episodes.update(env.model, before.agents.active, state, ts, ts.first)
     return _make_reports(env, state, ts, episodes, flat)

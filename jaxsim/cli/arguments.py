@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from jaxsim.cli import bench, driving, listing, survey, train
+from jaxsim.cli import bench, driving, listing, scenes, survey, train
 from jaxsim.cli.flags import FLAGS, make_int_parser
 from jaxsim.errors import InputError
 
@@ -23,8 +23,10 @@ def make_parser() -> argparse.ArgumentParser:
     )
     choices = top.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(name: str, command: Callable[..., Any], *flags: str, **defaults: Any) -> Any:
-        sub = choices.add_parser(
+    def add(
+        name: str, command: Callable[..., Any], *flags: str, among: Any = choices, **defaults: Any
+    ) -> Any:
+        sub = among.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         for flag in (*flags, "--json"):
@@ -34,11 +36,13 @@ def make_parser() -> argparse.ArgumentParser:
 
     scenario = ("--map", "--demand", "--additional", "--tracks", "--set")
     shared = (*scenario, "--seed", "--envs")
-    scoring = (*shared, "--episodes", "--failures", "--seconds", "--group")
-    replay = "write a replay of the first world to this .html, .gif or .mp4"
+    scoring = (*shared, "--episodes", "--failures", "--seconds", "--group", "--rows", "--realism")
+    replay = "write a replay of the first world to this .html, .gif, .mp4 or .csv"
 
-    run = add("run", driving.run, *scoring, seed=0, episodes=100)
-    run.add_argument("scenario", help="a built-in name, a scenario .toml, a .sumocfg or a map file")
+    run = add("run", driving.run, *scoring, seed=0, usual_episodes=100)
+    run.add_argument(
+        "scenario", help="a built-in name, a scenario .toml, a .sumocfg, a map or logs"
+    )
     run.add_argument(
         "--policy",
         action="append",
@@ -68,7 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
     hosts.add_argument("--hosts", type=make_int_parser(1), help="how many there are")
     hosts.add_argument("--host", type=make_int_parser(0), help="this one's number, from 0")
 
-    evaluate = add("eval", driving.evaluate, *scoring, seed=0, episodes=1000)
+    evaluate = add("eval", driving.evaluate, *scoring, seed=0, usual_episodes=1000)
     evaluate.add_argument(
         "policy",
         help="a run folder, a policy file or its shipped name, module:name, autopilot or random",
@@ -76,10 +80,13 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--scenario", help="default: the policy's own, or else loop")
     evaluate.add_argument("--out", help=replay)
 
-    export = add("export", driving.export, *scenario)
+    export = add("export", driving.export, *scenario, "--seed", seed=0)
     export.add_argument("policy", help="a run folder, a policy file or its shipped name")
     export.add_argument("--scenario", help="default: the policy's own, or else loop")
-    export.add_argument("--out", help="the .onnx file to write (default: beside the policy)")
+    export.add_argument(
+        "--out",
+        help="the .onnx file to write (default: beside the policy), or a submission's .binproto",
+    )
 
     timing = add("bench", bench.bench, *shared, seed=0)
     timing.add_argument(
@@ -112,5 +119,21 @@ def make_parser() -> argparse.ArgumentParser:
     look.add_argument("file", help="a map file or a built-in map")
     look.add_argument("--out", help="the picture to write (default: the map's name with .png)")
     look.add_argument("--vehicle-class", default="passenger", help="whose lanes to keep")
+
+    about = "Prepare and list the scenes of driving logs."
+    logs = choices.add_parser("scenes", help=about, description=about, allow_abbrev=False)
+    actions = logs.add_subparsers(required=True, metavar="COMMAND")
+    prepare = add("prepare", scenes.prepare, "--set", among=actions)
+    prepare.add_argument("logs", nargs="+", help="log files, or folders of them")
+    prepare.add_argument("--out", required=True, help="the folder to write, or to go on with")
+    prepare.add_argument("--seconds", type=float, help="cut long recordings into scenes this long")
+    prepare.add_argument("--workers", type=make_int_parser(1), help="default: one for each core")
+    prepare.add_argument(
+        "--scenario", default="logs", help="whose tables to derive (default: logs)"
+    )
+    facts = add("list", scenes.list_scenes, "--set", among=actions)
+    facts.add_argument("logs", help="a log file, a folder of them, or a prepared folder")
+    facts.add_argument("--out", help="write a row for each scene to this .csv")
+
     add("list", listing.list_builtins)
     return top

@@ -10,13 +10,14 @@ from jaxsim.cli.output import Result, name_maps
 from jaxsim.config import as_list, to_dotted
 from jaxsim.envs import Env, make
 from jaxsim.errors import InputError
+from jaxsim.files import write_table
 from jaxsim.policies.policy import Policy, find_policy_file, list_shipped
 from jaxsim.scenario.own import replace_own_parts
 from jaxsim.training.evaluation import scoring, watching
 from jaxsim.training.evaluation.drivers import load_driver
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.traffic_report import report_traffic
-from jaxsim.training.export import is_exported, name_models
+from jaxsim.training.export import is_exported, name_models, submission
 from jaxsim.training.recipe import find_home
 from jaxsim.viz.replays import check_replay_path
 
@@ -33,13 +34,27 @@ def run(options: Namespace) -> Result:
     driver = load_driver(named, _take_network(given))
     env = _make_env(options, named if isinstance(driver, Policy) else None, given)
     watched = options.failures or int(bool(options.out))
-    sizes = (options.episodes, options.seed, options.envs, watched)
+    if options.rows and not env.num_scenes:
+        raise InputError("--rows needs driving logs as the map")
+    if options.realism and (options.group or env.model.get_part("replay") is None):
+        raise InputError("--realism needs recorded tracks, and compares every group's agents")
+    is_once = env.num_scenes and env.model.layout.has_cast
+    episodes = options.episodes or (None if is_once else options.usual_episodes)
+    sizes = (episodes, options.seed, options.envs, watched)
     settings = to_dotted(replace_own_parts(given, lambda *_: {}))  # an own part must be passed
     as_trained = all(BROUGHT_BY_A_POLICY.isdisjoint(key.split(".")) for key in settings)
     evaluator = Evaluator(env, driver, *sizes, options.group, as_trained)
-    result: Result = {"policy": named, "map": name_maps(env.maps)}
+    result: Result = {"policy": named, "map": _name_data(env)}
     if env.num_agents:
         result |= scoring.compute_scores(evaluator)
+    if options.rows:
+        write_table(options.rows, scoring.list_scene_scores(evaluator))
+        result["rows"] = options.rows
+    if options.realism:
+        more = {"episodes": options.episodes, "seed": options.seed, "num_envs": options.envs}
+        result["realism"] = training.measure_realism(
+            env, driver, rollouts=options.realism, as_trained=as_trained, **more
+        )
     if not env.num_agents or env.model.get_part("demand"):
         result["traffic"] = report_traffic(evaluator.runner, options.seed)
     if options.failures:
@@ -58,8 +73,10 @@ def evaluate(options: Namespace) -> Result:
 
 
 def export(options: Namespace) -> Result:
-    """Write a policy as an ONNX model."""
+    """Write a policy as an ONNX model, or its rollouts as a Waymo Sim Agents submission."""
     given, file = read_overrides(options), find_policy_file(options.policy)
+    if str(options.out).lower().endswith(submission.SUFFIX):
+        return _export_submission(options, given)
     policy = training.load_policy(options.policy, network=_take_network(given))
     beside = Path(file.name) if file in list_shipped().values() else file
     for model in [] if options.out else name_models(policy.groups, beside.with_suffix(".onnx")):
@@ -73,6 +90,19 @@ def export(options: Namespace) -> Result:
         options.out or beside.with_suffix(".onnx"),
     )
     return {"policy": options.policy, "files": list(map(str, files))}
+
+
+def _export_submission(options: Namespace, given: dict[str, Any]) -> Result:
+    if "map" not in given:
+        raise InputError("a submission needs Waymo's scenes; give them with --map")
+    driver, about = load_driver(options.policy, _take_network(given)), given.pop("submission", None)
+    settings = {"about": about, "seed": options.seed, "scenario": options.scenario or "logs"}
+    files = submission.export_submission(driver, given.pop("map"), options.out, **given | settings)
+    return {"policy": options.policy, "files": list(map(str, files))}
+
+
+def _name_data(env: Env) -> str:
+    return name_maps(env.maps) if env.num_scenes < 2 else env.model.scenes.data.name
 
 
 def _make_env(options: Namespace, policy: Any, given: dict[str, Any]) -> Env:

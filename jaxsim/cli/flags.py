@@ -8,7 +8,7 @@ from typing import Any
 from jaxsim import config
 from jaxsim.errors import InputError
 from jaxsim.scenario.schema import FILE_KEYS
-from jaxsim.training.evaluation import watching
+from jaxsim.training.evaluation import realism, watching
 
 
 def make_int_parser(least: int) -> Callable[[str], int]:
@@ -37,7 +37,9 @@ def _parse_setting(text: str) -> dict[str, Any]:
 
 
 FLAGS: dict[str, dict[str, Any]] = {
-    "--map": {"help": "a map file, a folder, a built-in map or towns:N, for the scenario"},
+    "--map": {
+        "help": "a map file, driving logs, a folder, a built-in map or towns:N, for the scenario"
+    },
     "--demand": {
         "action": "append",
         "metavar": "FILE",
@@ -64,7 +66,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "--envs": {"type": make_int_parser(1), "help": "how many worlds to run at once"},
     "--episodes": {
         "type": make_int_parser(1),
-        "help": "agent episodes to score (default: %(default)s)",
+        "help": "agent episodes to score (default: 100 in run, 1000 in eval; in logs, each once)",
     },
     "--failures": {
         "type": make_int_parser(1),
@@ -79,6 +81,14 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "the longest replay of an episode (default: %(default)g)",
     },
     "--group": {"help": "score only the agents of this group"},
+    "--rows": {"metavar": "FILE", "help": "write the scores of each scene of logs to this .csv"},
+    "--realism": {
+        "type": make_int_parser(1),
+        "nargs": "?",
+        "const": realism.ROLLOUTS,
+        "metavar": "ROLLOUTS",
+        "help": "also compare the driver with the recorded ones (default: %(const)s rollouts)",
+    },
     "--precision": {
         "choices": ("float32", "bfloat16"),
         "help": "of the networks' layers in training (default: the recipe's)",

@@ -15,7 +15,7 @@ MEGABYTES = ("bytes_read", "bytes_written", "scratch_bytes", "peak_bytes")
 _HEADLINES = (("return", "mean_return"), ("success", "success_rate"))
 
 
-class Grid(dict[str, dict[str, int]]):
+class Grid(dict[str, dict[str, Any]]):
     """Holds rows of counts that have the same names, to be shown as a table of their own."""
 
 
@@ -31,7 +31,7 @@ def show(result: dict[str, Any]) -> None:
         names = [key.replace("_", " ") for key in next(iter(grid.values()))]
         table = Table(Column(title), *(Column(x, justify="right") for x in names), box=None)
         for name, row in grid.items():
-            table.add_row(name, *(_to_text(key, count) for key, count in row.items()))
+            table.add_row(Text(name), *(_to_text(key, count) for key, count in row.items()))
         Console().print("", table)
 
 

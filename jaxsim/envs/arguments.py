@@ -37,9 +37,11 @@ def check_start(model: Model, start: Any, worlds: tuple[int, ...] = ()) -> Start
         return start
     if (source := model.get_part("replay")) is None:
         raise InputError("start: this env replays no tracks; pass tracks= to jaxsim.make")
+    if start.track is not None and model.layout.has_cast:
+        raise InputError('start: these agents have their tracks; to choose, set take_over="any"')
     most = {
-        "track": max(map(len, source.tables.names.ids)),
-        "recording": source.tables.most_recordings,
+        "track": max(map(len, source.names.ids), default=0),
+        "recording": source.names.most_recordings,
     }
     given = {name: x for name in most if (x := getattr(start, name)) is not None}
     for name, chosen in params.get_known_values(given).items():

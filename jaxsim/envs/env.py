@@ -13,10 +13,11 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 from jaxsim import config
 from jaxsim.envs.arguments import check_memory, check_phases, check_start, check_state
 from jaxsim.errors import InputError
-from jaxsim.ops import Index, as_array, check_key, vary_alike, where_each
+from jaxsim.ops import Index, as_array, check_int, check_key, vary_alike, where_each
 from jaxsim.policies.policy import as_policy
 from jaxsim.scenario.building import build_model
 from jaxsim.scenario.params import check_sizes, check_weights, conform_params
+from jaxsim.scenario.pooling import load_pool
 from jaxsim.scenario.refitting import build_refitted
 from jaxsim.scenario.schema import Scenario, load_scenario
 from jaxsim.signals import programs
@@ -83,13 +84,27 @@ class Env(ModelView):
     model: Model
 
     road = _from_model("road", "The `RoadMap` that holds every map.")
-    maps = _from_model("maps", "The name of each map in `road`.")
     dt = _from_model("dt", "The seconds in a tick.")
     decision_period = _from_model("decision_period", "The ticks in a step.")
     max_steps = _from_model("max_steps", "The steps after which an episode is truncated.")
     respawn = _from_model("respawn", "Whether a `VecEnv` restarts each agent alone by default.")
     num_agents = _from_model("layout.agents", "The number of agents.")
     num_traffic = _from_model("layout.traffic", "The most vehicles beside the agents at one time.")
+
+    @property
+    def maps(self) -> tuple[str, ...]:
+        """The name of each map in `road`, or the id of each scene."""
+        return self.model.maps if self.model.scenes is None else self.model.scenes.ids
+
+    @property
+    def num_scenes(self) -> int:
+        """The scenes of its driving logs, in all the pools; or 0 if its maps are not logs."""
+        return 0 if self.model.scenes is None else self.model.scenes.total
+
+    @property
+    def num_pools(self) -> int:
+        """The pools that its scenes are split into. It holds one of them at a time."""
+        return 1 if self.model.scenes is None else self.model.scenes.count
 
     @property
     def groups(self) -> dict[str, Int[np.ndarray, " members"]]:
@@ -100,8 +115,9 @@ class Env(ModelView):
     @property
     def track_ids(self) -> tuple[tuple[str, ...], ...]:
         """For each map, the id of each recorded track, one recording after another."""
-        source = self.model.get_part("replay")
-        return ((),) * len(self.maps) if source is None else source.tables.names.ids
+        if (source := self.model.get_part("replay")) is None:
+            return ((),) * len(self.maps)
+        return source.names.ids or self.model.scenes.track_ids
 
     @property
     def action_space(self) -> ByGroup:
@@ -124,6 +140,16 @@ class Env(ModelView):
         if "traffic_policy" in changes:
             model = swap_policy(model, as_policy(changes["traffic_policy"]))
         return dataclasses.replace(self, model=model)
+
+    def load_pool(self, number: int) -> Self:
+        """Returns a copy that holds another pool of its scenes. Its worlds must be reset.
+
+        A function that takes the copy does not compile again.
+        """
+        number = check_int("the number of a pool", number, 0, self.num_pools - 1)
+        if self.num_pools == 1 or number == self.model.scenes.number:
+            return self
+        return dataclasses.replace(self, model=load_pool(self.model, number))
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
         """Starts a new world.
@@ -216,8 +242,8 @@ def make(source: Any, /, **overrides: Any) -> Env:
 
     Args:
         source: The name of a built-in scenario, a scenario's `.toml` file, a `.sumocfg`, or a map.
-            A map is a file, a `LaneGraph`, a `RoadMap`, a list of files and graphs, a folder, or a
-            number of generated towns.
+            A map is a file, a `LaneGraph`, a `RoadMap`, a list of files and graphs, a folder, a
+            number of generated towns, or driving logs: a file, a folder or a prepared data set.
         overrides: Any keys of a scenario. A table such as `reward` is updated key by key.
     """
     if isinstance(source, str) and source in config.find_shipped("envs"):

@@ -178,7 +178,7 @@ def _step(wrapper: Staggered, state: StaggeredState, actions: ByGroup) -> Any:
         pending = pending.add(outcome)
         world, started = end_step(model, world, pending, closes)
         active, first = world.agents.active, first | started
-        gone, respawns = ~world.agents.present, wrapper.batch.respawns
+        gone, respawns = world.unless_expected(~world.agents.present), wrapper.batch.respawns
         world, begun, whole = auto_reset(model, world, gone, closes, first, respawns)
         return world, pending.replace(truncated=pending.truncated | whole & active & ~first), begun
 

@@ -64,6 +64,10 @@ class VecEnv(ModelView):
             raise InputError(f"VecEnv takes an env: VecEnv(jaxsim.make({name}), num_envs)")
         if self.respawn not in (None, True, False):
             raise InputError(f"respawn must be True, False or None, not {self.respawn!r}")
+        if self.respawn and self.model.layout.has_cast:
+            raise InputError(
+                'these agents start only on their tracks; respawn needs take_over="any"'
+            )
         check_int("num_envs", self.num_envs)
 
     @property
@@ -84,6 +88,10 @@ class VecEnv(ModelView):
         if inner := {k: changes.pop(k) for k in ("params", "traffic_policy") if k in changes}:
             changes["env"] = changes.get("env", self.env).replace(**inner)
         return dataclasses.replace(self, **changes)
+
+    def load_pool(self, number: int) -> Self:
+        """Returns a copy with another pool of scenes, as `Env.load_pool` does."""
+        return dataclasses.replace(self, env=self.env.load_pool(number))
 
     def reset(self, key: PRNGKeyArray, start: Start | dict | None = None) -> tuple[State, TimeStep]:
         """Starts every world from one key, and returns the states and the first time steps.
@@ -183,7 +191,10 @@ def _step(batch: VecEnv, state: State, actions: ByGroup) -> tuple[State, TimeSte
         # itself, where it would spend a kernel on copying one that is equal to another.
         outcome = jax.tree.map(lambda x: x & ~idle if x.dtype == bool else x, outcome)
         due = jnp.ones_like(idle)
-        state, first, whole = auto_reset(model, state, idle, due, first, batch.respawns, fresh)
+        idle_for_good = before.unless_expected(idle)
+        state, first, whole = auto_reset(
+            model, state, idle_for_good, due, first, batch.respawns, fresh
+        )
         if model.layout.handover:
             cut_short = jax.tree.map(jnp.zeros_like, outcome).replace(truncated=~idle)
             outcome = choose(whole, cut_short, outcome)

@@ -164,6 +164,10 @@ class Recording:
         first = min((float(track.time[0]) for track in self.tracks), default=0.0)
         return first if self.begin is None else self.begin
 
+    @property
+    def last_time(self) -> float:
+        return max((float(track.time[-1]) for track in self.tracks), default=self.first_time)
+
 
 def check_track_count(count: int) -> None:
     """Raises `PastLimit` if there are more tracks than a recording may have."""

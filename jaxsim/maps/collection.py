@@ -8,13 +8,13 @@ from typing import Any
 
 from jaxsim.errors import InputError
 from jaxsim.files import as_path
+from jaxsim.logs.collection import MAP_ENDINGS, is_logs
 from jaxsim.maps.builtin import SEEDED_TOWN, is_builtin_map
 from jaxsim.maps.sources import READERS
 from jaxsim.reading.xml_file import read_root_tag
 
 TOWNS = "towns:"
 MOST_TOWNS = 4096
-MAP_ENDINGS = (".net.xml", ".net.xml.gz", ".xodr", ".osm")
 
 
 def is_towns(source: Any) -> bool:
@@ -29,8 +29,16 @@ def is_folder(source: Any) -> bool:
     return is_path and as_path(source).is_dir()
 
 
+def holds_scenes(source: Any) -> bool:
+    """Says whether a map is driving logs, and so brings a recording with each of its maps."""
+    return not is_builtin_map(source) and is_logs(source)
+
+
 def list_maps(source: Any) -> list[Any]:
-    """Lists the maps of a list, a folder or a number of towns, or the one that `source` is."""
+    """Lists the maps of a list, a folder or a number of towns, or the one that `source` is.
+
+    Driving logs count as one, however many scenes they hold.
+    """
     if isinstance(source, list | tuple):
         return [one for item in source for one in list_maps(item)]
     if is_towns(source):
@@ -38,7 +46,7 @@ def list_maps(source: Any) -> list[Any]:
         if not re.fullmatch("[0-9]{1,9}", count) or not 1 <= int(count) <= MOST_TOWNS:
             raise InputError(f"a number of towns is from 1 to {MOST_TOWNS}, as in 'towns:64'")
         return [f"{SEEDED_TOWN}{seed}" for seed in range(int(count))]
-    if is_folder(source):
+    if is_folder(source) and not is_logs(source):
         if not (files := _find_maps(as_path(source))):
             raise InputError("the folder holds no map")
         return files

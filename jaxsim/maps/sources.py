@@ -8,7 +8,9 @@ from pathlib import Path
 
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import FileName, as_path, as_paths
-from jaxsim.maps.builtin import BUILTIN_MAPS, build_builtin
+from jaxsim.logs.collection import is_logs, read_all_scenes, read_one_scene
+from jaxsim.logs.scene import Scene
+from jaxsim.maps.builtin import BUILTIN_MAPS, build_builtin, is_builtin_map
 from jaxsim.maps.formats.sumo import VEHICLE_CLASSES, is_sumocfg, read_sumo, read_sumocfg
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.reading.checks import as_number
@@ -32,7 +34,7 @@ def read_map(
     begin: float | None = None,
     signals_off: bool = False,
 ) -> LaneGraph:
-    """Returns the lane graph of a built-in map, a map file or a `.sumocfg`.
+    """Returns the lane graph of a built-in map, a map file, a `.sumocfg` or a log of one scene.
 
     It has the lanes that are open to `vehicle_class` or to any of `other_classes`. SUMO's
     `additional` files bring signal programs, speed signs and closures, in their order, after those
@@ -50,6 +52,9 @@ def read_map(
         return _refuse_additional(source, files, "a LaneGraph")
     if isinstance(source, str) and (graph := build_builtin(source)) is not None:
         return _refuse_additional(graph, files, f"the built-in map {source!r}")
+    if is_logs(source):
+        graph = _build_logged(source, read_one_scene(source), vehicle_class)
+        return _refuse_additional(graph, files, str(source))
     if is_sumocfg(source):
         config = read_sumocfg(source)
         config.warn_of_unsimulated(source)
@@ -73,6 +78,20 @@ def read_map(
     if graph.warnings:
         warnings.warn(f"{source}: {'; '.join(graph.warnings)}", stacklevel=2)
     return graph if root.tag == "net" else _refuse_additional(graph, files, str(source))
+
+
+def read_logged_maps(source: MapSource, vehicle_class: str) -> list[LaneGraph]:
+    """Returns the map of each scene if `source` is driving logs, and else none."""
+    if is_builtin_map(source) or not is_logs(source):
+        return []
+    return [_build_logged(source, scene, vehicle_class) for scene in read_all_scenes(source)]
+
+
+def _build_logged(source: MapSource, scene: Scene, vehicle_class: str) -> LaneGraph:
+    from jaxsim.maps.formats.logged import build_scene_graph
+
+    with blaming(source):
+        return build_scene_graph(scene.map, vehicle_class)
 
 
 def _refuse_additional(graph: LaneGraph, additional: list[Path], name: str) -> LaneGraph:

@@ -14,6 +14,7 @@ RECIPE, SCENARIO, INPUTS = "recipe.toml", "scenario.toml", "inputs"
 POLICY, CHECKPOINTS = "policy.npz", "checkpoints"
 LINES, BOARD, PICTURE = "metrics.jsonl", "tensorboard", "curves.png"
 LOCK = ".lock"
+CLONE = "clone"  # the run of a stage of cloning
 
 
 def get_release() -> str:

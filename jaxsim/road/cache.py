@@ -84,11 +84,10 @@ def load_or_build(entry: str, build: Callable[[], Arrays]) -> Arrays:
 
 
 @cache
-def hash_source() -> str:
-    """Hashes the source that makes the tables, so that changed code never reads a stale entry."""
+def hash_source(folders: tuple[str, ...] = ("road/**", "maps", "reading")) -> str:
+    """Hashes the source that makes some tables, so that changed code never reads a stale entry."""
     package = Path(__file__).parents[1]
-    patterns = ("road/**/*.py", "maps/*.py", "reading/*.py")
-    sources = sorted(source for pattern in patterns for source in package.glob(pattern))
+    sources = sorted(source for folder in folders for source in package.glob(f"{folder}/*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 

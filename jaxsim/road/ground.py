@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, UInt
 from jaxsim.maps import LaneGraph
 from jaxsim.ops import Index, Scalar, cos_sin, cut, take, take_each
 from jaxsim.road import cache
+from jaxsim.road.joining import points_to
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import TEXELS_PER_PIXEL, TILE_BITS, TILE_SIDE, make_table
 
@@ -28,17 +29,20 @@ class Sheets(struct.PyTreeNode):
     y: Float[Array, " maps"]
     columns: Int[Array, " maps"]
     rows: Int[Array, " maps"]
-    first_tile: Int[Array, " maps"]
+    links: Int[Array, " maps"]  # the most that a signal has, by which lamps are numbered
+    first_tile: Int[Array, " maps"] = points_to("first_texel")
 
 
-class Ground(struct.PyTreeNode):
+class Ground(struct.PyTreeNode, kw_only=True):
     """The pictures of all the maps at one scale."""
 
     sheets: Sheets
-    first_texel: UInt[Array, " tiles"]  # equal tiles, such as the blank ones, are stored once
+    # Equal tiles, such as the blank ones, are stored once.
+    first_texel: UInt[Array, " tiles"] = points_to("texels")
     texels: UInt[Array, " texels"]
     letters: UInt[Array, "phases links"]  # `Lights.letter`, as one block for each row of `Phases`
     texel: float = struct.field(pytree_node=False)  # metres
+    links_vary: bool = struct.field(pytree_node=False, default=False)  # from sheet to sheet
 
 
 def build_ground(road: RoadMap, scale: float, marked: bool) -> Ground:
@@ -53,7 +57,15 @@ def build_ground(road: RoadMap, scale: float, marked: bool) -> Ground:
     # A signal with fewer links gets some of the next phase's letters too, which no texel names.
     lights = np.asarray(road.tables.phases.first_light)[:, None] + np.arange(links)
     arrays: dict[str, Any] = {
-        "sheets": make_table(Sheets, x=x, y=y, columns=columns, rows=rows, first_tile=tiles[:-1]),
+        "sheets": make_table(
+            Sheets,
+            x=x,
+            y=y,
+            columns=columns,
+            rows=rows,
+            links=[links] * len(maps),
+            first_tile=tiles[:-1],
+        ),
         "first_texel": np.concatenate(first_texel).astype(np.uint32),
         "texels": np.concatenate([one["texels"] for one in maps]),
         "letters": np.asarray(road.tables.lights.letter).take(lights, mode="clip").astype(np.uint8),

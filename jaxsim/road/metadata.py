@@ -1,6 +1,7 @@
 """The part of a `RoadMap` that stays on the host."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -13,6 +14,8 @@ from jaxsim.road.tables import Lanes, Tables
 
 MOST_TURNS = 1024  # lanes; a walk that could visit more has no fixed bound, and loops until it ends
 Metres = Float[np.ndarray, " lanes"]
+# A data set keeps its bounds on paths for these lengths, in metres, up to so many lanes.
+LADDER, MOST_BOUNDED = tuple(2 ** (n / 2) for n in range(2, 21)), 128
 ROOMY = 30.0  # metres of road between junctions, in which a car can slow down and wait
 
 
@@ -36,6 +39,20 @@ class Reach:
         later = self._count_within(metres, True)
         return None if later is None else self._abreast + later
 
+    def tabulate(self) -> "ReachBounds":
+        """Returns its counts for each length in `LADDER`."""
+
+        def count(changes_lanes: bool) -> tuple[int, ...]:
+            shortest = []
+            for run in islice(self._find_shortest_runs(changes_lanes), MOST_BOUNDED):
+                shortest.append(run[self._entered].min(initial=np.inf))
+                if shortest[-1] > LADDER[-1]:
+                    break
+            counts = np.searchsorted(np.maximum.accumulate(shortest), LADDER, side="right")
+            return tuple((counts + self._abreast * changes_lanes).tolist())
+
+        return ReachBounds(count(False), count(True))
+
     def _count_within(self, metres: float, changes_lanes: bool) -> int | None:
         if (key := (metres, changes_lanes)) not in self._counts:
             runs = enumerate(islice(self._find_shortest_runs(changes_lanes), MOST_TURNS + 1))
@@ -58,31 +75,73 @@ class Reach:
                 run = np.minimum(leftward, rightward)
 
 
+@dataclass(frozen=True)
+class ReachBounds:
+    """What `Reach` says, for the lengths in `LADDER`. The largest counts hold for many maps."""
+
+    hops: tuple[int, ...]
+    moves: tuple[int, ...]
+
+    def count_hops(self, metres: float) -> int | None:
+        """Returns at least what `Reach.count_hops` does."""
+        return _look_up(self.hops, metres)
+
+    def count_moves(self, metres: float) -> int | None:
+        """Returns at least what `Reach.count_moves` does."""
+        return _look_up(self.moves, metres)
+
+
+@dataclass(frozen=True)
+class MapTraits:
+    """What a step is compiled for. Any value may be raised, which costs only time."""
+
+    reach: Reach | ReachBounds
+    has_signals: bool
+    is_open: bool  # some lane leads off the map
+    has_shared_lanes: bool
+    has_unsafe_changes: bool
+    has_waiting_places: bool
+    movements_in_view: int
+
+    @staticmethod
+    def find(graphs: Sequence[LaneGraph], tables: Tables) -> "MapTraits":
+        """Returns the traits of these maps, whose tables must be on the host."""
+        return MapTraits(
+            reach=Reach(tables.lanes),
+            has_signals=any(graph.signals for graph in graphs),
+            is_open=bool(np.any(tables.lanes.leaves_map)),
+            has_shared_lanes=bool(np.any(tables.lanes.section >= 0)),
+            has_unsafe_changes=bool(np.any(tables.bins.no_change)),
+            has_waiting_places=bool(np.any(tables.movements.waiting_place)),
+            movements_in_view=_count_movements_in_view(tables),
+        )
+
+
 class MapMetadata:
-    """Names, origins and source graphs. JAX compares it on every call, so it compares by digest."""
+    """Names, origins and source graphs. JAX compares it on every call, so it compares by digest.
+
+    The pools of one data set have one digest, so that one program runs them all. Nothing that is
+    traced may then read more of this than its `traits`.
+    """
 
     def __init__(
         self,
         graphs: Sequence[LaneGraph],
         origins: Sequence[np.ndarray],
         digest: str,
-        tables: Tables,
+        traits: MapTraits,
+        is_pool: bool = False,
     ) -> None:
-        self.graphs = tuple(graphs)
+        self.graphs, self.digest, self.traits = graphs, digest, traits
         self.origins = np.array(origins, np.float64)
         self.origins.flags.writeable = False
-        self.lane_ids = tuple(lane.id for graph in graphs for lane in graph.lanes)
-        self.reach = Reach(tables.lanes)
-        self.has_signals = any(graph.signals for graph in graphs)
-        self.is_open = bool(np.any(tables.lanes.leaves_map))  # some lane leads off the map
         # Only a SUMO network names its roads' ends, and it gives each turn a limit of its own.
-        self.limits_allow_for_turns = tuple(bool(graph.road_ends) for graph in graphs)
-        self.has_shared_lanes = bool(np.any(np.asarray(tables.lanes.section) >= 0))
-        self.has_unsafe_changes = bool(np.any(tables.bins.no_change))
-        self.has_waiting_places = bool(np.any(tables.movements.waiting_place))
-        self.movements_in_view = _count_movements_in_view(tables)
-        self.digest = digest
-        self._identity = (digest, self.origins.tobytes())
+        self.limits_allow_for_turns = () if is_pool else tuple(bool(x.road_ends) for x in graphs)
+        self._identity = (digest, b"" if is_pool else self.origins.tobytes())
+
+    @cached_property
+    def lane_ids(self) -> tuple[str, ...]:
+        return tuple(lane.id for graph in self.graphs for lane in graph.lanes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, MapMetadata) and self._identity == other._identity
@@ -91,7 +150,7 @@ class MapMetadata:
         return hash(self._identity)
 
     def __repr__(self) -> str:
-        return f"MapMetadata(maps={len(self.graphs)}, lanes={len(self.lane_ids)})"
+        return f"MapMetadata(maps={len(self.graphs)})"
 
     def lane_index(self, lane_id: str, map: int) -> int:
         """Returns the index, across all the maps, of the lane with this id in one of them."""
@@ -117,6 +176,11 @@ def _count_movements_in_view(tables: Tables) -> int:
     if not len(onward):
         return int(ruled.any())
     return 2 if np.asarray(lanes.length)[onward].min() >= ROOMY else 3
+
+
+def _look_up(counts: tuple[int, ...], metres: float) -> int | None:
+    rung = int(np.searchsorted(LADDER, metres))
+    return counts[rung] if rung < len(counts) and counts[rung] < MOST_BOUNDED else None
 
 
 def _min_over_links(metres: Metres, links: Int[np.ndarray, "lanes most"]) -> Metres:

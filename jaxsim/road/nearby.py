@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxsim.ops import Index, Scalar, materialise, take, take_each
+from jaxsim.road.joining import points_to
 
 
 class Outline(struct.PyTreeNode):
@@ -25,14 +26,15 @@ class Grids(struct.PyTreeNode):
     y: Float[Array, " maps"]
     columns: Int[Array, " maps"]
     rows: Int[Array, " maps"]
-    first_cell: Int[Array, " maps"]
+    first_cell: Int[Array, " maps"] = points_to("starts")
 
 
-class Nearby(struct.PyTreeNode):
+class Nearby(struct.PyTreeNode, kw_only=True):
     """A list of items for each cell. They lie end to end, so a short list takes little memory."""
 
     grids: Grids
-    starts: Int[Array, " cells"]  # where each cell's list starts, which is where the last one ends
+    # Where each cell's list starts, which is where the last one ends.
+    starts: Int[Array, " cells"] = points_to("items")
     items: Any  # a pytree with one array for each field
     cell: float = struct.field(pytree_node=False)  # metres
     most: int = struct.field(pytree_node=False)  # no list is longer

@@ -1,7 +1,7 @@
 """`RoadMap`: compiled maps, and the questions that they answer."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -17,12 +17,13 @@ from jaxsim.files import FileName
 from jaxsim.maps import LaneGraph, read_map
 from jaxsim.maps.collection import list_maps
 from jaxsim.maps.retiming import retime
-from jaxsim.maps.sources import MapSource
+from jaxsim.maps.sources import MapSource, read_logged_maps
 from jaxsim.ops import Index, Scalar, as_array, check_int, take
 from jaxsim.ops.memory import check_fits
 from jaxsim.road import cache, lookup, paths, tracking
-from jaxsim.road.metadata import MapMetadata
-from jaxsim.road.tables import Covering, Tables, concatenate
+from jaxsim.road.joining import join_tables
+from jaxsim.road.metadata import MapMetadata, MapTraits
+from jaxsim.road.tables import Covering, Tables
 
 LONGEST_PATH = 10_000_000  # metres; the walk round a circuit must end
 
@@ -36,6 +37,11 @@ class RoadMap(struct.PyTreeNode):
     metadata: MapMetadata = struct.field(pytree_node=False)
     # Further tables by name, which `jaxsim.make` adds for the sensors that need them.
     layers: dict[str, Any] = struct.field(default_factory=dict, repr=False)
+
+    @property
+    def traits(self) -> MapTraits:
+        """What the maps have that a step must be compiled for."""
+        return self.metadata.traits
 
     @property
     def origin(self) -> Float[np.ndarray, "2"]:
@@ -52,7 +58,7 @@ class RoadMap(struct.PyTreeNode):
         return self.metadata.lane_ids
 
     @property
-    def graphs(self) -> tuple[LaneGraph, ...]:
+    def graphs(self) -> Sequence[LaneGraph]:
         """The lane graph of each map, in local coordinates."""
         return self.metadata.graphs
 
@@ -109,7 +115,7 @@ class RoadMap(struct.PyTreeNode):
 
     def count_hops(self, distance: float) -> int | None:
         """Returns the most lane ends that a path this long can cross, or None if very many."""
-        return self.metadata.reach.count_hops(distance)
+        return self.traits.reach.count_hops(distance)
 
     def _find_paths(self, *query: Any) -> paths.Waypoints:
         x, y, heading, count, spacing, map, route, abreast = query
@@ -161,23 +167,30 @@ def load_map(
         begin=begin,
         signals_off=signals_off,
     )
-    local = [(retime(x) if retime_signals else x).recentre() for x in map(read, sources)]
+    found = (x for one in sources for x in read_logged_maps(one, vehicle_class) or [one])
+    local = [(retime(x) if retime_signals else x).recentre() for x in map(read, found)]
     graphs, origins = zip(*local, strict=True)
     digests = [graph.digest() for graph in graphs]
-    tables = concatenate(list(map(cache.load_tables, graphs, digests)))
     digest = hashlib.sha256("".join(digests).encode()).hexdigest()
     with jax.ensure_compile_time_eval():
-        return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
+        return _join(map(cache.load_tables, graphs, digests), graphs, origins, digest)
 
 
 def join_maps(roads: Sequence[RoadMap]) -> RoadMap:
     """Joins single maps into one `RoadMap`. They may have been loaded differently."""
     if len(roads) == 1:
         return roads[0]
-    graphs, origins = [road.graphs[0] for road in roads], [road.origin for road in roads]
-    tables = concatenate([jax.device_get(road.tables) for road in roads])
+    graphs, origins = tuple(road.graphs[0] for road in roads), [road.origin for road in roads]
     digest = "".join(road.metadata.digest for road in roads)
-    return RoadMap(jax.device_put(tables), MapMetadata(graphs, origins, digest, tables))
+    return _join((jax.device_get(road.tables) for road in roads), graphs, origins, digest)
+
+
+def _join(
+    parts: Iterable[Tables], graphs: Sequence[LaneGraph], origins: Sequence[Any], digest: str
+) -> RoadMap:
+    tables = join_tables(parts)
+    metadata = MapMetadata(graphs, origins, digest, MapTraits.find(graphs, tables))
+    return RoadMap(jax.device_put(tables), metadata)
 
 
 def _as_scalars(**values: ArrayLike) -> list[Scalar]:

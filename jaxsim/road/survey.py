@@ -20,6 +20,7 @@ class Survey:
         segments = self.tables.segments
         self._stride = float(np.max(segments.s + segments.length)) + 1
         self._odometer = segments.lane.astype(float) * self._stride + segments.s
+        self._odometer[np.argmax(self._odometer) + 1 :] = np.inf  # a pool's spare rows
 
     def find_map(self, lane: Lanes) -> Lanes:
         """Returns the map that each lane belongs to."""

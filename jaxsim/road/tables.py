@@ -1,14 +1,12 @@
 """The tables that a map is compiled into. Compilers fill them with NumPy; a step only reads."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from jaxsim.errors import InputError
+from jaxsim.road.joining import points_to
 
 # The lookup grid, and the other tables in this file.
 CELL = 1.0  # metres along the side of a cell
@@ -31,11 +29,6 @@ TILE_BITS = 6  # a tile of the picture is 2**6 texels square
 TILE_SIDE = 1 << TILE_BITS
 
 
-def _points_to(table: str, shift: int = 0) -> Any:
-    """Declares a field that holds row numbers of another table, negative for none."""
-    return struct.field(metadata={"points_to": table, "shift": shift})
-
-
 class Lanes(struct.PyTreeNode):
     """The lanes of every map, and how they link to one another."""
 
@@ -53,22 +46,22 @@ class Lanes(struct.PyTreeNode):
     escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
     past_line: Float[Array, " lanes"]  # metres to its start from the stop line of its `movement`
     section_span: Float[Array, "lanes 2"]  # the metres from and to which its `section` holds
-    first_bin: Int[Array, " lanes"] = _points_to("bins")
-    successors: Int[Array, "lanes most"] = _points_to("lanes")  # straightest first
-    turns: Int[Array, "lanes 16"] = _points_to("lanes")  # successors worth taking, repeated
-    abreast: Int[Array, "lanes most"] = _points_to("lanes")  # its road's lanes, from the kerb
-    left: Int[Array, " lanes"] = _points_to("lanes")
-    right: Int[Array, " lanes"] = _points_to("lanes")
+    first_bin: Int[Array, " lanes"] = points_to("bins")
+    successors: Int[Array, "lanes most"] = points_to("lanes")  # straightest first
+    turns: Int[Array, "lanes 16"] = points_to("lanes")  # successors worth taking, repeated
+    abreast: Int[Array, "lanes most"] = points_to("lanes")  # its road's lanes, from the kerb
+    left: Int[Array, " lanes"] = points_to("lanes")
+    right: Int[Array, " lanes"] = points_to("lanes")
     # A road is named by its first lane. A junction lane enters from one road and exits to another;
     # for any other lane both are its own road.
-    entry_road: Int[Array, " lanes"] = _points_to("lanes")
-    exit_road: Int[Array, " lanes"] = _points_to("lanes")
-    exit_lane: Int[Array, " lanes"] = _points_to("lanes")
+    entry_road: Int[Array, " lanes"] = points_to("lanes")
+    exit_road: Int[Array, " lanes"] = points_to("lanes")
+    exit_lane: Int[Array, " lanes"] = points_to("lanes")
     # A section is where oncoming cars cannot pass. It is named by one of its lanes; -1 is none.
-    section: Int[Array, " lanes"] = _points_to("lanes")
-    oncoming_section: Int[Array, " lanes"] = _points_to("lanes")
-    movements: Int[Array, "lanes most"] = _points_to("movements")  # by successor; -1 if no rules
-    movement: Int[Array, " lanes"] = _points_to("movements")  # the one that a junction lane is in
+    section: Int[Array, " lanes"] = points_to("lanes")
+    oncoming_section: Int[Array, " lanes"] = points_to("lanes")
+    movements: Int[Array, "lanes most"] = points_to("movements")  # by successor; -1 if no rules
+    movement: Int[Array, " lanes"] = points_to("movements")  # the one that a junction lane is in
 
 
 class Segments(struct.PyTreeNode):
@@ -85,7 +78,7 @@ class Segments(struct.PyTreeNode):
     sin: Float[Array, " segments"]
     width: Float[Array, " segments"]
     shift: Float[Array, "segments most"]  # add to `s` for the same place on each lane abreast
-    lane: Int[Array, " segments"] = _points_to("lanes")
+    lane: Int[Array, " segments"] = points_to("lanes")
 
 
 class Bins(struct.PyTreeNode):
@@ -96,7 +89,7 @@ class Bins(struct.PyTreeNode):
     aside: Float[Array, " bins"]  # metres to the left that traffic keeps, where lanes overlap
     no_change: UInt8[Array, " bins"]  # `moves` bits of the sides on which a lane change is unsafe
     # Add the position within the bin, and the carry into the high bits passes the bin's vertex.
-    segment: Int[Array, " bins"] = _points_to("segments", BIN_BITS)
+    segment: Int[Array, " bins"] = points_to("segments", BIN_BITS)
 
 
 class Maps(struct.PyTreeNode):
@@ -108,24 +101,24 @@ class Maps(struct.PyTreeNode):
     rows: Int[Array, " maps"]
     reach: Float[Array, " maps"]  # `locate` is exact up to this far from a centreline
     crossings: Int[Array, " maps"]
-    first_tile: Int[Array, " maps"] = _points_to("tiles")
-    first_lane: Int[Array, " maps"] = _points_to("lanes")
-    first_program: Int[Array, " maps"] = _points_to("programs")
-    first_crossing: Int[Array, " maps"] = _points_to("movements")  # two each, one for each way
+    first_tile: Int[Array, " maps"] = points_to("tiles")
+    first_lane: Int[Array, " maps"] = points_to("lanes")
+    first_program: Int[Array, " maps"] = points_to("programs")
+    first_crossing: Int[Array, " maps"] = points_to("movements")  # two each, one for each way
 
 
 class Tiles(struct.PyTreeNode):
     """The squares of `TILE` × `TILE` cells that the lookup grid is stored in."""
 
-    first_cell: Int[Array, " tiles"] = _points_to("cells")  # empty tiles share one blank block
+    first_cell: Int[Array, " tiles"] = points_to("cells")  # empty tiles share one blank block
 
 
 class Cells(struct.PyTreeNode):
     """The first row of each cell's three lists. Neighbours mostly share lists, stored only once."""
 
-    nearest: Int[Array, " cells"] = _points_to("nearest")
-    covering: Int[Array, " cells"] = _points_to("covering")
-    surface: Int[Array, " cells"] = _points_to("surface")
+    nearest: Int[Array, " cells"] = points_to("nearest")
+    covering: Int[Array, " cells"] = points_to("covering")
+    surface: Int[Array, " cells"] = points_to("surface")
 
 
 # The next three hold a ready block of each field for each list. Reading a block vectorises, and
@@ -142,8 +135,8 @@ class Nearest(struct.PyTreeNode):
     dx: Float[Array, "rows row"]
     dy: Float[Array, "rows row"]
     length: Float[Array, "rows row"]
-    segment: Int[Array, "rows row"] = _points_to("segments")
-    more: Int[Array, "rows most"] = _points_to("nearest")
+    segment: Int[Array, "rows row"] = points_to("segments")
+    more: Int[Array, "rows most"] = points_to("nearest")
 
 
 class Covering(struct.PyTreeNode):
@@ -155,9 +148,9 @@ class Covering(struct.PyTreeNode):
     sin: Float[Array, "rows row"]
     length: Float[Array, "rows row"]
     width: Float[Array, "rows row"]  # negated in a junction, which saves reading another block
-    entry_road: Int[Array, "rows row"] = _points_to("lanes")
-    segment: Int[Array, "rows row"] = _points_to("segments")
-    more: Int[Array, "rows most"] = _points_to("covering")
+    entry_road: Int[Array, "rows row"] = points_to("lanes")
+    segment: Int[Array, "rows row"] = points_to("segments")
+    more: Int[Array, "rows most"] = points_to("covering")
 
 
 class Surface(struct.PyTreeNode):
@@ -168,7 +161,7 @@ class Surface(struct.PyTreeNode):
     y0: Float[Array, "rows row"]
     x1: Float[Array, "rows row"]
     y1: Float[Array, "rows row"]
-    more: Int[Array, "rows most"] = _points_to("surface")
+    more: Int[Array, "rows most"] = points_to("surface")
 
 
 class Destinations(struct.PyTreeNode):
@@ -179,16 +172,16 @@ class Destinations(struct.PyTreeNode):
     """
 
     column: Int[Array, " destinations"]
-    first: Int[Array, " destinations"] = _points_to("blocks")
-    first_lane: Int[Array, " destinations"] = _points_to("lanes")
-    road: Int[Array, " destinations"] = _points_to("lanes")  # where it ends
-    then: Int[Array, " destinations"] = _points_to("destinations")  # the rest of a longer route
+    first: Int[Array, " destinations"] = points_to("blocks")
+    first_lane: Int[Array, " destinations"] = points_to("lanes")
+    road: Int[Array, " destinations"] = points_to("lanes")  # where it ends
+    then: Int[Array, " destinations"] = points_to("destinations")  # the rest of a longer route
 
 
 class Blocks(struct.PyTreeNode):
     """Where a lane's moves start, for one block of destinations. See `Destinations`."""
 
-    first_move: Int[Array, " blocks"] = _points_to("moves")
+    first_move: Int[Array, " blocks"] = points_to("moves")
 
 
 class Moves(struct.PyTreeNode):
@@ -218,8 +211,8 @@ class Movements(struct.PyTreeNode):
     y: Float[Array, " movements"]
     heading: Float[Array, " movements"]
     width: Float[Array, " movements"]
-    junction: Int[Array, " movements"] = _points_to("movements")  # named by its first movement
-    first_conflict: Int[Array, " movements"] = _points_to("conflicts")
+    junction: Int[Array, " movements"] = points_to("movements")  # named by its first movement
+    first_conflict: Int[Array, " movements"] = points_to("conflicts")
 
 
 class Conflicts(struct.PyTreeNode):
@@ -233,7 +226,7 @@ class Programs(struct.PyTreeNode):
 
     cycle: Int[Array, " programs"]
     ends: Int[Array, "programs most"]  # of each phase, within the cycle
-    first_phase: Int[Array, " programs"] = _points_to("phases")
+    first_phase: Int[Array, " programs"] = points_to("phases")
 
 
 class Phases(struct.PyTreeNode):
@@ -241,7 +234,7 @@ class Phases(struct.PyTreeNode):
 
     duration: Int[Array, " phases"]
     next: Int[Array, " phases"]  # within its program
-    first_light: Int[Array, " phases"] = _points_to("lights")
+    first_light: Int[Array, " phases"] = points_to("lights")
 
 
 class Lights(struct.PyTreeNode):
@@ -273,42 +266,8 @@ class Tables(struct.PyTreeNode):
     lights: Lights
 
 
-def make_table(kind: type, **columns: Any) -> Any:
+def make_table(kind: type, /, **columns: Any) -> Any:
     """Builds a table of type `kind` from NumPy columns, narrowed to the types that devices use."""
     narrow = {"f": np.float32, "i": np.int32, "u": np.uint8, "b": np.bool_}
     arrays = {name: np.asarray(column) for name, column in columns.items()}
     return kind(**{name: np.asarray(x, narrow[x.dtype.kind], "C") for name, x in arrays.items()})
-
-
-def concatenate(maps: Sequence[Tables]) -> Tables:
-    """Joins the tables of several maps. Rows are appended, so the memory is the sum of theirs."""
-    if len(maps) == 1:
-        return maps[0]
-    first_row = {
-        name: np.cumsum([0] + [len(jax.tree.leaves(getattr(one, name))[0]) for one in maps])
-        for name in Tables.__dataclass_fields__
-    }
-
-    def column(name: str, field: Any) -> np.ndarray:
-        parts = [getattr(getattr(one, name), field.name) for one in maps]
-        if target := field.metadata.get("points_to"):
-            if first_row[target][-1] << field.metadata["shift"] > 1 << 31:
-                raise InputError(
-                    f"the maps have {first_row[target][-1]} {target} in all; "
-                    f"the limit is {1 << 31 - field.metadata['shift']}"
-                )
-            offsets = (first_row[target] << field.metadata["shift"]).tolist()
-            parts = [np.where(x < 0, x, x + offsets[i]) for i, x in enumerate(parts)]
-        if parts[0].ndim == 2:
-            width = max(x.shape[1] for x in parts)
-            parts = [
-                np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=-1) for x in parts
-            ]
-        return np.concatenate(parts)
-
-    joined = {}
-    for name in first_row:
-        kind = type(getattr(maps[0], name))
-        fields = kind.__dataclass_fields__.values()
-        joined[name] = make_table(kind, **{field.name: column(name, field) for field in fields})
-    return Tables(**joined)

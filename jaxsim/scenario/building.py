@@ -2,19 +2,20 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.config import flatten_lists
+from jaxsim.datasets.entries import Entries
 from jaxsim.errors import DoesNotFit, InputError, blaming
 from jaxsim.policies.policy import as_policy
 from jaxsim.road import RoadMap, conflicts
 from jaxsim.road.survey import Survey
-from jaxsim.scenario import goals, seating
-from jaxsim.scenario.loading import Maps, load_maps, read_recordings
+from jaxsim.scenario import goals, pooling, seating
+from jaxsim.scenario.loading import Maps, load_maps, read_recordings, unpack_scenes
 from jaxsim.scenario.missions import build_mission_tables, check_places
 from jaxsim.scenario.params import conform_params
 from jaxsim.scenario.schema import GroupSettings, Scenario, name_map
@@ -32,38 +33,55 @@ from jaxsim.sim.rewards import DEFAULT_WEIGHTS, REWARD_TERMS
 from jaxsim.sim.spawning import SpawnPoints
 from jaxsim.state import RowLayout, Stops
 from jaxsim.traffic.handover import Handover
-from jaxsim.traffic.replay.tables import build_replay_tables
+from jaxsim.traffic.pilot import Pilot
+from jaxsim.traffic.replay.building import build_replay_tables
+from jaxsim.traffic.replay.casting import CASTS
 from jaxsim.traffic.sources.demand import DemandTraffic
 from jaxsim.traffic.sources.drawn import DrawnTraffic
 from jaxsim.traffic.sources.learned import LearnedTraffic, index_goals
 from jaxsim.traffic.sources.pedestrians import Pedestrians
-from jaxsim.traffic.sources.recorded import RecordedTraffic
+from jaxsim.traffic.sources.recorded import RecordedTraffic, TrackNames
 from jaxsim.traffic.sources.rule_based import RuleBasedSource, Rules
 from jaxsim.traffic.sources.spawn_tables import build_spawn_tables
 from jaxsim.vehicles import FrictionCircle, KinematicBicycle, population
 
 
-def build_model(scenario: Scenario) -> Model:
-    """Reads a scenario's files, and returns the tables and parts that simulate it."""
-    groups, maps = _build_groups(scenario), load_maps(scenario)
-    road, sensors = maps.road, [sensor for group in groups for _, sensor in group.sensors]
-    if not scenario.ends.left_map:  # then the built-in drivers stop at the edge, too
-        lanes = road.tables.lanes.replace(leaves_map=jnp.zeros_like(road.tables.lanes.leaves_map))
-        road = road.replace(tables=road.tables.replace(lanes=lanes))
-    survey, size = Survey(road), _find_largest_vehicle(scenario, groups, any(maps.drawn))
-    choices, missions, pools = _build_missions(scenario, road, survey, any(maps.drawn))
-    has_demand = maps.timetable is not None
-    points = find_spawn_points(road, survey, maps.names, pools, maps.drawn, size, has_demand)
-    sources = _build_sources(scenario, maps, survey, points)
+class _World(NamedTuple):
+    """The parts of a model that come from its maps and their files."""
+
+    road: RoadMap
+    names: tuple[str, ...]
+    sources: list[TrafficSource]  # in the order of their rows
+    tables: dict[str, Any]  # further fields of `Model`
+
+
+def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
+    """Reads a scenario's files, and returns the tables and parts that simulate it.
+
+    Args:
+        forecast: As in `pooling.list_entries`.
+    """
+    groups = _build_groups(scenario)
+    if not scenario.has_scenes:
+        world = _build_world(scenario, groups)
+    elif (obstacle := pooling.find_obstacle(scenario)) is None:
+        world = _load_pool(scenario, pooling.list_entries(scenario, forecast))
+    else:
+        world = _build_all_scenes(scenario, groups, obstacle)
+    road = world.road
+    sources: list[TrafficSource] = world.sources + [
+        x.replace(name=name) for name, x in scenario.sources.items()
+    ]
     if scenario.traffic.policy is not None:
-        sources = _seat_traffic_policy(scenario, sources, groups, choices, len(survey.lanes.length))
-        road = seating.add_layers(road, [x for _, x in _get_drawn(sources).group.sensors])
+        sources = _seat_traffic_policy(scenario, sources, groups, world)
+    size = _find_largest_vehicle(scenario, groups, any(x.name == "drawn" for x in sources))
     layout = RowLayout(
         agents=scenario.num_agents,
         handover=scenario.handover.agents,
         sources=tuple((x.name, *x.count_rows()) for x in sources),
         long_vehicles=conflicts.is_long(*size) or any(x.has_long_vehicles() for x in sources),
         walking_agents=any("pedestrian" in dict(group.mix) for group in groups),
+        has_cast=scenario.replay.take_over in CASTS and any(x.name == "replay" for x in sources),
     )
     _check_traffic(scenario, road, layout)
     # The drawn sources reset and step last, so that they can fit in round the others.
@@ -71,17 +89,13 @@ def build_model(scenario: Scenario) -> Model:
     if any(isinstance(x, RuleBasedSource) and x.needs_plan() for x in sources):
         traffic.insert(0, Rules(name="rules"))
     hooks = [Handover(scenario.handover, name="handover")] if layout.handover else []
-    return Model(
-        road=seating.add_layers(road, sensors),
-        params=_build_params(scenario, len(maps.names)),
+    model = Model(
+        **world.tables,
+        road=road,
+        params=_build_params(scenario, len(world.names)),
         traffic=tuple(traffic),
         hooks=(*hooks, *(hook.replace(name=name) for name, hook in scenario.hooks.items())),
-        spawn_points=points,
-        goals=jax.device_put(choices),
-        missions=missions,
-        signals=jax.device_put(_build_signals(maps, survey)),
-        speed_signs=jax.device_put(speed_signs.tabulate(road, maps.begins, scenario.dt)),
-        maps=maps.names,
+        maps=world.names,
         layout=layout,
         agent_groups=groups,
         dt=scenario.dt,
@@ -90,11 +104,71 @@ def build_model(scenario: Scenario) -> Model:
         max_steps=scenario.max_steps,
         respawn=scenario.respawn,
         not_moving_time=scenario.not_moving_time,
-        keeps_motion=uses_motion(sensors)
+        keeps_motion=uses_motion(x for group in groups for _, x in group.sensors)
         or any(type(group.dynamics) not in (FrictionCircle, KinematicBicycle) for group in groups),
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
     )
+    return pooling.add_layers(model)
+
+
+def _build_world(scenario: Scenario, groups: AgentGroups, names: tuple[str, ...] = ()) -> _World:
+    maps = load_maps(scenario)
+    maps = maps._replace(names=names or maps.names)
+    recordings = read_recordings(scenario, maps.names)
+    road = maps.road if scenario.ends.left_map else pooling.close_edges(maps.road)
+    survey, size = Survey(road), _find_largest_vehicle(scenario, groups, any(maps.drawn))
+    choices, missions, pools = _build_missions(scenario, road, survey, any(maps.drawn))
+    pools = [] if recordings and scenario.replay.take_over in CASTS else pools
+    has_demand = maps.timetable is not None
+    points = find_spawn_points(road, survey, maps.names, pools, maps.drawn, size, has_demand)
+    tables = {
+        "spawn_points": points,
+        "goals": jax.device_put(choices),
+        "missions": missions,
+        "signals": jax.device_put(_build_signals(maps, survey)),
+        "speed_signs": jax.device_put(speed_signs.tabulate(road, maps.begins, scenario.dt)),
+    }
+    sources = _build_sources(scenario, maps, survey, points)
+    if recordings:
+        is_mixed = bool(sources or scenario.sources or scenario.handover.agents)
+        files, options = (
+            flatten_lists(scenario.tracks),
+            pooling.choose_replay_options(scenario, is_mixed),
+        )
+        with blaming(name_map(files[0]) if len(files) == 1 else None):
+            replay, ids = build_replay_tables(maps.road, recordings, scenario.begin, options)
+        known = TrackNames(ids, max(map(len, recordings)))
+        sources.append(RecordedTraffic(replay, is_mixed, scenario.reactive, known, name="replay"))
+    return _World(road, maps.names, sources, tables)
+
+
+def _build_all_scenes(scenario: Scenario, groups: AgentGroups, obstacle: str) -> _World:
+    """Builds the scenes of logs as any maps are built, for a setting that pools do not serve."""
+    (data := scenario.open_data_set()).check_usable()
+    if len(data.scenes) > scenario.scenes.pool:
+        raise InputError(
+            f"with this {obstacle}, all {len(data.scenes):,} scenes must be held at once; "
+            "raise scenes.pool to that, or choose fewer with scenes.limit"
+        )
+    pool = pooling.hold_all(data)
+    world = _build_world(unpack_scenes(scenario, data), groups, pool.ids)
+    return world._replace(tables=world.tables | {"scenes": pool})
+
+
+def _load_pool(scenario: Scenario, entries: Entries) -> _World:
+    """Loads the first pool of scenes. Its agents start on tracks, so it needs no drawn places."""
+    loaded = pooling.load_first_pool(scenario, scenario.open_data_set(), entries)
+    road = loaded.road if scenario.ends.left_map else pooling.close_edges(loaded.road)
+    given = (scenario.missions, scenario.num_agents, None, scenario.seconds)
+    tables = dict.fromkeys(("spawn_points", "goals", "speed_signs")) | {
+        "missions": build_mission_tables(road, Survey(road), *given)[0],
+        "signals": pooling.make_signals(loaded),
+        "scenes": loaded.pool,
+    }
+    options = (bool(scenario.sources), scenario.reactive, TrackNames(()))
+    names = tuple(f"scene {number}" for number in range(len(road.origins)))
+    return _World(road, names, [RecordedTraffic(loaded.replay, *options, name="replay")], tables)
 
 
 def _build_groups(scenario: Scenario) -> AgentGroups:
@@ -137,7 +211,7 @@ def _build_missions(
 def _build_sources(
     scenario: Scenario, maps: Maps, survey: Survey, points: SpawnPoints
 ) -> list[TrafficSource]:
-    """Returns the traffic sources that own rows, in the order of those rows."""
+    """Returns the sources of the demand and of what is drawn, in the order of their rows."""
     sources: list[TrafficSource] = []
     if (drawn := max(maps.drawn)) or maps.timetable is not None:
         where = (scenario.traffic.clearance, scenario.traffic.radius)
@@ -154,34 +228,26 @@ def _build_sources(
             cause = f"{', '.join(maps.names)}: pedestrians need crossings, and there are none"
             raise DoesNotFit(cause, "num_pedestrians")
         sources.append(Pedestrians(scenario.num_pedestrians, name="pedestrians"))
-    if recordings := read_recordings(scenario, maps.names):
-        settings = scenario.replay
-        reactive = np.inf if settings.reactive is True else float(settings.reactive)
-        is_mixed = bool(sources or scenario.sources or scenario.handover.agents)
-        options = (scenario.num_agents, settings.take_over, reactive, is_mixed or reactive > 0)
-        files = flatten_lists(scenario.tracks)
-        with blaming(name_map(files[0]) if len(files) == 1 else None):
-            replay = build_replay_tables(
-                maps.road, recordings, scenario.begin, scenario.dt, *options
-            )
-        sources.append(RecordedTraffic(replay, is_mixed, name="replay"))
-    return sources + [source.replace(name=name) for name, source in scenario.sources.items()]
-
-
-def _get_drawn(sources: list[TrafficSource]) -> Any:
-    return next((source for source in sources if source.name == "drawn"), None)
+    return sources
 
 
 def _seat_traffic_policy(
-    scenario: Scenario, sources: list[TrafficSource], groups: AgentGroups, goals: Any, lanes: int
+    scenario: Scenario, sources: list[TrafficSource], groups: AgentGroups, world: _World
 ) -> list[TrafficSource]:
-    """Returns the sources with `traffic.policy` at the wheel of its share of the drawn vehicles."""
-    if (drawn := _get_drawn(sources)) is None:
+    """Returns the sources with `traffic.policy` at the wheel of its share of the drawn vehicles.
+
+    Where there are none, it drives the recorded vehicles that leave their recording.
+    """
+    by_name: dict[str, Any] = {source.name: source for source in sources}
+    old = by_name.get("drawn", by_name.get("replay") if scenario.reactive else None)
+    if old is None:
         raise InputError("traffic.policy drives drawn traffic; beside a demand, set traffic.drawn")
+    if not (count := old.count_rows()[0]):
+        return sources
     try:
         actor = as_policy(scenario.traffic.policy).get_actor(None)
         period = seating.find_period(actor.policy_spec, scenario.dt)
-        learned = max(1, round(scenario.traffic.share * drawn.count))
+        learned = max(1, round(scenario.traffic.share * count))
         rows = range(period * math.ceil(learned / period))
         like = dataclasses.replace(
             groups.groups[0], name=None, rows=rows, dynamics=FrictionCircle(), mix=()
@@ -189,16 +255,22 @@ def _seat_traffic_policy(
         group = seating.equip_group(like, actor.policy_spec)
     except InputError as error:
         raise InputError(f"traffic.policy: {error}") from None
-    more = (actor, index_goals(goals, lanes), group, period, learned)
-    source = LearnedTraffic(drawn.tables, drawn.wanted, drawn.count, *more, name="drawn")
-    return [source if x is drawn else x for x in sources]
+    pilot = Pilot(actor, group, period, old.name, learned, count)
+    if old.name == "drawn":
+        goals = index_goals(world.tables["goals"], len(world.road.tables.lanes.length))
+        new = LearnedTraffic(old.tables, old.wanted, count, pilot, goals, name="drawn")
+    else:
+        new = old.replace(pilot=pilot)
+    return [new if x is old else x for x in sources]
 
 
 def _build_signals(maps: Maps, survey: Survey) -> SignalTables | None:
-    if not maps.road.metadata.has_signals:
+    if not maps.road.traits.has_signals:
         return None
     return SignalTables(
-        cycle_positions=jnp.asarray(programs.find_cycle_positions(maps.road.graphs, maps.begins)),
+        cycle_positions=jnp.asarray(
+            programs.find_cycle_positions([x.signals for x in maps.road.graphs], maps.begins)
+        ),
         starts_anywhere=~jnp.asarray(maps.has_clock),
         stop_lines=red_lights.find_stop_lines(survey),
         controllers=actuation.tabulate(maps.road.graphs),

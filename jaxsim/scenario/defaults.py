@@ -11,7 +11,7 @@ from jaxsim import config
 from jaxsim.config import as_list
 from jaxsim.logs.sources import has_tracks
 from jaxsim.maps.builtin import is_builtin_map
-from jaxsim.maps.collection import list_maps
+from jaxsim.maps.collection import holds_scenes, list_maps
 from jaxsim.maps.formats.sumo import is_sumocfg, read_sumocfg
 from jaxsim.scenario.parts import as_sensor_table, is_over_entities
 from jaxsim.scenario.settings import is_goal_word
@@ -29,6 +29,7 @@ REPLACED_BY_TRACKS = (
 def complete_keys(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a file's keys under their overrides, with the defaults that depend on other keys."""
     values, overrides = _normalise(values), _normalise(overrides)
+    replays_its_map = "map" in overrides and _replays_its_map(values)
     values = drop_replaced_traffic(values, overrides)
     given = config.merge(values, overrides)
     if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
@@ -50,8 +51,10 @@ def complete_keys(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[
         given = config.merge({"sumo": cfg.options}, own | given | {"map": str(cfg.net)})
     if "map" in given and (maps := list_maps(given["map"])) != [given["map"]]:
         given["map"] = maps
-    if "map" in overrides and "tracks" not in overrides and _replays_its_map(values):
+    if "map" in overrides and "tracks" not in overrides and replays_its_map:
         given.pop("tracks", None)  # the old map's would make no sense here
+        if not any(map(_brings_tracks, as_list(given["map"]))) and "replay" not in overrides:
+            given.pop("replay", None)
     given = config.merge(_find_replay_defaults(given), given)
     files = [x for x in as_list(given.get("map")) if isinstance(x, str | Path)]
     has_task = bool(given.get("tracks")) or not all(map(is_builtin_map, files))
@@ -116,11 +119,14 @@ def drop_replaced_traffic(
         stale += ("num_traffic", "retime_signals", *(("tracks", "replay") if maps else ()))
     if "map" in overrides:
         stale += ("map_weights",)
-        if "tracks" not in overrides and any(own := [*map(has_tracks, maps)]):
+        if isinstance(chosen := values.get("scenes"), Mapping):  # those were of the other logs
+            values = {**values, "scenes": {k: x for k, x in chosen.items() if k == "pool"}}
+        if "tracks" not in overrides and any(own := [*map(_brings_tracks, maps)]):
             stale += ("tracks", *(REPLACED_BY_TRACKS if all(own) else ()))
     if overrides.get("tracks"):
         stale += REPLACED_BY_TRACKS
-    if values.get("tracks") and not overrides.get("demand"):  # it is a task among tracks already
+    is_among_tracks = values.get("tracks") or _has_scenes(values)
+    if is_among_tracks and not overrides.get("demand"):  # it is a task among tracks already
         kept: tuple[str, ...] = (
             "num_agents",
             "mission",
@@ -136,6 +142,14 @@ def drop_replaced_traffic(
     return {key: x for key, x in values.items() if key not in stale}
 
 
+def _has_scenes(values: Mapping[str, Any]) -> bool:
+    return any(map(holds_scenes, as_list(values.get("map"))))
+
+
+def _brings_tracks(source: Any) -> bool:
+    return holds_scenes(source) or has_tracks(source)
+
+
 def _brings_demand(source: Any) -> bool:
     return is_sumocfg(source) and bool(read_sumocfg(source).routes)
 
@@ -143,17 +157,28 @@ def _brings_demand(source: Any) -> bool:
 def _find_replay_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns defaults by which a map brings its own tracks. A mission replaces its problems."""
     defaults: dict[str, Any] = {}
-    if "tracks" not in given and any(map(has_tracks, maps := as_list(given.get("map")))):
+    replay = dict[str, Any]()
+    if "tracks" not in given and any(map(_brings_tracks, maps := as_list(given.get("map")))):
         defaults["tracks"] = list(maps)
-        defaults |= {"replay": {"take_over": "none"}} if given.get("mission") else {}
-    ids = replay.get("take_over") if isinstance(replay := given.get("replay"), Mapping) else None
+        if _has_scenes(given):
+            replay["take_over"] = "any" if given.get("respawn") else "all"
+        elif given.get("mission"):
+            replay["take_over"] = "none"
+    traffic = given["traffic"] if isinstance(given.get("traffic"), Mapping) else {}
+    is_drawn = given.get("num_traffic") or traffic.get("drawn")
+    if "policy" in traffic and not is_drawn and {**defaults, **given}.get("tracks"):
+        replay["reactive"] = True
+    defaults |= {"replay": replay} if replay else {}
+    ids = own.get("take_over") if isinstance(own := given.get("replay"), Mapping) else None
     if isinstance(ids, list | tuple) and ids and not given.get("groups"):
         defaults["num_agents"] = len(ids)
     return defaults
 
 
 def _replays_its_map(values: Mapping[str, Any]) -> bool:
-    return bool(values.get("tracks")) and as_list(values["tracks"]) == as_list(values.get("map"))
+    if "tracks" not in values:
+        return _has_scenes(values)
+    return bool(values["tracks"]) and as_list(values["tracks"]) == as_list(values.get("map"))
 
 
 def _normalise(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxsim.road import moves
 from jaxsim.road.journeys import SHORTEST_CHANGE, measure_pace, plan_journeys
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import ENDLESS, make_table
@@ -74,6 +75,16 @@ def choose_goals(survey: Survey, shortest: float, longest: float) -> tuple[Stops
     latest = np.where(lanes.in_junction[:, None], ENDLESS, latest[pick])
     prospects = Prospects(worth[pick].min(axis=1), seconds[pick], latest, ~own[pick])
     return make_stops(survey, road[pick], s[pick]), prospects
+
+
+def draw_goals_ahead(
+    survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
+) -> tuple[Stops, Bool[np.ndarray, " n"]]:
+    """Returns a goal at least so many metres past the end of each lane, and which have a route."""
+    road = survey.lanes.exit_road[_wander(survey, lane, metres, random)]
+    length = survey.lanes.length[road]
+    is_ahead = (road != survey.lanes.exit_road[lane]) & (survey.find_move(lane, road) < moves.LOST)
+    return make_stops(survey, road, np.maximum(length - SHORT_OF_END, length / 2)), is_ahead
 
 
 def make_stops(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray, "*n"]) -> Stops:

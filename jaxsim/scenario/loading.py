@@ -1,6 +1,7 @@
 """Reads the files that a scenario names: its maps, their demand, and their recordings."""
 
 import warnings
+from functools import cache
 from math import floor
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from jaxsim import config
 from jaxsim.config import as_list, flatten_lists
+from jaxsim.datasets.selection import DataSet
 from jaxsim.errors import InputError
 from jaxsim.logs.sources import has_tracks
 from jaxsim.maps import Recording, read_recording
@@ -63,6 +65,15 @@ def load_maps(scenario: Scenario) -> Maps:
     has_clock = [one.begin is not None or bool(one.demand) for one in own]
     begins = [one.begin for one in loaded]
     return Maps(road, names, begins * copies, has_clock * copies, timetable, rows, drawn * copies)
+
+
+def unpack_scenes(scenario: Scenario, data: DataSet) -> Scenario:
+    """Returns the scenario with the lane graphs and recordings of its scenes as its own."""
+    read = cache(data.store.read)
+    changes: dict[str, Any] = {"map": [read(scene.map) for scene in data.scenes]}
+    if scenario.replays_its_scenes:
+        changes["tracks"] = tuple(read(scene.recording) for scene in data.scenes)
+    return scenario.model_copy(update=changes)
 
 
 def read_recordings(scenario: Scenario, names: tuple[str, ...]) -> list[list[Recording]] | None:

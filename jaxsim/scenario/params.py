@@ -170,6 +170,8 @@ def _conform_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 def check_sizes(model: Model, params: EnvParams) -> None:
     """Refuses vehicles that are too large for what the model was laid out for."""
+    if model.spawn_points is None:  # in a pool of scenes, each vehicle has its track's size
+        return
     size = model.spawn_points.size
     for ranges in (params.vehicle, *params.groups.values()):
         extremes = find_extremes(ranges)

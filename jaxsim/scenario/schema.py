@@ -1,5 +1,6 @@
 """The keys of a scenario, and how one is found and read."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,11 +19,15 @@ from pydantic import (
 )
 
 from jaxsim import config
-from jaxsim.config import Settings, as_list
+from jaxsim.config import Settings, as_list, flatten_lists
+from jaxsim.datasets.selection import DataSet, SceneSettings, open_data_set
 from jaxsim.errors import InputError, blaming, unknown_name
 from jaxsim.files import as_path
+from jaxsim.logs import facts
+from jaxsim.logs.collection import is_made_up
+from jaxsim.logs.sources import has_tracks, read_recording
 from jaxsim.maps.builtin import is_builtin_map
-from jaxsim.maps.collection import is_folder, is_towns
+from jaxsim.maps.collection import holds_scenes, is_folder, is_towns
 from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.ops import check_int
 from jaxsim.own_parts import is_reference
@@ -46,6 +51,7 @@ from jaxsim.sim.model import Hook, TrafficSource
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS, RewardWeightSensor
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
 from jaxsim.traffic.handover import HandoverSettings
+from jaxsim.traffic.replay.casting import CASTS
 from jaxsim.traffic.sources.rule_based import RuleBasedSource
 
 VERSION = 2
@@ -124,6 +130,7 @@ class Scenario(Settings):
     traffic: TrafficSettings = TrafficSettings()
     sumo: SumoSettings = SumoSettings()
     replay: ReplaySettings = ReplaySettings()
+    scenes: SceneSettings = SceneSettings()
     driver: DriverSettings = DriverSettings()
     handover: HandoverSettings = HandoverSettings()
     sources: dict[str, Any] = Field(default_factory=dict)
@@ -145,6 +152,25 @@ class Scenario(Settings):
     def seconds(self) -> float:
         """The time limit of an episode."""
         return self.max_steps * self.decision_period * self.dt
+
+    @property
+    def reactive(self) -> float:
+        """The metres from an agent within which a recorded vehicle leaves its recording."""
+        given = self.replay.reactive
+        return np.inf if given is True else float(given)
+
+    @property
+    def has_scenes(self) -> bool:
+        """Whether its maps are those of driving logs."""
+        return all(map(holds_scenes, as_list(self.map) or [None]))
+
+    @property
+    def replays_its_scenes(self) -> bool:
+        return list(self.tracks) == list(as_list(self.map))
+
+    def open_data_set(self) -> DataSet:
+        """Returns the chosen scenes of its logs. Any that are not prepared are read now."""
+        return open_data_set(as_list(self.map), self.scenes, self.vehicle_class)
 
     def as_toml(self) -> str:
         """Returns every setting in full, so that later defaults cannot change its meaning."""
@@ -171,7 +197,9 @@ class Scenario(Settings):
             raise ValueError("demand needs num_traffic above 0: the most vehicles at one time")
         if self.traffic.drawn and not has_demand:
             raise ValueError("traffic.drawn adds to a demand; without one, set num_traffic")
-        if self.traffic.policy is not None and not (self.traffic.drawn or self.num_traffic):
+        if self.traffic.policy is not None and not (
+            self.traffic.drawn or self.num_traffic or self.reactive
+        ):
             raise ValueError("traffic.policy has no traffic to drive; set num_traffic")
         if self.num_traffic == "auto" and not has_demand:
             raise ValueError('num_traffic: "auto" takes its number from a demand file; give one')
@@ -200,7 +228,13 @@ class Scenario(Settings):
     @model_validator(mode="after")
     def _replay_fits(self) -> Self:
         if not self.tracks and self.replay != ReplaySettings():
-            raise ValueError("replay needs tracks: a CSV or CommonRoad file")
+            raise ValueError("replay needs tracks: driving logs, or a CSV or CommonRoad file")
+        if self.respawn and self.replay.take_over in CASTS:
+            raise ValueError(f'respawn needs take_over = "any", not "{self.replay.take_over}"')
+        if self.scenes != SceneSettings(pool=self.scenes.pool) and not self.has_scenes:
+            raise ValueError("scenes chooses among driving logs, and the map is none")
+        if sum(map(holds_scenes, maps := as_list(self.map))) not in (0, len(maps)):
+            raise ValueError("map: a list holds driving logs or other maps, but not both")
         ids = self.replay.take_over
         if not isinstance(ids, str) and len(ids) > self.num_agents:
             raise ValueError(f"replay: {len(ids)} tracks to take over need as many agents")
@@ -268,11 +302,30 @@ def load_scenario(
         if config.is_toml(source) and run_layout.is_run(as_path(source).parent):
             known = known or {}
         values, overrides, parts = own.import_own_parts(values, overrides, known)
-        scenario = config.validate(Scenario, complete_keys(values, overrides))
+        scenario = config.validate(Scenario, keys := complete_keys(values, overrides))
     except InputError as error:
         raise InputError(f"{name_map(source)}: {error}") from None
+    if "num_agents" not in keys and scenario.replay.take_over in ("all", "predicted"):
+        scenario = config.validate(Scenario, keys | {"num_agents": _count_cast(scenario)})
     scenario._parts = parts
     return scenario
+
+
+def _count_cast(scenario: Scenario) -> int:
+    """Returns how many agents can drive all the tracks that `replay.take_over` means."""
+    is_all = scenario.replay.take_over == "all"
+    if scenario.has_scenes and scenario.replays_its_scenes:
+        if not (data := scenario.open_data_set()).scenes:
+            data.check_usable()
+        most = data.find_most("agents" if is_all else "predicted")
+    else:
+        count, files = facts.count_agents if is_all else facts.count_predicted, scenario.tracks
+        with warnings.catch_warnings(action="ignore"):  # they are read again, to be replayed
+            own = [
+                x for x in flatten_lists(files) if x not in as_list(scenario.map) or has_tracks(x)
+            ]
+            most = max((count(read_recording(x)) for x in own), default=0)
+    return max(int(most), 1) + scenario.handover.agents
 
 
 def read_keys(source: Any, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Any, Any]:
@@ -284,7 +337,7 @@ def read_keys(source: Any, overrides: Mapping[str, Any]) -> tuple[dict[str, Any]
         source, overrides = source.partition(":")[0], {"map": source, **overrides}
     elif is_towns(source):
         source, overrides = "town", {"map": source, **overrides}
-    if config.is_bare_name(source) and not is_reference(source):
+    if config.is_bare_name(source) and not is_reference(source) and not is_made_up(source):
         if source in (builtin := config.find_shipped("envs")):
             return _read(builtin[source]), overrides, source
         if not is_folder(source):
@@ -301,7 +354,8 @@ def resolve_paths(folder: Path, maps: Any) -> Any:
     """Makes the paths among one map or file, or a list of them, absolute."""
     if isinstance(maps, list | tuple):
         return [resolve_paths(folder, one) for one in maps]
-    if not isinstance(maps, str | Path) or maps == "" or is_builtin_map(maps) or is_towns(maps):
+    is_generated = is_builtin_map(maps) or is_towns(maps) or is_made_up(maps)
+    if not isinstance(maps, str | Path) or maps == "" or is_generated:
         return maps
     path = as_path(maps, folder)
     is_name = config.is_bare_name(maps) or is_reference(maps)

@@ -8,13 +8,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import jax
-
 from jaxsim.errors import InputError
 from jaxsim.policies.fitting import read_settings
 from jaxsim.policies.spec import PolicySpec
-from jaxsim.road import RoadMap
 from jaxsim.scenario.parts import ACTION_SPACES, SENSORS, build_part, is_built_in
+from jaxsim.scenario.pooling import add_layers
 from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
 from jaxsim.sim.model import Model
@@ -72,23 +70,13 @@ def find_period(spec: PolicySpec, dt: float) -> int:
 def regroup(model: Model, groups: Sequence[Group], period: int) -> Model:
     """Returns a model with these groups and this decision period. Its time limit stays the same."""
     sensors = [sensor for group in groups for _, sensor in group.sensors]
-    return model.replace(
-        road=add_layers(model.road, sensors),
+    model = model.replace(
         agent_groups=AgentGroups(tuple(groups)),
         decision_period=period,
         max_steps=math.ceil(model.max_steps * model.decision_period / period),
         keeps_motion=model.keeps_motion or uses_motion(sensors),
     )
-
-
-def add_layers(road: RoadMap, sensors: Iterable[Any]) -> RoadMap:
-    """Returns the road with the tables that these sensors read."""
-    layers = dict(road.layers)
-    for sensor in sensors:
-        for name, build in getattr(sensor, "layers", dict)().items():
-            if name not in layers:
-                layers[name] = jax.device_put(build(road))
-    return road.replace(layers=layers)
+    return add_layers(model)
 
 
 def _list_sensors(spec: PolicySpec, group: Group) -> list[str]:

@@ -17,6 +17,7 @@ from pydantic import (
 from jaxsim.config import Coordinate, Metres, NonNegative, Settings, as_list, validate
 from jaxsim.own_parts import name_part
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
+from jaxsim.traffic.replay.casting import CASTS
 
 
 def _as_pair(value: Any) -> Any:
@@ -264,13 +265,13 @@ class ReplaySettings(Settings):
     """Which recorded tracks the agents take over, and whether the others react to them."""
 
     # "auto" is the planning problems, or where there are none, "any".
-    take_over: Literal["auto", "any", "none"] | tuple[str, ...] = "auto"
+    take_over: Literal["auto", "any", "none", "all", "sdc", "predicted"] | tuple[str, ...] = "auto"
     reactive: StrictBool | Metres = False  # a distance: only once an agent is that near
 
     @field_validator("take_over", mode="before")
     @classmethod
     def _ids(cls, given: Any) -> Any:
-        if isinstance(given, str) and given in ("auto", "any", "none"):
+        if isinstance(given, str) and given in ("auto", "any", "none", *CASTS):
             return given
         ids = tuple(map(str, as_list(given.tolist() if hasattr(given, "tolist") else given)))
         if len(set(ids)) < len(ids):

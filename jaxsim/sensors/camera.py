@@ -112,6 +112,9 @@ def _make_palette(
         first = take(tables.maps.first_program, state.map)
         programs = first + jnp.arange(len(phase), dtype=jnp.int32)
         letters = take(tiles.letters, take(tables.programs.first_phase, programs) + phase)
+        if tiles.links_vary:
+            links, lamp = take(tiles.sheets.links, state.map), jnp.arange(letters.size, dtype="i4")
+            letters = take(letters, (lamp // links, lamp % links))
         lit = jnp.array([packed[LAMPS[letter]] for letter in LETTERS]) | RAISED
         palette = jnp.concatenate([palette, take(lit, letters.ravel().astype(jnp.int32))])
     # With a colour for every byte, reading it needs no clamp.

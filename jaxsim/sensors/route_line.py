@@ -82,7 +82,7 @@ def trace_route(
     s = jnp.clip(ego.s, 0, take(tables.lanes.length, ego.lane))
     points = jnp.zeros(count, jnp.int32), jnp.zeros_like(ahead)
     first = _Walk(ego.lane, s, jnp.float32(0), ~at_stop, jnp.bool_(False), *points)
-    walk = bounded_while(goes_on, step, first, road.metadata.reach.count_moves(count * spacing))
+    walk = bounded_while(goes_on, step, first, road.traits.reach.count_moves(count * spacing))
     segment = take_each(tables.segments, paths.find_segment(tables, walk.lanes, walk.along))
     # A point moves onto a vertex that is close by, so that the line does not cut a sharp corner.
     vertex = segment.s + jnp.where(walk.along - segment.s > segment.length / 2, segment.length, 0)

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxsim.maps import LaneGraph
-from jaxsim.maps.rules import LETTERS
+from jaxsim.maps.rules import LETTERS, Signal
 from jaxsim.ops import Flags, Index, Indices, Values, materialise, stage, take, take_each
 from jaxsim.road.tables import CLOCK, ENDLESS, Tables
 from jaxsim.state import Signals, State
@@ -33,12 +32,12 @@ class Light(NamedTuple):
 
 
 def find_cycle_positions(
-    graphs: Sequence[LaneGraph], clocks: Sequence[float]
+    maps: Sequence[Sequence[Signal]], clocks: Sequence[float]
 ) -> Int[np.ndarray, "maps signals"]:
-    """Returns how far into its cycle each signal is when each map's clock reads these seconds."""
-    positions = np.zeros((len(graphs), max(len(g.signals) for g in graphs)), np.int32)
-    for row, graph, clock in zip(positions, graphs, clocks, strict=True):
-        for index, signal in enumerate(graph.signals):
+    """Returns how far into its cycle each map's signals are when its clock reads these seconds."""
+    positions = np.zeros((len(maps), max(map(len, maps))), np.int32)
+    for row, signals, clock in zip(positions, maps, clocks, strict=True):
+        for index, signal in enumerate(signals):
             since = 0 if signal.offset is None else round((clock - signal.offset) / CLOCK)
             cycle = sum(max(1, round(phase.duration / CLOCK)) for phase in signal.phases)
             row[index] = min(since % cycle, HOLD // 2)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxsim.maps.rules import LETTERS, RED
 from jaxsim.ops import Flags, Indices, Values, materialise, take
+from jaxsim.road.joining import points_to
 from jaxsim.road.survey import Survey
 from jaxsim.road.tables import Tables, make_table
 from jaxsim.state import State
@@ -19,14 +20,15 @@ from jaxsim.vehicles.sight import Path
 NOT_CROSSED = -1
 
 
-class StopLines(struct.PyTreeNode):
+class StopLines(struct.PyTreeNode, kw_only=True):
     """A row for each lane that ends at a signal, in each phase of that signal."""
 
     signal: Int[Array, " lanes"]  # among its own map's, or -1
-    first_row: Int[Array, " lanes"]
-    road: Int[Array, " rows"]  # the one that the lane is part of
+    first_row: Int[Array, " lanes"] = points_to("all_red")
+    road: Int[Array, " rows"] = points_to("lanes")  # the one that the lane is part of
     all_red: Bool[Array, " rows"]  # no movement of the lane itself may go
-    exits: Int[Array, "rows most"]  # twice each road that can be driven to, plus 1 if it is red
+    # Twice each road that can be driven to, plus 1 if it is red.
+    exits: Int[Array, "rows most"] = points_to("lanes", 1)
 
 
 def find_stop_lines(survey: Survey) -> StopLines:

@@ -176,7 +176,7 @@ def find_held(road: RoadMap, state: State, held: Flags) -> Flags:
     found = jnp.zeros_like(held)
     if state.signals is not None:
         # Where junctions lie close together, a car waits at the first line for all their lights.
-        lines = sight.find_signals(road, agents, SIGNAL_RANGE, road.metadata.movements_in_view)
+        lines = sight.find_signals(road, agents, SIGNAL_RANGE, road.traits.movements_in_view)
         for line in lines:
             found |= programs.read_light(road.tables, state, line.movement).shows(RED + AMBER)
         found &= lines[0].distance < reach

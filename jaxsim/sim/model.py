@@ -38,7 +38,7 @@ class Model(struct.PyTreeNode):
     params: EnvParams
     traffic: tuple["TrafficSource", ...]  # in the order in which they reset and step
     hooks: tuple["Hook", ...]
-    spawn_points: SpawnPoints = struct.field(repr=False)
+    spawn_points: SpawnPoints = struct.field(repr=False)  # a pool of scenes has None
     goals: Stops | None = struct.field(repr=False)  # those that can be drawn from each lane
     missions: MissionTables | None = struct.field(repr=False)
     signals: SignalTables | None = struct.field(repr=False)
@@ -57,6 +57,8 @@ class Model(struct.PyTreeNode):
     keeps_motion: bool = struct.field(pytree_node=False)  # whether states have `motion`
     reward_terms: tuple[tuple[str, Callable[..., Values]], ...] = struct.field(pytree_node=False)
     endings: tuple[str, ...] = struct.field(pytree_node=False)  # the events that end an episode
+    # With driving logs as the maps, the `datasets.pools.Pool` that they are of their data set.
+    scenes: Any = struct.field(pytree_node=False, default=None)
 
     @property
     def parts(self) -> tuple["Hook", ...]:
@@ -66,6 +68,10 @@ class Model(struct.PyTreeNode):
     def get_part(self, name: str) -> Any:
         """Returns the traffic source or hook of that name, or None if there is none."""
         return next((part for part in self.parts if part.name == name), None)
+
+    def replace_part(self, new: "TrafficSource") -> Self:
+        """Returns the model with `new` in place of the traffic source of its name."""
+        return self.replace(traffic=tuple(new if x.name == new.name else x for x in self.traffic))
 
     def apply_speed_signs(self, state: State) -> Self:
         """Returns the model with the speed limits that hold in this world now."""

@@ -28,7 +28,7 @@ from jaxsim.signals.red_lights import NOT_CROSSED
 from jaxsim.sim import controls, missions, observing, spawning, starts
 from jaxsim.sim.model import Hook, Model, check_part
 from jaxsim.sim.starts import Start
-from jaxsim.state import State
+from jaxsim.state import State, Stops
 from jaxsim.vehicles import KINDS, Vehicles
 from jaxsim.vehicles.collisions import detect_collisions
 
@@ -53,7 +53,9 @@ def draw_world(model: Model, key: PRNGKeyArray, start: Start) -> State:
     ids = jnp.arange(model.layout.total, dtype=jnp.int32)
     state = state.replace(vehicles=_pin(state.vehicles).replace(id=ids))
     agents = state.agents
-    speed = jnp.where(drawn, spawning.find_safe_speeds(agents, state.vehicles), agents.speed)
+    speed = agents.speed
+    if not model.layout.has_cast:
+        speed = jnp.where(drawn, spawning.find_safe_speeds(agents, state.vehicles), speed)
     state = state.replace_agents(speed=starts.fill_missing(start.speed, speed))
     if start.heading is not None:
         heading = wrap_angle(starts.fill_missing(start.heading, agents.heading))
@@ -97,12 +99,25 @@ def respawn(model: Model, state: State, waiting: Flags) -> tuple[State, Flags]:
     return controls.restart_controls(model, state, started), started
 
 
-def assign_missions(model: Model, state: State, start: Start, which: Flags | None = None) -> State:
-    """Gives new missions to some agents, or to all, with the goals and via points of `start`."""
+def assign_missions(
+    model: Model,
+    state: State,
+    start: Start,
+    which: Flags | None = None,
+    goal: tuple[Flags, Stops] | None = None,
+) -> State:
+    """Gives new missions to some agents, or to all, with the goals and via points of `start`.
+
+    Args:
+        goal: Which agents have a goal where `start` gives them none, and those goals.
+    """
     if model.missions is None:
         return state
     tables = model.road.tables
     chosen = starts.find_stops(tables, state.map, start)
+    if goal is not None:
+        has, given = chosen.pop() if chosen else goal
+        chosen.append((has | goal[0], where_each(has, given, goal[1])))
     new = missions.draw_missions(tables, model.missions, model.goals, state.agents, chosen)
     destination = missions.find_destinations(tables, model.missions, new, state.agents)
     if which is not None and (old := state.missions) is not None:
@@ -172,6 +187,8 @@ def _make_empty_world(model: Model, key: PRNGKeyArray, seed: Seed, start: Start)
 def _place_agents(model: Model, state: State, seed: Seed, start: Start) -> tuple[State, Flags]:
     """Puts down the agents that start with the world, and says whose places were drawn."""
     count, points = model.layout.starters, model.spawn_points
+    if model.layout.has_cast:
+        return _place_chosen(model, state, seed, start), jnp.zeros(model.layout.agents, bool)
     drawn = _pad(model, jnp.ones(count, bool))
     point = (
         spawning.draw_agent_points(points, state.map, seed) if count else jnp.zeros(0, jnp.int32)
@@ -189,9 +206,25 @@ def _place_agents(model: Model, state: State, seed: Seed, start: Start) -> tuple
     return assign_missions(model, state.replace_agents(**vars(agents)), start), drawn
 
 
+def _place_chosen(model: Model, state: State, seed: Seed, start: Start) -> State:
+    """Gives the agents of a cast their vehicles, and puts down only those that `start` places."""
+    seeds = spawning.draw_seeds(seed, 0, model.layout.agents)
+    agents = state.agents.replace(**_draw_bodies(model, seeds))
+    if start.x is not None:
+        there = starts.has_position(start) & _pad(model, jnp.ones(model.layout.starters, bool))
+        agents = starts.place_vehicles(model.road, state.map, agents, start)
+        agents = agents.replace(active=there, present=there)
+    return assign_missions(model, state.replace_agents(**vars(agents)), start)
+
+
+def _draw_bodies(model: Model, seeds: Seed) -> dict[str, Array]:
+    drawn = spawning.draw_parameters(model.params, model.agent_groups, seeds)
+    return {name: x for name, x in drawn.items() if name in Vehicles.__dataclass_fields__}
+
+
 def _move_clear(model: Model, state: State, seed: Seed, start: Start, drawn: Flags) -> State:
     """Draws another place for each agent whose drawn one touches somebody."""
-    if not model.layout.starters:
+    if not model.layout.starters or model.layout.has_cast:
         return state
     touches = drawn & detect_collisions(state.vehicles, state.vehicles, model.layout.agents)
     clear = state.agents.active & ~touches
@@ -221,8 +254,7 @@ def _draw_agents(model: Model, state: State, point: Indices, seed: Seed) -> Vehi
     """Returns an agent on each starter's spawn point, with its parameters and its speed drawn."""
     seeds = spawning.draw_seeds(seed, 0, model.layout.agents)
     place = take_each(model.spawn_points, _pad(model, point))
-    drawn = spawning.draw_parameters(model.params, model.agent_groups, seeds)
-    body = {name: x for name, x in drawn.items() if name in Vehicles.__dataclass_fields__}
+    body = _draw_bodies(model, seeds)
     position = spawning.locate_on_lanes(model.road, place.lane, place.s)
     agents = spawning.make_standing(position, place.x, place.y, body, seeds)
     speed = spawning.draw_between(model.params.start_speed, mix(seeds, 0)) * agents.speed_limit

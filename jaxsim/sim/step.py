@@ -111,7 +111,7 @@ def detect_events(
         state = state.replace(crossed=crossed)
     # On a closed map it is never true. As a constant, it would cost a GPU a kernel of its own.
     leaves = jnp.zeros_like(ran_red) if state.missions is None else state.missions.passed < 0
-    if road.metadata.is_open:
+    if road.traits.is_open:
         leaves = events.is_leaving_map(road, before.agents, state.missions, travel)
     known = {"red_light": ran_red, "reached_goal": verdict.reached_goal, "left_map": leaves}
     patience = max(1, round(model.not_moving_time / model.dt))

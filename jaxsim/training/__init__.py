@@ -4,9 +4,11 @@ from jaxsim.policies.policy import Policy, load_policy
 from jaxsim.training.algorithms.base import Algorithm, Experience
 from jaxsim.training.algorithms.loop import make_train
 from jaxsim.training.algorithms.train_state import TrainState
-from jaxsim.training.evaluation.scoring import evaluate
+from jaxsim.training.evaluation.realism import measure_realism
+from jaxsim.training.evaluation.scoring import evaluate, evaluate_scenes
 from jaxsim.training.evaluation.watching import record, record_failures
 from jaxsim.training.export import export_onnx
+from jaxsim.training.export.submission import export_submission
 from jaxsim.training.recipe import Recipe, load_env, load_recipe
 from jaxsim.training.replay_buffer import ReplayBuffer
 from jaxsim.training.run.trainer import train
@@ -21,11 +23,14 @@ __all__ = [
     "SampleBatch",
     "TrainState",
     "evaluate",
+    "evaluate_scenes",
     "export_onnx",
+    "export_submission",
     "load_env",
     "load_policy",
     "load_recipe",
     "make_train",
+    "measure_realism",
     "record",
     "record_failures",
     "train",

@@ -95,7 +95,7 @@ def min_over_hosts(size: int | None) -> int | None:
     return int(multihost_utils.process_allgather(np.int32(size >> 20)).min()) << 20
 
 
-def run_on_first_host(action: Callable[[], None]) -> None:
+def run_on_first_host(action: Callable[[], object]) -> None:
     """Runs `action` on host 0. The others wait for it, and stop too if it raises `InputError`."""
     try:
         if jax.process_index() == 0:

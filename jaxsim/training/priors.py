@@ -7,7 +7,7 @@ from jaxsim.envs import Env
 from jaxsim.envs.env import build_env
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.policies import fitting
-from jaxsim.policies.policy import Actor, load_policy
+from jaxsim.policies.policy import Actor, Policy, load_policy
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.scenario import seating
 from jaxsim.scenario.schema import Scenario
@@ -53,13 +53,23 @@ def make_specs(recipe: Recipe, env: Env) -> tuple[PolicySpec, ...]:
     )
 
 
-def load_priors(recipe: Recipe, env: Env, is_resumed: bool = False) -> Priors:
-    """Loads the recipe's stored policies, and refuses one that does not suit its purpose."""
+def load_priors(
+    recipe: Recipe, env: Env, is_resumed: bool = False, clone: Policy | None = None
+) -> Priors:
+    """Loads the recipe's stored policies, and refuses one that does not suit its purpose.
+
+    Args:
+        clone: What its cloning stage gave. That is the start, and by default the reference.
+    """
     priors = Priors(load_frozen(recipe, env), {})
     for number, group in enumerate(env.model.agent_groups):
         if number in priors.initial:
             continue
-        if recipe.initial_policy is not None and not is_resumed:
+        if clone is not None:
+            priors.initial[number] = clone.actors[number]
+            if recipe.ppo.kl_weight and recipe.trainer == "ppo":
+                priors.reference[number] = clone.actors[number]
+        elif recipe.initial_policy is not None and not is_resumed:
             priors.initial[number] = _load_actor(recipe, recipe.initial_policy, group.name)
             _check_initial(recipe, env, group, priors.initial[number])
         if (source := recipe.ppo.reference) is not None and recipe.trainer == "ppo":

@@ -75,8 +75,6 @@ class PPOSettings(Settings):
 
     @model_validator(mode="after")
     def _takes_effect(self) -> Self:
-        if self.kl_weight and self.reference is None:
-            raise ValueError("kl_weight needs a reference policy to stay near")
         if 0 < self.advantage_filter * self.minibatches <= 0.5 or (
             self.advantage_filter and self.minibatches == 1
         ):
@@ -101,6 +99,9 @@ class CloningSettings(Settings):
 
     teacher: Literal["autopilot", "recording"] = "autopilot"
     own_share: Share = 0.5  # the share of steps on which the learner drives: 1 - β in DAgger
+    # The agent-steps of cloning that come before another trainer. PPO then stays near the clone.
+    steps: int = Field(default=0, ge=0, le=10**15)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)  # by default, that of `[ppo]`
 
 
 class BraxSettings(Settings):
@@ -142,11 +143,25 @@ class Recipe(Settings):
     precision: Precision = "float32"  # of the networks' layers; weights and worlds are float32
     devices: PositiveInt | None = None  # None for all
     checkpoint_seconds: NonNegativeFloat = 60.0
+    pool_steps: Count = 512  # that each world takes in one pool of scenes, rounded up to updates
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
     sac: SACSettings = SACSettings()
     cloning: CloningSettings = CloningSettings()
     brax: BraxSettings = BraxSettings()
+
+    @model_validator(mode="after")
+    def _has_reference(self) -> Self:
+        if self.ppo.kl_weight and self.ppo.reference is None and not self.cloning.steps:
+            raise ValueError("ppo: kl_weight needs a reference policy to stay near")
+        return self
+
+    @property
+    def cloning_stage(self) -> "Recipe | None":
+        """The recipe of the cloning that comes before this one's trainer, if any does."""
+        if not self.cloning.steps or self.trainer == "cloning":
+            return None
+        return self.model_copy(update={"trainer": "cloning", "steps": self.cloning.steps})
 
     def with_parts(self, network: Any = None, optimiser: Any = None) -> "Recipe":
         """Returns the recipe with any of these own parts, and refuses one that still lacks some."""
@@ -167,7 +182,10 @@ class Recipe(Settings):
         names = Hyperparameters._fields[1:]
         for name in sorted(changes.keys() - names):
             raise unknown_name("hyperparameter", name, names)
-        values = {"updates": updates, **vars(self.ppo), **vars(self.cloning), **changes}
+        values = {"updates": updates, **vars(self.cloning), **vars(self.ppo)}
+        if self.trainer == "cloning" and self.cloning.learning_rate:
+            values["learning_rate"] = self.cloning.learning_rate
+        values |= changes
         return Hyperparameters(
             *(as_array(name, values[name], jnp.float32, ()) for name in Hyperparameters._fields)
         )

@@ -105,7 +105,7 @@ def find_comfortable_speed(road: RoadMap, vehicle: Vehicles, lane: Index, s: Sca
 
     distance = length - s - lead
     for hop in range(1, LANES_AHEAD + 1):
-        if road.metadata.is_open:
+        if road.traits.is_open:
             distance = jnp.where(may_drive_off(tables, vehicle, lane), ENDLESS, distance)
         lane = materialise(next_lane(lane))
         row = take_each(tables.lanes, lane)

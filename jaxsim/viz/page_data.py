@@ -31,14 +31,17 @@ def describe_rollouts(rollouts: Sequence[Rollout]) -> Json:
     maps: dict[LaneGraph, Json] = {}
     episodes = []
     for rollout in rollouts:
-        graphs = rollout.env.road.graphs
-        for index in np.unique(rollout.states.map):
+        graphs, used = rollout.env.road.graphs, np.unique(rollout.states.map).tolist()
+        for index in used:
             if graphs[index] not in maps:
                 maps[graphs[index]] = _describe_map(
-                    graphs[index], PurePath(rollout.env.maps[index]).name
+                    graphs[index],
+                    rollout.env.maps[index]
+                    if rollout.env.model.scenes
+                    else PurePath(rollout.env.maps[index]).name,
                 )
-        shown = list(maps)
-        on_page = np.array([shown.index(x) if x in maps else -1 for x in graphs])
+        on_page = np.full(len(graphs), -1)
+        on_page[used] = [list(maps).index(graphs[index]) for index in used]
         episodes.append(_describe_episode(rollout) | {"map": pack(on_page[rollout.states.map])})
     colours = {name.lower(): getattr(scene, name) for name in _SCENE_COLOURS}
     colours |= {name.lower(): getattr(scenery, name) for name in _MAP_COLOURS}

@@ -22,6 +22,7 @@ from jaxsim.viz import page_data
 from jaxsim.viz.arguments import Arguments
 from jaxsim.viz.frames import FRAME_SIZE, render
 from jaxsim.viz.rollout import Rollout
+from jaxsim.viz.tracks_file import write_tracks
 
 VIEWER = Path(__file__).parent / "viewer"
 SCRIPTS = ("data.js", "world.js", "charts.js", "panels.js", "player.js")
@@ -82,7 +83,7 @@ def _render_frames(
             yield pixels, stride * seconds + pause
 
 
-WRITERS = {".html": _write_page, ".gif": _write_gif, ".mp4": _write_mp4}
+WRITERS = {".html": _write_page, ".gif": _write_gif, ".mp4": _write_mp4, ".csv": write_tracks}
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,10 @@ class Inline:
 
 
 def save_replay(rollouts: Rollout | Sequence[Rollout], path: FileName) -> None:
-    """Saves rollouts as an `.html` page, or as a `.gif` or `.mp4` that plays them in turn."""
+    """Saves rollouts as an `.html` page, or as a `.gif` or `.mp4` that plays them in turn.
+
+    One rollout can also be saved as a `.csv` file of tracks.
+    """
     check_replay_path(path)
     listed = _to_list(rollouts)
     with replacing(path) as draft:

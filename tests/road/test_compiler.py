@@ -10,7 +10,8 @@ import shapely
 from jaxsim.maps import Lane, LaneGraph, read_map
 from jaxsim.road.compiler import compile_tables, decks, surface, tiling
 from jaxsim.road.compiler.centrelines import Centrelines
-from jaxsim.road.tables import ANCHOR, ROW, TILE, concatenate
+from jaxsim.road.joining import join_tables
+from jaxsim.road.tables import ANCHOR, ROW, TILE
 from tests import support
 
 
@@ -128,7 +129,7 @@ def test_a_map_with_long_lists_does_not_pad_the_others():
     assert wide.covering.more.shape[1] >= 30 // ROW
     assert not small.covering.more.size
     maps = [small] * 7 + [wide]
-    together = concatenate(maps)
+    together = join_tables(maps)
 
     def size(tree):
         return sum(x.nbytes for x in jax.tree.leaves(tree))

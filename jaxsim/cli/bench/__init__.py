@@ -26,6 +26,7 @@ WORLDS = {
     "bench/wide": 128,
     "bench/traffic": 128,
     "bench/camera": 16,
+    "bench/logs": 128,
 }
 OTHER_WORLDS = 128
 TARGET_WORLDS = {"bench/lane-follow": 65536, "bench/camera": 1024}

@@ -43,7 +43,7 @@ def measure_gaps(own: Vehicles, others: Vehicles) -> Gaps:
 
 def can_be_driven(replay: ReplayTables, track: Indices, recorded: Vehicles) -> Flags:
     """Says which recorded vehicles the rules could take over: those that drive along a lane."""
-    can = take(replay.tracks.drivable, track) & (recorded.lane >= 0) & (recorded.speed >= 0)
+    can = take(replay.tracks.reacts, track) & (recorded.lane >= 0) & (recorded.speed >= 0)
     can &= cos_sin(recorded.heading - recorded.lane_heading)[0] > ALIGNED
     return can & (jnp.abs(recorded.offset) < recorded.lane_width)
 

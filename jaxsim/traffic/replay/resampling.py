@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import ceil, floor
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.logs.tracks import GoalState, Problem, Recording, Track
@@ -13,6 +13,7 @@ from jaxsim.reading.limits import MAX_DURATION, MAX_TRACK_POINTS
 from jaxsim.reading.polyline import wrap
 
 ON_A_TICK = 1e-3  # the part of a tick by which a time in a file may be off
+SAME_TICK = 1e-9  # a sample that is this near a tick needs no curve through it
 WHEELBASE = 0.6  # of the length
 FOR_EVER = 1 << 30
 
@@ -24,6 +25,8 @@ class Ticks:
     source: Track
     first: int
     pose: Float[np.ndarray, "3 ticks"]
+    z: Float[np.ndarray, " ticks"]  # NaN where the source has none
+    seen: Bool[np.ndarray, " ticks"]  # it is false in the gaps of the source
 
     @property
     def last(self) -> int:
@@ -33,8 +36,11 @@ class Ticks:
 class Resampled:
     """A recording on the world's clock and in local coordinates, with a pose for each tick."""
 
-    def __init__(self, recording: Recording, begin: float, origin: np.ndarray, dt: float) -> None:
-        self._recording, self._begin, self._origin, self._dt = recording, begin, origin, dt
+    def __init__(
+        self, recording: Recording, begin: float | None, origin: np.ndarray, dt: float
+    ) -> None:
+        begin = recording.first_time if begin is None else begin
+        self.recording, self.begin, self._origin, self._dt = recording, begin, origin, dt
         ticks = sum(np.ptp(track.time) / dt for track in recording.tracks)
         last = max((track.time[-1] for track in recording.tracks), default=begin)
         if last - begin > MAX_DURATION:
@@ -69,7 +75,7 @@ class Resampled:
         """Returns the first `most` planning problems as columns, padded with NaN."""
         names = ("tick", "x", "y", "heading", "speed", "goal_x", "goal_y", "deadline")
         table = np.full((agents, len(names)), np.nan)
-        for row, problem in zip(table, self._recording.problems[:most], strict=False):
+        for row, problem in zip(table, self.recording.problems[:most], strict=False):
             row[:] = self._problem(problem)
         return dict(zip(names, table.T, strict=True))
 
@@ -80,16 +86,16 @@ class Resampled:
                 replace(
                     goal,
                     outline=tuple(np.reshape(goal.outline, (-1, 2)) - self._origin),
-                    time=goal.time and (goal.time[0] - self._begin, goal.time[1] - self._begin),
+                    time=goal.time and (goal.time[0] - self.begin, goal.time[1] - self.begin),
                 )
                 for goal in problem.goal_states
             ]
-            for problem in self._recording.problems[:most]
+            for problem in self.recording.problems[:most]
         ]
 
     def _problem(self, problem: Problem) -> list[float]:
         deadline = np.nan if problem.deadline is None else problem.deadline
-        tick, end = np.round((np.array([problem.time, deadline]) - self._begin) / self._dt)
+        tick, end = np.round((np.array([problem.time, deadline]) - self.begin) / self._dt)
         start, goal = (
             np.array([(problem.x, problem.y), problem.goal or (np.nan,) * 2]) - self._origin
         )
@@ -100,17 +106,26 @@ class Resampled:
     def _ticks(self, track: Track) -> Ticks | None:
         from scipy.interpolate import PchipInterpolator
 
-        times = (track.time - self._begin) / self._dt
+        times = (track.time - self.begin) / self._dt
         first, last = max(0, ceil(times[0] - ON_A_TICK)), floor(times[-1] + ON_A_TICK)
         pose = np.stack([track.x - self._origin[0], track.y - self._origin[1], track.heading])
-        if track.parked or (len(times) == 1 and first == last):
-            return Ticks(track, first, pose[:, :1])
+        if track.parked:
+            last = first
         if last < first:
             return None
+        ticks = np.clip(np.arange(first, last + 1), *times[[0, -1]])
+        z = np.full(len(ticks), np.nan) if track.z is None else np.interp(ticks, times, track.z)
+        seen = np.ones(len(ticks), bool)
+        for start, end in (np.reshape(track.gaps, (-1, 2)) - self.begin) / self._dt:
+            seen &= (ticks < start + ON_A_TICK) | (ticks > end - ON_A_TICK)
+        if track.parked or len(times) == 1:
+            return Ticks(track, first, pose[:, :1], z, seen)
         pose[2] = np.unwrap(pose[2])
+        samples = np.searchsorted(times, ticks - ON_A_TICK)
+        if (np.abs(times[samples] - ticks) < SAME_TICK).all():
+            return Ticks(track, first, pose[:, samples], z, seen)
         # It passes through every sample, and never overshoots between two.
-        curve = PchipInterpolator(times, pose, axis=1)
-        return Ticks(track, first, curve(np.clip(np.arange(first, last + 1), *times[[0, -1]])))
+        return Ticks(track, first, PchipInterpolator(times, pose, axis=1)(ticks), z, seen)
 
 
 def is_drivable(track: Track) -> bool:

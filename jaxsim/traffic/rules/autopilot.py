@@ -71,7 +71,7 @@ def _guess_drivers(road: RoadMap, state: State) -> Drivers:
     """Guesses the drivers' memory, which a world with no traffic drops to save planning."""
     style = population.make_autopilot_style(vars(state.vehicles))
     others = state.layout.total - state.layout.agents
-    return make_drivers(style, road.metadata.movements_in_view).replace(
+    return make_drivers(style, road.traits.movements_in_view).replace(
         free=planning.LOOK_ON * jnp.abs(state.vehicles.speed),
         waited=jnp.pad(state.still, (0, others)).astype(jnp.float32) * state.dt,
     )

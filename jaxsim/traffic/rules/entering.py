@@ -87,6 +87,6 @@ def find_room(
     watched = jnp.arange(len(speed), dtype=jnp.int32) < state.layout.starters
     blocked |= watched[None] & (dx**2 + dy**2 < clearance**2)
     fits = cut(none_of(there & blocked))
-    if road.metadata.has_shared_lanes:
+    if road.traits.has_shared_lanes:
         fits &= ~shared_lanes.has_oncoming(road.tables, others, offer.lane)
     return Fit(materialise(fits & (gap > style.min_gap)), own_speed, leader)

@@ -80,10 +80,10 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     changes, could_change = lane_changes.decide_changes(
         tables, state, drivers, ahead, beside, move, around, cruise, is_agent
     )
-    if road.metadata.has_unsafe_changes:
+    if road.traits.has_unsafe_changes:
         changes &= is_agent | ~lane_changes.is_unsafe_here(tables, vehicles, path, beside)
     barred = jnp.full_like(speed, ENDLESS)
-    if road.metadata.has_shared_lanes:
+    if road.traits.has_shared_lanes:
         barred, not_beside = shared_lanes.take_turns(tables, state, drivers, path, beside.lane)
         needless = (take(tables.lanes.section, beside.lane) >= 0) & ~beside.for_route
         changes, could_change = changes & ~not_beside & ~needless, could_change & ~not_beside
@@ -111,7 +111,7 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
         halted, drivers = let_in.halted, right_of_way.requeue(state, let_in.drivers, leader)
 
     drives_off = ~is_agent
-    for stretch in path if watchful and road.metadata.is_open else ():
+    for stretch in path if watchful and road.traits.is_open else ():
         drives_off |= lane_following.may_drive_off(tables, vehicles, stretch.lane)
     curves = _slow_for_curves(road, state, style, path, as_sumo)
     curves, road_end = materialise((curves, following.measure_room(vehicles, path, drives_off)))

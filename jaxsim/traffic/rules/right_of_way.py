@@ -76,7 +76,7 @@ def admit_drivers(
         cramped &= ~following.must_stop_first & ~following.halted
         blocked = verdict.held_up | way.keep_clear & (free < out)
         has_gap, wait = own.protected | ~verdict.gives_way, jnp.full_like(out, ENDLESS)
-        if road.metadata.has_waiting_places:
+        if road.traits.has_waiting_places:
             wait = _measure_to_wait(tables, state, drivers, own, reservation, is_agent)
             wait = jnp.where(has_gap & ~(verdict.queued & ~own.protected), ENDLESS, wait)
             has_gap |= wait < ENDLESS

@@ -60,7 +60,7 @@ class DrawnTraffic(RuleBasedSource):
         vehicles, style = _draw_vehicles(model, point, self.read(state).turn_seed)
         vehicles = vehicles.replace(active=found, present=found)
         speed = spawning.find_safe_speeds(vehicles, self.write(state, vehicles).vehicles)
-        drivers = make_drivers(style, model.road.metadata.movements_in_view)
+        drivers = make_drivers(style, model.road.traits.movements_in_view)
         return self.write_driven(state, vehicles.replace(speed=speed), drivers)
 
     @stage("traffic")

@@ -1,6 +1,6 @@
 """Road users that follow a recording, until an agent or the rules take their place."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import ClassVar
 
 import jax
@@ -9,23 +9,49 @@ import numpy as np
 from flax import struct
 from jaxtyping import PRNGKeyArray
 
-from jaxsim.ops import Flags, Indices, stage, take, where_each
-from jaxsim.road import tracking
+from jaxsim.ops import Flags, Index, Indices, stage, take, where_each
 from jaxsim.signals import programs
-from jaxsim.sim import spawning
+from jaxsim.sim import spawning, starts
 from jaxsim.sim.model import Model, Verdict
 from jaxsim.sim.reset import assign_missions, get_seed, route_agents
 from jaxsim.sim.starts import Start
-from jaxsim.state import Drivers, State
-from jaxsim.traffic.replay import goal_states, reactions
+from jaxsim.sim.timestep import Outcome
+from jaxsim.state import Drivers, State, Stops
+from jaxsim.traffic.pilot import Pilot
+from jaxsim.traffic.replay import goal_states, reactions, starting
 from jaxsim.traffic.replay.resampling import FOR_EVER
-from jaxsim.traffic.replay.tables import ReplayTables, look_up_schedule, look_up_vehicles
-from jaxsim.traffic.replay.take_over import cast_agents, draw_rows, measure_to_go
-from jaxsim.traffic.sources.rule_based import RuleBasedSource, make_default_drivers
+from jaxsim.traffic.replay.tables import (
+    ReplayTables,
+    find_points,
+    is_seen,
+    look_up_schedule,
+    look_up_vehicles,
+)
+from jaxsim.traffic.replay.take_over import (
+    POSE,
+    TAKEN_OVER,
+    Replaying,
+    cast_agents,
+    draw_rows,
+    measure_to_go,
+    take_fields,
+)
+from jaxsim.traffic.sources.rule_based import RuleBasedSource, make_default_drivers, seat_agents
 from jaxsim.vehicles.state import Vehicles
 
-TAKEN_OVER = ("length", "width", "wheelbase", "kind")  # an agent keeps its own limits
-POSE = ("x", "y", "heading", "speed", *tracking.LanePosition.__annotations__)
+
+@dataclass(frozen=True, eq=False)
+class TrackNames:
+    """The ids of each map's tracks. JAX hashes it on every call, so the hash is cheap."""
+
+    ids: tuple[tuple[str, ...], ...]
+    most_recordings: int = 1  # of one map
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TrackNames) and (self is other or self.ids == other.ids)
+
+    def __hash__(self) -> int:
+        return len(self.ids)
 
 
 class RecordedTraffic(RuleBasedSource):
@@ -34,6 +60,9 @@ class RecordedTraffic(RuleBasedSource):
     tables: ReplayTables
     # Its vehicles share the road with those of other sources, or with hand-over zones.
     is_mixed: bool = struct.field(pytree_node=False)
+    reactive: float = struct.field(pytree_node=False)  # metres from an agent; 0 for never
+    names: TrackNames = struct.field(pytree_node=False)
+    pilot: Pilot | None = None  # it drives its share of those that leave the recording
     keeps_clear: ClassVar[bool] = True
     cautious: ClassVar[bool] = True
 
@@ -41,13 +70,14 @@ class RecordedTraffic(RuleBasedSource):
         return self.tables.long_vehicles
 
     def count_rows(self) -> tuple[int, int]:
-        return self.tables.wheeled, self.tables.schedule.shape[1] - self.tables.wheeled
+        return self.tables.schedule.shape[1], self.tables.walkers.shape[1]
 
     def needs_plan(self) -> bool:
-        return bool(self.tables.reactive) or self.is_mixed
+        return bool(self.reactive) or self.is_mixed
 
     def follows_rules(self, state: State) -> Flags:
-        return self.recall(state).driven
+        driven = self.recall(state).driven
+        return driven if self.pilot is None else driven & ~self.pilot.find_seated(len(driven))
 
     def can_lend(self, state: State) -> Flags:
         own = self.read(state)
@@ -56,30 +86,39 @@ class RecordedTraffic(RuleBasedSource):
     def prepare(
         self, model: Model, state: State, key: PRNGKeyArray, start: Start
     ) -> tuple[State, Start]:
-        now, start = cast_agents(self.tables, state, get_seed(key), start)
+        if state.layout.has_cast:
+            now = starting.await_cast(self.tables, state.map, get_seed(key), start)
+            state = state.replace(expected=jnp.asarray(now.next_track) >= 0)
+        else:
+            now, start = cast_agents(self.tables, state, get_seed(key), start)
         now = now.replace(posed=now.posed & (model.missions is not None))
-        recorded = look_up_vehicles(self.tables, now.shown, now.begin)
-        return self.remember(self.write(state, recorded), now), start
+        return self.remember(self.write(state, self._look_up(now.shown, now.begin)), now), start
 
     def reset(self, model: Model, state: State, key: PRNGKeyArray, start: Start) -> State:
-        replay, now = self.tables, self.recall(state)
+        replay, now, has_cast = self.tables, self.recall(state), state.layout.has_cast
         own = look_up_vehicles(replay, now.track, now.begin)
-        state = _take_fields(state, now.track >= 0, own, TAKEN_OVER)
+        state = state if has_cast else take_fields(state, now.track >= 0, own, TAKEN_OVER)
         if state.missions is not None:
-            total = jnp.where(now.aimless, 0, state.missions.total)
+            aimless = ~starts.has_goal(start) if has_cast else now.aimless
+            total = jnp.where(aimless, 0, state.missions.total)
             to_go = measure_to_go(replay, now.track, now.begin)
             state = state.replace(missions=state.missions.replace(total=total, to_go=to_go))
             state = route_agents(model, state)
+        if has_cast:
+            state = self._start_agents(model, state, jnp.ones_like(now.aimless), start)
         if model.signals is not None:  # the recorded drivers heeded the lights of their own time
-            position = take(replay.cycle_positions, now.recording)
+            position = take(replay.recordings.cycle_positions, now.recording)
             position += programs.to_clock(now.begin, model.dt)
             signals = model.signals.start(model.road.tables, state.map, position)
-            is_empty = take(replay.is_empty, now.recording)
+            is_empty = take(replay.recordings.is_empty, now.recording)
             state = state.replace(signals=where_each(is_empty, state.signals, signals))
         if self.needs_plan():
             own = self.read(state)
             state = self.write_driven(state, own, self._make_drivers(model, own, now.shown))
-        last = jnp.maximum(take(replay.end, now.recording), now.until.max(initial=0))
+        if self.pilot is not None:
+            seats = self.pilot.start(model, state, self._find_goals(model, now))
+            state = self.remember(state, self.recall(state).replace(seats=seats))
+        last = jnp.maximum(take(replay.recordings.end, now.recording), now.until.max(initial=0))
         return state.replace(last_tick=last - now.begin)
 
     @stage("traffic")
@@ -88,11 +127,11 @@ class RecordedTraffic(RuleBasedSource):
         tick = now.begin + state.tick
         track = look_up_schedule(self.tables, now.recording, tick)
         track = jnp.where(track == now.taken, -1, track)
-        others = look_up_vehicles(self.tables, track, tick)
+        others = self._look_up(track, tick)
         is_new = (track >= 0) & (track != now.shown)
         if self.needs_plan():
-            others, drivers, driven = self._react(model, before, state, others, track, is_new)
-            state, now = self.write_driven(state, others, drivers), now.replace(driven=driven)
+            others, drivers, now = self._react(model, before, state, others, track, is_new)
+            state = self.write_driven(state, others, drivers)
         entered = is_new & others.active & ~old.active
         ids = jnp.where(entered, spawning.renew_ids(old.id, state.layout), old.id)
         absent = old.replace(active=others.active, present=others.active)
@@ -100,7 +139,7 @@ class RecordedTraffic(RuleBasedSource):
 
         own, agents = look_up_vehicles(self.tables, now.track, tick), state.agents
         away = jnp.sqrt((agents.x - own.x) ** 2 + (agents.y - own.y) ** 2 + 1e-12)
-        measured = own.present & before.agents.active
+        measured = own.present & is_seen(self.tables, now.track, tick) & before.agents.active
         now = now.replace(
             shown=jnp.where(entered, track, now.shown),
             displacement=jnp.where(measured, away, now.displacement),
@@ -117,6 +156,7 @@ class RecordedTraffic(RuleBasedSource):
         verdict = verdict.replace(truncated=verdict.truncated | (tick >= now.until))
         if (goals := self.tables.goals) is None or (progress := state.missions) is None:
             return state, verdict
+        assert self.tables.goal_row is not None
         row, reached = take(self.tables.goal_row, now.recording), verdict.reached_goal
         met = (
             now.posed & agents.active & goal_states.is_met(goals, row, before.agents, agents, tick)
@@ -128,17 +168,20 @@ class RecordedTraffic(RuleBasedSource):
         verdict = verdict.replace(reached_goal=jnp.where(now.posed, met, reached))
         return state.replace(missions=progress), verdict
 
+    def end_step(self, model: Model, state: State, outcome: Outcome, due: Flags) -> State:
+        return self._start_agents(model, state, due) if state.layout.has_cast else state
+
     def respawn(self, model: Model, state: State, key: PRNGKeyArray, started: Flags) -> State:
         """Where agents draw their tracks, moves each new one to a track that is on the road now."""
         replay, now, others = self.tables, self.recall(state), self.read(state)
         tick, on_offer = now.begin + state.tick, others.active & ~now.driven
-        wants = started & take(replay.draws, now.recording)
+        wants = started & take(replay.recordings.draws, now.recording)
         row, found = draw_rows(
             replay, jnp.where(on_offer, now.shown, -1), tick, get_seed(key), wants
         )
         track = jnp.where(found, take(now.shown, row), -1)
         own, last = (look_up_vehicles(replay, track, x) for x in (tick, jnp.int32(FOR_EVER)))
-        state = _take_fields(state, found, own, TAKEN_OVER + POSE)
+        state = take_fields(state, found, own, TAKEN_OVER + POSE)
         state = assign_missions(model, state, Start(goal_x=last.x, goal_y=last.y), found)
         if state.missions is not None and state.missions.to_go is not None:
             to_go = jnp.where(found, measure_to_go(replay, track, tick), state.missions.to_go)
@@ -156,6 +199,26 @@ class RecordedTraffic(RuleBasedSource):
         )
         return self.remember(state, now)
 
+    def _start_agents(
+        self, model: Model, state: State, due: Flags, start: Start | None = None
+    ) -> State:
+        state, now, started = starting.start_agents(model, self.tables, state, due, start)
+        if state.drivers is not None:
+            state = seat_agents(model, state, started)
+        return self.remember(state, now)
+
+    def _look_up(self, track: Indices, tick: Index) -> Vehicles:
+        """Returns the tracks' vehicles. One in a gap is absent, unless vehicles may react."""
+        found = look_up_vehicles(self.tables, track, tick)
+        there = (
+            found.active if self.needs_plan() else found.active & is_seen(self.tables, track, tick)
+        )
+        return found.replace(active=there, present=there)
+
+    def _find_goals(self, model: Model, now: Replaying) -> Stops:
+        last = find_points(self.tables, now.shown, jnp.int32(FOR_EVER))
+        return starting.look_up_goals(model, self.tables, last)
+
     def _make_drivers(self, model: Model, vehicles: Vehicles, track: Indices) -> Drivers:
         drivers = make_default_drivers(model, vehicles)
         factor = jnp.where(track >= 0, take(self.tables.tracks.speed_factor, track), 1)
@@ -169,8 +232,8 @@ class RecordedTraffic(RuleBasedSource):
         recorded: Vehicles,
         track: Indices,
         is_new: Flags,
-    ) -> tuple[Vehicles, Drivers, Flags]:
-        """Returns the road users and their drivers, and which the rules drive on the next tick."""
+    ) -> tuple[Vehicles, Drivers, Replaying]:
+        """Returns the road users and their drivers, and which are `driven` on the next tick."""
         replay, now, old, lent = (
             self.tables,
             self.recall(before),
@@ -178,6 +241,12 @@ class RecordedTraffic(RuleBasedSource):
             self.find_lent(before),
         )
         moved, drivers, gone = self.drive(model, before, state)
+        if self.pilot is not None:
+            given = (now.seats, self._find_goals(model, now), now.driven & old.active)
+            piloted, seats = self.pilot.drive(model, before, *given)
+            seated, now = self.pilot.find_seated(len(gone)), now.replace(seats=seats)
+            moved, gone = where_each(seated, piloted, (moved, gone))
+            drivers = drivers.replace(leaving=jnp.where(seated, -1, drivers.leaving))
         moved = moved.replace(destination=self.reroute(model, before, moved, track))
         driven = now.driven & old.active & ~gone & ~is_new  # a row is given up to its next track
 
@@ -189,7 +258,7 @@ class RecordedTraffic(RuleBasedSource):
         )
         blocks = reactions.is_touched(gaps)
         heeded = is_agent | (gaps.ahead > 0) & (jnp.abs(gaps.left) < gaps.width)
-        alarms = heeded & (gaps.ahead**2 + gaps.left**2 < replay.reactive**2)
+        alarms = heeded & (gaps.ahead**2 + gaps.left**2 < self.reactive**2)
         if self.is_mixed:
             close, tick = reactions.is_too_close(gaps, recorded.speed), now.begin + state.tick
             on_course = reactions.is_on_course(replay, track, tick, gaps, others, model.dt)
@@ -199,18 +268,11 @@ class RecordedTraffic(RuleBasedSource):
         enters = ~blocked & ~old.active & ~lent
         replayed = recorded.active & jnp.where(is_new, enters, old.active & ~now.driven)
         switches = replayed & reactions.can_be_driven(replay, track, recorded)
-        switches &= alarmed | (replay.reactive == np.inf)
+        switches &= alarmed | (self.reactive == np.inf)
 
         planned = self.read_plan(state).drivers.replace(leaving=jnp.full_like(track, -1))
         drivers = where_each(driven, drivers, planned)
         drivers = where_each(is_new, self._make_drivers(model, recorded, track), drivers)
         vehicles = where_each(driven, moved, recorded.replace(active=replayed, present=replayed))
-        return vehicles.replace(present=vehicles.active), drivers, driven | switches | lent
-
-
-def _take_fields(state: State, which: Flags, recorded: Vehicles, names: Iterable[str]) -> State:
-    """Returns the state with these fields of some agents as they are in `recorded`."""
-    agents = state.agents
-    return state.replace_agents(
-        **{x: jnp.where(which, getattr(recorded, x), getattr(agents, x)) for x in names}
-    )
+        now = now.replace(driven=driven | switches | lent)
+        return vehicles.replace(present=vehicles.active), drivers, now

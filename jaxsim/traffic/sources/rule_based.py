@@ -39,9 +39,7 @@ class Rules(TrafficSource):
         return state.replace(drivers=make_default_drivers(model, state.vehicles))
 
     def respawn(self, model: Model, state: State, key: PRNGKeyArray, started: Flags) -> State:
-        old = state.layout.read_rows(None, state.drivers)
-        new = where_each(started, make_default_drivers(model, state.agents), old)
-        return state.replace(drivers=state.layout.write_rows(None, state.drivers, new))
+        return seat_agents(model, state, started)
 
     @stage("traffic")
     def step(self, model: Model, before: State, state: State) -> State:
@@ -185,7 +183,14 @@ def find_unruly(model: Model, state: State) -> Flags | None:
 def make_default_drivers(model: Model, vehicles: Vehicles) -> Drivers:
     """Returns a new driver in the autopilot's style for each vehicle."""
     style = population.make_autopilot_style(vars(vehicles))
-    return make_drivers(style, model.road.metadata.movements_in_view)
+    return make_drivers(style, model.road.traits.movements_in_view)
+
+
+def seat_agents(model: Model, state: State, started: Flags) -> State:
+    """Returns the state with a new driver for each agent that has `started` an episode."""
+    old = state.layout.read_rows(None, state.drivers)
+    new = where_each(started, make_default_drivers(model, state.agents), old)
+    return state.replace(drivers=state.layout.write_rows(None, state.drivers, new))
 
 
 def draw_tick_seed(state: State) -> Seed:

@@ -218,6 +218,8 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
     own = build_training_env(recipe := recipe.with_parts(), scenario)
     if recipe.trainer == "brax":
         raise InputError("brax's loop runs on the host, so it is no pure function; use train")
+    if recipe.cloning_stage or own.num_pools > 1:
+        raise InputError("the host runs a cloning stage, and swaps pools of scenes; use train")
     Loop.create(recipe, own)  # so that a fault shows here, and not in a trace
     priors = load_priors(recipe, own)
 

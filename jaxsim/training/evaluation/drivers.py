@@ -25,6 +25,7 @@ from jaxsim.policies.policy import Actor, Policy, find_policy_file, list_shipped
 from jaxsim.scenario import seating
 from jaxsim.sim import controls
 from jaxsim.sim.groups import ByGroup, Group
+from jaxsim.sim.starts import Start
 from jaxsim.sim.step import AnyMonitor, advance, carry_out, report
 from jaxsim.state import State
 
@@ -57,6 +58,7 @@ class Seat(struct.PyTreeNode):
     groups: tuple[int, ...] = struct.field(pytree_node=False)
     period: int = struct.field(pytree_node=False)  # ticks between its decisions
     is_by_group: bool = struct.field(pytree_node=False, default=False)  # it came in a dict
+    samples: bool = struct.field(pytree_node=False, default=False)  # a policy draws its action
 
     @property
     def driver(self) -> Any:
@@ -77,7 +79,8 @@ class Seat(struct.PyTreeNode):
         rows = slice(groups[0].rows.start, groups[-1].rows.stop)
         if isinstance(driver, Actor):
             dist, memory = driver.predict(ts, memory, rows)
-            return [dist.mode()], memory
+            key = jax.random.fold_in(key, self.groups[0])
+            return [dist.sample(key) if self.samples else dist.mode()], memory
         if isinstance(driver, str):
             ask = env.recorded_action if driver == "recording" else env.autopilot
             action = env.sample_action(key) if driver == "random" else ask(state)
@@ -138,9 +141,15 @@ class PolicyRunner(struct.PyTreeNode):
         period = math.gcd(*(seat.period for seat in seats))
         return PolicyRunner(Env(seating.regroup(model, groups, period)), tuple(seats))
 
-    def start(self, key: PRNGKeyArray, world: jax.Array | int = 0) -> RunnerState:
+    def load_pool(self, number: int) -> "PolicyRunner":
+        """Returns the runner with another pool of its env's scenes."""
+        return self.replace(env=self.env.load_pool(number))
+
+    def start(
+        self, key: PRNGKeyArray, world: jax.Array | int = 0, start: Start | None = None
+    ) -> RunnerState:
         """Resets the world with this number, among those that `key` seeds."""
-        state, ts = self.env.reset(jax.random.fold_in(key, world))
+        state, ts = self.env.reset(jax.random.fold_in(key, world), start)
         now = RunnerState(state, ts, tuple(seat.start(self.env, ts) for seat in self.seats))
         if all(seat.period <= self.env.decision_period for seat in self.seats):
             return now

@@ -1,6 +1,5 @@
 """Plays the first episode of many agents, keeps their scores, and can play any of them again."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,20 +12,20 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError, unknown_name
-from jaxsim.ops import Flags, Indices, Values, check_int, make_key, where_each
+from jaxsim.ops import Flags, Indices, Values, make_key, where_each
 from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.model import Model
+from jaxsim.sim.starts import Start
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
 from jaxsim.training.evaluation.hazards import Hazards
-from jaxsim.training.evaluation.metrics import DrivingMetrics, RoutePosition
+from jaxsim.training.evaluation.metrics import DrivingMetrics, RoutePosition, measure_route_left
+from jaxsim.training.evaluation.rounds import AGENTS_AT_ONCE, EPISODES, Round, Rounds
 from jaxsim.training.evaluation.traffic_report import Contacts
 from jaxsim.viz.rollout import to_outcome, trim_state
 
-AGENTS_AT_ONCE = 4096
-MOST_EPISODES = 10**8  # the scores of each are kept
 CHUNK = 20  # steps in each call of the compiled program
 
 Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
@@ -79,7 +78,7 @@ class Evaluator:
         self,
         env: Env,
         driver: Driver,
-        episodes: int,
+        episodes: int | None,
         seed: int,
         num_envs: int | None = None,
         watched: int = 0,
@@ -92,14 +91,13 @@ class Evaluator:
             raise unknown_name("group", group, env.groups)
         by_name = {x.name: x.rows for x in env.model.agent_groups}
         self.scored = range(env.num_agents) if group is None else by_name[group]
-        check_int("episodes", episodes, 1, MOST_EPISODES)
-        check_int("num_envs", 1 if num_envs is None else num_envs)
-        self._key = make_key(seed)
-        worlds = math.ceil(episodes / len(self.scored)) if env.num_agents else 1
-        rounds = math.ceil(worlds / (num_envs or max(1, AGENTS_AT_ONCE // max(env.num_agents, 1))))
-        self.at_once = math.ceil(worlds / rounds)
-        self.env, self.episodes, self.watched = env, episodes, min(watched, self.at_once)
-        self._rounds = range(0, worlds, self.at_once)
+        self._key, self.rounds = (
+            make_key(seed),
+            Rounds.plan(env, episodes, len(self.scored), num_envs),
+        )
+        self.env, self.at_once = env, self.rounds.at_once
+        self.watched = min(watched, self.at_once)
+        self._kept = None if env.num_scenes else episodes or EPISODES  # of the rows of results
         if self.at_once * env.num_agents > AGENTS_AT_ONCE:
             each = count_bytes(jax.eval_shape(self.runner.start, self._key))
             check_fits(f"a batch of {self.at_once:,} worlds", each * self.at_once, "lower num_envs")
@@ -109,54 +107,77 @@ class Evaluator:
         """The results of all the episodes, which are played when this is first read."""
         if not self.env.num_agents:
             raise InputError("there are no agents to score")
-        found = [jax.device_get(self._play_round(first).results) for first in self._rounds]
+        found = list(map(self._play_round, self.rounds))
 
         def join(*parts: np.ndarray) -> np.ndarray:
             own = np.concatenate(parts)[:, self.scored]
-            return own.reshape(-1, *own.shape[2:])[: self.episodes]
+            return own.reshape(-1, *own.shape[2:])[: self._kept]
 
         return jax.tree.map(join, *found)
 
+    @cached_property
+    def scenes(self) -> Int[np.ndarray, " worlds"] | None:
+        """As in `Round`, for the worlds of all the rounds."""
+        return (
+            np.concatenate([np.asarray(x.scenes) for x in self.rounds])
+            if self.env.num_scenes
+            else None
+        )
+
+    def find_env(self, world: int) -> Env:
+        """Returns the env with the pool of scenes that a world is played in."""
+        self.runner = self.runner.load_pool(self.rounds[world // self.at_once].pool)
+        return self.runner.env
+
     def frames(self, worlds: Sequence[int]) -> Iterator[Frames]:
         """Yields endless chunks of frames from the reset on. The worlds must be of one round."""
-        first = worlds[0] - worlds[0] % self.at_once
-        for _, frames in self._play_chunks(first, np.array(worlds) - first):
+        own = self.rounds[worlds[0] // self.at_once]
+        for _, frames in self._play_chunks(own, np.array(worlds) % self.at_once):
             yield jax.device_get(frames)
 
-    def _play_round(self, first: int) -> _Run:
-        return next(x for x, _ in self._play_chunks(first, np.zeros(1)) if np.asarray(x.over).all())
+    def _play_round(self, own: Round) -> Results:
+        run = next(x for x, _ in self._play_chunks(own, np.zeros(1)) if np.asarray(x.over).all())
+        found = jax.device_get(run.results)
+        # What is left of a route needs the map, which the next round may not have.
+        missed = found.totals["missed_goal"] > 0
+        left = measure_route_left(self.runner.env.road, found.start, found.end, missed)
+        return found._replace(totals=found.totals | {"route_cost": left}, start=None, end=None)
 
-    def _play_chunks(self, first: int, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
-        numbers = first + np.arange(self.at_once, dtype=np.int32)
+    def _play_chunks(self, own: Round, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
+        self.runner = runner = self.runner.load_pool(own.pool)
         watched = np.resize(places, self.watched).astype(np.int32) if self.watched else None
-        run, frames = _reset_round(self.runner, self._key, numbers, watched, self.scored)
+        run, frames = _reset_round(runner, self._key, own[1:], watched, self.scored)
         while True:
             yield run, frames
-            run, frames = _drive_chunk(self.runner, run, watched, self.scored)
+            run, frames = _drive_chunk(runner, run, watched, self.scored)
 
 
 @jax.jit(static_argnames="scored")
 def _reset_round(
     runner: PolicyRunner,
     key: PRNGKeyArray,
-    numbers: Int[Array, " worlds"],
+    worlds: tuple[Any, ...],
     watched: Array | None,
     scored: range,
 ) -> tuple[_Run, Frames]:
     env = runner.env
 
-    def begin(number: Array) -> tuple[_Run, Any]:
-        now, episodes = runner.start(key, number), Episodes.create((env.num_agents,))
+    def begin(number: Array, map: Array | None, scene: Array | None) -> tuple[_Run, Any]:
+        now, episodes = (
+            runner.start(key, number, Start(map=map)),
+            Episodes.create((env.num_agents,)),
+        )
         here, never = RoutePosition.from_state(now.state), jnp.zeros(env.num_agents, jnp.int32)
         results = Results({}, here, here, never, never, never)
         monitor = _Monitor(Hazards.create(now.state), Contacts.create(env.model))
         driving = DrivingMetrics.create(env.num_agents)
         over = jnp.asarray(~np.isin(np.arange(env.num_agents), scored))
+        over |= scene is not None and scene < 0
         run = _Run(now, episodes, driving, monitor, over, results)
         no_action = jax.tree.map(jnp.zeros_like, jax.eval_shape(runner.decide, now)[0])
         return run._replace(results=results._replace(totals=_compute_totals(env, run))), no_action
 
-    run, action = jax.vmap(begin)(numbers)
+    run, action = jax.vmap(begin)(*worlds)
     return run, jax.tree.map(lambda x: x[None], _take_frame(run.now, action, watched))
 
 
@@ -210,7 +231,7 @@ def _score_step(env: Env, run: _Run, now: RunnerState, scored: range) -> _Run:
         failed_by=jnp.where(fails, sum(causes), old.failed_by),
     )
     waits = (jnp.arange(env.num_agents) >= env.model.layout.starters) & (step < env.max_steps)
-    over = run.over | ts.terminated | ts.truncated | ~ts.active & ~waits
+    over = run.over | state.unless_expected(ts.terminated | ts.truncated | ~ts.active & ~waits)
     return _Run(now, episodes, driving, run.monitor, over, results)
 
 

@@ -59,7 +59,7 @@ class Hazards(struct.PyTreeNode):
             hard_brakings=self.hard_brakings + (slows & ~slowed).astype(jnp.float32),
             steering_reversals=self.steering_reversals + jnp.where(turns, abs(self.turning), 0),
             least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, seconds)),
-            at_fault=self.at_fault | hit & _is_to_blame(tables, before, ahead),
+            at_fault=self.at_fault | hit & is_to_blame(tables, before, ahead),
             furthest=jnp.where(turns | (back * self.turning > 0), new.steering, self.furthest),
             turning=jnp.where(turns, jnp.sign(back), self.turning),
             felt=tuple(felt),
@@ -76,7 +76,7 @@ class Hazards(struct.PyTreeNode):
         return {name: jnp.where(ended, x, 0) for name, x in scores.items()}
 
 
-def _is_to_blame(tables: Tables, state: State, ahead: Values) -> Flags:
+def is_to_blame(tables: Tables, state: State, ahead: Values) -> Flags:
     """Says who would be at fault. `ahead` is the cosine from each heading to the contact."""
     agents = state.agents
     leading = ahead * jnp.sign(agents.speed)

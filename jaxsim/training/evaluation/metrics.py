@@ -109,10 +109,10 @@ class DrivingMetrics(struct.PyTreeNode):
 
 
 def measure_route_left(
-    road: RoadMap, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, " n"]
-) -> Float[np.ndarray, " n"]:
+    road: RoadMap, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, "*n"]
+) -> Float[np.ndarray, "*n"]:
     """Returns the share of each `failed` route that is left, which is 1 if no route leads on."""
-    share = np.zeros(len(failed))
+    share = np.zeros(failed.shape)
     if failed.any():
         survey = Survey(road)
         whole, left = (

@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxsim.envs import Env
+from jaxsim.errors import InputError
 from jaxsim.sim.episodes import CAUSES, DISPLACEMENTS, SCORES
 from jaxsim.training.evaluation.drivers import Driver
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.hazards import MEANS
-from jaxsim.training.evaluation.metrics import measure_route_left
 from jaxsim.training.evaluation.traffic_report import warn_if_capped
 
 TAIL = 0.025  # the probability beyond each end of a confidence interval
@@ -31,7 +31,7 @@ def evaluate(
     env: Env,
     driver: Driver,
     *,
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int = 0,
     num_envs: int | None = None,
     group: str | None = None,
@@ -48,6 +48,8 @@ def evaluate(
         driver: "autopilot", "random" or "recording"; a `Policy`, or the name or path of one; a
             function of `(state, ts, key)` for one world; an object with `initial_memory` and
             `step`; or a dict of those by group.
+        episodes: By default, 1000. Driving logs visit every scene equally often, and by default
+            once, with an episode for each track that an agent takes.
         num_envs: How many worlds run at once. It changes no result.
         group: The one group to score. By default, all the agents are.
         as_trained: Whether a policy brings its own sensors, action space and decision period.
@@ -55,16 +57,48 @@ def evaluate(
     return compute_scores(Evaluator(env, driver, episodes, seed, num_envs, 0, group, as_trained))
 
 
+def evaluate_scenes(
+    env: Env, driver: Driver, *, seed: int = 0, group: str | None = None, as_trained: bool = True
+) -> list[dict[str, Any]]:
+    """Returns a row for each scene of an env's driving logs, in the order of their ids.
+
+    It has the "scene", its "episodes" and their mean scores. The arguments are as in `evaluate`.
+    """
+    return list_scene_scores(Evaluator(env, driver, 1, seed, None, 0, group, as_trained))
+
+
 def compute_scores(evaluator: Evaluator) -> dict[str, float]:
     """Returns the scores of an evaluator's episodes, as `evaluate` describes them."""
-    totals, start, end, *_ = evaluator.results
-    left = measure_route_left(evaluator.env.road, start, end, np.asarray(totals["missed_goal"]) > 0)
-    score = totals["driving_score"] - totals["kept"] * left / len(COSTS)
-    every: dict[str, Any] = {**totals, "route_cost": left, "driving_score": score}
-    warn_if_capped(evaluator.env, int(totals["capped"].max()))
-    world = np.arange(evaluator.episodes) // len(evaluator.scored)
-    sums = {name: np.bincount(world, x) for name, x in every.items()}
-    return _summarise(sums, has_traffic=evaluator.env.num_traffic > 0)
+    sums = _sum_worlds(evaluator)
+    warn_if_capped(evaluator.env, int(evaluator.results.totals["capped"].max()))
+    found = _summarise(sums, has_traffic=evaluator.env.num_traffic > 0)
+    return ({"scenes": evaluator.env.num_scenes} if evaluator.env.num_scenes else {}) | found
+
+
+def list_scene_scores(evaluator: Evaluator) -> list[dict[str, Any]]:
+    """Returns a row for each scene of an evaluator, as `evaluate_scenes` describes them."""
+    if (scenes := evaluator.scenes) is None:
+        raise InputError("a row for each scene needs driving logs as the map")
+    sums = {name: np.bincount(scenes[scenes >= 0], x) for name, x in _sum_worlds(evaluator).items()}
+    counts = sums["episodes"]
+    columns: dict[str, Any] = {"episodes": counts.astype(int)}
+    with np.errstate(invalid="ignore"):
+        names = dict.fromkeys((*RATES[:-2], RATES[-1], *SCORES, *COMFORT, *MEANS))
+        columns |= {name: sums[name] / counts for name in names}
+        columns |= {name: sums[name] / sums["tracked"] for name in DISPLACEMENTS}
+    return [
+        {"scene": scene.id} | {name: x[number].item() for name, x in columns.items()}
+        for number, scene in enumerate(evaluator.env.model.scenes.data.scenes)
+    ]
+
+
+def _sum_worlds(evaluator: Evaluator) -> dict[str, ByWorld]:
+    totals = evaluator.results.totals
+    score = totals["driving_score"] - totals["kept"] * totals["route_cost"] / len(COSTS)
+    every: dict[str, Any] = {**totals, "driving_score": score}
+    world = np.arange(len(score)) // len(evaluator.scored)
+    is_real = slice(None) if evaluator.scenes is None else evaluator.scenes >= 0
+    return {name: np.bincount(world, x)[is_real] for name, x in every.items()}
 
 
 def estimate_mean(

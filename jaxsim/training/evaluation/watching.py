@@ -22,7 +22,7 @@ def record(
 ) -> Rollout:
     """Records the first world of `evaluate`, until its agents are done or `seconds` have passed."""
     return record_first_world(
-        Evaluator(env, driver, 1, seed, watched=1, as_trained=as_trained), seconds
+        Evaluator(env, driver, 1, seed, 1, watched=1, as_trained=as_trained), seconds
     )
 
 
@@ -30,7 +30,7 @@ def record_failures(
     env: Env,
     driver: Driver,
     *,
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int = 0,
     most: int = MOST_FAILURES,
     seconds: float = SECONDS,
@@ -46,14 +46,16 @@ def record_failures(
 
 def record_first_world(evaluator: Evaluator, seconds: float) -> Rollout:
     """Does the work of `record`, with an evaluator that watches at least one world."""
-    last, kept = min(_count_steps(evaluator.env, seconds), evaluator.env.max_steps), []
+    last, kept = _count_steps(evaluator.env, seconds), []
+    if not evaluator.env.model.layout.has_cast:  # whose agents start in their own time
+        last = min(last, evaluator.env.max_steps)
     for frames in evaluator.frames([0]):
         kept.append(frames)
         if frames[0].done[-1, 0] or frames[0].tick[-1, 0] >= last * evaluator.env.decision_period:
             break
     frames = _join(kept)
     steps = min(last, int((~frames[0].done[:, 0]).sum())) + 1
-    return _make_rollout(evaluator.env, frames, 0, slice(steps))
+    return _make_rollout(evaluator.find_env(0), frames, 0, slice(steps))
 
 
 def replay_failures(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
@@ -70,8 +72,12 @@ def replay_failures(evaluator: Evaluator, most: int, seconds: float) -> list[Rol
         for row, begin, end in zip(rows, begins, ends, strict=True):
             world, agent = row // len(scored), scored[row % len(scored)]
             during = (steps >= begin) & (steps <= end)
+            env = evaluator.find_env(world)
             rollout = _make_rollout(env, frames, worlds.index(world), during, agent)
-            whose = f"world {world}" + f", agent {agent}" * (env.num_agents > 1)
+            whose = (
+                f"scene {env.maps[rollout.states.map[0]]}" if env.num_scenes else f"world {world}"
+            )
+            whose += f", agent {agent}" * (env.num_agents > 1)
             rollout.title = f"{whose}: {_name_causes(rollout, agent, int(results.failed_by[row]))}"
             found.append(rollout)
     return found

@@ -122,6 +122,8 @@ def load_latest(folder: Path) -> tuple[Path, Checkpoint]:
 def hash_simulator(env: Env) -> str:
     """Returns a hash of the release and the env's tables, which give lane numbers their meaning."""
     digest = hashlib.sha256(run_layout.get_release().encode())
+    if env.num_pools > 1:  # which pool a world is in depends on these
+        digest.update(f"{env.model.scenes.key} {jax.process_count()}".encode())
     for table in jax.tree.leaves(env):
         digest.update(np.asarray(table).tobytes())
     return digest.hexdigest()[:16]

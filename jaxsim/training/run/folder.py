@@ -85,7 +85,11 @@ class RunFolder:
 
     def add(self, row: Row) -> None:
         """Logs a row of metrics. The first row of a new run clears away any older run."""
-        run_on_first_host(lambda: (self._log or self._begin([], afresh=True)).add(row))
+        run_on_first_host(lambda: self._open_log().add(row))
+
+    def begin(self) -> None:
+        """Writes the settings of a new run in place of any older run, if that is yet to be done."""
+        run_on_first_host(self._open_log)
 
     def save(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
         """Writes any checkpoint and then the policy, and redraws the curves if that is due."""
@@ -161,6 +165,9 @@ class RunFolder:
         self._inputs.write_settings(self.path)
         self._log = MetricsLog(self.path, rows)
         return self._log
+
+    def _open_log(self) -> MetricsLog:
+        return self._log or self._begin([], afresh=True)
 
     def _draw(self) -> None:
         if self._log is not None:

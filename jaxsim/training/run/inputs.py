@@ -13,9 +13,10 @@ import jax
 import tomli_w
 
 from jaxsim import config
-from jaxsim.config import flatten_lists
+from jaxsim.config import as_list, flatten_lists
 from jaxsim.errors import InputError
 from jaxsim.files import open_file, remove_drafts, replacing
+from jaxsim.logs.collection import is_logs
 from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.own_parts import drop_module
 from jaxsim.policies.policy import find_policy_file
@@ -35,6 +36,8 @@ class RunInputs:
     def __init__(self, recipe: Recipe, scenario: Scenario) -> None:
         world, self.own_parts = tomllib.loads(scenario.as_toml()), scenario.own_parts
         settings = recipe.model_dump(exclude={"env"}, exclude_none=True) | {"scenario": SCENARIO}
+        if scenario.has_scenes and not scenario.scenes.digest:
+            world["scenes"]["digest"] = scenario.open_data_set().digest
         self._copies: dict[str, Path] = {}
         names = {name: self._plan_copy(Path(name)) for name in _list_movable(world)}
         for key in world.keys() & FILE_KEYS:
@@ -53,7 +56,9 @@ class RunInputs:
         """Yields each key that makes `other` another run, with our value and its value."""
         for name in self._tables:
             ours, theirs = (config.to_dotted(x._tables[name]) for x in (self, other))
-            for key in sorted((ours.keys() | theirs.keys()) - set(FREE_TO_CHANGE)):
+            # Driving logs are known by their digest, so they may move.
+            moved = ("map", "tracks") if _replays_logs(ours) and _replays_logs(theirs) else ()
+            for key in sorted((ours.keys() | theirs.keys()) - {*FREE_TO_CHANGE, *moved}):
                 old, new = jax.tree.map(drop_module, (ours.get(key), theirs.get(key)))
                 if old != new:
                     yield key, ours.get(key), theirs.get(key)
@@ -95,6 +100,10 @@ class RunInputs:
                     copy.parent.rmdir()
 
 
+def _replays_logs(keys: dict[str, Any]) -> bool:
+    return "scenes.digest" in keys and as_list(keys["map"]) == keys["tracks"]
+
+
 def _hash_file(path: Path) -> str:
     with open_file(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
@@ -103,10 +112,10 @@ def _hash_file(path: Path) -> str:
 def _list_movable(world: dict[str, Any]) -> set[str]:
     """Returns the scenario's files to copy. Unlike built-in maps, they have absolute paths.
 
-    A file that names others, as a `.sumocfg` does, stays where it is.
+    A file that names others, as a `.sumocfg` does, stays where it is. So do driving logs.
     """
     named = flatten_lists([world[key] for key in FILE_KEYS])
-    files = {x for x in named if Path(x).is_absolute() and not is_sumocfg(x)}
+    files = {x for x in named if Path(x).is_absolute() and not (is_sumocfg(x) or is_logs(x))}
     if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
         return set()
     return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,7 +25,9 @@ from jaxsim.ops.memory import (
     find_device_memory,
 )
 from jaxsim.policies import fitting
-from jaxsim.policies.policy import Policy, as_policy
+from jaxsim.policies.policy import Actor, Policy, as_policy
+from jaxsim.policies.run_layout import CLONE
+from jaxsim.scenario.schema import Scenario
 from jaxsim.sim.episodes import Row, average_scores
 from jaxsim.training import budget
 from jaxsim.training.algorithms.loop import Learner, Loop
@@ -35,6 +37,7 @@ from jaxsim.training.recipe import Recipe, count_update_steps, count_updates, re
 from jaxsim.training.run.checkpoints import About, Arrays, Checkpoint, hash_simulator
 from jaxsim.training.run.folder import RunFolder, load_resumable
 from jaxsim.training.run.inputs import RunInputs
+from jaxsim.training.run.streaming import PoolStream
 
 FEWEST_CHUNKS = 50  # for a smooth curve
 LONGEST_CHUNK = 500_000  # agent-steps, so that Ctrl-C is soon heard
@@ -86,18 +89,75 @@ def train(
     )
     if any(own) and recipe.trainer == "brax":
         raise InputError("brax's loop takes no own network or optimiser, reference or filter")
+    if recipe.cloning_stage and recipe.ppo.kl_weight and recipe.network.recurrent:
+        raise InputError("ppo.kl_weight cannot hold a recurrent network near its clone")
     env = build_training_env(recipe, scenario)
+    if recipe.trainer == "brax" and (recipe.cloning_stage or env.num_pools > 1):
+        raise InputError("brax's loop takes no cloning stage, and only one pool of scenes")
     recipe, advice = _choose_sizes(recipe, env, out if resume else None)
-    if out is None:
-        return _Run(recipe, env, None, advice, *listeners).train(None)
-    folder = RunFolder(out, RunInputs(recipe, scenario))
-    try:
-        found = folder.claim(overwrite, resume)
-        policy = _Run(recipe, env, folder, advice, *listeners).train(found)
-        folder.finish()
-        return policy
-    finally:
-        folder.release()
+    return _Job(recipe, scenario, env, advice, overwrite, resume).run(out, *listeners)
+
+
+class _Job(NamedTuple):
+    """A recipe with its env, and what to do about a run that is already in its folder."""
+
+    recipe: Recipe
+    scenario: Scenario
+    env: Env
+    advice: str  # for when memory runs out
+    overwrite: bool
+    resume: bool
+
+    def run(
+        self, out: FileName | None, progress: Progress | None, callback: Callback | None
+    ) -> Policy:
+        """Trains in the folder `out`, if one is given, after any stage of cloning."""
+        folder = None if out is None else RunFolder(out, RunInputs(self.recipe, self.scenario))
+        try:
+            found, clone = folder.claim(self.overwrite, self.resume) if folder else None, None
+            if (stage := self.recipe.cloning_stage) is not None:
+                share = 0.0 if found else stage.steps / (stage.steps + self.recipe.steps)
+                clone = self._clone(stage, folder, found, _scale_progress(progress, 0, share))
+                progress = _scale_progress(progress, share, 1)
+            run = _Run(self.recipe, self.env, folder, self.advice, progress, callback, clone)
+            policy = run.train(found)
+            if folder:
+                folder.finish()
+            return policy
+        finally:
+            if folder:
+                folder.release()
+
+    def _clone(
+        self, stage: Recipe, folder: RunFolder | None, found: Found | None, progress: Progress
+    ) -> Policy:
+        """Returns the clone, which is a run of its own inside the run's folder."""
+        if found:  # the checkpoint holds the clone, so only its shapes are needed
+            specs = (x.with_encoder(stage.network.encoder) for x in found[1].about.blueprints)
+            return Policy(tuple(Actor.untrained(x, jax.random.key(0)) for x in specs))
+        if folder is None:
+            return self._replace(recipe=stage).run(None, progress, None)
+
+        def report(row: Row) -> None:
+            folder.begin()
+            progress(row)
+
+        try:
+            return self._replace(recipe=stage).run(folder.path / CLONE, report, None)
+        except KeyboardInterrupt as interrupt:
+            raise (_make_interrupt(folder) if interrupt.args else interrupt) from None
+
+
+def _scale_progress(progress: Progress | None, low: float, high: float) -> Progress:
+    def report(row: Row) -> None:
+        if progress:
+            progress(row | {"progress": low + (high - low) * row["progress"]})
+
+    return report
+
+
+def _make_interrupt(folder: RunFolder) -> KeyboardInterrupt:
+    return KeyboardInterrupt(f"and saved; jaxsim train {folder.path} --resume goes on")
 
 
 def _choose_sizes(given: Recipe, env: Env, resumed: FileName | None) -> tuple[Recipe, str]:
@@ -123,7 +183,11 @@ class _Run:
         advice: str,
         progress: Progress | None,
         callback: Callback | None,
+        clone: Policy | None,
     ) -> None:
+        self._clone, self._pools = clone, PoolStream(recipe, env)
+        self._last = count_updates(recipe, env.num_agents) - 1
+        self._traffic: dict[str, Any] = {}  # what a callback has changed in the env
         self._advice, self._callback = advice, callback  # the advice is for when memory runs out
         self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
         self._simulator = hash_simulator(env) if folder else ""
@@ -136,13 +200,24 @@ class _Run:
                 return self._train_with_brax()
             return self._run_loop(*(self._resume(*found) if found else self._start()))
 
-    def _start(self) -> tuple[Loop, Learner]:
-        priors = load_priors(self._recipe, self._env)
+    def _start(self) -> tuple[Loop, Env, Learner]:
+        priors = load_priors(self._recipe, self._env, clone=self._clone)
         loop = Loop.create(self._recipe, self._env)
-        env, priors = loop.devices.place((self._env, priors), WHOLE)
-        return loop, loop.start(env, jax.random.key(self._recipe.seed), priors)
+        self._priors = loop.devices.place(priors, WHOLE)
+        return loop, *self._start_worlds(loop, 0, 0)
 
-    def _resume(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Learner]:
+    def _start_worlds(self, loop: Loop, update: int, done: int) -> tuple[Env, Learner]:
+        """Returns the env of an update, and a new learner on it after `done` updates."""
+        self._env = self._pools.load(update, self._last)
+        env, key = self._place_env(loop), jax.random.key(self._recipe.seed)
+        # Worlds that start afresh should not repeat the run's first episodes.
+        return env, loop.start(env, jax.random.fold_in(key, done) if done else key, self._priors)
+
+    def _place_env(self, loop: Loop) -> Env:
+        env = self._env.replace(**self._traffic) if self._traffic else self._env
+        return loop.devices.place(env, WHOLE)
+
+    def _resume(self, path: Path, checkpoint: Checkpoint) -> tuple[Loop, Env, Learner]:
         """Restores a run. It keeps its stored specs, even if the env gives more features."""
         about, recipe = checkpoint.about, self._recipe
         if count_updates(recipe, self._env.num_agents) < about.updates:
@@ -155,27 +230,23 @@ class _Run:
             if any(x.network != recipe.network for x in specs if x.group not in recipe.frozen):
                 raise InputError("its network is not the recipe's")
             fitting.check_fit(specs, self._env.model)
-            loop, priors = (
-                Loop.create(recipe, self._env, specs),
-                load_priors(recipe, self._env, True),
-            )
-            # Worlds that have to start afresh should not repeat the run's first episodes.
-            key = jax.random.fold_in(jax.random.key(recipe.seed), about.updates)
-            env, priors = loop.devices.place((self._env, priors), WHOLE)
-            fresh = loop.start(env, key, priors)
+            loop = Loop.create(recipe, self._env, specs)
+            priors = load_priors(recipe, self._env, True, self._clone)
+            self._priors = loop.devices.place(priors, WHOLE)
+            env, fresh = self._start_worlds(loop, about.updates - 1, about.updates)
             learner = checkpoint.restore(fresh, self._simulator, loop.devices)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         self._began, self._steps = self._began - about.seconds, about.agent_steps
         assert self._folder is not None
         self._folder.resume(about.updates, learner.policy)
-        return loop, learner
+        return loop, env, learner
 
-    def _run_loop(self, loop: Loop, learner: Learner) -> Policy:
+    def _run_loop(self, loop: Loop, env: Env, learner: Learner) -> Policy:
         recipe, folder, agents = self._recipe, self._folder, self._env.num_agents
         updates, size = count_updates(recipe, agents), count_update_steps(recipe, agents)
         chunk = max(1, min(updates // FEWEST_CHUNKS, LONGEST_CHUNK // size))
-        env, hyper = loop.devices.place((self._env, recipe.hyperparameters(updates, {})), WHOLE)
+        hyper = loop.devices.place(recipe.hyperparameters(updates, {}), WHOLE)
         if find_device_memory() is not None:
             # A GPU that runs out fills the log with its allocator's state. This compile is reused.
             needed = count_peak_bytes(
@@ -185,7 +256,11 @@ class _Run:
         saved = -math.inf
         with holding_interrupt(folder is not None) as interrupt:
             while (done := int(learner.updates)) < updates:
-                count = min(chunk, updates - done)
+                if self._pools.swaps_before(done):
+                    env, fresh = self._start_worlds(loop, done, done)
+                    worlds = fresh.worlds.replace(buffers=learner.worlds.buffers)
+                    learner = learner.replace(worlds=worlds)
+                count = int(min(chunk, updates - done, self._pools.count_until_swap(done)))
                 learner, sums = loop.run(env, learner, hyper, np.int32(count))
                 row = self._report(
                     _average_metrics(jax.device_get(sums), count), done + count, updates
@@ -197,9 +272,7 @@ class _Run:
                     folder.save(learner.policy, self._make_checkpoint(loop, learner))
                     saved = time.monotonic()
                 if folder and stop:
-                    raise KeyboardInterrupt(
-                        f"and saved; jaxsim train {folder.path} --resume goes on"
-                    )
+                    raise _make_interrupt(folder)
         return jax.device_put(jax.device_get(learner.policy))
 
     def _call_back(self, loop: Loop, env: Env, learner: Learner, row: Row) -> tuple[Env, Learner]:
@@ -219,7 +292,8 @@ class _Run:
                 new = jax.device_get(old.actor.take_weights(as_policy(policy).get_actor(name)))
                 states[number] = old.replace(actor=loop.devices.place(new, WHOLE))
             elif name == "traffic":
-                env = loop.devices.place(self._env.replace(traffic_policy=policy), WHOLE)
+                self._traffic = {"traffic_policy": as_policy(policy)}
+                env = self._place_env(loop)
             else:
                 raise unknown_name("opponent", name, ["traffic", *self._recipe.frozen])
         return env, learner.replace(train_states=tuple(states))
