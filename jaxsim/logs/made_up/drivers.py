@@ -159,7 +159,7 @@ def _simulate(
         last = behind + 1 - behind % 2  # the way that its tail may still be on
         held = np.r_[way[claimed == coming], route[rows, last][last <= here]]
         barred = conflicts[held].any(axis=0)
-        for row in np.flatnonzero(asks & ~barred[way]):
+        for row in np.flatnonzero(asks & ~barred[way]).tolist():
             if not barred[way[row]]:
                 claimed[row] = coming[row]
                 barred |= conflicts[way[row]]

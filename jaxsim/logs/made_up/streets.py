@@ -131,7 +131,7 @@ def lay_out(random: np.random.Generator, small: bool) -> District:
             (reach, 0.0),
         ]
         for street, (one, other) in product(streets[way], pairwise(stops)):
-            if not street.is_main and not (one[1] and other[1]) and random.random() < 0.2:
+            if street.offset and not (one[1] and other[1]) and random.random() < 0.2:
                 continue  # which leaves a T junction
             a, b = (way * x + across * street.offset for x, _ in (one, other))
             # The paving runs on past the plan's sides, so that no kerb closes a street there.
