@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.scene import Line, LoggedLane
 from jaxsim.maps.formats.lanelets.lanelet import REVERSAL, Values
-from jaxsim.reading.checks import as_floats, as_number, check_extent, check_total_length
+from jaxsim.reading.checks import as_floats, as_number, check_extent
 from jaxsim.reading.limits import MAX_ABREAST, MAX_HEIGHT, MAX_LANES, MAX_SPEED
 from jaxsim.reading.polyline import stations
 from jaxsim.reading.report import Report
@@ -20,6 +20,7 @@ TOLERANCE, HEIGHT_TOLERANCE = 0.05, 0.3  # by which thinning may move a line
 SHORTEST = 0.05  # a shorter lane has no direction, so its links pass through it
 SAME_END = 1.0  # between two ends that are linked, where the format has no links
 LONGEST_JUMP = 5.0  # a stated link over a wider gap is a fault
+MOST_LENGTH = 500_000.0  # of a scene's lanes or road edges, which are sampled every few metres
 ALIGNED = np.radians(45)
 
 
@@ -57,6 +58,14 @@ def check_lines(kind: str, lines: Iterable[Line], least: int, report: Report) ->
     return list(report.read_each(f"{kind}s", named, lambda x: as_line(kind, x, least)).values())
 
 
+def check_length(what: str, metres: float) -> None:
+    """Raises `PastLimit` if a scene has too many metres of some kind of line."""
+    if metres > MOST_LENGTH:
+        raise PastLimit(
+            f"the map has {metres / 1e3:.6g} km of {what}; the limit is {MOST_LENGTH / 1e3:g} km"
+        )
+
+
 def thin(line: Line, tolerance: float = TOLERANCE) -> Line:
     """Returns the points that are needed to keep a line's plan and its rise and fall."""
     if len(line) < 3:
@@ -91,7 +100,7 @@ def find_courses(lanes: Sequence[LoggedLane], vehicle_class: str, report: Report
     if not (found := list(courses.values())):
         raise InputError(f"the map has no lanes that the class {vehicle_class!r} can drive on")
     check_extent("the map", np.concatenate([x.line[:, :2] for x in found]))
-    check_total_length(sum(x.length for x in found))
+    check_length("lanes", sum(x.length for x in found))
     report.ignored["lanes of no length, whose links are kept"].update(specks)
     report.derived["bus lanes, which are open to all"] |= {
         x.lane.id for x in found if x.lane.use == "bus"
@@ -99,8 +108,6 @@ def find_courses(lanes: Sequence[LoggedLane], vehicle_class: str, report: Report
     _follow_links(found, specks, {lane.id for lane in lanes}, report)
     _derive_links(found, report)
     for number, course in enumerate(found):
-        if len(course.successors) > MAX_ABREAST:
-            raise PastLimit(f"lane {course.lane.id!r} has over {MAX_ABREAST} successors")
         for after in course.successors:
             found[after].predecessors += (number,)
     return found
@@ -151,6 +158,8 @@ def _follow_links(
     for course in courses:
         named = list(dict.fromkeys(course.lane.successors or ()))
         for name in named:
+            if len(named) > MAX_ABREAST:
+                raise PastLimit(f"lane {course.lane.id!r} has over {MAX_ABREAST} successors")
             if name in specks and name not in index:
                 named += [x for x in specks[name].successors or () if x not in named]
         for after in (index[name] for name in named if name in index):
@@ -170,7 +179,9 @@ def _derive_links(courses: Sequence[Course], report: Report) -> None:
     starts = KDTree([x.line[0] for x in courses])
     for course in unlinked:
         leaving = complex(*(course.line[-1] - course.line[-2])[:2])
-        for after in sorted(starts.query_ball_point(course.line[-1], SAME_END)):
+        if len(near := starts.query_ball_point(course.line[-1], SAME_END)) > MAX_ABREAST:
+            raise PastLimit(f"over {MAX_ABREAST} lanes start where lane {course.lane.id!r} ends")
+        for after in sorted(near):
             line = courses[after].line
             turn = np.angle(complex(*(line[1] - line[0])[:2]) / leaving)
             # The start of a very short lane is near the ends both before and after it.

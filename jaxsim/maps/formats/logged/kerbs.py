@@ -15,8 +15,7 @@ from scipy.spatial import Delaunay, KDTree
 from jaxsim.logs.scene import Line
 from jaxsim.maps.formats.lanelets.overlaps import HEADROOM
 from jaxsim.maps.formats.logged.abreast import Samples
-from jaxsim.maps.formats.logged.courses import thin
-from jaxsim.reading.checks import check_total_length
+from jaxsim.maps.formats.logged.courses import check_length, thin
 from jaxsim.reading.polyline import stations
 
 # These are in metres.
@@ -38,7 +37,7 @@ Steps = Int[np.ndarray, "steps 2"]  # from one point of an edge to the next
 
 def fill_between(edges: Sequence[Line], lanes: Samples) -> shapely.Geometry:
     """Returns the ground that has no edge between it and the road."""
-    check_total_length(sum(stations(edge)[-1] for edge in edges) / 2, " by its road edges")
+    check_length("road edges", sum(stations(edge)[-1] for edge in edges))
     origin = lanes.place.mean()  # Qhull squares the coordinates, so they must be small
     points, steps = _drop_stacked(*_list_edge_points(edges), lanes)
     if not len(steps):

@@ -30,6 +30,7 @@ class Split:
         self, courses: Sequence[Course], stretches: Sequence[Stretch], lines: Iterable[Place]
     ) -> None:
         self.courses = courses
+        self._mark = "~" * (1 + max(x.lane.id.count("~") for x in courses))  # no lane's id has it
         self.stretches = [x for stretch in stretches for x in _free_ways_out(stretch, courses)]
         self.cuts = [[0.0, course.length] for course in courses]
         across: list[list[tuple[Span, int, Span]]] = [[] for _ in courses]
@@ -57,7 +58,7 @@ class Split:
 
     def get_id(self, course: int, part: int) -> str:
         """Returns the id of one of a course's lanelets. The first has the lane's own."""
-        return self.courses[course].lane.id + (f"~{part}" if part else "")
+        return self.courses[course].lane.id + (f"{self._mark}{part}" if part else "")
 
     def list_arriving(self, course: int, cut: int) -> list[str]:
         """Returns the lanelets that end at one of a course's cuts."""
