@@ -69,8 +69,14 @@ def flags():
             name + choices + ("" if action.default in (None, [], False) else f"={action.default}")
         )
 
-    (commands,) = (x for x in make_parser()._actions if isinstance(x, argparse._SubParsersAction))
-    return {name: {word(x) for x in one._actions[1:]} for name, one in commands.choices.items()}
+    def list_commands(parser, path):
+        own = parser._actions[1:]
+        if not isinstance(own[0], argparse._SubParsersAction):
+            return {"/".join(path): set(map(word, own))}
+        within = (list_commands(one, (*path, name)) for name, one in own[0].choices.items())
+        return {name: words for one in within for name, words in one.items()}
+
+    return list_commands(make_parser(), ())
 
 
 def built_in_names():
@@ -85,7 +91,7 @@ def built_in_names():
     ("pattern", "current"),
     [
         (r"(\S+) exports(.*)", public_names),
-        (r"\$ jaxsim (\w+) (.*)", flags),
+        (r"\$ jaxsim ([\w/]+) (.*)", flags),
         (r"built-in (.*): (.*)", built_in_names),
     ],
 )

@@ -12,8 +12,9 @@ import numpy as np
 from jaxsim.cli.output import Result
 from jaxsim.errors import InputError
 from jaxsim.files import as_path
-from jaxsim.maps import Recording, read_recording
-from jaxsim.maps.collection import is_folder, is_towns
+from jaxsim.logs.collection import read_one_scene
+from jaxsim.maps import Recording, read_map, read_recording
+from jaxsim.maps.collection import holds_scenes, is_folder, is_towns
 from jaxsim.reading.xml_file import read_root_tag
 from jaxsim.road import load_map
 from jaxsim.viz.frames import is_map_picture, save_map_picture
@@ -23,12 +24,14 @@ def describe_map(options: Namespace) -> Result:
     """Summarise a map, and draw it."""
     from jaxsim.maps.faults import count_parts, find_faults
 
-    if is_folder(options.file) or is_towns(options.file):
+    if (is_folder(options.file) and not holds_scenes(options.file)) or is_towns(options.file):
         raise InputError(f"{options.file}: jaxsim map describes one map at a time")
     with warnings.catch_warnings(action="ignore"):  # the report has them
-        road = load_map(options.file, vehicle_class=options.vehicle_class)
+        road = load_map(read_map(options.file, vehicle_class=options.vehicle_class))
         has_tracks = read_root_tag(as_path(options.file)) == "commonRoad"
         recording = read_recording(options.file) if has_tracks else Recording(())
+        if holds_scenes(options.file):
+            recording = read_one_scene(options.file).recording
     (graph,) = road.graphs
     picture = options.out or _find_free_name(Path(options.file).name.partition(".")[0])
     save_map_picture(graph, picture)
@@ -48,7 +51,7 @@ def describe_map(options: Namespace) -> Result:
         "table_megabytes": sum(table.nbytes for table in jax.tree.leaves(road)) / 1e6,
         "picture": picture,
         "ignored": [*graph.ignored, *closed],
-        "derived": list(graph.derived),
+        "derived": [*graph.derived, *recording.derived],
         "warnings": [*graph.warnings, *recording.warnings],
         "looks_wrong": find_faults(graph),
     }

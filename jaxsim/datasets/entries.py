@@ -100,7 +100,7 @@ def reading_entries(store: Store) -> Iterator[Callable[[str, str], Any]]:
         def read(entry: str, key: str) -> Any:
             for database in databases:
                 query = "SELECT content FROM contents WHERE key = ?"
-                for (content,) in database.execute(query, (_name_content(entry, key),)):
+                for (content,) in database.execute(query, (name_content(entry, key),)):
                     return decode(content, TABLE_CLASSES)
             raise InputError(f"{store.folder} has changed since it was opened; open it again")
 
@@ -146,11 +146,12 @@ def _add(database: sqlite3.Connection, entries: Entries, scene: Listed, found: l
         key = entries.get_key(entry, scene)
         database.execute("INSERT INTO sizes VALUES (?, ?, ?, ?)", (entry, key, sizes, fault))
         if content is not None:
-            row = (_name_content(entry, key), content)
+            row = (name_content(entry, key), content)
             database.execute("INSERT INTO contents VALUES (?, ?)", row)
 
 
-def _name_content(entry: str, key: str) -> str:
+def name_content(entry: str, key: str) -> str:
+    """Returns the key among a store's contents for one scene's entry."""
     return hash_bytes(f"{entry} {key}".encode())
 
 

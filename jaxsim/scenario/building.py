@@ -63,6 +63,8 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
     """
     groups = _build_groups(scenario)
     if not scenario.has_scenes:
+        if scenario.scenes.digest:
+            raise InputError(f"{scenario.map} holds the run's logs no longer; give them as the map")
         world = _build_world(scenario, groups)
     elif (obstacle := pooling.find_obstacle(scenario)) is None:
         world = _load_pool(scenario, pooling.list_entries(scenario, forecast))

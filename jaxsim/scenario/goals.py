@@ -80,8 +80,11 @@ def choose_goals(survey: Survey, shortest: float, longest: float) -> tuple[Stops
 def draw_goals_ahead(
     survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
 ) -> tuple[Stops, Bool[np.ndarray, " n"]]:
-    """Returns a goal at least so many metres past the end of each lane, and which have a route."""
-    road = survey.lanes.exit_road[_wander(survey, lane, metres, random)]
+    """Returns a goal so many metres past the end of each lane, and which of them have a route.
+
+    None needs a change of lane, since a car's lane is the best sign of where it means to turn.
+    """
+    road = survey.lanes.exit_road[_wander(survey, lane, metres, random, changes_lanes=False)]
     length = survey.lanes.length[road]
     is_ahead = (road != survey.lanes.exit_road[lane]) & (survey.find_move(lane, road) < moves.LOST)
     return make_stops(survey, road, np.maximum(length - SHORT_OF_END, length / 2)), is_ahead
@@ -95,14 +98,20 @@ def make_stops(survey: Survey, lane: Int[np.ndarray, "*n"], s: Float[np.ndarray,
 
 
 def _wander(
-    survey: Survey, lane: np.ndarray, metres: np.ndarray, random: np.random.Generator
+    survey: Survey,
+    lane: np.ndarray,
+    metres: np.ndarray,
+    random: np.random.Generator,
+    changes_lanes: bool = True,
 ) -> np.ndarray:
-    """Returns the lanes that random turns, from any lane of each road, reach in these distances."""
+    """Returns the lanes that random turns reach in these distances."""
     lanes, lane, metres = survey.lanes, lane.copy(), metres.copy()
     going = np.arange(len(lane))
     while len(going):
         at = lane[going]
-        abreast = np.where(lanes.in_junction[at, None], at[:, None], lanes.abreast[at])
+        abreast = np.where(
+            lanes.in_junction[at, None] | (not changes_lanes), at[:, None], lanes.abreast[at]
+        )
         options = np.where(abreast[..., None] >= 0, lanes.successors[abreast], -1)
         options = options.reshape(len(at), -1)
         choice = (random.random(options.shape) + (options >= 0)).argmax(axis=1)

@@ -73,7 +73,11 @@ def make_signals(loaded: pools.Loaded) -> SignalTables | None:
     if not loaded.road.traits.has_signals:
         return None
     positions = loaded.replay.recordings.cycle_positions
-    return SignalTables(positions, jnp.zeros(len(positions), bool), loaded.stop_lines, None)
+    assert loaded.pool.entries is not None
+    is_held = loaded.pool.entries.replay.forecast > 0  # their programs are the recorded future
+    return SignalTables(
+        positions, jnp.zeros(len(positions), bool), loaded.stop_lines, None, is_held
+    )
 
 
 def load_pool(model: Model, number: int) -> Model:

@@ -231,7 +231,8 @@ class Scenario(Settings):
             raise ValueError("replay needs tracks: driving logs, or a CSV or CommonRoad file")
         if self.respawn and self.replay.take_over in CASTS:
             raise ValueError(f'respawn needs take_over = "any", not "{self.replay.take_over}"')
-        if self.scenes != SceneSettings(pool=self.scenes.pool) and not self.has_scenes:
+        chooses = self.scenes != SceneSettings(pool=self.scenes.pool) and not self.scenes.digest
+        if chooses and not self.has_scenes:
             raise ValueError("scenes chooses among driving logs, and the map is none")
         if sum(map(holds_scenes, maps := as_list(self.map))) not in (0, len(maps)):
             raise ValueError("map: a list holds driving logs or other maps, but not both")

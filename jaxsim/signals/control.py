@@ -1,5 +1,6 @@
 """All the signals of a model: how they start, and how they move on by a tick."""
 
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
@@ -18,10 +19,13 @@ class SignalTables(struct.PyTreeNode):
     starts_anywhere: Bool[Array, " maps"]  # the map has no clock to keep to, so a world draws one
     stop_lines: StopLines
     controllers: actuation.Controllers | None  # of the signals that respond to traffic
+    is_held: bool = struct.field(pytree_node=False, default=False)  # each stays as it starts
 
     def start(self, tables: Tables, map: Index, position: Int[Array, " signals"]) -> Signals:
         """Returns a map's signals, each so far into its cycle."""
         started = programs.start_signals(tables, map, position)
+        if self.is_held:
+            return started.replace(remaining=jnp.full_like(position, programs.HOLD))
         return started if self.controllers is None else actuation.begin(self.controllers, started)
 
     def advance(self, tables: Tables, before: State, vehicles: Vehicles) -> Signals:

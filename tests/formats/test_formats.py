@@ -101,6 +101,14 @@ def test_own_parts_ranges_and_learners_keep_their_meaning():
     assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
 
 
+def test_the_keys_for_driving_logs_keep_their_meaning():
+    recipe = training.load_recipe(path := V1.parent / "v2" / "logs.toml")
+    own = {"scenario": ""}
+    assert_holds(recipe.model_dump(exclude={"scenario"}) | own, config.read_toml(path) | own)
+    expected = config.read_toml(Path(recipe.scenario))
+    assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
+
+
 def test_every_scenario_key_is_in_a_sample():
     used = {key for path in V1.parent.glob("v*/scenarios/*.toml") for key in config.read_toml(path)}
     assert Scenario.model_fields.keys() - used == {"sources", "hooks"}  # named as terms are

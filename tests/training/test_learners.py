@@ -41,6 +41,9 @@ def test_a_transition_stops_where_its_episode_does():
     runs["terminateds"] = flags("0000", "0100", "0000", "0000", "0010")
     runs["truncateds"] = flags("0000", "0000", "1000", "0000", "0000")
     runs["loss_mask"] = flags("1111", "1101", "1011", "0111", "1110")
+    runs["first"] = flags("0010", "0001", "0010", "0100", "0000")
+    assert not to_transitions(SampleBatch(runs), 0.5)["loss_mask"][0]  # its world was restarted
+    runs["first"][0] = False
     found = to_transitions(SampleBatch(runs), 0.5)
     assert found["loss_mask"].tolist() == [True, True, True, False, True]
     kept = found[np.array([0, 1, 2, 4])]

@@ -136,13 +136,14 @@ def to_transitions(runs: SampleBatch, discount: Array | float) -> SampleBatch:
     now = jax.tree.map(lambda x: x[:, 0], dict(runs))
     later = jax.tree.map(lambda x: x[row, steps], dict(runs))
     is_over = runs["terminateds"][row, steps - 1]
+    is_cut = (counts & runs["first"][:, 1:]).any(axis=1)  # as when a new pool of scenes comes in
     return SampleBatch(
         {name: now[name] for name in ("obs", "action_mask", "actions")}
         | {f"new_{name}": later[name] for name in ("obs", "action_mask")}
         | {
             "rewards": jnp.where(counts, powers * runs["rewards"][:, :-1], 0).sum(axis=1),
             "discounts": jnp.where(is_over, 0, discount ** steps.astype(jnp.float32)),
-            "loss_mask": acted[:, 0] & (later["loss_mask"] | ends[row, steps - 1]),
+            "loss_mask": acted[:, 0] & ~is_cut & (later["loss_mask"] | ends[row, steps - 1]),
         }
     )
 

@@ -115,7 +115,9 @@ def _list_movable(world: dict[str, Any]) -> set[str]:
     A file that names others, as a `.sumocfg` does, stays where it is. So do driving logs.
     """
     named = flatten_lists([world[key] for key in FILE_KEYS])
-    files = {x for x in named if Path(x).is_absolute() and not (is_sumocfg(x) or is_logs(x))}
+    logs = as_list(world["map"]) if "digest" in world["scenes"] else ()  # they may have gone
+    files = {x for x in named if Path(x).is_absolute() and x not in logs}
+    files = {x for x in files if not (is_sumocfg(x) or is_logs(x))}
     if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
         return set()
     return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}
