@@ -198,6 +198,13 @@ def test_the_two_directions_of_an_undivided_street_get_a_side_each():
     )
 
 
+def test_a_street_whose_two_lanes_overlap_is_no_junction_and_its_cars_keep_aside():
+    lanes = lane("east", -0.6j, 90 - 0.6j), lane("west", 90 + 0.6j, 0.6j)
+    graph = build_scene_graph(VectorMap(lanes=lanes))
+    assert [x.junction for x in graph.lanes] == [None, None]
+    assert np.median(compile_tables(graph).bins.aside) == pytest.approx(-0.6)
+
+
 def test_a_missing_limit_comes_from_a_linked_lane_or_from_the_kind_of_road():
     lanes = [
         lane("signed", 0, 50, speed_limit=9.0),

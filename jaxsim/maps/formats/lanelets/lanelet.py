@@ -71,6 +71,7 @@ class Lanelet:
     may_go_left: bool = True
     may_go_right: bool = True
     two_way: bool = False
+    narrow_street: bool = False  # it overlaps an oncoming lane, which makes no junction
     no_entry: bool = False  # a sign bars the way into it
     in_junction: bool = False  # where the file says so
     turn: Turn | None = None
@@ -109,6 +110,8 @@ class Lanelet:
     def cut_ribs(self, start: float, end: float) -> Ribs:
         """Returns the ribs of the stretch from `start` to `end` metres along the centre."""
         within = (self.stations > start + CLOSEST_RIBS) & (self.stations < end - CLOSEST_RIBS)
+        if not start and end == self.length and within[1:-1].all():
+            return self.ribs
         return self.get_ribs(np.r_[start, self.stations[within], end])
 
 

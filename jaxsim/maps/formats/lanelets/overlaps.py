@@ -51,23 +51,31 @@ def find_overlaps(lanelets: Mapping[str, Lanelet]) -> Iterator[Overlap]:
     keys, members = list(lanelets), list(lanelets.values())
     before = find_predecessors(lanelets)
     flat = not any(lanelet.ribs[..., 2].any() for lanelet in members)
-    cores = np.array([_build_core(lanelet) for lanelet in members])
+    cores = _to_polygons([_narrow_to_core(lanelet) for lanelet in members])
     first, second = shapely.STRtree(cores).query(cores, "intersects")
-    first, second = first[first < second], second[first < second]
+    pairs = [
+        (i, j)
+        for i, j in zip(first.tolist(), second.tolist(), strict=True)
+        if i < j and members[i].name != members[j].name
+        if keys[j] not in members[i].successors and keys[i] not in members[j].successors
+    ]
+    first, second = np.array(pairs, int).reshape(-1, 2).T
     areas = shapely.intersection(cores[first], cores[second])
-    for i, j, area in zip(first, second, areas, strict=True):
+    first, second, areas = (x[shapely.area(areas) >= LEAST_AREA] for x in (first, second, areas))
+    paths = np.array([lanelet.path for lanelet in members])
+    ours, theirs = _find_spans(paths[first], areas), _find_spans(paths[second], areas)
+    for i, j, *spans in zip(first, second, ours, theirs, strict=True):
         a, b = members[i], members[j]
-        in_line = keys[j] in a.successors or keys[i] in b.successors
-        if area.area < LEAST_AREA or in_line or a.name == b.name:
-            continue
-        spans = (_find_span(a, area), _find_span(b, area))
-        here, there = float(np.mean(spans[0])), float(np.mean(spans[1]))
+        here, there = sum(spans[0]) / 2, sum(spans[1]) / 2
         if abs(_get_height(a, here) - _get_height(b, there)) >= HEADROOM:
             continue
-        across = abs(np.sin(a.get_heading(here) - b.get_heading(there))) > SLANT
+        angle = a.get_heading(here) - b.get_heading(there)
+        across = abs(np.sin(angle)) > SLANT
+        if a.narrow_street and b.narrow_street and not across and np.cos(angle) < 0:
+            continue
         fast = max(a.speed_limit, b.speed_limit) >= FAST
         if not (flat and across and fast) or keys[j] in _find_near(keys[i], lanelets, before):
-            yield Overlap(keys[i], keys[j], spans)
+            yield Overlap(keys[i], keys[j], (spans[0], spans[1]))
 
 
 def find_crossed(
@@ -77,9 +85,11 @@ def find_crossed(
     keys = list(lanelets)
     paths = shapely.STRtree([lanelet.path for lanelet in lanelets.values()])
     for crosswalk in crosswalks:
-        area = _to_polygon(crosswalk.ribs)
-        for key in (keys[i] for i in sorted(paths.query(area, "intersects"))):
-            span = _find_span(lanelets[key], lanelets[key].path.intersection(area))
+        area = _to_polygons([crosswalk.ribs])[0]
+        crossed = np.sort(paths.query(area, "intersects"))
+        lines = paths.geometries[crossed]
+        spans = _find_spans(lines, shapely.intersection(lines, area))
+        for key, span in zip((keys[i] for i in crossed), spans, strict=True):
             rise = _get_height(lanelets[key], span[0]) - _get_height(
                 crosswalk, crosswalk.length / 2
             )
@@ -87,22 +97,28 @@ def find_crossed(
                 yield crosswalk, key, span
 
 
-def _to_polygon(ribs: Ribs) -> shapely.Geometry:
-    area = shapely.Polygon(to_outline(ribs))
-    return shapely.make_valid(area, method="structure", keep_collapsed=False)
+def _to_polygons(strips: Sequence[Ribs]) -> np.ndarray:
+    owner = np.repeat(np.arange(len(strips)), [2 * len(ribs) for ribs in strips])
+    rings = shapely.linearrings(np.concatenate([to_outline(x) for x in strips]), indices=owner)
+    return shapely.make_valid(shapely.polygons(rings), method="structure", keep_collapsed=False)
 
 
-def _build_core(lanelet: Lanelet) -> shapely.Geometry:
-    """Returns the part of a lanelet that its vehicles cover."""
+def _narrow_to_core(lanelet: Lanelet) -> Ribs:
+    """Returns the ribs of the part of a lanelet that its vehicles cover."""
     centre = lanelet.ribs[:, CENTRE, None]
     outwards = lanelet.ribs - centre
     half = np.hypot(outwards[..., 0], outwards[..., 1])[..., None]
-    return _to_polygon(centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9))
+    return centre + outwards * (half - SLACK).clip(0, REACH) / np.maximum(half, 1e-9)
 
 
-def _find_span(lanelet: Lanelet, area: shapely.Geometry) -> Span:
-    s = shapely.line_locate_point(lanelet.path, shapely.points(shapely.get_coordinates(area)))
-    return float(s.min()), float(s.max())
+def _find_spans(paths: np.ndarray, areas: np.ndarray) -> list[Span]:
+    """Returns the stretch of each path that lies abreast of its area."""
+    points, owner = shapely.get_coordinates(areas, return_index=True)
+    s = shapely.line_locate_point(paths[owner], shapely.points(points))
+    first, last = np.full(len(paths), np.inf), np.full(len(paths), -np.inf)
+    np.minimum.at(first, owner, s)
+    np.maximum.at(last, owner, s)
+    return list(zip(first.tolist(), last.tolist(), strict=True))
 
 
 def _get_height(lanelet: Lanelet, s: float) -> float:

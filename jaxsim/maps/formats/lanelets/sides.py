@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from jaxsim.maps.formats.lanelets.lanelet import CENTRE, LEFT, RIGHT, Lanelet
 from jaxsim.maps.searches import find_groups
+from jaxsim.reading.polyline import resample
 from jaxsim.reading.report import Report
 
 SPACING = 3.0  # metres between the points that vote
@@ -36,7 +37,7 @@ def keeps_left(lanelets: Mapping[str, Lanelet]) -> bool | None:
     for lanelet in lanelets.values():
         if not lanelet.two_way:
             s = np.linspace(0, lanelet.length, int(lanelet.length / SPACING) + 2)
-            points = lanelet.get_ribs(s)[:, CENTRE, :2] @ [1, 1j]
+            points = resample(lanelet.centre, lanelet.stations, s) @ [1, 1j]
             places.append((points[1:] + points[:-1]) / 2)
             facings.append(np.exp(1j * np.angle(np.diff(points))))
     if not places:

@@ -24,6 +24,7 @@ SHORTEST = 4.0  # of a stretch, unless it is most of both lanes
 SAME_STRIP = 0.5  # between the two directions of an undivided street
 NARROWEST, USUAL, WIDEST = 2.0, 3.6, 4.6  # of a lane
 UNDIVIDED, WIDEST_UNDIVIDED = 5.0, 9.0  # of both directions of such a street
+NARROW_STREET = 20.0  # along which oncoming lanes overlap, if they do not throughout
 PARALLEL = np.cos(np.radians(20))
 MAIN_ROAD = 70 * KMH
 
@@ -106,7 +107,7 @@ def find_stretches(
     right, left = samples.course[own], samples.course[other]
     shift = samples.s[other] - pairs.offset.real[beside] - samples.s[own]
     breaks = (np.diff(own) > 2) | (np.diff(right) != 0) | (np.diff(left) != 0)
-    found = []
+    found: list[Stretch] = []
     for run in np.split(np.arange(len(own)), np.flatnonzero(breaks) + 1) if len(own) else ():
         a, b, ends = int(right[run[0]]), int(left[run[0]]), run[[0, -1]]
         span = (samples.s[own[ends]] + [-SPACING / 2, SPACING / 2]).clip(0, courses[a].length)
@@ -179,6 +180,16 @@ def find_widths(
                 width = _measure_width(course)
         widths.append(min(max(width, NARROWEST), WIDEST_UNDIVIDED if is_shared else WIDEST))
     return widths
+
+
+def flag_narrow_streets(courses: Sequence[Course], samples: Samples, pairs: Pairs) -> list[bool]:
+    """Flags the courses that overlap an oncoming lane for further than a junction would."""
+    close = np.unique(pairs.own[pairs.oncoming & (abs(pairs.offset.imag) < CLOSEST)])
+    share = np.bincount(samples.course[close], minlength=len(courses)) / np.bincount(samples.course)
+    return [
+        not x.lane.in_junction and (part > 0.9 or part * x.length > NARROW_STREET)
+        for x, part in zip(courses, share.tolist(), strict=True)
+    ]
 
 
 def _measure_width(course: Course) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -93,7 +93,7 @@ def place_stop_signs(
 
 
 def add_stop_lines(
-    lanelets: dict[str, Lanelet], split: Split, places: Iterable[Place], **rule: bool
+    lanelets: dict[str, Lanelet], split: Split, places: Iterable[Place], **rule: Any
 ) -> None:
     """Gives the `rule`, as fields of a `Rule`, to the lanelets that end at each place."""
     for place in places:

@@ -153,8 +153,8 @@ def _follow_links(
     """Sets the successors that the format states."""
     index = {course.lane.id: number for number, course in enumerate(courses)}
     for name, speck in specks.items():
-        for after in index.keys() & set(speck.successors or ()) if name not in index else ():
-            courses[index[after]].stands_for += (name,)
+        for onto in index.keys() & set(speck.successors or ()) if name not in index else ():
+            courses[index[onto]].stands_for += (name,)
     for course in courses:
         named = list(dict.fromkeys(course.lane.successors or ()))
         for name in named:

@@ -72,7 +72,9 @@ class Split:
             return [self.get_id(course, cut)]
         return [self.get_id(x, 0) for x in self.courses[course].successors]
 
-    def make_lanelets(self, widths: Sequence[float], limits: Sequence[float]) -> dict[str, Lanelet]:
+    def make_lanelets(
+        self, widths: Sequence[float], limits: Sequence[float], narrow: Sequence[bool]
+    ) -> dict[str, Lanelet]:
         """Returns the lanelets by id, linked to those ahead of them and beside them."""
         found = {}
         for number, course in enumerate(self.courses):
@@ -83,6 +85,7 @@ class Split:
                     ribs=make_ribs(line, widths[number]),
                     speed_limit=limits[number],
                     successors=tuple(self.list_leaving(number, part + 1)),
+                    narrow_street=narrow[number],
                     in_junction=bool(course.lane.in_junction),
                 )
         for stretch in self.stretches:
