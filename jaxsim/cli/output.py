@@ -29,7 +29,9 @@ def show(result: dict[str, Any]) -> None:
     Console().print(table)
     for title, grid in _list_grids(result):
         names = [key.replace("_", " ") for key in next(iter(grid.values()))]
-        table = Table(Column(title), *(Column(x, justify="right") for x in names), box=None)
+        table = Table(
+            Column(title, overflow="fold"), *(Column(x, justify="right") for x in names), box=None
+        )
         for name, row in grid.items():
             table.add_row(Text(name), *(_to_text(key, count) for key, count in row.items()))
         Console().print("", table)

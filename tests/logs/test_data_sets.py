@@ -134,7 +134,6 @@ def test_pools_hold_every_scene_in_arrays_of_the_same_shapes(env):
 def test_a_scene_in_a_pool_is_the_scene_built_as_any_map_is(prepared):
     """Every sensor's layer, the signals and the replay must survive being moved in the tables."""
     sensors = {"ego": {}, "signal": {}, "route": {}, "segments": {"count": 8}}
-    sensors["waypoints"] = False  # with no route, a path forks by a hash of the lane's number
     sensors |= {"lidar": {"rays": 8}, "camera": {"size": 32, "scale": 2.0}}
     settings = {"num_agents": 8, "sensors": sensors, "action": "continuous"}
     pooled = jaxsim.make(prepared, **settings, scenes={"pool": 3})
@@ -144,11 +143,15 @@ def test_a_scene_in_a_pool_is_the_scene_built_as_any_map_is(prepared):
 
     @jax.jit
     def play(env, map):
+        # With no route, a path would fork by a hash of the lane's number, which a pool changes.
+        road, lanes = env.road, env.road.tables.lanes
+        forks = {x: getattr(lanes, x)[:, :1].repeat(16, axis=1) for x in ("turns", "branches")}
+        road = road.replace(tables=road.tables.replace(lanes=lanes.replace(**forks)))
+        env = jaxsim.Env(env.model.replace(road=road))
+
         def step(state, _):
             state, ts = env.step(state, env.recorded_action(state))
-            routed = state.agents.destination >= 0
-            lights = {k: x * routed.astype(x.dtype) for k, x in ts.obs.items() if "signal." in k}
-            return state, ({**ts.obs, **lights}, ts.reward, ts.events, state.agents.x)
+            return state, (ts.obs, ts.reward, ts.events, state.agents.x)
 
         return jax.lax.scan(step, env.reset(KEY, {"map": map})[0], length=60)[1]
 
