@@ -46,7 +46,8 @@ def make_track(
     x, y, z, heading = pose[frames].T
     length, width, height = USUAL_SIZES[kind]
     if size is not None and (measured := flag_measured(seen, size)).any():
-        length, width, height = np.median(size[measured], axis=0).tolist()
+        sizes = as_floats(f"track {id!r}: its size", size[measured])
+        length, width, height = np.median(sizes, axis=0).tolist()
     before_gap = np.flatnonzero(np.diff(frames) > 1)
     gaps = zip(*(time[frames[before_gap + end]].tolist() for end in (0, 1)), strict=True)
     return Track(

@@ -171,6 +171,11 @@ def test_an_outline_gives_a_lane_its_sides(read, name):
                 assert shapely.distance(shapely.points(side), shapely.LineString(true)).max() < 0.2
 
 
+def make_tangle():
+    corners = np.random.default_rng(0).uniform(0, 100, (1500, 2))
+    return {"type": "ROAD_LINE_SOLID_SINGLE_WHITE", "polyline": np.r_[corners, corners[:1]]}
+
+
 def test_scenarionet_reports_what_it_mends_and_leaves_out(tmp_path):
     data = writers.make_scenarionet(get_scene(), "nuscenes")
     ego, cone, bus, bare, *_ = data["tracks"].values()
@@ -200,6 +205,7 @@ def test_scenarionet_reports_what_it_mends_and_leaves_out(tmp_path):
         (lambda x: x["metadata"].update(ts=np.zeros(91)), "must rise"),
         (lambda x: x["tracks"]["0"]["state"].update(heading=[0]), "one heading for each of the 91"),
         (lambda x: x["map_features"]["0"].update(polyline=[[0, np.nan]]), "'0' must be finite"),
+        (lambda x: x["map_features"].update(boundary_0=make_tangle()), "cross each other"),
         (lambda x: x["map_features"]["0"].update(exit_lanes=3), r"0\.exit_lanes is wrong"),
     ],
 )

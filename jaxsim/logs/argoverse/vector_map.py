@@ -26,19 +26,20 @@ class _Point(Part):
 
 
 _Points = Annotated[list[_Point], Field(min_length=2)]
+_Mark = Annotated[str, Field(pattern=r"^[A-Z_]+$")]
 
 
 class _Segment(Part):
-    id: str
+    id: int
     centerline: _Points | None = None
     left_lane_boundary: _Points
     right_lane_boundary: _Points
-    left_lane_mark_type: str
-    right_lane_mark_type: str
-    left_neighbor_id: str | None
-    right_neighbor_id: str | None
-    successors: list[str]
-    lane_type: str
+    left_lane_mark_type: _Mark
+    right_lane_mark_type: _Mark
+    left_neighbor_id: int | None
+    right_neighbor_id: int | None
+    successors: list[int]
+    lane_type: Literal["VEHICLE", "BUS", "BIKE"]
     is_intersection: bool
 
 
@@ -72,11 +73,11 @@ def read_map(content: bytes) -> VectorMap:
     centres = {id: _find_centre(x, *bounds[id]) for id, x in segments.items()}
     lanes = tuple(
         LoggedLane(
-            id=id,
+            id=str(id),
             centre=centres[id],
             bounds=bounds[id],
             use=USES.get(x.lane_type, "street"),
-            successors=tuple(x.successors),
+            successors=tuple(map(str, x.successors)),
             left=_find_neighbour(x, "left", centres),
             right=_find_neighbour(x, "right", centres),
             in_junction=x.is_intersection,
@@ -127,7 +128,7 @@ def _find_centre(segment: _Segment, left: Line, right: Line) -> Line:
 
 
 def _find_neighbour(
-    segment: _Segment, side: str, centres: dict[str, Line]
+    segment: _Segment, side: str, centres: dict[int, Line]
 ) -> tuple[Neighbour, ...]:
     """Returns the lane on one side, unless it is oncoming or the map cuts it off."""
     other, mark = (getattr(segment, f"{side}_{x}") for x in ("neighbor_id", "lane_mark_type"))
@@ -136,4 +137,4 @@ def _find_neighbour(
     own_way, other_way = (centres[x][-1, :2] - centres[x][0, :2] for x in (segment.id, other))
     if own_way @ other_way <= 0:
         return ()
-    return (Neighbour(lane=other, may_change=mark not in UNBROKEN),)
+    return (Neighbour(lane=str(other), may_change=mark not in UNBROKEN),)

@@ -3,13 +3,16 @@
 import numpy as np
 import shapely
 
-from jaxsim.errors import InputError
+from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.scene import Line
 from jaxsim.reading.polyline import resample, stations
 
 MARGIN = 30.0  # metres of drivable area that are kept round the lanes; a file has a whole district
 SPACING, MOST_POINTS = 2.0, 64  # metres between the points of a boundary
 SHORTEST, NEAREST_SIDE = 0.1, 0.8  # metres
+MOST_CORNERS = 10_000  # of a lane's outline
+MOST_CROSSINGS = 50_000  # of outlines with each other, beyond one for each of their sides
+TOLERANCE = 0.01  # metres by which a lane's outline is simplified
 SMALLEST_ISLAND = 1.0  # m²; a smaller hole is a crack between two outlines
 
 
@@ -18,7 +21,7 @@ def find_bounds(outline: Line, centre: Line) -> tuple[Line, Line] | None:
 
     They are measured square to the centre line, because in nuScenes that ends short of the outline.
     """
-    if len(outline) < 3 or (along := stations(centre))[-1] < SHORTEST:
+    if not 3 <= len(outline) <= MOST_CORNERS or (along := stations(centre))[-1] < SHORTEST:
         return None
     at = np.linspace(0, along[-1], min(int(along[-1] / SPACING) + 4, MOST_POINTS))
     points = resample(centre, along, at)
@@ -54,13 +57,17 @@ def make_drivable_areas(
         return ()
     points = np.concatenate(centres)[:, :2]
     window = shapely.box(*points.min(axis=0) - MARGIN, *points.max(axis=0) + MARGIN)
+    rims = [shapely.LinearRing(x[:, :2]) for x in rings]
+    lanes = [shapely.LinearRing(x[:, :2]) for x in paved if 3 < len(x) <= MOST_CORNERS]
+    lanes = list(shapely.simplify(lanes, TOLERANCE, preserve_topology=False)) if lanes else []
+    _check_crossings([*rims, *lanes])
     try:
         # The road is what lies inside an odd number of rings.
-        parts = _fill(rings, window)
+        parts = _fill(rims, window)
         while len(parts) > 1:
             pairs = shapely.symmetric_difference(parts[:-1:2], parts[1::2])
             parts = [*map(_keep_areas, pairs), *parts[2 * len(pairs) :]]
-        road = shapely.union_all([*parts, *_fill([x for x in paved if len(x) > 3], window)])
+        road = shapely.union_all([*parts, *_fill(lanes, window)])
         pieces = [piece for part in shapely.get_parts(road) for piece in _cut_open(part)]
     except shapely.errors.GEOSException as error:
         raise InputError(f"the outline of its drivable area is broken ({error})") from None
@@ -78,8 +85,23 @@ def _join_rings(pieces: list[Line]) -> list[Line]:
     return [ring for ring in rings if len(ring) > 3]
 
 
-def _fill(rings: list[Line], window: shapely.Polygon) -> list[shapely.Geometry]:
-    areas = [shapely.make_valid(shapely.Polygon(ring[:, :2])) for ring in rings]
+def _check_crossings(lines: list[shapely.LineString]) -> None:
+    """Refuses a tangle, since overlaying lines takes time for each pair of sides that are near."""
+    points, line = shapely.get_coordinates(lines, return_index=True)
+    sides = shapely.linestrings(np.stack([points[:-1], points[1:]], 1)[line[:-1] == line[1:]])
+    tree, budget = shapely.STRtree(sides), MOST_CROSSINGS + len(sides)
+    for start in range(0, len(sides), 64):
+        some = sides[start : start + 64]
+        # Sides that only lie near each other cost far less than those that cross.
+        budget -= tree.query(some).shape[1] // 50 + tree.query(some, "crosses").shape[1] // 2
+        if budget < 0:
+            raise PastLimit("the outlines of its map cross each other too often to be a road")
+
+
+def _fill(rings: list[shapely.LinearRing], window: shapely.Polygon) -> list[shapely.Geometry]:
+    areas = [
+        shapely.make_valid(shapely.Polygon(ring.coords)) for ring in rings if len(ring.coords) > 3
+    ]
     return [_keep_areas(_keep_areas(area) & window) for area in areas]
 
 
@@ -97,6 +119,7 @@ def _cut_open(area: shapely.Polygon) -> list[shapely.Polygon]:
     _, south, _, north = area.bounds
     inside = shapely.get_x(shapely.point_on_surface(islands)) if islands else ()
     cuts = [shapely.LineString([(x, south - 1), (x, north + 1)]) for x in inside]
+    _check_crossings([*shapely.get_rings(area), *cuts])
     faces = shapely.get_parts(shapely.polygonize([shapely.union_all([area.boundary, *cuts])]))
     shapely.prepare(area)
     return list(faces[shapely.contains(area, shapely.point_on_surface(faces))])

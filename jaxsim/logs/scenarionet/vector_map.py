@@ -22,7 +22,7 @@ from jaxsim.logs.scene import (
 )
 from jaxsim.reading.checks import as_floats, as_number
 from jaxsim.reading.limits import MAX_ABREAST, MAX_SPEED
-from jaxsim.reading.polyline import left_of, resample, stations
+from jaxsim.reading.polyline import Points, left_of, resample, stations
 
 USES: dict[str, Literal["motorway", "bicycle"]] = {
     "LANE_FREEWAY": "motorway",
@@ -66,11 +66,15 @@ def read_map(scenario: Scenario, step: float) -> VectorMap:
         return {id: x for id, x in among.items() if features[id].type.startswith(types) and len(x)}
 
     centres = find(lines, "LANE_")
+    middles = {id: _find_middle(x) for id, x in centres.items()}
     # The converters file the outline of the drivable area among the painted lines.
     rim = {id: x for id, x in find(lines, "ROAD_LINE_").items() if id.startswith("boundary_")}
     paved = list(find(outlines, "LANE_").values())
     return VectorMap(
-        lanes=tuple(_read_lane(id, features[id], centres, outlines[id], source) for id in centres),
+        lanes=tuple(
+            _read_lane(id, features[id], x, outlines[id], middles, source)
+            for id, x in centres.items()
+        ),
         road_edges=tuple(find(lines, *EDGES).values()),
         road_lines=tuple(x for id, x in find(lines, "ROAD_LINE_").items() if id not in rim),
         drivable_areas=make_drivable_areas(list(rim.values()), paved, list(centres.values())),
@@ -105,7 +109,7 @@ def _read_point(what: str, given: Any) -> tuple[float, float]:
 
 
 def _read_lane(
-    id: str, given: Feature, centres: dict[str, Line], outline: Line, source: str
+    id: str, given: Feature, centre: Line, outline: Line, middles: dict[str, Points], source: str
 ) -> LoggedLane:
     limit = given.speed_limit_mps or (given.speed_limit_kmh or 0) / 3.6
     limit = 0 if source in BARE or not limit > 0 else limit
@@ -116,12 +120,12 @@ def _read_lane(
     elif source != "nuplan":
         in_junction = in_junction or (given.interpolating and source not in BARE) or None
     left, right = (
-        None if source in BARE else _read_neighbours(id, given, side, centres) for side in (1, -1)
+        None if source in BARE else _read_neighbours(id, given, side, middles) for side in (1, -1)
     )
     return LoggedLane(
         id=id,
-        centre=centres[id],
-        bounds=find_bounds(outline, centres[id]),
+        centre=centre,
+        bounds=find_bounds(outline, centre),
         speed_limit=as_number(f"the speed limit of lane {id!r}", limit, MAX_SPEED) or None,
         use=USES.get(given.type, "street"),
         successors=given.exit_lanes,
@@ -132,7 +136,7 @@ def _read_lane(
 
 
 def _read_neighbours(
-    id: str, given: Feature, side: int, centres: dict[str, Line]
+    id: str, given: Feature, side: int, middles: dict[str, Points]
 ) -> tuple[Neighbour, ...] | None:
     """Returns the neighbours on the left, where `side` is 1, or on the right, where it is -1."""
     if not (listed := given.left_neighbor if side > 0 else given.right_neighbor):
@@ -150,18 +154,18 @@ def _read_neighbours(
         )
     # nuPlan lists the whole carriageway, in no sure order and not always on the right side.
     others = [*(given.left_neighbor or ()), *(given.right_neighbor or ())][:MAX_ABREAST]
-    behind, middle, ahead = _find_middle(centres[id])
+    behind, middle, ahead = middles[id]
     normal = side * left_of(ahead - behind) / (np.hypot(*(ahead - behind)) or 1)
     offsets = {
-        other: float((_find_middle(centres[other])[1] - middle) @ normal)
+        other: float((middles[other][1] - middle) @ normal)
         for other in others
-        if isinstance(other, str) and other in centres
+        if isinstance(other, str) and other in middles
     }
     touching = [other for other, offset in offsets.items() if 0 < offset < WIDEST]
     return (Neighbour(lane=min(touching, key=offsets.__getitem__)),) if touching else None
 
 
-def _find_middle(line: Line) -> np.ndarray:
+def _find_middle(line: Line) -> Points:
     """Returns the point half way along a line, between those a metre before and after it."""
     along = stations(line)
     return resample(line[:, :2], along, along[-1] / 2 + np.array([-1.0, 0.0, 1.0]))
