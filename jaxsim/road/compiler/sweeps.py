@@ -11,7 +11,7 @@ from jaxsim.road.conflicts import AFTER, BEFORE
 STEP = 0.75  # metres between the discs that stand for the ground
 SIZES = ((5.0, 1.9), (12.0, 2.55))  # the length and width of a car, and of a long vehicle
 CLEARANCE = 0.2
-DISCS_AT_ONCE = 128
+DISCS_AT_ONCE = 48
 SET_BACK = 0.5  # metres
 ROUNDING = 1.5  # metres ahead that slow traffic aims, and so cuts a corner over
 INTERSECTING = 0.8  # metres; paths that come this close cannot be driven side by side
@@ -113,17 +113,21 @@ def find_zones(
     firsts, along = np.cumsum(counts) - counts, np.concatenate([sweep.along for sweep in sweeps])
     centres = np.concatenate([sweep.centres for sweep in sweeps], axis=1) - sweeps[0].centres[0, 0]
     x, y = centres.real.astype(np.float32), centres.imag.astype(np.float32)
+    radii = np.array([sweep.radii for sweep in sweeps])
+    reach = float(radii.max()) * 2 + INTERSECTING
     # These are the squared distances to the nearest disc of each sweep, which end up indexed by
     # `[disc, sweep, our track, their track]`. A track is the path or the arc of a nose.
     nearest = np.stack(
-        [_measure_nearest(x, y, slice(a, a + n)) for a, n in zip(firsts, counts, strict=True)]
+        [
+            _measure_nearest(x, y, slice(a, a + n), reach)
+            for a, n in zip(firsts, counts, strict=True)
+        ]
     )
     nearest = nearest.transpose(3, 0, 2, 1)
     intersect = np.minimum.reduceat(nearest[..., 0, 0], firsts) < INTERSECTING**2
 
     nearest = np.minimum(nearest[:, :, :1], nearest[:, :, 1:])  # a size has the path and its nose
     nearest = np.minimum(nearest[..., :1], nearest[..., 1:])
-    radii = np.array([sweep.radii for sweep in sweeps])
     touch = nearest < (np.repeat(radii, counts, axis=0)[:, None, :, None] + radii[:, None]) ** 2
     along = along[:, None, None, None]
     start = np.minimum.reduceat(np.where(touch, along, np.inf), firsts)
@@ -132,16 +136,22 @@ def find_zones(
 
 
 def _measure_nearest(
-    x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice
+    x: Float[np.ndarray, "3 discs"], y: Float[np.ndarray, "3 discs"], theirs: slice, reach: float
 ) -> Float[np.ndarray, "3 3 discs"]:
-    """Returns the squared distance from every disc to the nearest on each track of `theirs`."""
+    """Returns the squared distance from every disc to the nearest on each track of `theirs`.
+
+    A distance of more than `reach` metres may be given as infinite.
+    """
     found = np.full((3, x.size), np.inf, np.float32)
     for first in range(theirs.start, theirs.stop, DISCS_AT_ONCE):
         some = slice(first, min(first + DISCS_AT_ONCE, theirs.stop))
+        near = (x >= x[:, some].min() - reach) & (x <= x[:, some].max() + reach)
+        near &= (y >= y[:, some].min() - reach) & (y <= y[:, some].max() + reach)
+        our_x, our_y, ours = x[near], y[near], np.flatnonzero(near)
         for track, their_x, their_y in zip(found, x[:, some], y[:, some], strict=True):
-            east, north = their_x[:, None] - x.ravel(), their_y[:, None] - y.ravel()
+            east, north = their_x[:, None] - our_x, their_y[:, None] - our_y
             east *= east  # in place, which keeps it all in the CPU's cache
             north *= north
             east += north
-            np.minimum(track, east.min(axis=0), out=track)
+            track[ours] = np.minimum(track[ours], east.min(axis=0))
     return found.reshape(3, *x.shape)
