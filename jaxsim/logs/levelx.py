@@ -134,7 +134,8 @@ def _place_nodes(file: Path) -> Float[np.ndarray, "nodes 2"]:
     """Returns a map's nodes in metres, by the rules of the Lanelet2 reader."""
     from pyproj import Proj
 
-    degrees, local = [], []
+    degrees: list[tuple[float, ...]] = []
+    local: list[tuple[float, ...]] = []
     for node in parse_xml(read_bytes(file)).iterfind("node"):
         given = {tag.get("k"): tag.get("v", "") for tag in node.iterfind("tag")} | node.attrib
         for found, keys in ((degrees, ("lon", "lat")), (local, ("local_x", "local_y"))):

@@ -79,6 +79,8 @@ def _parse_dressed(cells: Strings, sign: str) -> Float[np.ndarray, " rows"]:
     """Reads numbers with grouped digits or a typeset minus. Any other cell gives NaN."""
     import pyarrow.compute as pc
 
+    if not pc.all(pc.string_is_ascii(cells)).as_py():  # such as full-width digits
+        cells = pc.utf8_normalize(cells, "NFKC")
     spaced = rf"\d+({_GAP}\d{{3}})*"
     whole = rf"({spaced}|[1-9]\d{{0,2}}(\{OTHER[sign]}\d{{3}})+)"
     number = rf"^{_SIGN}({whole}(\{sign}({spaced})?)?|\{sign}{spaced})([eE]{_SIGN}\d+)?$"

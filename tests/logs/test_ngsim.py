@@ -7,7 +7,9 @@ import pytest
 
 from jaxsim import InputError
 from jaxsim.logs.formats import read_part
+from jaxsim.logs.ngsim.lanes import build_freeway
 from jaxsim.maps import read_recording
+from jaxsim.maps.faults import find_faults
 from jaxsim.maps.formats.logged import build_scene_graph
 from tests.logs.made_up_tables import (
     FOOT,
@@ -83,6 +85,16 @@ def test_the_lanes_are_where_the_vehicles_drove(tmp_path):
     (weaving,) = (x for x in scene.map.lanes if x.id[0] == "6")
     assert ([x.lane[0] for x in weaving.left], weaving.right) == (["2"], ())
     assert share_on_lanes(build_scene_graph(scene.map), scene.recording.tracks) > 0.99
+
+
+def test_a_ramp_that_ends_within_a_lane_leads_into_it():
+    x = np.arange(300.0)
+    ramp = x[60:150] + 1j * np.linspace(-12, -3, 90)
+    road = build_freeway(np.repeat([6, 7], [300, 90]), np.r_[x - 2j, ramp], 0.0)
+    lanes = {lane.id: lane for lane in road.lanes}
+    assert lanes["7_1"].successors == lanes["6_1"].successors == ("6_2",)
+    np.testing.assert_allclose(lanes["7_1"].centre[-1], lanes["6_2"].centre[0])
+    assert find_faults(build_scene_graph(road)) == []
 
 
 def test_the_combined_file_has_a_scene_for_each_place_and_period(tmp_path):

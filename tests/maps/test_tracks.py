@@ -28,6 +28,7 @@ SAVED_AS = {
     "semicolons": ("sep=;\n" + GERMAN.replace("1234,5", "1.234,5")).encode(),
     "grouped": PLAIN.replace("1234.5", '"1,234.5"').replace("1230", '"1,230"').encode(),
     "spaced": GERMAN.replace("1234,5", "1\u00a0234,5").replace("-", "−").encode(),
+    "full width": PLAIN.replace("1230", "\uff11\uff12\uff13\uff10").encode(),
     "titles and blanks": ("Survey 3,,\n\n" + PLAIN.replace("\n", ",,\n,,,\n") + "\n").encode(),
     "comments and row numbers": (
         "id," + PLAIN.replace("id,", "track_id,").replace("\n", "\n1,")[:-2] + "# checked, twice"

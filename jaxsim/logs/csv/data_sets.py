@@ -59,15 +59,16 @@ def identify_table(path: Path) -> TableKind | None:
         return TableKind("ngsim")
     rows = [re.split(r"[,;\t|]", line.replace('"', "")) for line in lines]
     for names in ({parse_title(cell)[0] for cell in row} for row in rows if len(row) > 1):
-        for signature, kind in SIGNATURES.items():
+        for signature, signed in SIGNATURES.items():
             if names.issuperset(signature.split()):
-                return kind
+                return signed
     kind = next((x for name, x in NAMES.items() if re.fullmatch(name, _tidy_name(path))), None)
     if kind is None or any(names_all(row, COLUMNS) for row in rows):
         return None
     if kind == TableKind("levelx"):  # highD's files have the same names
         meta = find_file(path.parent, path.name.partition("_")[0] + "_recordingMeta.csv")
-        return meta and (found := identify_table(meta)) and TableKind(found.reader)
+        found = identify_table(meta) if meta else None
+        return TableKind(found.reader) if found else None
     return kind
 
 

@@ -38,10 +38,17 @@ class Legs:
         return abs(self.diff(points)) / np.maximum(self.diff(time), 1e-12)
 
 
+def find_median(values: np.ndarray) -> float:
+    """Returns the median of the values that are not NaN, or NaN. NumPy's own is slow to start."""
+    if not len(known := np.sort(values[~np.isnan(values)])):
+        return np.nan
+    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
+
+
 def find_stride(points: Points) -> float:
     """Returns a distance that the noise in one track's positions does not reach."""
-    jitter = np.median(abs(np.diff(points, 2))) if len(points) > 2 else 0.0
-    return float(np.clip(JITTERS * jitter, SHORTEST_LEG, LONGEST_STRIDE))
+    jitter = find_median(abs(np.diff(points, 2))) if len(points) > 2 else 0.0
+    return min(max(JITTERS * jitter, SHORTEST_LEG), LONGEST_STRIDE)
 
 
 def find_cuts(points: Points, stride: float) -> Int[np.ndarray, " cuts"]:

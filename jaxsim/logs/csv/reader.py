@@ -5,7 +5,7 @@ from jaxtyping import Bool
 
 from jaxsim.errors import InputError, PastLimit
 from jaxsim.logs.csv.headings import RADIANS, mend_headings
-from jaxsim.logs.csv.motion import Points, Rows, find_legs, find_stride
+from jaxsim.logs.csv.motion import Points, Rows, find_legs, find_median, find_stride
 from jaxsim.logs.csv.rows import SEVERAL_SCENES, check_filled, group_rows, sort_rows
 from jaxsim.logs.csv.scales import METRES, SECONDS, SPEEDS, check_sizes, get_points, mend_scales
 from jaxsim.logs.tracks import KINDS, Recording, Track, parse_kind
@@ -87,8 +87,7 @@ def _group_rows(table: Table) -> dict[str, Rows]:
 
 def _find_size(table: Table, rows: Rows, key: str = "length") -> float:
     """Returns the median length or width of the rows that give one, or NaN if none does."""
-    given = table.numbers[key][rows]
-    return float(np.median(known)) if len(known := given[~np.isnan(given)]) else np.nan
+    return find_median(table.numbers[key][rows])
 
 
 def _find_kind(table: Table, id: str, rows: Rows) -> str | None:
@@ -130,7 +129,7 @@ def _split_road_users(
     if len(rows) < 3:
         return [rows]
     steps = np.diff(time[rows])
-    breaks = np.flatnonzero(jumps | (steps > max(GAP * np.quantile(steps, 0.5, method="lower"), 1)))
+    breaks = np.flatnonzero(jumps | (steps > max(GAP * np.sort(steps)[(len(steps) - 1) // 2], 1)))
     runs = np.split(rows, breaks + 1)
     cuts = [
         step + 1
@@ -152,7 +151,7 @@ def _flag_jumps(points: Points, time: np.ndarray) -> Bool[np.ndarray, " steps"]:
     held = time[moves] - time[np.r_[0, moves[:-1] + 1]]
     spans = np.maximum(np.diff(time)[moves] + np.minimum(held, 1), 1e-6)
     speeds = np.pad(distances[moves] / spans, 2, mode="reflect")
-    around = np.median(np.lib.stride_tricks.sliding_window_view(speeds, 5), axis=1)
+    around = np.sort(np.lib.stride_tricks.sliding_window_view(speeds, 5))[:, 2]
     reach = spans * np.minimum(1.5 * around + HARD * spans / 2, FASTEST)
     jumps[moves] = distances[moves] > reach + SLACK + find_stride(points)
     return jumps

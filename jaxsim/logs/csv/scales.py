@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.logs.csv.motion import Legs, Points, Rows
+from jaxsim.logs.csv.motion import Legs, Points, Rows, find_median
 from jaxsim.reading.columns import Table
 
 SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
@@ -27,7 +27,7 @@ MATCH, MISMATCH = 0.03, 0.35  # between two measures of one speed, as logarithms
 def check_sizes(table: Table, tracks: Sequence[Rows]) -> None:
     """Refuses a file whose usual road user has a vehicle's shape, but is too wide to be one."""
     length, width = (
-        np.median([np.nanmedian(table.numbers[key][rows]) for rows in tracks])
+        np.median([find_median(table.numbers[key][rows]) for rows in tracks])
         for key in ("length", "width")
     )
     if not table.units["width"] and length > width > WIDEST:

@@ -19,6 +19,7 @@ SHORTEST = 20.0  # of a lane
 ENDS = 30.0  # a lane that comes this near to an end of the section reaches it
 HOLE = 50.0  # of a lane in which nobody was seen
 BESIDE = (1.8, 5.5)  # between the centres of neighbours
+SPEED_LIMIT = 65 * 0.44704  # m/s; the usual one on California's freeways
 SMOOTHING = 5  # points
 RARE = 0.05  # of a lane's usual number of samples at a point; fewer are mislabelled
 
@@ -55,6 +56,7 @@ def build_freeway(lane_ids: Float[np.ndarray, " rows"], fronts: Points, start: f
     if not (courses := {id: course for id, course in traced.items() if course}):
         raise InputError(f"no lane is driven for {SHORTEST:g} m, so no map can be made")
     links = _join(courses)
+    links |= _merge(courses, [id for id in courses if id not in links])
     cuts = sorted({x for course in courses.values() for x in (course.first, course.last)})
     lanes = []
     for piece, span in enumerate(pairwise(cuts)):
@@ -63,7 +65,10 @@ def build_freeway(lane_ids: Float[np.ndarray, " rows"], fronts: Points, start: f
         for id in here:
             onward = id if courses[id].last > span[1] else links.get(id)
             lanes.append(_build_lane(id, piece, x, here, onward))
-    derived = ("lanes, their widths and their links, from the positions with each Lane_ID",)
+    derived = (
+        "lanes, their widths and their links, from the positions with each Lane_ID",
+        "a speed limit of 65 mph",
+    )
     return VectorMap(lanes=tuple(lanes), derived=derived)
 
 
@@ -72,7 +77,7 @@ def _trace(points: Points, end: int) -> _Course | None:
     stations = np.round(points.real / STEP).astype(int)
     order = np.lexsort((points.imag, stations))
     seen, starts, counts = np.unique(stations[order], return_index=True, return_counts=True)
-    is_usual = counts >= RARE * np.median(np.repeat(counts, counts))
+    is_usual = counts >= RARE * np.quantile(counts, 0.9)
     seen, medians = seen[is_usual], points.imag[order[(starts + counts // 2)[is_usual]]]
     run = max(np.split(seen, np.flatnonzero(np.diff(seen) > HOLE / STEP) + 1), key=len)
     if (run[-1] - run[0]) * STEP < SHORTEST:
@@ -101,11 +106,30 @@ def _join(courses: dict[str, _Course]) -> dict[str, str]:
             if abs(ys[0] - ys[1]) < WIDTH:
                 before.set_ends(before.first, meeting)
                 after.set_ends(meeting, after.last)
-                for y, miss in ((before.y[::-1], ys[1] - ys[0]), (after.y, ys[0] - ys[1])):
-                    count = min(SMOOTHING, len(y))
-                    y[:count] += miss / 2 * np.linspace(1, 0, count)
+                _bend(before.y[::-1], (ys[1] - ys[0]) / 2)
+                _bend(after.y, (ys[0] - ys[1]) / 2)
                 links[id] = other
     return links
+
+
+def _merge(courses: dict[str, _Course], ending: list[str]) -> dict[str, str]:
+    """Leads each lane that ends within another into it, and returns which that is."""
+    links = {}
+    for id in ending:
+        own = courses[id]
+        for other, through in courses.items():
+            if through.first <= own.last < through.last:
+                miss = through.y[own.last - through.first] - own.y[-1]
+                if abs(miss) < BESIDE[0] and id not in links:
+                    _bend(own.y[::-1], miss)
+                    links[id] = other
+    return links
+
+
+def _bend(y: Float[np.ndarray, " points"], miss: float) -> None:
+    """Moves a lane's first point sideways by `miss`, and the next few by less."""
+    count = min(SMOOTHING, len(y))
+    y[:count] += miss * np.linspace(1, 0, count)
 
 
 def _build_lane(
@@ -133,6 +157,7 @@ def _build_lane(
         id=f"{id}_{piece}",
         centre=to_line(here[id]),
         bounds=(bounds[0], bounds[1]),
+        speed_limit=SPEED_LIMIT,
         use="motorway",
         successors=(f"{onward}_{piece + 1}",) if onward else (),
         left=neighbours[0],
