@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from jaxsim.datasets.codec import encode
 from jaxsim.datasets.store import FACTS, Store, hash_bytes, locking, opening
-from jaxsim.datasets.workers import run_jobs
-from jaxsim.errors import InputError, blaming
+from jaxsim.datasets.workers import describe_fault, run_jobs
+from jaxsim.errors import InputError
 from jaxsim.logs import facts, formats
 from jaxsim.logs.collection import MADE_UP, count_made_up, is_made_up, list_log_files
 from jaxsim.logs.editing import cut_stretches
@@ -138,15 +138,21 @@ def _add(database: sqlite3.Connection, file: str, found: Iterable[Converted | st
 def _convert(file: str, part: int, conversion: Conversion) -> list[Converted | str]:
     """Returns the scenes of one part of a file, with the cause in place of each that is damaged."""
     found: list[Converted | str] = []
-    for scene in _read(file, part):
-        try:
-            if isinstance(scene, InputError):
-                raise scene
-            with blaming(f"{file}: scene {scene.id}"):
-                found += convert_scene(scene, conversion)
-        except InputError as error:
-            found.append(str(error))
+    try:
+        for scene in _read(file, part):
+            found += (
+                [str(scene)] if isinstance(scene, InputError) else _try(file, scene, conversion)
+            )
+    except Exception as error:
+        found.append(f"{file}: {describe_fault(error)}")
     return found
+
+
+def _try(file: str, scene: Scene, conversion: Conversion) -> Sequence[Converted | str]:
+    try:
+        return convert_scene(scene, conversion)
+    except Exception as error:
+        return [f"{file}: scene {scene.id}: {describe_fault(error)}"]
 
 
 def _read(file: str, part: int) -> Iterator[Scene | InputError]:

@@ -16,9 +16,8 @@ from jaxtyping import Int
 
 from jaxsim.datasets.codec import decode, encode, list_classes
 from jaxsim.datasets.selection import DataSet, Listed
-from jaxsim.datasets.store import Store, hash_bytes, locking, opening
-from jaxsim.datasets.workers import run_jobs
-from jaxsim.errors import InputError
+from jaxsim.datasets.store import Store, StoreError, hash_bytes, locking, opening
+from jaxsim.datasets.workers import describe_fault, run_jobs
 from jaxsim.logs.editing import forecast
 from jaxsim.road import RoadMap, ground, metadata, nearby, packed_pieces, tables
 from jaxsim.road.joining import measure_tables
@@ -102,7 +101,7 @@ def reading_entries(store: Store) -> Iterator[Callable[[str, str], Any]]:
                 query = "SELECT content FROM contents WHERE key = ?"
                 for (content,) in database.execute(query, (name_content(entry, key),)):
                     return decode(content, TABLE_CLASSES)
-            raise InputError(f"{store.folder} has changed since it was opened; open it again")
+            raise StoreError(f"{store.folder} has changed since it was opened; open it again")
 
         yield read
 
@@ -162,8 +161,8 @@ def _build(store: Store, entries: Entries, scene: Listed, wanted: list[str]) -> 
             found = {wanted[0]: _build_replay(store, entries.replay, scene)}
         else:
             found = _build_map(store, entries.layers, scene, wanted)
-    except InputError as error:
-        return [Built(entry, None, None, str(error)) for entry in wanted]
+    except Exception as error:
+        return [Built(entry, None, None, describe_fault(error)) for entry in wanted]
     sized = {name: x["tables"] if name not in entries.layers else x for name, x in found.items()}
     return [Built(x, encode(found[x]), list_sizes(sized[x]).tobytes()) for x in wanted]
 

@@ -16,7 +16,7 @@ from typing import Any
 import filelock
 
 from jaxsim.datasets.codec import decode, list_classes
-from jaxsim.errors import InputError
+from jaxsim.errors import FileError
 from jaxsim.files import replacing, writing
 from jaxsim.logs import tracks
 from jaxsim.logs.collection import CATALOGUE
@@ -43,6 +43,10 @@ DERIVED_TABLES = """
 # The source that derived tables depend on.
 DERIVED_FROM = ("road/**", "maps", "reading", "traffic/replay", "signals", "datasets", "logs")
 SCENE_CLASSES = list_classes(graph, rules, tracks)
+
+
+class StoreError(FileError):
+    """A store's own file cannot be used, through no fault of the scene in hand."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,10 @@ def opening(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(path, PATIENCE)) as database:
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
                 cause = f"format version {version} is unknown; this release reads up to {VERSION}"
-                raise InputError(f"{path}: {cause if version else 'it is no data set of jaxsim'}")
+                raise StoreError(f"{path}: {cause if version else 'it is no data set of jaxsim'}")
             yield database
     except sqlite3.Error as error:
-        raise InputError(f"{path}: cannot be used ({error})") from None
+        raise StoreError(f"{path}: cannot be used ({error})") from None
 
 
 @contextmanager
@@ -115,7 +119,7 @@ def read_content(database: sqlite3.Connection, key: str) -> bytes:
     """Returns the bytes that a database holds under a key."""
     found = database.execute("SELECT content FROM contents WHERE key = ?", (key,)).fetchone()
     if found is None:
-        raise InputError("the data set has changed since it was opened; open it again")
+        raise StoreError("the data set has changed since it was opened; open it again")
     return found[0]
 
 

@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 import jax
 
+from jaxsim.datasets.store import StoreError
+from jaxsim.errors import InputError
+
 Result = TypeVar("Result")
 WORTH_PROCESSES = 24  # jobs; for fewer, starting the processes takes longer than it saves
 WORTH_A_BAR = 4
@@ -41,6 +44,18 @@ def run_jobs(
             database.commit()
             saved = time.monotonic()
     database.commit()
+
+
+def describe_fault(error: Exception) -> str:
+    """Returns the cause to list for a scene that raised `error`, unless the machine is at fault.
+
+    Among half a million scenes, one will be odd in a way that no check foresaw.
+    """
+    if isinstance(error, StoreError | MemoryError | OSError | ImportError):
+        raise error
+    if isinstance(error, InputError):
+        return str(error)
+    return str(InputError(f"it cannot be converted ({type(error).__name__}: {error})"))
 
 
 def _run_quietly(job: Callable[..., Result], task: tuple[Any, ...], parent: int) -> Result:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.logs.tracks import SAME_TIME, Recording, Track
+from jaxsim.logs.tracks import SAME_TIME, SAMPLED, Recording, Track
 
 LOOK_BACK = 0.5  # seconds over which a forecast measures a velocity
 STANDING = 0.5  # m/s; a box that moves more slowly only jitters
@@ -44,14 +44,14 @@ def forecast(recording: Recording, seconds: float) -> Recording:
         z = None if track.z is None else track.z[[-1, -1]]
         time, heading = np.array([now, now + seconds]), track.heading[[-1, -1]]
         pose = {"x": path.real, "y": path.imag, "z": z, "heading": heading}
-        tracks.append(replace(track, time=time, gaps=(), **pose))
+        tracks.append(replace(track, time=time, gaps=(), speed=None, **pose))
     return _keep_tracks(recording, tracks, begin=now, history_ends=now)
 
 
 def _cut_track(track: Track, begin: float, end: float) -> Track | None:
     if not (kept := (track.time > begin - SAME_TIME) & (track.time < end + SAME_TIME)).any():
         return None
-    columns = {name: getattr(track, name) for name in ("time", "x", "y", "heading", "z")}
+    columns = {name: getattr(track, name) for name in SAMPLED}
     return replace(track, **{name: x[kept] for name, x in columns.items() if x is not None})
 
 

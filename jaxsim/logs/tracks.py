@@ -10,6 +10,8 @@ from jaxsim.reading.checks import as_floats, as_number, as_point, check_extent
 from jaxsim.reading.limits import MAX_SPEED, MAX_TIME, MAX_TRACK_SIZE, MAX_VEHICLES
 
 KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
+OPTIONAL = ("z", "speed")
+SAMPLED = ("time", "x", "y", "heading", *OPTIONAL)  # the fields of a track that hold arrays
 SMALLEST = 0.001  # metres long or wide
 SAME_TIME = 5e-7  # seconds
 MOST_GOAL_STATES, MOST_CORNERS = 256, 4096  # each is tested on every tick
@@ -48,13 +50,14 @@ class Track:
     parked: bool = False  # it stays where it first is, for ever
     z: Float[np.ndarray, " samples"] | None = None  # it tells the levels of an overpass apart
     height: float | None = None  # of its box
+    speed: Float[np.ndarray, " samples"] | None = None  # by default, it comes from the positions
     gaps: tuple[tuple[float, float], ...] = ()  # the times between which it was not seen
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", str(self.id))
         track = f"track {self.id!r}"
         time = as_floats(f"{track}: its times, in seconds,", self.time, MAX_TIME)
-        for name in ("time", "x", "y", "heading", *(() if self.z is None else ("z",))):
+        for name in (x for x in SAMPLED if x not in OPTIONAL or getattr(self, x) is not None):
             values = time if name == "time" else as_floats(f"{track}: {name}", getattr(self, name))
             if values.ndim != 1 or not len(values) or values.shape != time.shape:
                 raise InputError(f"{track} needs one {name} for each of its times")

@@ -65,7 +65,7 @@ def complete_keys(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[
     sensors = as_sensor_table(values.get("sensors", BASIC_SENSORS + more))
     defaults: dict[str, Any] = {"max_steps": MISSION_STEPS} if has_goals else {}
     defaults["retime_signals"] = given.get("begin") is None and not (
-        given.get("demand") or given.get("tracks")
+        given.get("demand") or given.get("tracks") or _has_scenes(given)
     )
     if given.get("demand") or any(map(_brings_demand, as_list(given.get("map")))):
         defaults["num_traffic"] = "auto"

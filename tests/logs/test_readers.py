@@ -371,6 +371,13 @@ def test_the_argoverse_sample_is_read_as_its_rows_say_and_no_boxes_overlap():
     assert len(found) > 0.95 * len(rows)
     assert (recording.ego, recording.to_predict) == ("AV", ("138951", "139344"))
     assert recording.history_ends == pytest.approx(4.9)
+    (ego,), start = (
+        (x for x in recording.tracks if x.id == "AV"),
+        next(x for x in table if x["track_id"] == "AV"),
+    )
+    assert ego.speed[0] == pytest.approx(
+        np.hypot(start["velocity_x"], start["velocity_y"]), rel=0.2
+    )
     shapes = np.concatenate(
         [boxes(x.x + 1e4 * x.time, x.y, x.heading, x.length, x.width) for x in recording.tracks]
     )

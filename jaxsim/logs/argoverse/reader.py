@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from jaxsim.logs.argoverse.doubles import flag_doubles
 from jaxsim.logs.argoverse.vector_map import read_map
 from jaxsim.logs.frames import FRAME, check_frame_count, describe_left_out, make_track
 from jaxsim.logs.scene import Scene
-from jaxsim.logs.tracks import USUAL_SIZES, Recording, check_track_count
+from jaxsim.logs.tracks import USUAL_SIZES, Recording, Track, check_track_count
 from jaxsim.reading.checks import as_floats
 from jaxsim.reading.input_files import read_bytes
 from jaxsim.reading.limits import MAX_ELEMENTS, MAX_FILE_BYTES
@@ -29,6 +30,7 @@ KINDS = {
     "cyclist": "bicycle",
     "pedestrian": "pedestrian",
 }
+BLURRED = 5  # frames at each end of a track
 NAMES = ("scenario_id", "track_id", "object_type")
 POSE = ("position_x", "position_y", "heading")
 NUMBERS = {
@@ -119,7 +121,7 @@ def _read_recording(columns: dict[str, np.ndarray]) -> Recording:
         seen, pose = np.zeros(len(time), bool), np.zeros((len(time), 4))
         seen[frame[rows]], pose[frame[rows]] = ~hidden[rows], poses[rows]
         if track := make_track(id, kind_of[id], time, seen, pose, None):
-            tracks[id] = track
+            tracks[id] = _mend_speed(track)
     scored = {id: own for id in tracks if (own := category[rows_of[id][0]]) >= SCORED}
     listed = ["{} {:g} × {:g} m".format(x, *USUAL_SIZES[x]) for x in sorted({*kind_of.values()})]
     doubles = f"rows of fragments that lie on a better track, and are left out: {hidden.sum()}"
@@ -134,6 +136,19 @@ def _read_recording(columns: dict[str, np.ndarray]) -> Recording:
         + describe_left_out(left_out)
         + (doubles,) * bool(hidden.any()),
     )
+
+
+def _mend_speed(track: Track) -> Track:
+    """Returns a track whose speed at each end is that of a little further in.
+
+    The data set smooths its positions, which halves the speed that they show at the ends. Its
+    velocity columns are no better, since those of a new track start from zero.
+    """
+    if (count := len(track.time)) <= 2 * BLURRED:
+        return track
+    velocity = np.gradient(track.x + 1j * track.y, track.time)
+    speed = np.copysign(abs(velocity), (velocity * np.exp(-1j * track.heading)).real)
+    return replace(track, speed=speed[np.arange(count).clip(BLURRED, count - 1 - BLURRED)])
 
 
 def _group_rows(

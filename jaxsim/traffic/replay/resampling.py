@@ -26,6 +26,7 @@ class Ticks:
     first: int
     pose: Float[np.ndarray, "3 ticks"]
     z: Float[np.ndarray, " ticks"]  # NaN where the source has none
+    speed: Float[np.ndarray, " ticks"]  # and so is this
     seen: Bool[np.ndarray, " ticks"]  # it is false in the gaps of the source
 
     @property
@@ -114,18 +115,21 @@ class Resampled:
         if last < first:
             return None
         ticks = np.clip(np.arange(first, last + 1), *times[[0, -1]])
-        z = np.full(len(ticks), np.nan) if track.z is None else np.interp(ticks, times, track.z)
+        z, speed = (
+            np.full(len(ticks), np.nan) if x is None else np.interp(ticks, times, x)
+            for x in (track.z, track.speed)
+        )
         seen = np.ones(len(ticks), bool)
         for start, end in (np.reshape(track.gaps, (-1, 2)) - self.begin) / self._dt:
             seen &= (ticks < start + ON_A_TICK) | (ticks > end - ON_A_TICK)
         if track.parked or len(times) == 1:
-            return Ticks(track, first, pose[:, :1], z, seen)
+            return Ticks(track, first, pose[:, :1], z, speed, seen)
         pose[2] = np.unwrap(pose[2])
         samples = np.searchsorted(times, ticks - ON_A_TICK)
         if (np.abs(times[samples] - ticks) < SAME_TICK).all():
-            return Ticks(track, first, pose[:, samples], z, seen)
+            return Ticks(track, first, pose[:, samples], z, speed, seen)
         # It passes through every sample, and never overshoots between two.
-        return Ticks(track, first, PchipInterpolator(times, pose, axis=1)(ticks), z, seen)
+        return Ticks(track, first, PchipInterpolator(times, pose, axis=1)(ticks), z, speed, seen)
 
 
 def is_drivable(track: Track) -> bool:
@@ -134,7 +138,7 @@ def is_drivable(track: Track) -> bool:
 
 
 def derive_motion(track: Ticks, dt: float) -> dict[str, Float[np.ndarray, " ticks"]]:
-    """Returns a track's motion on each tick. Speed comes from the positions, so it matches them."""
+    """Returns a track's motion on each tick. Speed comes from the positions, unless it is given."""
 
     def rate(values: np.ndarray) -> np.ndarray:
         return np.gradient(values, dt) if len(values) > 1 else np.zeros(1)
@@ -142,6 +146,7 @@ def derive_motion(track: Ticks, dt: float) -> dict[str, Float[np.ndarray, " tick
     x, y, heading = track.pose
     velocity = rate(x + 1j * y)
     speed = np.copysign(abs(velocity), (velocity * np.exp(-1j * heading)).real)
+    speed = np.where(np.isnan(track.speed), speed, track.speed)
     curvature = rate(heading) * speed / np.maximum(speed**2, 1)
     return {
         "x": x,
