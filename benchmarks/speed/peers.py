@@ -1,13 +1,14 @@
 """Runs every workload beside the peers, and writes the table and the plot.
 
 python -m benchmarks.speed.peers [--city NET] [--smarts PYTHON NET]
-    [--pufferdrive COMMAND] [--out FOLDER]
+    [--pufferdrive COMMAND] [--pufferdrive-logs COMMAND] [--only WORKLOAD...] [--out FOLDER]
 
 All share one core, since the peers use one thread, and take turns, since a machine's speed drifts.
 A ratio is the median over the rounds. libsumo needs `eclipse-sumo` beside it, and highway-env is
 used if it is installed. `--smarts` names the Python of an environment that has
 `smarts[camera-obs,sumo,gymnasium]==2.0.1`, and the map of its three-lane loop. `--pufferdrive`
-names a command of your own that prints its agent-steps for each CPU-second.
+names a command of your own that prints its agent-steps for each CPU-second, and
+`--pufferdrive-logs` one that does so on the scenes of `bench/logs`.
 """
 
 import argparse
@@ -34,11 +35,13 @@ PEERS = {
     "wide": ("PufferDrive", "libsumo"),
     "traffic": ("libsumo",),
     "camera": ("libsumo",),
+    "logs": ("PufferDrive on logs",),
 }
 
 
 def our_rate(run: Run) -> float:
-    steps = run.vehicle_steps if run.batch.env.num_traffic else run.agent_steps
+    """libsumo's vehicles are compared with our rule-based traffic. Replayed ones never count."""
+    steps = run.vehicle_steps if run.batch.model.get_part("drawn") else run.agent_steps
     return steps / time_runs(run.prepared)[1]
 
 
@@ -50,8 +53,10 @@ def peers_at_hand(options: argparse.Namespace, folder: Path) -> dict[str, Callab
         found["highway-env"] = rivals.highway_env_rate
     if options.smarts:
         found["SMARTS"] = partial(rivals.smarts_rate, *options.smarts)
-    if options.pufferdrive:
-        found["PufferDrive"] = partial(rivals.command_rate, shlex.split(options.pufferdrive))
+    commands = {"PufferDrive": options.pufferdrive, "PufferDrive on logs": options.pufferdrive_logs}
+    for name, command in commands.items():
+        if command:
+            found[name] = partial(rivals.command_rate, shlex.split(command))
     return found
 
 
@@ -71,6 +76,8 @@ def main() -> None:
     parser.add_argument("--city", type=Path)
     parser.add_argument("--smarts", nargs=2, type=Path, metavar=("PYTHON", "NET"))
     parser.add_argument("--pufferdrive")
+    parser.add_argument("--pufferdrive-logs")
+    parser.add_argument("--only", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--out", type=Path, default=Path("runs/peers"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
@@ -83,8 +90,9 @@ def main() -> None:
     ours, theirs = dict[str, float](), dict[str, list[float]]()
     with tempfile.TemporaryDirectory() as folder:
         peers = peers_at_hand(options, Path(folder))
-        for name, against in PEERS.items():
-            cities = [{"map": options.city}] if options.city and name != "lane-follow" else []
+        for name in options.only:
+            against, has_own_map = PEERS[name], name in ("lane-follow", "logs")
+            cities = [{"map": options.city}] if options.city and not has_own_map else []
             for where in ({}, *cities):
                 env = jaxsim.make(f"bench/{name}", **where)
                 run = Run(jaxsim.VecEnv(env, WORLDS[f"bench/{name}"]))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxsim.envs import Env, TimeStep
 from jaxsim.envs.auto_reset import auto_reset
+from jaxsim.envs.env import check_self_contained
 from jaxsim.errors import InputError, needing_extra
 from jaxsim.ops import as_array, check_key, flatten, where_each
 from jaxsim.sim.episodes import Episodes
@@ -40,7 +41,7 @@ class BraxEnv(brax_envs.Env):
                 "brax takes one agent, with no group and no hand-over zone; "
                 f"this scenario has {env.num_agents}"
             )
-        self.env = env
+        self.env = check_self_contained(env)
 
     def reset(self, rng: Array) -> Any:
         """Starts an episode from a typed or raw key, and returns brax's state."""

@@ -5,6 +5,7 @@ from functools import reduce
 
 from jaxsim import config
 from jaxsim.cli.output import Grid, Result
+from jaxsim.datasets.entries import leave_out_faulty
 from jaxsim.datasets.store import FACTS
 from jaxsim.envs.preparing import prepare_scenes
 from jaxsim.errors import InputError
@@ -30,7 +31,7 @@ def list_scenes(options: Namespace) -> Result:
     if not holds_scenes(options.logs):
         raise InputError(f"{options.logs}: it holds no driving log in a format that is known")
     settings: Result = reduce(config.merge, options.set, {})
-    data = load_scenario("logs", settings | {"map": options.logs}).open_data_set()
+    data = leave_out_faulty(load_scenario("logs", settings | {"map": options.logs}).open_data_set())
     rows: list[Result] = [
         {"scene": x.id} | dict(zip(FACTS, x.facts, strict=True)) for x in data.scenes
     ]

@@ -47,9 +47,15 @@ def convert_logs(
     with opening(store.catalogue) as database:
         _check_conversion(database, store, conversion)
         done = dict(database.execute(DONE).fetchall())
-    if not (stamps := {file: x for file, x in stamps.items() if done.get(file) != x}):
+        lapsed = _list_lapsed(database)
+    if (
+        not (stamps := {file: x for file, x in stamps.items() if done.get(file) != x})
+        and not lapsed
+    ):
         return
     with locking(store.folder), opening(store.catalogue) as database:
+        for table in ("files", "parts", "skipped"):
+            database.executemany(f"DELETE FROM {table} WHERE file = ?", lapsed)
         database.executemany(
             "INSERT OR IGNORE INTO settings VALUES (?, ?)", conversion._asdict().items()
         )
@@ -122,17 +128,31 @@ def _list_parts(database: sqlite3.Connection, file: str, stamp: str) -> list[tup
 
 
 def _add(database: sqlite3.Connection, file: str, found: Iterable[Converted | str]) -> None:
+    causes = []
     for scene in found:
-        if not isinstance(scene, str):
-            twin = database.execute("SELECT file FROM scenes WHERE id = ?", (scene.id,)).fetchone()
-            scene = f"{file}: scene {scene.id} is in {twin[0]} too" if twin else scene
         if isinstance(scene, str):
-            database.execute("INSERT INTO skipped VALUES (?, ?)", (file, scene))
+            causes.append(scene)
             continue
-        contents = [(hash_bytes(x), x) for x in (scene.map, scene.recording)]
-        database.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents)
-        row = (scene.id, file, *(key for key, _ in contents), *scene.facts)
-        database.execute(f"INSERT INTO scenes VALUES ({', '.join('?' * len(row))})", row)
+        contents = {hash_bytes(x): x for x in (scene.map, scene.recording)}
+        query = "SELECT file, map, recording FROM scenes WHERE id = ?"
+        if (twin := database.execute(query, (scene.id,)).fetchone()) and not _is_gone(twin[0]):
+            if list(twin[1:]) != list(contents):
+                causes.append(f"{file}: another scene has the id {scene.id}, in {twin[0]}")
+            continue
+        database.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents.items())
+        row = (scene.id, file, *contents, *scene.facts)
+        database.execute(f"INSERT OR REPLACE INTO scenes VALUES ({', '.join('?' * len(row))})", row)
+    database.executemany("INSERT INTO skipped VALUES (?, ?)", [(file, x) for x in causes])
+
+
+def _is_gone(file: str) -> bool:
+    return not is_made_up(file) and not Path(file).exists()
+
+
+def _list_lapsed(database: sqlite3.Connection) -> list[tuple[str]]:
+    """Returns the files that have gone while unfinished or damaged. Their scenes stay."""
+    query = "SELECT file FROM files WHERE NOT is_done UNION SELECT file FROM skipped"
+    return [row for row in database.execute(query) if _is_gone(row[0])]
 
 
 def _convert(file: str, part: int, conversion: Conversion) -> list[Converted | str]:

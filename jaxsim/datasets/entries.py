@@ -90,6 +90,14 @@ def derive_entries(data: DataSet, entries: Entries, workers: int | None = None) 
     return data.leave_out({id: cause for id, cause in causes if cause})
 
 
+def leave_out_faulty(data: DataSet) -> DataSet:
+    """Returns the data set without the scenes for which any entry so far could not be built."""
+    query = "SELECT key, fault FROM sizes WHERE fault IS NOT ?"
+    faults = dict(_query(data.store, query, None))
+    causes = ((x.id, faults.get(x.map) or faults.get(x.map + x.recording)) for x in data.scenes)
+    return data.leave_out({id: cause for id, cause in causes if cause})
+
+
 @contextmanager
 def reading_entries(store: Store) -> Iterator[Callable[[str, str], Any]]:
     """Yields a function that returns an entry of a scene, given their name and key."""
@@ -116,10 +124,10 @@ def list_sizes(built: Any) -> Int[np.ndarray, " sizes"]:
     return np.array([n for x in measure_tables(built) for own in x.values() for n in own], np.int32)
 
 
-def _query(store: Store, query: str, entry: str) -> Iterator[Any]:
+def _query(store: Store, query: str, value: str | None) -> Iterator[Any]:
     for file in store.derived:
         with opening(file) as database:
-            yield from database.execute(query, (entry,))
+            yield from database.execute(query, (value,))
 
 
 def _read_faults(store: Store, names: Sequence[str]) -> dict[str, dict[str, str | None]]:

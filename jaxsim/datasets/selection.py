@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from jaxsim.config import Settings, as_list
 from jaxsim.datasets.converting import Conversion, convert_logs, list_sources
@@ -24,12 +24,18 @@ READ_BY = ("logs/**", "maps/**", "reading", "datasets")  # the source that a cat
 def _as_range(given: Any) -> Any:
     if isinstance(given, bool):
         return (1, ENDLESS) if given else (0, 0)
-    if isinstance(given, list | tuple) and len(given) == 2 and given[0] > given[1]:
-        raise ValueError("a range is [lowest, highest]")
     return (given, ENDLESS) if isinstance(given, int | float) else given
 
 
-Range = Annotated[tuple[float, float], BeforeValidator(_as_range)] | None
+def _check_order(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError("a range is [lowest, highest]")
+    return span
+
+
+Range = (
+    Annotated[tuple[float, float], BeforeValidator(_as_range), AfterValidator(_check_order)] | None
+)
 Ids = Annotated[tuple[str, ...], BeforeValidator(lambda given: list(map(str, as_list(given))))]
 
 

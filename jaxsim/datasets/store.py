@@ -91,6 +91,8 @@ def opening(path: Path) -> Iterator[sqlite3.Connection]:
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
                 cause = f"format version {version} is unknown; this release reads up to {VERSION}"
                 raise StoreError(f"{path}: {cause if version else 'it is no data set of jaxsim'}")
+            # Otherwise a large write locks out the readers whose results it is waiting for.
+            database.execute("PRAGMA cache_spill = OFF")
             yield database
     except sqlite3.Error as error:
         raise StoreError(f"{path}: cannot be used ({error})") from None

@@ -253,11 +253,21 @@ def make(source: Any, /, **overrides: Any) -> Env:
 
 def as_env(source: Any, overrides: Mapping[str, Any]) -> Env:
     """Makes an env as `make` does, but passes one that is made already through."""
-    if not isinstance(source, Env):
-        return make(source, **overrides)
-    for key in overrides:
+    for key in overrides if isinstance(source, Env) else ():
         raise InputError(f"this env is made already; give {key} to jaxsim.make")
-    return source
+    return check_self_contained(source if isinstance(source, Env) else make(source, **overrides))
+
+
+def check_self_contained(env: Env) -> Env:
+    """Returns an env if an interface that only resets and steps it would see all of its task."""
+    if env.num_pools > 1:
+        raise InputError(
+            f"this interface cannot swap pools, so it would see only {len(env.maps)} of the "
+            f"{env.num_scenes:,} scenes; raise scenes.pool, or choose fewer with scenes.limit"
+        )
+    if env.model.playable is not None and not np.any(env.model.playable):
+        raise InputError("no track of these recordings is one that an agent can take over")
+    return env
 
 
 def build_env(scenario: Scenario) -> Env:

@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxsim.actions import entity_labels
 from jaxsim.actions.entity_labels import Part
-from jaxsim.envs.env import Env
+from jaxsim.envs.env import Env, check_self_contained
 from jaxsim.errors import InputError
 from jaxsim.ops import EntitySet, make_key
 from jaxsim.sim.groups import ByGroup, Group
@@ -61,7 +61,7 @@ class HostEnv:
     def __init__(self, env: Env) -> None:
         if not isinstance(env, Env):
             raise InputError(f"HostEnv takes one env from jaxsim.make, not a {type(env).__name__}")
-        self.env = env
+        self.env = check_self_contained(env)
         self._seen: dict[int, Observation] | None = None
 
     def reset(

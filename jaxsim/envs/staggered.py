@@ -83,6 +83,10 @@ class Staggered(ModelView):
         """Returns a copy with the changes that `VecEnv.replace` takes."""
         return dataclasses.replace(self, batch=self.batch.replace(**changes))
 
+    def load_pool(self, number: int) -> Self:
+        """Returns a copy with another pool of scenes, as `Env.load_pool` does."""
+        return dataclasses.replace(self, batch=self.batch.load_pool(number))
+
     def reset(
         self, key: PRNGKeyArray, start: Start | dict | None = None
     ) -> tuple[StaggeredState, StaggeredStep]:

@@ -16,6 +16,8 @@ MADE_UP, MOST_MADE_UP = "scenes:", 1_000_000
 CATALOGUE = "scenes.sqlite"  # marks a prepared folder
 MAP_ENDINGS = (".net.xml", ".net.xml.gz", ".xodr", ".osm")
 
+_FOLDERS: set[tuple[Path, int]] = set()  # known to hold logs; looking may take a walk through all
+
 
 def is_made_up(source: Any) -> bool:
     """Says whether `source` asks for a number of made-up scenes, as "scenes:64" does."""
@@ -43,8 +45,14 @@ def is_logs(source: Any) -> bool:
         return False
     if not (path := as_path(source)).is_dir():
         return find_format(path) is not None
-    if is_prepared(path):
+    if is_prepared(path) or (known := (path.absolute(), path.stat().st_mtime_ns)) in _FOLDERS:
         return True
+    if has_logs := _holds_logs(path):
+        _FOLDERS.add(known)
+    return has_logs
+
+
+def _holds_logs(path: Path) -> bool:
     # A pickle may hold anything, so it does not turn a folder of maps into a data set.
     has_pickles = has_maps = False
     for file in walk_files(path):

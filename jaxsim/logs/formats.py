@@ -39,6 +39,14 @@ def find_format(path: Path, in_folder: bool = False) -> str | None:
     return None
 
 
+def has_companions(path: Path) -> bool:
+    """Says whether the tracks of a log are read together with other files beside it."""
+    if (kind := find_format(path)) == "interaction":
+        walkers = path.with_name(path.name.replace("vehicle_tracks", "pedestrian_tracks"))
+        return walkers != path and walkers.exists()
+    return kind in ("highd", "levelx", "argoverse")
+
+
 def list_parts(path: Path) -> list[int]:
     """Returns the numbers of the parts of a log file."""
     with blaming(path):

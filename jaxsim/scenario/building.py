@@ -111,7 +111,7 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
         reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
     )
-    return pooling.add_layers(model)
+    return pooling.add_layers(pooling.mark_playable(model))
 
 
 def _build_world(scenario: Scenario, groups: AgentGroups, names: tuple[str, ...] = ()) -> _World:

@@ -1,6 +1,7 @@
 """Puts overrides on a scenario, and fills in the defaults that depend on other keys."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from jaxsim import config
 from jaxsim.config import as_list
+from jaxsim.datasets.selection import SceneSettings, open_data_set
+from jaxsim.errors import InputError
 from jaxsim.logs.sources import has_tracks
 from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import holds_scenes, list_maps
@@ -112,6 +115,8 @@ def drop_replaced_traffic(
     A `.sumocfg` as the map brings its files and times, and a CommonRoad file its tracks and tasks.
     """
     stale: tuple[str, ...] = ()
+    if isinstance(values.get("scenes"), Mapping):
+        values = {**values, "scenes": _keep_choice(values, overrides)}
     if is_sumocfg(overrides.get("map")):
         stale = ("demand", "additional", "begin", "end", "retime_signals", "sumo")
     maps = list_maps(overrides["map"]) if "map" in overrides else []
@@ -119,8 +124,6 @@ def drop_replaced_traffic(
         stale += ("num_traffic", "retime_signals", *(("tracks", "replay") if maps else ()))
     if "map" in overrides:
         stale += ("map_weights",)
-        if isinstance(chosen := values.get("scenes"), Mapping):  # those were of the other logs
-            values = {**values, "scenes": {k: x for k, x in chosen.items() if k == "pool"}}
         if "tracks" not in overrides and any(own := [*map(_brings_tracks, maps)]):
             stale += ("tracks", *(REPLACED_BY_TRACKS if all(own) else ()))
     if overrides.get("tracks"):
@@ -140,6 +143,28 @@ def drop_replaced_traffic(
     if values.get("groups"):
         stale = tuple(key for key in stale if key != "num_agents")
     return {key: x for key, x in values.items() if key not in stale}
+
+
+def _keep_choice(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns what still holds of a table of `scenes`. A choice is of the logs that it was for."""
+    chosen, changes = values["scenes"], overrides.get("scenes")
+    if "map" in overrides and not _is_same_data(values, overrides["map"]):
+        return {key: x for key, x in chosen.items() if key == "pool"}
+    if isinstance(changes, Mapping) and changes.keys() - {"pool"}:
+        return {key: x for key, x in chosen.items() if key != "digest"}
+    return chosen
+
+
+def _is_same_data(values: Mapping[str, Any], moved: Any) -> bool:
+    """Says whether other logs hold the very scenes whose digest a run has stored."""
+    if "digest" not in values["scenes"] or not _has_scenes({"map": moved}):
+        return False
+    settings = config.validate(SceneSettings, values["scenes"])
+    with suppress(InputError):
+        return bool(
+            open_data_set(as_list(moved), settings, values.get("vehicle_class", "passenger"))
+        )
+    return False
 
 
 def _has_scenes(values: Mapping[str, Any]) -> bool:

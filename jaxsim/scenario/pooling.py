@@ -99,6 +99,16 @@ def add_layers(model: Model) -> Model:
     return model.replace(road=model.road.replace(layers=layers))
 
 
+def mark_playable(model: Model) -> Model:
+    """Returns the model with its `playable` maps marked, if its agents are a cast."""
+    if not (model.layout.has_cast and model.layout.starters):
+        return model
+    replay = model.get_part("replay").tables
+    has_agent = np.asarray(replay.recordings.given)[:, 0] >= 0
+    playable = np.logical_or.reduceat(has_agent, np.asarray(replay.first_recording))
+    return model.replace(playable=jax.device_put(playable))
+
+
 def close_edges(road: RoadMap) -> RoadMap:
     """Returns the road with no lane that leaves the map, so that drivers stop at its edge."""
     lanes = road.tables.lanes.replace(leaves_map=jnp.zeros_like(road.tables.lanes.leaves_map))
@@ -108,7 +118,8 @@ def close_edges(road: RoadMap) -> RoadMap:
 def _swap(model: Model, loaded: pools.Loaded) -> Model:
     road = loaded.road if "left_map" in model.endings else close_edges(loaded.road)
     model = model.replace(road=road, signals=make_signals(loaded), scenes=loaded.pool)
-    return add_layers(model.replace_part(model.get_part("replay").replace(tables=loaded.replay)))
+    model = model.replace_part(model.get_part("replay").replace(tables=loaded.replay))
+    return add_layers(mark_playable(model))
 
 
 def _list_sensors(model: Model) -> list[Any]:

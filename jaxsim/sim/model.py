@@ -57,6 +57,7 @@ class Model(struct.PyTreeNode):
     keeps_motion: bool = struct.field(pytree_node=False)  # whether states have `motion`
     reward_terms: tuple[tuple[str, Callable[..., Values]], ...] = struct.field(pytree_node=False)
     endings: tuple[str, ...] = struct.field(pytree_node=False)  # the events that end an episode
+    playable: Bool[Array, " maps"] | None = None  # with a cast, the maps that have an agent in it
     # With driving logs as the maps, the `datasets.pools.Pool` that they are of their data set.
     scenes: Any = struct.field(pytree_node=False, default=None)
 

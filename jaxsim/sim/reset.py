@@ -280,6 +280,7 @@ def _draw_map(model: Model, seed: Seed, start: Start) -> Index:
     if len(model.maps) == 1:
         return jnp.int32(0)
     weights = model.params.map_weights
+    weights = weights if model.playable is None else jnp.where(model.playable, weights, 0)
     ends = jnp.cumsum(weights)
     # It is the last map that starts below the point, so rounding never draws one of no weight.
     below = (ends - weights <= to_uniform(mix(seed, MAP_SALT)) * ends[-1]) & (weights > 0)

@@ -161,7 +161,10 @@ class Recipe(Settings):
         """The recipe of the cloning that comes before this one's trainer, if any does."""
         if not self.cloning.steps or self.trainer == "cloning":
             return None
-        return self.model_copy(update={"trainer": "cloning", "steps": self.cloning.steps})
+        seed = self.seed ^ 1  # so that it meets other scenes than the next stage does
+        return self.model_copy(
+            update={"trainer": "cloning", "steps": self.cloning.steps, "seed": seed}
+        )
 
     def with_parts(self, network: Any = None, optimiser: Any = None) -> "Recipe":
         """Returns the recipe with any of these own parts, and refuses one that still lacks some."""

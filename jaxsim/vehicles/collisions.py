@@ -11,6 +11,7 @@ from jaxsim.ops import (
     Values,
     collide,
     cos_sin,
+    cut,
     into_frame,
     materialise,
     stage,
@@ -44,8 +45,11 @@ def detect_collisions(before: Vehicles, after: Vehicles, first: int | None = Non
     radius = jnp.sqrt(end.half_length**2 + end.half_width**2) + travel / 2
     middle = materialise(((start.x + end.x) / 2, (start.y + end.y) / 2, radius))
     row = jnp.where(before.active, jnp.arange(count, dtype=jnp.int32), -1)
+    deck = after.deck
+    if first is not None and first < count:  # or each pair would join the sources' rows anew
+        deck, row = cut((deck, row))
     return collide(
-        Circles(*middle, after.deck, row),  # each holds its box all through the step
+        Circles(*middle, deck, row),  # each holds its box all through the step
         (start, end),
         count if first is None else first,
         lambda own, other: _touch(*own, *other),

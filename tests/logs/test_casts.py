@@ -85,6 +85,20 @@ def test_with_few_agents_one_goes_on_to_a_later_track_and_the_rest_are_replayed(
     assert env.num_traffic == 3
 
 
+def test_a_late_recording_car_passes_over_nobody():
+    log = Recording(LOG.tracks, ego="onramp")
+    assert list_cast(make(tracks=log, num_agents=2))[:2] == [["ego"], ["onramp"]]
+    assert list_cast(make(tracks=log, num_agents=1)) == [["onramp"]]
+
+
+def test_a_map_with_nobody_to_drive_is_never_drawn():
+    empty = Recording([drive("parked", 50, 0, 9, speed=0)])
+    env = jaxsim.make(
+        ["straight"] * 2, replay={"take_over": "all"}, **PLAIN | {"tracks": [empty, LOG]}
+    )
+    assert (jaxsim.VecEnv(env, 16).reset(KEY)[0].map == 1).all()
+
+
 def test_each_agent_starts_when_its_track_reaches_the_road_and_a_spare_one_never():
     states, steps = play()
     episode = slice(90)
@@ -165,6 +179,26 @@ def test_realism_measures_a_driver_that_falls_behind_by_a_closed_form():
     assert found["speed_distance"] == pytest.approx(2.05, abs=0.05)
     assert found["yaw_rate_distance"] < 0.005
     assert found["at_fault_collision_rate"] == 0
+
+
+@pytest.mark.long
+def test_one_who_is_run_into_is_not_at_fault_and_each_route_has_its_own_cost():
+    def brake(state, ts, key):
+        return jnp.array([[-1.0, 0.0]], jnp.float32)
+
+    log = Recording([drive("a", 100, 0, 4), drive("b", 90, 0, 4, kind="bicycle")])
+    env = jaxsim.make("straight", replay={"take_over": "all"}, **PLAIN | {"tracks": log})
+    assert (
+        training.measure_realism(env, brake, rollouts=1, episodes=1)["at_fault_collision_rate"] == 0
+    )
+    # It stops in v² / 2a = 6.25 m, of 40 m and then of 80 m.
+    log = Recording([drive("a", 100, 0, 4), drive("b", 300, 10, 18)])
+    env = jaxsim.make(
+        "straight", replay={"take_over": "all"}, num_agents=1, **PLAIN | {"tracks": log}
+    )
+    scores = training.evaluate(env, brake, episodes=1)
+    assert scores["episodes"] == 2
+    assert scores["route_cost"] == pytest.approx(1 - (6.25 / 40 + 6.25 / 80) / 2, abs=0.02)
 
 
 def test_the_distance_between_histograms_is_wassersteins():

@@ -16,11 +16,12 @@ import pytest
 import jaxsim
 from jaxsim import InputError, training
 from jaxsim.cli import main
-from jaxsim.datasets import converting, workers
+from jaxsim.datasets import converting, store, workers
 from jaxsim.datasets.selection import SceneSettings, open_data_set
 from jaxsim.logs import facts
 from jaxsim.logs.made_up import make_scene
 from jaxsim.logs.waymo.messages import load_messages
+from jaxsim.scenario.schema import load_scenario
 from jaxsim.training.evaluation.rounds import Rounds
 from jaxsim.training.run import streaming
 from tests.logs.writers import write_waymo
@@ -68,7 +69,8 @@ def test_preparing_goes_on_after_a_kill_and_lists_what_is_damaged(logs, tmp_path
     content[len(content) // 2] ^= 1
     (own / "a.tfrecord").write_bytes(content)
     (own / "c.tfrecord").write_bytes(b"")
-    write_waymo(own / "d.tfrecord", [get_scene(0)])
+    write_waymo(own / "d.tfrecord", [replace(get_scene(1), id=IDS[0])])
+    write_waymo(own / "e.tfrecord", [get_scene(2)])
     convert, seen = converting.convert_scene, []
 
     def stop_once(scene, *more):
@@ -84,15 +86,21 @@ def test_preparing_goes_on_after_a_kill_and_lists_what_is_damaged(logs, tmp_path
         jaxsim.prepare_scenes(own, out, **quick)
     with pytest.raises(InputError, match="only partly prepared"):
         jaxsim.make(out)
+    (own / "e.tfrecord").unlink()
     found = jaxsim.prepare_scenes(own, out, **quick)
     assert seen == [IDS[n] for n in (0, 2, 3, 3, 4, 0)]
     assert found["scenes"] == 4
-    causes = ("a.tfrecord: the record", "c.tfrecord: the file is empty", "d.tfrecord: scene =1+1")
+    causes = (
+        "a.tfrecord: the record",
+        "c.tfrecord: the file is empty",
+        "d.tfrecord: another scene",
+    )
     assert [x in line for x, line in zip(causes, found["skipped"], strict=True)] == [True] * 3
 
     shutil.copyfile(logs / "a.tfrecord", own / "a.tfrecord")
     (own / "c.tfrecord").unlink()
-    assert jaxsim.prepare_scenes(own, out, **quick)["scenes"] == 5
+    (own / "d.tfrecord").unlink()
+    assert jaxsim.prepare_scenes(own, out, **quick) == {"scenes": 5, "skipped": []}
     with pytest.raises(InputError, match=r"prepared with seconds = 0\.0, not 4"):
         jaxsim.prepare_scenes(own, out, seconds=4, **quick)
 
@@ -102,6 +110,39 @@ def test_several_processes_prepare_what_one_does(logs, prepared, tmp_path):
     jaxsim.prepare_scenes(logs, tmp_path, workers=2, **SMALL)
     both = [jaxsim.make("logs", map=folder, **SMALL) for folder in (prepared, tmp_path)]
     assert_trees_close(*both, atol=1e-4)
+
+
+def test_a_log_that_is_renamed_or_copied_keeps_its_scenes(tmp_path):
+    write_waymo(tmp_path / "a.tfrecord", [get_scene(1)])
+    assert list_ids(tmp_path) == [IDS[1]]
+    shutil.copyfile(
+        (tmp_path / "a.tfrecord").rename(tmp_path / "b.tfrecord"), tmp_path / "c.tfrecord"
+    )
+    assert list_ids(tmp_path) == [IDS[1]]
+    assert not open_data_set([tmp_path], SceneSettings()).skipped
+
+
+def test_a_large_write_does_not_lock_out_the_jobs_that_it_waits_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "PATIENCE", 0.1)
+    with store.opening(file := tmp_path / "tables.sqlite") as writer:
+        writer.executemany(
+            "INSERT INTO contents VALUES (?, ?)", [(n, bytes(1 << 20)) for n in range(64)]
+        )
+        with store.opening(file) as reader:
+            assert reader.execute("SELECT count(*) FROM contents").fetchone() == (0,)
+
+
+def test_a_runs_choice_of_scenes_holds_only_for_the_same_data(prepared, logs, tmp_path):
+    chosen = {"limit": 3, "digest": open_data_set([prepared], SceneSettings(limit=3)).digest}
+    stored = load_scenario("logs", {"map": str(prepared), "scenes": chosen}).as_toml()
+    (file := tmp_path / "scenario.toml").write_text(stored, encoding="utf-8")
+
+    def count(**changes):
+        return len(load_scenario(file, changes).open_data_set().scenes)
+
+    assert count(map=shutil.copytree(prepared, tmp_path / "moved")) == 3
+    assert count(scenes={"limit": 4}) == 4
+    assert count(map=logs / "b.tfrecord-00001-of-00002", scenes={"signals": True}) == 1
 
 
 def test_scenes_are_chosen_by_id_and_by_their_facts(prepared):
@@ -165,6 +206,11 @@ def test_a_scene_in_a_pool_is_the_scene_built_as_any_map_is(prepared):
             )
             compiles.append(play._cache_size())
     assert set(compiles) == {2}
+
+
+def test_an_interface_that_cannot_swap_pools_refuses_several(env):
+    with pytest.raises(InputError, match="would see only 2 of the 5 scenes"):
+        jaxsim.HostEnv(env)
 
 
 def test_an_evaluation_visits_each_scene_once_and_writes_its_row(prepared, tmp_path, capsys):
@@ -255,9 +301,9 @@ def test_a_submission_has_the_structure_of_waymos_example(tmp_path):
 
 
 def make_recipe(folder, **changes):
-    sizes = {"steps": 7 * 8 * 8 * 4, "num_envs": 8, "pool_steps": 8, "checkpoint_seconds": 0}
-    learners = {"network": {"hidden": [8], "sets": []}, "cloning": {"steps": 3 * 8 * 8 * 4}}
-    ppo = {"rollout_steps": 4, "minibatches": 2, "epochs": 1}
+    sizes = {"steps": 7 * 8 * 8 * 48, "num_envs": 8, "pool_steps": 8, "checkpoint_seconds": 0}
+    learners = {"network": {"hidden": [8], "sets": []}, "cloning": {"steps": 3 * 8 * 8 * 48}}
+    ppo = {"rollout_steps": 48, "minibatches": 2, "epochs": 1}
     return training.load_recipe(
         "logs", **sizes | learners | changes, ppo=ppo, env=SMALL | {"map": str(folder)}
     )
@@ -336,6 +382,7 @@ def test_a_policy_or_the_rules_drive_the_rest(prepared):
     ("settings", "cause"),
     [
         ({"num_traffic": 2}, "with this num_traffic, all 5 scenes must be held at once"),
+        ({"scenes": {"agents": [1, "a"]}}, "scenes.agents: input should be a valid number"),
         ({"vehicle_class": "bus"}, "prepared for the vehicle class passenger"),
         ({"scenes": {"agents": [4, 2]}}, r"a range is \[lowest, highest\]"),
     ],

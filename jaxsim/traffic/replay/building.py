@@ -102,6 +102,9 @@ def tabulate_recording(
     counts = np.array([track.pose.shape[1] for track in tracks], int)
     first = np.cumsum(counts) - counts
     points = _tabulate_points(tracks, counts, placer, map, options.dt)
+    if take_over != casting.PRESENT:  # a forecast needs every scene
+        drivable = np.repeat([is_drivable(x.source) for x in tracks], counts).astype(bool)
+        _check_near_lanes(points["lane"][drivable] < 0, map)
     columns = _tabulate_tracks(tracks, points, first, counts, tables)
     last_shown = columns["last_tick"].copy()
     if options.has_cast:
@@ -169,7 +172,6 @@ def _tabulate_points(
     points |= placer.place(points, map) | {"seen": points["seen"] > 0}
     walks = np.repeat([x.source.kind == "pedestrian" for x in tracks], counts).astype(bool)
     drivable = np.repeat([is_drivable(x.source) for x in tracks], counts).astype(bool)
-    _check_near_lanes(points["lane"][drivable] < 0, map)
     # A pedestrian is on no lane, but is on one level of an overpass if its height shows which.
     points["deck"] = np.where(walks & np.isnan(points["z"]), 0, points["deck"])
     for name in ("lane", "s", "offset", "lane_heading", "lane_width", "speed_limit"):

@@ -54,18 +54,15 @@ def cast_tracks(
         if facts.is_motor_vehicle(track.source) and (wanted is None or track.source.id in wanted)
     ]
 
-    def find_parts(begin: int) -> list[Part]:
-        found = (_find_part(sampled, n, points[n], take_over, begin, dt) for n in numbers)
-        return sorted(filter(None, found), key=rank)
-
     def rank(part: Part) -> tuple[Any, ...]:
         id, metres = tracks[part.track].source.id, points[part.track]["metres_left"][0]
         return id != recording.ego, id not in recording.to_predict, part.first_entry, -metres
 
-    # The world starts with the first agent, so the others' parts count from then.
-    if (parts := find_parts(0)) and parts[0].first_entry:
-        first = parts[0]
-        parts = [first, *(x for x in find_parts(first.first_entry) if x.track != first.track)]
+    found = (_find_part(sampled, number, points[number], take_over, dt) for number in numbers)
+    parts = sorted(filter(None, found), key=rank)
+    if parts and agents > 1:  # the world starts with the first agent, and must pass over no other
+        earliest = min(range(len(parts)), key=lambda place: parts[place].first_entry)
+        parts.insert(0, parts.pop(earliest))
     given, following, dealt = np.full(agents, -1), {}, []
     last, free_at = given.copy(), np.full(agents, -FOR_EVER)
     for part in parts if agents else ():
@@ -81,11 +78,11 @@ def cast_tracks(
 
 
 def _find_part(
-    sampled: Resampled, number: int, points: dict[str, Any], take_over: str, begin: int, dt: float
+    sampled: Resampled, number: int, points: dict[str, Any], take_over: str, dt: float
 ) -> Part | None:
     track = sampled.tracks[number]
     ticks = track.first + np.arange(len(points["x"]))
-    usable = points["on_road"] & points["seen"] & (points["lane"] >= 0) & (ticks >= begin)
+    usable = points["on_road"] & points["seen"] & (points["lane"] >= 0)
     usable &= np.cos(points["heading"] - points["lane_heading"]) > 0
     aside = np.abs(points["offset"]) / np.maximum(points["lane_width"], 1e-3)
     starts, goal = np.zeros_like(usable), -1
@@ -97,6 +94,6 @@ def _find_part(
         starts = usable & (points["metres_left"] - points["metres_left"][goal] >= metres)
         starts &= (ticks[goal] - ticks) * dt >= seconds
     if not starts.any() and take_over in ("sdc", "predicted"):  # asked for, though it goes nowhere
-        starts, goal = points["seen"] & (ticks >= begin), -1
+        starts, goal = points["seen"], -1
     entries = ticks[starts].tolist()
     return Part(number, starts, entries[0], entries[-1], goal) if entries else None

@@ -5,7 +5,17 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.ops import Flags, Index, Indices, Values, cos_sin, into_frame, take, where_each
+from jaxsim.ops import (
+    Flags,
+    Index,
+    Indices,
+    Values,
+    cos_sin,
+    into_frame,
+    materialise,
+    take,
+    where_each,
+)
 from jaxsim.traffic.replay.tables import ReplayTables, look_up_vehicles
 from jaxsim.vehicles import Vehicles
 
@@ -30,9 +40,9 @@ class Gaps(NamedTuple):
 
 def measure_gaps(own: Vehicles, others: Vehicles) -> Gaps:
     """Returns where the `others` are, seen from each of `own`."""
-    cos, sin = (x[:, None] for x in cos_sin(own.heading))
+    cos, sin = (x[:, None] for x in materialise(cos_sin(own.heading)))
     dx, dy = others.x[None] - own.x[:, None], others.y[None] - own.y[:, None]
-    turned = cos_sin(others.heading[None] - own.heading[:, None])
+    turned = into_frame(*(x[None] for x in materialise(cos_sin(others.heading))), cos, sin)
     along, across = map(jnp.abs, turned)
     length = own.length[:, None] + others.length[None] * along + others.width[None] * across
     width = own.width[:, None] + others.width[None] * along + others.length[None] * across

@@ -4,7 +4,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.ops import Flags, Index, Indices, Seed, take, take_each, where_each
+from jaxsim.ops import (
+    Flags,
+    Index,
+    Indices,
+    Seed,
+    cut,
+    materialise,
+    minimum,
+    take,
+    take_each,
+    where_each,
+)
 from jaxsim.sim import spawning, starts
 from jaxsim.sim.model import Model
 from jaxsim.sim.reset import assign_missions
@@ -27,6 +38,7 @@ from jaxsim.traffic.replay.take_over import (
 )
 from jaxsim.vehicles import Vehicles
 
+BOX = ("x", "y", "length", "width", "active")
 ALSO_TAKEN = ("steering", "acceleration", "against_traffic", "missed_turn", "active", "present")
 
 
@@ -107,8 +119,12 @@ def _is_blocked(state: State, recorded: Vehicles) -> Flags:
         everyone, own = state.vehicles, state.layout.read_rows("replay", state.vehicles.active)
         active = state.layout.write_rows("replay", everyone.active, own & state.replay.driven)
         others = everyone.replace(active=active)
-    gaps = reactions.measure_gaps(recorded, jax.lax.stop_gradient(others))
-    return (reactions.is_touched(gaps) & others.active[None]).any(axis=1)
+    own, others = (
+        x.replace(**cut({name: getattr(x, name) for name in BOX}))
+        for x in (recorded, jax.lax.stop_gradient(others))
+    )
+    touches = reactions.is_touched(reactions.measure_gaps(own, others)) & others.active[None]
+    return minimum(materialise(jnp.where(touches, 0, 1).astype(jnp.int32))) == 0
 
 
 def _give_missions(

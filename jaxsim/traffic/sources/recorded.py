@@ -168,6 +168,7 @@ class RecordedTraffic(RuleBasedSource):
         verdict = verdict.replace(reached_goal=jnp.where(now.posed, met, reached))
         return state.replace(missions=progress), verdict
 
+    @stage("reset")
     def end_step(self, model: Model, state: State, outcome: Outcome, due: Flags) -> State:
         return self._start_agents(model, state, due) if state.layout.has_cast else state
 

@@ -14,6 +14,7 @@ from jaxsim.envs import Env
 from jaxsim.errors import InputError, unknown_name
 from jaxsim.ops import Flags, Indices, Values, make_key, where_each
 from jaxsim.ops.memory import check_fits, count_bytes
+from jaxsim.road.survey import Survey
 from jaxsim.sim.episodes import Episodes
 from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
@@ -37,6 +38,7 @@ class Results(NamedTuple):
     totals: dict[str, Values]
     start: RoutePosition  # where its last episode began
     end: RoutePosition  # where it was last on a lane
+    missed: tuple[RoutePosition, RoutePosition]  # those two, in the last that missed its goal
     failed_at: Indices  # the step that ended its first failed episode, or 0
     failed_for: Indices  # the steps of that episode
     failed_by: Indices  # the causes of that failure, as a bit for each of `CAUSES`
@@ -136,12 +138,26 @@ class Evaluator:
             yield jax.device_get(frames)
 
     def _play_round(self, own: Round) -> Results:
-        run = next(x for x, _ in self._play_chunks(own, np.zeros(1)) if np.asarray(x.over).all())
-        found = jax.device_get(run.results)
-        # What is left of a route needs the map, which the next round may not have.
-        missed = found.totals["missed_goal"] > 0
-        left = measure_route_left(self.runner.env.road, found.start, found.end, missed)
-        return found._replace(totals=found.totals | {"route_cost": left}, start=None, end=None)
+        """Plays a round, and adds on the host what was left of each route that was not finished."""
+        survey, costs, known = None, np.zeros((2, 1, 1)), np.zeros((2, 1, 1))
+        for run, _ in self._play_chunks(own, np.zeros(1)):
+            # An agent of a cast may go on to another route, so its last is measured at once.
+            if (is_over := np.asarray(run.over).all()) or self.env.model.layout.has_cast:
+                totals = np.array([run.results.totals[name] for name in ("missed_goal", "kept")])
+                if (new := totals - known)[0].any():
+                    survey = survey or Survey(self.runner.env.road)
+                    costs = costs + new * measure_route_left(
+                        survey, *jax.device_get(run.results.missed), new[0] > 0
+                    )
+                known = totals
+            if is_over:
+                break
+        dropped: dict[str, Any] = dict.fromkeys(("start", "end", "missed"))
+        found = jax.device_get(run.results._replace(**dropped))
+        left, weighed = np.broadcast_to(costs, known.shape)
+        return found._replace(
+            totals=found.totals | {"route_cost": left, "kept_route_cost": weighed}
+        )
 
     def _play_chunks(self, own: Round, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
         self.runner = runner = self.runner.load_pool(own.pool)
@@ -168,7 +184,7 @@ def _reset_round(
             Episodes.create((env.num_agents,)),
         )
         here, never = RoutePosition.from_state(now.state), jnp.zeros(env.num_agents, jnp.int32)
-        results = Results({}, here, here, never, never, never)
+        results = Results({}, here, here, (here, here), never, never, never)
         monitor = _Monitor(Hazards.create(now.state), Contacts.create(env.model))
         driving = DrivingMetrics.create(env.num_agents)
         over = jnp.asarray(~np.isin(np.arange(env.num_agents), scored))
@@ -222,10 +238,13 @@ def _score_step(env: Env, run: _Run, now: RunnerState, scored: range) -> _Run:
         capped = state.demand.capped.astype(jnp.float32)
         totals["capped"] = jnp.where(keeps, capped, totals["capped"])
     causes = [x.astype(jnp.int32) << bit for bit, x in enumerate(episodes.causes().values())]
+    start = where_each(counts & begins, RoutePosition.from_state(before), old.start)
+    end = where_each(counts & (state.agents.lane >= 0), RoutePosition.from_state(state), old.end)
     results = Results(
         totals=totals,
-        start=where_each(counts & begins, RoutePosition.from_state(before), old.start),
-        end=where_each(counts & (state.agents.lane >= 0), RoutePosition.from_state(state), old.end),
+        start=start,
+        end=end,
+        missed=where_each(~run.over & (added["missed_goal"] > 0), (start, end), old.missed),
         failed_at=jnp.where(fails, step, old.failed_at),
         failed_for=jnp.where(fails, episodes.steps.astype(jnp.int32), old.failed_for),
         failed_by=jnp.where(fails, sum(causes), old.failed_by),

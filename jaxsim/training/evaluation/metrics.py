@@ -11,7 +11,6 @@ from jaxtyping import Bool, Float
 
 from jaxsim.envs import TimeStep
 from jaxsim.ops import Flags, Indices, Values, where_each, wrap_angle
-from jaxsim.road import RoadMap
 from jaxsim.road.journeys import measure_route
 from jaxsim.road.survey import Survey
 from jaxsim.sim.episodes import Episodes
@@ -109,12 +108,11 @@ class DrivingMetrics(struct.PyTreeNode):
 
 
 def measure_route_left(
-    road: RoadMap, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, "*n"]
+    survey: Survey, start: RoutePosition, end: RoutePosition, failed: Bool[np.ndarray, "*n"]
 ) -> Float[np.ndarray, "*n"]:
     """Returns the share of each `failed` route that is left, which is 1 if no route leads on."""
     share = np.zeros(failed.shape)
     if failed.any():
-        survey = Survey(road)
         whole, left = (
             _measure_to_goal(survey, jax.tree.map(lambda x: x[failed], at)) for at in (start, end)
         )

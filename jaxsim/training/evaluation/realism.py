@@ -124,7 +124,9 @@ def _compare_tracks(own: Round, notes: Notes, rollouts: int) -> tuple[np.ndarray
     final = np.zeros(len(pairs), int)
     np.maximum.at(final, which, np.arange(len(which)))  # the samples are in order of time
     ade = np.bincount(which, error) / np.bincount(which)
-    at_fault = np.bincount(which, np.asarray(notes.at_fault)[seen]) > 0
+    # Boxes pass through one another here, so that the one who was hit would soon seem to blame.
+    begins = np.diff(np.asarray(notes.collides, np.int8), axis=0, prepend=0) > 0
+    at_fault = np.bincount(which, (begins & notes.at_fault)[seen]) > 0
     return own.numbers[pairs >> 32] // rollouts, pairs & 0xFFFFFFFF, ade, error[final], at_fault
 
 

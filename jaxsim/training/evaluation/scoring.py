@@ -94,7 +94,7 @@ def list_scene_scores(evaluator: Evaluator) -> list[dict[str, Any]]:
 
 def _sum_worlds(evaluator: Evaluator) -> dict[str, ByWorld]:
     totals = evaluator.results.totals
-    score = totals["driving_score"] - totals["kept"] * totals["route_cost"] / len(COSTS)
+    score = totals["driving_score"] - totals["kept_route_cost"] / len(COSTS)
     every: dict[str, Any] = {**totals, "driving_score": score}
     world = np.arange(len(score)) // len(evaluator.scored)
     is_real = slice(None) if evaluator.scenes is None else evaluator.scenes >= 0

@@ -51,7 +51,8 @@ class Notes(NamedTuple):
     logged: Pose  # among the others as the recording has them
     track: Int[Array, "*agents"]  # -1 where the recording does not show it
     acted: Bool[Array, "*agents"]
-    at_fault: Bool[Array, "*agents"]  # it has just collided, and is to blame
+    collides: Bool[Array, "*agents"]
+    at_fault: Bool[Array, "*agents"]  # it is to blame, if its collision has only just begun
 
 
 class _Notebook(struct.PyTreeNode):
@@ -159,7 +160,8 @@ def _take_notes(model: Model, before: State, state: State, outcome: Outcome) -> 
         logged=_describe(own, everyone),
         track=jnp.where(own.present & is_seen(replay, now.track, tick), now.track, -1),
         acted=before.agents.active,
-        at_fault=outcome.events.collision & is_to_blame(model.road.tables, before, ahead),
+        collides=outcome.events.collision,
+        at_fault=is_to_blame(model.road.tables, before, ahead),
     )
 
 

@@ -79,8 +79,6 @@ def export_submission(
     fields = config.validate(About, about or {}).model_dump(exclude_none=True)
     message, target = load_messages()["Submission"], as_path(out)
     env = Env(build_model(_make_scenario(scenario, logs, overrides), STEPS * FRAME))
-    if skipped := env.model.scenes.data.skipped:
-        raise InputError(f"a submission needs every scene, but {skipped[0]}")
     shadower, files = Shadower(env, driver, ROLLOUTS, 1, seed), []
     played = shadower.play(partial(_draw_goals, seed))
     for number, rounds in groupby(played, lambda x: x[0].pool):

@@ -16,7 +16,7 @@ from jaxsim import config
 from jaxsim.config import as_list, flatten_lists
 from jaxsim.errors import InputError
 from jaxsim.files import open_file, remove_drafts, replacing
-from jaxsim.logs.collection import is_logs
+from jaxsim.logs.formats import has_companions
 from jaxsim.maps.formats.sumo import is_sumocfg
 from jaxsim.own_parts import drop_module
 from jaxsim.policies.policy import find_policy_file
@@ -112,12 +112,12 @@ def _hash_file(path: Path) -> str:
 def _list_movable(world: dict[str, Any]) -> set[str]:
     """Returns the scenario's files to copy. Unlike built-in maps, they have absolute paths.
 
-    A file that names others, as a `.sumocfg` does, stays where it is. So do driving logs.
+    A file that needs others, as a `.sumocfg` does, stays where it is. So do logs that are the map.
     """
     named = flatten_lists([world[key] for key in FILE_KEYS])
     logs = as_list(world["map"]) if "digest" in world["scenes"] else ()  # they may have gone
     files = {x for x in named if Path(x).is_absolute() and x not in logs}
-    files = {x for x in files if not (is_sumocfg(x) or is_logs(x))}
+    files = {x for x in files if not (is_sumocfg(x) or has_companions(Path(x)))}
     if sum(Path(x).stat().st_size for x in files) > MOST_COPIED:
         return set()
     return files - {x for x in (*world["demand"], *world["additional"]) if _includes_others(x)}

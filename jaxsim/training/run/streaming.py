@@ -1,5 +1,7 @@
 """Decides which pool of scenes each update trains on, and loads the next while that one runs."""
 
+import math
+import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
@@ -17,8 +19,21 @@ class PoolStream:
 
     def __init__(self, recipe: Recipe, env: Env) -> None:
         self._env, self._seed = env, recipe.seed
-        self._period = -(-recipe.pool_steps // recipe.ppo.rollout_steps)  # updates
+        # A swap restarts the worlds, so with a shorter stay no recording's end would be seen.
+        longest = env.model.scenes.data.find_most("seconds") if env.num_scenes else 0
+        steps = max(recipe.pool_steps, longest / (env.dt * env.decision_period))
+        self._period = math.ceil(steps / recipe.ppo.rollout_steps)  # updates
         self._next: tuple[int, Future[Env]] | None = None
+
+    def warn_if_short(self, updates: int) -> None:
+        """Warns if a run of so many updates ends before it has seen every scene."""
+        pools, env = math.ceil(updates / self._period) * jax.process_count(), self._env
+        if pools < env.num_pools:
+            warnings.warn(
+                f"this run sees about {pools * len(env.maps):,} of the {env.num_scenes:,} scenes; "
+                f"for all of them, it needs {env.num_pools / pools:.1f} times the steps",
+                stacklevel=1,
+            )
 
     def swaps_before(self, update: int) -> bool:
         """Says whether the update with this number, from 0, is the first on a new pool."""

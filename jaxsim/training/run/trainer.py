@@ -187,6 +187,7 @@ class _Run:
     ) -> None:
         self._clone, self._pools = clone, PoolStream(recipe, env)
         self._last = count_updates(recipe, env.num_agents) - 1
+        self._pools.warn_if_short(self._last + 1)
         self._traffic: dict[str, Any] = {}  # what a callback has changed in the env
         self._advice, self._callback = advice, callback  # the advice is for when memory runs out
         self._recipe, self._env, self._folder, self._progress = recipe, env, folder, progress
