@@ -14,14 +14,17 @@ EXACT := tests/envs/test_accelerators.py tests/envs/test_crowds.py tests/envs/te
 	'tests/training/test_training.py::test_ppo_learns_to_drive_the_loop[discrete]' \
 	tests/training/test_accelerators.py::test_bfloat16_learns_and_gives_float32_weights
 
-.PHONY: demo test test-all test-newest test-h100 lint
+.PHONY: demo test test-long test-all test-newest test-h100 lint
 
 demo: .venv/.installed
 	$(BIN)/jaxsim train quickstart --out runs/demo --overwrite
 	$(BIN)/jaxsim eval runs/demo --seed 1 --out runs/demo/drive.html
 
 test: .venv/.installed-dev
-	$(PYTEST) -m 'not slow and not h100'
+	$(PYTEST) -m 'not long and not slow and not h100'
+
+test-long: .venv/.installed-dev
+	$(PYTEST) -m 'long and not slow'
 
 test-all: .venv/.installed-dev
 	$(PYTEST) -m 'not h100'

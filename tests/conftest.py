@@ -28,6 +28,7 @@ LONGEST = [
     "training/test_training",
     "training/test_runs",
     "traffic/test_mixing",
+    "logs/test_data_sets",
     "test_invariants",
     "test_docs",
     "test_notebooks",
@@ -53,6 +54,7 @@ LONGEST = [
     "envs/test_scenario",
     "road/test_tracking",
     "envs/test_events",
+    "logs/test_casts",
 ]
 
 

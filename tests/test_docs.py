@@ -20,6 +20,7 @@ def code_of(page):
 
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.long
 def test_the_examples_run(page, lax_promotion, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -183,6 +183,7 @@ def test_collisions_are_symmetric(start, move, size):
 
 @examples(12)
 @given(seeds, actions(wild), actions(wild))
+@pytest.mark.long
 def test_masked_slots_affect_nothing(seed, actions, others):
     batch, random = busy_batch(), np.random.default_rng(seed)
     state, _ = batch.reset(jax.random.key(seed))

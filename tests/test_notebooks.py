@@ -11,6 +11,7 @@ NOTEBOOKS = sorted(Path(__file__).resolve().parents[1].glob("notebooks/*.ipynb")
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.long
 def test_a_notebook_runs(path, lax_promotion, monkeypatch, tmp_path):
     monkeypatch.setenv("JAXSIM_QUICK", "1")
     # The first cell must never install into the tests' environment, even beside an idle GPU.

@@ -38,6 +38,7 @@ def test_the_wheel_holds_everything_and_imports_quietly_without_heavy_libraries(
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+@pytest.mark.long
 def test_a_second_command_finds_its_programs_compiled(tmp_path):
     code = (
         "import collections, sys, jax, jaxsim.cli\n"

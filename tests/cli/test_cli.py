@@ -32,6 +32,7 @@ def command(capsys, tmp_path, monkeypatch, lax_promotion):
     return run
 
 
+@pytest.mark.long
 def test_train_then_eval_from_another_folder(command, tmp_path, monkeypatch, capsys):
     line = (
         "train quickstart --map tiny.net.xml --steps 1000 --envs 8 --set max_steps=20 --out runs/a"
@@ -133,6 +134,7 @@ def test_overwrite_without_out_spares_another_run_of_the_same_name(command, tmp_
     assert {x: x.read_bytes() for x in tmp_path.glob("*/a/*.*")} == before
 
 
+@pytest.mark.long
 def test_bench_counts_only_agents_that_act(command):
     result = command("bench lane-follow --envs 64 --set max_steps=4 --trace trace")
     shares = result["stages"]
@@ -218,7 +220,7 @@ def test_the_real_process_prints_no_traceback():
     assert done.stderr == "jaxsim: absent.xml: cannot be read (No such file or directory)\n"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_shipped_policy_drives_a_town_that_it_has_not_seen(command):
     scores = command("eval town --map town:3 --episodes 512 --seed 5")  # a jam fails many
     assert scores["success_rate_low"] < scores["success_rate"]

@@ -35,6 +35,7 @@ def working_bytes(program, batch):
 
 
 @pytest.mark.parametrize("name", BUDGETS)
+@pytest.mark.long
 def test_a_workload_keeps_to_its_budget(name):
     batch = jaxsim.VecEnv(jaxsim.make(f"bench/{name}"), WORLDS[f"bench/{name}"])
     with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):  # or no float64 could show

@@ -49,6 +49,7 @@ def outside_by(vehicles):
     return np.minimum(fixed, np.abs(place - place[..., :1]) - 30)
 
 
+@pytest.mark.long
 def test_agents_take_cars_inside_a_zone_and_give_them_back_outside():
     vehicles, ts, done = run()
     away = outside_by(vehicles)[..., 1:AGENTS]

@@ -189,7 +189,7 @@ def test_standing_agents_do_not_excuse_each_other():
     assert episodes.causes()["too_slow"].all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_arriving_earns_more_than_wandering():
     maps = ["town:0", *SUMO.parent.rglob("Town04.xodr")]
     env = jaxsim.make("loop", map=maps, mission={"goal": "random"}, max_steps=1500, sensors=[])

@@ -10,7 +10,10 @@ from tests.support import KEY, write
 
 @pytest.mark.parametrize("name", sorted(config.find_shipped("envs")))
 def test_every_built_in_scenario_starts(name):
-    assert jax.jit(lambda env: env.reset(KEY)[1].active)(jaxsim.make(name)).all()
+    has_cast = name.endswith("logs")  # its later agents are still to come
+    env = jaxsim.make(name, **{"map": "scenes:1"} if has_cast else {})
+    active = jax.jit(lambda env: env.reset(KEY)[1].active)(env)
+    assert active[: 10 if has_cast else None].all()
 
 
 def test_the_loop_file_spells_out_the_real_defaults(tmp_path):

@@ -26,6 +26,7 @@ BUDGETS = {
     "wide": (8192, 55, 285, 2185),
     "traffic": (8192, 250, 1350, 715),
     "camera": (1024, 90, 349, 518),
+    "logs": (8192, 999, 99999, 99999),
 }
 
 
@@ -65,6 +66,10 @@ def test_training_on_a_real_map_never_waits_for_the_host(count):
     found = count("--recipe", "town", "--map", str(SUMO / "bs3d" / "bs.net.xml"))
     assert found["host_decisions"] == 0
     assert found["envs"] * found["agents"] > 40_000
+
+
+def test_training_on_logs_never_waits_for_the_host(count):
+    assert count("--recipe", "logs", "--map", "scenes:2", "--envs", "64")["host_decisions"] == 0
 
 
 def test_the_sizes_chosen_for_a_small_card_fit_it():

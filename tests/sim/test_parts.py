@@ -91,6 +91,7 @@ def run():
     return env, *jax.device_get(roll_out(jaxsim.VecEnv(env, WORLDS)))
 
 
+@pytest.mark.long
 def test_the_rows_are_the_agents_then_all_vehicles_and_then_the_pedestrians():
     env, first, *_ = run()
     rows = {

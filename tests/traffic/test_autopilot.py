@@ -13,6 +13,7 @@ SPACES = ["continuous", "discrete", "lane"]
 
 
 @pytest.mark.parametrize("space", SPACES)
+@pytest.mark.long
 def test_a_crowd_drives_the_loop_with_no_event(space):
     env = jaxsim.make("loop", num_agents=24, action=space, sensors=[])
     vehicles, events = on_autopilot(env, 8, 400)

@@ -80,6 +80,7 @@ def find_active(source):
         ("pedestrians", {SIGNALS}),
     ],
 )
+@pytest.mark.long
 def test_each_map_has_its_own_sources(source, maps):
     assert set(run()[0].map[find_active(source).any(axis=-1)].tolist()) == maps
 

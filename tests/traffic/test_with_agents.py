@@ -64,6 +64,7 @@ def stays_in_lane(state):
     return state.replace(drivers=state.drivers.replace(rest=state.drivers.rest + 1e3))
 
 
+@pytest.mark.long
 def test_a_follower_settles_at_idms_gap():
     state = placed(started("straight", x=400, y=0, speed=15), 1, 340, 0, 0, 20)
     others_away = state
@@ -243,6 +244,7 @@ def test_lowers_for_accelerators_in_32_bits():
     assert "dot_general" not in text
 
 
+@pytest.mark.long
 def test_the_gradient_of_a_rollout_among_traffic_matches_finite_differences():
     """The agent closes on a slower car, which takes no notice of what is behind it."""
     env, steps = batch().env, 10

@@ -90,6 +90,7 @@ class ByName(nn.Module):
 
 
 @pytest.mark.parametrize("action", ["discrete", "continuous"])
+@pytest.mark.long
 def test_sac_finds_the_best_action(action):
     sac = {"buffer": 2000, "batch_size": 64, "replay_ratio": 8, "n_step": 2}
     network = {"network": ByName()} if action == "continuous" else {}

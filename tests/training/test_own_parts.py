@@ -59,6 +59,7 @@ def mine(tmp_path, monkeypatch):
     sys.modules.pop("mine", None)
 
 
+@pytest.mark.long
 def test_own_parts_are_interrupted_resumed_scored_and_never_imported_unasked(mine, capsys):
     env = {"map": "mine:road", "reward_terms": {"hurry": "mine:hurry"}, "max_steps": 6}
     env["sensors"] = {"own": "mine:Own", "waypoints": False, "neighbours": False}
@@ -130,6 +131,7 @@ class Everything(nn.Module):
 
 
 @pytest.mark.parametrize("encoder", [Everything(), nn.Sequential((nn.Dense(8), nn.relu))])
+@pytest.mark.long
 def test_an_own_encoder_exports_for_any_batch(tmp_path, encoder):
     sensors = {"waypoints": False, "neighbours": {"count": 2}, "camera": {"size": [16, 16]}}
     env = jaxsim.make("straight", num_agents=5, action="continuous", sensors=sensors)

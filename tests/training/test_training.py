@@ -29,6 +29,7 @@ def test_ppo_learns_to_drive_the_loop(space):
     assert random["success_rate"] == 0
 
 
+@pytest.mark.long
 def test_a_recurrent_policy_remembers_a_cue():
     recipe = learning.remembering(16)
     env, policy = jaxsim.make(recipe.scenario, **recipe.env), training.train(recipe)
@@ -105,7 +106,7 @@ def test_every_scenario_has_a_recipe():
     assert {recipe.scenario for recipe in recipes} == scenarios
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_single_file_loop_learns():
     script = runpy.run_path(str(Path(__file__).parents[2] / "training" / "train_loop.py"))
     with jax.numpy_rank_promotion("allow"):
