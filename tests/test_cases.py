@@ -28,7 +28,12 @@ def test_every_test_that_the_page_names_exists_and_is_run_by_default():
         tests = {x.name: x for x in module.body if isinstance(x, ast.FunctionDef)}
         assert name in tests, f"{path} has no {name}"
         marks = set(map(ast.unparse, tests[name].decorator_list))
-        assert not marks & {"pytest.mark.slow", "pytest.mark.long", "needs_maps", "support.needs_maps"}, name
+        assert not marks & {
+            "pytest.mark.slow",
+            "pytest.mark.long",
+            "needs_maps",
+            "support.needs_maps",
+        }, name
 
 
 def test_waypoints_and_offsets_follow_the_shape_of_a_lane_whose_length_disagrees(tmp_path):

@@ -11,7 +11,7 @@ from jaxsim.envs.preparing import prepare_scenes
 from jaxsim.errors import InputError
 from jaxsim.files import write_table
 from jaxsim.maps.collection import holds_scenes
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 
 SHOWN = 20  # scenes, and causes of skipped ones
 

@@ -18,8 +18,9 @@ from jaxsim.policies.policy import as_policy
 from jaxsim.scenario.building import build_model
 from jaxsim.scenario.params import check_sizes, check_weights, conform_params
 from jaxsim.scenario.pooling import load_pool
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.scenario.refitting import build_refitted
-from jaxsim.scenario.schema import Scenario, load_scenario
+from jaxsim.scenario.schema import Scenario
 from jaxsim.signals import programs
 from jaxsim.sim import controls, observing, params, starts
 from jaxsim.sim.groups import EVERYONE, ByGroup, Group, Turn

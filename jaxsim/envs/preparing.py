@@ -13,7 +13,7 @@ from jaxsim.logs.collection import is_logs, is_made_up, is_prepared
 from jaxsim.ops import check_int
 from jaxsim.reading.checks import as_number
 from jaxsim.scenario import pooling
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 
 SHORTEST_STRETCH = 2.0  # seconds
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from jaxsim import config
 from jaxsim.errors import DoesNotFit
 from jaxsim.scenario.defaults import MISSION_STEPS, drop_replaced_traffic
-from jaxsim.scenario.schema import Scenario, load_scenario
+from jaxsim.scenario.reading import load_scenario
+from jaxsim.scenario.schema import Scenario
 
 Built = TypeVar("Built")
 FULLEST = 0.5  # of the places on a map; with more cars, none could move

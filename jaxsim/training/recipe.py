@@ -30,8 +30,9 @@ from jaxsim.policies.policy import find_policy_file, list_shipped, locate_policy
 from jaxsim.policies.spec import NetworkSettings
 from jaxsim.scenario.defaults import drop_replaced_traffic
 from jaxsim.scenario.own import find_own_parts, refuse_unasked
+from jaxsim.scenario.reading import load_scenario, locate_files, read_keys
 from jaxsim.scenario.refitting import build_refitted
-from jaxsim.scenario.schema import Scenario, load_scenario, locate_files, read_keys, resolve_paths
+from jaxsim.scenario.schema import Scenario, resolve_paths
 from jaxsim.scenario.seating import equip_groups
 
 VERSION = 1

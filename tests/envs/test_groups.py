@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxsim
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from tests.support import KEY, assert_trees_close, play, write
 
 GROUPS = {

@@ -7,7 +7,7 @@ import shapely
 
 import jaxsim
 from jaxsim.reading.polyline import segment_headings
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from tests import support
 from tests.support import KEY, on_autopilot
 

@@ -9,7 +9,7 @@ import pytest
 import jaxsim
 from jaxsim import training
 from jaxsim.policies.policy import check_fits
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.training.evaluation.drivers import PolicyRunner
 from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.recipe import read_scenario

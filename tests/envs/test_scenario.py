@@ -3,7 +3,7 @@ import pytest
 
 import jaxsim
 from jaxsim import config
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 from tests.support import KEY, write
 

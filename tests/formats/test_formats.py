@@ -17,7 +17,8 @@ import tomli_w
 import jaxsim
 from jaxsim import config, training
 from jaxsim.maps import read_map
-from jaxsim.scenario.schema import Scenario, load_scenario
+from jaxsim.scenario.reading import load_scenario
+from jaxsim.scenario.schema import Scenario
 from tests.support import assert_trees_close
 
 V1 = Path(__file__).parent.resolve() / "v1"
@@ -107,6 +108,26 @@ def test_the_keys_for_driving_logs_keep_their_meaning():
     assert_holds(recipe.model_dump(exclude={"scenario"}) | own, config.read_toml(path) | own)
     expected = config.read_toml(Path(recipe.scenario))
     assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
+
+
+def test_a_prepared_scene_opens_whole(tmp_path):
+    shutil.copyfile(V1 / "scenes.sqlite", tmp_path / "scenes.sqlite")
+    expected = json.loads((V1 / "scenes.json").read_text(encoding="utf-8"))
+    env = jaxsim.make(tmp_path)
+    graph, pool = env.road.graphs[0], env.model.scenes
+    recording = pool.data.store.read(pool.scenes[0].recording)
+    found = {
+        "id": env.maps[0],
+        "facts": pool.scenes[0].facts,
+        "parts": [
+            len(x) for x in (graph.lanes, graph.connections, graph.crossings, graph.drivable_area)
+        ],
+        "lane_metres": round(sum(lane.length for lane in graph.lanes)),
+        "phases": [[phase.duration, phase.state] for phase in graph.signals[0].phases],
+        "marks": [recording.ego, recording.to_predict, recording.history_ends],
+        "tracks": [[x.id, x.kind, x.x[-1], x.z[-1], x.height, x.gaps] for x in recording.tracks],
+    }
+    assert_holds(found, expected)
 
 
 def test_every_scenario_key_is_in_a_sample():

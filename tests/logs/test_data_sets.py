@@ -21,7 +21,7 @@ from jaxsim.datasets.selection import SceneSettings, open_data_set
 from jaxsim.logs import facts
 from jaxsim.logs.made_up import make_scene
 from jaxsim.logs.waymo.messages import load_messages
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.training.evaluation.rounds import Rounds
 from jaxsim.training.run import streaming
 from tests.logs.writers import write_waymo

@@ -10,7 +10,7 @@ import jaxsim
 from jaxsim.maps import Lane, LaneGraph, read_recording
 from jaxsim.maps.collection import list_maps
 from jaxsim.maps.faults import find_faults
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from tests.support import crossroads, write
 
 PLAIN = """id,time,x,y,heading,length,width

@@ -11,7 +11,7 @@ import jaxsim
 from benchmarks.validation import against_sumo
 from jaxsim import training
 from jaxsim.cli import main
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.signals import programs
 from jaxsim.training.recipe import read_scenario
 from tests import support

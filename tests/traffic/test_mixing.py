@@ -11,7 +11,7 @@ import jaxsim
 from benchmarks.validation import mixed_traffic
 from benchmarks.validation.audit import FIELDS, overlaps
 from jaxsim.maps import Recording, Track
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from tests.support import KEY, SUMO, needs_maps
 
 FILES = Path(__file__).parents[1] / "maps" / "faults" / "sumo"

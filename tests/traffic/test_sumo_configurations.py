@@ -10,7 +10,7 @@ import pytest
 import jaxsim
 from jaxsim.maps import read_map
 from jaxsim.maps.formats.sumo import read_sumocfg
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.traffic.demand.records import DemandOptions
 from jaxsim.traffic.demand.sumo_files import read_demand
 from tests.support import write

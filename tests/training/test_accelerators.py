@@ -14,7 +14,7 @@ from jaxsim.ops import memory
 from jaxsim.training import budget
 from jaxsim.training.algorithms.loop import Loop
 from jaxsim.training.recipe import count_updates
-from jaxsim.training.run import trainer
+from jaxsim.training.run import host_loop, trainer
 from tests.support import KEY, assert_trees_close
 
 pytestmark = pytest.mark.usefixtures("lax_promotion")
@@ -70,7 +70,8 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
     monkeypatch.setattr("jaxsim.viz.curves.save_curves", lambda *given: given[-1].write_bytes(b""))
     recipe = training.load_recipe("quickstart", **SMALL)
     with monkeypatch.context() as on_gpu, jax.log_compiles(), caplog.at_level(logging.WARNING):
-        on_gpu.setattr(trainer, "find_device_memory", lambda: H100)
+        for module in (trainer, host_loop):
+            on_gpu.setattr(module, "find_device_memory", lambda: H100)
         unbroken = training.train(recipe)
         with pytest.raises(Stop):
             training.train(recipe, tmp_path, progress=stop_early)
@@ -84,7 +85,8 @@ def test_a_resumed_run_keeps_its_sizes_on_another_device(tmp_path, monkeypatch, 
 
     # The compiler's own figure refuses a run before the device's allocator does.
     monkeypatch.setattr(trainer, "find_device_memory", lambda: H100)
-    monkeypatch.setattr(trainer, "count_peak_bytes", lambda _: 10**15)
+    monkeypatch.setattr(host_loop, "find_device_memory", lambda: H100)
+    monkeypatch.setattr(host_loop, "count_peak_bytes", lambda _: 10**15)
     with pytest.raises(jaxsim.InputError, match=r"^an update needs.*8 worlds; .*--envs\) to 1$"):
         training.train(recipe)
     with pytest.raises(jaxsim.InputError, match="a resumed run keeps its sizes"):

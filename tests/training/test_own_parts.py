@@ -16,7 +16,7 @@ import pytest
 import jaxsim
 from jaxsim import InputError, training
 from jaxsim.cli import main
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from tests.support import KEY, write
 
 MINE = """

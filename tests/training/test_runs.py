@@ -23,7 +23,7 @@ import jaxsim
 from jaxsim import training
 from jaxsim.policies import array_file
 from jaxsim.training.recipe import read_scenario
-from jaxsim.training.run import checkpoints, trainer
+from jaxsim.training.run import checkpoints, host_loop
 from jaxsim.training.run.folder import RunFolder
 from jaxsim.training.run.inputs import RunInputs
 from tests.support import assert_trees_close, write
@@ -197,7 +197,7 @@ def test_ctrl_c_saves_and_only_the_same_run_can_go_on(tmp_path, unbroken, keyboa
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(
     tmp_path, unbroken, monkeypatch
 ):
-    run = trainer.Loop.run
+    run = host_loop.Loop.run
 
     def poisoned(loop, env, learner, hyper, count):
         weight = jnp.float32(jnp.nan) if learner.updates == 2 else hyper.value_weight
@@ -207,7 +207,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(
         monkeypatch.context() as patch,
         pytest.raises(jaxsim.InputError, match="loss is not finite"),
     ):
-        patch.setattr(trainer.Loop, "run", poisoned)
+        patch.setattr(host_loop.Loop, "run", poisoned)
         training.train(RECIPE, tmp_path)
     training.train(RECIPE, tmp_path, resume=True)
     assert_same_run(tmp_path, unbroken)

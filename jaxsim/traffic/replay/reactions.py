@@ -42,7 +42,8 @@ def measure_gaps(own: Vehicles, others: Vehicles) -> Gaps:
     """Returns where the `others` are, seen from each of `own`."""
     cos, sin = (x[:, None] for x in materialise(cos_sin(own.heading)))
     dx, dy = others.x[None] - own.x[:, None], others.y[None] - own.y[:, None]
-    turned = into_frame(*(x[None] for x in materialise(cos_sin(others.heading))), cos, sin)
+    other_cos, other_sin = materialise(cos_sin(others.heading))
+    turned = into_frame(other_cos[None], other_sin[None], cos, sin)
     along, across = map(jnp.abs, turned)
     length = own.length[:, None] + others.length[None] * along + others.width[None] * across
     width = own.width[:, None] + others.width[None] * along + others.length[None] * across

@@ -119,11 +119,11 @@ def _is_blocked(state: State, recorded: Vehicles) -> Flags:
         everyone, own = state.vehicles, state.layout.read_rows("replay", state.vehicles.active)
         active = state.layout.write_rows("replay", everyone.active, own & state.replay.driven)
         others = everyone.replace(active=active)
-    own, others = (
+    entering, others = (
         x.replace(**cut({name: getattr(x, name) for name in BOX}))
         for x in (recorded, jax.lax.stop_gradient(others))
     )
-    touches = reactions.is_touched(reactions.measure_gaps(own, others)) & others.active[None]
+    touches = reactions.is_touched(reactions.measure_gaps(entering, others)) & others.active[None]
     return minimum(materialise(jnp.where(touches, 0, 1).astype(jnp.int32))) == 0
 
 

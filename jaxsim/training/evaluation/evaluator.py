@@ -146,9 +146,8 @@ class Evaluator:
                 totals = np.array([run.results.totals[name] for name in ("missed_goal", "kept")])
                 if (new := totals - known)[0].any():
                     survey = survey or Survey(self.runner.env.road)
-                    costs = costs + new * measure_route_left(
-                        survey, *jax.device_get(run.results.missed), new[0] > 0
-                    )
+                    start, end = jax.device_get(run.results.missed)
+                    costs = costs + new * measure_route_left(survey, start, end, new[0] > 0)
                 known = totals
             if is_over:
                 break

@@ -23,7 +23,8 @@ from jaxsim.reading.polyline import wrap
 from jaxsim.road.survey import Survey
 from jaxsim.scenario import goals, pooling
 from jaxsim.scenario.building import build_model
-from jaxsim.scenario.schema import Scenario, load_scenario
+from jaxsim.scenario.reading import load_scenario
+from jaxsim.scenario.schema import Scenario
 from jaxsim.sim.starts import Start
 from jaxsim.state import State
 from jaxsim.training.evaluation.drivers import Driver

@@ -17,7 +17,7 @@ from jaxsim.policies import run_layout
 from jaxsim.policies.policy import Policy, read_specs
 from jaxsim.policies.run_layout import CHECKPOINTS, LINES, MARK, PICTURE, POLICY, RECIPE, SCENARIO
 from jaxsim.scenario.own import refuse_unasked
-from jaxsim.scenario.schema import load_scenario
+from jaxsim.scenario.reading import load_scenario
 from jaxsim.sim.episodes import Row
 from jaxsim.training.devices import run_on_first_host
 from jaxsim.training.export import is_exported, name_models
