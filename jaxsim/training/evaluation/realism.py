@@ -51,7 +51,8 @@ def measure_realism(
 ) -> dict[str, float]:
     """Returns how far a driver is from the tracks that its agents take over. Lower is closer.
 
-    Each agent drives for as long as its track lasts, whatever it hits. The scores are:
+    Each agent drives for as long as its track lasts, whatever it hits. If it arrives sooner, it
+    counts as standing at its goal. The scores are:
 
     - `ade`, `fde`: the mean and the last distance from the track, in metres.
     - `min_ade`: each track's least `ade` among the rollouts.

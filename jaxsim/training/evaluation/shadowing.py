@@ -1,7 +1,8 @@
 """Drives agents for as long as their tracks last, and notes them beside those on every tick.
 
-No collision, goal or kerb ends an episode here, since a driver that failed early would otherwise
-seem to have stayed close to the recording.
+No collision or kerb ends an episode here, since a driver that failed early would otherwise seem to
+have stayed close to the recording. One that ends at its goal counts as standing there, since a
+policy has never been asked what to do beyond it.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError
-from jaxsim.ops import make_key, take
+from jaxsim.ops import make_key, take_each, where_each
 from jaxsim.road.levels import on_different_levels
 from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
@@ -78,11 +79,13 @@ class Shadower:
         seed: int,
         num_envs: int | None = None,
         as_trained: bool = True,
+        stops_at_goals: bool = True,
     ) -> None:
         runner = PolicyRunner.create(env, driver, as_trained)
         if runner.env.model.get_part("replay") is None or not env.num_agents:
             raise InputError("that needs agents on recorded tracks; give driving logs as the map")
-        endings = tuple(name for name in env.model.endings if name == "left_map")
+        kept = ("left_map", "reached_goal") if stops_at_goals else ("left_map",)
+        endings = tuple(name for name in env.model.endings if name in kept)
         env = Env(runner.env.model.replace(endings=endings, max_steps=ENDLESS_STEPS))
         seats = tuple(seat.replace(samples=rollouts > 1) for seat in runner.seats)
         self.runner, self._key, self._copies = PolicyRunner(env, seats), make_key(seed), rollouts
@@ -123,7 +126,7 @@ def _reset(
 
 @jax.jit
 def _is_on_track(model: Model, state: State) -> Array:
-    last = take(imitation.get_tables(model).tracks.last_tick, state.replay.track)
+    last = _find_last_ticks(model, state.replay.track)
     return (state.replay.track >= 0) & ((state.replay.begin + state.tick)[:, None] < last)
 
 
@@ -133,7 +136,7 @@ def _drive_chunk(runner: PolicyRunner, now: RunnerState) -> tuple[RunnerState, N
 
     def step_world(now: RunnerState) -> tuple[RunnerState, Notes]:
         state, own = now.state, now.state.replay
-        last = take(imitation.get_tables(model).tracks.last_tick, own.track)
+        last = _find_last_ticks(model, own.track)
         own = own.replace(until=jnp.where(own.track >= 0, jnp.minimum(own.until, last), 0))
         shapes = jax.eval_shape(_take_notes, model, state, state, model.make_empty_outcome())
         blank = jax.tree.map(
@@ -155,14 +158,27 @@ def _take_notes(model: Model, before: State, state: State, outcome: Outcome) -> 
     rest = jnp.where((rest[:, None] == now.track[None]).any(axis=1), -1, rest)
     everyone = look_up_vehicles(replay, jnp.concatenate([now.track, rest]), tick)
     _, ahead = measure_approach(before.vehicles, state.vehicles, layout.agents, HORIZON)
+    is_shown = own.present & is_seen(replay, now.track, tick)
+    driven = _describe(state.agents, state.vehicles)
+    if (missions := state.missions) is not None:
+        waits = ~before.agents.active & (missions.total > 0) & (missions.passed >= missions.total)
+        x, y = where_each(waits, (missions.goal.x, missions.goal.y), (driven.x, driven.y))
+        driven = driven._replace(x=x, y=y)
     return Notes(
-        driven=_describe(state.agents, state.vehicles),
+        driven=driven,
         logged=_describe(own, everyone),
-        track=jnp.where(own.present & is_seen(replay, now.track, tick), now.track, -1),
+        track=jnp.where(is_shown & (tick <= _find_last_ticks(model, now.track)), now.track, -1),
         acted=before.agents.active,
         collides=outcome.events.collision,
         at_fault=is_to_blame(model.road.tables, before, ahead),
     )
+
+
+def _find_last_ticks(model: Model, track: Array) -> Array:
+    """Returns the tick on which each track ends, or in a cast, on which it passes its goal."""
+    own = take_each(imitation.get_tables(model).tracks, track)
+    at_goal = own.first_tick + own.goal_point - own.first_point
+    return jnp.where(own.goal_point >= 0, at_goal, own.last_tick)
 
 
 def _describe(agents: Vehicles, everyone: Vehicles) -> Pose:

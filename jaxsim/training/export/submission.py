@@ -80,7 +80,7 @@ def export_submission(
     fields = config.validate(About, about or {}).model_dump(exclude_none=True)
     message, target = load_messages()["Submission"], as_path(out)
     env = Env(build_model(_make_scenario(scenario, logs, overrides), STEPS * FRAME))
-    shadower, files = Shadower(env, driver, ROLLOUTS, 1, seed), []
+    shadower, files = Shadower(env, driver, ROLLOUTS, 1, seed, stops_at_goals=False), []
     played = shadower.play(partial(_draw_goals, seed))
     for number, rounds in groupby(played, lambda x: x[0].pool):
         shard = f"-{number:05d}-of-{env.num_pools:05d}" * (env.num_pools > 1)
