@@ -6,14 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from jaxsim.errors import InputError
-from jaxsim.logs.csv.meta_files import TracksMeta, check_is_tracks, get_number, read_recording_meta
+from jaxsim.logs.csv.meta_files import (
+    TracksMeta,
+    check_is_tracks,
+    get_number,
+    read_drone_recording,
+    read_recording_meta,
+)
 from jaxsim.logs.csv.motion import Rows
-from jaxsim.logs.csv.rows import check_filled, find_gaps, group_rows, sort_rows
+from jaxsim.logs.csv.rows import find_gaps, sort_rows
 from jaxsim.logs.csv.scales import METRES, SPEEDS
 from jaxsim.logs.scene import Line, LoggedLane, Neighbour, Scene, VectorMap
 from jaxsim.logs.tracks import Recording, Track
-from jaxsim.reading.columns import Column, Table, read_table
-from jaxsim.reading.limits import MAX_ABREAST, MAX_LOG_TABLE, MAX_WIDTH
+from jaxsim.reading.columns import Column, Table
+from jaxsim.reading.limits import MAX_ABREAST, MAX_WIDTH
 from jaxsim.reading.report import Report
 
 COLUMNS = {
@@ -47,18 +53,8 @@ def read_scenes(path: Path, part: int) -> Iterator[Scene | InputError]:
 
 def read_recording(path: Path) -> Recording:
     """Reads the tracks of a file, as the centres of their boxes with y pointing up."""
-    rate = read_recording_meta(path, {}).numbers["frameRate"][0]
-    meta, report = TracksMeta(path, TRACKS_META), Report()
-    table = read_table(path, COLUMNS, limits=MAX_LOG_TABLE)
-    check_filled(table, *COLUMNS)
-    groups = group_rows(table, "id")
-    meta.compare(groups, report)
-    tracks = tuple(_build_track(table, *group, rate, meta, report) for group in groups.items())
-    return Recording(
-        tracks,
-        begin=float(table.numbers["frame"].min() / rate),
-        warnings=report.warnings.to_lines(),
-        derived=("headings, from the velocities", *report.derived.to_lines()),
+    return read_drone_recording(
+        path, COLUMNS, TRACKS_META, _build_track, ("headings, from the velocities",)
     )
 
 

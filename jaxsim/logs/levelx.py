@@ -11,15 +11,20 @@ from jaxtyping import Float
 
 from jaxsim.errors import InputError, blaming
 from jaxsim.logs.csv.data_sets import choose_map, list_maps
-from jaxsim.logs.csv.meta_files import TracksMeta, check_is_tracks, get_number, read_recording_meta
+from jaxsim.logs.csv.meta_files import (
+    TracksMeta,
+    check_is_tracks,
+    get_number,
+    read_drone_recording,
+    read_recording_meta,
+)
 from jaxsim.logs.csv.motion import Rows
-from jaxsim.logs.csv.rows import check_filled, find_gaps, group_rows, sort_rows
+from jaxsim.logs.csv.rows import find_gaps, sort_rows
 from jaxsim.logs.csv.scales import METRES
 from jaxsim.logs.scene import MapFile, Scene
 from jaxsim.logs.tracks import USUAL_SIZES, Recording, Track
-from jaxsim.reading.columns import Column, Table, read_table
+from jaxsim.reading.columns import Column, Table
 from jaxsim.reading.input_files import read_bytes
-from jaxsim.reading.limits import MAX_LOG_TABLE
 from jaxsim.reading.report import Report
 from jaxsim.reading.xml_file import parse_xml
 
@@ -64,19 +69,7 @@ def read_scenes(path: Path, part: int) -> Iterator[Scene | InputError]:
 
 def read_recording(path: Path) -> Recording:
     """Reads the tracks of a file, in its own coordinates: UTM, less the recording's origin."""
-    rate = read_recording_meta(path, {}).numbers["frameRate"][0]
-    meta, report = TracksMeta(path, TRACKS_META), Report()
-    table = read_table(path, COLUMNS, limits=MAX_LOG_TABLE)
-    check_filled(table, *COLUMNS)
-    groups = group_rows(table, "id")
-    meta.compare(groups, report)
-    tracks = tuple(_build_track(table, *group, rate, meta, report) for group in groups.items())
-    return Recording(
-        tracks,
-        begin=float(table.numbers["frame"].min() / rate),
-        warnings=report.warnings.to_lines(),
-        derived=report.derived.to_lines(),
-    )
+    return read_drone_recording(path, COLUMNS, TRACKS_META, _build_track)
 
 
 def _build_track(

@@ -1,15 +1,16 @@
 """Reads the two meta files that lie beside each tracks file of highD, inD, rounD and exiD."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jaxsim.errors import InputError, blaming
 from jaxsim.logs.csv.data_sets import find_file, refuse_companion
 from jaxsim.logs.csv.motion import Rows
 from jaxsim.logs.csv.rows import check_filled, group_rows
-from jaxsim.logs.tracks import parse_kind
+from jaxsim.logs.tracks import Recording, Track, parse_kind
 from jaxsim.reading.columns import Column, Table, read_table
+from jaxsim.reading.limits import MAX_LOG_TABLE
 from jaxsim.reading.report import Report
 
 RECORDING = {"frameRate": Column(("framerate",), {"hz": 1.0})}
@@ -76,3 +77,26 @@ def _read_filled(file: Path, columns: Mapping[str, Column]) -> Table:
     table = read_table(file, columns)
     check_filled(table, *(key for key, column in columns.items() if column.required))
     return table
+
+
+def read_drone_recording(
+    path: Path,
+    columns: Mapping[str, Column],
+    meta_columns: Mapping[str, Column],
+    build_track: Callable[[Table, str, Rows, float, TracksMeta, Report], Track],
+    derived: tuple[str, ...] = (),
+) -> Recording:
+    """Reads a tracks file with its meta files. `build_track` gets each id's rows, and the rate."""
+    rate = read_recording_meta(path, {}).numbers["frameRate"][0]
+    meta, report = TracksMeta(path, meta_columns), Report()
+    table = read_table(path, columns, limits=MAX_LOG_TABLE)
+    check_filled(table, *columns)
+    groups = group_rows(table, "id")
+    meta.compare(groups, report)
+    tracks = tuple(build_track(table, *group, rate, meta, report) for group in groups.items())
+    return Recording(
+        tracks,
+        begin=float(table.numbers["frame"].min() / rate),
+        warnings=report.warnings.to_lines(),
+        derived=(*derived, *report.derived.to_lines()),
+    )
