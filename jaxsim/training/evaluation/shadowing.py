@@ -156,7 +156,9 @@ def _take_notes(model: Model, before: State, state: State, outcome: Outcome) -> 
     tick, own = now.begin + state.tick, imitation.recorded(model, state)
     rest = look_up_schedule(replay, now.recording, tick)
     rest = jnp.where((rest[:, None] == now.track[None]).any(axis=1), -1, rest)
-    everyone = look_up_vehicles(replay, jnp.concatenate([now.track, rest]), tick)
+    # An agent that has gone leaves a gap behind it, so its track must leave the same one.
+    shown = jnp.concatenate([jnp.where(state.agents.present, now.track, -1), rest])
+    everyone = look_up_vehicles(replay, shown, tick)
     _, ahead = measure_approach(before.vehicles, state.vehicles, layout.agents, HORIZON)
     is_shown = own.present & is_seen(replay, now.track, tick)
     driven = _describe(state.agents, state.vehicles)
