@@ -10,10 +10,10 @@ from tests.support import KEY, write
 
 @pytest.mark.parametrize("name", sorted(config.find_shipped("envs")))
 def test_every_built_in_scenario_starts(name):
-    has_cast = name.endswith("logs")  # its later agents are still to come
-    env = jaxsim.make(name, **{"map": "scenes:1"} if has_cast else {})
-    active = jax.jit(lambda env: env.reset(KEY)[1].active)(env)
-    assert active[: 10 if has_cast else None].all()
+    env = jaxsim.make(name, **{"map": "scenes:1", "num_agents": 8} if "logs" in name else {})
+    state, ts = jax.jit(lambda env: env.reset(KEY))(env)
+    assert ts.active[0]
+    assert not state.unless_expected(~ts.active).any()
 
 
 def test_the_loop_file_spells_out_the_real_defaults(tmp_path):
