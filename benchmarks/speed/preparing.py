@@ -1,9 +1,10 @@
 """Measures what one scene costs to prepare, and to hold on the device.
 
-python -m benchmarks.speed.preparing LOG
+taskset -c 0 python -m benchmarks.speed.preparing LOG
 
 LOG has one scene. It is prepared several times in one process, as by a worker on a data set. The
-first time, which also pays for imports and one compile, is given apart.
+first time, which also pays for imports and one compile, is given apart. A worker has one thread of
+BLAS; on more cores, the others spin, and their time would be counted.
 """
 
 import argparse
