@@ -87,7 +87,7 @@ def opening(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         if not path.exists():
             _create(path)
-        with closing(sqlite3.connect(path, PATIENCE)) as database:
+        with closing(sqlite3.connect(path, timeout=PATIENCE)) as database:
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
                 cause = f"format version {version} is unknown; this release reads up to {VERSION}"
                 raise StoreError(f"{path}: {cause if version else 'it is no data set of jaxsim'}")
