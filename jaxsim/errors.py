@@ -42,6 +42,16 @@ def blaming(file: object) -> Iterator[None]:
         raise FileError(f"{file}: {error}") from None
 
 
+@contextmanager
+def prefixing(part: str | None) -> Iterator[None]:
+    """Puts the name of the part that is being read, if any, before any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        error.args = InputError(f"{part}: {error}").args if part else error.args
+        raise error from None
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """Returns the error for a name that is not `known`, with the nearest match or the choices."""
     choices = sorted(known)

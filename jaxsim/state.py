@@ -189,6 +189,10 @@ class State(struct.PyTreeNode):
     plan: Any = None
     # A source may run out, as a recording does. The whole world then restarts, also with `respawn`.
     last_tick: Index | None = None
+    speed_limit: Scalar | None = None  # where it is above 0, it replaces all those of the map
+    teleported: Bool[Array, " vehicles"] | None = (
+        None  # on this tick, so they hit nobody on the way
+    )
     expected: Bool[Array, " agents"] | None = None  # in a cast, those that have a track to come
 
     @property

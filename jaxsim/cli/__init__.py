@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from jaxsim.cli import bench, driving
+from jaxsim.cli import bench, driving, safety
 from jaxsim.cli.arguments import make_parser
 from jaxsim.cli.output import show
 from jaxsim.cli.program_cache import keep_programs
@@ -25,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif arguments is None:  # the process is ours; `bench` times compiling, so keeps no cache
             (bench.use_every_core if options.command is bench.bench else keep_programs)()
         # This starts JAX's backend, so `train` does it itself, once it has joined the other hosts.
-        if options.command in (driving.run, driving.evaluate, bench.bench) and not compiles_only:
+        drives = (driving.run, driving.evaluate, safety.sweep, safety.falsify, bench.bench)
+        if options.command in drives and not compiles_only:
             warn_if_gpu_unused()
         with explain_out_of_memory("try fewer --envs"):
             result = options.command(options)

@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from jaxsim.cli import bench, driving, listing, scenes, survey, train
+from jaxsim.cli import bench, driving, listing, safety, scenes, survey, train
 from jaxsim.cli.flags import FLAGS, make_int_parser
 from jaxsim.errors import InputError
+from jaxsim.training.safety import falsifying, sweeping
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,14 +42,14 @@ def make_parser() -> argparse.ArgumentParser:
 
     run = add("run", driving.run, *scoring, seed=0, usual_episodes=100)
     run.add_argument(
-        "scenario", help="a built-in name, a scenario .toml, a .sumocfg, a map or logs"
+        "scenario", help="a built-in name, a scenario .toml, a .sumocfg, a .xosc, a map or logs"
     )
-    run.add_argument(
-        "--policy",
-        action="append",
-        help="autopilot (default), random, recording, a run folder, a shipped policy or "
+    driver: dict[str, Any] = {
+        "action": "append",
+        "help": "autopilot (default), random, recording, script, a run folder, a shipped policy or "
         "module:name; or repeat it as GROUP=DRIVER",
-    )
+    }
+    run.add_argument("--policy", **driver)
     run.add_argument("--out", help=replay)
 
     learn = add("train", train.train, *shared, "--precision")
@@ -79,6 +80,31 @@ def make_parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("--scenario", help="default: the policy's own, or else loop")
     evaluate.add_argument("--out", help=replay)
+
+    sweep, falsify = (add(x.__name__, x, *shared, seed=0) for x in (safety.sweep, safety.falsify))
+    for sub, suites in ((sweep, "; or safety, or a folder of tests"), (falsify, "")):
+        sub.add_argument("test", help=f"a .xosc, or a scenario with a script{suites}")
+        sub.add_argument("--policy", **driver)
+        sub.add_argument(
+            "--out",
+            action="append",
+            default=[],
+            help="write the table (.csv, .json), the picture (.png) or the worst cases (.html); "
+            "repeat for more",
+        )
+    sweep.add_argument("--samples", type=make_int_parser(1), help="draw this many cases instead")
+    sweep.add_argument(
+        "--levels",
+        type=make_int_parser(2),
+        default=sweeping.LEVELS,
+        help="values to take from each range (default: %(default)s)",
+    )
+    falsify.add_argument(
+        "--budget",
+        type=make_int_parser(falsifying.LEAST_BUDGET),
+        default=falsifying.BUDGET,
+        help="the most cases to run (default: %(default)s)",
+    )
 
     export = add("export", driving.export, *scenario, "--seed", seed=0)
     export.add_argument("policy", help="a run folder, a policy file or its shipped name")

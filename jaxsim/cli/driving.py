@@ -30,8 +30,7 @@ def run(options: Namespace) -> Result:
         raise InputError("--failures needs --out, such as --out failures.html")
     if options.out:
         check_replay_path(options.out)
-    named, given = _read_drivers(options.policy), read_overrides(options)
-    driver = load_driver(named, _take_network(given))
+    named, driver, given, as_trained = choose_driver(options)
     env = _make_env(options, named if isinstance(driver, Policy) else None, given)
     watched = options.failures or int(bool(options.out))
     if options.rows and not env.num_scenes:
@@ -41,8 +40,6 @@ def run(options: Namespace) -> Result:
     is_once = env.num_scenes and env.model.layout.has_cast
     episodes = options.episodes or (None if is_once else options.usual_episodes)
     sizes = (episodes, options.seed, options.envs, watched)
-    settings = to_dotted(replace_own_parts(given, lambda *_: {}))  # an own part must be passed
-    as_trained = all(BROUGHT_BY_A_POLICY.isdisjoint(key.split(".")) for key in settings)
     evaluator = Evaluator(env, driver, *sizes, options.group, as_trained)
     result: Result = {"policy": named, "map": _name_data(env)}
     if env.num_agents:
@@ -58,7 +55,8 @@ def run(options: Namespace) -> Result:
     if not env.num_agents or env.model.get_part("demand"):
         result["traffic"] = report_traffic(evaluator.runner, options.seed)
     if options.failures:
-        rollouts = watching.replay_failures(evaluator, options.failures, options.seconds)
+        seconds = options.seconds or watching.SECONDS
+        rollouts = watching.replay_failures(evaluator, options.failures, seconds)
         result["failures"] = [rollout.title for rollout in rollouts]
     else:
         rollouts = [watching.record_first_world(evaluator, options.seconds)] if options.out else []
@@ -90,6 +88,14 @@ def export(options: Namespace) -> Result:
         options.out or beside.with_suffix(".onnx"),
     )
     return {"policy": options.policy, "files": list(map(str, files))}
+
+
+def choose_driver(options: Namespace) -> tuple[Any, Any, dict[str, Any], bool]:
+    """Returns the driver's name, the driver, the scenario's overrides, and `as_trained`."""
+    named, given = _read_drivers(options.policy), read_overrides(options)
+    driver = load_driver(named, _take_network(given))
+    settings = to_dotted(replace_own_parts(given, lambda *_: {}))  # an own part must be passed
+    return named, driver, given, all(BROUGHT_BY_A_POLICY.isdisjoint(x.split(".")) for x in settings)
 
 
 def _export_submission(options: Namespace, given: dict[str, Any]) -> Result:

@@ -77,8 +77,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     },
     "--seconds": {
         "type": make_int_parser(1),
-        "default": watching.SECONDS,
-        "help": "the longest replay of an episode (default: %(default)g)",
+        "help": f"the longest replay (default: {watching.SECONDS:g}, or the whole of a script)",
     },
     "--group": {"help": "score only the agents of this group"},
     "--rows": {"metavar": "FILE", "help": "write the scores of each scene of logs to this .csv"},

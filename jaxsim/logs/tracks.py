@@ -9,7 +9,7 @@ from jaxsim.errors import InputError, PastLimit, unknown_name
 from jaxsim.reading.checks import as_floats, as_number, as_point, check_extent
 from jaxsim.reading.limits import MAX_SPEED, MAX_TIME, MAX_TRACK_SIZE, MAX_VEHICLES
 
-KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
+KINDS = ("car", "truck", "bus", "motorcycle", "bicycle", "pedestrian", "obstacle")
 OPTIONAL = ("z", "speed")
 SAMPLED = ("time", "x", "y", "heading", *OPTIONAL)  # the fields of a track that hold arrays
 SMALLEST = 0.001  # metres long or wide

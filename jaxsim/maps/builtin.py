@@ -29,6 +29,13 @@ def build_straight() -> LaneGraph:
     return builder.build()
 
 
+def build_two_way() -> LaneGraph:
+    """Builds a kilometre of straight road with one lane each way, east along the x axis."""
+    builder = RoadBuilder()
+    builder.road("road", lanes=1, opposite_lanes=1, speed_limit=22.0).straight(1000)
+    return builder.build()
+
+
 def build_loop() -> LaneGraph:
     """Builds a three-lane circuit with bends to both sides."""
     builder = RoadBuilder()
@@ -126,6 +133,7 @@ def _draw_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
 
 BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
     "straight": build_straight,
+    "two-way": build_two_way,
     "loop": build_loop,
     "figure-eight": build_figure_eight,
     "highway": build_highway,

@@ -9,7 +9,7 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.policies.policy import as_policy
 from jaxsim.road import RoadMap, conflicts
-from jaxsim.scenario import pooling, seating
+from jaxsim.scenario import pooling, scripting, seating
 from jaxsim.scenario.params import conform_params
 from jaxsim.scenario.schema import GroupSettings, Scenario
 from jaxsim.scenario.settings import AgentMix
@@ -18,6 +18,7 @@ from jaxsim.scenario.worlds import (
     build_world,
     find_largest_vehicle,
 )
+from jaxsim.scripts.parameters import Ranges
 from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
 from jaxsim.sim.model import Model, TrafficSource
@@ -45,6 +46,11 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
     sources: list[TrafficSource] = world.sources + [
         x.replace(name=name) for name, x in scenario.sources.items()
     ]
+    ranges: Ranges = {}
+    if scenario.script is not None:
+        given = (len(scenario.missions), world.tables["signals"] is not None)
+        scripted, ranges = scripting.build_source(scenario.script, road, *given)
+        sources.append(scripted)
     if scenario.traffic.policy is not None:
         sources = _seat_traffic_policy(scenario, sources, groups, world)
     size = find_largest_vehicle(scenario, groups, any(x.name == "drawn" for x in sources))
@@ -65,7 +71,7 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
     model = Model(
         **world.tables,
         road=road,
-        params=_build_params(scenario, len(world.names)),
+        params=_build_params(scenario, len(world.names), ranges),
         traffic=tuple(traffic),
         hooks=(*hooks, *(hook.replace(name=name) for name, hook in scenario.hooks.items())),
         maps=world.names,
@@ -157,7 +163,7 @@ def _check_traffic(scenario: Scenario, road: RoadMap, layout: RowLayout) -> None
             )
 
 
-def _build_params(scenario: Scenario, maps: int) -> EnvParams:
+def _build_params(scenario: Scenario, maps: int, script: Ranges) -> EnvParams:
     if scenario.map_weights is not None and len(scenario.map_weights) != maps:
         raise InputError(f"map_weights needs one weight for each of the {maps} maps")
     weights = DEFAULT_WEIGHTS | dict.fromkeys(scenario.reward_terms, 1.0) | scenario.reward
@@ -176,5 +182,6 @@ def _build_params(scenario: Scenario, maps: int) -> EnvParams:
         "driver": scenario.driver.model_dump(),
         "mix": scenario.traffic.mix.model_dump(),
         "density": scenario.traffic.density,
+        "script": script,
     }
     return conform_params(EnvParams(**defaults), EnvParams(**defaults))

@@ -30,7 +30,7 @@ def find_obstacle(scenario: Scenario) -> str | None:
             x != plain or x.endless or x.goal not in ("none", "random") for x in scenario.mission
         ),
         **{x: getattr(scenario, x) for x in ("num_traffic", "num_pedestrians", "map_weights")},
-        **{x: getattr(scenario, x) for x in ("demand", "additional", "retime_signals")},
+        **{x: getattr(scenario, x) for x in ("demand", "additional", "retime_signals", "script")},
         "handover": scenario.handover.agents,
     }
     return next((key for key, is_set in needs.items() if is_set), None)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxsim import config
 from jaxsim.config import as_list, flatten_lists
-from jaxsim.errors import InputError, blaming, unknown_name
+from jaxsim.errors import blaming, prefixing, unknown_name
 from jaxsim.files import as_path
 from jaxsim.logs import facts
 from jaxsim.logs.collection import is_made_up
@@ -20,6 +20,7 @@ from jaxsim.policies.policy import locate_policy
 from jaxsim.scenario import own
 from jaxsim.scenario.defaults import complete_keys, with_full_lock
 from jaxsim.scenario.schema import FILE_KEYS, VERSION, Scenario, name_map, resolve_paths
+from jaxsim.scripts.openscenario.reader import is_openscenario
 
 
 def load_scenario(
@@ -31,14 +32,12 @@ def load_scenario(
         known: If given, they stand for the own parts that the file names, which are not imported.
     """
     values, overrides, source = read_keys(source, overrides)
-    try:
+    with prefixing(None if is_openscenario(source) else name_map(source)):  # its reader names it
         config.check_version(values, VERSION)
         if config.is_toml(source) and run_layout.is_run(as_path(source).parent):
             known = known or {}
         values, overrides, parts = own.import_own_parts(values, overrides, known)
         scenario = config.validate(Scenario, keys := complete_keys(values, overrides))
-    except InputError as error:
-        raise InputError(f"{name_map(source)}: {error}") from None
     if "num_agents" not in keys and scenario.replay.take_over in ("all", "predicted"):
         scenario = config.validate(Scenario, keys | {"num_agents": _count_cast(scenario)})
     scenario._parts = parts
@@ -76,6 +75,8 @@ def read_keys(source: Any, overrides: Mapping[str, Any]) -> tuple[dict[str, Any]
             return _read(builtin[source]), overrides, source
         if not is_folder(source):
             raise unknown_name("scenario", source, builtin)
+    if is_openscenario(source):
+        return {"script": {"file": str(as_path(source).resolve())}}, overrides, source
     return _read(as_path(source)) if config.is_toml(source) else {"map": source}, overrides, source
 
 
@@ -85,6 +86,8 @@ def locate_files(values: dict[str, Any], folder: Path) -> dict[str, Any]:
         values = values | {
             "traffic": traffic | {"policy": locate_policy(folder, traffic["policy"])}
         }
+    if isinstance(script := values.get("script"), dict) and "file" in script:
+        values = values | {"script": script | {"file": resolve_paths(folder, script["file"])}}
     return values | {key: resolve_paths(folder, values[key]) for key in FILE_KEYS if key in values}
 
 

@@ -42,6 +42,7 @@ from jaxsim.scenario.settings import (
     VehicleSettings,
     Weight,
 )
+from jaxsim.scripts.settings import ScriptSettings
 from jaxsim.sim.model import Hook, TrafficSource
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS, RewardWeightSensor
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
@@ -52,7 +53,7 @@ from jaxsim.traffic.sources.rule_based import RuleBasedSource
 VERSION = 2
 FILE_KEYS = ("map", "demand", "additional", "tracks")
 OBJECT_KEYS = ("reward_terms", "sources", "hooks")
-BUILT_IN_PARTS = ("rules", "drawn", "demand", "pedestrians", "replay", "handover")
+BUILT_IN_PARTS = ("rules", "drawn", "demand", "pedestrians", "replay", "script", "handover")
 Files = Annotated[tuple[Path, ...], BeforeValidator(as_list)]
 
 
@@ -128,6 +129,7 @@ class Scenario(Settings):
     scenes: SceneSettings = SceneSettings()
     driver: DriverSettings = DriverSettings()
     handover: HandoverSettings = HandoverSettings()
+    script: ScriptSettings | None = None
     sources: dict[str, Any] = Field(default_factory=dict)
     hooks: dict[str, Any] = Field(default_factory=dict)
     _parts: own.Parts = PrivateAttr(default_factory=dict)
@@ -175,13 +177,17 @@ class Scenario(Settings):
         table["reward"] = DEFAULT_WEIGHTS | self.reward
         if isinstance(self.traffic.policy, str | Path):
             table["traffic"]["policy"] = locate_policy(Path.cwd(), str(self.traffic.policy))
+        if self.script is not None:
+            table["script"] = self.script.model_dump(exclude_defaults=True)
+            if self.script.file is not None:
+                table["script"]["file"] = resolve_paths(Path.cwd(), self.script.file)
         own.write_names(table, self._parts)
         return tomli_w.dumps(table)
 
     @model_validator(mode="after")
     def _enough_vehicles(self) -> Self:
         starters = self.num_agents - self.handover.agents
-        has_traffic = self.num_traffic or self.tracks or self.sources
+        has_traffic = self.num_traffic or self.tracks or self.sources or self.script
         has_demand = self.demand or any(map(is_sumocfg, as_list(self.map)))
         if not self.num_agents and not has_traffic:
             raise ValueError("num_agents: with no traffic, there must be at least 1")

@@ -71,7 +71,7 @@ def _build_maps(scenario: Scenario, groups: AgentGroups, names: tuple[str, ...] 
     }
     sources = _build_sources(scenario, maps, survey, points)
     if recordings:
-        is_mixed = bool(sources or scenario.sources or scenario.handover.agents)
+        is_mixed = bool(sources or scenario.sources or scenario.script or scenario.handover.agents)
         files, options = (
             flatten_lists(scenario.tracks),
             pooling.choose_replay_options(scenario, is_mixed),

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jaxsim.errors import PastLimit
-from jaxsim.ops import Index, take
+from jaxsim.ops import Index, Scalar, take
 from jaxsim.road import RoadMap
 from jaxsim.road.tables import make_table
 from jaxsim.signals.programs import to_ticks
@@ -30,6 +30,13 @@ class SpeedSigns(struct.PyTreeNode):
         signed = take(self.limits, (jnp.full_like(self.column, row), self.column))
         lanes = lanes.replace(speed_limit=jnp.where(self.column >= 0, signed, lanes.speed_limit))
         return road.replace(tables=road.tables.replace(lanes=lanes))
+
+
+def replace_limits(road: RoadMap, limit: Scalar) -> RoadMap:
+    """Returns the map with one limit on every lane, or as it is for a limit of 0."""
+    lanes = road.tables.lanes
+    lanes = lanes.replace(speed_limit=jnp.where(limit > 0, limit, lanes.speed_limit))
+    return road.replace(tables=road.tables.replace(lanes=lanes))
 
 
 def tabulate(road: RoadMap, begins: Sequence[float], dt: float) -> SpeedSigns | None:

@@ -8,7 +8,17 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool
 
-from jaxsim.ops import Flags, Values, cos_sin, into_frame, map_elements, materialise, stage, take
+from jaxsim.ops import (
+    Flags,
+    Values,
+    cos_sin,
+    into_frame,
+    map_elements,
+    materialise,
+    stage,
+    take,
+    where_each,
+)
 from jaxsim.road import RoadMap, lookup
 from jaxsim.sim import missions
 from jaxsim.state import Missions, State
@@ -66,9 +76,11 @@ def detect(
         return Events.none(0)
     xs, ys = zip((agents.x, agents.y), *find_corners(agents), strict=True)
     centre, *wheels = map_elements(partial(lookup.is_on_road, road.tables, map=after.map), xs, ys)
-    leaves = known["left_map"]
+    leaves, start = known["left_map"], before.vehicles
+    if after.teleported is not None:
+        start = where_each(after.teleported, after.vehicles.replace(active=start.active), start)
     events = Events(
-        collision=detect_collisions(before.vehicles, after.vehicles, len(agents.x)),
+        collision=detect_collisions(start, after.vehicles, len(agents.x)),
         off_road=~centre & ~leaves,
         on_shoulder=~(wheels[0] & wheels[1] & wheels[2] & wheels[3]) & ~leaves,
         wrong_way=agents.against_traffic & centre & ~leaves,

@@ -18,7 +18,7 @@ from jaxsim.errors import InputError, unknown_name
 from jaxsim.ops import Flags, Values, as_array, checking_shapes, mix, where_each, wrap_angle
 from jaxsim.road import RoadMap, conflicts, tracking
 from jaxsim.signals.control import SignalTables
-from jaxsim.signals.speed_signs import SpeedSigns
+from jaxsim.signals.speed_signs import SpeedSigns, replace_limits
 from jaxsim.sim import spawning, starts
 from jaxsim.sim.groups import AgentGroups
 from jaxsim.sim.missions import MissionTables
@@ -76,9 +76,12 @@ class Model(struct.PyTreeNode):
 
     def apply_speed_signs(self, state: State) -> Self:
         """Returns the model with the speed limits that hold in this world now."""
-        if self.speed_signs is None:
-            return self
-        return self.replace(road=self.speed_signs.apply(self.road, state.tick))
+        road = self.road
+        if self.speed_signs is not None:
+            road = self.speed_signs.apply(road, state.tick)
+        if state.speed_limit is not None:
+            road = replace_limits(road, state.speed_limit)
+        return self if road is self.road else self.replace(road=road)
 
     def make_empty_outcome(self) -> Outcome:
         """Returns the outcome that a reset reports, in which nothing has happened."""

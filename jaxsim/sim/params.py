@@ -27,6 +27,8 @@ class EnvParams(struct.PyTreeNode):
     density: Float[Array, ""]  # the part of `num_traffic` that is kept on the road
     map_weights: Float[Array, " maps"]  # how often a world draws each map
     noise: dict[str, Float[Array, ""]]  # for each feature in the scenario's [noise] table
+    # The range of each parameter of the script. For one with options, it is of their indices.
+    script: dict[str, Range] = struct.field(default_factory=dict)
 
     def draw_weight(self, term: str, agent: Array, seed: Seed) -> Array:
         """Returns a reward term's weight for some agents, in the episodes that have these seeds."""
@@ -43,6 +45,7 @@ TABLES = {
     "driver": ("driver parameter", (2,)),
     "mix": ("vehicle kind", ()),
     "noise": ("noisy feature", ()),
+    "script": ("script parameter", (2,)),
 }
 
 

@@ -1,4 +1,4 @@
-"""Batches, networks, learners, run folders, evaluation and export."""
+"""Batches, networks, learners, run folders, evaluation, safety tests and export."""
 
 from jaxsim.policies.policy import Policy, load_policy
 from jaxsim.training.algorithms.base import Algorithm, Experience
@@ -12,6 +12,9 @@ from jaxsim.training.export.submission import export_submission
 from jaxsim.training.recipe import Recipe, load_env, load_recipe
 from jaxsim.training.replay_buffer import ReplayBuffer
 from jaxsim.training.run.trainer import train
+from jaxsim.training.safety.falsifying import falsify
+from jaxsim.training.safety.report import Report
+from jaxsim.training.safety.sweeping import sweep, sweep_suite
 from jaxsim.training.sample_batch import SampleBatch
 
 __all__ = [
@@ -20,12 +23,14 @@ __all__ = [
     "Policy",
     "Recipe",
     "ReplayBuffer",
+    "Report",
     "SampleBatch",
     "TrainState",
     "evaluate",
     "evaluate_scenes",
     "export_onnx",
     "export_submission",
+    "falsify",
     "load_env",
     "load_policy",
     "load_recipe",
@@ -33,5 +38,7 @@ __all__ = [
     "measure_realism",
     "record",
     "record_failures",
+    "sweep",
+    "sweep_suite",
     "train",
 ]

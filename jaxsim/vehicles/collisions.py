@@ -1,5 +1,8 @@
 """Finds the boxes that touch at any moment of a step."""
 
+from functools import reduce
+from operator import or_
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -22,7 +25,7 @@ from jaxsim.vehicles.state import Vehicles
 AT_ONCE = 256  # vehicles that are measured against all the others together
 
 
-class _Boxes(struct.PyTreeNode):
+class Boxes(struct.PyTreeNode):
     """The oriented rectangle of each vehicle."""
 
     x: Values
@@ -40,7 +43,7 @@ def detect_collisions(before: Vehicles, after: Vehicles, first: int | None = Non
     if count == 1:
         return jnp.zeros(1, bool)
     before, after = jax.lax.stop_gradient((before, after))
-    start, end = _to_boxes(before), _to_boxes(after)
+    start, end = to_boxes(before), to_boxes(after)
     travel = jnp.sqrt((end.x - start.x) ** 2 + (end.y - start.y) ** 2)
     radius = jnp.sqrt(end.half_length**2 + end.half_width**2) + travel / 2
     middle = materialise(((start.x + end.x) / 2, (start.y + end.y) / 2, radius))
@@ -66,9 +69,9 @@ def measure_approach(
         The seconds, up to `horizon`, until each touches another if all keep their speed and
         heading; and the cosine of the angle from its heading to the side that faced the nearest.
     """
-    start, end = _to_boxes(before), _to_boxes(after)
+    start, end = to_boxes(before), to_boxes(after)
     reach = after.speed * horizon
-    later = end.replace(x=end.x + reach * end.cos, y=end.y + reach * end.sin)
+    later = _move_on(end, reach)
     row = jnp.arange(len(reach), dtype=jnp.int32)
 
     def one(index: Index) -> tuple[Values, Values]:
@@ -90,12 +93,42 @@ def measure_approach(
     return jax.lax.map(one, row[:first], batch_size=AT_ONCE)
 
 
-def _to_boxes(vehicles: Vehicles) -> _Boxes:
+@jax.jit
+def measure_gap(a: Boxes, b: Boxes) -> Values:
+    """Returns the metres between the nearest points of two boxes, which is 0 if they touch."""
+    squares = []
+    for own, other in ((a, b), (b, a)):
+        x, y = into_frame(other.x - own.x, other.y - own.y, own.cos, own.sin)
+        cos, sin = into_frame(other.cos, other.sin, own.cos, own.sin)
+        for end, side in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+            ahead, left = end * other.half_length, side * other.half_width
+            beyond = jnp.abs(x + ahead * cos - left * sin) - own.half_length
+            aside = jnp.abs(y + ahead * sin + left * cos) - own.half_width
+            squares.append(jnp.maximum(beyond, 0) ** 2 + jnp.maximum(aside, 0) ** 2)
+    is_apart = reduce(or_, (jnp.abs(apart) > touch for apart, touch in _project_boxes(a, b)))
+    return jnp.where(is_apart, jnp.sqrt(reduce(jnp.minimum, squares) + 1e-12), 0)
+
+
+def measure_time_to_collision(
+    a: Boxes, a_speed: Values, b: Boxes, b_speed: Values, horizon: float
+) -> Values:
+    """Returns the seconds, up to `horizon`, until two boxes touch at their present velocities."""
+    ends = [_move_on(box, speed * horizon) for box, speed in ((a, a_speed), (b, b_speed))]
+    earliest, latest = _find_overlap(a, ends[0], b, ends[1])
+    return jnp.where(earliest <= latest, earliest, 1) * horizon
+
+
+def _move_on(boxes: Boxes, metres: Values) -> Boxes:
+    return boxes.replace(x=boxes.x + metres * boxes.cos, y=boxes.y + metres * boxes.sin)
+
+
+def to_boxes(vehicles: Vehicles) -> Boxes:
+    """Returns the rectangle that each vehicle covers."""
     cos, sin = cos_sin(vehicles.heading)
-    return _Boxes(vehicles.x, vehicles.y, cos, sin, vehicles.length / 2, vehicles.width / 2)
+    return Boxes(vehicles.x, vehicles.y, cos, sin, vehicles.length / 2, vehicles.width / 2)
 
 
-def _project_boxes(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
+def _project_boxes(a: Boxes, b: Boxes) -> list[tuple[Values, Values]]:
     """Returns the centres' distance, and that at first touch, on each of the boxes' four axes."""
     cos, sin = map(jnp.abs, into_frame(b.cos, b.sin, a.cos, a.sin))
     found = []
@@ -106,13 +139,13 @@ def _project_boxes(a: _Boxes, b: _Boxes) -> list[tuple[Values, Values]]:
     return found
 
 
-def _touch(a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes) -> Flags:
+def _touch(a_start: Boxes, a_end: Boxes, b_start: Boxes, b_end: Boxes) -> Flags:
     earliest, latest = _find_overlap(a_start, a_end, b_start, b_end)
     return earliest <= latest
 
 
 def _find_overlap(
-    a_start: _Boxes, a_end: _Boxes, b_start: _Boxes, b_end: _Boxes
+    a_start: Boxes, a_end: Boxes, b_start: Boxes, b_end: Boxes
 ) -> tuple[Values, Values]:
     """Returns the shares of a step from which and until which two boxes touch.
 

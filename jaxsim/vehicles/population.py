@@ -20,6 +20,7 @@ BODIES = {
     "motorcycle": (2.2, 0.8, 1.5, 55.0, 5.0, 8.0),
     "bicycle": (1.7, 0.65, 1.1, 6.0, 1.2, 6.0),
     "pedestrian": (0.4, 0.5, 0.3, 1.4, 2.0, 6.0),
+    "obstacle": (1.0, 1.0, 0.6, 0.1, 0.1, 6.0),
 }
 OTHER_LIMITS = {
     "max_reverse_speed": 0.0,

@@ -26,6 +26,7 @@ KIND_COLOURS = {
     "motorcycle": (250, 160, 215),
     "bicycle": (200, 240, 110),
     "pedestrian": (215, 40, 160),
+    "obstacle": (235, 235, 235),
 }
 SMALLEST = 0.8  # metres; a pedestrian is drawn larger than life, or it would be a speck
 

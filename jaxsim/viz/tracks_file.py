@@ -35,11 +35,16 @@ def write_tracks(rollouts: Sequence[Rollout], path: Path) -> None:
 
 
 def _name_vehicles(rollout: Rollout) -> Shaped[np.ndarray, "steps vehicles"]:
-    """Returns each road user's id: that of its recorded track, if it has one."""
+    """Returns each road user's id: that of its recorded track or its actor, if it has one."""
     env, states = rollout.env, rollout.states
-    if (source := env.model.get_part("replay")) is None:
+    source, script = (env.model.get_part(name) for name in ("replay", "script"))
+    if source is None and script is None:
         return states.vehicles.id.astype(str)
     names, map = np.char.add("sim-", states.vehicles.id.astype(str)).astype(object), states.map[0]
+    for row, name in script.name_rows(states.layout).items() if script else ():
+        names[:, row] = name
+    if source is None:
+        return names
     first = int(source.tables.recordings.first_track[source.tables.first_recording[map]])
     ids = np.array([*env.track_ids[map], ""], object)
     for owner, track in ((None, states.replay.track), ("replay", states.replay.shown)):

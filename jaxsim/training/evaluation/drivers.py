@@ -25,13 +25,14 @@ from jaxsim.policies.policy import Actor, Policy, find_policy_file, list_shipped
 from jaxsim.scenario import seating
 from jaxsim.sim import controls
 from jaxsim.sim.groups import ByGroup, Group
+from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
 from jaxsim.sim.step import AnyMonitor, advance, carry_out, report
 from jaxsim.state import State
 
 # A name, a path, a `Policy`, a function, an object with memory, or a dict of those by group.
 Driver = Any
-BUILTIN_DRIVERS = ("autopilot", "random", "recording")
+BUILTIN_DRIVERS = ("autopilot", "random", "recording", "script")
 
 
 class RunnerState(NamedTuple):
@@ -81,7 +82,9 @@ class Seat(struct.PyTreeNode):
             dist, memory = driver.predict(ts, memory, rows)
             key = jax.random.fold_in(key, self.groups[0])
             return [dist.sample(key) if self.samples else dist.mode()], memory
-        if isinstance(driver, str):
+        if isinstance(driver, str) and driver == "script":  # it moves the agents itself
+            action = jax.tree.map(jnp.zeros_like, env.sample_action(key))
+        elif isinstance(driver, str):
             ask = env.recorded_action if driver == "recording" else env.autopilot
             action = env.sample_action(key) if driver == "random" else ask(state)
         else:
@@ -128,6 +131,8 @@ class PolicyRunner(struct.PyTreeNode):
         if not isinstance(env, Env):
             raise InputError(f"give an env from jaxsim.make, not a {type(env).__name__}")
         model, seats = env.model, _make_seats(env, driver)
+        if any(seat.fixed == "script" for seat in seats):
+            model = _hand_to_script(model, len(seats))
         groups = list(model.agent_groups)
         for place, seat in enumerate(seats):
             if isinstance(seat.driver, Actor):
@@ -234,6 +239,18 @@ def load_driver(driver: Driver, network: Any = None) -> Driver:
         ):
             raise unknown_name("driver", driver, (*BUILTIN_DRIVERS, *list_shipped()))
     return load_policy(driver, network=network)
+
+
+def _hand_to_script(model: Model, seats: int) -> Model:
+    """Returns the model in which the script drives the agents, and only its stop ends anything."""
+    if (source := model.get_part("script")) is None:
+        raise InputError("the driver 'script' needs a scenario with a script")
+    named = {actor.agent for actor in source.script.actors}
+    if seats > 1 or not named >= set(range(model.layout.agents)):
+        raise InputError(
+            "the driver 'script' drives every agent, so each must be one of its actors"
+        )
+    return model.replace_part(source.replace(drives_agents=True)).replace(endings=())
 
 
 def _make_seats(env: Env, given: Driver) -> list[Seat]:

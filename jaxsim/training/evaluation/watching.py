@@ -18,9 +18,17 @@ SECONDS, MOST_FAILURES = 60.0, 10
 
 
 def record(
-    env: Env, driver: Driver, *, seed: int = 0, seconds: float = SECONDS, as_trained: bool = True
+    env: Env,
+    driver: Driver,
+    *,
+    seed: int = 0,
+    seconds: float | None = None,
+    as_trained: bool = True,
 ) -> Rollout:
-    """Records the first world of `evaluate`, until its agents are done or `seconds` have passed."""
+    """Records the first world of `evaluate`, until its agents are done or `seconds` have passed.
+
+    By default that is 60 seconds, or the whole of a script.
+    """
     return record_first_world(
         Evaluator(env, driver, 1, seed, 1, watched=1, as_trained=as_trained), seconds
     )
@@ -44,9 +52,11 @@ def record_failures(
     return replay_failures(evaluator, most, seconds)
 
 
-def record_first_world(evaluator: Evaluator, seconds: float) -> Rollout:
+def record_first_world(evaluator: Evaluator, seconds: float | None) -> Rollout:
     """Does the work of `record`, with an evaluator that watches at least one world."""
-    last, kept = _count_steps(evaluator.env, seconds), []
+    last, kept = _count_steps(evaluator.env, SECONDS if seconds is None else seconds), []
+    if seconds is None and evaluator.env.model.get_part("script") is not None:
+        last = evaluator.env.max_steps
     if not evaluator.env.model.layout.has_cast:  # whose agents start in their own time
         last = min(last, evaluator.env.max_steps)
     for frames in evaluator.frames([0]):

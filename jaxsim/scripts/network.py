@@ -1,0 +1,257 @@
+"""The roads of a script, on the host: reference lines with lanes beside them, and routes.
+
+Scripts have their own, since OpenSCENARIO counts along a road's reference line, and puts actors on
+borders and verges that a lane graph leaves out.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from jaxtyping import Float, Int
+
+from jaxsim.errors import InputError, blaming, unknown_name
+from jaxsim.maps.formats.opendrive.header import Header
+from jaxsim.maps.formats.opendrive.links import END, START, TAGS, find_junction, find_link
+from jaxsim.maps.formats.opendrive.mending import read_roads
+from jaxsim.maps.formats.opendrive.roads import Road
+from jaxsim.maps.graph import LaneGraph
+from jaxsim.reading import polyline
+from jaxsim.reading.checks import check_total_length
+from jaxsim.reading.polyline import Points
+from jaxsim.reading.report import Report
+from jaxsim.reading.xml_file import read_xml
+
+SPACING = 0.5  # the most metres between the samples of a frame
+ABSENT = 1e4  # the offset of a lane where there is none
+
+Way = tuple[int, int]  # a frame, and 1 for driving along it or -1 for driving against it
+
+
+@dataclass(eq=False)
+class Frame:
+    """A line that is sampled evenly, and its lanes, which are in columns from right to left."""
+
+    name: str
+    length: float
+    points: Points
+    headings: Float[np.ndarray, " samples"]  # with no jump at ±π
+    centres: Float[np.ndarray, "samples columns"]  # metres left of the line, or `ABSENT`
+    widths: Float[np.ndarray, "samples columns"]
+    directions: Int[np.ndarray, " columns"]  # in which each lane is driven, as in `Way`
+    map: int = 0
+    # The ways on from a lane, by the direction in which it is left and by its column.
+    exits: dict[tuple[int, int], list[Way]] = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass(eq=False)
+class Network:
+    """Frames, and the routes over them that a script has asked for."""
+
+    frames: list[Frame]
+    right_lanes: int = 0  # in OpenDRIVE, the columns that have negative ids
+    routes: list[dict[Way, Way]] = field(default_factory=lambda: [{}])  # the first has no turns
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {frame.name: number for number, frame in enumerate(self.frames)}
+
+    def find_frame(self, name: str) -> int:
+        """Returns the index of the frame of the road with this id."""
+        if self.frames[-1].map:
+            raise InputError("a script that names roads needs a single map")
+        if name not in self._numbers:
+            raise unknown_name("road", name, self._numbers)
+        return self._numbers[name]
+
+    def add_route(self, stops: Sequence[Way]) -> tuple[int, list[Way]]:
+        """Returns the number and the ways of the shortest route through `stops`.
+
+        A stop with a direction of 0 may be driven either way. An actor that is off the route heads
+        for its first stop, or else for the first that it can reach.
+        """
+        turns: dict[Way, Way] = {}
+        for stop in reversed(stops):
+            turns |= self._search(stop)[1]
+        ways = [stops[0]]
+        for stop in stops[1:]:
+            costs, onward = self._search(stop)
+            ways[-1] = min(_list_ways(ways[-1]), key=lambda way: costs[_to_node(way)])
+            if np.isinf(costs[_to_node(ways[-1])]):
+                names = (self.frames[frame].name for frame, _ in (ways[-1], stop))
+                raise InputError("no route leads from road {!r} to road {!r}".format(*names))
+            while ways[-1] not in _list_ways(stop):
+                ways.append(onward[ways[-1]])
+        for way in _list_ways(ways[-1]):
+            turns.pop(way, None)
+        if (turns := turns | dict(pairwise(ways))) not in self.routes:
+            self.routes.append(turns)
+        return self.routes.index(turns), ways
+
+    def find_straightest(self, way: Way, column: int) -> Way | None:
+        """Returns the way on from a lane that turns the least, if it has any."""
+        options = self.frames[way[0]].exits.get((way[1], column), [])
+        return min(options, key=lambda x: np.ptp(self.frames[x[0]].headings), default=None)
+
+    def _search(self, goal: Way) -> tuple[Float[np.ndarray, " ways"], dict[Way, Way]]:
+        """Returns the metres from each way to the goal, and the way that comes next."""
+        from scipy.sparse.csgraph import dijkstra
+
+        ends = list(map(_to_node, _list_ways(goal)))
+        costs, after, _ = dijkstra(self._links, True, ends, True, min_only=True)
+        return costs, {_to_way(node): _to_way(x) for node, x in enumerate(after.tolist()) if x >= 0}
+
+    @cached_property
+    def _links(self) -> Any:
+        """Holds the length of each way, in the row of each way that may follow it."""
+        from scipy.sparse import dok_array
+
+        links = dok_array((2 * len(self.frames),) * 2)
+        for number, frame in enumerate(self.frames):
+            for (direction, column), onward in frame.exits.items():
+                for way in onward if frame.directions[column] == direction else ():
+                    links[_to_node(way), _to_node((number, direction))] = frame.length
+        return links.tocsr()
+
+
+def _list_ways(stop: Way) -> list[Way]:
+    return [stop] if stop[1] else [(stop[0], 1), (stop[0], -1)]
+
+
+def _to_node(way: Way) -> int:
+    return 2 * way[0] + (way[1] < 0)
+
+
+def _to_way(node: int) -> Way:
+    return node // 2, 1 - 2 * (node % 2)
+
+
+def _space_evenly(length: float) -> Float[np.ndarray, " samples"]:
+    return np.linspace(0, length, max(ceil(length / SPACING), 1) + 1)
+
+
+def frame_graphs(graphs: Sequence[LaneGraph]) -> Network:
+    """Returns a frame for each road of some lane graphs, along the lane at its kerb."""
+    frames: list[Frame] = []
+    for map, graph in enumerate(graphs):
+        homes: dict[int, tuple[int, int]] = {}
+        for name, lanes in graph.roads.items():
+            if graph.lanes[lanes[0]].length > 0:
+                columns = lanes[::-1] if graph.left_hand else lanes
+                homes |= {lane: (len(frames), column) for column, lane in enumerate(columns)}
+                frames.append(_frame_lanes(graph, name, lanes[0], columns, map))
+        for lane, (frame, column) in homes.items():
+            onward = list(graph.lanes[lane].successors)
+            for other in onward:  # a lane of no length has no frame, so its successors stand in
+                if other not in homes:
+                    onward += [x for x in graph.lanes[other].successors if x not in onward]
+                    continue
+                frames[frame].exits[1, column].append((homes[other][0], 1))
+                frames[homes[other][0]].exits[-1, homes[other][1]].append((frame, -1))
+    return Network(frames)
+
+
+def _frame_lanes(graph: LaneGraph, name: str, kerb: int, lanes: Sequence[int], map: int) -> Frame:
+    line = graph.lanes[kerb].centreline
+    s = _space_evenly(length := graph.lanes[kerb].length)
+    points = np.stack([np.interp(s, polyline.stations(line), x) for x in line.T], axis=1)
+    dx, dy = np.gradient(points, axis=0).T
+    headings, centres, widths = np.unwrap(np.arctan2(dy, dx)), [], []
+    for lane in (graph.lanes[x] for x in lanes):
+        stations, along = polyline.stations(lane.centreline), s
+        if lane is not graph.lanes[kerb]:
+            own = shapely.LineString(
+                lane.centreline[[0, *range(len(stations))]]
+            )  # it may be a point
+            along = shapely.line_locate_point(own, shapely.points(points))
+        x, y = (np.interp(along, stations, lane.centreline[:, k]) - points[:, k] for k in range(2))
+        centres.append(y * np.cos(headings) - x * np.sin(headings))
+        widths.append(np.interp(along, stations, lane.widths))
+    abreast = (np.stack(centres, axis=1), np.stack(widths, axis=1), np.ones(len(lanes), int))
+    return Frame(name, length, points, headings, *abreast, map)
+
+
+def frame_opendrive(path: Path, origin: Sequence[float]) -> Network:
+    """Returns a frame for each road of an OpenDRIVE file, with all its lanes, less the `origin`."""
+    root, report = read_xml(path), Report()
+    with blaming(path):
+        roads = read_roads(root, Header(root, report), "passenger", report)
+        if not roads:
+            raise InputError("it is no OpenDRIVE file with a <road>")
+        check_total_length(sum(road.length for road in roads))
+        ids = [id for road in roads for section in road.sections for id in section.lanes]
+        left, right = (_count_lanes(ids, side) for side in (1, -1))
+        network = Network([_frame_road(x, right, left + right, origin) for x in roads], right)
+    for number, road in enumerate(roads):
+        for end in (START, END):
+            _link_road(network, number, road, end)
+    for connection in root.iterfind("junction/connection[@linkedRoad]"):
+        _link_directly(network, roads, connection)
+    return network
+
+
+def _count_lanes(ids: list[int], side: int) -> int:
+    if (count := max([0, *(id * side for id in ids)])) > 64:
+        raise InputError(f"it has a lane with the id {count * side}; a script takes up to ±64")
+    return count
+
+
+def _to_column(id: int, right_lanes: int) -> int:
+    return id + right_lanes - (id > 0)
+
+
+def _frame_road(road: Road, right_lanes: int, columns: int, origin: Sequence[float]) -> Frame:
+    s = _space_evenly(max(road.length, 1e-3))
+    points, headings = road.line(s)
+    centres, widths = np.full((len(s), columns), ABSENT), np.zeros((len(s), columns))
+    owner = np.maximum(np.searchsorted([x.start for x in road.sections], s, side="right") - 1, 0)
+    for number in np.unique(owner):
+        section, rows = road.sections[number], np.flatnonzero(owner == number)
+        right, left = road.find_edges(section, s[rows])
+        cells = np.ix_(rows, np.array([_to_column(id, right_lanes) for id in section.lanes], int))
+        centres[cells], widths[cells] = (right + left) / 2, left - right
+    directions = np.where((np.arange(columns) < right_lanes) != road.left_hand, 1, -1)
+    local = np.stack([points.real - origin[0], points.imag - origin[1]], axis=1)
+    return Frame(road.id, float(s[-1]), local, np.unwrap(headings), centres, widths, directions)
+
+
+def _link_road(network: Network, number: int, road: Road, end: int) -> None:
+    """Joins one end of a road to the road that it names, and that road's lanes to it."""
+    link = find_link(road, end)
+    if link is None or find_junction(road, end) or link.get("elementId") not in network._numbers:
+        return
+    other = network.find_frame(link.get("elementId", ""))
+    contact, frames = END if link.get("contactPoint") == "end" else START, network.frames
+    columns = {str(x): _to_column(x, network.right_lanes) for x in range(-64, 65) if x}
+    for column in range(len(frames[number].directions)):
+        frames[number].exits[end, column].append((other, -contact))
+    for lane in road.sections[0 if end == START else -1].lanes.values():
+        for linked in lane.element.iterfind(f"link/{TAGS[end]}"):
+            if 0 <= (column := columns.get(linked.get("id", ""), -1)) < len(frames[0].directions):
+                frames[other].exits[contact, column].append((number, -end))
+
+
+def _link_directly(network: Network, roads: list[Road], connection: Any) -> None:
+    """Joins two roads that meet in a direct junction, which has no roads of its own."""
+    names = [connection.get(x) for x in ("incomingRoad", "linkedRoad")]
+    if not set(names) <= network._numbers.keys():
+        return
+    one, other = map(network.find_frame, names)
+    contact = END if connection.get("contactPoint") == "end" else START
+    junction = find_junction(roads[other], contact)
+    end = END if find_junction(roads[one], END) == junction else START
+    columns = {str(x): _to_column(x, network.right_lanes) for x in range(-64, 65) if x}
+    for link in connection.iterfind("laneLink"):
+        for frame, leaves, key, way in (
+            (one, end, "from", (other, -contact)),
+            (other, contact, "to", (one, -end)),
+        ):
+            if 0 <= (x := columns.get(link.get(key, ""), -1)) < len(network.frames[0].directions):
+                network.frames[frame].exits[leaves, x].append(way)

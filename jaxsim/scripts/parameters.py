@@ -1,0 +1,125 @@
+"""The values of a script's parameters: drawing them, and telling which combinations are valid."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.errors import InputError
+from jaxsim.ops import Scalar, Seed, mix, to_uniform
+from jaxsim.scripts.expressions import LARGEST, Call, evaluate, list_parameters
+from jaxsim.scripts.program import Parameter, Script, is_fixed
+
+TRIES = 16  # draws for each episode, of which the first valid one counts
+
+Ranges = dict[str, tuple[float, float]]
+Cases = dict[str, Float[np.ndarray, " cases"]]  # a value of each parameter for each case
+
+
+def spread(parameter: Parameter, ends: Any, share: Any, xp: Any = jnp) -> Any:
+    """Returns the value below which this `share` of the draws from a range lie."""
+    low, high = ends
+    if not parameter.options:
+        return low + (high - low) * share
+    weights = parameter.weights or (1.0,) * len(parameter.options)
+    edges = xp.asarray(np.cumsum([0.0, *weights]), share.dtype)
+    low, high = (xp.clip(xp.round(x), 0, len(weights) - 1) for x in (low, high))
+    below, above = edges[low.astype(np.int32)], edges[high.astype(np.int32) + 1]
+    point = (below + (above - below) * share)[..., None]
+    passed = (point >= edges[1:].reshape((1,) * share.ndim + (-1,))).sum(axis=-1)
+    return xp.clip(passed.astype(share.dtype), low, high)
+
+
+def derive(script: Script, free: Mapping[str, Any], xp: Any = jnp) -> dict[str, Any]:
+    """Returns the values of all the parameters, given those of the ones that are drawn."""
+    values = dict(free)
+    with np.errstate(all="ignore"):
+        for name, expression in script.derived:
+            values[name] = evaluate(expression, _read_from(values), xp)
+    return values
+
+
+def draw_values(
+    script: Script, ranges: Mapping[str, Float[Array, "2"]], seed: Seed
+) -> dict[str, Scalar]:
+    """Draws one world's values. Where none of `TRIES` draws is valid, the first stands."""
+
+    def draw(seed: Seed) -> dict[str, Scalar]:
+        return {
+            x.name: spread(x, ranges[x.name], to_uniform(mix(seed, salt)))
+            for salt, x in enumerate(script.parameters)
+        }
+
+    def is_met(seed: Seed) -> Array:
+        look_up = _read_from(derive(script, draw(seed)))
+        return jnp.stack([evaluate(x, look_up) != 0 for _, x in script.requirements]).all()
+
+    seeds = mix(seed, jnp.arange(TRIES, dtype=jnp.int32))
+    chosen = jax.vmap(is_met)(seeds).argmax() if script.requirements else 0
+    return derive(script, draw(seeds[chosen]))
+
+
+def spread_cases(
+    script: Script, ranges: Ranges, shares: Float[np.ndarray, "cases varied"]
+) -> Cases:
+    """Returns the cases at these points of the unit cube, which has a side for each that varies."""
+    columns = iter(shares.T)
+    return {
+        x.name: spread(x, ranges[x.name], next(columns), np)
+        if ranges[x.name][0] < ranges[x.name][1]
+        else np.full(len(shares), ranges[x.name][0])
+        for x in script.parameters
+    }
+
+
+def list_varied(script: Script, ranges: Ranges) -> list[Parameter]:
+    """Returns the parameters that have more than one value."""
+    return [x for x in script.parameters if ranges[x.name][0] < ranges[x.name][1]]
+
+
+def find_valid(script: Script, cases: Cases, count: int) -> Bool[np.ndarray, " cases"]:
+    """Says which of `count` cases meet the script's requirements, and give only finite numbers."""
+    valid = np.ones(count, bool)
+    for _, met in _test_cases(script, cases):
+        valid &= met
+    return valid
+
+
+def check_ranges(script: Script, ranges: Ranges) -> None:
+    """Refuses ranges in which no case seems to be valid, and names what the most cases fail."""
+    shares = np.random.default_rng(0).random((4096, len(list_varied(script, ranges))))
+    cases = spread_cases(script, ranges, shares)
+    if not find_valid(script, cases, len(shares)).any():
+        raise InputError(min(_test_cases(script, cases), key=lambda x: np.mean(x[1]))[0])
+
+
+def _test_cases(script: Script, cases: Cases) -> Iterator[tuple[str, Any]]:
+    values = derive(script, cases, np)
+    with np.errstate(all="ignore"):
+        for name, _ in script.derived:
+            yield f"the parameter {name!r} is no finite number", np.abs(values[name]) <= LARGEST
+        for fault, requirement in script.requirements:
+            yield fault, evaluate(requirement, _read_from(values), np) != 0
+        parts = (script.actors, script.first_actions, script.events, script.stop)
+        for number in dict.fromkeys(_list_fixed_calls((*parts, script.speed_limit))):
+            names = ", ".join(sorted(list_parameters(number)))
+            is_finite = np.abs(evaluate(number, _read_from(values), np)) <= LARGEST
+            yield f"an expression of {names} is no finite number", is_finite
+
+
+def _list_fixed_calls(tree: Any) -> Iterator[Call]:
+    if isinstance(tree, Call) and is_fixed(tree):
+        yield tree
+    elif is_dataclass(tree):
+        yield from _list_fixed_calls(tuple(getattr(tree, x.name) for x in fields(tree)))
+    elif isinstance(tree, tuple):
+        for branch in tree:
+            yield from _list_fixed_calls(branch)
+
+
+def _read_from(values: Mapping[str, Any]) -> Callable[[Call], Any]:
+    return lambda reference: values[reference.arguments[0]]

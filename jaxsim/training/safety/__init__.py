@@ -1,0 +1,1 @@
+"""Safety tests: a driver on every case of a script, and a search for the cases that it fails."""
