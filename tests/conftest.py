@@ -23,6 +23,7 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 
 # Workers take files in this order, and then the short ones, so that they finish together.
 LONGEST = [
+    "scripts/test_public_suites",
     "traffic/test_with_agents",
     "traffic/test_demand",
     "training/test_training",
@@ -37,6 +38,8 @@ LONGEST = [
     "envs/test_decisions",
     "cli/test_cli",
     "training/test_own_parts",
+    "training/test_safety",
+    "scripts/test_actions",
     "envs/test_judging",
     "envs/test_accelerators",
     "training/test_hazards",

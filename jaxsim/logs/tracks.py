@@ -23,6 +23,7 @@ USUAL_SIZES = {
     "motorcycle": (2.2, 0.8, 1.5),
     "bicycle": (1.7, 0.65, 1.7),
     "pedestrian": (0.4, 0.5, 1.7),
+    "obstacle": (1.0, 1.0, 1.0),
 }
 # What data sets call each kind.
 _OTHER_NAMES = {
@@ -32,6 +33,7 @@ _OTHER_NAMES = {
     "motorcycle": "motorbike moped scooter",
     "bicycle": "bike cyclist",
     "pedestrian": "person walker pedestrianbicycle",
+    "obstacle": "",
 }
 
 

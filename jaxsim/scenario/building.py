@@ -51,6 +51,8 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
         given = (len(scenario.missions), world.tables["signals"] is not None)
         scripted, ranges = scripting.build_source(scenario.script, road, *given)
         sources.append(scripted)
+        if scenario.respawn:
+            scripted.check_respawn()
     if scenario.traffic.policy is not None:
         sources = _seat_traffic_policy(scenario, sources, groups, world)
     size = find_largest_vehicle(scenario, groups, any(x.name == "drawn" for x in sources))

@@ -183,8 +183,8 @@ class _ChangeOffset(Performer):
         sideways = (offset - find_offset(past)) * float(not is_step)
         sine = jnp.clip(sideways / jnp.maximum(stride, TINY), -1, 1) * jnp.sign(self.actor.speed)
         yaw = jnp.where(ends, 0, jnp.arcsin(0.999 * sine))
-        self._change(where, spot=spot.replace(offset=offset, yaw=yaw))
-        self._ask(where, sideways=sideways * float(self.needs_speed), is_steered=True)
+        self._change(where, spot=spot.replace(offset=offset, yaw=jnp.zeros_like(yaw)))
+        self._ask(where, sideways=sideways * float(self.needs_speed), yaw=yaw, is_steered=True)
         return jnp.stack([first, target, duration, past + gained]), ends & (not is_continuous)
 
     def _aim(self, where: Flag) -> Scalar:

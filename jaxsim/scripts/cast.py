@@ -68,6 +68,7 @@ class Motion:
     pace: Scalar | None = None  # its mean speed, if that is not its `speed`
     jump: Scalar | float = 0.0  # metres ahead, beyond what it drives
     sideways: Scalar | float = 0.0  # metres to the left
+    yaw: Scalar | float = 0.0  # from its lane, for as long as it moves across
     is_steered: Flag | bool = False  # it is changing its lane or its offset
     on_trajectory: Flag | bool = False
     brakes: Flag | bool = False  # as the braking reference, whatever its actions say

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.ops import Flag, Flags, Scalar, cos_sin, cut, shrink, where_each
+from jaxsim.ops import Flag, Flags, Scalar, cos_sin, cut, shrink, where_each, wrap_angle
 from jaxsim.scripts import roads
 from jaxsim.scripts.cast import ActorState, Cast, stack, unstack
 from jaxsim.scripts.roads import Spot
@@ -22,25 +22,26 @@ def drive(cast: Cast) -> None:
     """Moves each actor along its lane, or the way that it faces if it is crossing the road."""
 
     def move(own: ActorState, wishes: list[Scalar], steers: Flag) -> Spot:
-        (pace, jump, sideways), spot = wishes, own.spot
+        (pace, jump, sideways, yaw), spot = wishes, own.spot
         stride, (cos, sin) = pace * cast.model.dt, cos_sin(spot.heading)
         forward = jnp.sign(stride) * jnp.sqrt(jnp.maximum(stride**2 - sideways**2, 1e-12)) + jump
         straight = spot.replace(x=spot.x + forward * cos, y=spot.y + forward * sin)
         along = roads.advance(cast.frames, spot, own.route, forward, HOPS)
+        along = along.replace(heading=wrap_angle(along.heading + yaw))
         stays = (stride == 0) & (jump == 0) & ~steers
-        return where_each(is_loose(cast, spot, steers) | stays, straight, along)
+        return where_each(is_loose(cast, spot) | stays, straight, along)
 
     for own, motion in zip(cast.actors, cast.motions, strict=True):
         motion.pace = own.speed if motion.pace is None else motion.pace
-    wishes = [cast.gather(x, jnp.float32) for x in ("pace", "jump", "sideways")]
+    wishes = [cast.gather(x, jnp.float32) for x in ("pace", "jump", "sideways", "yaw")]
     spots = jax.vmap(move)(cut(stack(cast.actors)), wishes, cast.gather("is_steered"))
     for number, spot in enumerate(unstack(cut(spots))):
         cast.change(number, cast.actors[number].active, spot=spot)
 
 
-def is_loose(cast: Cast, spot: Spot, steers: Flags) -> Flags:
+def is_loose(cast: Cast, spot: Spot) -> Flags:
     """Says whether an actor goes the way that it faces, and not along a lane."""
-    is_across = (jnp.abs(cos_sin(spot.yaw)[1]) > ACROSS) & ~steers
+    is_across = jnp.abs(cos_sin(spot.yaw)[1]) > ACROSS
     return (spot.frame < 0) | is_across & (not cast.script.keeps_to_road)
 
 

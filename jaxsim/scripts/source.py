@@ -123,9 +123,13 @@ class ScriptedTraffic(TrafficSource):
         return state.replace(missions=progress), verdict
 
     def respawn(self, model: Model, state: State, key: PRNGKeyArray, started: Flags) -> State:
+        self.check_respawn()
+        return state
+
+    def check_respawn(self) -> None:
+        """Refuses to let agents restart alone, unless the script has nothing to do with them."""
         if self.script.agents or self.script.stop is not None:
             raise InputError("a script with an agent or a stop restarts whole, so turn respawn off")
-        return state
 
     @property
     def _places_agents(self) -> bool:

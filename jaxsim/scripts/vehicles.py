@@ -69,7 +69,7 @@ def exchange(cast: Cast, source: TrafficSource, is_driven: Flag | None) -> None:
     actors = cut(stack(cast.actors))
     box, find_lane = actors.box, jax.vmap(partial(tracking.find_best_fit, tables), (0, None))
     near = find_lane(jax.lax.stop_gradient((box.x, box.y, box.cos, box.sin)), cast.world.map)
-    is_loose = driving.is_loose(cast, actors.spot, cast.gather("is_steered"))
+    is_loose = driving.is_loose(cast, actors.spot)
     is_loose |= cast.gather("on_trajectory")
     is_loose |= np.array([x.agent is not None for x in cast.script.actors]) & ~drives
     anchored = jax.vmap(partial(roads.anchor, cast.frames, tables))(actors.spot, near)
@@ -99,7 +99,7 @@ def _write_rows(
     is_for_walkers = np.arange(len(rows)) >= len(wheeled)
     there = actors.active[rows] & (new.walks == is_for_walkers)
     # The rules would take whoever has a lane for a car that drives along it.
-    in_lane = jnp.abs(new.offset) < (new.lane_width + new.width) / 2
+    in_lane = jnp.abs(new.offset) < 0.55 * new.lane_width
     in_lane &= (cos_sin(new.heading - new.lane_heading)[0] > tracking.ALIGNED) & ~new.walks
     kind = jnp.where(is_for_walkers, WALKER, jnp.where(new.walks, 0, new.kind))
     new = new.replace(kind=kind, lane=jnp.where(in_lane, new.lane, -1), active=there, present=there)

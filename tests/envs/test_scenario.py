@@ -8,7 +8,13 @@ from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 from tests.support import KEY, write
 
 
-@pytest.mark.parametrize("name", sorted(config.find_shipped("envs")))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * name.startswith("safety/"))
+        for name in sorted(config.find_shipped("envs"))
+    ],
+)
 def test_every_built_in_scenario_starts(name):
     env = jaxsim.make(name, **{"map": "scenes:1", "num_agents": 8} if "logs" in name else {})
     state, ts = jax.jit(lambda env: env.reset(KEY))(env)

@@ -49,6 +49,13 @@ def test_a_step_keeps_to_its_budget(count, name):
     assert {"lookup", "events", "sensors", "reset"} <= found["stages"].keys()
 
 
+@pytest.mark.parametrize("name", ["cut-in", "red-light-runner"])
+def test_a_scripts_step_never_waits_for_the_host(count, name):
+    found = count(f"safety/{name}", "--envs", "8192")
+    assert found["host_decisions"] == 0
+    assert found["kernels"] > 0
+
+
 def test_an_update_keeps_to_its_budget(count):
     found = count("self-play", "--recipe", "quickstart", "--envs", "2048")
     assert found["host_decisions"] == 0

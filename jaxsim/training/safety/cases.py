@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxsim.envs import Env
 from jaxsim.errors import InputError
-from jaxsim.ops import Flag, Index, Scalar, check_int, make_key, where_each
+from jaxsim.ops import Flag, Index, Scalar, Values, check_int, cos_sin, make_key, where_each
 from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.road.levels import on_different_levels
 from jaxsim.scripts.parameters import Cases, Ranges
@@ -20,7 +20,7 @@ from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
 from jaxsim.training.evaluation.hazards import HORIZON, is_to_blame
-from jaxsim.vehicles import collisions
+from jaxsim.vehicles import Vehicles, collisions
 from jaxsim.viz.rollout import Rollout, to_outcome, trim_state
 
 FAILURES = ("collision", "off_road", "red_light", "ended_early")
@@ -42,25 +42,17 @@ class Measures(struct.PyTreeNode):
     metres: Scalar
 
     @staticmethod
-    def create() -> "Measures":
-        """Returns the measures of a case that has just begun."""
-        zero = jnp.float32(0)
-        return Measures(
-            jnp.int32(RUNNING), jnp.bool_(False), zero, zero + FAR, zero + HORIZON, zero, zero
-        )
+    def create(state: State) -> "Measures":
+        """Returns the measures of a case that begins in this state."""
+        zero, gap = jnp.float32(0), _measure_gaps(state.vehicles).min()
+        seconds, _ = collisions.measure_approach(state.vehicles, state.vehicles, 1, HORIZON)
+        return Measures(jnp.int32(RUNNING), jnp.bool_(False), zero, gap, seconds[0], zero, zero)
 
     def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the measures with one more tick in them."""
         cars, events = state.vehicles, jax.tree.map(lambda x: x[0], outcome.events)
-        boxes = collisions.to_boxes(cars)
-        there = (
-            cars.present
-            & (np.arange(len(cars.x)) > 0)
-            & ~on_different_levels(cars.deck[0], cars.deck)
-        )
-        gaps = collisions.measure_gap(jax.tree.map(lambda x: x[0], boxes), boxes)
-        gaps = jnp.where(there, gaps, FAR)
-        dx, dy = (x[0] - x[gaps.argmin()] for x in (cars.speed * boxes.cos, cars.speed * boxes.sin))
+        gaps, velocities = _measure_gaps(cars), (cars.speed * x for x in cos_sin(cars.heading))
+        dx, dy = (x[0] - x[gaps.argmin()] for x in velocities)
         seconds, ahead = collisions.measure_approach(before.vehicles, cars, 1, HORIZON)
         blamed = is_to_blame(model.road.tables, before, jnp.broadcast_to(ahead, state.steps.shape))
 
@@ -82,6 +74,17 @@ class Measures(struct.PyTreeNode):
             metres=self.metres + jnp.abs(cars.speed[0] + before.vehicles.speed[0]) * model.dt / 2,
         )
         return where_each(self.outcome == RUNNING, found, self)
+
+
+def _measure_gaps(cars: Vehicles) -> Values:
+    """Returns the metres from the first agent to each road user, or `FAR` for one not there."""
+    boxes, is_other = collisions.to_boxes(cars), np.arange(len(cars.x)) > 0
+    there = cars.present & is_other & ~on_different_levels(cars.deck[0], cars.deck)
+    return jnp.where(there, collisions.measure_gap(jax.tree.map(lambda x: x[0], boxes), boxes), FAR)
+
+
+def _begin(now: RunnerState) -> tuple[RunnerState, Measures]:
+    return now, Measures.create(now.state)
 
 
 class _Load(NamedTuple):
@@ -113,7 +116,7 @@ class CaseRunner:
             for name, x in env.params.script.items()
         }
         self.ranges: Ranges = {name: (low, high) for name, (low, high) in ends.items()}
-        self._key, self._blank = make_key(seed), None
+        self._key = make_key(seed)
 
     @property
     def has_reference(self) -> bool:
@@ -123,7 +126,7 @@ class CaseRunner:
     def set_batch(self, worlds: int) -> None:
         """Chooses how many cases run at once. Each size compiles a program of its own."""
         self.worlds = check_int("num_envs", worlds)
-        one = jax.eval_shape(lambda x: (x.start(self._key), Measures.create()), self.runner)
+        one = jax.eval_shape(lambda x: _begin(x.start(self._key)), self.runner)
         check_fits(f"a batch of {worlds:,} worlds", 4 * count_bytes(one) * worlds, "lower num_envs")
         self._blank = jax.tree.map(lambda x: jnp.zeros((worlds, *x.shape), x.dtype), one)
 
@@ -131,7 +134,7 @@ class CaseRunner:
         self, cases: Cases, numbers: Int[np.ndarray, " cases"], as_reference: bool = False
     ) -> Measures:
         """Returns the measures of some cases, each as an array on the host."""
-        found = jax.tree.map(lambda x: np.zeros(len(numbers), x.dtype), Measures.create())
+        found = jax.tree.map(lambda x: np.zeros(len(numbers), x.dtype), self._blank[1])
         for held, measures, _ in self._run(cases, numbers, as_reference):
             ended = (held >= 0) & (measures.outcome != RUNNING)
             for column, own in zip(*map(jax.tree.leaves, (found, measures)), strict=True):
@@ -201,7 +204,7 @@ def _play_chunk(
 
     def begin(world: Any, own: Any) -> Any:
         fresh = fit(own.values, own.is_reference).start(key, own.number)
-        return where_each(own.is_new, (fresh, Measures.create()), world)
+        return where_each(own.is_new, _begin(fresh), world)
 
     def step(worlds: Any, _: None) -> tuple[Any, Any]:
         now, measures, action = jax.vmap(lambda x, own: fit(*own[2:]).step(*x))(worlds, load)

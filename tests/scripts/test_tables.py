@@ -1,0 +1,84 @@
+"""A `[script]` table: what is refused, and what is stored."""
+
+import tomllib
+
+import pytest
+
+import jaxsim
+from jaxsim import InputError, config, training
+from jaxsim.scenario.reading import load_scenario
+
+HERE = {"road": "road", "at": 10}
+SUITE = [name for name in sorted(config.find_shipped("envs")) if name.startswith("safety/")]
+
+
+def with_actor(**keys):
+    return {"actors": {"a": {"start": HERE} | keys}}
+
+
+def with_event(**keys):
+    return with_actor() | {"events": [{"actor": "a", "do": {"speed": 1}} | keys]}
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ({}, "no actors"),
+        (with_actor(start={"road": "rood"}), "actors.a: unknown road 'rood'; did you mean 'road'"),
+        (with_actor(start=HERE | {"lane": 3}), "lane of road 'road' must be from 0 to 2"),
+        (with_actor(start=HERE | {"at": 2500}), "place on road 'road' must be from"),
+        (with_actor(start=HERE | {"x": 1}), "'x' does not go with 'road'"),
+        (with_actor(start={"beside": "b"}), "unknown actor 'b'"),
+        (with_actor(start="nowhere"), "unknown place"),
+        (with_actor(kind="lorry"), "unknown kind of actor 'lorry'"),
+        (with_actor(length=-1), "size of 'a'"),
+        (with_actor(speed="sped"), "unknown parameter 'sped'"),
+        (with_actor(agent=3), "no agent 3"),
+        (with_actor(start=None, do={"path": [HERE]}), "so give one"),
+        (with_actor(do={"phase": 0}), "no signals"),
+        ({"actors": {x: {"start": {"beside": y}} for x, y in ("ab", "ba")}}, "in a circle"),
+        ({"actors": {"a": {"start": {"beside": "b"}}, "b": {}}}, "'b' has no start"),
+        (with_event(when="gap(a) < 3"), "gap takes an actor, and an actor or a place"),
+        (with_event(when="finished(x)"), "unknown event 'x'"),
+        (with_event(when="delay(time > 1, 1e5)"), "a delay, in seconds, must be from 0 to 600"),
+        (with_event(when="delay(time > 1, speed(a))"), "only on parameters"),
+        (with_event(do={"speed": "rising(time > 1)"}), "belongs in a trigger"),
+        (with_event(do={"lane": 1}), "needs seconds, metres or a rate"),
+        (with_event(do={"speed": 1, "seconds": 1, "rate": 1}), "one of seconds"),
+        (with_event(do={"speed": 1, "lane": 1}), "'lane' does not go with 'speed'"),
+        (with_event(do={"keep": 5}), "behind"),
+        (with_event(do={"path": [HERE, HERE], "times": [2, 1]}), "rise"),
+        (with_event(do={"sped": 1}), "did you mean 'speed'"),
+        (with_event(actor=None), "name the actor"),
+        (with_actor() | {"parameters": {"p": [3, 1]}}, r"\[lowest, highest\]"),
+        (with_actor() | {"parameters": {"p": [1, 2, 3]}}, "for a choice, give"),
+        (with_actor() | {"parameters": {"p": float("nan")}}, "parameters.p"),
+        (with_actor() | {"parameters": {"time": 1}}, "already"),
+        (with_actor() | {"parameters": {"p": [1, 2]}, "require": "p > 3"}, "no case meets 'p > 3'"),
+        (with_actor(speed="1 / p") | {"parameters": {"p": 0}}, "of p is no finite number"),
+        ({"actors": {f"a{n}": {} for n in range(65)}}, "at most 64"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_bad_script_is_refused_with_its_cause(script, cause):
+    with pytest.raises(InputError, match=cause):
+        jaxsim.make("straight", script=script)
+
+
+def test_the_script_drives_only_where_there_is_one():
+    with pytest.raises(InputError, match="needs a scenario with a script"):
+        training.evaluate(jaxsim.make("straight"), "script")
+    with pytest.raises(InputError, match="each must be one of its actors"):
+        training.evaluate(jaxsim.make("straight", script=with_actor()), "script")
+
+
+def test_agents_cannot_restart_alone_in_a_script_that_names_them():
+    with pytest.raises(InputError, match="respawn"):
+        jaxsim.make("safety/cut-in", respawn=True)
+
+
+@pytest.mark.parametrize("name", SUITE)
+def test_a_script_is_stored_whole(name, tmp_path):
+    (tmp_path / "stored.toml").write_text(text := load_scenario(name, {}).as_toml())
+    assert tomllib.loads(text)["script"]["actors"]
+    assert load_scenario(tmp_path / "stored.toml", {}).script == load_scenario(name, {}).script
