@@ -17,7 +17,7 @@ from jaxsim.maps.builtin import is_builtin_map
 from jaxsim.maps.collection import holds_scenes, list_maps
 from jaxsim.maps.formats.sumo import is_sumocfg, read_sumocfg
 from jaxsim.scenario.parts import as_sensor_table, is_over_entities
-from jaxsim.scenario.scripting import find_file_defaults
+from jaxsim.scenario.scripting import check_changed_parameters, find_file_defaults
 from jaxsim.scenario.settings import is_goal_word
 
 BASIC_SENSORS = ("ego", "waypoints", "neighbours")
@@ -36,6 +36,7 @@ def complete_keys(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[
     replays_its_map = "map" in overrides and _replays_its_map(values)
     values = drop_replaced_traffic(values, overrides)
     given = config.merge(values, overrides)
+    check_changed_parameters(values.get("script"), overrides.get("script"))
     given = config.merge(find_file_defaults(given), given)
     if isinstance(action := overrides.get("action"), Mapping) and "name" in action:
         given["action"] = action  # another space's settings do not carry over

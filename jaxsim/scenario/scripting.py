@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxsim import config
-from jaxsim.errors import InputError, prefixing
+from jaxsim.errors import InputError, prefixing, unknown_name
 from jaxsim.road import RoadMap
 from jaxsim.scripts import from_table, parameters, program, roads
 from jaxsim.scripts.assembly import Assembled
@@ -19,6 +19,20 @@ from jaxsim.scripts.source import ScriptedTraffic
 
 LONGEST, LONGEST_TO_DEADLINE = 300.0, 7200.0  # seconds for a file, and for one that stops at a time
 REVERSE_SPEED = 10.0  # m/s, for an ego that starts in reverse
+
+
+def check_changed_parameters(script: Any, changes: Any) -> None:
+    """Refuses a new parameter for a script that is otherwise unchanged, and so cannot read it."""
+    if not (isinstance(script, Mapping) and isinstance(changes, Mapping)) or "file" in script:
+        return
+    known, given = script.get("parameters", {}), changes.get("parameters")
+    if (
+        changes.keys() == {"parameters"}
+        and isinstance(given, Mapping)
+        and isinstance(known, Mapping)
+    ):
+        for name in sorted(given.keys() - known.keys()):
+            raise unknown_name("script parameter", name, known)
 
 
 def find_file_defaults(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -61,8 +61,7 @@ class Performer:
     def _ask(self, where: Flag, **wishes: Any) -> None:
         motion = self.cast.motions[self.action.actor]
         for name, value in wishes.items():
-            old = getattr(motion, name)
-            setattr(motion, name, jnp.where(where, value, self.actor.speed if old is None else old))
+            setattr(motion, name, jnp.where(where, value, getattr(motion, name)))
 
 
 def _find_duration(transition: Transition, amount: Scalar, change: Scalar) -> Scalar:
@@ -226,7 +225,10 @@ class _ChangeLane(_ChangeOffset):
         wanted = roads.find_lane_centre(frames, spot.frame, spot.s, lane)
         column, centre = roads.find_lane(centres, wanted)
         self._change(where, spot=spot.replace(lane=column, offset=spot.facing * (side - centre)))
-        return spot.facing * (wanted - centre) + self.read.number(self.action.offset)
+        offset = self.read.number(self.action.offset)
+        return spot.facing * (wanted - centre) + offset * (
+            spot.facing if self.action.by_frame else 1
+        )
 
 
 class _KeepDistance(Performer):
@@ -327,7 +329,7 @@ class _Arrive(Performer):
             new = _plan_speed(speed, last, jnp.maximum(metres, TINY), seconds, self.dt)
             new = jnp.where(ends | (metres <= 0) | (seconds <= self.dt), last, new)
         new = jnp.minimum(new, self.actor.limits[2])
-        self._ask(where, pace=(speed + new) / 2)
+        self._ask(where, pace=(speed + new) / 2, has_pace=True)
         self._change(where, speed=new)
         return memory, ends
 
@@ -392,14 +394,14 @@ class _Follow(Performer):
 
     def step(self, memory: Any, where: Flag) -> tuple[Any, Flag]:
         (pieces, s, clock), motion = memory, self.cast.motions[self.action.actor]
-        s += jnp.abs(self.actor.speed if motion.pace is None else motion.pace) * self.dt
+        s += jnp.abs(self.cast.find_pace(self.action.actor)) * self.dt
         ends = s >= pieces.total
         if pieces.times is not None:
             clock += self.dt
             timely, speed = pieces.look_up_time(clock)
             speed, on_time = self._give_sign(pieces, timely, speed), jnp.logical_not(motion.brakes)
             s, ends = where_each(on_time, (timely, clock + TINY >= pieces.times[1][-1]), (s, ends))
-            self._ask(where & on_time, pace=speed)
+            self._ask(where & on_time, pace=speed, has_pace=True)
             self._change(where & on_time, speed=speed)
         self._change(where, spot=self._place(pieces, s))
         self._ask(where, on_trajectory=True)

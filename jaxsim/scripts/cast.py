@@ -65,7 +65,8 @@ class ScriptState(struct.PyTreeNode):
 class Motion:
     """What the actions ask of one actor on this tick."""
 
-    pace: Scalar | None = None  # its mean speed, if that is not its `speed`
+    has_pace: Flag | bool = False  # its mean speed is `pace`, and not its new `speed`
+    pace: Scalar | float = 0.0
     jump: Scalar | float = 0.0  # metres ahead, beyond what it drives
     sideways: Scalar | float = 0.0  # metres to the left
     yaw: Scalar | float = 0.0  # from its lane, for as long as it moves across
@@ -142,6 +143,11 @@ class Cast:
         )
         own = (self.values, jnp.array(self.variables, jnp.float32), stack(self.actors))
         return ScriptState(*own, status, marks, runs, self.memory, self.is_over, self.is_alarmed)
+
+    def find_pace(self, actor: int) -> Scalar:
+        """Returns an actor's mean speed over this tick."""
+        motion = self.motions[actor]
+        return jnp.where(motion.has_pace, motion.pace, self.actors[actor].speed)
 
     def gather(self, wish: str, dtype: Any = bool) -> Array:
         """Returns one field of every actor's `Motion`."""

@@ -4,17 +4,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.ops import Flag, Flags, Scalar, cos_sin, cut, shrink, where_each, wrap_angle
+from jaxsim.ops import (
+    Flag,
+    Flags,
+    Scalar,
+    Values,
+    cos_sin,
+    cut,
+    into_frame,
+    shrink,
+    take,
+    where_each,
+    wrap_angle,
+)
+from jaxsim.road.levels import on_different_levels
 from jaxsim.scripts import roads
 from jaxsim.scripts.cast import ActorState, Cast, stack, unstack
-from jaxsim.scripts.roads import Spot
+from jaxsim.scripts.roads import Frames, Spot
 from jaxsim.state import State
-from jaxsim.vehicles.collisions import measure_approach
+from jaxsim.vehicles import Vehicles, collisions
+from jaxsim.vehicles.collisions import Boxes
 from jaxsim.vehicles.limits import GRAVITY
 
 HOPS = 2  # ends of roads that an actor can cross in a tick; past more, it catches up later
 ACROSS = 0.1  # the sine of the angle to its road, beyond which an actor walks or drives across it
 ALARM = 10.0  # seconds to a collision, at which the braking reference brakes
+WIDEST = 30.0  # metres from a frame's line, within which a road user is beside that road
 STANDING = 0.01  # m/s
 
 
@@ -31,12 +46,13 @@ def drive(cast: Cast) -> None:
         stays = (stride == 0) & (jump == 0) & ~steers
         return where_each(is_loose(cast, spot) | stays, straight, along)
 
-    for own, motion in zip(cast.actors, cast.motions, strict=True):
-        motion.pace = own.speed if motion.pace is None else motion.pace
-    wishes = [cast.gather(x, jnp.float32) for x in ("pace", "jump", "sideways", "yaw")]
+    wishes = [jnp.stack([cast.find_pace(number) for number in range(len(cast.actors))])]
+    wishes += [cast.gather(x, jnp.float32) for x in ("jump", "sideways", "yaw")]
     spots = jax.vmap(move)(cut(stack(cast.actors)), wishes, cast.gather("is_steered"))
     for number, spot in enumerate(unstack(cut(spots))):
-        cast.change(number, cast.actors[number].active, spot=spot)
+        own = cast.actors[number]
+        has_arrived = spot.frame == take(cast.frames.route_ends, own.route)
+        cast.change(number, own.active, spot=spot, route=jnp.where(has_arrived, 0, own.route))
 
 
 def is_loose(cast: Cast, spot: Spot) -> Flags:
@@ -48,22 +64,50 @@ def is_loose(cast: Cast, spot: Spot) -> Flags:
 def brake_if_alarmed(cast: Cast, before: State, where: Flag) -> None:
     """Has the script's agents brake fully, from when one is first on course for a collision."""
     cars, agents = before.vehicles, cast.script.agents
-    seconds, _ = measure_approach(cars, cars, before.layout.agents, ALARM)
-    cast.is_alarmed |= where & (seconds[np.array([*agents.values()], np.int32)] < ALARM).any()
+    for number, agent in agents.items():
+        cast.is_alarmed |= where & _is_on_course(cast.frames, cast.actors[number].spot, cars, agent)
     for number, agent in agents.items():
         braking = jnp.minimum(cars.max_braking[agent], cars.friction[agent] * GRAVITY)
         speed, motion = shrink(cars.speed[agent], braking * cast.model.dt), cast.motions[number]
-        pace = cast.actors[number].speed if motion.pace is None else motion.pace
-        motion.pace = jnp.where(cast.is_alarmed, (cars.speed[agent] + speed) / 2, pace)
-        motion.brakes = cast.is_alarmed
+        motion.pace = jnp.where(cast.is_alarmed, (cars.speed[agent] + speed) / 2, motion.pace)
+        motion.has_pace, motion.brakes = motion.has_pace | cast.is_alarmed, cast.is_alarmed
         cast.change(number, cast.is_alarmed, speed=speed)
+
+
+def _is_on_course(frames: Frames, spot: Spot, cars: Vehicles, agent: int) -> Flag:
+    """Says whether an agent would hit someone within `ALARM`, if all kept their speeds.
+
+    Those beside its present road are measured as if that were straight, so they follow its bends.
+    """
+    boxes = collisions.to_boxes(cars)
+    ahead, _ = into_frame(cars.x - spot.x, cars.y - spot.y, *cos_sin(spot.heading - spot.yaw))
+    project = jax.vmap(lambda *given: roads.project(frames, spot.frame, *given, 5))
+    s, t, along = project(spot.s + spot.facing * ahead, cars.x, cars.y)
+    cos, sin = cos_sin(cars.heading - along)
+    is_beside = (spot.frame >= 0) & (jnp.abs(t) < WIDEST)
+    is_beside &= (s >= 0) & (s <= take(frames.length, spot.frame))
+
+    def measure(boxes: Boxes) -> Values:
+        own = jax.tree.map(lambda field: field[agent], boxes)
+        return collisions.measure_time_to_collision(
+            own, cars.speed[agent], boxes, cars.speed, ALARM
+        )
+
+    straightened = boxes.replace(x=s, y=t, cos=cos, sin=sin)
+    seconds = jnp.where(is_beside, measure(straightened), measure(boxes))
+    there = (
+        cars.active
+        & (np.arange(len(s)) != agent)
+        & ~on_different_levels(cars.deck[agent], cars.deck)
+    )
+    return (there & (seconds < ALARM)).any()
 
 
 def tally(cast: Cast) -> None:
     """Adds the tick to each actor's acceleration, its distance and its time at a standstill."""
     dt = cast.model.dt
-    for number, (now, motion) in enumerate(zip(cast.actors, cast.motions, strict=True)):
-        pace = now.speed if number in cast.script.agents or motion.pace is None else motion.pace
+    for number, now in enumerate(cast.actors):
+        pace = now.speed if number in cast.script.agents else cast.find_pace(number)
         cast.actors[number] = now.replace(
             acceleration=(now.speed - cast.last_speeds[number]) / dt,
             travelled=now.travelled + jnp.where(now.active, jnp.abs(pace) * dt, 0),

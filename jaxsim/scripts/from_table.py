@@ -8,7 +8,7 @@ from jaxsim.maps.graph import LaneGraph
 from jaxsim.scripts import assembly, expressions, program
 from jaxsim.scripts.assembly import Assembled, Requirement
 from jaxsim.scripts.expressions import Call, Expression, call, choose, join, refer_to
-from jaxsim.scripts.network import frame_graphs
+from jaxsim.scripts.network import SPARE, frame_graphs
 from jaxsim.scripts.parameters import Ranges
 from jaxsim.scripts.program import UNLIMITED, Action, Event, Place, Transition
 from jaxsim.scripts.settings import ActionSettings, ActorSettings, ScriptSettings, Where
@@ -46,6 +46,7 @@ class _Assembler:
         self.names: dict[str, Expression] = dict(expressions.CONSTANTS)
         self.names |= {kind: float(number) for number, kind in enumerate(KINDS)}
         self.names["time"] = Call("time")
+        self.phases = [len(signal.phases) for graph in graphs for signal in graph.signals]
         self.needs: list[Requirement] = []
         self.is_trigger, self.events, row = False, dict[str, int](), 0
         for event in settings.events:
@@ -73,7 +74,9 @@ class _Assembler:
             with prefixing(f"script.events[{number}]"):
                 when, until = self._trigger(event.when), self._trigger(event.until)
                 name, row = event.name or f"event {number}", len(events)
-                events.append(Event(name, when=when, until=until, times=event.times))
+                events.append(
+                    Event(name, when=when, until=until, is_cancelled=False, times=event.times)
+                )
                 events += [Event(parent=row, action=self._action(x, event.actor)) for x in event.do]
         with prefixing("script.stop"):
             stop = self._trigger(settings.stop)
@@ -233,6 +236,8 @@ class _Assembler:
         actor, first = self._find_actor(name), list[Action]()
         if given.start is None and any(x.path for x in given.do):
             raise InputError("a path leads on from the actor's start, so give one")
+        if given.start is not None and actor in program.list_read_actors(self._place(given.start)):
+            raise InputError("an actor cannot start from itself")
         if given.start is not None:
             first.append(program.Teleport(actor, self._place(given.start)))
         if given.speed is not None:
@@ -257,14 +262,14 @@ class _Assembler:
             return program.AtPoint(x, y, heading=heading, is_absolute=given.heading is not None)
         frame, at = self.network.find_frame(given.road), self._number(given.at)
         road = self.network.frames[frame]
-        last, s = len(road.directions) - 1.0, at + call("<", at, 0.0) * road.length
+        last, s = len(road.directions) - 1.0 - 2 * SPARE, at + call("<", at, 0.0) * road.length
         if program.is_fixed(lane):
             self.needs.append(
                 assembly.require_within(f"a lane of road {road.name!r}", lane, 0.0, last)
             )
         legs = assembly.lay_along(self.network, frame, s, self.needs)
         return program.OnRoad(
-            legs, s, last - lane if self.left_hand else lane, offset, heading=heading
+            legs, s, (last - lane if self.left_hand else lane) + SPARE, offset, heading=heading
         )
 
     def _transition(self, given: ActionSettings, usual_shape: str) -> Transition:
@@ -278,7 +283,10 @@ class _Assembler:
 
     def _action(self, given: ActionSettings, owner: str | None) -> Action:
         if given.form == "phase":
-            return program.HoldPhase(-1, self._number(given.phase))
+            phase, last = self._number(given.phase), max(self.phases, default=1) - 1.0
+            if self.phases and program.is_fixed(phase):
+                self.needs.append(assembly.require_within("a phase", phase, 0.0, last))
+            return program.HoldPhase(-1, phase)
         actor = self._find_actor(given.actor or owner)
         other = given.of or given.behind or given.ahead_of or given.with_actor
         whose = None if other is None else self._find_actor(other)

@@ -270,7 +270,7 @@ class Reader:
         return wrap_angle(self.number(place.heading) + (0.0 if place.is_absolute else base))
 
     def _find_direction(self, frame: Index, lane: Index) -> Scalar:
-        return take(self.frames.directions, (frame, lane))
+        return jnp.where(take(self.frames.directions, (frame, lane)) < 0, jnp.float32(-1), 1)
 
     def _locate_on_road(self, place: program.OnRoad) -> Spot:
         frame, s = self.list_legs(place).find(self.number(place.s))
@@ -290,13 +290,19 @@ class Reader:
             ahead = own.facing * (ahead - roads.find_side(self.frames, own) * (bend[1] - bend[0]))
         there = roads.advance(self.frames, own, other.route, ahead, PLACING_HOPS)
         left = there.facing * own.facing if place.by_frame else there.facing
-        base = there.heading - there.yaw
+        base, way = there.heading - there.yaw, left if place.by_frame else there.facing
         if place.lanes is None:
             centre = roads.find_side(self.frames, there) - there.facing * there.offset
             offset += left * there.facing * there.offset
         else:
             lane = there.lane.astype(jnp.float32) + left * self.number(place.lanes)
             centre = roads.find_lane_centre(self.frames, there.frame, there.s, lane)
+            if place.by_lane:
+                column = roads.find_lane(
+                    roads.find_centres(self.frames, there.frame, there.s), centre
+                )[0]
+                way = self._find_direction(there.frame, column)
+        base += (1 - way * there.facing) * np.pi / 2
         found = self._put_in_lane(
             there.frame, there.s, centre, left * offset, self._turn(place, base)
         )

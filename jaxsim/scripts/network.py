@@ -30,6 +30,8 @@ from jaxsim.reading.report import Report
 from jaxsim.reading.xml_file import read_xml
 
 SPACING = 0.5  # the most metres between the samples of a frame
+ENDLESS = -2  # the last frame of a route that comes round to itself
+SPARE = 2  # columns on each side of a lane graph's road, for the oncoming lanes and the verge
 ABSENT = 1e4  # the offset of a lane where there is none
 
 Way = tuple[int, int]  # a frame, and 1 for driving along it or -1 for driving against it
@@ -45,7 +47,7 @@ class Frame:
     headings: Float[np.ndarray, " samples"]  # with no jump at ±π
     centres: Float[np.ndarray, "samples columns"]  # metres left of the line, or `ABSENT`
     widths: Float[np.ndarray, "samples columns"]
-    directions: Int[np.ndarray, " columns"]  # in which each lane is driven, as in `Way`
+    directions: Int[np.ndarray, " columns"]  # in which each lane is driven, as in `Way`; or 0
     map: int = 0
     # The ways on from a lane, by the direction in which it is left and by its column.
     exits: dict[tuple[int, int], list[Way]] = field(default_factory=lambda: defaultdict(list))
@@ -57,7 +59,8 @@ class Network:
 
     frames: list[Frame]
     right_lanes: int = 0  # in OpenDRIVE, the columns that have negative ids
-    routes: list[dict[Way, Way]] = field(default_factory=lambda: [{}])  # the first has no turns
+    # Each route's turns, and the frame on which it ends, or `ENDLESS`. The first has no turns.
+    routes: list[tuple[dict[Way, Way], int]] = field(default_factory=lambda: [({}, ENDLESS)])
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -91,13 +94,17 @@ class Network:
                 ways.append(onward[ways[-1]])
         for way in _list_ways(ways[-1]):
             turns.pop(way, None)
-        if (turns := turns | dict(pairwise(ways))) not in self.routes:
-            self.routes.append(turns)
-        return self.routes.index(turns), ways
+        turns |= dict(pairwise(ways))
+        if (route := (turns, ENDLESS if ways[-1] in turns else ways[-1][0])) not in self.routes:
+            self.routes.append(route)
+        return self.routes.index(route), ways
 
     def find_straightest(self, way: Way, column: int) -> Way | None:
         """Returns the way on from a lane that turns the least, if it has any."""
-        options = self.frames[way[0]].exits.get((way[1], column), [])
+        frame = self.frames[way[0]]
+        if not frame.directions[column]:  # a spare column goes the way of the nearest lane
+            column = min(max(column, SPARE), len(frame.directions) - SPARE - 1)
+        options = frame.exits.get((way[1], column), [])
         return min(options, key=lambda x: np.ptp(self.frames[x[0]].headings), default=None)
 
     def _search(self, goal: Way) -> tuple[Float[np.ndarray, " ways"], dict[Way, Way]]:
@@ -145,7 +152,7 @@ def frame_graphs(graphs: Sequence[LaneGraph]) -> Network:
         for name, lanes in graph.roads.items():
             if graph.lanes[lanes[0]].length > 0:
                 columns = lanes[::-1] if graph.left_hand else lanes
-                homes |= {lane: (len(frames), column) for column, lane in enumerate(columns)}
+                homes |= {lane: (len(frames), column) for column, lane in enumerate(columns, SPARE)}
                 frames.append(_frame_lanes(graph, name, lanes[0], columns, map))
         for lane, (frame, column) in homes.items():
             onward = list(graph.lanes[lane].successors)
@@ -174,7 +181,11 @@ def _frame_lanes(graph: LaneGraph, name: str, kerb: int, lanes: Sequence[int], m
         x, y = (np.interp(along, stations, lane.centreline[:, k]) - points[:, k] for k in range(2))
         centres.append(y * np.cos(headings) - x * np.sin(headings))
         widths.append(np.interp(along, stations, lane.widths))
-    abreast = (np.stack(centres, axis=1), np.stack(widths, axis=1), np.ones(len(lanes), int))
+    for _ in range(SPARE):
+        centres = [centres[0] - widths[0], *centres, centres[-1] + widths[-1]]
+        widths = [widths[0], *widths, widths[-1]]
+    directions = np.pad(np.ones(len(lanes), int), SPARE)
+    abreast = (np.stack(centres, axis=1), np.stack(widths, axis=1), directions)
     return Frame(name, length, points, headings, *abreast, map)
 
 

@@ -29,8 +29,8 @@ def spread(parameter: Parameter, ends: Any, share: Any, xp: Any = jnp) -> Any:
     edges = xp.asarray(np.cumsum([0.0, *weights]), share.dtype)
     low, high = (xp.clip(xp.round(x), 0, len(weights) - 1) for x in (low, high))
     below, above = edges[low.astype(np.int32)], edges[high.astype(np.int32) + 1]
-    point = (below + (above - below) * share)[..., None]
-    passed = (point >= edges[1:].reshape((1,) * share.ndim + (-1,))).sum(axis=-1)
+    way = {"method": "compare_all"} if xp is jnp else {}  # the default is a loop
+    passed = xp.searchsorted(edges[1:], below + (above - below) * share, side="right", **way)
     return xp.clip(passed.astype(share.dtype), low, high)
 
 

@@ -60,6 +60,7 @@ class Beside(Place):
     """A place along an actor's road, `lanes` lanes to its left, or with None, in line with it.
 
     Ahead and left are the actor's own, or if `by_frame`, those of its road's reference line.
+    It faces that way ahead too, or if `by_lane`, the way that its own lane is driven.
     """
 
     actor: int
@@ -67,6 +68,7 @@ class Beside(Place):
     lanes: Expression | None
     offset: Expression
     by_frame: bool = False
+    by_lane: bool = False
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,7 @@ class Action:
 class Teleport(Action):
     """Puts the actor in a place, and so brings it into the world."""
 
+    controls = ("steering",)
     place: Place
 
 
@@ -172,6 +175,7 @@ class ChangeLane(Action):
     lanes: Expression
     offset: Expression
     transition: Transition
+    by_frame: bool = False  # as in `Beside`, for the offset
 
 
 @dataclass(frozen=True)
@@ -270,6 +274,7 @@ class Event:
     action: Action | None = None
     when: Expression | None = None
     until: Expression | None = None
+    is_cancelled: bool = True  # by `until`, for good; otherwise that ends only its present run
     times: int = 1
     stops: tuple[int, ...] = ()  # the events that its start puts an end to
     waits_for: tuple[int, ...] = ()  # it cannot start while one of these runs

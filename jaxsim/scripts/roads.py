@@ -3,6 +3,7 @@
 Most functions are jitted, so that each is traced once, however many actions use it.
 """
 
+from itertools import product
 from typing import Any
 
 import jax
@@ -41,6 +42,7 @@ class Frames(struct.PyTreeNode):
     directions: Float[Array, "frames columns"]
     # The way on from each lane, as 2 × its frame, plus 1 if it is against that frame; or -1.
     exits: Int[Array, "routes frames 2 columns"]
+    route_ends: Int[Array, " routes"]  # the frame on which each ends
     line: Float[Array, "samples 3"]  # x, y and heading
     centres: Float[Array, "samples columns"]
     widths: Float[Array, "samples columns"]
@@ -83,10 +85,10 @@ def tabulate(network: Network, road: RoadMap) -> Frames:
 
     exits = np.full((len(network.routes), len(frames), 2, columns), -1, np.int32)
     for number, frame in enumerate(frames):
-        for direction, column in list(frame.exits):
+        for direction, column in product((1, -1), range(len(frame.directions))):
             if way := network.find_straightest((number, direction), column):
                 exits[:, number, int(direction < 0), column] = 2 * way[0] + (way[1] < 0)
-    for route, turns in enumerate(network.routes):
+    for route, (turns, _) in enumerate(network.routes):
         for (number, direction), way in turns.items():
             exits[route, number, int(direction < 0)] = 2 * way[0] + (way[1] < 0)
     counts, widths = np.array([len(x.points) for x in frames], np.int32), widen("widths", 0)
@@ -96,6 +98,7 @@ def tabulate(network: Network, road: RoadMap) -> Frames:
         np.array([x.length for x in frames], np.float32),
         widen("directions", 1),
         exits,
+        np.array([end for _, end in network.routes], np.int32),
         np.float32(np.concatenate([np.column_stack([x.points, x.headings]) for x in frames])),
         np.where(widths > NARROWEST, widen("centres", ABSENT), np.float32(ABSENT)),
         widths,
@@ -113,7 +116,7 @@ def _match_segments(network: Network, road: RoadMap) -> tuple[np.ndarray, ...]:
 
     keys, found = [], []
     for number, frame in enumerate(network.frames):
-        row, column = np.nonzero(frame.centres < ABSENT)
+        row, column = np.nonzero((frame.centres < ABSENT) & (frame.directions != 0))
         t, heading, way = frame.centres[row, column], frame.headings[row], frame.directions[column]
         x, y = (
             frame.points[row, 0] - t * np.sin(heading),

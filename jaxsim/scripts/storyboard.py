@@ -10,7 +10,7 @@ from jaxsim.ops import Flag, cut, where_each
 from jaxsim.scripts.actions import PERFORMERS
 from jaxsim.scripts.cast import BEGAN, COMPLETE, ENDED, RUNNING, STANDBY, STOPPED, Cast
 from jaxsim.scripts.measures import Reader
-from jaxsim.scripts.program import Event
+from jaxsim.scripts.program import Event, Teleport
 
 
 class Storyboard:
@@ -74,6 +74,8 @@ class Storyboard:
         own, old = performer.action, cast.memory[str(number)]
         for other, rival in self.performers.items():
             clashes = set(own.controls) & set(rival.action.controls)
+            if number in self.firsts and isinstance(own, Teleport):
+                continue  # a file may give a start after the trajectory that begins there
             if other != number and rival.action.actor == own.actor and clashes:
                 # Of two that start on one tick, the later one wins.
                 is_due = (cast.marks[other] & BEGAN > 0) & (number < other < self.firsts.start)
@@ -96,12 +98,16 @@ class Storyboard:
         done = (cast.status[child] == COMPLETE for child in self.children[number])
         ends = reduce(and_, done, cast.status[number] == RUNNING)
         self._finish(number, ends, ENDED)
-        if event.times > 1:
-            again = ends & (cast.runs[number] < event.times)
-            for member in self._list_family(number):
-                cast.status[member] = jnp.where(again, STANDBY, cast.status[member])
-                if member != number:
-                    cast.runs[member] = jnp.where(again, 0, cast.runs[member])
+        self._ready(number, ends)
+
+    def _ready(self, number: int, where: Flag) -> None:
+        """Readies an event whose run is over to start again, if it has runs left."""
+        cast, times = self.cast, self.events[number].times
+        again = where & (cast.runs[number] < times)
+        for member in self._list_family(number) if times > 1 else ():
+            cast.status[member] = jnp.where(again, STANDBY, cast.status[member])
+            if member != number:
+                cast.runs[member] = jnp.where(again, 0, cast.runs[member])
 
     def _fire(self, number: int) -> None:
         cast, event = self.cast, self.events[number]
@@ -118,7 +124,10 @@ class Storyboard:
         for other in event.stops:
             self._stop(other, starts & (cast.status[other] == RUNNING))
         if event.until is not None:
-            self._stop(number, armed & Reader(cast, f"until {number}", armed).holds(event.until))
+            stops = armed & Reader(cast, f"until {number}", armed).holds(event.until)
+            stops &= event.is_cancelled | (cast.status[number] == RUNNING)
+            self._stop(number, stops)
+            self._ready(number, stops & (not event.is_cancelled))
 
     def _stop(self, number: int, where: Flag) -> None:
         for member in self._list_family(number):

@@ -25,7 +25,7 @@ def play(source, script, seconds, **keys):
     cars, origin = rollout.states.vehicles, env.road.origin
     tracks = {"rollout": rollout, "env": env}
     for row, name in env.model.get_part("script").name_rows(env.model.layout).items():
-        own = SimpleNamespace(**{key: x[:, row] for key, x in vars(cars).items()})
+        own = SimpleNamespace(**{key: x[:, row] for key, x in vars(cars).items() if x is not None})
         own.x, own.y = own.x + origin[0], own.y + origin[1]
         tracks[name] = own
     return SimpleNamespace(**tracks)
@@ -45,9 +45,12 @@ def motorway():
         "walker": {"kind": "pedestrian", "start": {"x": 250, "y": -12, "heading": "pi / 2"}},
         "cyclist": {"kind": "bicycle", "start": on_road(900, 0)},
         "cone": {"kind": "obstacle"},
+        "verge": {"start": {"beside": "ego", "lane": -2, "ahead": 650}, "speed": 5},
+        "moved": {"start": {"beside": "verge", "ahead": 20}, "speed": 5},
     }
     arrival = {"arrive": {"x": 250, "y": 0}, "with_actor": "ego", "at": on_road(250), "speed": 2}
     legs = {"path": [{"x": 930, "y": -3.5}, {"x": 930, "y": 16.5}], "times": [5, 9]}
+    shift = {"offset": 0.5, "seconds": 1}
     events = [
         {
             "name": "cut",
@@ -56,6 +59,10 @@ def motorway():
             "do": {"lane": -1, "rate": 2},
         },
         {"actor": "slow", "when": "delay(finished(cut), 1.5)", "do": {"offset": 1, "metres": 20}},
+        {"actor": "braker", "when": False, "do": arrival},
+        {"actor": "verge", "when": "time > 1", "until": "time < 0.5", "do": shift},
+        {"actor": "moved", "do": {"path": [on_road(1200)]}},
+        {"actor": "moved", "when": "time >= 1", "do": {"place": on_road(1700)}},
         {"actor": "braker", "when": "time >= 6", "do": {"speed": 4, "rate": 4, "shape": "cubic"}},
         {"actor": "walker", "do": arrival | {"steady": 4}},
         {"actor": "cyclist", "do": legs},
@@ -103,6 +110,18 @@ def test_a_change_of_speed_peaks_at_its_rate():
     assert first(braker.speed < 20) == pytest.approx(6 + DT)
     assert first(braker.speed <= 4.0001) == pytest.approx(6 + 1.5 * 16 / 4)
     assert braker.acceleration.min() == pytest.approx(-4, abs=0.01)
+    np.testing.assert_allclose(np.diff(braker.x), braker.speed[1:] * DT, atol=1e-3)
+
+
+def test_a_lane_past_the_last_is_a_lane_to_be_beside_and_to_move_in():
+    run = motorway()
+    assert (run.verge.y[0], run.moved.y[0]) == pytest.approx((-2 * LANE, -2 * LANE), abs=1e-3)
+    assert run.verge.y[-1] == pytest.approx(0.5 - 2 * LANE, abs=1e-3)
+
+
+def test_a_new_place_ends_a_path():
+    moved = motorway().moved
+    assert (moved.x[110], moved.y[110]) == pytest.approx((1750, 0), abs=0.01)
 
 
 def test_a_follower_gets_to_its_distance_within_a_cars_limits():
@@ -204,8 +223,25 @@ def test_actors_follow_lanes_and_routes_through_a_junction(left_hand):
         )
     ids = run.env.road.lane_ids
     assert (ids[run.ego.lane[-1]], ids[run.straight.lane[-1]]) == (f"{turn}_1", "east_0")
+    apart = np.hypot(run.ego.x - run.beyond.x[0], run.ego.y - run.beyond.y[0])
+    assert apart[round(100 / 8 / DT)] < 0.1
     assert run.weaver.offset[-1] == pytest.approx(side / 2, abs=0.03)
     assert run.beyond.speed[-1] == pytest.approx(0.003)
+
+
+@pytest.mark.long
+def test_past_the_end_of_its_route_an_actor_goes_as_one_with_none():
+    start, goal = {"road": "east", "at": 5}, {"route": "west"}
+    builder = jaxsim.RoadBuilder()
+    builder.road("east", (0, 0)).straight(20).arc(10, np.pi)
+    builder.road("west", (20, 20), np.pi).straight(20)
+    builder.road("round", (0, 20), np.pi).arc(10, np.pi)
+    builder.road("out", (0, 20), np.pi).straight(200)
+    for pair in (("east", "west"), ("west", "round"), ("west", "out"), ("round", "east")):
+        builder.connect(*pair)
+    actors = {"ego": {"start": start, "speed": 10, "do": goal}}
+    ego = play(builder.build(), {"actors": actors}, 15, mission={"goal": "none"}).ego
+    assert (ego.x[-1], ego.y[-1]) == pytest.approx((35 + 10 * np.pi - 150, 20), abs=0.1)
 
 
 @pytest.mark.long

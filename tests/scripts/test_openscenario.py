@@ -7,6 +7,7 @@ from scipy import special, stats
 import jaxsim
 from jaxsim import InputError, training
 from jaxsim.scripts import parameters
+from jaxsim.scripts.expressions import evaluate
 from jaxsim.scripts.openscenario.reader import Reader
 from tests.scripts import xosc
 from tests.scripts.xosc import (
@@ -100,6 +101,22 @@ def test_entries_of_several_kinds_share_a_script_and_roads_do_not(tmp_path):
         jaxsim.make(path)
     env = jaxsim.make(path, script={"parameters": {"Road": "wide.xodr"}})
     assert env.model.layout.sources == (("script", 1, 1),)
+
+
+def test_a_number_that_picks_a_road_picks_the_one_that_its_case_names(tmp_path):
+    text = scenario([declare("Id", 7, "int")], starts={"Other": [teleport(in_lane(9, road="$Id"))]})
+    path = write(tmp_path, text, variation(one_of("Id", 7, 1)))
+    (tmp_path / "road.xodr").write_text(
+        xosc.ROAD.replace('d="b"', 'd="7"').replace('d="a"', 'd="1"')
+    )
+    (tmp_path / "test.xosc").write_text(text.replace('roadId="a"', 'roadId="1"'))
+    for given in ({}, {"Id": (7.0, 7.0)}):
+        script, ranges, network = read(path, **given)
+        cases = parameters.spread_cases(script, ranges, np.array([[0.1], [0.9]]))
+        values = parameters.derive(script, cases, np)
+        frame = script.first_actions[-1].place.legs[0].frame
+        found = np.broadcast_to(evaluate(frame, lambda x, own=values: own[x.arguments[0]], np), 2)
+        assert [network.frames[int(x)].name for x in found] == ["7", "7" if given else "1"]
 
 
 @pytest.mark.parametrize(
@@ -198,9 +215,7 @@ def test_a_variation_is_refused_past_its_limits(tmp_path):
     with pytest.raises(InputError, match="over 10,000 values"):
         jaxsim.make(write(tmp_path, varied=varied))
     with pytest.raises(InputError, match="cannot be a range"):
-        text = scenario(
-            [declare("Id", 0, "int")], starts={"Other": [teleport(in_lane(9, road="$Id"))]}
-        )
+        text = scenario([declare("Id", 0)], starts={"Other": [teleport(in_lane(9, road="$Id"))]})
         jaxsim.make(write(tmp_path, text), script={"parameters": {"Id": [0, 1]}})
 
 
@@ -264,6 +279,7 @@ def test_a_storyboard_plays_as_the_standard_says(tmp_path):
 
     assert len(ego) == 301
     assert ego[300] == pytest.approx(in_bend(110 / 102, -2), abs=0.02)
+    assert heading[0, 1] == pytest.approx(np.exp(0.2j), abs=1e-3)  # along the reference line
     assert other[0] == pytest.approx(in_bend(0.2, -6), abs=0.01)
     assert oncoming[100] == pytest.approx(200 - (50 - 0.4 * 98) + 2j, abs=0.02)
     sine, cosine = special.fresnel(50 * np.sqrt(0.002 / np.pi))

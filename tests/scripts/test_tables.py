@@ -29,6 +29,7 @@ def with_event(**keys):
         (with_actor(start=HERE | {"at": 2500}), "place on road 'road' must be from"),
         (with_actor(start=HERE | {"x": 1}), "'x' does not go with 'road'"),
         (with_actor(start={"beside": "b"}), "unknown actor 'b'"),
+        (with_actor(start={"beside": "a"}), "cannot start from itself"),
         (with_actor(start="nowhere"), "unknown place"),
         (with_actor(kind="lorry"), "unknown kind of actor 'lorry'"),
         (with_actor(length=-1), "size of 'a'"),
@@ -63,6 +64,13 @@ def with_event(**keys):
 def test_a_bad_script_is_refused_with_its_cause(script, cause):
     with pytest.raises(InputError, match=cause):
         jaxsim.make("straight", script=script)
+
+
+def test_a_misspelt_parameter_or_an_absent_phase_is_refused():
+    with pytest.raises(InputError, match="did you mean 'headway'"):
+        jaxsim.make("safety/hard-braking", script={"parameters": {"headaway": 2}})
+    with pytest.raises(InputError, match="a phase must be from 0 to 7"):
+        jaxsim.make("signals", script={"actors": {"ego": {"do": {"phase": 8}}}})
 
 
 def test_the_script_drives_only_where_there_is_one():

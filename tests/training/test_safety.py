@@ -110,6 +110,25 @@ def test_a_rare_failure_is_found_soon_and_its_probability_is_covered():
     assert len(report.rows) == 2000
 
 
+@pytest.mark.long
+def test_the_reference_sees_round_a_bend():
+    builder = jaxsim.RoadBuilder()
+    builder.road("road").arc(150, 2.5)
+    actors = {"ego": {"start": {"road": "road", "at": 10}, "speed": 25}}
+    actors["parked"] = {"kind": "pedestrian", "start": {"beside": "ego", "ahead": "gap"}}
+    script = {"parameters": {"gap": {"values": [38, 45, 200]}}, "actors": actors}
+    report = training.sweep(builder.build(), "script", script=script)
+    assert [row["avoidable"] for row in report.rows] == [False, True, True]  # it stops in 39 m
+
+
+def test_a_large_budget_has_few_rounds():
+    sizes = []
+    measure = lambda u: sizes.append(len(u)) or np.ones(len(u))  # noqa: E731
+    rare_events.search(measure, 3, 40_000, np.random.default_rng(0))
+    assert sum(sizes) == 40_000
+    assert len(sizes) <= 40
+
+
 SHAPES = {
     "a corner": (3, lambda u: u.sum(axis=1) - 6e-4 ** (1 / 3), 1e-4),
     "a ball": (

@@ -97,10 +97,17 @@ class Actions:
                 offset = scope.number(element, "targetLaneOffset", 0.0)
                 if target.tag == "AbsoluteTargetLane":
                     return program.ChangeLane(
-                        actor, None, positions.read_lane(scope, target, "value", None), offset, how
+                        actor,
+                        None,
+                        positions.read_lane(scope, target, "value", None),
+                        offset,
+                        how,
+                        True,
                     )
                 other = positions.find_entity(scope, target)
-                return program.ChangeLane(actor, other, scope.number(target, "value"), offset, how)
+                return program.ChangeLane(
+                    actor, other, scope.number(target, "value"), offset, how, True
+                )
             case "LaneOffsetAction":
                 target, given = (
                     get_child(element, x)

@@ -41,7 +41,9 @@ class Variables:
     """
 
     def __init__(self, scope: Scope, root: Element) -> None:
-        changed = {scope.text(x, "parameterRef") for x in root.iter("ParameterAction")}
+        changed = {
+            get_attr(x, "parameterRef").removeprefix("$") for x in root.iter("ParameterAction")
+        }
         self.first: list[Expression] = []
         self._texts: list[str] = []
         self._numbers: dict[tuple[str, str], tuple[int, bool]] = {}
@@ -50,7 +52,7 @@ class Variables:
         ):
             kind, name = (
                 declaration.tag.removesuffix("Declaration").lower(),
-                get_attr(declaration, "name"),
+                get_attr(declaration, "name").removeprefix("$"),
             )
             if kind == "variable" or name in changed:
                 own = (

@@ -75,7 +75,7 @@ class Positions:
             case "RelativeLanePosition":
                 other, by_frame = self.find_entity(scope, element), "dsLane" not in element.attrib
                 ahead, lanes, offset = numbers("ds" if by_frame else "dsLane", "dLane", "offset?")
-                return program.Beside(other, ahead, lanes, offset, by_frame, **pose)
+                return program.Beside(other, ahead, lanes, offset, by_frame, not by_frame, **pose)
             case "RoutePosition":
                 return self._read_on_route(scope, element, pose)
             case "TrajectoryPosition":

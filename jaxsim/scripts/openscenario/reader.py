@@ -7,7 +7,7 @@ is read once for each of its values, and the readings are merged.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import ceil, floor, prod
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -36,6 +36,7 @@ from jaxsim.scripts.openscenario.variations import Variation, read_variation
 from jaxsim.scripts.program import Parameter, Script
 
 MOST_READINGS, MOST_PARAMETERS = 256, 1000
+LARGEST_TRACED = 1e5  # a larger number may be a coordinate, which a float32 would round
 WHOLE_TYPES = ("int", "integer", "unsignedInt", "unsignedShort")
 
 
@@ -96,6 +97,11 @@ class Reader:
         for name, value in values.items():
             with prefixing(f"script.parameters.{name}"):
                 self.variation.override(name, value)
+        for name, (low, high) in list(self.variation.ranges.items()):
+            if name in self.declared and self.declared[name].get("parameterType") in WHOLE_TYPES:
+                whole = range(ceil(low), floor(high) + 1)[: assembly.MOST_OPTIONS + 1]
+                with prefixing(f"{path}: the whole numbers of {name!r}"):
+                    self.variation.override(name, {"values": whole})
         self.structural = {x.name for x in self.variation.choices if not self._is_numeric(x)}
 
     @property
@@ -169,8 +175,7 @@ class Reader:
             )
             value: Value
             if name in variation.ranges:
-                is_whole = declaration.get("parameterType") in WHOLE_TYPES
-                return call("round", refer_to(name)) if is_whole else refer_to(name)
+                return refer_to(name)
             if choice is not None:
                 column = choice.names.index(name)
                 return choose(refer_to(choice.name), [as_number(x[column]) for x in choice.options])
@@ -182,17 +187,14 @@ class Reader:
                 value = scope.resolve(own) if isinstance(own, str) else own
             if is_text(declaration):
                 return value
-            derived[name] = number = as_number(value)
-            is_literal = name not in variation.formulas and "$" not in str(own)
-            if (
-                is_literal
-                and name not in self.structural | given.keys()
-                and not isinstance(number, Call)
-            ):
+            number, is_literal = as_number(value), "$" not in str(own)
+            is_free = is_literal and name not in self.structural | given.keys()
+            if is_free and isinstance(number, float) and abs(number) < LARGEST_TRACED:
                 fixed[name] = number
-                del derived[name]
                 return refer_to(name)
-            return refer_to(name) if isinstance(number, Call) else number
+            key = f"{name} value" if name in given else name  # its own name holds its index
+            derived[key] = number
+            return refer_to(key) if isinstance(number, Call) else number
 
         shared = Shared(self.catalogues)
         scope, folder = Scope(shared, {}).enter(self.root, give), self.path.parent  # type: ignore[union-attr]

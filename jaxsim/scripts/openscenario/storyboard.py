@@ -232,7 +232,8 @@ class _Events:
             self.rows[x] for x in above.children if x is not node and priority != "parallel"
         )
         return Event(
-            *(node.path[-1], parent, None, when, until, self._count_runs(node)),
+            *(node.path[-1], parent, None, when, until),
+            times=self._count_runs(node),
             stops=() if priority == "skip" else rivals,
             waits_for=rivals if priority == "skip" else (),
         )

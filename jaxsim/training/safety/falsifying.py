@@ -50,7 +50,7 @@ def falsify(
     played, tallies, valid = list[Played](), list[Tally](), 0.0
     for branch in branches:
         runner = CaseRunner(branch.env, driver, seed, as_trained)
-        usual = min(max(each // 16, min(rare_events.ROUND, each)), AT_ONCE)
+        usual = min(max(rare_events.count_round(each), rare_events.ROUND), AT_ONCE)
         runner.set_batch(usual if num_envs is None else num_envs)
         rounds, tally, share = _search(runner, branch, max(each, 1), random)
         played += [_join(rounds)] if rounds else []

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-ROUND = 128  # cases in each round of the search, at most
+ROUND, MOST_ROUNDS = 128, 40  # cases in a round, unless the budget would then last longer
 ELITE = 0.12  # the share of a round that sets the next one's threshold
 ENOUGH = 48  # failures, after which the search has seen the region's shape
 COMMON = 0.15  # a share of failures above which plain sampling does as well
@@ -81,11 +81,16 @@ class _Proposal:
         return np.array(self.shares) @ np.array([x.compare(points) for x in self.parts])
 
 
+def count_round(budget: int) -> int:
+    """Returns the cases in each round of a search."""
+    return max(min(ROUND, budget // 10), -(-budget // MOST_ROUNDS))
+
+
 def search(measure: Measure, sides: int, budget: int, random: np.random.Generator) -> Tally:
     """Measures `budget` points of a cube, and returns the tally of its failing share."""
     from scipy.special import ndtr
 
-    size = max(min(ROUND, budget // 10), 1)
+    size = count_round(budget)
     even = _Proposal((_Kernels(np.zeros(sides, bool), np.empty((1, 0)), np.eye(0)),), (1.0,))
     proposals, points, margins = [even], np.empty((0, sides)), np.empty(0)
     while True:
@@ -98,12 +103,15 @@ def search(measure: Measure, sides: int, budget: int, random: np.random.Generato
         is_last = failures >= ENOUGH or left < budget * (0.5 if failures else 0.25) + size
         threshold = max(np.quantile(margins[-size:], ELITE, method="lower"), 0.0)
         elite = points[(margins <= (0 if is_last and failures else threshold)) & (margins < np.inf)]
+        elite = random.permutation(elite)[: 8 * MOST_CENTRES]
         weights = 1 / np.mean([x.compare(elite) for x in proposals], axis=0)
         proposals.append(_fit(elite, weights, even.parts[0], random) if len(elite) else even)
         if is_last:
             break
     last = proposals[-1].draw(random, left)
-    failed, weights = measure(ndtr(last)) <= 0, 1 / proposals[-1].compare(last)
+    failed, weights = measure(ndtr(last)) <= 0, np.ones(left)
+    for rows in np.array_split(np.flatnonzero(failed), 1 + left // 10_000):
+        weights[rows] = 1 / proposals[-1].compare(last[rows])
     # With no failure to go by, only the even draws bound what may have been missed.
     return _tally(failed, weights, weights[failed].max() if failed.any() else 1 / EVEN)
 
