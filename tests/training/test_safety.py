@@ -12,7 +12,7 @@ import jaxsim
 from benchmarks.validation.falsify import BRAKING, KEYS, brake_late, find_probability, find_room
 from jaxsim import InputError, training
 from jaxsim.cli import main
-from jaxsim.training.safety import cases, rare_events
+from jaxsim.training.safety import cases, rare_events, sweeping
 from tests.scripts import xosc
 
 RANGES = {"speed": [10, 30], "gap": [10, 110], "wait": [0, 1]}
@@ -119,6 +119,14 @@ def test_the_reference_sees_round_a_bend():
     script = {"parameters": {"gap": {"values": [38, 45, 200]}}, "actors": actors}
     report = training.sweep(builder.build(), "script", script=script)
     assert [row["avoidable"] for row in report.rows] == [False, True, True]  # it stops in 39 m
+
+
+def test_samples_are_drawn_until_enough_are_valid():
+    env = jaxsim.make("safety/cut-in", script={"require": "gap > 33"})
+    runner = cases.CaseRunner(env, "autopilot", 0, True)
+    drawn, count = sweeping._sample(runner, 500, np.random.default_rng(0))
+    assert (drawn["gap"] > 33).sum() == 500
+    assert count == pytest.approx(500 * 35 / 7, rel=0.15)
 
 
 def test_a_large_budget_has_few_rounds():

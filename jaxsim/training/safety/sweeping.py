@@ -15,7 +15,7 @@ from jaxsim.training.safety.report import Played, Report
 from jaxsim.training.safety.suites import list_tests, make_branches
 
 LEVELS = 5
-MOST_CASES, AT_ONCE = 1_000_000, 1024
+MOST_CASES, MOST_DRAWS, AT_ONCE = 1_000_000, 2_000_000, 1024
 
 
 def sweep(
@@ -37,7 +37,7 @@ def sweep(
     Args:
         test: A scenario with a script, as `jaxsim.make` takes it, or an env.
         driver: As in `evaluate`, or "script", which has the ego do as the script says.
-        samples: Draws this many cases instead. A stochastic OpenSCENARIO file has its own number.
+        samples: Draws this many valid cases instead. A stochastic file has its own number.
         levels: How many evenly spaced values stand for each range.
         num_envs: How many cases run at once.
         as_trained: Whether a policy brings its own sensors, action space and decision period.
@@ -53,11 +53,8 @@ def sweep(
         if (wanted := runner.script.samples if samples is None else samples) is None:
             cases, count = _combine(runner, levels)
         else:
-            count = ceil(share * check_int("samples", wanted, 1, MOST_CASES) - 1e-6)
-            sides = len(parameters.list_varied(runner.script, runner.ranges))
-            cases = parameters.spread_cases(
-                runner.script, runner.ranges, random.random((count, sides))
-            )
+            wanted = ceil(share * check_int("samples", wanted, 1, MOST_CASES) - 1e-6)
+            cases, count = _sample(runner, wanted, random)
         numbers = np.flatnonzero(parameters.find_valid(runner.script, cases, count))
         invalid += count - len(numbers)
         if len(numbers):
@@ -80,6 +77,19 @@ def sweep_suite(
         raise InputError(f'a suite is "safety" or a folder, not {suite!r:.80}')
     driver = load_driver(driver)
     return {name: sweep(test, driver, **options) for name, test in tests.items()}
+
+
+def _sample(runner: CaseRunner, wanted: int, random: np.random.Generator) -> tuple[Cases, int]:
+    """Returns draws up to the `wanted` valid one, or else `MOST_DRAWS`, and how many there are."""
+    script, ranges, count = runner.script, runner.ranges, wanted
+    while True:
+        shares = random.random((count, len(parameters.list_varied(script, ranges))))
+        cases = parameters.spread_cases(script, ranges, shares)
+        valid = np.flatnonzero(parameters.find_valid(script, cases, count))
+        if len(valid) >= wanted or count == MOST_DRAWS:
+            count = int(valid[wanted - 1]) + 1 if len(valid) >= wanted else count
+            return {name: x[:count] for name, x in cases.items()}, count
+        count = min(2 * count, MOST_DRAWS)
 
 
 def _combine(runner: CaseRunner, levels: int) -> tuple[Cases, int]:
