@@ -23,9 +23,9 @@ def measure(test: Any, samples: int | None) -> dict[str, Any]:
     """Returns the summary of a test's sweep, with its compiles and its seconds."""
     compiles, running, play = [], [0.0], CaseRunner.play
 
-    def note(event: str, seconds: float, **about: Any) -> None:
+    def note(event: str, duration_secs: float, **about: Any) -> None:
         if "backend_compile" in event and "play_chunk" in str(about):
-            compiles.append(seconds)
+            compiles.append(duration_secs)
             running[0] -= time.process_time() - began[0]
 
     def play_timed(*given: Any, **named: Any) -> Any:

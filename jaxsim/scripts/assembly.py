@@ -66,6 +66,11 @@ def require_within(what: str, value: Expression, low: Expression, high: Expressi
     return fault, join("and", [call(">=", value, low), call("<=", value, high)])
 
 
+def require_size(actor: str, metres: Expression) -> Requirement:
+    """Returns the requirement on an actor's length or width."""
+    return require_within(f"the size of {actor!r}", metres, 0.01, 1000.0)
+
+
 def delay(condition: Expression, seconds: Expression, needs: list[Requirement]) -> Expression:
     """Returns a condition as it was some seconds ago, and adds what that `needs`."""
     if seconds == 0:

@@ -60,7 +60,11 @@ class _Assembler:
         settings, ranges = self.settings, dict[str, tuple[float, float]]()
         drawn: list[program.Parameter] = []
         derived: list[tuple[str, Expression]] = []
-        for name, given in settings.parameters.items():
+        # TOML writes tables last, so only the order of the expressions survives a run folder.
+        order: dict[type, int] = {dict: 1, str: 2}
+        for name, given in sorted(
+            settings.parameters.items(), key=lambda x: order.get(type(x[1]), 0)
+        ):
             with prefixing(f"script.parameters.{name}"):
                 self._declare(name, given, ranges, drawn, derived)
         with prefixing("script.require"):
@@ -88,8 +92,11 @@ class _Assembler:
             if len(set(taken)) < len(taken):
                 raise InputError("two are the same agent")
             script = program.Script(
-                *(actors, assembly.order_first_actions(actors, first), tuple(events)),
-                *(tuple(drawn), tuple(derived)),
+                actors,
+                assembly.order_first_actions(actors, first),
+                tuple(events),
+                parameters=tuple(drawn),
+                derived=tuple(derived),
                 requirements=tuple(self.needs),
                 stop=stop,
                 speed_limit=limit,
@@ -209,28 +216,25 @@ class _Assembler:
                 raise InputError(f"there is no agent {agent}; num_agents is {self.agents}")
             if agent is not None and given.kind is not None:
                 raise InputError("an agent's kind is set by vehicle.mix")
-            named = given.kind or "car"
-            kind = self.names.get(named)
-            options = (
-                kind.arguments[1:] if isinstance(kind, Call) and kind.name == "choose" else (kind,)
-            )
-            if not all(x in range(len(KINDS)) for x in options if not isinstance(x, Call)) or any(
-                isinstance(x, Call) for x in options
-            ):
-                raise unknown_name("kind of actor", named, KINDS)
-            assert kind is not None
-            size: list[Expression | None] = []
+            index, kinds = self._list_kinds(given.kind or "car")
+            sizes: list[Expression | None] = []
             for axis, own in enumerate((given.length, given.width)):
-                usual = [BODIES[KINDS[int(x)]][axis] for x in options]
-                drawn = choose(kind.arguments[0] if isinstance(kind, Call) else 0.0, usual)
-                size.append(
-                    self._fixed(own) if own is not None else drawn if agent is None else None
-                )
-                if (found := size[-1]) is not None:
-                    self.needs.append(
-                        assembly.require_within(f"the size of {name!r}", found, 0.01, 1000.0)
-                    )
-        return program.Actor(name, kind, size[0], size[1], agent=agent)
+                if own is None:
+                    usual = choose(index, [BODIES[KINDS[int(x)]][axis] for x in kinds])
+                    sizes.append(usual if agent is None else None)
+                else:
+                    sizes.append(size := self._fixed(own))
+                    self.needs.append(assembly.require_size(name, size))
+        return program.Actor(name, choose(index, kinds), sizes[0], sizes[1], agent=agent)
+
+    def _list_kinds(self, name: str) -> tuple[Expression, list[float]]:
+        """Returns the kinds that a name may stand for, and before them the index of a world's."""
+        kind: Any = self.names.get(name)
+        is_choice = isinstance(kind, Call) and kind.name == "choose"
+        index, *kinds = kind.arguments if is_choice else (0.0, kind)
+        if not all(x in range(len(KINDS)) for x in kinds):
+            raise unknown_name("kind of actor", name, KINDS)
+        return index, kinds
 
     def _start(self, name: str, given: ActorSettings) -> list[Action]:
         actor, first = self._find_actor(name), list[Action]()
@@ -313,16 +317,21 @@ class _Assembler:
                 places = (self._place(given.arrive), whose, self._place(given.at))
                 return program.Arrive(actor, *places, speed, self._number(given.steady))
             case "path" if given.path:
-                places = (program.Near(actor, 0.0, 0.0), *map(self._place, given.path))  # type: ignore[assignment]
-                if given.times is None:
-                    return program.Follow(actor, program.Polyline(places))  # type: ignore[arg-type]
-                times = (0.0, *map(self._fixed, given.times))
-                rise = join("and", [call("<", a, b) for a, b in pairwise(times)])
-                self.needs.append(("the times of a path must be above 0, and rise", rise))
-                return program.FollowInTime(actor, program.Polyline(places, times))  # type: ignore[arg-type]
+                return self._follow(actor, given.path, given.times)
             case "route" if given.route:
                 stops = [(self.network.find_frame(road), 1) for road in given.route]
                 return program.TakeRoute(actor, float(self.network.add_route(stops)[0]))
             case "place" if given.place:
                 return program.Teleport(actor, self._place(given.place))
         return program.Remove(actor)
+
+    def _follow(
+        self, actor: int, path: tuple[Where, ...], times: tuple[float | str, ...] | None
+    ) -> Action:
+        places = (program.Near(actor, 0.0, 0.0), *map(self._place, path))
+        if times is None:
+            return program.Follow(actor, program.Polyline(places))
+        seconds = (0.0, *map(self._fixed, times))
+        rise = join("and", [call("<", *pair) for pair in pairwise(seconds)])
+        self.needs.append(("the times of a path must be above 0, and rise", rise))
+        return program.FollowInTime(actor, program.Polyline(places, seconds))

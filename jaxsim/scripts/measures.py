@@ -76,7 +76,7 @@ class Reader:
         armed: Whether that trigger is being tested. Until it is, it has no past.
     """
 
-    def __init__(self, cast: Cast, owner: str = "", armed: Flag | None = None) -> None:
+    def __init__(self, cast: Cast, owner: str = "", armed: Flag | bool = True) -> None:
         self.cast, self.frames, self._owner, self._armed = cast, cast.frames, owner, armed
         self._slots, self._given = 0, cast.values
 
@@ -129,8 +129,8 @@ class Reader:
             rows = self._map(trajectory.curves, lambda x: self.numbers(*vars(x).values()))
             return trajectories.join_curves(self.find_pose(trajectory.start), *rows)
         x, y, heading = self._map(trajectory.places, self.find_pose)
-        times = trajectory.times and self._map(trajectory.times, self.number)
-        return trajectories.join_points(x, y, heading if trajectory.is_oriented else None, times)  # type: ignore[arg-type]
+        times = self._map(trajectory.times, self.number) if trajectory.times else None
+        return trajectories.join_points(x, y, heading if trajectory.is_oriented else None, times)
 
     def list_legs(self, place: program.OnRoad) -> Legs:
         """Returns the legs of the road or the route that a place is on."""
@@ -230,7 +230,7 @@ class Reader:
         """Returns what the next edge or delay remembered, and stores its `update`."""
         name, self._slots = f"{self._owner} {self._slots}", self._slots + 1
         old = self.cast.memory.get(name, blank)
-        self.cast.memory[name] = jnp.where(self._armed, update(old), blank)  # type: ignore[arg-type]
+        self.cast.memory[name] = jnp.where(self._armed, update(old), blank)
         return old
 
     def _find_edge(self, edge: str, now: Flag) -> Flag:

@@ -67,7 +67,7 @@ class Storyboard:
         for number in range(self.firsts.start):
             self._fire(number)
         if cast.script.stop is not None:
-            cast.is_over |= Reader(cast, "stop", jnp.bool_(True)).holds(cast.script.stop)
+            cast.is_over |= Reader(cast, "stop").holds(cast.script.stop)
 
     def _begin(self, number: int, where: Flag) -> None:
         cast, performer = self.cast, self.performers[number]

@@ -90,3 +90,11 @@ def test_a_script_is_stored_whole(name, tmp_path):
     (tmp_path / "stored.toml").write_text(text := load_scenario(name, {}).as_toml())
     assert tomllib.loads(text)["script"]["actors"]
     assert load_scenario(tmp_path / "stored.toml", {}).script == load_scenario(name, {}).script
+
+
+def test_parameters_mean_the_same_once_stored(tmp_path):
+    values = {"a": {"values": [1, 2]}, "b": "2 * a", "c": [1, 3], "d": "b + c"}
+    keys = {"script": with_actor(speed="d") | {"parameters": values}}
+    (tmp_path / "stored.toml").write_text(load_scenario("straight", keys).as_toml())
+    envs = jaxsim.make("straight", **keys), jaxsim.make(tmp_path / "stored.toml")
+    assert envs[0].model.get_part("script").script == envs[1].model.get_part("script").script

@@ -157,12 +157,9 @@ class Positions:
         get_child(shape, "ClothoidSplineSegment")
         for later in (x for segment in shape[1:] for x in segment):
             raise refuse(later, "after a spline's first segment")
-        names = ("length", "curvatureStart", "curvatureEnd")
+        defaults = {"length": None, "curvatureStart": None, "curvatureEnd": None, "hOffset": 0.0}
         curves = tuple(
-            program.Curve(
-                *(scope.number(x, name) for name in names), scope.number(x, "hOffset", 0.0)
-            )  # type: ignore[call-arg]
-            for x in shape
+            program.Curve(*(scope.number(x, *y) for y in defaults.items())) for x in shape
         )
         start = shape[0].find("PositionStart")
         return program.Spline(HERE if start is None else self.read(scope, start), curves)

@@ -77,9 +77,9 @@ class Reader:
     """Reads a scenario or a file of its variations, with the values that a user gives."""
 
     def __init__(self, path: Path, values: Mapping[str, Any], ego: str | None) -> None:
-        self.path, self.ego, self.catalogues = find_scenario_file(path), ego, Catalogues()
-        if self.path is None:
+        if (scenario := find_scenario_file(path)) is None:
             raise InputError(f"{path}: it is a catalogue; give a scenario that uses it")
+        self.path, self.ego, self.catalogues = scenario, ego, Catalogues()
         self.root = read_xml(self.path)
         with blaming(self.path):
             _check_root(self.root)
@@ -197,7 +197,7 @@ class Reader:
             return refer_to(key) if isinstance(number, Call) else number
 
         shared = Shared(self.catalogues)
-        scope, folder = Scope(shared, {}).enter(self.root, give), self.path.parent  # type: ignore[union-attr]
+        scope, folder = Scope(shared, {}).enter(self.root, give), self.path.parent
         places = self.root.iterfind("CatalogLocations/*/Directory")
         shared.folders = tuple(locate_file(scope.text(x, "path"), folder) for x in places)
         road = scope.text(get_child(self.root, "RoadNetwork/LogicFile"), "filepath")

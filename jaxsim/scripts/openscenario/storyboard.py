@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from jaxsim.errors import InputError, PastLimit, unknown_name
@@ -98,7 +99,9 @@ def read_script(
         raise InputError("a <ClothoidSpline> that a position lies on needs a <PositionStart>")
     own = [x for x in (*first, *(event.action for event in events)) if x and x.actor == ego]
     return Script(
-        *(actors, assembly.order_first_actions(actors, first), events),
+        actors,
+        assembly.order_first_actions(actors, first),
+        events,
         variables=tuple(variables.first),
         stop=stop,
         speed_limit=_find_set_speed(own),
@@ -109,10 +112,10 @@ def read_script(
 
 def _find_set_speed(actions: list[Action]) -> Expression | None:
     """Returns the highest speed that the ego's actions set, if they all name theirs."""
-    speeds = [getattr(x, "target", x) for x in actions if "speed" in x.controls]
+    speeds: list[Any] = [getattr(x, "target", x) for x in actions if "speed" in x.controls]
     if not speeds or any(isinstance(x, Action) or not program.is_fixed(x) for x in speeds):
         return None
-    return reduce(lambda a, b: call("max", a, b), (call("abs", x) for x in speeds))  # type: ignore[arg-type]
+    return reduce(lambda a, b: call("max", a, b), (call("abs", x) for x in speeds))
 
 
 def _read_actor(scope: Scope, element: Element, is_ego: bool, has_agent: bool) -> Actor:
@@ -125,9 +128,7 @@ def _read_actor(scope: Scope, element: Element, is_ego: bool, has_agent: bool) -
     kind = kind or CATEGORIES[scope.choice(body, "vehicleCategory", CATEGORIES)]
     centre, size = (get_child(body, f"BoundingBox/{x}") for x in ("Center", "Dimensions"))
     length, width = (scope.number(size, x) for x in ("length", "width"))
-    scope.shared.needs += [
-        assembly.require_within(f"the size of {name!r}", x, 0.01, 1000.0) for x in (length, width)
-    ]
+    scope.shared.needs += [assembly.require_size(name, x) for x in (length, width)]
     limits = next(body.iterfind("Performance"), Element("Performance"))
     gain, loss, top = (scope.number(limits, x, UNLIMITED) for x in LIMITS)
     ahead, left = scope.number(centre, "x"), scope.number(centre, "y")
@@ -232,7 +233,10 @@ class _Events:
             self.rows[x] for x in above.children if x is not node and priority != "parallel"
         )
         return Event(
-            *(node.path[-1], parent, None, when, until),
+            node.path[-1],
+            parent,
+            when=when,
+            until=until,
             times=self._count_runs(node),
             stops=() if priority == "skip" else rivals,
             waits_for=rivals if priority == "skip" else (),

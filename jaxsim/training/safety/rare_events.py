@@ -63,7 +63,7 @@ class _Kernels:
         squares = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
         gain = (own**2).sum(axis=1, keepdims=True) / 2 - np.log(np.diag(self.root)).sum()
         logs = (gain - squares / (2 * x**2) - len(self.root) * np.log(x) for x in SCALES)
-        return sum(np.exp(np.minimum(x, 300)).mean(axis=1) for x in logs) / len(SCALES)  # type: ignore[return-value]
+        return np.mean([np.exp(np.minimum(x, 300)).mean(axis=1) for x in logs], axis=0)
 
 
 @dataclass(frozen=True)
