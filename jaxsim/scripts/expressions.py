@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import reduce
+from importlib import import_module
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtri
 
 from jaxsim.errors import InputError, PastLimit, unknown_name
 from jaxsim.ops import take
@@ -59,6 +59,11 @@ def _apply(name: str) -> Callable[..., Any]:
     return lambda xp, *given: getattr(xp, name)(*given)
 
 
+def _find_normal_score(xp: Any, share: Any) -> Any:
+    """Returns the value below which this share of a standard normal distribution lies."""
+    return import_module("jax.scipy.special" if xp is jnp else "scipy.special").ndtri(share)
+
+
 # The number of arguments of each function, and how NumPy or JAX works it out.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     **{
@@ -75,7 +80,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     },
     **{f"a{name}": (1, _apply(f"arc{name}")) for name in ("sin", "cos", "tan")},
     "round": (1, lambda xp, a: xp.sign(a) * xp.floor(xp.abs(a) + 0.5)),
-    "normal": (1, lambda xp, share: ndtri(share)),
+    "normal": (1, _find_normal_score),
     "<": (2, _compare(lambda excess, slack: excess < -slack)),
     "<=": (2, _compare(operator.le)),
     ">": (2, _compare(operator.gt)),

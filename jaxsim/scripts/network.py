@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from jaxtyping import Float, Int
 
 from jaxsim.errors import InputError, blaming, unknown_name
@@ -166,6 +165,8 @@ def frame_graphs(graphs: Sequence[LaneGraph]) -> Network:
 
 
 def _frame_lanes(graph: LaneGraph, name: str, kerb: int, lanes: Sequence[int], map: int) -> Frame:
+    import shapely  # it is slow to import
+
     line = graph.lanes[kerb].centreline
     s = _space_evenly(length := graph.lanes[kerb].length)
     points = np.stack([np.interp(s, polyline.stations(line), x) for x in line.T], axis=1)

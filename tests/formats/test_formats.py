@@ -110,6 +110,12 @@ def test_the_keys_for_driving_logs_keep_their_meaning():
     assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
 
 
+def test_a_script_keeps_its_keys():
+    path = V1.parent / "v2" / "scenarios" / "script.toml"
+    assert_holds(tomllib.loads(load_scenario(path, {}).as_toml()), config.read_toml(path))
+    assert jaxsim.make(path).model.layout.sources == (("script", 2, 1),)
+
+
 def test_a_prepared_scene_opens_whole(tmp_path):
     shutil.copyfile(V1 / "scenes.sqlite", tmp_path / "scenes.sqlite")
     expected = json.loads((V1 / "scenes.json").read_text(encoding="utf-8"))
