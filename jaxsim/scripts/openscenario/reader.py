@@ -18,7 +18,7 @@ from jaxsim.reading.xml_values import get_attr, get_number
 from jaxsim.scripts import assembly, merging
 from jaxsim.scripts.assembly import Assembled
 from jaxsim.scripts.expressions import Call, Expression, call, choose, list_parameters, refer_to
-from jaxsim.scripts.network import Network, frame_opendrive
+from jaxsim.scripts.network import Network
 from jaxsim.scripts.openscenario import storyboard
 from jaxsim.scripts.openscenario.elements import check_elements, get_child
 from jaxsim.scripts.openscenario.scope import (
@@ -112,6 +112,8 @@ class Reader:
 
     def assemble(self, origin: tuple[float, float], has_agent: bool) -> tuple[Assembled, Path]:
         """Returns the script, in coordinates less the `origin`, and the file of its roads."""
+        from jaxsim.scripts.openscenario.opendrive import frame_opendrive  # it imports shapely
+
         networks: dict[Path, Network] = {}
         while True:
             try:
