@@ -133,7 +133,8 @@ def _get_settings(options: Namespace) -> dict[str, Any]:
 
 
 def _make_batch(env: Env, worlds: int) -> VecEnv:
-    return VecEnv(env, worlds, respawn=env.model.get_part("replay") is None)
+    restarts_whole = any(env.model.get_part(x) is not None for x in ("replay", "script"))
+    return VecEnv(env, worlds, respawn=not restarts_whole)
 
 
 def _measure_row(env: Env, worlds: int, options: Namespace) -> Result | str:
