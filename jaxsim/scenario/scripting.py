@@ -76,10 +76,10 @@ def find_file_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _sample(script: program.Script, ranges: Ranges, value: Expression) -> np.ndarray:
     """Returns an expression of the parameters, for some draws of those."""
-    shares = np.random.default_rng(0).random((256, len(parameters.list_varied(script, ranges))))
-    values = parameters.derive(script, parameters.spread_cases(script, ranges, shares), np)
+    cases = parameters.draw_cases(script, ranges, 256, np.random.default_rng(0))
+    values = parameters.derive(script, cases, np)
     with np.errstate(all="ignore"):
-        return np.nan_to_num(evaluate(value, lambda call: values[call.arguments[0]], np))
+        return np.nan_to_num(evaluate(value, parameters.read_from(values), np))
 
 
 def build_source(

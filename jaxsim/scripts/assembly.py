@@ -59,10 +59,9 @@ def check_parameter(given: Any) -> Any:
     return low, high
 
 
-def require_within(what: str, value: Expression, low: Expression, high: Expression) -> Requirement:
+def require_within(what: str, value: Expression, low: float, high: float) -> Requirement:
     """Returns the requirement that a value lies in a range."""
-    limits = f"{low:g} to {high:g}" if isinstance(low, float) and isinstance(high, float) else ""
-    fault = f"{what} must be from {limits}" if limits else f"{what} is out of range"
+    fault = f"{what} must be from {low:g} to {high:g}"
     return fault, join("and", [call(">=", value, low), call("<=", value, high)])
 
 
@@ -120,12 +119,10 @@ def check_script(script: Script) -> Script:
     ):
         if count > most:
             raise PastLimit(f"the script has {count:,} {what}; the limit is {most:,}")
-    placing = (program.Teleport, program.Follow)
-    placed = {x.actor for x in script.first_actions if isinstance(x, placing)}
-    agents = {n: x for n, x in enumerate(script.actors) if x.agent is not None}
+    placed, agents = script.placed, script.agents
     for number in agents.keys() - placed if placed & agents.keys() else ():
         raise InputError(
-            f"the script places one agent, so {agents[number].name!r} needs a start too"
+            f"the script places one agent, so {script.actors[number].name!r} needs a start too"
         )
     for action in script.first_actions:
         for other in program.list_read_actors(action) - placed - agents.keys():

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from jaxsim.ops import Flag, Index, Scalar, Values, cos_sin, where_each
 from jaxsim.scripts import roads
 from jaxsim.scripts.expressions import Expression, evaluate
+from jaxsim.scripts.parameters import read_from
 from jaxsim.scripts.program import Script
 from jaxsim.scripts.roads import Frames, Spot
 from jaxsim.sim.model import Model
@@ -105,7 +106,7 @@ class Cast:
         zero, no = jnp.float32(0), jnp.bool_(False)
 
         def read(expression: Expression | None) -> Scalar:
-            return evaluate(expression or 0.0, lambda call: values[call.arguments[0]])
+            return evaluate(expression or 0.0, read_from(values))
 
         actors = [
             ActorState(

@@ -15,6 +15,7 @@ from jaxsim.scripts.expressions import LARGEST, Call, evaluate, list_parameters
 from jaxsim.scripts.program import Parameter, Script, is_fixed
 
 TRIES = 16  # draws for each episode, of which the first valid one counts
+CHECKED = 4096  # draws, of which one must be valid for the ranges to be accepted
 
 Ranges = dict[str, tuple[float, float]]
 Cases = dict[str, Float[np.ndarray, " cases"]]  # a value of each parameter for each case
@@ -39,7 +40,7 @@ def derive(script: Script, free: Mapping[str, Any], xp: Any = jnp) -> dict[str, 
     values = dict(free)
     with np.errstate(all="ignore"):
         for name, expression in script.derived:
-            values[name] = evaluate(expression, _read_from(values), xp)
+            values[name] = evaluate(expression, read_from(values), xp)
     return values
 
 
@@ -55,7 +56,7 @@ def draw_values(
         }
 
     def is_met(seed: Seed) -> Array:
-        look_up = _read_from(derive(script, draw(seed)))
+        look_up = read_from(derive(script, draw(seed)))
         return jnp.stack([evaluate(x, look_up) != 0 for _, x in script.requirements]).all()
 
     seeds = mix(seed, jnp.arange(TRIES, dtype=jnp.int32))
@@ -76,6 +77,11 @@ def spread_cases(
     }
 
 
+def draw_cases(script: Script, ranges: Ranges, count: int, random: np.random.Generator) -> Cases:
+    """Draws cases evenly from the ranges, whether or not they are valid."""
+    return spread_cases(script, ranges, random.random((count, len(list_varied(script, ranges)))))
+
+
 def list_varied(script: Script, ranges: Ranges) -> list[Parameter]:
     """Returns the parameters that have more than one value."""
     return [x for x in script.parameters if ranges[x.name][0] < ranges[x.name][1]]
@@ -91,9 +97,8 @@ def find_valid(script: Script, cases: Cases, count: int) -> Bool[np.ndarray, " c
 
 def check_ranges(script: Script, ranges: Ranges) -> None:
     """Refuses ranges in which no case seems to be valid, and names what the most cases fail."""
-    shares = np.random.default_rng(0).random((4096, len(list_varied(script, ranges))))
-    cases = spread_cases(script, ranges, shares)
-    if not find_valid(script, cases, len(shares)).any():
+    cases = draw_cases(script, ranges, CHECKED, np.random.default_rng(0))
+    if not find_valid(script, cases, CHECKED).any():
         raise InputError(min(_test_cases(script, cases), key=lambda x: np.mean(x[1]))[0])
 
 
@@ -103,11 +108,11 @@ def _test_cases(script: Script, cases: Cases) -> Iterator[tuple[str, Any]]:
         for name, _ in script.derived:
             yield f"the parameter {name!r} is no finite number", np.abs(values[name]) <= LARGEST
         for fault, requirement in script.requirements:
-            yield fault, evaluate(requirement, _read_from(values), np) != 0
+            yield fault, evaluate(requirement, read_from(values), np) != 0
         parts = (script.actors, script.first_actions, script.events, script.stop)
         for number in dict.fromkeys(_list_fixed_calls((*parts, script.speed_limit))):
             names = ", ".join(sorted(list_parameters(number)))
-            is_finite = np.abs(evaluate(number, _read_from(values), np)) <= LARGEST
+            is_finite = np.abs(evaluate(number, read_from(values), np)) <= LARGEST
             yield f"an expression of {names} is no finite number", is_finite
 
 
@@ -121,5 +126,6 @@ def _list_fixed_calls(tree: Any) -> Iterator[Call]:
             yield from _list_fixed_calls(branch)
 
 
-def _read_from(values: Mapping[str, Any]) -> Callable[[Call], Any]:
+def read_from(values: Mapping[str, Any]) -> Callable[[Call], Any]:
+    """Returns the `look_up` with which `evaluate` reads these values of the parameters."""
     return lambda reference: values[reference.arguments[0]]

@@ -329,6 +329,11 @@ class Script:
         """The agent of each actor that is one."""
         return {n: x.agent for n, x in enumerate(self.actors) if x.agent is not None}
 
+    @property
+    def placed(self) -> set[int]:
+        """The actors that the first actions put somewhere."""
+        return {x.actor for x in self.first_actions if isinstance(x, Teleport | Follow)}
+
     def __hash__(self) -> int:
         return self._hash
 

@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 from jaxsim.errors import InputError
 from jaxsim.ops import Flag, Flags, cut, stage
 from jaxsim.road import conflicts
-from jaxsim.scripts import driving, parameters, program, vehicles
+from jaxsim.scripts import driving, parameters, vehicles
 from jaxsim.scripts.cast import Cast
 from jaxsim.scripts.measures import Reader
 from jaxsim.scripts.program import Script
@@ -133,8 +133,7 @@ class ScriptedTraffic(TrafficSource):
 
     @property
     def _places_agents(self) -> bool:
-        actions = (x for x in self.script.first_actions if x.actor in self.script.agents)
-        return any(isinstance(x, program.Teleport | program.Follow) for x in actions)
+        return not self.script.placed.isdisjoint(self.script.agents)
 
     def _set_scene(self, model: Model, state: State, key: PRNGKeyArray) -> Cast:
         """Returns the cast of a new world, with its values drawn and its first actions begun."""

@@ -46,6 +46,13 @@ def _to_column(id: int, right_lanes: int) -> int:
     return id + right_lanes - (id > 0)
 
 
+def _find_column(network: Network, id: str | None) -> int | None:
+    """Returns the column of the lane that a link names, or None if no road has such a lane."""
+    right, count = network.right_lanes, len(network.frames[0].directions)
+    ids = [str(x) for x in range(-right, count - right + 1) if x]
+    return ids.index(id) if id in ids else None
+
+
 def _frame_road(road: Road, right_lanes: int, columns: int, origin: Sequence[float]) -> Frame:
     s = space_evenly(max(road.length, 1e-3))
     points, headings = road.line(s)
@@ -68,13 +75,12 @@ def _link_road(network: Network, number: int, road: Road, end: int) -> None:
         return
     other = network.find_frame(link.get("elementId", ""))
     contact, frames = END if link.get("contactPoint") == "end" else START, network.frames
-    columns = {str(x): _to_column(x, network.right_lanes) for x in range(-64, 65) if x}
     for column in range(len(frames[number].directions)):
         frames[number].exits[end, column].append((other, -contact))
     for lane in road.sections[0 if end == START else -1].lanes.values():
         for linked in lane.element.iterfind(f"link/{TAGS[end]}"):
-            if 0 <= (column := columns.get(linked.get("id", ""), -1)) < len(frames[0].directions):
-                frames[other].exits[contact, column].append((number, -end))
+            if (found := _find_column(network, linked.get("id"))) is not None:
+                frames[other].exits[contact, found].append((number, -end))
 
 
 def _link_directly(network: Network, roads: list[Road], connection: Any) -> None:
@@ -86,11 +92,10 @@ def _link_directly(network: Network, roads: list[Road], connection: Any) -> None
     contact = END if connection.get("contactPoint") == "end" else START
     junction = find_junction(roads[other], contact)
     end = END if find_junction(roads[one], END) == junction else START
-    columns = {str(x): _to_column(x, network.right_lanes) for x in range(-64, 65) if x}
     for link in connection.iterfind("laneLink"):
         for frame, leaves, key, way in (
             (one, end, "from", (other, -contact)),
             (other, contact, "to", (one, -end)),
         ):
-            if 0 <= (x := columns.get(link.get(key, ""), -1)) < len(network.frames[0].directions):
+            if (x := _find_column(network, link.get(key))) is not None:
                 network.frames[frame].exits[leaves, x].append(way)

@@ -89,7 +89,7 @@ def _search(
 
     sides = len(parameters.list_varied(script, ranges))
     tally = rare_events.search(measure, sides, budget, random)
-    trials = parameters.spread_cases(script, ranges, random.random((TRIALS, sides)))
+    trials = parameters.draw_cases(script, ranges, TRIALS, random)
     return rounds, tally, float(parameters.find_valid(script, trials, TRIALS).mean())
 
 

@@ -83,8 +83,7 @@ def _sample(runner: CaseRunner, wanted: int, random: np.random.Generator) -> tup
     """Returns draws up to the `wanted` valid one, or else `MOST_DRAWS`, and how many there are."""
     script, ranges, count = runner.script, runner.ranges, wanted
     while True:
-        shares = random.random((count, len(parameters.list_varied(script, ranges))))
-        cases = parameters.spread_cases(script, ranges, shares)
+        cases = parameters.draw_cases(script, ranges, count, random)
         valid = np.flatnonzero(parameters.find_valid(script, cases, count))
         if len(valid) >= wanted or count == MOST_DRAWS:
             count = int(valid[wanted - 1]) + 1 if len(valid) >= wanted else count
