@@ -15,6 +15,7 @@ from jaxsim.cli.listing import list_builtins
 from jaxsim.config import Settings
 from jaxsim.maps.builtin import BUILTIN_MAPS
 from jaxsim.scenario import parts
+from jaxsim.sim.manners import OPTIONAL_TERMS
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS
 
 ROOT = Path(__file__).parents[1]
@@ -82,7 +83,10 @@ def flags():
 def built_in_names():
     features = {f"{name} features": set(x().spec()) for name, x in parts.SENSORS.items()}
     del features["reward_weights features"]  # they are the terms that it is given
-    tables = list_builtins(None) | {"maps": BUILTIN_MAPS, "reward terms": DEFAULT_WEIGHTS}
+    tables = list_builtins(None) | {
+        "maps": BUILTIN_MAPS,
+        "reward terms": DEFAULT_WEIGHTS | OPTIONAL_TERMS,
+    }
     tables |= {"sensors": parts.SENSORS, "actions": parts.ACTION_SPACES, "dynamics": parts.DYNAMICS}
     return {kind: set(names) for kind, names in tables.items()} | features
 

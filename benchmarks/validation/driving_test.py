@@ -60,7 +60,7 @@ def main() -> None:
     keep_programs()
     rows = []
     for mode in options.mode:
-        settings = MODES[mode] | {"dynamics": options.dynamics, "tracks": []}
+        settings: dict[str, Any] = MODES[mode] | {"dynamics": options.dynamics, "tracks": []}
         for name, env in load_envs(list_maps(options.maps), settings):
             if Path(name).name in HELD_OUT and not options.held_out:
                 continue

@@ -11,6 +11,7 @@ from jaxsim.actions.lane import LaneActions, LaneController, LaneSpeedActions
 from jaxsim.actions.pedals import PedalActions
 from jaxsim.actions.pose import PoseActions
 from jaxsim.actions.rates import JerkActions, SteeringRateActions
+from jaxsim.actions.smooth import SmoothActions
 from jaxsim.actions.spec import ActionSpec
 from jaxsim.actions.trajectory import TrajectoryActions
 
@@ -34,6 +35,7 @@ __all__ = [
     "PedalActions",
     "PoseActions",
     "Select",
+    "SmoothActions",
     "SteeringRateActions",
     "TrajectoryActions",
 ]

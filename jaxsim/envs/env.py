@@ -296,7 +296,8 @@ def choose_actions(
     if driver == "recording":
         intents = imitation.find_intents(model, state)
     else:
-        intents = autopilot.drive(model.road, state, find_unruly(model, state))
+        boldness = observing.draw_boldness(model, state)
+        intents = autopilot.drive(model.road, state, find_unruly(model, state), boldness)
     return controls.imitate(model, state, intents, EVERYONE if turns == 1 else Turn(turn, turns))
 
 

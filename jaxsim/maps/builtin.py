@@ -9,6 +9,8 @@ from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.builder.roundabouts import FLARE, RADIUS
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.towns.back_roads import build_back_roads
+from jaxsim.maps.towns.junctions import build_junctions
+from jaxsim.maps.towns.motorway import build_motorway
 from jaxsim.maps.towns.old import build_old_town
 from jaxsim.maps.towns.plain import town
 
@@ -17,6 +19,8 @@ SEEDED: dict[str, Callable[..., LaneGraph]] = {
     "town": town,
     "old-town": build_old_town,
     "back-roads": build_back_roads,
+    "junctions": build_junctions,
+    "motorway": build_motorway,
 }
 ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
 INWARDS = tuple(f"-{arm}" for arm in ARMS)

@@ -15,6 +15,7 @@ from jaxsim.reading.xml_file import read_root_tag
 
 TOWNS = "towns:"
 MOST_TOWNS = 4096
+SEEDS = "(.+):([0-9]{1,40})-([0-9]{1,40})"  # the first and the last of one kind of generated map
 
 
 def is_towns(source: Any) -> bool:
@@ -35,7 +36,7 @@ def holds_scenes(source: Any) -> bool:
 
 
 def list_maps(source: Any) -> list[Any]:
-    """Lists the maps of a list, a folder or a number of towns, or the one that `source` is.
+    """Lists the maps of a list, a folder, a number of towns or a range of seeds, or just `source`.
 
     Driving logs count as one, however many scenes they hold.
     """
@@ -46,6 +47,11 @@ def list_maps(source: Any) -> list[Any]:
         if not re.fullmatch("[0-9]{1,9}", count) or not 1 <= int(count) <= MOST_TOWNS:
             raise InputError(f"a number of towns is from 1 to {MOST_TOWNS}, as in 'towns:64'")
         return [f"{SEEDED_TOWN}{seed}" for seed in range(int(count))]
+    if is_builtin_map(source) and (seeds := re.fullmatch(SEEDS, source)):
+        first, last = int(seeds[2]), int(seeds[3])
+        if not 0 <= last - first < MOST_TOWNS:
+            raise InputError(f"a range of seeds rises, and holds up to {MOST_TOWNS}: 'town:0-63'")
+        return [f"{seeds[1]}:{seed}" for seed in range(first, last + 1)]
     if is_folder(source) and not is_logs(source):
         if not (files := _find_maps(as_path(source))):
             raise InputError("the folder holds no map")

@@ -12,6 +12,8 @@ from jaxsim.sim import observing
 from jaxsim.sim.groups import Group, get_settings
 from jaxsim.sim.model import Model
 
+CHARACTER = "sensors.character.boldness"  # a policy knows any part of the range that it learnt
+
 
 def make_specs(
     model: Model, network: NetworkSettings, squashed: bool = False
@@ -42,6 +44,10 @@ def find_changes(spec: PolicySpec, model: Model, group: Group) -> list[str]:
     if lacking := name_missing(theirs, spec):
         raise InputError(f"the policy was trained on other observations; they differ in {lacking}")
     now, then = dict(theirs.trained_with), read_settings(spec)
+    if CHARACTER in now.keys() & then.keys():
+        (low, high), (least, most) = json.loads(now[CHARACTER]), json.loads(then[CHARACTER])
+        if least <= low and high <= most:
+            del then[CHARACTER]
     return [f"{k} = {x}, not {now[k]}" for k, x in then.items() if now.get(k, x) != x]
 
 

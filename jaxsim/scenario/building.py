@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxsim.errors import InputError
+from jaxsim.policies.fitting import CHARACTER
 from jaxsim.policies.policy import as_policy
+from jaxsim.policies.spec import PolicySpec
 from jaxsim.road import RoadMap, conflicts
 from jaxsim.scenario import pooling, scripting, seating
 from jaxsim.scenario.params import conform_params
@@ -19,8 +21,10 @@ from jaxsim.scenario.worlds import (
     find_largest_vehicle,
 )
 from jaxsim.scripts.parameters import Ranges
+from jaxsim.sensors.character import CHARACTERS, CharacterSensor
 from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
+from jaxsim.sim.manners import OPTIONAL_TERMS
 from jaxsim.sim.model import Model, TrafficSource
 from jaxsim.sim.observing import uses_motion
 from jaxsim.sim.params import EnvParams
@@ -87,7 +91,7 @@ def build_model(scenario: Scenario, forecast: float = 0.0) -> Model:
         not_moving_time=scenario.not_moving_time,
         keeps_motion=uses_motion(x for group in groups for _, x in group.sensors)
         or any(type(group.dynamics) not in (FrictionCircle, KinematicBicycle) for group in groups),
-        reward_terms=tuple((REWARD_TERMS | scenario.reward_terms).items()),
+        reward_terms=tuple(_list_reward_terms(scenario).items()),
         endings=tuple(name for name, ends in scenario.ends if ends),
     )
     return pooling.add_layers(pooling.mark_playable(model))
@@ -134,6 +138,7 @@ def _seat_traffic_policy(
         like = dataclasses.replace(
             groups.groups[0], name=None, rows=rows, dynamics=FrictionCircle(), mix=()
         )
+        like = _give_character(like, actor.policy_spec, scenario.traffic.character)
         group = seating.equip_group(like, actor.policy_spec)
     except InputError as error:
         raise InputError(f"traffic.policy: {error}") from None
@@ -144,6 +149,16 @@ def _seat_traffic_policy(
     else:
         new = old.replace(pilot=pilot)
     return [new if x is old else x for x in sources]
+
+
+def _give_character(group: Group, spec: PolicySpec, character: str | None) -> Group:
+    """Returns the group with the traffic's own character, in place of any that the agents have."""
+    sensors = tuple((name, x) for name, x in group.sensors if not isinstance(x, CharacterSensor))
+    if character is not None:
+        if CHARACTER not in dict(spec.trained_with):
+            raise InputError(f"it learnt with no character sensor, so it cannot be {character}")
+        sensors += (("character", CharacterSensor(boldness=CHARACTERS[character])),)
+    return dataclasses.replace(group, sensors=sensors)
 
 
 def _check_traffic(scenario: Scenario, road: RoadMap, layout: RowLayout) -> None:
@@ -163,6 +178,11 @@ def _check_traffic(scenario: Scenario, road: RoadMap, layout: RowLayout) -> None
                 f"handover: the zone at {zone.centre} is off the map; "
                 "zones are in local coordinates, which are the file's less road.origin"
             )
+
+
+def _list_reward_terms(scenario: Scenario) -> dict[str, Any]:
+    weighed = {name: term for name, term in OPTIONAL_TERMS.items() if name in scenario.reward}
+    return REWARD_TERMS | weighed | scenario.reward_terms
 
 
 def _build_params(scenario: Scenario, maps: int, script: Ranges) -> EnvParams:

@@ -18,11 +18,13 @@ SENSORS: dict[str, Any] = {
     "signal": sensors.SignalSensor,
     "pedestrians": sensors.PedestrianSensor,
     "motion": sensors.MotionSensor,
+    "lane_view": sensors.LaneViewSensor,
     "segments": sensors.SegmentSensor,
     "lidar": sensors.LidarSensor,
     "camera": sensors.CameraSensor,
     "occupancy": sensors.OccupancySensor,
     "drivable": sensors.DrivableSensor,
+    "character": sensors.CharacterSensor,
     "reward_weights": RewardWeightSensor,
 }
 ACTION_SPACES: dict[str, Any] = {
@@ -34,6 +36,7 @@ ACTION_SPACES: dict[str, Any] = {
     "pedals": actions.PedalActions,
     "steering-rate": actions.SteeringRateActions,
     "jerk": actions.JerkActions,
+    "smooth": actions.SmoothActions,
     "pose": actions.PoseActions,
     "trajectory": actions.TrajectoryActions,
 }

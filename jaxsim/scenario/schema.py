@@ -43,6 +43,7 @@ from jaxsim.scenario.settings import (
     Weight,
 )
 from jaxsim.scripts.settings import ScriptSettings
+from jaxsim.sim.manners import OPTIONAL_TERMS
 from jaxsim.sim.model import Hook, TrafficSource
 from jaxsim.sim.rewards import DEFAULT_WEIGHTS, RewardWeightSensor
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
@@ -202,6 +203,8 @@ class Scenario(Settings):
             self.traffic.drawn or self.num_traffic or self.reactive
         ):
             raise ValueError("traffic.policy has no traffic to drive; set num_traffic")
+        if self.traffic.character is not None and self.traffic.policy is None:
+            raise ValueError("traffic.character is that of traffic.policy; the rules take [driver]")
         if self.num_traffic == "auto" and not has_demand:
             raise ValueError('num_traffic: "auto" takes its number from a demand file; give one')
         if starters < 0:
@@ -244,7 +247,7 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _known_rewards(self) -> Self:
-        known = DEFAULT_WEIGHTS.keys() | self.reward_terms.keys()
+        known = DEFAULT_WEIGHTS.keys() | OPTIONAL_TERMS.keys() | self.reward_terms.keys()
         holders: list[Any] = [self, *self.groups.values()]
         sensors = [x for one in holders for x in (one.sensors or {}).values()]
         shown = [x.terms for x in sensors if isinstance(x, RewardWeightSensor)]

@@ -95,7 +95,8 @@ def build_source(
     actions = (*script.first_actions, *(event.action for event in script.events))
     if not has_signals and any(isinstance(x, program.HoldPhase) for x in actions):
         raise InputError("script: an action sets a phase, and the map has no signals")
-    return ScriptedTraffic(roads.tabulate(network, road), script, name="script"), ranges
+    frames, spares = roads.tabulate(network, road), parameters.find_spares(script, ranges)
+    return ScriptedTraffic(frames, spares, script, name="script"), ranges
 
 
 def _assemble_file(settings: ScriptSettings, road: RoadMap, starters: int) -> Assembled:

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from jaxsim.errors import InputError
-from jaxsim.policies.fitting import read_settings
+from jaxsim.policies.fitting import CHARACTER, read_settings
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.scenario.parts import ACTION_SPACES, SENSORS, build_part, is_built_in
 from jaxsim.scenario.pooling import add_layers
@@ -29,6 +31,9 @@ def equip_group(group: Group, spec: PolicySpec) -> Group:
     for name in _list_sensors(spec, group):
         if name in present and not is_built_in(present[name], name):
             sensors[name] = present[name]
+        elif name == "character":  # it is the env's to say, and by default the nearest to normal
+            usual = float(np.clip(0, *settings[CHARACTER]))
+            sensors[name] = present.get(name) or build_part("sensor", name, {"boldness": usual})
         elif name in SENSORS:
             sensors[name] = build_part("sensor", name, _select(settings, f"sensors.{name}."))
         else:

@@ -176,6 +176,7 @@ class TrafficSettings(Settings):
     share: float = Field(
         default=1.0, gt=0, le=1
     )  # of the drawn traffic that `policy` drives; the rules drive the rest
+    character: Literal["cautious", "normal", "assertive", "mixed"] | None = None  # of that policy
 
     @field_serializer("policy")
     def _name_policy(self, policy: Any) -> str | None:

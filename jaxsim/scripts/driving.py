@@ -1,5 +1,8 @@
 """Moves the actors for a tick, as their actions have asked."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,11 +10,13 @@ import numpy as np
 from jaxsim.ops import (
     Flag,
     Flags,
+    Index,
     Scalar,
     Values,
     cos_sin,
     cut,
     into_frame,
+    repeat,
     shrink,
     take,
     where_each,
@@ -30,6 +35,7 @@ HOPS = 2  # ends of roads that an actor can cross in a tick; past more, it catch
 ACROSS = 0.1  # the sine of the angle to its road, beyond which an actor walks or drives across it
 ALARM = 10.0  # seconds to a collision, at which the braking reference brakes
 WIDEST = 30.0  # metres from a frame's line, within which a road user is beside that road
+STRIDE, STRIDES = 100.0, 7  # the most metres, and the steps, in which a way is searched
 STANDING = 0.01  # m/s
 
 
@@ -65,7 +71,7 @@ def brake_if_alarmed(cast: Cast, before: State, where: Flag) -> None:
     """Has the script's agents brake fully, from when one is first on course for a collision."""
     cars, agents = before.vehicles, cast.script.agents
     for number, agent in agents.items():
-        cast.is_alarmed |= where & _is_on_course(cast.frames, cast.actors[number].spot, cars, agent)
+        cast.is_alarmed |= where & _is_on_course(cast.frames, cast.actors[number], cars, agent)
     for number, agent in agents.items():
         braking = jnp.minimum(cars.max_braking[agent], cars.friction[agent] * GRAVITY)
         speed, motion = shrink(cars.speed[agent], braking * cast.model.dt), cast.motions[number]
@@ -74,18 +80,15 @@ def brake_if_alarmed(cast: Cast, before: State, where: Flag) -> None:
         cast.change(number, cast.is_alarmed, speed=speed)
 
 
-def _is_on_course(frames: Frames, spot: Spot, cars: Vehicles, agent: int) -> Flag:
+def _is_on_course(frames: Frames, own: ActorState, cars: Vehicles, agent: int) -> Flag:
     """Says whether an agent would hit someone within `ALARM`, if all kept their speeds.
 
-    Those beside its present road are measured as if that were straight, so they follow its bends.
+    Those beside its way are measured as if that were straight, so they follow its bends.
     """
     boxes = collisions.to_boxes(cars)
-    ahead, _ = into_frame(cars.x - spot.x, cars.y - spot.y, *cos_sin(spot.heading - spot.yaw))
-    project = jax.vmap(lambda *given: roads.project(frames, spot.frame, *given, 5))
-    s, t, along = project(spot.s + spot.facing * ahead, cars.x, cars.y)
+    s, t, along, error = jax.vmap(partial(_project_on_way, frames, own))(cars.x, cars.y)
     cos, sin = cos_sin(cars.heading - along)
-    is_beside = (spot.frame >= 0) & (jnp.abs(t) < WIDEST)
-    is_beside &= (s >= 0) & (s <= take(frames.length, spot.frame))
+    is_beside = (own.spot.frame >= 0) & (jnp.abs(t) < WIDEST) & (jnp.abs(error) < 1)
 
     def measure(boxes: Boxes) -> Values:
         own = jax.tree.map(lambda field: field[agent], boxes)
@@ -101,6 +104,21 @@ def _is_on_course(frames: Frames, spot: Spot, cars: Vehicles, agent: int) -> Fla
         & ~on_different_levels(cars.deck[agent], cars.deck)
     )
     return (there & (seconds < ALARM)).any()
+
+
+def _project_on_way(frames: Frames, own: ActorState, x: Scalar, y: Scalar) -> tuple[Scalar, ...]:
+    """Returns a point's metres along and left of an actor's way, the heading, and the error."""
+
+    def improve(_: Index, found: tuple[Any, ...]) -> tuple[Any, ...]:
+        spot, s = found
+        ahead = into_frame(x - spot.x, y - spot.y, *cos_sin(spot.heading))[0]
+        ahead = jnp.clip(ahead, -STRIDE, STRIDE)
+        return roads.advance(frames, spot, own.route, ahead, HOPS), s + ahead
+
+    spot = own.spot.replace(heading=own.spot.heading - own.spot.yaw, yaw=jnp.zeros_like(x))
+    spot, s = repeat(improve, (spot, jnp.zeros_like(x)), STRIDES)
+    error, t = into_frame(x - spot.x, y - spot.y, *cos_sin(spot.heading))
+    return s + error, t, spot.heading, error
 
 
 def tally(cast: Cast) -> None:

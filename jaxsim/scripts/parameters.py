@@ -10,13 +10,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.errors import InputError
-from jaxsim.ops import Scalar, Seed, mix, to_uniform
+from jaxsim.ops import Scalar, Seed, mix, take, to_uniform
 from jaxsim.scripts.expressions import LARGEST, Call, evaluate, list_parameters
 from jaxsim.scripts.program import Parameter, Script, is_fixed
 
 TRIES = 16  # draws for each episode, of which the first valid one counts
 CHECKED = 4096  # draws, of which one must be valid for the ranges to be accepted
+SPARES = 256  # valid draws that are kept, for the episodes in which every try fails
 
+Shares = Float[Array, "spares parameters"]
 Ranges = dict[str, tuple[float, float]]
 Cases = dict[str, Float[np.ndarray, " cases"]]  # a value of each parameter for each case
 
@@ -45,23 +47,36 @@ def derive(script: Script, free: Mapping[str, Any], xp: Any = jnp) -> dict[str, 
 
 
 def draw_values(
-    script: Script, ranges: Mapping[str, Float[Array, "2"]], seed: Seed
+    script: Script, ranges: Mapping[str, Float[Array, "2"]], spares: Shares, seed: Seed
 ) -> dict[str, Scalar]:
-    """Draws one world's values. Where none of `TRIES` draws is valid, the first stands."""
+    """Draws one world's values. Where none of `TRIES` draws is valid, one of the `spares` is."""
 
-    def draw(seed: Seed) -> dict[str, Scalar]:
+    def draw(shares: Float[Array, " parameters"]) -> dict[str, Scalar]:
         return {
-            x.name: spread(x, ranges[x.name], to_uniform(mix(seed, salt)))
-            for salt, x in enumerate(script.parameters)
+            x.name: spread(x, ranges[x.name], shares[n]) for n, x in enumerate(script.parameters)
         }
 
-    def is_met(seed: Seed) -> Array:
-        look_up = read_from(derive(script, draw(seed)))
+    def is_met(shares: Float[Array, " parameters"]) -> Array:
+        look_up = read_from(derive(script, draw(shares)))
         return jnp.stack([evaluate(x, look_up) != 0 for _, x in script.requirements]).all()
 
-    seeds = mix(seed, jnp.arange(TRIES, dtype=jnp.int32))
-    chosen = jax.vmap(is_met)(seeds).argmax() if script.requirements else 0
-    return derive(script, draw(seeds[chosen]))
+    seeds, salts = mix(seed, jnp.arange(TRIES, dtype=jnp.int32)), np.arange(spares.shape[1])
+    shares = to_uniform(mix(seeds[:, None], jnp.int32(salts)[None]))
+    if not script.requirements:
+        return derive(script, draw(shares[0]))
+    spare = take(spares, (mix(seed, TRIES) % SPARES).astype(jnp.int32))
+    shares = jnp.concatenate([shares, spare[None]])
+    return derive(script, draw(shares[jax.vmap(is_met)(shares).argmax()]))
+
+
+def find_spares(script: Script, ranges: Ranges) -> Shares:
+    """Returns `SPARES` valid draws, as shares of each range. `check_ranges` has found one."""
+    varied = [ranges[x.name][0] < ranges[x.name][1] for x in script.parameters]
+    drawn = np.random.default_rng(0).random((CHECKED, sum(varied)))
+    valid = drawn[find_valid(script, spread_cases(script, ranges, drawn), CHECKED)]
+    shares = np.zeros((SPARES, len(varied)), np.float32)
+    shares[:, varied] = valid[np.arange(SPARES) % len(valid)]
+    return jnp.asarray(shares)
 
 
 def spread_cases(

@@ -29,6 +29,7 @@ class ScriptedTraffic(TrafficSource):
     """
 
     frames: Frames
+    spares: parameters.Shares
     script: Script = struct.field(pytree_node=False)
     drives_agents: bool = struct.field(pytree_node=False, default=False)
     # Where it is true, the script drives its agents, and brakes fully once a collision is coming.
@@ -138,7 +139,7 @@ class ScriptedTraffic(TrafficSource):
     def _set_scene(self, model: Model, state: State, key: PRNGKeyArray) -> Cast:
         """Returns the cast of a new world, with its values drawn and its first actions begun."""
         seed = jax.random.bits(key, dtype=jnp.uint32)
-        values = cut(parameters.draw_values(self.script, model.params.script, seed))
+        values = cut(parameters.draw_values(self.script, model.params.script, self.spares, seed))
         cast = Cast.create(self.script, self.frames, model, state, values)
         for number in self.script.agents:
             own = vehicles.follow_agent(cast, number)

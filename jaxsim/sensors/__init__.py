@@ -2,8 +2,10 @@
 
 from jaxsim.sensors.base import Feature, Sensor
 from jaxsim.sensors.camera import CameraSensor
+from jaxsim.sensors.character import CharacterSensor
 from jaxsim.sensors.ego import EgoSensor
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
+from jaxsim.sensors.lane_view import LaneViewSensor
 from jaxsim.sensors.lidar import LidarSensor
 from jaxsim.sensors.motion import MotionSensor
 from jaxsim.sensors.neighbours import NeighbourSensor, PedestrianSensor
@@ -14,9 +16,11 @@ from jaxsim.sensors.waypoints import WaypointSensor
 
 __all__ = [
     "CameraSensor",
+    "CharacterSensor",
     "DrivableSensor",
     "EgoSensor",
     "Feature",
+    "LaneViewSensor",
     "LidarSensor",
     "MotionSensor",
     "NeighbourSensor",

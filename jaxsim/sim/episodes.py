@@ -83,6 +83,9 @@ class Episodes(struct.PyTreeNode):
         if state.replay is not None:
             on_record, away = state.replay.on_record, state.replay.displacement
             has_goal |= state.replay.posed
+        lasted = ts.truncated
+        if (source := model.get_part("script")) is not None and source.script.stop is not None:
+            lasted &= source.recall(state).is_over[..., None] | events.left_map  # else it was cut
         added = so_far.replace(
             steps=so_far.steps + 1,
             reward=so_far.reward + ts.reward,
@@ -96,7 +99,7 @@ class Episodes(struct.PyTreeNode):
             collided=so_far.collided | events.collision,
             left_road=so_far.left_road | events.off_road,
             ran_red=so_far.ran_red | events.red_light,
-            finished=jnp.where(has_goal, events.reached_goal, ts.truncated),
+            finished=jnp.where(has_goal, events.reached_goal, lasted),
             terminated=ts.terminated,
             has_goal=has_goal,
         )

@@ -21,12 +21,13 @@ from jaxsim.ops import (
     Flags,
     NamedArrays,
     Scalar,
+    Values,
     rolled,
     where_each,
     wrap_angle,
 )
 from jaxsim.ops.entities import drop_hidden
-from jaxsim.sensors import Feature, Sensor
+from jaxsim.sensors import CharacterSensor, Feature, Sensor
 from jaxsim.sensors.base import HALF_TURN
 from jaxsim.sim.groups import EVERYONE, AgentGroups, Group, Turn
 from jaxsim.sim.model import Model
@@ -151,6 +152,17 @@ def observe_entities(model: Model, state: State, group: Group, turn: Turn) -> Na
     sensors = tuple((name, x) for name, x in group.sensors if get_entity_type(x))
     only = frozenset(describe_features(sensors))
     return drop_hidden(observe(model, state, group, only, turn).entities)
+
+
+def draw_boldness(model: Model, state: State) -> Values | None:
+    """Returns the boldness that each agent's `character` sensor shows, or None if none has one."""
+    groups = model.agent_groups.groups
+    found = [[x for _, x in group.sensors if isinstance(x, CharacterSensor)] for group in groups]
+    if not any(found):
+        return None
+    sensors = [own[0] if own else CharacterSensor() for own in found]
+    pairs = zip(sensors, groups, strict=True)
+    return jnp.concatenate([x.draw(group.take_rows(state.agents.turn_seed)) for x, group in pairs])
 
 
 def _get_depth(sensor: Sensor) -> int:

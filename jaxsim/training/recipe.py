@@ -36,6 +36,7 @@ from jaxsim.scenario.schema import Scenario, resolve_paths
 from jaxsim.scenario.seating import equip_groups
 
 VERSION = 1
+TRAINING_ENV = "training_env"  # more overrides, which a shipped policy is not scored with
 MOST_COUNT = (1 << 31) - 1  # of anything that is counted on the device
 
 Count = Annotated[int, Field(ge=1, le=MOST_COUNT)]
@@ -54,7 +55,15 @@ def _check_trainer(given: Any) -> Any:
     return TypeAdapter(Own).validate_python(given)
 
 
+def _check_optimiser(given: Any) -> Any:
+    is_muon = isinstance(given, str) and given == "muon"
+    return given if is_muon else TypeAdapter(Own).validate_python(given)
+
+
 Trainer = Annotated[Any, AfterValidator(_check_trainer), PlainSerializer(str)]
+Optimiser = Annotated[
+    Any, AfterValidator(_check_optimiser), PlainSerializer(lambda x: x and str(x))
+]
 
 
 class PPOSettings(Settings):
@@ -73,6 +82,8 @@ class PPOSettings(Settings):
     advantage_filter: float = Field(default=0.0, ge=0, lt=1)  # the share of samples to drop
     reference: str | None = None  # a run, file or shipped policy to stay near
     kl_weight: Weight = 0.0  # of the divergence from it
+    teacher_weight: Weight = 0.0  # of the loss of cloning `cloning.teacher` at the same time
+    float_teacher_weight: Weight = 0.0  # if set, the floats of an action learn only by that loss
 
     @model_validator(mode="after")
     def _takes_effect(self) -> Self:
@@ -80,6 +91,8 @@ class PPOSettings(Settings):
             self.advantage_filter and self.minibatches == 1
         ):
             raise ValueError("advantage_filter drops whole minibatches, so it needs more of them")
+        if self.float_teacher_weight and self.kl_weight:
+            raise ValueError("float_teacher_weight does not go with a reference policy's kl_weight")
         return self
 
 
@@ -100,6 +113,7 @@ class CloningSettings(Settings):
 
     teacher: Literal["autopilot", "recording"] = "autopilot"
     own_share: Share = 0.5  # the share of steps on which the learner drives: 1 - β in DAgger
+    balance: Share = 0.0  # 1 gives the teacher's rare choices as much weight as its common ones
     # The agent-steps of cloning that come before another trainer. PPO then stays near the clone.
     steps: int = Field(default=0, ge=0, le=10**15)
     learning_rate: float | None = Field(default=None, gt=0, le=1)  # by default, that of `[ppo]`
@@ -123,7 +137,10 @@ class Hyperparameters(NamedTuple):
     value_weight: Scalar
     max_gradient_norm: Scalar
     own_share: Scalar
+    balance: Scalar
     kl_weight: Scalar
+    teacher_weight: Scalar
+    float_teacher_weight: Scalar
 
 
 class Recipe(Settings):
@@ -133,7 +150,8 @@ class Recipe(Settings):
     scenario: str
     env: dict[str, Any] = Field(default_factory=dict)  # overrides of the scenario
     trainer: Trainer = "ppo"  # one of `TRAINERS`, or an `Algorithm`
-    optimiser: Own = None  # from optax, or a function from the learning rate to one; None is Adam
+    # "muon", one from optax, or a function from the learning rate to one. None is Adam.
+    optimiser: Optimiser = None
     frozen: dict[str, str] = Field(default_factory=dict)  # the policy of each group that has one
     shared: tuple[tuple[str, ...], ...] = ()  # each set of groups that learns one network
     initial_policy: str | None = None  # the run, file or shipped policy to start from
@@ -145,6 +163,8 @@ class Recipe(Settings):
     devices: PositiveInt | None = None  # None for all
     checkpoint_seconds: NonNegativeFloat = 60.0
     pool_steps: Count = 512  # that each world takes in one pool of scenes, rounded up to updates
+    # After so many steps the worlds start afresh, which under `respawn` they otherwise never do.
+    world_steps: Count | None = None
     network: NetworkSettings = NetworkSettings()
     ppo: PPOSettings = PPOSettings()
     sac: SACSettings = SACSettings()
@@ -235,13 +255,12 @@ def load_env(policy: FileName, /, **overrides: Any) -> Env:
 def find_home(policy: FileName) -> tuple[str | Path | None, dict[str, Any]]:
     """Returns the scenario in which a policy was trained, or None, and the overrides of it.
 
-    A shipped policy gets the overrides of its recipe, apart from the maps.
+    A shipped policy gets the `[env]` of its recipe, and not its `[training_env]`.
     """
     file = find_policy_file(policy)
     if file in list_shipped().values():
-        recipe = load_recipe(file.with_suffix(".toml"))
-        unseen = {key: x for key, x in recipe.env.items() if key not in ("map", "map_weights")}
-        return recipe.scenario, unseen
+        recipe = _read_extended(file.with_suffix(".toml"))
+        return recipe["scenario"], recipe.get("env", {})
     stored = file.parent / run_layout.SCENARIO
     return stored if run_layout.is_run(file.parent) or stored.is_file() else None, {}
 
@@ -312,7 +331,9 @@ def read_recipe(
     path: Path, overrides: Mapping[str, Any], is_stored: bool, name: FileName
 ) -> Recipe:
     """Reads a recipe but not its scenario. The own parts of a stored one stay mere names."""
-    values, overrides = _spell_out(config.read_toml(path)), _spell_out(overrides)
+    values, overrides = _spell_out(_read_extended(path)), _spell_out(overrides)
+    if isinstance(values.get(TRAINING_ENV), dict) and isinstance(values.get("env", {}), dict):
+        values["env"] = config.merge(values.get("env", {}), values.pop(TRAINING_ENV))
     values.setdefault("scale_up", "num_envs" not in values)
     if "num_envs" in overrides:
         overrides.setdefault("scale_up", False)
@@ -324,6 +345,16 @@ def read_recipe(
         if is_stored:
             return config.validate(Recipe, config.merge(values, _import_parts(overrides)))
         return config.validate(Recipe, _import_parts(config.merge(values, overrides)))
+
+
+def _read_extended(path: Path) -> dict[str, Any]:
+    """Returns a file's keys, over those of the built-in recipe that it `extends`."""
+    values, builtin = config.read_toml(path), config.find_shipped("training")
+    if (base := values.pop("extends", None)) is None:
+        return values
+    if not isinstance(base, str) or base not in builtin:
+        raise InputError(f"{path}: extends: {unknown_name('recipe', base, builtin)}")
+    return config.merge(_read_extended(builtin[base]), values)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 
 from jaxsim.ops import (
+    Flag,
     Flags,
     Index,
     Indices,
@@ -25,6 +26,7 @@ LEAST_GAINED = 0.6  # the part of the way to an aim point that must be progress
 RESPONSE_TIME = 0.5  # seconds in which a speed error would close at the first acceleration
 LANES_AHEAD = 4  # further on, the speed allows for every turn, not only the one on the path
 STOP_SHORT = 1.0  # metres from the bumper to a dead end
+SEPARATE = 1.0  # metres of ground between two lanes, beyond which they are no neighbours
 
 Pair = tuple[Values, Values]
 
@@ -130,3 +132,16 @@ def track_speed(vehicle: Vehicles, target: Scalar, dt: float) -> Scalar:
     stopping = (target < 0.01) & (jnp.abs(vehicle.speed) < comfort.BRAKING * RESPONSE_TIME)
     firm = jnp.clip(-vehicle.speed / dt, -comfort.BRAKING, comfort.BRAKING)
     return jnp.where(stopping, firm, (target - vehicle.speed) / max(RESPONSE_TIME, dt))
+
+
+def is_adjacent(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
+    """Says whether, `ahead` metres on, lane `other` runs alongside and is wide enough to use."""
+    s = jnp.minimum(vehicle.s + ahead, take(tables.lanes.length, vehicle.lane))
+    own = take_each(tables.segments, paths.find_segment(tables, vehicle.lane, s))
+    x, y = paths.find_point(own, s)
+    s = paths.project_beside(tables, vehicle.lane, s, other, x, y)
+    theirs = take_each(tables.segments, paths.find_segment(tables, other, s))
+    other_x, other_y = paths.find_point(theirs, s)
+    reach = (own.width + theirs.width) / 2 + SEPARATE
+    touches = (other_x - x) ** 2 + (other_y - y) ** 2 < reach**2
+    return touches & (theirs.width >= jnp.minimum(vehicle.width, own.width))

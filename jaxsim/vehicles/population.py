@@ -52,6 +52,17 @@ AUTOPILOT = {
     "time_gap": 1.0,
     "patience": 15.0,
 }
+# The share of each of those that a cautious character has, and an assertive one.
+CHARACTER_SHARES = {
+    "speed_factor": (0.85, 1.0),
+    "headway": (1.7, 0.7),
+    "min_gap": (1.5, 0.8),
+    "acceleration": (0.6, 1.2),
+    "braking": (0.8, 1.2),
+    "cornering": (0.85, 1.15),
+    "imposed_braking": (0.6, 1.5),
+    "time_gap": (1.8, 0.5),
+}
 
 
 def look_up_bodies(kind: Indices) -> dict[str, Values]:
@@ -97,6 +108,15 @@ def make_autopilot_style(body: Mapping[str, Values]) -> Style:
     """Returns the autopilot's fixed style, within what each vehicle and its tyres can do."""
     style = {name: jnp.full_like(body["length"], x) for name, x in AUTOPILOT.items()}
     return heed_friction(_fit_to_body(style, body), body["friction"])
+
+
+def give_character(style: Style, body: Mapping[str, Values], boldness: Values) -> Style:
+    """Returns a style that is more cautious where `boldness` is below 0, and bolder above."""
+    changed = {
+        name: getattr(style, name) * (1 + jnp.where(boldness < 0, 1 - shy, bold - 1) * boldness)
+        for name, (shy, bold) in CHARACTER_SHARES.items()
+    }
+    return _fit_to_body(vars(style) | changed, body)
 
 
 def heed_friction(style: Style, friction: Values) -> Style:

@@ -102,6 +102,12 @@ def test_own_parts_ranges_and_learners_keep_their_meaning():
     assert_holds(tomllib.loads(load_scenario(recipe.scenario, {}).as_toml()), expected)
 
 
+def test_the_keys_of_the_town_driver_keep_their_meaning():
+    recipe = training.load_recipe(path := V1.parent / "v2" / "town.toml")
+    assert_holds(recipe.model_dump(), written := config.read_toml(path))
+    assert_holds(tomllib.loads(load_scenario("loop", recipe.env).as_toml()), written["env"])
+
+
 def test_the_keys_for_driving_logs_keep_their_meaning():
     recipe = training.load_recipe(path := V1.parent / "v2" / "logs.toml")
     own = {"scenario": ""}

@@ -75,6 +75,13 @@ def test_training_on_a_real_map_never_waits_for_the_host(count):
     assert found["envs"] * found["agents"] > 40_000
 
 
+def test_a_network_of_gigaflows_size_fits(count):
+    found = count("--recipe", "town-large", "--map", "junctions:1000-1003")
+    assert found["host_decisions"] == 0
+    assert found["envs"] >= 4096
+    assert found["scratch_bytes"] < 40e9  # of 80
+
+
 def test_training_on_logs_never_waits_for_the_host(count):
     assert count("--recipe", "logs", "--map", "scenes:2", "--envs", "64")["host_decisions"] == 0
 

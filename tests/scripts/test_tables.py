@@ -7,6 +7,7 @@ import pytest
 import jaxsim
 from jaxsim import InputError, config, training
 from jaxsim.scenario.reading import load_scenario
+from tests.support import KEY
 
 HERE = {"road": "road", "at": 10}
 SUITE = [name for name in sorted(config.find_shipped("envs")) if name.startswith("safety/")]
@@ -98,3 +99,20 @@ def test_parameters_mean_the_same_once_stored(tmp_path):
     (tmp_path / "stored.toml").write_text(load_scenario("straight", keys).as_toml())
     envs = jaxsim.make("straight", **keys), jaxsim.make(tmp_path / "stored.toml")
     assert envs[0].model.get_part("script").script == envs[1].model.get_part("script").script
+
+
+def test_every_episode_meets_a_requirement_that_few_draws_do():
+    script = with_actor(speed="p") | {"parameters": {"p": [0, 10]}, "require": "p > 9.9"}
+    env = jaxsim.make("straight", script=script, sensors=[])
+    speeds = jaxsim.VecEnv(env, 64).reset(KEY)[0].vehicles.speed[:, 1]
+    assert (speeds > 9.9).all()
+    assert len(set(speeds.tolist())) > 20
+
+
+@pytest.mark.long
+def test_an_episode_that_is_cut_short_of_the_stop_is_out_of_time():
+    script = {"actors": {"ego": {"start": HERE, "speed": 30}}, "parameters": {"end": [0.5, 1.5]}}
+    env = jaxsim.make("straight", script=script | {"stop": "time > end"}, max_steps=10, sensors=[])
+    scores = training.evaluate(env, "script", episodes=100)
+    assert 0.3 < scores["out_of_time_rate"] < 0.75
+    assert scores["success_rate"] == pytest.approx(1 - scores["out_of_time_rate"])

@@ -147,3 +147,30 @@ def test_sac_resumes_with_its_buffer_on_two_devices(tmp_path):
     variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.stdout.split() == ["2", "True"], done.stderr
+
+
+@pytest.mark.long
+def test_ppo_with_no_reward_learns_from_its_teacher_in_worlds_that_are_renewed():
+    env = {"reward": NOTHING, "action": "smooth", "respawn": True, "max_steps": 40}
+    ppo = {"teacher_weight": 1.0, "rollout_steps": 16, "learning_rate": 0.01}
+    keys = {"steps": 16 * 16 * 50, "optimiser": "muon", "world_steps": 32, **SIZES}
+    rows = []
+    training.train(
+        training.load_recipe("quickstart", env=env, ppo=ppo, **keys), progress=rows.append
+    )
+    assert rows[-1]["teacher_loss"] < rows[0]["teacher_loss"] - 1
+    assert max(row["mean_steps"] or 0 for row in rows) <= 32  # none lasts to its time limit
+
+
+def test_a_recipe_extends_a_built_in_one_and_scores_without_its_training_env(tmp_path):
+    small, large = training.load_recipe("town"), training.load_recipe("town-large")
+    assert (large.ppo, large.env["reward"]) == (small.ppo, small.env["reward"])
+    assert large.network.ignore == small.network.ignore
+    home = training.load_env("town")
+    assert small.env["num_traffic"] > home.num_traffic == 0
+    assert "off_route" not in home.model.endings
+    actor = jax.eval_shape(lambda: training.Policy.untrained(home, KEY, **dict(large.network)))
+    assert 2.9e6 < sum(x.size for x in jax.tree.leaves(actor)) < 3.2e6
+    (tmp_path / "mine.toml").write_text('extends = "twon"')
+    with pytest.raises(InputError, match=r"extends.*did you mean 'town'"):
+        training.load_recipe(tmp_path / "mine.toml")

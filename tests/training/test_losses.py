@@ -74,3 +74,14 @@ def test_moments_match_numpy():
         moments = moments.update(jnp.asarray(rows), jnp.asarray(keep))
     np.testing.assert_allclose(moments.mean, values[valid].mean(axis=0), rtol=1e-5)
     np.testing.assert_allclose(moments.variance, values[valid].var(axis=0), rtol=1e-5)
+
+
+def test_a_teachers_action_adds_its_surprise_where_it_has_one():
+    columns = {"actions": jnp.zeros((2, 1), int), "action_logp": jnp.log(jnp.full(2, 0.2))}
+    columns |= {"advantages": jnp.zeros(2), "loss_mask": jnp.ones(2, bool)}
+    columns |= {"taught": jnp.ones((2, 1), int), "is_taught": jnp.array([True, False])}
+    columns |= {"lesson_weight": jnp.full(2, 0.5)}
+    hyper = Recipe(scenario="loop").hyperparameters(1, {"entropy_weight": 0, "teacher_weight": 3})
+    dist = MultiCategorical(jnp.log(jnp.array([[0.2, 0.8]] * 2)), (2,))
+    loss = compute_actor_losses(dist, SampleBatch(columns), hyper)["loss"]
+    np.testing.assert_allclose(loss, [-1.5 * np.log(0.8), 0], rtol=1e-6)

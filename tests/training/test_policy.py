@@ -67,7 +67,7 @@ def test_a_shipped_policy_is_small_and_is_the_network_of_its_recipe(name):
     assert list_shipped()[name].stat().st_size < 2e6
     assert policy.actors[0].policy_spec.network == recipe.network
     with warnings.catch_warnings(action="error"):
-        check_fits(policy, jaxsim.make(name, **recipe.env | {"map": name}))
+        check_fits(policy, training.load_env(name))
 
 
 @pytest.mark.parametrize(("size", "stride"), [(4, 4), (3, 2)])

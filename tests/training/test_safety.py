@@ -111,9 +111,11 @@ def test_a_rare_failure_is_found_soon_and_its_probability_is_covered():
 
 
 @pytest.mark.long
-def test_the_reference_sees_round_a_bend():
+def test_the_reference_sees_round_a_bend_that_goes_on_along_the_next_road():
     builder = jaxsim.RoadBuilder()
-    builder.road("road").arc(150, 2.5)
+    first = builder.road("road").arc(150, 0.2)
+    builder.road("next", first.end, first.end_heading).arc(150, 2.3)
+    builder.connect("road", "next")
     actors = {"ego": {"start": {"road": "road", "at": 10}, "speed": 25}}
     actors["parked"] = {"kind": "pedestrian", "start": {"beside": "ego", "ahead": "gap"}}
     script = {"parameters": {"gap": {"values": [38, 45, 200]}}, "actors": actors}

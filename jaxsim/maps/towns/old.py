@@ -31,10 +31,17 @@ def build_old_town(seed: int = 0) -> LaneGraph:
         turn_radius=rng.uniform(*TURN_RADII),
     )
     warp, coarseness, limits = _draw_warp(rng), rng.uniform(*COARSENESS), _draw_limits(rng, neat)
-    lanes = [
-        replace(_bend(lane, warp, coarseness), speed_limit=limit)
-        for lane, limit in zip(neat.lanes, limits, strict=True)
-    ]
+    lanes = [replace(x, speed_limit=y) for x, y in zip(neat.lanes, limits, strict=True)]
+    return _distort(replace(neat, lanes=tuple(lanes)), warp, coarseness)
+
+
+def make_crooked(rng: np.random.Generator, neat: LaneGraph) -> LaneGraph:
+    """Returns a map that is bent at random, and drawn with few points."""
+    return _distort(neat, _draw_warp(rng), rng.uniform(*COARSENESS))
+
+
+def _distort(neat: LaneGraph, warp: Warp, coarseness: float) -> LaneGraph:
+    lanes = [_bend(lane, warp, coarseness) for lane in neat.lanes]
     rings = [np.concatenate([area.outline, area.outline[:1]]) for area in neat.junctions]
     areas = [
         replace(x, outline=warp(_refine(y))) for x, y in zip(neat.junctions, rings, strict=True)

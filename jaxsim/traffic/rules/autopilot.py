@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.ops import Flag, Flags, Index, Scalar, slice_rows, take, take_each
+from jaxsim.ops import Flag, Flags, Index, Scalar, Values, slice_rows, take, take_each
 from jaxsim.road import RoadMap, comfort, moves, paths
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers, State
@@ -19,15 +19,23 @@ SPARE = 4.0  # metres between the bumper and the end of the lane, when the last 
 SLOWEST = 2.5  # m/s
 HURRIED = 1.4  # m/s sideways; a driver that would need more slows down
 ROOMY = 45.0  # metres of lane on which a change is easy
-SEPARATE = 1.0  # metres of ground between two lanes, beyond which they are no neighbours
 STEEPEST = 0.5  # metres sideways for each metre ahead, in a lane change that cannot wait
 MOST_SIDEWAYS = 2.5  # m/s
 
 
-def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
-    """Returns what the autopilot wants of every agent. The `unruly` keep to no rules."""
+def drive(road: RoadMap, state: State, unruly: Flags | None, boldness: Values | None) -> Intent:
+    """Returns what the autopilot wants of every agent.
+
+    Args:
+        unruly: The road users who keep to no rules.
+        boldness: Each agent's character, if any has one.
+    """
     drivers = _guess_drivers(road, state) if state.drivers is None else state.drivers
-    style = population.heed_friction(drivers.style, state.vehicles.friction)
+    style = drivers.style
+    if boldness is not None:
+        boldness = jnp.pad(boldness, (0, state.layout.total - state.layout.agents))
+        style = population.give_character(style, vars(state.vehicles), boldness)
+    style = population.heed_friction(style, state.vehicles.friction)
     options = planning.Options(state.layout.agents, unruly)
     plan = planning.make_plan(road, state, drivers.replace(style=style), options)
     plan = slice_rows(plan, 0, state.layout.agents)
@@ -47,7 +55,7 @@ def drive(road: RoadMap, state: State, unruly: Flags | None) -> Intent:
     merging = changes | plan.beside.overlaps
     speed = jnp.where(merging, jnp.minimum(speed, behind(near.side_leader)), speed)
     on_a_lane, held = agents.lane >= 0, state.decision_time
-    is_adjoining = jax.vmap(is_adjacent, (None, 0, 0, 0))(
+    is_adjoining = jax.vmap(lane_following.is_adjacent, (None, 0, 0, 0))(
         road.tables, agents, plan.beside.lane, lane_following.find_look_ahead(agents, held)
     )
     change = jnp.where(changes & is_adjoining, plan.beside.side, 0)
@@ -134,16 +142,3 @@ def find_change_slope(tables: Tables, vehicle: Vehicles, pressed: Flag) -> Scala
     # On a lane that is too short to turn in on, trying would only throw the car off its path.
     possible = (side != 0) & (vehicle.lane >= 0) & (own.length > vehicle.length)
     return jnp.where(possible, jnp.maximum(across, 0) / jnp.maximum(along, 1), 0)
-
-
-def is_adjacent(tables: Tables, vehicle: Vehicles, other: Index, ahead: Scalar) -> Flag:
-    """Says whether, `ahead` metres on, lane `other` runs alongside and is wide enough to use."""
-    s = jnp.minimum(vehicle.s + ahead, take(tables.lanes.length, vehicle.lane))
-    own = take_each(tables.segments, paths.find_segment(tables, vehicle.lane, s))
-    x, y = paths.find_point(own, s)
-    s = paths.project_beside(tables, vehicle.lane, s, other, x, y)
-    theirs = take_each(tables.segments, paths.find_segment(tables, other, s))
-    other_x, other_y = paths.find_point(theirs, s)
-    reach = (own.width + theirs.width) / 2 + SEPARATE
-    touches = (other_x - x) ** 2 + (other_y - y) ** 2 < reach**2
-    return touches & (theirs.width >= jnp.minimum(vehicle.width, own.width))

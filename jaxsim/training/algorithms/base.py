@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -119,6 +119,9 @@ class Algorithm(ABC):
 
     It is part of the compiled program, so make it hashable: a frozen dataclass will do.
     """
+
+    # If so, the agents take their own actions, and a teacher's go in "taught" and "is_taught".
+    on_policy: ClassVar[bool] = False
 
     def init(self, actor: Actor, key: PRNGKeyArray) -> TrainState:
         """Returns the first state for an actor. By default it has no critic."""

@@ -83,7 +83,9 @@ class Loop:
         if not env.num_agents:
             raise InputError("the scenario has no agents to train")
         specs, ppo = specs or make_specs(recipe, env), recipe.ppo
-        optimiser = sgd.Optimiser(recipe.optimiser and recipe.optimiser.value)
+        optimiser = sgd.Optimiser(
+            sgd.make_muon if (own := recipe.optimiser) == "muon" else own and own.value
+        )
         loop = Loop(
             specs=specs,
             teams=_form_teams(recipe, specs),
@@ -218,8 +220,10 @@ def make_train(recipe: Recipe) -> Callable[..., tuple[Policy, Curves]]:
     own = build_training_env(recipe := recipe.with_parts(), scenario)
     if recipe.trainer == "brax":
         raise InputError("brax's loop runs on the host, so it is no pure function; use train")
-    if recipe.cloning_stage or own.num_pools > 1:
-        raise InputError("the host runs a cloning stage, and swaps pools of scenes; use train")
+    if recipe.cloning_stage or own.num_pools > 1 or recipe.world_steps:
+        raise InputError(
+            "the host runs a cloning stage, swaps pools of scenes and renews worlds; use train"
+        )
     Loop.create(recipe, own)  # so that a fault shows here, and not in a trace
     priors = load_priors(recipe, own)
 
@@ -251,7 +255,9 @@ def _make_algorithm(recipe: Recipe) -> Algorithm:
         return SAC(recipe.sac, recipe.ppo.rollout_steps)
     if recipe.trainer == "cloning":
         return Cloning(recipe.cloning.teacher)
-    return PPO(recipe.ppo.advantage_filter)
+    ppo = recipe.ppo
+    teacher = recipe.cloning.teacher if ppo.teacher_weight or ppo.float_teacher_weight else None
+    return PPO(ppo.advantage_filter, teacher, ppo.float_teacher_weight > 0)
 
 
 def _form_teams(recipe: Recipe, specs: Sequence[PolicySpec]) -> tuple[tuple[int, ...], ...]:

@@ -1,17 +1,23 @@
 """Proximal policy optimisation (PPO), with its advantages and losses."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxsim.policies.distributions import Distribution, compute_kl
+from jaxsim.envs import VecEnv
+from jaxsim.errors import InputError
+from jaxsim.policies.distributions import Distribution, Hybrid, compute_kl
 from jaxsim.policies.inputs import Moments
 from jaxsim.policies.networks import CriticNetwork
 from jaxsim.policies.policy import Actor, init_network, make_blank_row
+from jaxsim.sim.groups import ByGroup
+from jaxsim.state import State
 from jaxsim.training.algorithms.base import Algorithm, Columns, Experience, Memory
+from jaxsim.training.algorithms.cloning import ask_teacher, balance_choices, measure_surprise
 from jaxsim.training.algorithms.sgd import Metrics, Shares
 from jaxsim.training.algorithms.train_state import TrainState
 from jaxsim.training.devices import Devices
@@ -31,6 +37,12 @@ class PPO(Algorithm):
     """
 
     advantage_filter: float = 0.0
+    teacher: str | None = None  # whose actions it also imitates, as in kickstarting
+    clones_floats: bool = False  # the reward then trains only the choices
+    on_policy: ClassVar[bool] = True
+
+    def teach(self, batch: VecEnv, state: State) -> tuple[ByGroup, Flags] | None:
+        return None if self.teacher is None else ask_teacher(self.teacher, batch, state)
 
     def init(self, actor: Actor, key: PRNGKeyArray) -> TrainState:
         spec = actor.policy_spec
@@ -40,8 +52,11 @@ class PPO(Algorithm):
         self, train_state: TrainState, step: Columns, memory: Memory
     ) -> tuple[Columns, Memory]:
         value, after = train_state.predict_value(step["scaled"], memory["critic"], step["first"])
+        dist, actions = step["dist"], step["actions"]
+        if self.clones_floats:
+            dist, actions = _split_hybrid(dist, actions)[0]
         columns = {
-            "action_logp": step["dist"].log_prob(step["actions"]),
+            "action_logp": dist.log_prob(actions),
             "vf_preds": train_state.returns.unstandardise(value),
         }
         if (reference := train_state.extra) is not None:
@@ -56,12 +71,15 @@ class PPO(Algorithm):
         targets, returns = make_targets(experience.batch, value, returns, hyper, experience.devices)
 
         def of_actor(train_state: TrainState, batch: SampleBatch) -> Shares:
-            return compute_actor_losses(train_state.predict(batch), batch, hyper)
+            losses = compute_split_losses if self.clones_floats else compute_actor_losses
+            return losses(train_state.predict(batch), batch, hyper)
 
         def of_critic(train_state: TrainState, batch: SampleBatch) -> Shares:
             given = (batch["obs"], batch["state_in"]["critic"], batch["first"])
             return compute_critic_losses(train_state.predict_value(*given)[0], batch, hyper)
 
+        if self.teacher is not None:
+            targets |= balance_choices(train_state, experience, "taught")
         share = 1 - self.advantage_filter
         keep = (share, jnp.abs(targets["advantages"])) if share < 1 else None
         train_state = train_state.replace(returns=returns)
@@ -130,7 +148,8 @@ def compute_actor_losses(
         loss = -min(ρ A, clip(ρ, 1 - ε, 1 + ε) A) - entropy_weight · entropy
 
     Here ρ = π(a | s) / π_old(a | s), and ε is `hyper.clip` (Schulman et al., 2017). With a
-    reference policy, the loss gains kl_weight · KL(π ‖ π_reference).
+    reference policy, the loss gains kl_weight · KL(π ‖ π_reference). With a teacher, it gains
+    -teacher_weight · log π(teacher's action), as in kickstarting (Schmitt et al., 2018).
     """
     advantage = batch["advantages"]
     log_ratio = dist.log_prob(batch["actions"]) - batch["action_logp"]
@@ -143,7 +162,35 @@ def compute_actor_losses(
     if "reference" in batch:
         parts["reference_kl"] = compute_kl(dist, batch["reference"])
         loss += hyper.kl_weight * parts["reference_kl"]
+    if "taught" in batch:
+        surprise = measure_surprise(dist, batch["taught"]) * batch["lesson_weight"]
+        parts["teacher_loss"] = jnp.where(batch["is_taught"], surprise, 0)
+        loss += hyper.teacher_weight * parts["teacher_loss"]
     return parts | {"loss": loss}
+
+
+def compute_split_losses(
+    dist: Distribution, batch: SampleBatch, hyper: Hyperparameters
+) -> dict[str, Float[Array, "*n"]]:
+    """Returns PPO's losses for the choices, and the teacher's for the floats.
+
+    The policy gradient of a narrow Gaussian is mostly noise, which would drown that of the choices.
+    """
+    (choices, actions), _ = _split_hybrid(dist, batch["actions"])
+    (_, taught), floats = _split_hybrid(dist, batch["taught"])
+    own = SampleBatch(dict(batch) | {"actions": actions, "taught": taught})
+    parts = compute_actor_losses(choices, own, hyper)
+    surprise = jnp.where(batch["is_taught"], measure_surprise(*floats), 0)
+    loss = parts["loss"] + hyper.float_teacher_weight * surprise
+    return parts | {"loss": loss, "float_teacher_loss": surprise}
+
+
+def _split_hybrid(dist: Distribution, actions: Array) -> tuple[tuple[Any, Array], ...]:
+    """Returns the distribution and the actions of the choices, and then of the floats."""
+    if not isinstance(dist, Hybrid):
+        raise InputError("ppo.float_teacher_weight needs actions with both choices and floats")
+    choices, floats = jnp.split(actions, [len(dist.choices.branches)], axis=-1)
+    return (dist.choices, choices.astype(jnp.int32)), (dist.floats, floats)
 
 
 def compute_critic_losses(

@@ -97,6 +97,9 @@ def collect(
                 if algorithms[number] is None:
                     continue
                 row, own = rows[number], places[number]
+                if teacher.on_policy:
+                    row |= {"taught": group.get_part(taught), "is_taught": knows[:, own]}
+                    continue
                 row["actions"] = group.get_part(taught)
                 row["loss_mask"] &= knows[:, own]
                 actions[number] = where_each(alone[:, own], actions[number], row["actions"])

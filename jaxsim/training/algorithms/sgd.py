@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import gcd
 from typing import Any
 
@@ -20,6 +21,7 @@ from jaxsim.training.devices import Devices
 from jaxsim.training.sample_batch import SampleBatch
 
 ADAM = optax.scale_by_adam()
+MUON_RATE = 4.0  # times Adam's learning rate, at which its steps are about as large
 
 Metrics = dict[str, Scalar]
 Shares = dict[str, Float[Array, "*n"]]  # the loss of each sample, and its parts, by name
@@ -62,6 +64,17 @@ class Optimiser:
                 f"not {made!r:.60}"
             )
         return made
+
+
+def make_muon(rate: Scalar) -> Any:
+    """Returns Muon (Jordan et al., 2024) for the hidden layers' matrices, and Adam for the rest."""
+
+    def label(path: tuple[Any, ...], weight: Array) -> str:
+        is_hidden = "hidden_" in jax.tree_util.keystr(path)
+        return "muon" if is_hidden and weight.ndim == 2 else "adam"
+
+    both = {"muon": optax.contrib.muon(MUON_RATE * rate), "adam": optax.adam(rate)}
+    return optax.partition(both, partial(jax.tree_util.tree_map_with_path, label))
 
 
 @contextmanager

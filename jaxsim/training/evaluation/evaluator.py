@@ -28,6 +28,7 @@ from jaxsim.training.evaluation.traffic_report import Contacts
 from jaxsim.viz.rollout import to_outcome, trim_state
 
 CHUNK = 20  # steps in each call of the compiled program
+REFILL = 1 / 8  # the share of a batch that must be over before a reset of it is worth its cost
 
 Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
 
@@ -109,7 +110,8 @@ class Evaluator:
         """The results of all the episodes, which are played when this is first read."""
         if not self.env.num_agents:
             raise InputError("there are no agents to score")
-        found = list(map(self._play_round, self.rounds))
+        in_turn = self.env.num_scenes or self.env.model.layout.has_cast or len(self.rounds) == 1
+        found = list(map(self._play_round, self.rounds)) if in_turn else self._play_overlapping()
 
         def join(*parts: np.ndarray) -> np.ndarray:
             own = np.concatenate(parts)[:, self.scored]
@@ -151,12 +153,40 @@ class Evaluator:
                 known = totals
             if is_over:
                 break
-        dropped: dict[str, Any] = dict.fromkeys(("start", "end", "missed"))
-        found = jax.device_get(run.results._replace(**dropped))
-        left, weighed = np.broadcast_to(costs, known.shape)
-        return found._replace(
-            totals=found.totals | {"route_cost": left, "kept_route_cost": weighed}
+        return _add_route_costs(jax.device_get(run.results), np.broadcast_to(costs, known.shape))
+
+    def _play_overlapping(self) -> list[Results]:
+        """Plays all the rounds, and lets a place in the batch go on to its next world when it can.
+
+        So nobody waits for the longest episode of a round. Each world keeps its place, and with it
+        the very results of `_play_round`.
+        """
+        places, rounds, runner = (
+            np.arange(self.at_once, dtype=np.int32),
+            len(self.rounds),
+            self.runner,
         )
+        watched, turn = np.zeros(self.watched, np.int32) if self.watched else None, 0 * places
+
+        def reset() -> _Run:
+            worlds = (turn * self.at_once + places, None, None)
+            return _reset_round(runner, self._key, worlds, watched, self.scored)[0]
+
+        run = reset()
+        kept = jax.tree.map(lambda x: np.zeros((rounds, *x.shape), x.dtype), run.results)
+        while (playing := turn < rounds).any():
+            run = _drive_chunk(runner, run, watched, self.scored)[0]
+            over = np.asarray(run.over).all(axis=1) & playing
+            if over.sum() >= REFILL * playing.sum():
+                for store, x in zip(*map(jax.tree.leaves, (kept, run.results)), strict=True):
+                    store[turn[over], places[over]] = np.asarray(x)[over]
+                turn = turn + over
+                run = _swap_worlds(over & (turn < rounds), reset(), run)
+        kept = jax.tree.map(np.concatenate, kept)
+        missed = np.array([kept.totals[name] for name in ("missed_goal", "kept")])
+        start, end = kept.missed
+        left = measure_route_left(Survey(self.env.road), start, end, missed[0] > 0)
+        return [_add_route_costs(kept, missed * left)]
 
     def _play_chunks(self, own: Round, places: np.ndarray) -> Iterator[tuple[_Run, Frames]]:
         self.runner = runner = self.runner.load_pool(own.pool)
@@ -165,6 +195,16 @@ class Evaluator:
         while True:
             yield run, frames
             run, frames = _drive_chunk(runner, run, watched, self.scored)
+
+
+_swap_worlds = jax.jit(where_each)
+
+
+def _add_route_costs(results: Results, costs: np.ndarray) -> Results:
+    """Returns the results with the routes' costs, plain and weighed, and without the positions."""
+    dropped: dict[str, Any] = dict.fromkeys(("start", "end", "missed"))
+    totals = results.totals | {"route_cost": costs[0], "kept_route_cost": costs[1]}
+    return results._replace(totals=totals, **dropped)
 
 
 @jax.jit(static_argnames="scored")

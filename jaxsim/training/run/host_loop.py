@@ -128,14 +128,18 @@ class HostLoop:
                 Loop.run.lower(loop, env, learner, hyper, np.int32(1)).compile()
             )
             check_fits("an update", needed * jax.device_count(), self._advice)
-        saved = -math.inf
+        saved, life = (
+            -math.inf,
+            math.ceil((recipe.world_steps or 0) / loop.rollout_steps) or updates,
+        )
         with holding_interrupt(folder is not None) as interrupt:
             while (done := int(learner.updates)) < updates:
-                if self._pools.swaps_before(done):
+                if self._pools.swaps_before(done) or (done and not done % life):
                     env, fresh = self._start_worlds(loop, done, done)
                     worlds = fresh.worlds.replace(buffers=learner.worlds.buffers)
                     learner = learner.replace(worlds=worlds)
                 count = int(min(chunk, updates - done, self._pools.count_until_swap(done)))
+                count = min(count, life - done % life)
                 learner, sums = loop.run(env, learner, hyper, np.int32(count))
                 row = self._report(
                     _average_metrics(jax.device_get(sums), count), done + count, updates

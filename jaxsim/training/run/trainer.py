@@ -62,12 +62,17 @@ def train(
         recipe.optimiser,
         recipe.ppo.reference,
         recipe.ppo.advantage_filter,
+        recipe.ppo.teacher_weight + recipe.ppo.float_teacher_weight,
     )
     if any(own) and recipe.trainer == "brax":
-        raise InputError("brax's loop takes no own network or optimiser, reference or filter")
+        raise InputError(
+            "brax's loop takes no own network or optimiser, reference, teacher or filter"
+        )
     if recipe.cloning_stage and recipe.ppo.kl_weight and recipe.network.recurrent:
         raise InputError("ppo.kl_weight cannot hold a recurrent network near its clone")
     env = build_training_env(recipe, scenario)
+    if recipe.trainer == "brax" and recipe.world_steps:
+        raise InputError("brax's loop keeps its own worlds, so it takes no world_steps")
     if recipe.trainer == "brax" and (recipe.cloning_stage or env.num_pools > 1):
         raise InputError("brax's loop takes no cloning stage, and only one pool of scenes")
     recipe, advice = _choose_sizes(recipe, env, out if resume else None)

@@ -1,0 +1,49 @@
+"""The kind of driver that an agent is to be."""
+
+from typing import Annotated, Any, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array
+from pydantic import BeforeValidator, Field, model_validator
+
+from jaxsim.config import Settings
+from jaxsim.ops import Index, Seed, Values, mix, to_uniform
+from jaxsim.road import RoadMap
+from jaxsim.sensors.base import Feature
+from jaxsim.state import State
+from jaxsim.vehicles import Vehicles
+
+CHARACTERS = {"cautious": (-1, -1), "normal": (0, 0), "assertive": (1, 1), "mixed": (-1, 1)}
+SALT = 0x626F6C64
+_Boldness = Annotated[float, Field(ge=-1, le=1)]
+
+
+def _as_range(given: Any) -> Any:
+    return (given, given) if isinstance(given, int | float) else given
+
+
+class CharacterSensor(Settings):
+    """Observes a boldness, from -1 for a cautious driver to 1 for an assertive one.
+
+    The autopilot drives each agent with its boldness, so a policy that learns from it does too.
+    """
+
+    # A number, or a range from which it is drawn for each episode.
+    boldness: Annotated[tuple[_Boldness, _Boldness], BeforeValidator(_as_range)] = (0.0, 0.0)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.boldness[0] > self.boldness[1]:
+            raise ValueError("boldness: a range is [lowest, highest]")
+        return self
+
+    def spec(self) -> dict[str, Feature]:
+        return {"boldness": Feature(low=-1, high=1)}
+
+    def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
+        return {"boldness": self.draw(ego.turn_seed)}
+
+    def draw(self, seeds: Seed) -> Values:
+        """Returns the boldness of the vehicles that have these seeds."""
+        low, high = self.boldness
+        return jnp.clip(low + (high - low) * to_uniform(mix(seeds, SALT)), low, high)
