@@ -1,6 +1,6 @@
-"""Sweeps safety tests with the autopilot, and gives what each costs and how the autopilot did.
+"""Sweeps safety tests with a driver, and gives what each costs and how the driver did.
 
-    python -m benchmarks.speed.sweeps safety FOLDER FILE.xosc ... [--samples N]
+    python -m benchmarks.speed.sweeps safety FOLDER FILE.xosc ... [--samples N] [--policy DRIVER]
 
 CPU time counts every thread. The rate is given with all of it, and without tracing and compiling.
 """
@@ -19,7 +19,7 @@ from jaxsim.training.safety.cases import CaseRunner
 from jaxsim.training.safety.suites import list_tests
 
 
-def measure(test: Any, samples: int | None) -> dict[str, Any]:
+def measure(test: Any, driver: str, samples: int | None) -> dict[str, Any]:
     """Returns the summary of a test's sweep, with its compiles and its seconds."""
     compiles, running, play = [], [0.0], CaseRunner.play
 
@@ -37,7 +37,7 @@ def measure(test: Any, samples: int | None) -> dict[str, Any]:
     began, wall, cpu = [0.0], time.perf_counter(), time.process_time()
     jax.monitoring.register_event_duration_secs_listener(note)
     with patch.object(CaseRunner, "play", play_timed):
-        summary = training.sweep(test, samples=samples).summary
+        summary = training.sweep(test, driver, samples=samples).summary
     jax.monitoring.unregister_event_duration_listener(note)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     jax.clear_caches()
@@ -54,10 +54,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tests", nargs="+")
     parser.add_argument("--samples", type=int)
+    parser.add_argument("--policy", default="autopilot")
     options = parser.parse_args()
     for given in options.tests:
         for name, test in (list_tests(given) or {Path(given).stem: given}).items():
-            print(json.dumps({"test": name} | measure(test, options.samples)), flush=True)
+            print(
+                json.dumps({"test": name} | measure(test, options.policy, options.samples)),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Checks replay, the recorded drivers and realism on driving logs, and draws each scene.
 
-python -m benchmarks.validation.logs LOGS... [--out FOLDER] [--no-realism]
+python -m benchmarks.validation.logs LOGS... [--out FOLDER] [--no-realism] [--policy DRIVER...]
 
-Each of LOGS is a file or a folder, and gets a row of the table.
+Each of LOGS is a file or a folder, and gets a row of the table. `--policy` scores those drivers.
 """
 
 import argparse
@@ -17,6 +17,15 @@ from jaxsim.logs.collection import read_all_scenes
 from jaxsim.logs.scene import Scene
 
 DRIVERS = ("recording", "autopilot", "random")
+COMPARED = (
+    "success_rate",
+    "goal_rate",
+    "collision_rate",
+    "at_fault_collision_rate",
+    "off_road_rate",
+    "ade",
+    "mean_distance",
+)
 
 
 def measure_replay_error(logs: str, scene: Scene, picture: Path) -> float:
@@ -44,14 +53,26 @@ def measure_replay_error(logs: str, scene: Scene, picture: Path) -> float:
     return worst
 
 
+def compare_drivers(logs: str, drivers: list[str]) -> None:
+    """Prints each driver's scores and realism, with every track that it can take."""
+    env = jaxsim.make(logs, action="continuous")
+    for driver in drivers:
+        found = training.evaluate(env, driver) | training.measure_realism(env, driver)
+        print(logs, driver, {name: round(found[name], 3) for name in COMPARED}, flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="+")
     parser.add_argument("--out", type=Path, default=Path("runs/logs-check"))
     parser.add_argument("--no-realism", action="store_true")
+    parser.add_argument("--policy", nargs="+")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for logs in options.logs:
+        if options.policy:
+            compare_drivers(logs, options.policy)
+            continue
         scenes = [scene for scene in read_all_scenes(logs) if scene.recording.tracks]
         pictures = [options.out / f"{x.id.replace('/', '-')}.png" for x in scenes]
         error = max(map(measure_replay_error, [logs] * len(scenes), scenes, pictures))

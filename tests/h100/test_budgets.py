@@ -70,7 +70,9 @@ def test_an_update_keeps_to_its_budget(count):
 
 @needs_maps
 def test_training_on_a_real_map_never_waits_for_the_host(count):
-    found = count("--recipe", "town", "--map", str(SUMO / "bs3d" / "bs.net.xml"))
+    found = count(
+        "--recipe", "town", "--steps", "130000000", "--map", str(SUMO / "bs3d" / "bs.net.xml")
+    )
     assert found["host_decisions"] == 0
     assert found["envs"] * found["agents"] > 40_000
 

@@ -11,7 +11,8 @@ SETTINGS = [(x, key) for x in PUBLIC if issubclass(x, Settings) for key in x.mod
 
 @pytest.mark.parametrize(("kind", "key"), SETTINGS)
 def test_no_setting_of_a_sensor_or_an_action_space_takes_an_absurd_value(kind, key):
-    for value in ("many", np.nan, -1, 10**9, 1e300):
+    too_low = -1.01 if key == "boldness" else -1
+    for value in ("many", np.nan, too_low, 10**9, 1e300):
         with pytest.raises(InputError, match=f"^{key}: "):
             kind(**{key: value})
 
