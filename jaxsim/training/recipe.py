@@ -333,7 +333,10 @@ def read_recipe(
     """Reads a recipe but not its scenario. The own parts of a stored one stay mere names."""
     values, overrides = _spell_out(_read_extended(path)), _spell_out(overrides)
     if isinstance(values.get(TRAINING_ENV), dict) and isinstance(values.get("env", {}), dict):
-        values["env"] = config.merge(values.get("env", {}), values.pop(TRAINING_ENV))
+        own, given = values.pop(TRAINING_ENV), overrides.get("env")
+        # Its traffic is chosen for its own maps, and another may have no room or crossings for it.
+        if not ("map" in own and isinstance(given, Mapping) and "map" in given):
+            values["env"] = config.merge(values.get("env", {}), own)
     values.setdefault("scale_up", "num_envs" not in values)
     if "num_envs" in overrides:
         overrides.setdefault("scale_up", False)

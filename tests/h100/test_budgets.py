@@ -71,14 +71,14 @@ def test_an_update_keeps_to_its_budget(count):
 @needs_maps
 def test_training_on_a_real_map_never_waits_for_the_host(count):
     found = count(
-        "--recipe", "town", "--steps", "130000000", "--map", str(SUMO / "bs3d" / "bs.net.xml")
+        "--recipe", "town", "--steps", "200000000", "--map", str(SUMO / "bs3d" / "bs.net.xml")
     )
     assert found["host_decisions"] == 0
     assert found["envs"] * found["agents"] > 40_000
 
 
 def test_a_network_of_gigaflows_size_fits(count):
-    found = count("--recipe", "town-large", "--map", "junctions:1000-1003")
+    found = count("--recipe", "town-large", "--map", "towns:4")
     assert found["host_decisions"] == 0
     assert found["envs"] >= 4096
     assert found["scratch_bytes"] < 40e9  # of 80

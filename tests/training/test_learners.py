@@ -168,6 +168,7 @@ def test_a_recipe_extends_a_built_in_one_and_scores_without_its_training_env(tmp
     assert large.network.ignore == small.network.ignore
     home = training.load_env("town")
     assert small.env["num_traffic"] > home.num_traffic == 0
+    assert training.load_recipe("town", env={"map": "loop"}).env["num_pedestrians"] == 0
     assert "off_route" not in home.model.endings
     actor = jax.eval_shape(lambda: training.Policy.untrained(home, KEY, **dict(large.network)))
     assert 2.9e6 < sum(x.size for x in jax.tree.leaves(actor)) < 3.2e6

@@ -1,3 +1,5 @@
+from types import SimpleNamespace as Bunch
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,9 +10,11 @@ from jaxsim import MultiCategorical
 from jaxsim.policies.distributions import Gaussian, Hybrid
 from jaxsim.policies.inputs import Moments
 from jaxsim.training import Recipe, SampleBatch
+from jaxsim.training.algorithms.cloning import balance_choices
 from jaxsim.training.algorithms.ppo import (
     compute_actor_losses,
     compute_critic_losses,
+    compute_split_losses,
     estimate_advantages,
 )
 
@@ -85,3 +89,31 @@ def test_a_teachers_action_adds_its_surprise_where_it_has_one():
     dist = MultiCategorical(jnp.log(jnp.array([[0.2, 0.8]] * 2)), (2,))
     loss = compute_actor_losses(dist, SampleBatch(columns), hyper)["loss"]
     np.testing.assert_allclose(loss, [-1.5 * np.log(0.8), 0], rtol=1e-6)
+
+
+def test_floats_that_are_cloned_get_no_gradient_from_the_reward():
+    columns = {"actions": jnp.array([[1, 0.7]]), "action_logp": jnp.log(jnp.array([0.5]))}
+    columns |= {"advantages": jnp.full(1, 5.0), "lesson_weight": jnp.ones(1)}
+    columns |= dict.fromkeys(("loss_mask", "is_taught"), jnp.ones(1, bool))
+    batch = SampleBatch(columns | {"taught": jnp.array([[0, -0.25]])})
+    weights = {"entropy_weight": 0, "float_teacher_weight": 2}
+    hyper = Recipe(scenario="loop").hyperparameters(1, weights)
+
+    def loss(logits, mean):
+        dist = Hybrid(MultiCategorical(logits, (2,)), Gaussian(mean, jnp.zeros((1, 1))))
+        return compute_split_losses(dist, batch, hyper)["loss"].sum()
+
+    logits, mean = jax.grad(loss, (0, 1))(jnp.zeros((1, 2)), jnp.zeros((1, 1)))
+    np.testing.assert_allclose(logits, [[2.5, -2.5]], rtol=1e-5)
+    np.testing.assert_allclose(mean, [[2 * 0.25]], rtol=1e-5)
+
+
+def test_rare_choices_weigh_more_and_the_mean_weight_is_one():
+    taught = jnp.array([0] * 79 + [1] * 19 + [2] * 2).reshape(1, 1, -1, 1)
+    batch = {"actions": taught, "loss_mask": taught[..., 0] < 2}
+    devices = Bunch(total=lambda x: x, mean=lambda x, valid: x.mean(where=valid))
+    experience = Bunch(batch=batch, devices=devices, hyper=Bunch(balance=0.5))
+    state = Bunch(actor=Bunch(policy_spec=Bunch(branches=(3,))))
+    weight = balance_choices(state, experience, "actions")["lesson_weight"].ravel()
+    assert weight[79] / weight[0] == pytest.approx(2)  # each count is taken as one more
+    assert weight[:98].mean() == pytest.approx(1)
