@@ -154,3 +154,19 @@ def flatten_lists(value: Any) -> list[Any]:
     """Returns the items of lists within lists, or one item as a list of one."""
     is_list = isinstance(value, list | tuple)
     return [x for item in value for x in flatten_lists(item)] if is_list else [value]
+
+
+def as_pair(value: Any) -> Any:
+    """Returns one number as a pair of it, and anything else as it is."""
+    return (value, value) if isinstance(value, int | float) else value
+
+
+def check_order(pair: tuple[float, float]) -> tuple[float, float]:
+    """Refuses a range whose lowest value is above its highest."""
+    if pair[0] > pair[1]:
+        raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
+    return pair
+
+
+# With these, a setting of two numbers is [lowest, highest], and one number stands for both.
+AS_RANGE = (pydantic.BeforeValidator(as_pair), pydantic.AfterValidator(check_order))

@@ -34,12 +34,11 @@ HELD_OUT = (
     "autoware_intersection.osm",
 )
 SEED = 1000
-MIX = {"car": 0.82, "truck": 0.05, "bus": 0.04, "motorcycle": 0.05, "bicycle": 0.04}
 MODES: dict[str, dict[str, Any]] = {
     "self-play": {"num_agents": 32},
     "traffic": {
         **{"num_agents": 1, "num_traffic": 15, "num_pedestrians": 4},
-        "traffic": {"radius": 120.0, "mix": MIX},
+        "traffic": {"radius": 120.0},  # with the mix of the `town` scenario
     },
 }
 AT_ONCE = {"self-play": 8, "traffic": 48}  # worlds; with more, most of them wait for the slowest

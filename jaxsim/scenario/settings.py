@@ -14,27 +14,27 @@ from pydantic import (
     model_validator,
 )
 
-from jaxsim.config import Coordinate, Metres, NonNegative, Settings, as_list, validate
+from jaxsim.config import (
+    AS_RANGE,
+    Coordinate,
+    Metres,
+    NonNegative,
+    Settings,
+    as_list,
+    as_pair,
+    check_order,
+    validate,
+)
 from jaxsim.own_parts import name_part
 from jaxsim.traffic.demand.sizing import MOST_TRAFFIC
 from jaxsim.traffic.replay.casting import CASTS
-
-
-def _as_pair(value: Any) -> Any:
-    return (value, value) if isinstance(value, int | float) else value
-
-
-def _check_order(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
-    return pair
 
 
 def _require_within(low: float, high: float) -> AfterValidator:
     def check(pair: tuple[float, float]) -> tuple[float, float]:
         if min(pair) < low or max(pair) > high:
             raise ValueError(f"it must be from {low:g} to {high:g}, not {list(pair)}")
-        return _check_order(pair)
+        return check_order(pair)
 
     return AfterValidator(check)
 
@@ -46,7 +46,7 @@ def _drop_negative(value: Any) -> Any:
 
 def _check_weight(given: Any) -> Any:
     """Checks a reward's weight here, since a fault in a union is reported against each member."""
-    kind: Any = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_check_order)]
+    kind: Any = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(check_order)]
     is_range = isinstance(given, list | tuple)
     if is_range and len(given) != 2:
         raise ValueError(f"a weight is a number or [lowest, highest], not {len(given)} numbers")
@@ -54,16 +54,15 @@ def _check_weight(given: Any) -> Any:
 
 
 Weight = Annotated[float | tuple[float, float], BeforeValidator(_check_weight)]
-_AsRange = (BeforeValidator(_as_pair), AfterValidator(_check_order))
 _Positive = Annotated[float, Field(ge=0.01, le=1000)]  # the step divides by these
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 _Lock = Annotated[float, Field(ge=0.01, le=1.4)]
-Span = Annotated[tuple[float, float], BeforeValidator(_as_pair)]
-PositiveRange = Annotated[tuple[_Positive, _Positive], *_AsRange]
-NonNegativeRange = Annotated[tuple[NonNegative, NonNegative], *_AsRange]
-FractionRange = Annotated[tuple[_Fraction, _Fraction], *_AsRange]
-LockRange = Annotated[tuple[_Lock, _Lock], *_AsRange]
-MetresRange = Annotated[tuple[Metres, Metres], *_AsRange]
+Span = Annotated[tuple[float, float], BeforeValidator(as_pair)]
+PositiveRange = Annotated[tuple[_Positive, _Positive], *AS_RANGE]
+NonNegativeRange = Annotated[tuple[NonNegative, NonNegative], *AS_RANGE]
+FractionRange = Annotated[tuple[_Fraction, _Fraction], *AS_RANGE]
+LockRange = Annotated[tuple[_Lock, _Lock], *AS_RANGE]
+MetresRange = Annotated[tuple[Metres, Metres], *AS_RANGE]
 
 
 class Mix(Settings):
@@ -195,7 +194,7 @@ class Place(Settings):
     """A road or lane by its id, where a negative `at` counts from its end; or a local point."""
 
     road: str | None = None
-    at: Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_as_pair)] | None = None  # metres
+    at: Annotated[tuple[Coordinate, Coordinate], BeforeValidator(as_pair)] | None = None  # metres
     x: Coordinate | None = None
     y: Coordinate | None = None
 

@@ -1,12 +1,12 @@
 """The kind of driver that an agent is to be."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 import jax.numpy as jnp
 from jaxtyping import Array
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field
 
-from jaxsim.config import Settings
+from jaxsim.config import AS_RANGE, Settings
 from jaxsim.ops import Index, Seed, Values, mix, to_uniform
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature
@@ -18,10 +18,6 @@ SALT = 0x626F6C64
 _Boldness = Annotated[float, Field(ge=-1, le=1)]
 
 
-def _as_range(given: Any) -> Any:
-    return (given, given) if isinstance(given, int | float) else given
-
-
 class CharacterSensor(Settings):
     """Observes a boldness, from -1 for a cautious driver to 1 for an assertive one.
 
@@ -29,13 +25,7 @@ class CharacterSensor(Settings):
     """
 
     # A number, or a range from which it is drawn for each episode.
-    boldness: Annotated[tuple[_Boldness, _Boldness], BeforeValidator(_as_range)] = (0.0, 0.0)
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if self.boldness[0] > self.boldness[1]:
-            raise ValueError("boldness: a range is [lowest, highest]")
-        return self
+    boldness: Annotated[tuple[_Boldness, _Boldness], *AS_RANGE] = (0.0, 0.0)
 
     def spec(self) -> dict[str, Feature]:
         return {"boldness": Feature(low=-1, high=1)}

@@ -12,8 +12,8 @@ from jaxsim.maps.builder.roads import Road
 from jaxsim.maps.builder.roundabouts import FLARE, SMALLEST_RADIUS
 from jaxsim.maps.graph import LaneGraph
 from jaxsim.maps.signal_programs import SignalTiming
-from jaxsim.maps.towns.old import make_crooked
-from jaxsim.maps.towns.plain import check_seed
+from jaxsim.maps.towns.old import LEFT_HAND_SHARE, make_crooked
+from jaxsim.maps.towns.plain import check_seed, measure_turn_room
 from jaxsim.reading.polyline import Points, direction, wrap
 
 SPEEDS = np.array([10, 10, 20, 30, 30, 40, 50, 50, 50, 50, 50, 60, 70, 80]) / 3.6
@@ -26,7 +26,7 @@ CONTROLS: dict[Control, float] = {
     "right_before_left": 0.11,
     "first_come": 0.08,
 }
-LEFT_HAND_SHARE, ROUNDABOUT_SHARE, CROOKED_SHARE = 0.25, 0.12, 0.5
+ROUNDABOUT_SHARE, CROOKED_SHARE = 0.12, 0.5
 POCKET_SHARE, CROSSING_SHARE = 0.35, 0.35  # of arms with an extra lane, and of junctions
 APPROACHES = 800.0  # metres of lane that lead in, at least
 
@@ -139,8 +139,7 @@ def _set_back(arms: list[_Arm], width: float, radius: float) -> None:
             angle = abs(float(wrap(other.heading - arm.heading)))
             if other is not arm and angle < np.radians(150):
                 own, beside = (width * (x.lanes + max(x.pockets) - 0.5) for x in (arm, other))
-                corner = (beside + own * np.cos(angle)) / np.sin(angle)
-                arm.setback = max(arm.setback, corner + radius / np.tan(angle / 2), width)
+                arm.setback = max(arm.setback, measure_turn_room(angle, own, beside, radius), width)
 
 
 def _lay_arm(

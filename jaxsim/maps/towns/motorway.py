@@ -4,7 +4,8 @@ import numpy as np
 
 from jaxsim.maps.builder import RoadBuilder
 from jaxsim.maps.graph import LaneGraph
-from jaxsim.maps.towns.junctions import LEFT_HAND_SHARE, has_stray_overlap
+from jaxsim.maps.towns.junctions import has_stray_overlap
+from jaxsim.maps.towns.old import LEFT_HAND_SHARE
 from jaxsim.maps.towns.plain import check_seed
 from jaxsim.reading.polyline import Points, direction, left_of
 

@@ -196,6 +196,15 @@ def _add_junction(
     return bool(crossed)
 
 
+def measure_turn_room(angle: float, own: float, beside: float, radius: float) -> float:
+    """Returns how far from its junction an arm must end, for a kerb-side turn of `radius`.
+
+    The other arm lies at `angle`. Each kerb lane is `own` or `beside` metres from its divider.
+    """
+    corner = (beside + own * np.cos(angle)) / np.sin(angle)  # where the kerb lanes meet
+    return corner + radius / np.tan(angle / 2)
+
+
 def _find_setback(
     arm: Arm, headings: dict[Arm, float], crossed: bool, lane_width: float, radius: float
 ) -> float:
@@ -205,6 +214,5 @@ def _find_setback(
         if other.axis != arm.axis:
             angle = abs(float(wrap(headings[other] - headings[arm])))
             own, beside = (lane_width * (one.street.lanes - 0.5) for one in (arm, other))
-            corner = (beside + own * np.cos(angle)) / np.sin(angle)  # where the kerb lanes meet
-            needs.append(corner + radius / np.tan(angle / 2))
+            needs.append(measure_turn_room(angle, own, beside, radius))
     return min(max(needs) + CROSSING_ROOM * crossed, JUNCTION_ROOM)
