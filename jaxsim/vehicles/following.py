@@ -13,6 +13,10 @@ from jaxsim.vehicles.sight import Path, find_place
 
 SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
 EMERGENCY = 1.2  # times the braking that is just enough
+MARGIN = 0.7  # metres short of a line or a zone that a driver stops
+AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
+STANDING = 0.1  # m/s
+STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
 
 
 class Style(struct.PyTreeNode):
@@ -77,6 +81,25 @@ def krauss_free_road(style: Style, speed: Values, desired: Values, dt: float) ->
 def find_braking(speed: Values, distance: Values) -> Values:
     """Returns the steady deceleration that stops a vehicle in `distance`."""
     return speed**2 / (2 * jnp.maximum(distance, 0.01))
+
+
+def estimate_time(
+    metres: Values, speed: Values, push: Values | float, top: Values | float = ENDLESS
+) -> Values:
+    """Returns the seconds to cover `metres`, accelerating at `push` up to a `top` speed."""
+    metres = jnp.maximum(metres, 0)
+    accelerating = (jnp.sqrt(speed**2 + 2 * push * metres + 1e-9) - speed) / push
+    return jnp.maximum(accelerating, metres / jnp.maximum(top, speed))
+
+
+def has_stopped(vehicles: Vehicles, within: Values) -> Flags:
+    """Says who has come to rest at a stop sign, from its present motion alone.
+
+    Such a vehicle stands, or it is speeding up and is no faster than if it had started from rest
+    `within` metres back, where the place for stopping begins. One that is yet to stop is braking.
+    """
+    gained = 2 * jnp.maximum(vehicles.acceleration, 0) * within
+    return (within > 0) & (vehicles.speed**2 < STANDING**2 + gained)
 
 
 def stop_at(style: Style, speed: Values, distance: Values) -> Values:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxsim.ops import Flags, Indices, Values, materialise, short_scan, take, take_each
+from jaxsim.ops import Flags, Indices, Values, materialise, short_scan, take, take_each, where_each
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.vehicles import Vehicles
@@ -95,6 +95,16 @@ def pick_nearest(lines: list[Line], wanted: list[Flags], count: int) -> list[Lin
             for nearer, same in zip([line, *found], found, strict=False)
         ]
     return materialise(found)
+
+
+def add_crossings(vehicles: Vehicles, wheeled: int, sets_out: Flags, line: Line) -> Line:
+    """Gives each pedestrian that `sets_out` its crossing, in place of a driver's first line.
+
+    The rows from `wheeled` on are pedestrians. The `destination` of one is its movement, and its
+    `s` the metres past the kerb.
+    """
+    walks = jnp.arange(len(sets_out), dtype=jnp.int32) >= wheeled
+    return where_each(walks & sets_out, Line(vehicles.destination, -vehicles.s), line)
 
 
 def find_signal(road: RoadMap, vehicles: Vehicles, metres: float) -> Line:

@@ -1,6 +1,8 @@
 """The lane view, against closed forms on roads whose every measure is known."""
 
+from dataclasses import replace
 from functools import cache
+from itertools import permutations
 
 import jax
 import numpy as np
@@ -156,3 +158,47 @@ def test_it_keeps_to_its_spec_off_the_road_too():
     for name, x in env.observe(state).items():
         spec = env.observation_spec[name]
         assert ((spec.low <= np.float32(x)) & (np.float32(x) <= spec.high)).all(), name
+
+
+def test_a_stop_sign_shows_until_the_car_has_stopped_at_it():
+    env = jaxsim.make(crossroads(control="stop"), sensors={"lane_view": {}})
+    at_the_line = -SETBACK - CAR / 2 - 1
+
+    def shows(y, speed, acceleration):
+        state, _ = env.reset(KEY, jaxsim.Start(x=LANE / 2, y=y, heading=np.pi / 2, speed=speed))
+        state = state.replace_agents(acceleration=np.float32([acceleration]))
+        return env.observe(state)["lane_view.stop_sign"][0]
+
+    assert shows(at_the_line - 10, 0, 0)  # in the queue
+    assert shows(at_the_line, 0.5, -1)  # crawling up to it
+    assert shows(at_the_line, 6, 2)  # it cannot have been standing
+    assert not shows(at_the_line, 0, 0)
+    assert not shows(at_the_line, 1, 2)
+
+
+def test_a_rival_that_has_long_stood_loses_its_priority():
+    state = place(GIVE_WAY, (LANE / 2, -20, np.pi / 2, 0), (-16, -LANE / 2, 0, 0), (140, -2, 0, 0))
+    assert see(state)["rival_priority"].max() == 1
+    assert see(state.replace(still=np.int32([0, 60, 0])))["rival_priority"].max() == 0
+
+
+def test_oncoming_traffic_on_a_shared_lane_shows_as_a_line_at_red():
+    builder = jaxsim.RoadBuilder()
+    builder.road("before", (-60, 0)).straight(60)
+    builder.road("there", (0, 0)).straight(80)
+    builder.road("back", (80, 0), np.pi).straight(80)
+    builder.connect("before", "there")
+    graph = builder.build()
+    there, back = (graph.roads[x][0] for x in ("there", "back"))
+    lanes = list(graph.lanes)
+    lanes[there], lanes[back] = (
+        replace(lanes[a], shared_with=b) for a, b in permutations((there, back))
+    )
+    env = jaxsim.make(replace(graph, lanes=tuple(lanes)), num_agents=2, sensors={"lane_view": {}})
+
+    def find_red(x, heading):
+        start = jaxsim.Start(x=[-30, x], y=0, heading=[0, heading], speed=5)
+        return env.reset(KEY, start)[1].obs["lane_view.line_nearness"][0, 1]
+
+    assert metres(find_red(60, np.pi)) == pytest.approx(30 - CAR / 2, abs=0.01)
+    assert find_red(60, 0) == pytest.approx(0, abs=1e-6)

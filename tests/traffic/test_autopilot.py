@@ -7,6 +7,7 @@ import pytest
 import jaxsim
 from benchmarks.validation import every_map
 from tests import support
+from tests.sensors.test_lane_view import crossroads
 from tests.support import needs_maps, on_autopilot, road_of
 
 SPACES = ["continuous", "discrete", "lane"]
@@ -115,3 +116,15 @@ def test_drawn_missions_are_completed_on_the_awkward_maps_of_each_format():
         assert counts["success"] >= 190, names[index]
         assert not counts["off road"], names[index]
         assert not counts["wrong way"], names[index]
+
+
+@pytest.mark.parametrize("space", ["continuous", "smooth", "lane"])
+def test_with_no_traffic_it_comes_to_rest_at_a_stop_sign_and_goes_on(space):
+    mix = {"car": 1, "truck": 1, "bicycle": 1}
+    env = jaxsim.make(crossroads(control="stop"), action=space, vehicle={"mix": mix})
+    start = {"x": 1.75, "y": -np.linspace(20, 80, 24)[:, None], "heading": np.pi / 2, "speed": 3}
+    vehicles, _ = on_autopilot(env, 24, 300, start)
+    to_line = -12 - vehicles.y[..., 0] - vehicles.length[..., 0] / 2
+    at_the_line = (to_line > 0) & (to_line < 10)
+    assert np.where(at_the_line, vehicles.speed[..., 0], 9).min(axis=1).max() < 0.1
+    assert (to_line[:, -1] < -20).all()

@@ -7,10 +7,12 @@ from jaxtyping import Array
 from jaxsim.config import Settings
 from jaxsim.ops import Index, take
 from jaxsim.road import RoadMap
+from jaxsim.road.tables import ENDLESS
 from jaxsim.sensors.base import Feature
 from jaxsim.sensors.lane_view import conflicts, course, lines, others
 from jaxsim.state import State
-from jaxsim.vehicles import Vehicles, sight
+from jaxsim.vehicles import Vehicles, shared_lanes, sight
+from jaxsim.vehicles.population import AUTOPILOT
 
 SIGHT = 120.0  # metres of path, unless its lanes are very short
 LONGEST_WAIT = 60.0  # seconds of standing that are told apart
@@ -32,10 +34,14 @@ class LaneViewSensor(Settings):
         path = jax.tree.map(lambda field: take(field, index), paths)
         points = course.sample_path(road.tables, ego, path)
         around, free = others.observe(state, index, ego, path, points, paths[0].move)
+        barred = jnp.float32(ENDLESS)
+        if road.traits.has_shared_lanes:
+            given = (state.vehicles, paths, state.layout.long_vehicles, AUTOPILOT["braking"])
+            barred = take(shared_lanes.take_turns(road.tables, *given).room, index)
         waited = take(state.still, index).astype(jnp.float32) * state.dt
         return (
             course.observe(road, ego, path, points)
-            | lines.observe(road.tables, state, ego, path, free)
+            | lines.observe(road.tables, state, ego, path, free, barred)
             | around
             | conflicts.observe(road, state, index, ego, paths)
             | {"waited": jnp.minimum(waited, LONGEST_WAIT)}

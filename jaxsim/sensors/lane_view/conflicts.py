@@ -28,6 +28,7 @@ from jaxsim.sensors.lane_view.scales import MOST_BRAKING, MOST_NEARNESS, to_brak
 from jaxsim.signals import programs
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles, sight
+from jaxsim.vehicles.following import STALLED, estimate_time
 
 SLOTS = ("priority", "next_priority", "committed", "other")
 MOVEMENTS = 3  # of each vehicle, from the one that it is in
@@ -65,7 +66,7 @@ class _Way(NamedTuple):
     unit: Values
     top_speed: Values  # that its curves and limits allow
     at: Values  # metres by which its centre is past the line
-    halted: Flags  # by a red light, or an amber for which it can stop
+    halted: Flags  # by a red light or an amber for which it can stop; or it has long stood there
     protected: Flags  # by its light; or at an all-way stop, where nobody has priority
 
 
@@ -151,14 +152,14 @@ def _list_ways(road: RoadMap, state: State, paths: sight.Path) -> list[_Way]:
     ]
     lines = sight.pick_nearest(lines, [x.movement >= 0 for x in lines], MOVEMENTS)
     if state.layout.pedestrians and vehicles.destination is not None:
-        walks = jnp.arange(state.layout.total, dtype=jnp.int32) >= state.layout.wheeled
-        crossing = sight.Line(vehicles.destination, -vehicles.s)
-        lines[0] = where_each(walks & (vehicles.speed > 0), crossing, lines[0])
+        lines[0] = sight.add_crossings(vehicles, state.layout.wheeled, vehicles.speed > 0, lines[0])
     movement, metres = cut(jax.tree.map(lambda *x: jnp.stack(x), *lines))
     way, light = take_each(tables.movements, movement), programs.read_light(tables, state, movement)
     long = conflicts.is_long(vehicles.length, vehicles.width).astype(jnp.int32)[None]
     to_line = metres - vehicles.length[None] / 2
     stops = light.shows(RED) | light.shows(AMBER) & (vehicles.speed[None] ** 2 < 2 * FIRM * to_line)
+    stood = jnp.pad(state.still, (0, state.layout.total - state.layout.agents))
+    stops |= (stood > round(STALLED / state.dt))[None]
     found = _Way(
         junction=jnp.where(movement >= 0, way.junction, -1),
         row=way.first_conflict + 2 * long,
@@ -190,8 +191,8 @@ def _meet(road: RoadMap, ego: Vehicles, others: Vehicles, ours: _Way, theirs: _W
     # In a merge, the zone is free for the next once the first is wholly in it.
     clear = jnp.where(merges, to_zone + 2 * ego.length, way_out)
     their_clear = jnp.where(merges, their_to_zone + 4 * half, their_way_out)
-    they_enter = _find_time(their_to_zone, speed)
-    soon = jnp.maximum(_find_time(to_zone, own_speed), they_enter)
+    they_enter = estimate_time(their_to_zone, speed, PUSH)
+    soon = jnp.maximum(estimate_time(to_zone, own_speed, PUSH), they_enter)
     at_pace = jnp.maximum(to_zone, 0) / jnp.maximum(own_speed, 1)
     to_line = jnp.maximum(-ours.at - ego.length / 2, 0)
     top = jnp.maximum(ours.top_speed, 1)
@@ -203,15 +204,10 @@ def _meet(road: RoadMap, ego: Vehicles, others: Vehicles, ours: _Way, theirs: _W
             their_to_zone=their_to_zone,
             lead=lead,
             soon=soon,
-            before=they_enter - jnp.maximum(_find_time(clear, own_speed), in_turn),
+            before=they_enter - jnp.maximum(estimate_time(clear, own_speed, PUSH), in_turn),
             after=at_pace - jnp.maximum(their_clear, 0) / jnp.maximum(speed, 0.5),
             merges=merges,
             yields=zone.yields & ~ours.protected | others.walks[None],
             matters=matters & (way_out > 0) & (their_way_out > 0),
         )
     )
-
-
-def _find_time(metres: Values, speed: Values) -> Values:
-    """Returns the seconds to cover a distance, for one who speeds up all the way."""
-    return (jnp.sqrt(speed**2 + 2 * PUSH * jnp.maximum(metres, 0) + 1e-9) - speed) / PUSH

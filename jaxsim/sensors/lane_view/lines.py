@@ -1,6 +1,10 @@
-"""The stop lines on the path: the next one, the first at red, and the first about to be."""
+"""The stop lines on the path: the next one, the first at red, and the first about to be.
+
+The place at which to wait for oncoming traffic on a shared lane counts as a line at red.
+"""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jaxsim.maps.rules import RED
@@ -17,9 +21,10 @@ from jaxsim.sensors.lane_view.scales import (
 from jaxsim.signals import programs
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles, sight
+from jaxsim.vehicles.following import AT_THE_LINE, MARGIN, has_stopped
 
 NOTICE = 6.0  # seconds before a red from which its countdown is seen
-MOST_SPARE, SHORT = 15.0, 0.7  # metres; a driver stops the second short of its waiting place
+MOST_SPARE = 15.0  # metres
 
 SPEC = {
     "line_nearness": Feature((3,), low=0, high=1),
@@ -35,9 +40,14 @@ SPEC = {
 
 
 def observe(
-    tables: Tables, state: State, ego: Vehicles, path: sight.Path, free: Scalar
+    tables: Tables, state: State, ego: Vehicles, path: sight.Path, free: Scalar, barred: Scalar
 ) -> dict[str, Array]:
-    """Returns the features of `SPEC`. The vehicle ahead leaves `free` metres of the path."""
+    """Returns the features of `SPEC`.
+
+    Args:
+        free: The metres of the path that the vehicle ahead leaves.
+        barred: The metres in which to stop for oncoming traffic.
+    """
     movement = jnp.stack([stretch.movement for stretch in path])
     metres = jnp.stack([stretch.line for stretch in path]) - ego.length / 2
     movement, metres = materialise((movement, metres))
@@ -56,7 +66,10 @@ def observe(
         tables.movements.setback, (take(movement, place), int(state.layout.long_vehicles))
     )
     to_wait = distance - setback
+    barred = jnp.where(np.array([False, True, False]), barred + MARGIN, ENDLESS)
+    distance, to_wait = jnp.minimum(distance, barred), jnp.minimum(to_wait, barred)
     signed = (way.sign > 0) & ~first.shows("GgyY" + RED) | first.shows("s")
+    signed &= ~has_stopped(ego, AT_THE_LINE + MARGIN - to_wait[0])
     lack = distance[0] + way.length + ego.length + MOST_SPARE / 3 - free
     until_red = take(light.until_red, place[2])
     spare = jnp.clip(ego.speed * until_red - distance[2], -MOST_SPARE, MOST_SPARE)
@@ -64,7 +77,7 @@ def observe(
         "line_nearness": to_nearness(distance),
         "line_braking": to_braking(ego.speed, distance),
         "wait_closeness": to_closeness(to_wait),
-        "wait_braking": to_braking(ego.speed, to_wait - SHORT),
+        "wait_braking": to_braking(ego.speed, to_wait - MARGIN),
         "gives_way": found[0] & way.gives_way & ~first.shows("G"),
         "stop_sign": found[0] & signed,
         "exit_lack": jnp.where(found[0] & way.keep_clear, jnp.clip(lack, 0, MOST_SPARE), 0),

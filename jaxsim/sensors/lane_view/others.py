@@ -124,7 +124,7 @@ def _locate(ego: Vehicles, others: Vehicles, path: sight.Path, points: Points) -
     s, offset, path_cos, path_sin, is_behind = _project(points, x, y)
 
     # The chord between two places on one curve runs midway between their headings.
-    lane_cos, lane_sin = cut(cos_sin(others.lane_heading))
+    lane_cos, lane_sin = along_lane = cut(cos_sin(others.lane_heading))
     follows = (others.lane >= 0) & (lane_cos * points.cos[0] + lane_sin * points.sin[0] > 0.5)
     lane_cos = jnp.where(follows, lane_cos, points.cos[0])
     lane_sin = jnp.where(follows, lane_sin, points.sin[0])
@@ -138,7 +138,7 @@ def _locate(ego: Vehicles, others: Vehicles, path: sight.Path, points: Points) -
     # Far ahead, the points lie too far apart to follow a corner. One on the path needs none.
     along = sight.find_distance(path, others.lane, others.s)
     exact = (along < ENDLESS / 2) & ~is_behind & (along > points.metres[3])
-    own = into_frame(cos, sin, *cut(cos_sin(others.lane_heading)))
+    own = into_frame(cos, sin, *along_lane)
     projected = (s, offset, *into_frame(cos, sin, path_cos, path_sin))
     pairs = zip((along, others.offset, *own), projected, strict=True)
     return cut(_Frenet(*(jnp.where(exact, a, b) for a, b in pairs)))

@@ -15,9 +15,8 @@ from jaxsim.road.survey import Survey
 from jaxsim.road.tables import make_table
 from jaxsim.signals.programs import NEVER, to_ticks
 from jaxsim.traffic.demand.records import Departure, Stop, VehicleType
-from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.vehicles import KINDS, population
-from jaxsim.vehicles.following import Style
+from jaxsim.vehicles.following import MARGIN, Style
 
 PACES = {"max": -1.0, "avg": -2.0, "last": -3.0}  # in place of a speed
 CORNERING = 8.0  # m/s², on a map that is no SUMO network, and so has no limits for turns

@@ -14,15 +14,20 @@ from jaxsim.road import comfort, conflicts
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.signals import programs
 from jaxsim.state import Drivers, State
-from jaxsim.vehicles.following import find_braking
+from jaxsim.vehicles.following import (
+    AT_THE_LINE,
+    MARGIN,
+    STANDING,
+    estimate_time,
+    find_braking,
+    has_stopped,
+)
 from jaxsim.vehicles.limits import find_max_braking
 from jaxsim.vehicles.sight import Line
 
 UNRESERVED = 2**31 - 2
 WAITING = UNRESERVED - 1  # the reservation of a driver that is past its line, but lets others go
 VISIBILITY = 4.5  # metres from a give-way line at which SUMO's drivers see whether they can go
-MARGIN = 0.7  # metres short of a line or a zone that a driver stops
-AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
 LAST_MOMENT = 5.0  # m/s²; a driver that would need to brake harder comes in regardless
 TAILS = (3.0, 9.0)  # metres that a car, and a long vehicle, can reach back from the line
 BEFORE_RED = 0.4  # seconds by which a driver wants to beat the red
@@ -44,15 +49,9 @@ class Approach(NamedTuple):
     close: Flags  # a tail that has yet to clear the line could be in its way
     halted: Flags  # by the signal
     must_stop_first: Flags  # a stop sign that it has yet to obey
+    at_sign: Flags  # it is near enough to that sign for a stop to count
     protected: Flags  # it need not give way
     span: Values  # metres past the line that it must have time to cover, to take a gap
-
-
-def estimate_time(metres: Values, speed: Values, push: Values, top: Values) -> Values:
-    """Returns the seconds to cover `metres`, accelerating at `push` up to a `top` speed."""
-    metres = jnp.maximum(metres, 0)
-    accelerating = (jnp.sqrt(speed**2 + 2 * push * metres + 1e-9) - speed) / push
-    return jnp.maximum(accelerating, metres / jnp.maximum(top, speed))
 
 
 def measure_approach(
@@ -98,8 +97,9 @@ def measure_approach(
 
     sign = jnp.where(light.shows("Gg" + AMBER), 0, way.sign)  # signs apply if signals are off
     sign = jnp.where(light.shows("s"), conflicts.SIGNS.index("stop"), sign)
-    # With no memory of having stopped, the autopilot takes a crawl for a stop.
-    stopped = (speed < (2.0 if state.drivers is None else 0.1)) & (room < slack)
+    stopped = (speed < STANDING) & (room < slack)
+    if state.drivers is None:  # no reservation remembers the stop once it moves off
+        stopped = has_stopped(vehicles, slack - room)
     to_halt = find_braking(speed, room + MARGIN)
     unstoppable = to_halt > jnp.maximum(LAST_MOMENT, 1.4 * style.braking)
     braking_from = speed**2 / (1.2 * style.braking) + slack
@@ -124,6 +124,7 @@ def measure_approach(
             close=exists & (room < braking_from + TAILS[state.layout.long_vehicles]),
             halted=halted,
             must_stop_first=(sign > 0) & ~stopped,
+            at_sign=exists & (sign > 0) & ~stopped & (room < slack),
             protected=light.shows("G")
             | last_through
             | light.shows(RED + AMBER) & (to_line < 0)

@@ -50,6 +50,8 @@ def drive(road: RoadMap, state: State, unruly: Flags | None, boldness: Values | 
         style, plan.room, jnp.float32(0), lane_following.RESPONSE_TIME
     )
     speed = jnp.minimum(speed, jnp.minimum(behind(near.leader), behind(near.intruder)))
+    # Coarse speeds would have it brake and speed up in turn, which looks like moving off.
+    speed = jnp.where(plan.at_sign, jnp.minimum(speed, agents.speed), speed)
     pressed = jax.vmap(is_change_urgent)(agents, plan.path)
     changes = plan.changes_lane | pressed & plan.beside.for_route & plan.could_change
     merging = changes | plan.beside.overlaps

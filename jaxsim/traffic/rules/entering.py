@@ -21,9 +21,8 @@ from jaxsim.road import RoadMap
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.tables import ENDLESS
 from jaxsim.state import State
-from jaxsim.traffic.rules import shared_lanes
 from jaxsim.traffic.rules.planning import Plan
-from jaxsim.vehicles import Vehicles, following, sight
+from jaxsim.vehicles import Vehicles, following, shared_lanes, sight
 from jaxsim.vehicles.following import Style
 
 SIDE_BY_SIDE = 0.3  # metres between boxes

@@ -24,11 +24,10 @@ from jaxsim.ops import (
 from jaxsim.road import moves, paths
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers, State
-from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.traffic.rules.precedence import SQUEEZE_PAST
 from jaxsim.traffic.rules.surroundings import Around, Beside
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.following import Other, Style, find_braking, idm
+from jaxsim.vehicles.following import MARGIN, Other, Style, find_braking, idm
 from jaxsim.vehicles.sight import Path, Stretch
 
 WORTH_IT = 0.3  # m/s² that a change must gain

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxsim.ops import Flags, Indices, Values, choose, cos_sin, cut, materialise, take, where_each
+from jaxsim.ops import Flags, Indices, Values, choose, cos_sin, cut, materialise, take
 from jaxsim.road import RoadMap, moves
 from jaxsim.road.tables import ENDLESS
 from jaxsim.state import Drivers, State
-from jaxsim.traffic.rules import lane_changes, obstacles, right_of_way, shared_lanes, surroundings
+from jaxsim.traffic.rules import lane_changes, obstacles, right_of_way, surroundings
 from jaxsim.traffic.rules.surroundings import Around, Beside
-from jaxsim.vehicles import following, lane_following, sight
+from jaxsim.vehicles import following, lane_following, shared_lanes, sight
 from jaxsim.vehicles.following import Style
 
 WAVER_PERIOD = 24.0  # seconds
@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     acceleration: Values
     room: Values  # metres in which it must be able to stop
     to_stop: Values  # metres from its bumper to a stop of its route
+    at_sign: Flags  # it has come up to a stop sign, and has yet to stop
     changes_lane: Flags
     could_change: Flags
     beside: Beside
@@ -84,7 +85,11 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
         changes &= is_agent | ~lane_changes.is_unsafe_here(tables, vehicles, path, beside)
     barred = jnp.full_like(speed, ENDLESS)
     if road.traits.has_shared_lanes:
-        barred, not_beside = shared_lanes.take_turns(tables, state, drivers, path, beside.lane)
+        long = state.layout.long_vehicles
+        turns = shared_lanes.take_turns(
+            tables, vehicles, path, long, style.braking, drivers.leaving
+        )
+        barred, not_beside = turns.room, turns.bars(tables, beside.lane)
         needless = (take(tables.lanes.section, beside.lane) >= 0) & ~beside.for_route
         changes, could_change = changes & ~not_beside & ~needless, could_change & ~not_beside
     # An agent that has just crossed one line must get clear of it before it can cross the next.
@@ -96,19 +101,23 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     leader = around.leader
     free = jnp.maximum(leader.gap - style.min_gap, 0) + cut(take(drivers.free, leader.row))
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
-    halted = jnp.zeros_like(is_agent)
+    halted = at_sign = jnp.zeros_like(is_agent)
     if count := len(drivers.movements):
         lines = [
             sight.find_line_behind(tables, path),
             *(sight.Line(x.movement, x.line) for x in path),
         ]
         lines = sight.pick_nearest(lines, [line.distance < lane_end for line in lines], count + 1)
-        lines[0] = _add_crossings(state, drivers, lines[0])
+        if state.layout.pedestrians:
+            lines[0] = sight.add_crossings(
+                vehicles, state.layout.wheeled, drivers.rest <= 0, lines[0]
+            )
         let_in = right_of_way.admit_drivers(
             road, state, drivers, lines, desired, free, barred, is_agent, as_sumo
         )
         room, free = jnp.minimum(room, let_in.room), jnp.minimum(free, let_in.refused)
-        halted, drivers = let_in.halted, right_of_way.requeue(state, let_in.drivers, leader)
+        halted, at_sign = let_in.halted, let_in.at_sign
+        drivers = right_of_way.requeue(state, let_in.drivers, leader)
 
     drives_off = ~is_agent
     for stretch in path if watchful and road.traits.is_open else ():
@@ -128,9 +137,8 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     push = jnp.minimum(push, following.stop_at(style, speed, room))
     push = jnp.clip(push, -vehicles.max_braking, vehicles.max_acceleration)
     drivers = _update_memory(state, drivers, path, free, halted, is_agent)
-    return Plan(
-        materialise(push), room, to_stop, changes, could_change, beside, move, around, path, drivers
-    )
+    sideways = (changes, could_change, beside, move)
+    return Plan(materialise(push), room, to_stop, at_sign, *sideways, around, path, drivers)
 
 
 def _slow_for_curves(
@@ -146,18 +154,6 @@ def _slow_for_curves(
         return following.slow_for_road(*given)
     by_limits = as_sumo if all(is_sumo_net) else as_sumo & take(jnp.array(is_sumo_net), state.map)
     return choose(by_limits, following.slow_for_limits(*given), following.slow_for_road(*given))
-
-
-def _add_crossings(state: State, drivers: Drivers, line: sight.Line) -> sight.Line:
-    """Gives each pedestrian that wants to cross its crossing, as a driver's first movement.
-
-    A pedestrian's `destination` is its movement, and its `s` the metres past the kerb.
-    """
-    if not state.layout.pedestrians:
-        return line
-    walks = jnp.arange(state.layout.total, dtype=jnp.int32) >= state.layout.wheeled
-    crossing = sight.Line(state.vehicles.destination, -state.vehicles.s)
-    return where_each(walks & (drivers.rest <= 0), crossing, line)
 
 
 def _measure_to_stop(path: sight.Path, short_of_end: Values) -> Values:
@@ -181,7 +177,7 @@ def _update_memory(
     # A car that has just been let in will move off. Any other slow one may stay as it is.
     moving_off = jnp.zeros_like(is_agent)
     if drivers.reservations:
-        moving_off = (drivers.reservations[0] <= state.tick + 1) & (waited < right_of_way.STALLED)
+        moving_off = (drivers.reservations[0] <= state.tick + 1) & (waited < following.STALLED)
     free = jnp.where(moving_off | (speed > 4), free, jnp.minimum(free, LOOK_ON * speed))
     # An agent has a mission to lose, so it holds out for longer.
     stuck = waited > drivers.style.patience * jnp.where(is_agent, 3, jnp.float32(0.5))

@@ -10,8 +10,9 @@ from jaxsim.road import conflicts
 from jaxsim.road.conflicts import AFTER, CROSS, FOLLOW, QUEUE, Conflict
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers
-from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, estimate_time
+from jaxsim.traffic.rules.approach import UNRESERVED, WAITING, Approach
 from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.following import MARGIN, estimate_time
 
 # Seconds after which a driver edges past a standing vehicle in a junction, and may touch it. Where
 # junctions overlap, cars can each stand in the way of the next, and nothing else would free them.

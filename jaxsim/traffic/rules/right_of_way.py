@@ -20,12 +20,11 @@ from jaxsim.road.conflicts import AFTER
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.state import Drivers, State
 from jaxsim.traffic.rules import encounters
-from jaxsim.traffic.rules.approach import MARGIN, UNRESERVED, WAITING, Approach, measure_approach
+from jaxsim.traffic.rules.approach import UNRESERVED, WAITING, Approach, measure_approach
 from jaxsim.traffic.rules.precedence import NOT_YET
-from jaxsim.vehicles.following import Other, Style, find_braking
+from jaxsim.vehicles.following import MARGIN, STALLED, Other, Style, find_braking
 from jaxsim.vehicles.sight import Line
 
-STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
 STALE = 10.0  # seconds after which a standing car that has not used its reservation loses it
 
 
@@ -35,6 +34,7 @@ class Admission(NamedTuple):
     room: Values  # metres in which each driver must be able to stop
     refused: Values  # metres to a line at which it expects to stand
     halted: Flags  # its next line shows red
+    at_sign: Flags  # it has come up to a stop sign, and has yet to stop
     drivers: Drivers
 
 
@@ -116,7 +116,7 @@ def admit_drivers(
         reservations=tuple(reservations),
         past_line=ahead[0].past_line,
     )
-    return Admission(*materialise((room, refused)), ahead[0].halted, drivers)
+    return Admission(*materialise((room, refused)), ahead[0].halted, ahead[0].at_sign, drivers)
 
 
 def _measure_to_wait(

@@ -30,12 +30,11 @@ from jaxsim.sim.starts import Start
 from jaxsim.state import State
 from jaxsim.traffic.demand.timetable import PACES, Timetable
 from jaxsim.traffic.rules import entering
-from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.traffic.rules.planning import Plan
 from jaxsim.traffic.sources.rule_based import RuleBasedSource, draw_tick_seed
 from jaxsim.traffic.sources.spawn_tables import SpawnTables
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.following import Style
+from jaxsim.vehicles.following import MARGIN, Style
 
 QUEUES = 4  # that are tried on each tick
 AT_THE_STOP = 1.0  # metres

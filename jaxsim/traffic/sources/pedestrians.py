@@ -24,9 +24,9 @@ from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
 from jaxsim.state import State
 from jaxsim.traffic.rules import motion
-from jaxsim.traffic.rules.approach import MARGIN
 from jaxsim.traffic.sources.rule_based import RuleBasedSource, make_default_drivers
 from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.following import MARGIN
 
 PACE = (1.1, 1.6)  # m/s
 PAUSE = (10.0, 50.0)  # seconds that one stands on the pavement between crossings

@@ -1,28 +1,46 @@
 """Keeps drivers out of a section where cars cannot pass, while oncoming traffic is in it."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import jax.numpy as jnp
+from jaxtyping import Array, Bool
 
 from jaxsim.ops import Flags, Indices, Values, take, where_each
 from jaxsim.road.tables import ENDLESS, Tables
-from jaxsim.state import Drivers, State
-from jaxsim.traffic.rules.approach import AT_THE_LINE, MARGIN
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.following import find_braking
+from jaxsim.vehicles.following import AT_THE_LINE, MARGIN, find_braking
 from jaxsim.vehicles.sight import Path
 
 
+class Turns(NamedTuple):
+    """Says whose turn it is on the shared sections, which are named by their first lanes."""
+
+    room: Values  # metres in which each driver must stop
+    wanted: Bool[Array, " lanes"]  # someone is in the section, or is about to be
+
+    def bars(self, tables: Tables, lane: Indices) -> Flags:
+        """Says whether oncoming traffic keeps each driver from changing to a lane."""
+        section = _get_section(tables, lane)
+        return (section >= 0) & take(self.wanted, take(tables.lanes.oncoming_section, section))
+
+
 def take_turns(
-    tables: Tables, state: State, drivers: Drivers, path: Path, beside: Indices
-) -> tuple[Values, Flags]:
+    tables: Tables,
+    vehicles: Vehicles,
+    path: Path,
+    long_vehicles: bool,
+    braking: Values | float,
+    leaving: Indices | None = None,
+) -> Turns:
     """Decides who may enter a shared section. If two come at once, the lower-numbered way goes.
 
-    Returns:
-        The metres in which each driver must stop, and whether its lane `beside` is barred to it.
+    Args:
+        long_vehicles: Whether any vehicle may be larger than a car.
+        braking: Each driver's usual deceleration.
+        leaving: The lane that each still overlaps in a lane change, where that is known.
     """
-    lanes, vehicles, braking = tables.lanes, state.vehicles, drivers.style.braking
-    size = int(state.layout.long_vehicles)
+    lanes, size = tables.lanes, int(long_vehicles)
     own, half = _get_section(tables, vehicles.lane), vehicles.length / 2
     start, end = take(lanes.section_span, vehicles.lane).T
     wanted, line = jnp.full_like(own, -1), jnp.full_like(vehicles.s, ENDLESS)
@@ -44,15 +62,11 @@ def take_turns(
         count = len(lanes.section)
         return jnp.zeros(count, bool).at[jnp.where(rows < 0, count, rows)].set(True, mode="drop")
 
-    taken = marked(own, _get_section(tables, drivers.leaving), jnp.where(committed, wanted, -1))
-    asked = marked(jnp.where(near, wanted, -1))
-
-    def is_barred(section: Indices, yields: Flags | bool) -> Flags:
-        against = take(lanes.oncoming_section, section)
-        return (section >= 0) & (take(taken, against) | take(asked, against) & yields)
-
-    waits = is_barred(wanted, take(lanes.oncoming_section, wanted) < wanted) & ~committed
-    return jnp.where(waits, room, ENDLESS), is_barred(_get_section(tables, beside), True)
+    overlapped = [] if leaving is None else [_get_section(tables, leaving)]
+    taken = marked(own, *overlapped, jnp.where(committed, wanted, -1))
+    asked, against = marked(jnp.where(near, wanted, -1)), take(lanes.oncoming_section, wanted)
+    waits = take(taken, against) | take(asked, against) & (against < wanted)
+    return Turns(jnp.where(waits & (wanted >= 0) & ~committed, room, ENDLESS), taken | asked)
 
 
 def has_oncoming(tables: Tables, vehicles: Vehicles, lane: Indices) -> Flags:
