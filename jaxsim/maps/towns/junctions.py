@@ -50,7 +50,7 @@ def build_junctions(seed: int = 0) -> LaneGraph:
     draw = _draw_roundabout if rng.random() < ROUNDABOUT_SHARE else _draw_chain
     while True:
         builder = RoadBuilder(left_hand=rng.random() < LEFT_HAND_SHARE)
-        draw(rng, builder, rng.uniform(2.9, 3.8), float(rng.choice(SPEEDS)))
+        draw(rng, builder, rng.uniform(2.6, 3.8), float(rng.choice(SPEEDS)))
         try:
             graph = builder.build()
         except InputError:  # such as a crossing with no room, or a green too short for one
