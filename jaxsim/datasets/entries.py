@@ -19,7 +19,16 @@ from jaxsim.datasets.selection import DataSet, Listed
 from jaxsim.datasets.store import Store, StoreError, hash_bytes, locking, opening
 from jaxsim.datasets.workers import describe_fault, run_jobs
 from jaxsim.logs.editing import forecast
-from jaxsim.road import RoadMap, ground, metadata, nearby, packed_pieces, tables
+from jaxsim.road import (
+    RoadMap,
+    ground,
+    metadata,
+    nearby,
+    packed_pieces,
+    pavement,
+    signal_heads,
+    tables,
+)
 from jaxsim.road.joining import measure_tables
 from jaxsim.road.metadata import MapMetadata, MapTraits, Reach
 from jaxsim.road.survey import Survey
@@ -32,7 +41,15 @@ from jaxsim.traffic.replay.resampling import Resampled
 
 ROAD = "road"
 TABLE_CLASSES = list_classes(
-    tables, replay_tables, nearby, ground, packed_pieces, metadata, red_lights
+    tables,
+    replay_tables,
+    nearby,
+    ground,
+    packed_pieces,
+    metadata,
+    red_lights,
+    pavement,
+    signal_heads,
 )
 
 Layers = Mapping[str, Callable[[RoadMap], Any]]

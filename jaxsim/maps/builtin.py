@@ -24,6 +24,7 @@ SEEDED: dict[str, Callable[..., LaneGraph]] = {
 }
 ARMS = {"east": 0.0, "north": pi / 2, "west": pi, "south": -pi / 2}  # each leads out
 INWARDS = tuple(f"-{arm}" for arm in ARMS)
+LOBES = ("east", "west", "-east", "-west")
 
 
 def build_straight() -> LaneGraph:
@@ -56,16 +57,17 @@ def build_loop() -> LaneGraph:
 
 def build_figure_eight() -> LaneGraph:
     """Builds a two-way road, two lanes each way, that crosses itself in a junction."""
-    radius, setback = 40.0, 11.0
-    builder = RoadBuilder()
-    for name, start, heading, turn in (
-        ("east", (setback, 0.0), 0.0, 1.5 * pi),
-        ("west", (0.0, -setback), -pi / 2, -1.5 * pi),
-    ):
-        lobe = builder.road(name, start, heading, lanes=2, opposite_lanes=2)
-        lobe.straight(radius - setback).arc(radius, turn).straight(radius - setback)
-    roads = ["east", "west", "-east", "-west"]
-    builder.junction("crossing", incoming=roads, outgoing=roads, turns=["straight"])
+    builder = _draw_lobes(radii=(40.0, 40.0), lanes=2)
+    builder.junction("crossing", incoming=LOBES, outgoing=LOBES, turns=["straight"])
+    return builder.build()
+
+
+def build_signal_eight() -> LaneGraph:
+    """Builds a figure of eight with one lane each way, and signals and crossings at its middle."""
+    builder = _draw_lobes(radii=(60.0, 30.0), lanes=1)
+    builder.junction(
+        "crossing", LOBES, LOBES, turns=["straight"], control="signals", crossings=True
+    )
     return builder.build()
 
 
@@ -127,6 +129,17 @@ def build_platoon() -> LaneGraph:
     return builder.build()
 
 
+def _draw_lobes(*, radii: tuple[float, float], lanes: int) -> RoadBuilder:
+    builder, setback = RoadBuilder(), 11.0
+    for name, start, heading, turn, radius in (
+        ("east", (setback, 0.0), 0.0, 1.5 * pi, radii[0]),
+        ("west", (0.0, -setback), -pi / 2, -1.5 * pi, radii[1]),
+    ):
+        lobe = builder.road(name, start, heading, lanes=lanes, opposite_lanes=lanes)
+        lobe.straight(radius - setback).arc(radius, turn).straight(radius - setback)
+    return builder
+
+
 def _draw_arms(*, setback: float, length: float, lanes: int) -> RoadBuilder:
     builder = RoadBuilder()
     for name, heading in ARMS.items():
@@ -140,6 +153,7 @@ BUILTIN_MAPS: dict[str, Callable[[], LaneGraph]] = {
     "two-way": build_two_way,
     "loop": build_loop,
     "figure-eight": build_figure_eight,
+    "signal-eight": build_signal_eight,
     "highway": build_highway,
     "merge": build_merge,
     "intersection": build_intersection,

@@ -16,6 +16,9 @@ NO_SIGNAL = -1
 # Red, amber (two spellings), green, green that yields, stop then go, red and amber, blinking, off.
 LETTERS = "ryYGgsuoO"
 RED, AMBER = "ru", "yY"
+# The lamp that each letter lights.
+LAMP_COLOURS = dict.fromkeys("rus", "red") | dict.fromkeys("yYo", "amber")
+LAMP_COLOURS |= {"G": "green", "g": "green", "O": "unlit"}
 LONGEST_PHASE = 100_000.0  # seconds; a reader shortens a longer one, which is as good as endless
 
 # "stop" halts at the line and then gives way. "all_way_stop" halts and then takes its turn.

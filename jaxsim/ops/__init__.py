@@ -6,7 +6,7 @@ from jaxsim.ops.checks import as_array, check_int, check_key, checking_shapes, m
 from jaxsim.ops.entities import EntitySet, EntitySpec
 from jaxsim.ops.fusion import cut, finish, materialise, rolled
 from jaxsim.ops.gather import take, take_each
-from jaxsim.ops.hashing import mix, to_uniform
+from jaxsim.ops.hashing import draw_between, mix, to_uniform
 from jaxsim.ops.loops import (
     bounded_while,
     find_enough,

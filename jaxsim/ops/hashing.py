@@ -14,6 +14,15 @@ def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32
     return bits ^ (bits >> 16)
 
 
+def draw_between(
+    low: float, high: float, seed: UInt32[Array, "*n"], salt: int
+) -> Float[Array, "*n"]:
+    """Returns a uniform draw from a range for each seed. A range of one number is a constant."""
+    if low == high:
+        return jnp.full(seed.shape, low, jnp.float32)
+    return jnp.clip(low + (high - low) * to_uniform(mix(seed, salt)), low, high)
+
+
 def to_uniform(bits: UInt32[Array, "*n"]) -> Float[Array, "*n"]:
     """Turns random bits into a float that is uniform in [0, 1)."""
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

@@ -5,16 +5,29 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, UInt8, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from jaxsim.ops.fusion import cut
 from jaxsim.ops.gather import take
 from jaxsim.ops.platforms import by_platform
 
 RAISED = np.uint32(1 << 24)  # a flag in a colour's spare byte; the other bytes are its channels
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+# Adding this rounds a float to a whole number, held in its low bits. On a CPU, converting to an
+# integer costs more than all the rest of drawing.
+ROUNDER = np.float32(3 << 22)
+ROUNDED_ZERO = int(ROUNDER.view(np.int32))
 
 Layer = tuple[Bool[Array, "height width"], np.uint32]  # the pixels that it covers, and their colour
 Image = UInt8[Array, "height width channels"]
+
+
+def round_down(values: Float[Array, "*n"]) -> Int[Array, "*n"]:
+    """Returns the whole number below each float within ±2²². Of a whole one, it may be either."""
+    return (
+        lax.bitcast_convert_type(jnp.minimum(values - 0.5, 2**22) + ROUNDER, jnp.int32)
+        - ROUNDED_ZERO
+    )
 
 
 def paint(

@@ -48,15 +48,24 @@ class Convolutions(nn.Module):
     def __call__(self, pixels: Shaped[Array, "n *image"]) -> Features:
         frames = pixels if self.image.stacked else pixels[:, None]
         x = jnp.moveaxis(frames, 1, -1).reshape(len(frames), *frames.shape[2:4], -1)
-        x = _scale_pixels(x)
+        x = scale_image(self.image, x)
+        if self.image.shows == "classes":  # like colours, with each one's frames together
+            x = x.swapaxes(-1, -2).reshape(*x.shape[:3], -1)
         for layer, channels in enumerate(self.channels):
             dense = nn.Dense(channels, dtype=self.dtype, name=f"layer_{layer}")
             x = nn.relu(dense(_extract_patches(x.astype(self.dtype), *get_window(layer))))
         return x.reshape(len(x), -1)
 
 
-def _scale_pixels(pixels: Shaped[Array, "*image"]) -> Float[Array, "*image"]:
-    """Maps bytes, or values from 0 to 1, onto the range from -1 to 1."""
+def scale_image(image: Observed, pixels: Shaped[Array, "*image"]) -> Float[Array, "..."]:
+    """Maps pixels onto the range from -1 to 1. Classes become one-hot, on a further axis.
+
+    Depth goes by its square root, which leaves more of that range for what is near.
+    """
+    if image.shows == "classes":
+        return jax.nn.one_hot(pixels, image.scaled_shape[-1], dtype=jnp.float32) * 2 - 1
+    if image.shows == "depth":
+        return jnp.sqrt(pixels.astype(jnp.float32) / image.high) * 2 - 1
     return pixels.astype(jnp.float32) / (255 if pixels.dtype == jnp.uint8 else 1) * 2 - 1
 
 
@@ -141,14 +150,17 @@ def call_encoder(
     inputs: Inputs,
     masks: dict[str, Array],
 ) -> Features:
-    """Calls a user's encoder on `x` and what else it asks for. It sees only what `masks` show."""
+    """Calls a user's encoder on `x` and what else it asks for. It sees only what `masks` show.
+
+    The images of `inputs` must be scaled.
+    """
     ends = accumulate(prod(one.shape) for one in spec.vector)
     offered = {
         "features": {
             one.name: inputs["vector"][:, end - prod(one.shape) : end].reshape(len(x), *one.shape)
             for one, end in zip(spec.vector, ends, strict=True)
         },
-        "images": {name: _scale_pixels(one) for name, one in inputs["images"].items()},
+        "images": inputs["images"],
         "entities": {
             name: (jnp.where(masks[name][..., None], one.features, 0), masks[name])
             for name, one in inputs["entities"].items()
@@ -196,7 +208,9 @@ class Encoder(nn.Module):
                 x = nn.relu(nn.Dense(size, dtype=self.dtype, name=f"hidden_{layer}")(x))
         else:
             own = settings.encoder.value.clone(parent=self, name="own")
-            x = call_encoder(own, self.policy_spec, x, inputs, masks)
+            images = self.policy_spec.images if "images" in taken else ()
+            scaled = {one.name: scale_image(one, inputs["images"][one.name]) for one in images}
+            x = call_encoder(own, self.policy_spec, x, inputs | {"images": scaled}, masks)
         x, embedded = jax.tree.map(lambda x: x.astype(jnp.float32), (x, embedded))
         if settings.recurrent:
             memory, recalled = Recurrent(name="recurrent")(x, memory, first)

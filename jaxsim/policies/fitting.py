@@ -140,11 +140,12 @@ def _sort_inputs(group: Group, network: NetworkSettings) -> dict[str, Any]:
 
 def _list_features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
     """Returns each of a sensor's features as it is observed, with the spec of one frame of it."""
-    whole = observing.describe_features(((name, sensor),))
-    return [
-        (Observed(name=key, shape=x.shape, stacked=len(x.shape) > len(frame.shape)), frame)
-        for (key, x), frame in zip(whole.items(), sensor.spec().values(), strict=True)
-    ]
+    whole, found = observing.describe_features(((name, sensor),)), []
+    for (key, x), frame in zip(whole.items(), sensor.spec().values(), strict=True):
+        own = {"shows": x.shows, "high": x.high} if x.shows else {}
+        stacked = len(x.shape) > len(frame.shape)
+        found.append((Observed(name=key, shape=x.shape, stacked=stacked, **own), frame))
+    return found
 
 
 def _make_set(name: str, features: list[Observed]) -> EntityType:

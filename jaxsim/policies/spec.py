@@ -9,6 +9,7 @@ from jaxsim.actions import ActionSpec
 from jaxsim.config import Settings
 from jaxsim.errors import InputError
 from jaxsim.own_parts import Own, OwnPart, drop_module, make_missing_error
+from jaxsim.sensors.base import Picture
 
 # These limits, far above real use, keep a small file from asking for hours of tracing.
 MOST_UNITS, MOST_LAYERS, MOST_PARTS = 1 << 16, 64, 256
@@ -42,6 +43,13 @@ class Observed(Settings):
     name: str
     shape: tuple[PositiveInt, ...]
     stacked: bool = False  # its first axis is a stack of frames
+    shows: Picture | None = None  # as in `Feature`
+    high: float = Field(default=1.0, gt=0)  # the greatest depth, or the last class
+
+    @property
+    def scaled_shape(self) -> tuple[int, ...]:
+        """An image's shape as a network takes it, where each class is a channel."""
+        return (*self.shape, int(self.high) + 1) if self.shows == "classes" else self.shape
 
 
 class EntityType(Settings):

@@ -20,6 +20,7 @@ from jaxsim.reading.polyline import (
 )
 
 LINE, STRIPE, LAMP = 0.4, 0.5, 0.9  # metres thick
+GIVE_WAY_DASHES = 4  # across a lane
 MOST_SHIFT = 4.0  # metres that a bar of lamps may move
 OVERLAP = 0.1  # the share of a bar that may lie on others
 DASH, SHORTEST_DASH, SHORTEST_MARKED = 3.0, 1.0, 0.5  # metres long
@@ -113,15 +114,21 @@ def make_lamps(graph: LaneGraph, thinnest: float = 0.0) -> list[Lamp]:
                 bar = _make_crossing_bar(crossing, kerb, kerb + thickness)
                 found.append(Lamp(bar, crossing.signal, crossing.link))
     # It covers the line and reaches past it, where a waiting car does not hide it.
-    (near, far), ways = _find_line_extent(thinnest), _group_by_source(graph)
-    signalled = {way.source for way in graph.connections if way.signal != NO_SIGNAL}
-    for source, shift in _separate_lamps(graph, signalled).items():
+    (near, far), ways = _find_line_extent(thinnest), list_signalled_ways(graph)
+    for source, shift in _separate_lamps(graph, set(ways)).items():
         lane, ahead = graph.lanes[source], (shift + near, shift + max(far, LAMP - LINE))
-        lit = [way for way in ways[source] if way.signal != NO_SIGNAL]
-        lit.sort(key=lambda way: _measure_turn(graph, way))
-        for place, way in enumerate(lit):
+        for place, way in enumerate(lit := ways[source]):
             bar = _make_end_bar(lane, place / len(lit), (place + 1) / len(lit), ahead)
             found.append(Lamp(bar, way.signal, way.link))
+    return found
+
+
+def list_signalled_ways(graph: LaneGraph) -> dict[int, list[Connection]]:
+    """Returns the signalled ways out of each lane that has any, from the rightmost turn."""
+    found: dict[int, list[Connection]] = {}
+    lit = [way for way in graph.connections if way.signal != NO_SIGNAL]
+    for way in sorted(lit, key=lambda way: _measure_turn(graph, way)):
+        found.setdefault(way.source, []).append(way)
     return found
 
 
@@ -157,7 +164,8 @@ def _group_by_source(graph: LaneGraph) -> dict[int, list[Connection]]:
     return found
 
 
-def _find_heading(lane: Lane) -> float:
+def find_heading(lane: Lane) -> float:
+    """Returns the heading at the end of a lane."""
     return float(segment_headings(lane.centreline[-2:])[0])
 
 
@@ -165,14 +173,14 @@ def _measure_turn(graph: LaneGraph, way: Connection) -> float:
     """Returns the radians that a connection turns left. A U-turn goes towards the road's middle."""
     onward = segment_headings(graph.lanes[way.target].centreline[:2])[0]
     lean = -0.3 if graph.left_hand else 0.3
-    return float(wrap(onward - _find_heading(graph.lanes[way.source]) - lean)) + lean
+    return float(wrap(onward - find_heading(graph.lanes[way.source]) - lean)) + lean
 
 
 def _yields_to_side_traffic(graph: LaneGraph, way: Connection) -> bool:
     """Says whether a connection gives way to any but oncoming traffic, and so needs a line."""
-    heading = _find_heading(graph.lanes[way.source])
+    heading = find_heading(graph.lanes[way.source])
     others = [graph.lanes[graph.connections[other].source] for other in way.yields_to]
-    return any(abs(wrap(_find_heading(other) - heading)) < ONCOMING for other in others)
+    return any(abs(wrap(find_heading(other) - heading)) < ONCOMING for other in others)
 
 
 def _make_end_bar(
@@ -180,7 +188,7 @@ def _make_end_bar(
 ) -> shapely.Polygon:
     """Returns a bar at the lane's end, between two shares of its width from its right edge."""
     sides = ((right - 0.5) * lane.widths[-1], (left - 0.5) * lane.widths[-1])
-    return _make_box(lane.centreline[-1], direction(_find_heading(lane)), ahead, sides)
+    return _make_box(lane.centreline[-1], direction(find_heading(lane)), ahead, sides)
 
 
 def _make_crossing_bar(crossing: Crossing, near: float, far: float) -> shapely.Polygon:

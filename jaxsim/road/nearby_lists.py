@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxsim.errors import InputError
 from jaxsim.road.compiler.centrelines import Indices, expand, find_runs
-from jaxsim.road.compiler.tiling import measure_offset
+from jaxsim.road.compiler.tiling import Points, measure_offset
 from jaxsim.road.nearby import Grids, Nearby, Outline
 from jaxsim.road.packed_pieces import DIRECTION, SPEED, STEPS, WIDTH, PackedPieces, pack
-from jaxsim.road.pieces import Pieces, cut_edges, cut_road, join_pieces
+from jaxsim.road.pieces import cut_edges, cut_road, join_pieces
 from jaxsim.road.roadmap import RoadMap
 from jaxsim.road.tables import ROW, make_table
 
@@ -26,7 +26,10 @@ MOST_PAIRS = 1 << 25  # of a cell and a piece on one map; each takes about 100 b
 def list_edges(road: RoadMap, reach: float) -> Nearby:
     """Lists for each cell, as an `Outline`, every road edge within `reach` of any point of it."""
     maps = [cut_edges(graph, LONGEST_EDGE) for graph in road.graphs]
-    pairs, edges = _Pairs(maps, reach, max(SMALLEST_CELL, reach / 4)), join_pieces(*maps)
+    pairs, edges = (
+        _Pairs([x[:2] for x in maps], reach, max(SMALLEST_CELL, reach / 4)),
+        join_pieces(*maps),
+    )
     order = np.argsort(pairs.cell, kind="stable")  # which keeps each ring's edges in order
     cell, edge = pairs.cell[order], pairs.piece[order]
     start, end = edges.start[edge].astype(np.float32), edges.end[edge].astype(np.float32)
@@ -45,7 +48,7 @@ def list_pieces(
 ) -> Nearby:
     """Lists for each cell the `count` pieces of road that are nearest its centre, nearest first."""
     maps = [cut_road(graph, piece_length, TOLERANCE) for graph in road.graphs]
-    pairs, pieces = _Pairs(maps, radius, cell), join_pieces(*maps)
+    pairs, pieces = _Pairs([x[:2] for x in maps], radius, cell), join_pieces(*maps)
     bits = pairs.distance.view(np.int32)  # these sort as the distances do
     order = np.argsort(pairs.cell << 32 | bits, kind="stable")
     order = order[expand(find_runs(pairs.cell[order])[1])[1] < count]
@@ -67,6 +70,15 @@ def list_pieces(
     )
 
 
+def list_points(maps: Sequence[Any], reach: float, cell: float) -> Nearby:
+    """Lists for each cell the items within `reach` of it. Each map has a table with `x` and `y`."""
+    points = [np.stack([one.x, one.y], axis=1).astype(float) for one in maps]
+    pairs = _Pairs([(x, x + ROUNDING) for x in points], reach + 2 * ROUNDING, cell)
+    order = np.argsort(pairs.cell, kind="stable")
+    items = jax.tree.map(lambda *fields: np.concatenate(fields)[pairs.piece[order]], *maps)
+    return pairs.tabulate(pairs.cell[order], items, int(np.bincount(pairs.cell).max()))
+
+
 def find_signed_lanes(road: RoadMap, piece_length: float) -> Indices:
     """Returns the lane of each piece by its id, or -1. It is empty if no limit ever changes."""
     if not any(graph.limit_changes for graph in road.graphs):
@@ -80,14 +92,15 @@ def find_signed_lanes(road: RoadMap, piece_length: float) -> Indices:
 class _Pairs:
     """Each cell with each piece that is within `reach` of some point of it, sorted by piece.
 
-    Cells and pieces are numbered across all the maps. `distance` is from the cell's centre.
+    A map is the starts and the ends of its pieces. Cells and pieces are numbered
+    across all the maps. `distance` is from the cell's centre.
     """
 
-    def __init__(self, maps: Sequence[Pieces], reach: float, cell: float) -> None:
+    def __init__(self, maps: Sequence[tuple[Any, ...]], reach: float, cell: float) -> None:
         self._reach, self._side = reach, cell
         self._grids: list[dict[str, Any]] = []
         self._cells = self._pieces = 0
-        found = [self._add(pieces) for pieces in maps]
+        found = [self._add(start, end) for start, end in maps]
         self.cell, self.piece, self.distance = map(np.concatenate, zip(*found, strict=True))
 
     def tabulate(self, cell: Indices, items: Any, most: int) -> Nearby:
@@ -102,8 +115,8 @@ class _Pairs:
             most=most,
         )
 
-    def _add(self, pieces: Pieces) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        start, end, side = pieces.start, pieces.end, self._side
+    def _add(self, start: Points, end: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        side = self._side
         radius = self._reach + side / np.sqrt(2) + ROUNDING
         low = np.floor((np.minimum(start, end) - radius) / side).astype(int)
         size = np.floor((np.maximum(start, end) + radius) / side).astype(int) - low + 1

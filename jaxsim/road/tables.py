@@ -24,9 +24,11 @@ ANCHOR = (0.4871, 0.5139)
 # and have nothing to do with those of the lookup grid. A texel holds one of these codes. The lamp
 # of link l of signal s is FIRST_LAMP + s * links + l, where `links` is the most that a signal has.
 OFF_ROAD, ROAD, CROSSING, DIVIDER, LINE, FIRST_LAMP = range(6)
+SURFACES = ("off_road", "road", "crossing", "divider", "line")  # the names of those codes
 TEXELS_PER_PIXEL = 2
 TILE_BITS = 6  # a tile of the picture is 2**6 texels square
 TILE_SIDE = 1 << TILE_BITS
+CELL_BITS = TILE_BITS // 2  # `road.pavement` cuts such a tile into cells of 2**3 texels square
 
 
 class Lanes(struct.PyTreeNode):

@@ -22,6 +22,7 @@ SENSORS: dict[str, Any] = {
     "segments": sensors.SegmentSensor,
     "lidar": sensors.LidarSensor,
     "camera": sensors.CameraSensor,
+    "front_camera": sensors.FrontCameraSensor,
     "occupancy": sensors.OccupancySensor,
     "drivable": sensors.DrivableSensor,
     "character": sensors.CharacterSensor,
@@ -51,6 +52,15 @@ class _DiscreteSettings(config.Settings):
     """Checks the settings of `DiscreteActions`, a plain dataclass so that users can extend it."""
 
     speed_sensitive: bool = True
+
+
+def find_sensor(name: Any) -> Any:
+    """Returns the class of the built-in sensor that a name stands for, or None.
+
+    An agent may carry more perspective cameras, under names such as "rear_camera".
+    """
+    is_camera = isinstance(name, str) and name.endswith("_camera")
+    return sensors.FrontCameraSensor if is_camera else SENSORS.get(name)
 
 
 def as_sensor_table(given: Any) -> Any:
@@ -107,6 +117,10 @@ _KNOWN = {"sensor": SENSORS, "action space": ACTION_SPACES, "dynamics model": DY
 def build_part(kind: str, name: Any, settings: Any) -> Any:
     """Returns the built-in sensor, action space or dynamics model of this name and settings."""
     known = _KNOWN[kind]
+    if kind == "sensor" and find_sensor(name) and name not in known:
+        if not isinstance(settings, Mapping) or "yaw" not in settings:  # or a typo would be one
+            raise InputError(f"{name}: a camera other than front_camera must state its yaw")
+        known = {name: find_sensor(name)}
     if not isinstance(name, str) or name not in known:
         raise unknown_name(kind, name, known)
     try:
@@ -137,7 +151,7 @@ def _check_hashable(part: Any) -> Any:
 def is_built_in(part: Any, name: str | None = None) -> bool:
     """Says whether a name and settings describe a part. A sensor must go by its usual `name`."""
     if name is not None:
-        return type(part) is SENSORS.get(name)
+        return type(part) is find_sensor(name)
     return type(part) in (*ACTION_SPACES.values(), *DYNAMICS.values())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jaxsim.errors import InputError
 from jaxsim.policies.fitting import CHARACTER, read_settings
 from jaxsim.policies.spec import PolicySpec
-from jaxsim.scenario.parts import ACTION_SPACES, SENSORS, build_part, is_built_in
+from jaxsim.scenario.parts import ACTION_SPACES, SENSORS, build_part, find_sensor, is_built_in
 from jaxsim.scenario.pooling import add_layers
 from jaxsim.sim import observing
 from jaxsim.sim.groups import AgentGroups, Group
@@ -34,7 +34,7 @@ def equip_group(group: Group, spec: PolicySpec) -> Group:
         elif name == "character":  # it is the env's to say, and by default the nearest to normal
             usual = float(np.clip(0, *settings[CHARACTER]))
             sensors[name] = present.get(name) or build_part("sensor", name, {"boldness": usual})
-        elif name in SENSORS:
+        elif find_sensor(name):
             sensors[name] = build_part("sensor", name, _select(settings, f"sensors.{name}."))
         else:
             raise InputError(f"the policy needs your own sensor {name!r}; give the env one")

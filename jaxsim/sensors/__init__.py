@@ -4,6 +4,7 @@ from jaxsim.sensors.base import Feature, Sensor
 from jaxsim.sensors.camera import CameraSensor
 from jaxsim.sensors.character import CharacterSensor
 from jaxsim.sensors.ego import EgoSensor
+from jaxsim.sensors.front_camera import FrontCameraSensor
 from jaxsim.sensors.grids import DrivableSensor, OccupancySensor
 from jaxsim.sensors.lane_view import LaneViewSensor
 from jaxsim.sensors.lidar import LidarSensor
@@ -20,6 +21,7 @@ __all__ = [
     "DrivableSensor",
     "EgoSensor",
     "Feature",
+    "FrontCameraSensor",
     "LaneViewSensor",
     "LidarSensor",
     "MotionSensor",

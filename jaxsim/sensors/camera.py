@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt32
 
-from jaxsim.maps.rules import LETTERS
+from jaxsim.maps.rules import LAMP_COLOURS, LETTERS
 from jaxsim.ops import Index, cut, take
-from jaxsim.ops.pixels import RAISED, paint
+from jaxsim.ops.pixels import LUMA, RAISED, paint
 from jaxsim.road import RoadMap, ground
+from jaxsim.road.tables import SURFACES
 from jaxsim.sensors import raster
 from jaxsim.sensors.base import Feature
 from jaxsim.sensors.route_line import trace_route
@@ -38,10 +39,7 @@ COLOURS = {
     "line": (238, 238, 238),
     "ego": (255, 255, 255),
 }
-LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
-SURFACES = ("off_road", "road", "crossing", "divider", "line")  # by their code in `road.ground`
-LAMPS = {"G": "green", "g": "yielding_green", "O": "unlit"}
-LAMPS |= dict.fromkeys("rus", "red") | dict.fromkeys("yYo", "amber")
+LAMPS = LAMP_COLOURS | {"g": "yielding_green"}
 ROUTE_PIECE = 3.0  # pixels long
 PIECES_AT_ONCE = 14
 ROUTE_WIDTH = 1.0  # metres

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-import jax.numpy as jnp
 from jaxtyping import Array
 from pydantic import Field
 
 from jaxsim.config import AS_RANGE, Settings
-from jaxsim.ops import Index, Seed, Values, mix, to_uniform
+from jaxsim.ops import Index, Seed, Values, draw_between
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature
 from jaxsim.state import State
@@ -35,5 +34,4 @@ class CharacterSensor(Settings):
 
     def draw(self, seeds: Seed) -> Values:
         """Returns the boldness of the vehicles that have these seeds."""
-        low, high = self.boldness
-        return jnp.clip(low + (high - low) * to_uniform(mix(seeds, SALT)), low, high)
+        return draw_between(*self.boldness, seeds, SALT)

@@ -9,18 +9,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxsim.ops import materialise, union
+from jaxsim.ops.pixels import ROUNDED_ZERO, ROUNDER
 
 WORD = 32
 VECTOR = 8  # rows are padded to whole SIMD vectors
 LEAST_SLOPE = 1e-4  # keeps a box that lies along the grid from dividing by zero
-# Adding this rounds a float to a whole number, held in its low bits. On a CPU, converting to an
-# integer costs more than all the rest of drawing.
-ROUNDER = np.float32(3 << 22)
-ROUNDED_ZERO = int(ROUNDER.view(np.int32))
 
 Bits = UInt32[Array, "words rows"]
 Size = tuple[int, int]

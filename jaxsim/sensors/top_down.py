@@ -2,40 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from jaxsim.config import Settings
 from jaxsim.ops import cos_sin, into_frame
 from jaxsim.road import RoadMap, ground
-from jaxsim.sensors.base import Stack
+from jaxsim.sensors.base import Size, Stack
 from jaxsim.sensors.raster import Boxes
 from jaxsim.vehicles import Vehicles
 
 SMALLEST_BOX = 1.5  # pixels; a square of more than √2 always holds a pixel's centre
-Side = Annotated[int, Field(ge=1, le=4096)]
 
 
 class TopDown(Settings):
     """Lays out a grid of pixels with the agent at its centre, heading up."""
 
-    size: tuple[Side, Side] = (84, 84)  # height and width; one number gives a square
+    size: Size = (84, 84)  # height and width; one number gives a square
     scale: float = Field(default=0.5, ge=0.01, le=100)  # metres for each pixel
     stack: Stack = 1
-
-    @field_validator("size", mode="before")
-    @classmethod
-    def _both_sides(cls, size: Any) -> Any:
-        if isinstance(size, bool):
-            raise ValueError(f"give a number of pixels, not {size}")
-        if not isinstance(size, list | tuple):
-            return size, size
-        if len(size) != 2:
-            raise ValueError(f"give one number, or the height and the width, not {size!r}")
-        return size
 
     def _describe_ground(self, marked: bool) -> tuple[str, Callable[[RoadMap], ground.Ground]]:
         name = f"{'marked' if marked else 'bare'} ground at {self.scale!r} m"

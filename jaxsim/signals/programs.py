@@ -107,11 +107,15 @@ def read_light(tables: Tables, state: State, movement: Indices) -> Light:
     if state.signals is None:
         return Light(jnp.full_like(movement, UNSIGNALLED), jnp.full(movement.shape, ENDLESS, "f4"))
     way = take_each(tables.movements, movement)
-    signal = materialise(way.signal)
+    return read_link(tables, state, materialise(jnp.where(movement >= 0, way.signal, -1)), way.link)
+
+
+def read_link(tables: Tables, state: State, signal: Indices, link: Indices) -> Light:
+    """Returns the light of a link of each of the world's signals. A signal of -1 is none."""
     now = take_each(state.signals, signal)
     first = take(tables.programs.first_phase, take(tables.maps.first_program, state.map) + signal)
-    row = materialise(take(tables.phases.first_light, first + now.phase) + way.link)
-    lamp, signalled = take_each(tables.lights, row), (movement >= 0) & (signal >= 0)
+    row = materialise(take(tables.phases.first_light, first + now.phase) + link)
+    lamp, signalled = take_each(tables.lights, row), signal >= 0
     until_red = now.remaining.astype(jnp.float32) * CLOCK + lamp.then_open
     letter = jnp.where(signalled, lamp.letter, UNSIGNALLED)
     return materialise(Light(letter, jnp.where(signalled, until_red, ENDLESS)))

@@ -15,7 +15,6 @@ from jaxsim.viz.canvas import Colour, Surface
 GROUND, ASPHALT = (226, 232, 218), (84, 88, 96)
 PAINT, DIVIDER, TURN = (240, 240, 240), (235, 200, 90), (120, 150, 190)
 ARROW_EVERY = 60.0  # metres
-GIVE_WAY_DASHES = 4
 DETAIL = 1.5  # pixels for each metre below which markings would only blur
 RED, AMBER, GREEN, YIELDING_GREEN = (235, 45, 45), (255, 185, 0), (40, 220, 80), (20, 150, 70)
 LAMP_COLOURS: dict[str, Colour] = {
@@ -40,7 +39,7 @@ class Scenery:
         self.marks = [mark for lane in driven for mark in _mark_directions(lane)]
         self.marks += [(line, PAINT) for line in dashes] + [(line, DIVIDER) for line in dividers]
         self.stripes = [x for crossing in graph.crossings for x in markings.make_zebra(crossing)]
-        self.stripes += markings.make_stop_lines(graph, GIVE_WAY_DASHES)
+        self.stripes += markings.make_stop_lines(graph, markings.GIVE_WAY_DASHES)
         self._signals, self.lamps = graph.signals, markings.make_lamps(graph)
         self._index = shapely.STRtree([line for line, _ in self.marks])
         self._paint = shapely.STRtree(self.stripes)

@@ -26,10 +26,11 @@ WORLDS = {
     "bench/wide": 128,
     "bench/traffic": 128,
     "bench/camera": 16,
+    "bench/front-camera": 16,
     "bench/logs": 128,
 }
 OTHER_WORLDS = 128
-TARGET_WORLDS = {"bench/lane-follow": 65536, "bench/camera": 1024}
+TARGET_WORLDS = {"bench/lane-follow": 65536, "bench/camera": 1024, "bench/front-camera": 1024}
 OTHER_TARGET_WORLDS = 8192
 SWEPT_WORLDS = (1, 16, 256, 4096, 65536)
 SWEPT_VEHICLES = (32, 128, 512, 1024)

@@ -58,7 +58,7 @@ def _add_own_encoder(graph: Graph, spec: PolicySpec, seen: Seen, x: Tensor | Non
         "vector": (seen.vector, (width,)),
     }
     for image, tensor in zip(images, seen.images, strict=False):
-        given[image.name] = tensor, to_channels_first(image)
+        given[image.name] = tensor, to_channels_first(image, scaled=True)
     for kind in kinds:
         (features, mask), places = seen.entities[kind.name], seen.places[kind.name]
         given[f"{kind.name} features"] = features, (places, len(kind.features))
@@ -72,7 +72,7 @@ def _add_own_encoder(graph: Graph, spec: PolicySpec, seen: Seen, x: Tensor | Non
                 mask[..., 0] > 0.5 if mask.size else jnp.ones(features.shape[:2], bool)
             )
             sets[kind.name] = SimpleNamespace(features=features)
-        pixels = {one.name: (_to_channels_last(one, arrays[one.name]) + 1) / 2 for one in images}
+        pixels = {one.name: _to_channels_last(one, arrays[one.name]) for one in images}
         inputs: Any = {"vector": arrays["vector"], "images": pixels, "entities": sets}
         return encoders.call_encoder(
             partial(module.apply, weights), spec, arrays["x"], inputs, masks
@@ -85,7 +85,7 @@ def _measure_joined(spec: PolicySpec, taken: list[str]) -> int:
     """Returns the width of the vector with the embeddings that are joined to it."""
     settings, width = spec.network, sum(prod(one.shape) for one in spec.vector)
     for image in () if "images" in taken else spec.images:
-        depth, *sides = to_channels_first(image)
+        depth, *sides = to_channels_first(image, scaled=True)
         for layer in range(len(settings.channels)):
             sides = [-(-side // encoders.get_window(layer)[1]) for side in sides]
         width += prod(sides) * (depth, *settings.channels)[-1]
@@ -99,7 +99,7 @@ def _to_channels_last(image: Observed, x: Any) -> Any:
     """Returns an image of ONNX's shape in the one that its sensor gives."""
     frames = image.shape[0] if image.stacked else 1
     by_frame = x.reshape(len(x), frames, -1, *x.shape[2:])
-    return jnp.moveaxis(by_frame, 2, -1).reshape(len(x), *image.shape)
+    return jnp.moveaxis(by_frame, 2, -1).reshape(len(x), *image.scaled_shape)
 
 
 def mask_logits(graph: Graph, logits: Tensor, mask: Tensor) -> Tensor:

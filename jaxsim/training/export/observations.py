@@ -40,7 +40,7 @@ def add_inputs(graph: Graph, actor: Actor, group: Group) -> Seen:
     for image in spec.images:
         name = graph.input(f"obs_{len(layout)}", *to_channels_first(image))
         layout[name] = {image.name: image.shape}
-        images.append(graph.op("Sub", graph.op("Mul", name, 2.0), 1.0))
+        images.append(graph.op("Sub", graph.op("Mul", _to_unit(graph, image, name), 2.0), 1.0))
 
     def scaled(chosen: np.ndarray, moments: Moments) -> Tensor:
         return _normalise(graph, graph.op("Gather", "obs_0", chosen, axis=1), moments)
@@ -57,9 +57,21 @@ def add_inputs(graph: Graph, actor: Actor, group: Group) -> Seen:
     return Seen(vector, images, entities, places, layout)
 
 
-def to_channels_first(image: Observed) -> tuple[int, int, int]:
+def _to_unit(graph: Graph, image: Observed, x: Tensor) -> Tensor:
+    """Returns an image from 0 to 1, as in `scale_image`. One of bytes or flags is given so."""
+    if image.shows == "classes":
+        numbers = np.arange(image.scaled_shape[-1], dtype=np.float32)[:, None, None]
+        frames, *sides = to_channels_first(image)
+        apart = graph.op("Sub", graph.op("Reshape", x, [-1, frames, 1, *sides]), numbers)
+        hot = graph.op("Relu", graph.op("Sub", 1.0, graph.op("Abs", apart)))
+        return graph.op("Reshape", hot, [-1, *to_channels_first(image, scaled=True)])
+    return graph.op("Sqrt", graph.op("Div", x, image.high)) if image.shows else x
+
+
+def to_channels_first(image: Observed, scaled: bool = False) -> tuple[int, int, int]:
     """Returns an image's shape in ONNX, with its frames and colours on the first axis."""
-    frames, height, width, *colours = image.shape if image.stacked else (1, *image.shape)
+    shape = image.scaled_shape if scaled else image.shape
+    frames, height, width, *colours = shape if image.stacked else (1, *shape)
     return frames * prod(colours), height, width
 
 
