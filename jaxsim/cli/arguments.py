@@ -37,7 +37,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     scenario = ("--map", "--demand", "--additional", "--tracks", "--set")
     shared = (*scenario, "--seed", "--envs")
-    scoring = (*shared, "--episodes", "--failures", "--seconds", "--group", "--rows", "--realism")
+    scoring: tuple[str, ...] = (*shared, "--episodes", "--group", "--rows", "--realism")
+    scoring += ("--failures", "--seconds", "--view")
     replay = "write a replay of the first world to this .html, .gif, .mp4 or .csv"
 
     run = add("run", driving.run, *scoring, seed=0, usual_episodes=100)

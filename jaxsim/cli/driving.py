@@ -29,7 +29,9 @@ def run(options: Namespace) -> Result:
     if options.failures and not options.out:
         raise InputError("--failures needs --out, such as --out failures.html")
     if options.out:
-        check_replay_path(options.out)
+        check_replay_path(options.out, options.view)
+    elif options.view != "top":
+        raise InputError("--view needs --out, such as --out drive.mp4")
     named, driver, given, as_trained = choose_driver(options)
     env = _make_env(options, named if isinstance(driver, Policy) else None, given)
     watched = options.failures or int(bool(options.out))
@@ -55,13 +57,12 @@ def run(options: Namespace) -> Result:
     if not env.num_agents or env.model.get_part("demand"):
         result["traffic"] = report_traffic(evaluator.runner, options.seed)
     if options.failures:
-        seconds = options.seconds or watching.SECONDS
-        rollouts = watching.replay_failures(evaluator, options.failures, seconds)
+        rollouts = watching.replay_failures(evaluator, options.failures, options.seconds)
         result["failures"] = [rollout.title for rollout in rollouts]
     else:
         rollouts = [watching.record_first_world(evaluator, options.seconds)] if options.out else []
     if rollouts:
-        viz.save_replay(rollouts, options.out)
+        viz.save_replay(rollouts, options.out, options.view)
     return result | ({"replay": options.out if rollouts else None} if options.out else {})
 
 

@@ -77,7 +77,12 @@ FLAGS: dict[str, dict[str, Any]] = {
     },
     "--seconds": {
         "type": make_int_parser(1),
-        "help": f"the longest replay (default: {watching.SECONDS:g}, or the whole of a script)",
+        "help": f"the longest replay (default: {watching.SECONDS:g}, or a whole script or failure)",
+    },
+    "--view": {
+        "choices": ("top", "front"),
+        "default": "top",
+        "help": "replay from above, or through the followed vehicle's camera (default: top)",
     },
     "--group": {"help": "score only the agents of this group"},
     "--rows": {"metavar": "FILE", "help": "write the scores of each scene of logs to this .csv"},

@@ -2,6 +2,7 @@
 
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jaxsim.ops import (
     Circles,
     Flags,
     Index,
+    Indices,
     Values,
     collide,
     cos_sin,
@@ -34,6 +36,15 @@ class Boxes(struct.PyTreeNode):
     sin: Values
     half_length: Values
     half_width: Values
+
+
+class Closing(NamedTuple):
+    """How each vehicle stands to the others."""
+
+    seconds: Values  # until it touches one if all keep their speed and heading, up to a horizon
+    other: Indices  # the row of the nearest
+    ahead: Values  # the cosine of the angle from its heading to the side that faced that one
+    other_ahead: Values  # and the same of that one
 
 
 @stage("collisions")
@@ -60,21 +71,14 @@ def detect_collisions(before: Vehicles, after: Vehicles, first: int | None = Non
     )
 
 
-def measure_approach(
-    before: Vehicles, after: Vehicles, first: int, horizon: float
-) -> tuple[Values, Values]:
-    """Measures how the `first` few vehicles stand to the others, after a step.
-
-    Returns:
-        The seconds, up to `horizon`, until each touches another if all keep their speed and
-        heading; and the cosine of the angle from its heading to the side that faced the nearest.
-    """
+def measure_closing(before: Vehicles, after: Vehicles, first: int, horizon: float) -> Closing:
+    """Measures how the `first` few vehicles stand to the others, after a step."""
     start, end = to_boxes(before), to_boxes(after)
     reach = after.speed * horizon
     later = _move_on(end, reach)
     row = jnp.arange(len(reach), dtype=jnp.int32)
 
-    def one(index: Index) -> tuple[Values, Values]:
+    def one(index: Index) -> Closing:
         own_start, own, own_later = jax.tree.map(lambda x: x[index], (start, end, later))
         there = before.active & (row != index) & ~on_different_levels(after.deck[index], after.deck)
         earliest, latest = _find_overlap(own, own_later, end, later)
@@ -85,8 +89,10 @@ def measure_approach(
         # Two boxes meet across the side that kept them furthest apart.
         apart, touch = map(jnp.stack, zip(*_project_boxes(own_start, other), strict=True))
         cos, sin = into_frame(other.cos, other.sin, own_start.cos, own_start.sin)
-        ahead = jnp.sign(apart) * jnp.stack([jnp.ones_like(cos), jnp.zeros_like(cos), -cos, sin])
-        return share * horizon, ahead[(jnp.abs(apart) - touch).argmax()]
+        axis, along, across = (jnp.abs(apart) - touch).argmax(), jnp.ones_like(cos), 0 * cos
+        ahead = jnp.sign(apart) * jnp.stack([along, across, -cos, sin])
+        theirs = jnp.sign(apart) * jnp.stack([-cos, -sin, along, across])
+        return Closing(share * horizon, nearest.astype(jnp.int32), ahead[axis], theirs[axis])
 
     if first <= AT_ONCE:
         return jax.vmap(one)(row[:first])

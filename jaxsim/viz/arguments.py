@@ -1,6 +1,6 @@
 """Checks what the plots, frames and replays are given."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from jaxsim.state import State
 FURTHEST = 1e7  # metres
 Metres = Annotated[float, Field(ge=-FURTHEST, le=FURTHEST)]
 Pixels = Annotated[int, Field(ge=1, le=8192)]
+View = Literal["top", "front"]
 
 
 class Arguments(Settings):
@@ -28,6 +29,7 @@ class Arguments(Settings):
     map: int = 0
     world: int = 0
     step: int = 0
+    view: View = "top"
 
 
 def get_graph(road: RoadMap, map: Any) -> LaneGraph:

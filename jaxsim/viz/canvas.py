@@ -48,10 +48,7 @@ class Canvas:
 
     def label(self, text: str, colour: Colour, bar_metres: float = 0.0) -> None:
         """Writes text in the bottom left corner, under a scale bar if that has a length."""
-        left, bottom = 10 * OVERSAMPLING, (self.size[1] - 8) * OVERSAMPLING
-        halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
-        one_line = " ".join(text.splitlines())
-        self._draw.text((left, bottom), one_line, colour, _load_font(), anchor="lb", **halo)
+        left, bottom = add_caption(self._image, text, colour)
         if bar_metres:
             right, top = left + bar_metres * self.scale * OVERSAMPLING, bottom - 22 * OVERSAMPLING
             self._draw.line((left, top, right, top), colour, 2 * OVERSAMPLING)
@@ -63,6 +60,17 @@ class Canvas:
     def _to_pixels(self, points: Points) -> list[float]:
         from_top_left = (points - [self.bounds[0], self.bounds[3]]) * [1, -1]
         return (from_top_left * self.scale * OVERSAMPLING).ravel().tolist()
+
+
+def add_caption(image: Image.Image, text: str, colour: Colour) -> tuple[int, int]:
+    """Writes text at the bottom left of an oversampled image, and returns where it starts."""
+    corner, one_line = (
+        (10 * OVERSAMPLING, image.height - 8 * OVERSAMPLING),
+        " ".join(text.splitlines()),
+    )
+    halo: Any = {"stroke_width": OVERSAMPLING, "stroke_fill": "white"}  # it may be on a road
+    ImageDraw.Draw(image).text(corner, one_line, colour, _load_font(), anchor="lb", **halo)
+    return corner
 
 
 @cache

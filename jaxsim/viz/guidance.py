@@ -1,22 +1,25 @@
-"""The routes and waypoints of a rollout, worked out again from its states."""
+"""The routes, waypoints and signals of a rollout, worked out again from its states."""
 
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import shapely
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
+from jaxsim.ops import take_each
 from jaxsim.road import RoadMap
 from jaxsim.sensors import WaypointSensor
 from jaxsim.sensors.route_line import trace_route
 from jaxsim.state import Missions, Stops
-from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles import Vehicles, sight
 from jaxsim.viz.rollout import Rollout
 
 ROUTE_POINTS, ROUTE_SPACING = 200, 3.0
 AT_ONCE = 1024  # queries; one size, so that rollouts of any length share a compiled program
+SIGNAL_RANGE = 100.0  # metres
 REDRAWN_EVERY = 100.0  # metres along one lane
 
 Line = Float[np.ndarray, "points 2"]
@@ -33,9 +36,7 @@ def trace_routes(rollout: Rollout) -> tuple[list[Line], Int[np.ndarray, "steps v
     fresh = routed & (np.diff(np.stack(marks), axis=1, prepend=-2) != 0).any(axis=0)
     if not fresh.any():
         return [], np.full(cars.x.shape, -1)
-    points = _call_in_batches(
-        partial(_trace_lines, road), jax.tree.map(lambda x: x[fresh], (cars, stops))
-    )
+    points = call_in_batches(_trace_lines, road, *jax.tree.map(lambda x: x[fresh], (cars, stops)))
     lines = shapely.simplify(shapely.linestrings(np.stack(points, axis=-1)), 0.05)
     number = np.where(fresh, np.cumsum(fresh).reshape(fresh.shape) - 1, -1)
     latest = np.where(routed, np.maximum.accumulate(number, axis=0), -1)
@@ -50,13 +51,22 @@ def find_waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members po
     found = []
     for group in (group for group in rollout.env.model.agent_groups if group.rows):
         own = [sensor for _, sensor in group.sensors if isinstance(sensor, WaypointSensor)]
-        observed = partial(
-            _observe_waypoints, rollout.env.road, own[0] if own else WaypointSensor()
-        )
+        observed = partial(_observe_waypoints, sensor=own[0] if own else WaypointSensor())
         members = jax.tree.map(lambda x, g=group: x[:, g.rows].ravel(), rollout.states.vehicles)
-        points = np.stack(_call_in_batches(observed, (members,)), axis=-1)
+        points = np.stack(call_in_batches(observed, rollout.env.road, members), axis=-1)
         found.append(points.reshape(len(rollout), len(group.rows), -1, 2))
     return found
+
+
+def find_signals(rollout: Rollout) -> dict[str, Shaped[np.ndarray, "steps vehicles"]]:
+    """Returns each vehicle's next `signal`, or -1, with its `link` and the `metres` to its line."""
+    cars = rollout.states.vehicles
+    drives = cars.present & (cars.lane >= 0) & ~cars.walks
+    names, found = ("signal", "link", "metres"), np.full((3, *drives.shape), -1.0)
+    if drives.any():
+        own = jax.tree.map(lambda x: x[drives], cars)
+        found[:, drives] = call_in_batches(_find_signals, rollout.env.road, own)
+    return dict(zip(names, found, strict=True))
 
 
 def _find_next_stops(rollout: Rollout) -> Stops:
@@ -73,11 +83,12 @@ def _find_next_stops(rollout: Rollout) -> Stops:
     return Stops(roads, fractions, cars.x, cars.y)
 
 
-def _call_in_batches(function: Any, arguments: tuple[Any, ...]) -> list[np.ndarray]:
+def call_in_batches(function: Any, tables: Any, *arguments: Any) -> list[np.ndarray]:
+    """Returns the arrays of `function(tables, *arguments)`, from calls on `AT_ONCE` rows each."""
     count, results = len(jax.tree.leaves(arguments)[0]), []
     for first in range(0, count, AT_ONCE):
         rows = np.minimum(np.arange(first, first + AT_ONCE), count - 1)
-        results.append(function(*jax.tree.map(lambda x, rows=rows: x[rows], arguments)))
+        results.append(function(tables, *jax.tree.map(lambda x, rows=rows: x[rows], arguments)))
     return [np.concatenate(parts)[:count] for parts in zip(*results, strict=True)]
 
 
@@ -100,7 +111,15 @@ def _trace_lines(road: RoadMap, cars: Vehicles, stops: Stops) -> tuple[jax.Array
     return jax.vmap(one)(cars, stops)
 
 
+@jax.jit
+def _find_signals(road: RoadMap, cars: Vehicles) -> list[jax.Array]:
+    line = sight.find_signal(road, cars, SIGNAL_RANGE)
+    way = take_each(road.tables.movements, line.movement)
+    own = (way.signal, way.link, line.distance)
+    return [jnp.where(line.movement >= 0, x, -1) for x in own]
+
+
 @partial(jax.jit, static_argnames="sensor")
-def _observe_waypoints(road: RoadMap, sensor: Any, cars: Vehicles) -> tuple[jax.Array, jax.Array]:
+def _observe_waypoints(road: RoadMap, cars: Vehicles, sensor: Any) -> tuple[jax.Array, jax.Array]:
     seen = jax.vmap(lambda car: sensor.observe(road, None, None, car))(cars)
     return seen["x"], seen["y"]

@@ -3,18 +3,27 @@
 import dataclasses
 import math
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from jaxsim.envs import Env, VecEnv
 from jaxsim.errors import InputError
 from jaxsim.ops import as_array
+from jaxsim.sim.blame import Blame
 from jaxsim.sim.groups import ByGroup
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.viz.arguments import Arguments, check_follow
+
+
+class Earlier(NamedTuple):
+    """The steps that came before the first of a rollout."""
+
+    tick: Int[np.ndarray, " steps"]
+    outcomes: Outcome
 
 
 class Rollout:
@@ -24,6 +33,11 @@ class Rollout:
     actions that led to them. Lists of them do as well. Of a batch, `world` picks one. A replay is
     headed by `title`, and follows the vehicle `follow`.
     """
+
+    # An evaluation knows these, and the states alone do not tell them.
+    causes: tuple[str, ...] = ()  # of the followed agent's failure
+    earlier: Earlier | None = None
+    blame: Blame | None = None  # `[steps, agents]`, as judged on the tick of each collision
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from jaxtyping import Shaped
 from jaxsim.errors import InputError
 from jaxsim.files import write_table
 from jaxsim.vehicles import KINDS
+from jaxsim.viz.origins import name_vehicles
 from jaxsim.viz.rollout import Rollout
 
 
@@ -36,18 +37,7 @@ def write_tracks(rollouts: Sequence[Rollout], path: Path) -> None:
 
 def _name_vehicles(rollout: Rollout) -> Shaped[np.ndarray, "steps vehicles"]:
     """Returns each road user's id: that of its recorded track or its actor, if it has one."""
-    env, states = rollout.env, rollout.states
-    source, script = (env.model.get_part(name) for name in ("replay", "script"))
-    if source is None and script is None:
-        return states.vehicles.id.astype(str)
-    names, map = np.char.add("sim-", states.vehicles.id.astype(str)).astype(object), states.map[0]
-    for row, name in script.name_rows(states.layout).items() if script else ():
-        names[:, row] = name
-    if source is None:
-        return names
-    first = int(source.tables.recordings.first_track[source.tables.first_recording[map]])
-    ids = np.array([*env.track_ids[map], ""], object)
-    for owner, track in ((None, states.replay.track), ("replay", states.replay.shown)):
-        rows = states.layout.find_rows(owner)
-        names[:, rows] = np.where(track >= 0, ids[np.maximum(track - first, -1)], names[:, rows])
-    return names
+    names, ids = name_vehicles(rollout), rollout.states.vehicles.id.astype(str)
+    if any(rollout.env.model.get_part(x) is not None for x in ("replay", "script")):
+        ids = np.char.add("sim-", ids)
+    return np.where(names == "", ids, names)

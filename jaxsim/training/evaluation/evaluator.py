@@ -30,7 +30,7 @@ from jaxsim.viz.rollout import to_outcome, trim_state
 CHUNK = 20  # steps in each call of the compiled program
 REFILL = 1 / 8  # the share of a batch that must be over before a reset of it is worth its cost
 
-Frames = Any  # (states, outcomes, actions), each `[steps, watched, ...]`
+Frames = Any  # (states, outcomes, actions, blame), each `[steps, watched, ...]`
 
 
 class Results(NamedTuple):
@@ -233,7 +233,7 @@ def _reset_round(
         return run._replace(results=results._replace(totals=_compute_totals(env, run))), no_action
 
     run, action = jax.vmap(begin)(*worlds)
-    return run, jax.tree.map(lambda x: x[None], _take_frame(run.now, action, watched))
+    return run, jax.tree.map(lambda x: x[None], _take_frame(run, action, watched))
 
 
 @jax.jit(static_argnames="scored")
@@ -249,14 +249,14 @@ def _drive_chunk(
 
     def step(run: _Run, _: None) -> tuple[_Run, Frames]:
         run, action = jax.vmap(one)(run)
-        return run, _take_frame(run.now, action, watched)
+        return run, _take_frame(run, action, watched)
 
     return jax.lax.scan(step, run, length=CHUNK)
 
 
-def _take_frame(now: RunnerState, action: Any, watched: Array | None) -> Frames:
-    parts = None if watched is None else (trim_state(now.state), to_outcome(now.ts), action)
-    return jax.tree.map(lambda field: field[watched], parts)
+def _take_frame(run: _Run, action: Any, watched: Array | None) -> Frames:
+    parts = (trim_state(run.now.state), to_outcome(run.now.ts), action, run.monitor.hazards.blame)
+    return None if watched is None else jax.tree.map(lambda field: field[watched], parts)
 
 
 def _score_step(env: Env, run: _Run, now: RunnerState, scored: range) -> _Run:

@@ -5,19 +5,18 @@ from typing import Self
 import jax.numpy as jnp
 from flax import struct
 
-from jaxsim.ops import Flags, Values, take, where_each
+from jaxsim.ops import Flags, Values, where_each
 from jaxsim.road.tables import Tables
-from jaxsim.sim.events import STILL_SPEED
+from jaxsim.sim.blame import Blame, assign_blame
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
-from jaxsim.vehicles.collisions import measure_approach
+from jaxsim.vehicles.collisions import measure_closing
 from jaxsim.vehicles.limits import GRAVITY
 
 HARD_BRAKING = 0.45 * GRAVITY  # of the smoothed acceleration
 REVERSAL = 0.01  # radians back from the furthest turn; about 9° of a steering wheel
 HORIZON = 10.0  # seconds; the time to collision of a car that is on course for none
 SMOOTHING = 0.5  # seconds; it takes out the noise of a recording, and keeps what a passenger feels
-HEAD_ON = 0.7  # the cosine of the angle within which a contact is at the front or the rear
 MEANS = ("peak_lateral_acceleration", "hard_brakings", "steering_reversals", "least_ttc")
 
 
@@ -29,6 +28,8 @@ class Hazards(struct.PyTreeNode):
     steering_reversals: Values
     least_ttc: Values
     at_fault: Flags
+    blame: Blame  # of its last collision, as that began
+    touching: Flags
     furthest: Values  # the steering angle at which the present turn of the wheel has peaked
     turning: Values  # 1 if that turn is to the left, -1 to the right, and 0 before the first
     felt: tuple[Values, Values]  # the smoothed acceleration, along and sideways
@@ -40,8 +41,10 @@ class Hazards(struct.PyTreeNode):
         """Returns the measurements of episodes that begin in this state."""
         agents, zero = state.agents, jnp.zeros_like(state.agents.x)
         no = jnp.zeros_like(agents.active)
+        contacts = (no, Blame(jnp.zeros_like(agents.id), no, no), no)
+        steering = (agents.steering, zero)
         return Hazards(
-            zero, zero, zero, zero + HORIZON, no, agents.steering, zero, (zero, zero), zero, zero
+            zero, zero, zero, zero + HORIZON, *contacts, *steering, (zero, zero), zero, zero
         )
 
     def update(self, tables: Tables, before: State, state: State, outcome: Outcome) -> Self:
@@ -53,13 +56,16 @@ class Hazards(struct.PyTreeNode):
         share = state.dt / (SMOOTHING + state.dt)
         felt = [a + share * (b - a) for a, b in zip(self.felt, (along, sideways), strict=True)]
         slows, slowed = (-jnp.sign(old.speed) * x[0] > HARD_BRAKING for x in (felt, self.felt))
-        seconds, ahead = measure_approach(before.vehicles, state.vehicles, len(hit), HORIZON)
+        closing = measure_closing(before.vehicles, state.vehicles, len(hit), HORIZON)
+        blame = assign_blame(tables, before.vehicles, closing)
         found = self.replace(
             peak_lateral_acceleration=jnp.maximum(self.peak_lateral_acceleration, abs(sideways)),
             hard_brakings=self.hard_brakings + (slows & ~slowed).astype(jnp.float32),
             steering_reversals=self.steering_reversals + jnp.where(turns, abs(self.turning), 0),
-            least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, seconds)),
-            at_fault=self.at_fault | hit & is_to_blame(tables, before, ahead),
+            least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, closing.seconds)),
+            at_fault=self.at_fault | hit & blame.at_fault,
+            blame=where_each(hit & ~self.touching, blame, self.blame),
+            touching=hit,
             furthest=jnp.where(turns | (back * self.turning > 0), new.steering, self.furthest),
             turning=jnp.where(turns, jnp.sign(back), self.turning),
             felt=tuple(felt),
@@ -74,14 +80,3 @@ class Hazards(struct.PyTreeNode):
         scores = {name: getattr(self, name) for name in MEANS}
         scores["at_fault_collision_rate"] = self.at_fault.astype(jnp.float32)
         return {name: jnp.where(ended, x, 0) for name, x in scores.items()}
-
-
-def is_to_blame(tables: Tables, state: State, ahead: Values) -> Flags:
-    """Says who would be at fault. `ahead` is the cosine from each heading to the contact."""
-    agents = state.agents
-    leading = ahead * jnp.sign(agents.speed)
-    astride = (jnp.abs(agents.offset) + agents.width / 2 > agents.lane_width / 2) | (
-        agents.against_traffic
-    )
-    crossing = take(tables.lanes.in_junction, agents.lane) & (leading > -HEAD_ON)
-    return (jnp.abs(agents.speed) >= STILL_SPEED) & ((leading > HEAD_ON) | astride | crossing)

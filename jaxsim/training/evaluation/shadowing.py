@@ -18,6 +18,7 @@ from jaxsim.envs import Env
 from jaxsim.errors import InputError
 from jaxsim.ops import make_key, take_each, where_each
 from jaxsim.road.levels import on_different_levels
+from jaxsim.sim.blame import assign_blame
 from jaxsim.sim.model import Model
 from jaxsim.sim.starts import Start
 from jaxsim.sim.timestep import Outcome
@@ -26,10 +27,10 @@ from jaxsim.traffic.replay import imitation, reactions
 from jaxsim.traffic.replay.tables import is_seen, look_up_schedule, look_up_vehicles
 from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
 from jaxsim.training.evaluation.evaluator import CHUNK
-from jaxsim.training.evaluation.hazards import HORIZON, is_to_blame
+from jaxsim.training.evaluation.hazards import HORIZON
 from jaxsim.training.evaluation.rounds import Round, Rounds
 from jaxsim.vehicles import Vehicles
-from jaxsim.vehicles.collisions import measure_approach
+from jaxsim.vehicles.collisions import measure_closing
 
 FURTHEST = 50.0  # metres; the gap of a vehicle with nobody ahead
 ENDLESS_STEPS = 1 << 30
@@ -159,7 +160,7 @@ def _take_notes(model: Model, before: State, state: State, outcome: Outcome) -> 
     # An agent that has gone leaves a gap behind it, so its track must leave the same one.
     shown = jnp.concatenate([jnp.where(state.agents.present, now.track, -1), rest])
     everyone = look_up_vehicles(replay, shown, tick)
-    _, ahead = measure_approach(before.vehicles, state.vehicles, layout.agents, HORIZON)
+    closing = measure_closing(before.vehicles, state.vehicles, layout.agents, HORIZON)
     is_shown = own.present & is_seen(replay, now.track, tick)
     driven = _describe(state.agents, state.vehicles)
     if (missions := state.missions) is not None:
@@ -172,7 +173,7 @@ def _take_notes(model: Model, before: State, state: State, outcome: Outcome) -> 
         track=jnp.where(is_shown & (tick <= _find_last_ticks(model, now.track)), now.track, -1),
         acted=before.agents.active,
         collides=outcome.events.collision,
-        at_fault=is_to_blame(model.road.tables, before, ahead),
+        at_fault=assign_blame(model.road.tables, before.vehicles, closing).at_fault,
     )
 
 

@@ -12,9 +12,10 @@ from jaxsim.errors import InputError
 from jaxsim.sim.episodes import CAUSES
 from jaxsim.training.evaluation.drivers import Driver
 from jaxsim.training.evaluation.evaluator import Evaluator, Frames
-from jaxsim.viz import Rollout
+from jaxsim.viz.rollout import Earlier, Rollout
 
 SECONDS, MOST_FAILURES = 60.0, 10
+MOST_SHOWN = 250_000  # steps times road users, of one failure; each takes about 200 bytes
 
 
 def record(
@@ -41,11 +42,14 @@ def record_failures(
     episodes: int | None = None,
     seed: int = 0,
     most: int = MOST_FAILURES,
-    seconds: float = SECONDS,
+    seconds: float | None = None,
     group: str | None = None,
     as_trained: bool = True,
 ) -> list[Rollout]:
-    """Records the last `seconds` of the episodes of the first `most` agents to fail `evaluate`."""
+    """Records the episodes of the first `most` agents to fail `evaluate`, or their last `seconds`.
+
+    By default each is whole, unless its world is too crowded to keep for so long.
+    """
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}")
     evaluator = Evaluator(env, driver, episodes, seed, None, most, group, as_trained)
@@ -68,27 +72,32 @@ def record_first_world(evaluator: Evaluator, seconds: float | None) -> Rollout:
     return _make_rollout(evaluator.find_env(0), frames, 0, slice(steps))
 
 
-def replay_failures(evaluator: Evaluator, most: int, seconds: float) -> list[Rollout]:
+def replay_failures(evaluator: Evaluator, most: int, seconds: float | None) -> list[Rollout]:
     """Does the work of `record_failures`, with an evaluator that watches `most` worlds."""
     env, results = evaluator.env, jax.device_get(evaluator.results)
-    longest, scored = _count_steps(env, seconds), evaluator.scored
+    longest, scored = _count_steps(env, SECONDS if seconds is None else seconds), evaluator.scored
+    if seconds is None:
+        longest = max(longest, MOST_SHOWN // env.model.layout.total)
     failed, found = np.flatnonzero(results.failed_at)[:most].tolist(), []
     for _, of_round in groupby(failed, lambda row: row // len(scored) // evaluator.at_once):
         rows = list(of_round)
         worlds = sorted({row // len(scored) for row in rows})
         ends = np.asarray(results.failed_at)[rows]
         begins = ends - np.minimum(results.failed_for[rows], longest)
-        steps, frames = _replay_spans(evaluator, worlds, begins, ends)
+        steps, frames, past = _replay_spans(evaluator, worlds, begins, ends)
         for row, begin, end in zip(rows, begins, ends, strict=True):
             world, agent = row // len(scored), scored[row % len(scored)]
             during = (steps >= begin) & (steps <= end)
             env = evaluator.find_env(world)
-            rollout = _make_rollout(env, frames, worlds.index(world), during, agent)
+            rollout = _make_rollout(env, frames, place := worlds.index(world), during, agent)
+            since = max(begin - rollout.states.steps[0].max(initial=0), 0)
+            rollout.earlier = jax.tree.map(lambda x, at=np.s_[since:begin, place]: x[at], past)
+            rollout.causes = _name_causes(rollout, agent, int(results.failed_by[row]))
             whose = (
                 f"scene {env.maps[rollout.states.map[0]]}" if env.num_scenes else f"world {world}"
             )
             whose += f", agent {agent}" * (env.num_agents > 1)
-            rollout.title = f"{whose}: {_name_causes(rollout, agent, int(results.failed_by[row]))}"
+            rollout.title = f"{whose}: {', '.join(rollout.causes).replace('_', ' ')}"
             found.append(rollout)
     return found
 
@@ -101,15 +110,19 @@ def _count_steps(env: Env, seconds: float) -> int:
 
 def _replay_spans(
     evaluator: Evaluator, worlds: list[int], begins: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, Frames]:
-    """Returns the step numbers and frames of the chunks that hold any step of those spans."""
-    kept, chunks, last = [], evaluator.frames(worlds), -1
+) -> tuple[np.ndarray, Frames, Earlier]:
+    """Returns the step numbers and frames of the chunks that hold any step of those spans.
+
+    The last result has the outcomes of every step, for what came before a span.
+    """
+    kept, past, chunks, last = [], [], evaluator.frames(worlds), -1
     while last < ends.max():
         frames = next(chunks)
+        past.append(Earlier(frames[0].tick, frames[1]))
         steps = last + 1 + np.arange(len(frames[0].tick))
         if ((begins <= (last := steps[-1])) & (ends >= steps[0])).any():
             kept.append((steps, frames))
-    return _join(kept)
+    return *_join(kept), _join(past)
 
 
 def _join(chunks: list[Any]) -> Any:
@@ -119,14 +132,17 @@ def _join(chunks: list[Any]) -> Any:
 def _make_rollout(
     env: Env, frames: Frames, place: int, steps: Any, agent: int | None = None
 ) -> Rollout:
-    return Rollout(env, *jax.tree.map(lambda x: x[:, place][steps], frames), follow=agent)
+    *own, blame = jax.tree.map(lambda x: x[:, place][steps], frames)
+    rollout = Rollout(env, *own, follow=agent)
+    rollout.blame = blame
+    return rollout
 
 
-def _name_causes(rollout: Rollout, agent: int, bits: int) -> str:
+def _name_causes(rollout: Rollout, agent: int, bits: int) -> tuple[str, ...]:
     """Names every cause of a failure. One that ended early is named by the event that ended it."""
     names = [name for bit, name in enumerate(CAUSES) if bits >> bit & 1]
     if "ended_early" in names:
         names.remove("ended_early")
         events = rollout.steps.events
         names += [x for x in rollout.env.model.endings if getattr(events, x)[-1, agent]]
-    return ", ".join(x.replace("_", " ") for x in dict.fromkeys(names) if x != "reached_goal")
+    return tuple(x for x in dict.fromkeys(names) if x != "reached_goal")

@@ -15,11 +15,12 @@ from jaxsim.ops import Flag, Index, Scalar, Values, check_int, cos_sin, make_key
 from jaxsim.ops.memory import check_fits, count_bytes
 from jaxsim.road.levels import on_different_levels
 from jaxsim.scripts.parameters import Cases, Ranges
+from jaxsim.sim.blame import Blame, assign_blame
 from jaxsim.sim.model import Model
 from jaxsim.sim.timestep import Outcome
 from jaxsim.state import State
 from jaxsim.training.evaluation.drivers import Driver, PolicyRunner, RunnerState
-from jaxsim.training.evaluation.hazards import HORIZON, is_to_blame
+from jaxsim.training.evaluation.hazards import HORIZON
 from jaxsim.vehicles import Vehicles, collisions
 from jaxsim.viz.rollout import Rollout, to_outcome, trim_state
 
@@ -34,27 +35,32 @@ class Measures(struct.PyTreeNode):
     """How the first agent of one world has fared. They stand still once it has an outcome."""
 
     outcome: Index  # into `OUTCOMES`, or `RUNNING`
-    at_fault: Flag
+    blame: Blame  # each field is `[1]`
     impact_speed: Scalar  # relative to what it hit
     least_gap: Scalar
     least_ttc: Scalar
     seconds: Scalar
     metres: Scalar
 
+    @property
+    def at_fault(self) -> Flag:
+        return self.blame.at_fault[..., 0]
+
     @staticmethod
     def create(state: State) -> "Measures":
         """Returns the measures of a case that begins in this state."""
         zero, gap = jnp.float32(0), _measure_gaps(state.vehicles).min()
-        seconds, _ = collisions.measure_approach(state.vehicles, state.vehicles, 1, HORIZON)
-        return Measures(jnp.int32(RUNNING), jnp.bool_(False), zero, gap, seconds[0], zero, zero)
+        seconds = collisions.measure_closing(state.vehicles, state.vehicles, 1, HORIZON).seconds
+        blame = Blame(jnp.zeros(1, jnp.int32), *jnp.zeros((2, 1), bool))
+        return Measures(jnp.int32(RUNNING), blame, zero, gap, seconds[0], zero, zero)
 
     def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the measures with one more tick in them."""
         cars, events = state.vehicles, jax.tree.map(lambda x: x[0], outcome.events)
         gaps, velocities = _measure_gaps(cars), (cars.speed * x for x in cos_sin(cars.heading))
         dx, dy = (x[0] - x[gaps.argmin()] for x in velocities)
-        seconds, ahead = collisions.measure_approach(before.vehicles, cars, 1, HORIZON)
-        blamed = is_to_blame(model.road.tables, before, jnp.broadcast_to(ahead, state.steps.shape))
+        closing = collisions.measure_closing(before.vehicles, cars, 1, HORIZON)
+        blame = assign_blame(model.road.tables, before.vehicles, closing)
 
         script, hit = model.get_part("script"), events.collision
         ends = outcome.terminated[0] | outcome.truncated[0] | ~before.agents.active[0]
@@ -66,10 +72,10 @@ class Measures(struct.PyTreeNode):
         )
         found = self.replace(
             outcome=jnp.where(causes.any(), causes.argmax().astype(jnp.int32), RUNNING),
-            at_fault=hit & blamed[0],
+            blame=blame._replace(at_fault=hit & blame.at_fault),
             impact_speed=jnp.where(hit, jnp.hypot(dx, dy), 0),
             least_gap=jnp.where(hit, 0, jnp.minimum(self.least_gap, gaps.min())),
-            least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, seconds[0])),
+            least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, closing.seconds[0])),
             seconds=state.time,
             metres=self.metres + jnp.abs(cars.speed[0] + before.vehicles.speed[0]) * model.dt / 2,
         )
@@ -157,6 +163,9 @@ class CaseRunner:
                 steps = -(-round(float(seconds) / env.dt) // env.decision_period) + 1
                 own = jax.tree.map(lambda x, place=place, steps=steps: x[:steps, place], frames)
                 rollouts.append(Rollout(env, *own, follow=0))
+                if env.num_agents == 1:  # its one collision ended the case
+                    blame = chunks[-1][1].blame
+                    rollouts[-1].blame = Blame(*(np.tile(x[place], (steps, 1)) for x in blame))
         return rollouts
 
     def _run(

@@ -31,16 +31,23 @@ function seriesOf(episode, row) {
   return series;
 }
 
+// Its words lie around the plot as text, so they can wrap, and cover nothing.
 class Chart {
-  constructor(series, [first, last], onSeek) {
-    Object.assign(this, { series, first, last, canvas: document.createElement("canvas") });
+  constructor(series, { first, last }, onSeek) {
+    Object.assign(this, { series, first, last, canvas: made("canvas"), figure: made("figure"), now: made("output") });
     this.values = Array.from({ length: last - first + 1 }, (_, n) => series.led && !n ? NaN : series.at(first + n));
     const known = this.values.filter(Number.isFinite);
     this.low = known.reduce((a, b) => Math.min(a, b), 0);
     this.high = known.reduce((a, b) => Math.max(a, b), this.low + 0.01);
-    this.canvas.setAttribute("role", "img");
-    this.canvas.onpointerdown = this.canvas.onpointermove = (event) => {
-      if (event.buttons) onSeek(Math.round(first + (last - first) * event.offsetX / this.canvas.clientWidth));
+
+    const { canvas } = this, caption = made("figcaption"), axis = made("div");
+    caption.append(made("span", spoken(series.name)), this.now);
+    axis.append(...[this.high, this.low].map((end) => made("span", series.labels?.[end] ?? `${+end.toPrecision(3)}`)));
+    this.figure.append(caption, axis, canvas);
+    canvas.setAttribute("role", "img");
+    canvas.onpointerdown = canvas.onpointermove = (event) => {
+      if (event.type === "pointerdown") canvas.setPointerCapture(event.pointerId);
+      if (event.buttons) onSeek(Math.round(first + (last - first) * clamp(event.offsetX / canvas.clientWidth, 0, 1)));
     };
   }
 
@@ -48,9 +55,7 @@ class Chart {
     const context = cleared(this.canvas), { clientWidth: width, clientHeight: height } = this.canvas;
     const left = (n) => 1 + (width - 2) * n / Math.max(this.last - this.first, 1);
     const scaled = this.series.spiky ? Math.asinh : Number, low = scaled(this.low), high = scaled(this.high);
-    const top = (value) => height - 2 - (height - 20) * (scaled(value) - low) / (high - low);
-    context.fillStyle = "#f2f3f5";
-    context.fillRect(0, 16, width, height);
+    const top = (value) => height - 2 - (height - 4) * (scaled(value) - low) / (high - low);
     context.fillStyle = "#c8c8c8";
     context.fillRect(0, top(0), width, 1);
     context.beginPath();
@@ -60,15 +65,8 @@ class Chart {
 
     const value = this.values[step - this.first], now = Number.isFinite(value) ? this.series.text(value) : "–";
     context.fillStyle = "#1e1e1e";
-    if (value !== undefined) context.fillRect(left(step - this.first) - 0.5, 16, 1, height);
-    context.fillText(spoken(this.series.name), 0, 12);
-    context.fillText(now, width - context.measureText(now).width, 12);
-    Object.assign(context, { fillStyle: "#777", font: "10px system-ui, sans-serif" });
-    for (const [end, place] of [[this.high, 26], [this.low, height - 4]]) {
-      const text = this.series.labels?.[end] ?? `${+end.toPrecision(3)}`;
-      context.clearRect(0, place - 10, context.measureText(text).width + 4, 13);
-      context.fillText(text, 2, place);
-    }
+    if (value !== undefined) context.fillRect(left(step - this.first) - 0.5, 0, 1, height);
+    this.now.textContent = now;
     this.canvas.setAttribute("aria-label", `${this.series.name} ${now}`);
   }
 }

@@ -1,6 +1,7 @@
 // Unpacks what page_data.py wrote.
 
 const element = (id) => document.getElementById(id);
+const made = (tag, textContent = "") => Object.assign(document.createElement(tag), { textContent });
 const rgb = (colour) => `rgb(${colour})`;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -73,16 +74,62 @@ async function loadedMap(data) {
 
 class Episode {
   constructor(data, { events, kinds }) {
-    Object.assign(this, data, { kinds });
+    Object.assign(this, data, { events, kinds });
     [this.steps, this.count] = this.vehicles.x.shape;
-    this.onsets = [];  // an event is listed on the step that it begins
-    for (let step = 0; step < this.steps && this.outcomes; step++) {
-      for (let row = 0; row < this.agents; row++) {
-        const before = this.continues(step - 1, row) ? this.outcomes.events.at(step - 1, row) : 0;
-        const begun = this.outcomes.events.at(step, row) & ~before;
-        events.forEach((name, bit) => begun >> bit & 1 && this.onsets.push({ step, row, name }));
+    this.onsets = this.triggers.map((one) => ({ ...one, time: this.time.at(one.step), trigger: true }));
+    const collisions = new Map(this.collisions.map((one) => [`${one.step} ${one.row}`, one]));
+    // An event is listed on the step that it begins. Steps before the replay count back from -1.
+    for (let row = 0; row < this.agents && this.outcomes; row++) {
+      const known = this.earlier?.time.shape[0] ?? 0;
+      for (let step = -Math.min(known, this.countEarlier(row, 0)), before = 0; step < this.steps; step++) {
+        const [bits, time] = step < 0 ? [this.earlier.events.at(known + step, row), this.earlier.time.at(known + step)]
+          : [this.outcomes.events.at(step, row), this.time.at(step)];
+        if (step > 0 && !this.continues(step - 1, row)) before = 0;
+        events.forEach((name, bit) => {
+          const collision = name === "collision" && collisions.get(`${step} ${row}`);
+          if ((bits & ~before) >> bit & 1) this.onsets.push({ step, time, row, name, collision });
+        });
+        before = bits;
       }
     }
+    this.onsets.sort((a, b) => a.step - b.step);
+  }
+
+  format(seconds) {
+    return `${seconds.toFixed(this.period < 0.1 ? 2 : 1)} s`;
+  }
+
+  clock(step) {
+    return this.format(this.time.at(step));
+  }
+
+  // The first step that is at a time, or after it. With no time, the first of all.
+  stepAt(seconds) {
+    const step = this.time.values.findIndex((time) => !(time < seconds - this.period / 2));
+    return step < 0 ? this.steps - 1 : step;
+  }
+
+  happens(step, row, name) {
+    return row < this.agents && Boolean(this.outcomes?.events.at(step, row) >> this.events.indexOf(name) & 1);
+  }
+
+  // How many steps an agent had taken before the one that led to its `first` in the replay.
+  countEarlier(row, first) {
+    return first || !this.shown(0, row) ? 0 : Math.max(this.decisions.at(0, row) - 1, 0);
+  }
+
+  onsetsOf({ row, first, last }) {
+    return this.onsets.filter((one) => one.trigger || one.row === row && one.step <= last && (!first || one.step >= first));
+  }
+
+  lives(life, step) {
+    return life !== null && life.first <= step && step <= life.last && this.shown(step, life.row);
+  }
+
+  recordedPose(step, row) {
+    if (!this.recorded?.known.at(step, row)) return undefined;
+    const [x, y, heading] = ["x", "y", "heading"].map((name) => this.recorded[name].at(step, row));
+    return { x, y, heading };
   }
 
   shown(step, row) {
@@ -93,7 +140,7 @@ class Episode {
   continues(step, row) {
     const { id } = this.vehicles;
     return step >= 0 && step + 1 < this.steps && this.shown(step, row) && this.shown(step + 1, row)
-      && id.at(step, row) === id.at(step + 1, row);
+      && id.at(step, row) === id.at(step + 1, row) && this.time.at(step + 1) >= this.time.at(step);
   }
 
   // The first and last steps of the vehicle that is in this row, or last was, or next will be.
@@ -104,7 +151,7 @@ class Episode {
     let last = first;
     while (this.continues(first - 1, row)) first--;
     while (this.continues(last, row)) last++;
-    return [first, last];
+    return { row, first, last };
   }
 
   // `position` is a step with a fraction.
@@ -122,8 +169,9 @@ class Episode {
   }
 
   nameOf(step, row) {
-    const group = this.groupOf(row);
-    if (!group) return `${this.kinds[this.vehicles.kind.at(step, row)]} ${row}`;
-    return group.name === null ? `agent ${row}` : `agent ${row} (${group.name})`;
+    const group = this.groupOf(row), own = this.names.text[this.names.of.at(step, row)];
+    const kind = this.kinds[this.vehicles.kind.at(step, row)];
+    if (!group) return own ? `${kind} “${own}”` : `${kind} ${this.vehicles.id.at(step, row)}`;
+    return `agent ${row}${own && ` “${own}”`}${group.name === null ? "" : ` (${group.name})`}`;
   }
 }

@@ -1,36 +1,80 @@
-// The clock and the controls.
+// The clock, the chosen vehicle, and the address that remembers them.
 
-const CLICK_SLACK = 4;  // pixels that a pointer may move and still click
+const REMEMBER_EVERY = 200;  // milliseconds; browsers refuse to change an address much more often
 
 class Player {
   constructor(data, maps) {
-    Object.assign(this, { data, maps, world: new World(data), pointers: new Map() });
-    this.panels = new Panels((step, row) => this.seek(step, row));
+    Object.assign(this, { data, maps, world: new World(data) });
+    this.panels = new Panels((step, row) => this.seek(step, row), () => this.redraw());
     const choice = element("episode");
     choice.append(...data.episodes.map(({ title }, n) => new Option(title || `episode ${n + 1}`)));
-    choice.hidden = data.episodes.length === 1 && !data.episodes[0].title;
-    choice.onchange = () => this.open(choice.selectedIndex);
+    choice.hidden = data.episodes.length === 1;
   }
 
   get step() { return Math.floor(this.position); }
   get map() { return this.maps[this.episode.map.at(this.step)]; }
 
-  async open(index) {
+  async open(index, { time, step, row } = {}) {
+    element("episode").selectedIndex = index;
     const episode = new Episode(await unpacked(this.data.episodes[index]), this.data);
     if (index !== element("episode").selectedIndex) return;  // another was chosen meanwhile
-    Object.assign(this, { episode, position: 0 });
+    Object.assign(this, { episode, index, position: Math.min(step ?? episode.stepAt(time), episode.steps - 1) });
     element("scrub").max = episode.steps - 1;
-    this.select(episode.follow ?? (episode.agents && episode.shown(0, 0) ? 0 : null));
-    if (this.selected === null) this.world.fit(this.map); else this.world.scale = 6;
+    element("tracks").parentNode.hidden = !episode.recorded;
+    this.panels.open(episode);
+    const usual = episode.follow ?? (episode.agents && episode.shown(0, 0) ? 0 : null);
+    this.select(row === null || row < episode.count ? row : usual);
+    if (this.life === null) this.world.fit(this.map); else this.world.scale = 6;
     this.play(false);
     document.body.dataset.episode = index;
   }
 
+  // Opens what the address names, as in #episode=2&time=39.3&row=0.
+  restore() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    const whole = (name) => /^\d+$/.test(given.get(name)) ? Number(given.get(name)) : undefined;
+    const index = clamp((whole("episode") ?? 1) - 1, 0, this.data.episodes.length - 1);
+    const row = given.get("row") === "none" ? null : whole("row");
+    return this.open(index, { time: parseFloat(given.get("time")), step: whole("step"), row });
+  }
+
+  remember() {
+    const { episode, step } = this, time = +episode.time.at(step).toFixed(3);
+    // Where the world restarts, a time comes more than once.
+    const when = episode.stepAt(time) === step ? `time=${time}` : `step=${step}`;
+    const hash = `#episode=${this.index + 1}&${when}&row=${episode.lives(this.life, step) ? this.life.row : "none"}`;
+    if (location.protocol === "about:" || this.resting || hash === location.hash) return;  // the first is a notebook's frame
+    history.replaceState(null, "", hash);
+    this.resting = setTimeout(() => {
+      this.resting = null;
+      this.remember();
+    }, REMEMBER_EVERY);
+  }
+
+  // A row passes from one vehicle to the next, so what is chosen is one life in it.
   select(row) {
-    this.selected = row;
-    element("follow").checked = row !== null;
-    element("follow").disabled = row === null;
+    this.life = row === null ? null : this.episode.life(this.step, row);
+    this.following = row !== null;
     this.redraw();
+  }
+
+  selectNext(way) {
+    const { episode, step } = this, start = this.life?.row ?? (way > 0 ? -1 : 0);
+    for (let n = 1; n <= episode.count; n++) {
+      const row = (start + way * n + episode.count) % episode.count;
+      if (episode.shown(step, row)) return this.select(row);
+    }
+  }
+
+  pan(right, up) {
+    this.following = false;
+    this.world.x += right / this.world.scale;
+    this.world.y += up / this.world.scale;
+  }
+
+  showAll() {
+    this.following = false;
+    this.world.fit(this.map);
   }
 
   seek(step, row) {
@@ -52,7 +96,7 @@ class Player {
   }
 
   frame(now) {
-    const { episode, world, selected } = this;
+    const { episode, world, life } = this;
     this.request = null;
     if (this.playing) {
       const seconds = Math.min(now - (this.lastFrame ?? now), 250) / 1000;  // a hidden tab waits
@@ -61,88 +105,25 @@ class Player {
       this.lastFrame = now;
       if (this.position === episode.steps - 1) this.play(false); else this.redraw();
     }
-    if (element("follow").checked && selected !== null && episode.shown(this.step, selected)) {
-      const { x, y } = episode.pose(this.position, selected);
+    const isThere = episode.lives(life, this.step), follows = isThere && this.following;
+    Object.assign(element("follow"), { checked: follows, disabled: !isThere });
+    if (follows) {
+      const { x, y } = episode.pose(this.position, life.row);
       Object.assign(world, { x, y });
     }
-    const switches = { routes: element("routes").checked, waypoints: element("waypoints").checked };
-    world.draw(this.map, episode, this.position, selected, switches);
-    this.panels.draw(this.map, episode, this.step, selected);
-  }
-
-  listen() {
-    const { world } = this, on = (target, type, act) => target.addEventListener(type, (event) => {
-      act(event);
-      this.redraw();
-    }, { passive: false });
-    on(element("play"), "click", () => this.play(!this.playing));
-    on(element("scrub"), "input", (event) => this.seek(Number(event.target.value)));
-    on(element("switches"), "change", () => {});
-    on(element("zoom-in"), "click", () => world.zoom(1.5));
-    on(element("zoom-out"), "click", () => world.zoom(1 / 1.5));
-    on(element("fit"), "click", () => {
-      element("follow").checked = false;
-      world.fit(this.map);
-    });
-    on(world.canvas, "wheel", (event) => {
-      event.preventDefault();
-      world.zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.0015)), event.offsetX, event.offsetY);
-    });
-    on(world.canvas, "pointerdown", (event) => this.pressed(event));
-    on(world.canvas, "pointerup", (event) => this.released(event));
-    on(world.canvas, "pointercancel", (event) => this.pointers.delete(event.pointerId));
-    world.canvas.addEventListener("pointermove", (event) => this.moved(event));
-    on(document, "keydown", (event) => this.typed(event));
-    new ResizeObserver(() => this.redraw()).observe(element("stage"));
-  }
-
-  pressed({ pointerId, offsetX, offsetY }) {
-    this.world.canvas.setPointerCapture(pointerId);
-    this.pointers.set(pointerId, [offsetX, offsetY]);
-    this.dragged = this.pointers.size > 1;
-  }
-
-  // One pointer pans, and two pinch.
-  moved({ pointerId, offsetX, offsetY }) {
-    if (!this.pointers.has(pointerId)) return;
-    const { world } = this, [left, top] = this.pointers.get(pointerId);
-    if (!this.dragged && Math.hypot(offsetX - left, offsetY - top) < CLICK_SLACK) return;
-    this.dragged = true;
-    this.pointers.set(pointerId, [offsetX, offsetY]);
-    const other = [...this.pointers].find(([id]) => id !== pointerId)?.[1];
-    if (other) {
-      const reach = (x, y) => Math.hypot(x - other[0], y - other[1]) || 1;
-      world.zoom(reach(offsetX, offsetY) / reach(left, top), ...other);
-    } else {
-      element("follow").checked = false;
-      world.x -= (offsetX - left) / world.scale;
-      world.y += (offsetY - top) / world.scale;
-    }
-    this.redraw();
-  }
-
-  released({ pointerId, offsetX, offsetY }) {
-    if (this.pointers.delete(pointerId) && !this.dragged) {
-      this.select(this.world.vehicleAt(this.episode, this.position, offsetX, offsetY));
-    }
-  }
-
-  typed(event) {
-    if (event.target.matches("select") || event.key === " " && event.target.matches("button, [type=checkbox]")) return;
-    if (event.key === " ") this.play(!this.playing);
-    else if (event.key === "ArrowRight") this.seek(this.step + 1);
-    else if (event.key === "ArrowLeft") this.seek(this.step - 1);
-    else if (event.key === "Escape") this.select(null);
-    else return;
-    event.preventDefault();
+    const signals = isThere ? signalsOf(this.map, episode, this.step, life) : {};
+    const switches = Object.fromEntries(["routes", "waypoints", "tracks"].map((id) => [id, element(id).checked]));
+    world.draw(this.map, episode, this.position, isThere ? life.row : null, switches, signals);
+    this.panels.draw(this.map, episode, this.step, life, signals);
+    this.remember();
   }
 }
 
 (async () => {
   const data = JSON.parse(element("data").textContent);
   const player = new Player(data, await Promise.all(data.maps.map(loadedMap)));
-  await player.open(0);
-  player.listen();
+  await player.restore();
+  new Controls(player);
 })().catch((error) => {
   element("heading").textContent = `This browser cannot show the replay: ${error.message}`;
   throw error;

@@ -3,8 +3,9 @@
 const DETAIL = 1.5;  // pixels for each metre below which markings would only blur
 const EVENT_SECONDS = 1.5;  // for which an event is shown at its vehicle
 const SERIOUS = ["collision", "off_road", "red_light", "wrong_way"];
-const eventColour = (name) => name === "reached_goal" ? "#15964b" : SERIOUS.includes(name) ? "#dc2828" : "#8a6d00";
-const spoken = (name) => name.replaceAll("_", " ");
+const TRAIL = 10;  // seconds of a recorded track that are drawn, before and after now
+const eventColour = ({ name, trigger }) => trigger ? "#6a3fc8"
+  : name === "reached_goal" ? "#15964b" : SERIOUS.includes(name) ? "#dc2828" : "#8a6d00";
 
 // A context in CSS pixels, on a canvas as sharp as the screen.
 function cleared(canvas) {
@@ -64,7 +65,7 @@ class World {
     return found;
   }
 
-  draw(map, episode, position, selected, switches) {
+  draw(map, episode, position, selected, switches, signals) {
     const corner = this.toMetres(0, this.height), opposite = this.toMetres(this.width, 0);
     this.box = [corner.x, corner.y, opposite.x, opposite.y];
     const view = `${this.box} ${window.devicePixelRatio}`;
@@ -87,6 +88,8 @@ class World {
       for (const [row] of guided) this.drawWaypoints(context, episode, step, row);
     }
     for (const [row, pose] of near) this.drawVehicle(context, episode, step, row, pose, row === selected);
+    if (switches.tracks) for (const [row] of poses) this.drawRecorded(context, episode, step, row, row === selected);
+    for (const own of [signals.ahead, signals.passed]) if (own) this.drawOwnLamp(context, map, own);
     context.restore();
     this.drawEvents(context, episode, step);
     this.drawScaleBar(context);
@@ -124,6 +127,42 @@ class World {
       context.fillStyle = this.lamps[map.signals[signal][phases.at(step, signal)][link]];
       context.fill(path);
     }
+  }
+
+  // It lies over the vehicles, since one that runs a red light would hide it.
+  drawOwnLamp(context, map, { signal, link, letter }) {
+    for (const { path } of map.lamps.filter((lamp) => lamp.signal === signal && lamp.link === link)) {
+      Object.assign(context, { fillStyle: this.lamps[letter], strokeStyle: "white", lineWidth: 2 / this.scale });
+      context.stroke(path);
+      context.fill(path);
+    }
+  }
+
+  // An outline where the recording has a vehicle. The chosen one also shows both of its tracks.
+  drawRecorded(context, episode, step, row, isSelected) {
+    const pose = episode.recordedPose(step, row), { length, width } = episode.vehicles;
+    if (!pose) return;
+    context.save();
+    context.lineWidth = 2 / this.scale;
+    if (isSelected) {
+      const { first, last } = episode.life(step, row), reach = Math.round(TRAIL / episode.period);
+      for (const [at, colour] of [[episode.recordedPose, "white"], [episode.pose, this.colours.agent]]) {
+        context.beginPath();
+        for (let n = Math.max(first, step - reach); n <= Math.min(last, step + reach); n++) {
+          const point = at.call(episode, n, row);
+          if (point) context.lineTo(point.x, point.y);
+        }
+        context.strokeStyle = colour;
+        context.stroke();
+      }
+    }
+    const [long, wide] = [length.at(step, row), width.at(step, row)];
+    context.translate(pose.x, pose.y);
+    context.rotate(pose.heading);
+    Object.assign(context, { strokeStyle: "white", fillStyle: "rgb(255, 255, 255, 0.3)" });
+    context.fillRect(-long / 2, -wide / 2, long, wide);
+    context.strokeRect(-long / 2, -wide / 2, long, wide);
+    context.restore();
   }
 
   drawRoute(context, { routes, missions, agents }, step, row, pose) {
@@ -184,23 +223,47 @@ class World {
   }
 
   drawEvents(context, episode, step) {
-    const stacked = new Map(), since = step - EVENT_SECONDS / episode.period;
-    for (const onset of episode.onsets) {
-      if (onset.step > step) break;
-      if (onset.step < since || episode.map.at(onset.step) !== episode.map.at(step)) continue;
-      const [left, top] = this.toPixels(episode.pose(onset.step, onset.row)), place = stacked.get(onset.row) ?? 0;
-      stacked.set(onset.row, place + 1);
-      const radius = Math.max(3.5 * this.scale, 7), text = spoken(onset.name);
+    const since = Math.max(step - EVENT_SECONDS / episode.period, 0), taken = [], named = new Set();
+    const recent = episode.onsets.filter((one) => one.step >= since && one.step <= step && one.row !== null
+      && episode.map.at(one.step) === episode.map.at(step));
+    // A label keeps clear of all the parties, where they were and where they are, and of other labels.
+    for (const { step: then, row, collision } of recent) {
+      for (const party of collision ? [row, collision.other] : [row]) {
+        taken.push(...[then, step].map((n) => this.boxOf(episode, n, party)));
+      }
+    }
+    for (const onset of recent) {
+      const [left, top] = this.toPixels(episode.pose(onset.step, onset.row)), radius = Math.max(3.5 * this.scale, 7);
+      if (left < -radius || top < -radius || left > this.width + radius || top > this.height + radius) continue;
       context.beginPath();
       context.arc(left, top, radius, 0, 2 * Math.PI);
       context.lineWidth = 2;
-      context.strokeStyle = context.fillStyle = eventColour(onset.name);
+      context.strokeStyle = context.fillStyle = eventColour(onset);
       context.stroke();
-      if (this.scale < DETAIL) continue;
-      context.fillRect(left + radius, top - 8 + 17 * place, context.measureText(text).width + 8, 16);
+      const { collision, row } = onset, pair = collision && `${[row, collision.other].sort()}`;
+      if (this.scale < DETAIL || pair && named.has(pair)) continue;
+      named.add(pair);
+      const text = collision ? `collision: ${episode.nameOf(onset.step, row)} and ${episode.nameOf(onset.step, collision.other)}`
+        : describeOnset(episode, onset);
+      const width = context.measureText(text).width + 8, x = clamp(left - width / 2, 0, this.width - width);
+      const places = Array.from({ length: 24 }, (_, n) => n % 2 ? top + radius + 9 * n - 6 : top - radius - 9 * n - 19);
+      const y = places.find((y) => y > 0 && y + 16 < this.height
+        && taken.every((box) => x >= box[2] || x + width <= box[0] || y >= box[3] || y + 16 <= box[1]));
+      if (y === undefined) continue;
+      taken.push([x, y, x + width, y + 16]);
+      context.fillRect(x, y, width, 16);
       context.fillStyle = "white";
-      context.fillText(text, left + radius + 4, top + 4 + 17 * place);
+      context.fillText(text, x + 4, y + 12);
     }
+  }
+
+  // The pixels that a vehicle lies within: left, top, right and bottom.
+  boxOf(episode, step, row) {
+    const pose = episode.pose(step, row), [left, top] = this.toPixels(pose);
+    const [cos, sin] = [Math.cos, Math.sin].map((part) => Math.abs(part(pose.heading)) * this.scale / 2);
+    const [long, wide] = [episode.vehicles.length, episode.vehicles.width].map((field) => field.at(step, row));
+    const [across, down] = [long * cos + wide * sin + 2, long * sin + wide * cos + 2];
+    return [left - across, top - down, left + across, top + down];
   }
 
   drawScaleBar(context) {
