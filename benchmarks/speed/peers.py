@@ -35,6 +35,7 @@ PEERS = {
     "wide": ("PufferDrive", "libsumo"),
     "traffic": ("libsumo",),
     "camera": ("libsumo",),
+    "front-camera": ("libsumo",),
     "logs": ("PufferDrive on logs",),
 }
 

@@ -84,7 +84,9 @@ class RayCaster:
         rays = self.turn.apply(np.c_[np.ones_like(up), left, up])
         depth = np.where(rays[:, 2] < 0, self.eye[2] / np.maximum(-rays[:, 2], 1e-12), np.inf)
         kind, on_ground = np.zeros(len(rays), int), depth < self.camera.range
-        kind[on_ground] = self._read_ground(self.eye[:2] + (rays.T * depth).T[on_ground, :2])
+        kind[on_ground] = self._read_ground(
+            self.eye[:2] + rays[on_ground, :2] * depth[on_ground, None]
+        )
         for name, triangles in self.bodies:
             first, (one, two) = (
                 triangles[:, 0],
@@ -137,7 +139,9 @@ class RayCaster:
             heads = list(dict.fromkeys((w.signal, *x) for w, x in zip(ways, lights, strict=True)))
             for number, (signal, *colours) in enumerate(heads):
                 foot = middle + (number - (len(heads) - 1) / 2) * lamp * left + [0, 0, 3.8]
-                self._add("signal", foot + [0, 0, 1.5 * lamp], [0.4, lamp, 3 * lamp], heading)
+                self._add(
+                    "signal", np.add(foot, [0, 0, 1.5 * lamp]), [0.4, lamp, 3 * lamp], heading
+                )
                 colour = colours[state.signals.phase[signal]]
                 if colour != "unlit" and away @ ahead[:2] > 0.5 * np.hypot(*away):
                     rise = (["green", "amber", "red"].index(colour) + 0.5) * lamp

@@ -76,7 +76,12 @@ def test_a_route_line_of_fixed_turns_is_one_that_walks_to_its_end(name, monkeypa
 @pytest.mark.parametrize(
     "settings",
     [
-        {"num_agents": 8, "num_traffic": 0, "respawn": True, "sensors": ["camera", "neighbours"]},
+        {
+            "num_agents": 8,
+            "num_traffic": 0,
+            "respawn": True,
+            "sensors": ["camera", "front_camera", "neighbours"],
+        },
         {"num_agents": 2, "num_traffic": 6, "num_pedestrians": 2, "decision_period": 2},
     ],
     ids=["self-play", "traffic"],

@@ -176,6 +176,7 @@ def test_a_scene_in_a_pool_is_the_scene_built_as_any_map_is(prepared):
     """Every sensor's layer, the signals and the replay must survive being moved in the tables."""
     sensors = {"ego": {}, "signal": {}, "route": {}, "segments": {"count": 8}}
     sensors |= {"lidar": {"rays": 8}, "camera": {"size": 32, "scale": 2.0}}
+    sensors |= {"front_camera": {"size": (18, 32), "z": 3}}
     settings = {"num_agents": 8, "sensors": sensors, "action": "continuous"}
     pooled = jaxsim.make(prepared, **settings, scenes={"pool": 3})
     scenes = list(map(get_scene, range(5)))

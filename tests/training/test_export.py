@@ -44,6 +44,8 @@ def random_step(env):
     random, group = np.random.default_rng(1), env.model.agent_groups.groups[0]
 
     def drawn(x):
+        if x.shows == "depth":
+            return np.float32(random.uniform(0, x.high, (ROWS, *x.shape)))
         if x.dtype == np.float32:
             return np.float32(random.normal(size=(ROWS, *x.shape)) * 2)
         return random.integers(0, x.high + 1, (ROWS, *x.shape)).astype(x.dtype)
@@ -75,9 +77,9 @@ def feeds(session, ts):
     for name, features in json.loads(
         session.get_modelmeta().custom_metadata_map["observations"]
     ).items():
-        if (key := next(iter(features))).startswith(("camera", "occupancy")):
-            image = ts.obs[key] / (255 if ts.obs[key].dtype == np.uint8 else 1)
-            image = np.moveaxis(image, -1, -3) if key == "camera.image" else image
+        if (key := next(iter(features))).startswith(("camera", "occupancy", "front")):
+            image = ts.obs[key]
+            image = np.moveaxis(image, -1, -3) / 255 if key.endswith(".image") else image
             found[name] = np.float32(image).reshape(ROWS, -1, *image.shape[-2:])
         else:
             found[name] = np.asarray(jaxsim.flatten({key: ts.obs[key] for key in features}))
@@ -92,6 +94,7 @@ def actions_of(session, given, names=BOTH):
 
 
 CAMERAS = {"camera": {"size": (18, 23), "stack": 2}, "occupancy": {"size": (16, 16)}}
+FRONT = {"front_camera": {"size": (17, 22), "stack": 2, "depth": True, "classes": True}}
 
 
 @pytest.mark.parametrize(
@@ -99,11 +102,12 @@ CAMERAS = {"camera": {"size": (18, 23), "stack": 2}, "occupancy": {"size": (16, 
     [
         ({}, {"ignore": ["ego.speed"]}),
         ({"sensors": CAMERAS, "action": "continuous"}, {"channels": (4, 5, 6)}),
+        ({"sensors": FRONT, "action": "continuous"}, {"channels": (4, 5)}),
         ({"action": Mixed()}, {"sets": ["neighbours"], "recurrent": 8}),
         ({"entities": True, "action": "continuous"}, {}),
         ({"action": Mixed()}, {"squashed": True}),
     ],
-    ids=["mlp", "cnn", "sets-and-memory", "entities", "brax"],
+    ids=["mlp", "cnn", "depth-and-classes", "sets-and-memory", "entities", "brax"],
 )
 def test_onnxruntime_gives_the_same_actions(settings, network, tmp_path):
     env = jaxsim.make("straight", **settings)

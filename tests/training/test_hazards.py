@@ -16,6 +16,7 @@ from jaxsim.training.evaluation.drivers import PolicyRunner
 from jaxsim.training.evaluation.evaluator import Evaluator
 from jaxsim.training.evaluation.traffic_report import report_traffic
 from jaxsim.training.evaluation.watching import record_first_world
+from jaxsim.viz import origins, page_data
 
 TIME = np.arange(0, 12.1, 0.5)
 
@@ -133,3 +134,18 @@ def test_swerves_and_hard_braking_are_measured_between_the_decisions_too():
     assert (calm["hard_brakings"], calm["steering_reversals"]) == (0, 0)
     assert found["humanness_cost"] > 0.3
     assert found["driving_score"] < calm["driving_score"] / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "blamed"),
+    [
+        ("runs into a standing car", (1, 0)),
+        ("is hit from behind", (0, 1)),
+        ("is hit from the side", (0, 1)),
+    ],
+)
+def test_a_replay_names_the_other_party_and_blames_as_the_scores_do(name, blamed):
+    rollout = training.record(env_of(name, Coasts()), "autopilot")
+    (found,) = page_data.describe_rollouts([rollout], "top")["episodes"][0]["collisions"]
+    assert (found["at_fault"], found["other_at_fault"]) == blamed
+    assert origins.name_vehicles(rollout)[found["step"], found["other"]] == "a"

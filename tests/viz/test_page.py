@@ -162,7 +162,7 @@ def test_clicking_a_car_follows_it_and_charts_its_own_values(page, rollout):
         f"speed {speed:.2f} m/s",
         f"action: {first} 0.25",
         f"action: {second} 0.00",
-        f"reward {reward[-1]:.2f}",
+        f"reward {reward[-1]:z.2f}",
     ]
     assert f"Return so far {reward.sum():.1f}: progress" in page.text("#terms")
 

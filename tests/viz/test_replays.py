@@ -1,3 +1,7 @@
+import mmap
+import sys
+from pathlib import Path
+
 import av
 import jax
 import numpy as np
@@ -6,7 +10,8 @@ from PIL import Image
 
 import jaxsim
 from jaxsim import training, viz
-from jaxsim.viz import scene, scenery
+from jaxsim.sensors.front_camera.colours import COLOURS
+from jaxsim.viz import clips, scene, scenery
 from tests.support import KEY, assert_trees_close
 
 
@@ -75,6 +80,8 @@ def test_mistakes_are_named_and_leave_an_older_file_whole(rollout, tmp_path):
         (lambda: viz.Rollout(env, states, follow=1), "no vehicle 1"),
         (lambda: viz.Rollout(jaxsim.make("loop", num_agents=2), states), "another env"),
         (lambda: viz.save_replay(states, path), "made of viz.Rollout"),
+        (lambda: viz.save_replay(rollout, path, view="side"), "view: .*'top' or 'front'"),
+        (lambda: viz.save_replay(rollout, tmp_path / "x.csv", view="front"), "has no view"),
         (lambda: viz.save_replay([], path), "no rollouts"),
         (lambda: viz.save_replay(rollout, path / "x.gif"), "cannot be written"),
         (lambda: viz.render(env.road, states), "this is a batch"),
@@ -124,3 +131,31 @@ def test_actions_may_be_the_nested_lists_that_step_takes(rollout):
 def test_the_followed_vehicle_may_come_from_numpy(rollout):
     nearest = viz.Rollout(rollout.env, rollout.states, follow=np.argmin([0.0]))
     assert '"follow":0,' in viz.show_replay(nearest).page
+
+
+@pytest.mark.parametrize("ending", ["gif", "mp4"])
+def test_a_clip_from_the_front_shows_the_road_under_the_sky(rollout, tmp_path, ending):
+    viz.save_replay(rollout, path := tmp_path / f"front.{ending}", view="front")
+    with av.open(str(path)) as clip:
+        frames = [frame.to_ndarray(format="rgb24").astype(int) for frame in clip.decode(video=0)]
+    assert np.shape(frames) == (13, 360, 640, 3)
+    assert np.abs(frames[0][60, 320] - COLOURS["sky"]).max() < 12
+    assert np.abs(frames[0][300, 320] - COLOURS["road"]).max() < 12
+    assert np.abs(frames[0] - frames[-1])[180:320].mean() > 1
+
+
+@pytest.mark.parametrize("ending", ["gif", "mp4"])
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_clips_memory_does_not_grow_with_its_length(rollout, tmp_path, monkeypatch, ending):
+    """Pillow and FFmpeg allocate outside Python, so this watches the process."""
+    pages, noise = [], np.random.default_rng(0).integers(0, 255, (420, 560, 1), np.uint8)
+
+    def render(*_, **__):
+        pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
+        return (noise + np.uint8(len(pages) % 256)).repeat(3, axis=2) // 64 * 64
+
+    monkeypatch.setattr(clips, "render", render)
+    states = jax.tree.map(lambda x: x[np.arange(300) % 13], rollout.states)
+    viz.save_replay(viz.Rollout(rollout.env, states), tmp_path / f"long.{ending}")
+    grown = (pages[-1] - pages[100]) * mmap.PAGESIZE
+    assert grown < 0.25 * 200 * 420 * 560  # a quarter of what those frames take at a byte a pixel

@@ -1,11 +1,12 @@
 // One vehicle's speed, action and reward over its life.
 
 const MOST_PARTS = 6;  // of an action; a trajectory has dozens
+const fixed = (value) => (+value.toFixed(2)).toFixed(2);  // with no minus before a zero
 
 function seriesOf(episode, row) {
   const { vehicles, outcomes } = episode, group = episode.groupOf(row);
   const field = (name, unit) => ({
-    name, at: (step) => vehicles[name].at(step, row), text: (value) => `${value.toFixed(2)} ${unit}`,
+    name, at: (step) => vehicles[name].at(step, row), text: (value) => `${fixed(value)} ${unit}`,
   });
   const series = [field("speed", "m/s")];
   if (group?.actions) {
@@ -14,7 +15,7 @@ function seriesOf(episode, row) {
       labels: group.labels[part],
       led: true,  // it led to this step, so a vehicle's first has none
       at: (step) => group.actions.at(step, row - group.first, part),
-      text: (value) => part >= group.branches.length ? value.toFixed(2)
+      text: (value) => part >= group.branches.length ? fixed(value)
         : group.labels[part]?.[value] ?? `choice ${value}`,
     }));
   } else {
@@ -25,7 +26,7 @@ function seriesOf(episode, row) {
       name: "reward",
       spiky: true,  // a goal or a crash would flatten all the rest
       at: (step) => outcomes.reward.at(step, row),
-      text: (value) => value.toFixed(2),
+      text: fixed,
     });
   }
   return series;

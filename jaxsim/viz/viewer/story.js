@@ -87,7 +87,7 @@ function explainFailure(episode) {
     if (seconds >= LONG_STOP) line(end - longest + 1, `its longest stop, of ${seconds.toFixed(0)} s`);
     const speeds = Array.from({ length: life.last - life.first + 1 }, (_, n) => vehicles.speed.at(life.first + n, row));
     const mean = speeds.reduce((a, b) => a + b) / speeds.length;
-    line(life.last, `${causes.includes("too_slow") ? "too slow" : "out of time"}, at a mean of ${mean.toFixed(1)} m/s here`);
+    line(life.last, `${causes.includes("too_slow") ? "too slow" : "out of time"}, at a mean of ${mean.toFixed(1)} m/s${episode.time.at(0) ? " in this replay" : ""}`);
   }
   return found.sort((a, b) => a.time - b.time);
 }
