@@ -110,9 +110,9 @@ def check(sources: list[str], scenes: int) -> list[list[np.ndarray]]:
 
 def draw_picture() -> None:
     """Four moments of a drive through `signals`; then one as depth, classes, and drawn anew."""
-    sensors = {"front_camera": ALL | {"size": (108, 192)}}
+    sensors = {"front_camera": ALL | {"size": (162, 288)}}
     drawn = {"colour_spread": 0.15, "brightness": (0.5, 0.8), "z": 3, "pitch": -0.15, "yaw": 0}
-    sensors |= {"high_camera": drawn | {"size": (108, 192)}, "small_camera": {"yaw": 0}}
+    sensors |= {"high_camera": drawn | {"size": (162, 288)}, "small_camera": {"yaw": 0}}
     env = jaxsim.make("signals", sensors=sensors)
     rollout = record(env, "autopilot", seed=1)
     away = np.hypot(rollout.states.vehicles.x[:, 0], rollout.states.vehicles.y[:, 0])
@@ -121,7 +121,7 @@ def draw_picture() -> None:
     own = seen[2]
     depth = colormaps["magma_r"](np.sqrt(own["front_camera.depth"] / 150), bytes=True)[..., :3]
     classes = colormaps["tab20"](own["front_camera.classes"], bytes=True)[..., :3]
-    small = own["small_camera.image"].repeat(2, axis=0).repeat(2, axis=1)
+    small = own["small_camera.image"].repeat(3, axis=0).repeat(3, axis=1)
     rows = [
         [x["front_camera.image"] for x in seen],
         [small, depth, classes, own["high_camera.image"]],

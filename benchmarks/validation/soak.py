@@ -33,7 +33,7 @@ RECKLESS = {"ends": NO_ENDS, "vehicle": {"max_reverse_speed": 20.0}}
 # The default clearance around six agents covers the smallest maps, and keeps traffic off them.
 CLOSE_TRAFFIC = {"num_traffic": 6, "traffic": {"clearance": 10.0}}
 SENSORS = ["ego", "motion", "waypoints", "neighbours", "pedestrians", "route", "signal"]
-SENSORS += ["segments", "lidar", "camera", "occupancy", "drivable"]
+SENSORS += ["segments", "lidar", "camera", "front_camera", "occupancy", "drivable"]
 SPACES = ["continuous", "discrete", "lane", "lane-speed", "pedals", "steering-rate", "jerk"]
 SPACES += ["pose", "trajectory", "follow"]
 REAL = "real maps"

@@ -34,7 +34,7 @@ def equip_group(group: Group, spec: PolicySpec) -> Group:
         elif name == "character":  # it is the env's to say, and by default the nearest to normal
             usual = float(np.clip(0, *settings[CHARACTER]))
             sensors[name] = present.get(name) or build_part("sensor", name, {"boldness": usual})
-        elif find_sensor(name):
+        elif name in SENSORS or (find_sensor(name) and f"sensors.{name}.lamp_size" in settings):
             sensors[name] = build_part("sensor", name, _select(settings, f"sensors.{name}."))
         else:
             raise InputError(f"the policy needs your own sensor {name!r}; give the env one")
