@@ -49,7 +49,7 @@ def add_layers(road: jaxsim.RoadMap) -> jaxsim.RoadMap:
 @partial(jax.jit, static_argnames="camera")
 def observe(road: jaxsim.RoadMap, state: Any, camera: FrontCameraSensor) -> Any:
     """Returns each agent's images, and its mount."""
-    agents = (np.arange(AGENTS, dtype=np.int32), state.agents)
+    agents: Any = (np.arange(AGENTS, dtype=np.int32), state.agents)
     images = jax.vmap(camera.observe, (None, None, 0, 0))(road, state, *agents)
     return images, camera.draw_mount(state.agents.turn_seed)
 

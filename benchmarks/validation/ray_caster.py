@@ -3,6 +3,7 @@
 Bodies are triangles, met by Möller and Trumbore's test, and the ground is shapely geometry.
 """
 
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -32,6 +33,15 @@ class Errors(NamedTuple):
     differing: int  # pixels with another class than that at their centre, or a depth 1% off
     edge: float  # the most pixels from one of those to where the truth agrees with it
     depth: float  # the greatest relative error of the others
+
+
+@lru_cache(maxsize=1)
+def _index_paint(truth: Truth) -> dict[str, shapely.STRtree]:
+    graph, (_, dividers, _) = truth.graph, truth.paint
+    dashes = [x.buffer(0.075, cap_style="flat") for x in markings.make_lane_lines(graph)[0]]
+    shapes = {"crossing": [x for one in graph.crossings for x in markings.make_zebra(one)]}
+    shapes |= dividers | {"line": dashes + markings.make_stop_lines(graph, 4)}
+    return {name: shapely.STRtree(x) for name, x in shapes.items()}
 
 
 class RayCaster:
@@ -102,24 +112,18 @@ class RayCaster:
         return np.where(depth < self.camera.range, kind, 0), np.minimum(depth, self.camera.range)
 
     def _read_ground(self, points: np.ndarray) -> np.ndarray:
-        graph, (_, dividers, _) = self.truth.graph, self.truth.paint
         paved = shapely.contains_xy(self.truth.paved, *points.T)
         found = np.where(paved, CLASSES.index("road"), CLASSES.index("off_road"))
-        if not hasattr(self.truth, "trees"):
-            dashes = [x.buffer(0.075, cap_style="flat") for x in markings.make_lane_lines(graph)[0]]
-            shapes = {"crossing": [x for one in graph.crossings for x in markings.make_zebra(one)]}
-            shapes |= dividers | {"line": dashes + markings.make_stop_lines(graph, 4)}
-            self.truth.trees = {name: shapely.STRtree(x) for name, x in shapes.items()}
-        for name, tree in self.truth.trees.items():
+        for name, tree in _index_paint(self.truth).items():
             found[tree.query(shapely.points(points), "within")[0]] = CLASSES.index(name)
         return found
 
-    def _add(self, name: str, centre: Any, size: Any, heading: float) -> None:
+    def _add(self, name: str, centre: Any, size: Any, heading: Any) -> None:
         turn, centre = Rotation.from_euler("z", float(heading)), np.array(centre, float)
         if (np.abs(turn.inv().apply(self.eye - centre)) > np.divide(size, 2)).any():
             self.bodies.append((name, (centre + turn.apply(CORNERS * size))[TRIANGLES]))
 
-    def _add_signals(self, state: Any, deck: int) -> None:
+    def _add_signals(self, state: Any, deck: Any) -> None:
         graph, lamp, tables = self.truth.graph, self.camera.lamp_size, self.truth.road.tables
         for source, ways in markings.list_signalled_ways(graph).items():
             (before, end), lane = (

@@ -14,7 +14,8 @@ from jaxsim.ops.platforms import by_platform
 STRIP = 6  # rows that a CPU draws of an item at a time
 
 Keys = Int[Array, "rows columns"]  # the greater is the nearer
-Rows, Columns = Float[Array, "row_fields rows"], Float[Array, " columns"]
+Rows = Float[Array, "row_fields rows"]
+Columns = Float[Array, " columns"]
 Shade = Callable[[Float[Array, " fields"], Rows, Columns], Keys]
 
 

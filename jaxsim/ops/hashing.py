@@ -15,12 +15,12 @@ def mix(seed: UInt32[Array, "*#n"], salt: Integer[Array, "*#n"] | int) -> UInt32
 
 
 def draw_between(
-    low: float, high: float, seed: UInt32[Array, "*n"], salt: int
+    bounds: Float[Array, "2"] | tuple[float, float], bits: UInt32[Array, "*n"]
 ) -> Float[Array, "*n"]:
-    """Returns a uniform draw from a range for each seed. A range of one number is a constant."""
-    if low == high:
-        return jnp.full(seed.shape, low, jnp.float32)
-    return jnp.clip(low + (high - low) * to_uniform(mix(seed, salt)), low, high)
+    """Turns random bits into numbers that are spread evenly between two bounds."""
+    if isinstance(bounds, tuple) and bounds[0] == bounds[1]:  # a constant, for XLA to fold
+        return jnp.full(bits.shape, bounds[0], jnp.float32)
+    return bounds[0] + (bounds[1] - bounds[0]) * to_uniform(bits)
 
 
 def to_uniform(bits: UInt32[Array, "*n"]) -> Float[Array, "*n"]:

@@ -142,7 +142,7 @@ def _list_features(name: str, sensor: Any) -> list[tuple[Observed, Feature]]:
     """Returns each of a sensor's features as it is observed, with the spec of one frame of it."""
     whole, found = observing.describe_features(((name, sensor),)), []
     for (key, x), frame in zip(whole.items(), sensor.spec().values(), strict=True):
-        own = {"shows": x.shows, "high": x.high} if x.shows else {}
+        own: dict[str, Any] = {"shows": x.shows, "high": x.high} if x.shows else {}
         stacked = len(x.shape) > len(frame.shape)
         found.append((Observed(name=key, shape=x.shape, stacked=stacked, **own), frame))
     return found

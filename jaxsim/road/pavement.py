@@ -4,6 +4,8 @@ A tile is a square of cells, and a cell a square of texels. A map has few distin
 most hold one colour or one straight edge, so this takes a twentieth of a whole picture's memory.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -82,8 +84,9 @@ def _load_map(graph: LaneGraph, texel: float) -> Pavement:
 
     found = cache.load_or_build(f"pavement/{graph.digest(programs=False)[:32]}-{texel!r}", build)
     (x, y), (rows, columns) = found["corner"], found["tiles"].shape
+    tables: dict[str, Any] = {name: np.ravel(found[name]) for name in ("tiles", "cells", "texels")}
     return Pavement(
         extents=make_table(Extents, x=[x], y=[y], columns=[columns], rows=[rows], first_tile=[0]),
-        **{name: np.ravel(found[name]) for name in ("tiles", "cells", "texels")},
+        **tables,
         texel=texel,
     )

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
+import jax.numpy as jnp
 from jaxtyping import Array
 from pydantic import Field
 
 from jaxsim.config import AS_RANGE, Settings
-from jaxsim.ops import Index, Seed, Values, draw_between
+from jaxsim.ops import Index, Seed, Values, draw_between, mix
 from jaxsim.road import RoadMap
 from jaxsim.sensors.base import Feature
 from jaxsim.state import State
@@ -34,4 +35,4 @@ class CharacterSensor(Settings):
 
     def draw(self, seeds: Seed) -> Values:
         """Returns the boldness of the vehicles that have these seeds."""
-        return draw_between(*self.boldness, seeds, SALT)
+        return jnp.clip(draw_between(self.boldness, mix(seeds, SALT)), *self.boldness)

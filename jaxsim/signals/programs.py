@@ -112,6 +112,7 @@ def read_light(tables: Tables, state: State, movement: Indices) -> Light:
 
 def read_link(tables: Tables, state: State, signal: Indices, link: Indices) -> Light:
     """Returns the light of a link of each of the world's signals. A signal of -1 is none."""
+    assert state.signals is not None
     now = take_each(state.signals, signal)
     first = take(tables.programs.first_phase, take(tables.maps.first_program, state.map) + signal)
     row = materialise(take(tables.phases.first_light, first + now.phase) + link)

@@ -13,6 +13,7 @@ from jaxsim.ops import (
     Index,
     Indices,
     Seed,
+    draw_between,
     finish,
     materialise,
     mix,
@@ -257,7 +258,7 @@ def _draw_agents(model: Model, state: State, point: Indices, seed: Seed) -> Vehi
     body = _draw_bodies(model, seeds)
     position = spawning.locate_on_lanes(model.road, place.lane, place.s)
     agents = spawning.make_standing(position, place.x, place.y, body, seeds)
-    speed = spawning.draw_between(model.params.start_speed, mix(seeds, 0)) * agents.speed_limit
+    speed = draw_between(model.params.start_speed, mix(seeds, 0)) * agents.speed_limit
     safe = materialise(place.safe_speed) * comfort.find_speed_scale(agents.friction)
     agents = agents.replace(
         speed=jnp.minimum(speed, jnp.minimum(safe, agents.max_speed)), id=state.agents.id

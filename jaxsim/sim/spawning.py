@@ -17,6 +17,7 @@ from jaxsim.ops import (
     Values,
     cos_sin,
     cut,
+    draw_between,
     find_enough,
     hand_out,
     into_frame,
@@ -26,7 +27,6 @@ from jaxsim.ops import (
     none_of,
     take,
     take_each,
-    to_uniform,
     where_needed,
 )
 from jaxsim.ops.entities import LARGEST_ID
@@ -237,11 +237,6 @@ def draw_parameters(params: EnvParams, groups: AgentGroups, seeds: Seed) -> dict
         for x in groups
     ]
     return population.fit_to_kinds(drawn, jnp.concatenate(kinds))
-
-
-def draw_between(bounds: Float[Array, "2"], bits: UInt32[Array, " agents"]) -> Values:
-    """Turns random bits into numbers that are spread evenly between two bounds."""
-    return bounds[0] + (bounds[1] - bounds[0]) * to_uniform(bits)
 
 
 def _count_at_once(count: int) -> int:

@@ -6,10 +6,10 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from PIL import GifImagePlugin, Image, ImageOps
 
-from jaxsim.errors import needing_extra
+from jaxsim.errors import InputError, needing_extra
 from jaxsim.viz import cameras
 from jaxsim.viz.canvas import OVERSAMPLING, add_caption
 from jaxsim.viz.frames import FRAME_SIZE, render
@@ -19,6 +19,8 @@ from jaxsim.viz.scene import INK, Scene
 FRONT_SIZE = (640, 360)  # width and height
 SHORTEST_GIF_FRAME = 0.02  # seconds; browsers slow a shorter one down to 0.1
 PAUSE = 1.0  # seconds on the last frame of each episode, where there are several
+
+Steps = Int[np.ndarray, " frames"]
 
 
 def write_gif(rollouts: Sequence[Rollout], path: Path, view: str) -> None:
@@ -70,26 +72,46 @@ def _render_frames(
         seconds, last = rollout.states.decision_time, len(rollout) - 1
         stride = max(1, int(np.ceil(shortest / seconds - 1e-9)))
         steps = np.arange(last % stride, last + 1, stride)
-        pictures = (_look_ahead if view == "front" else _look_down)(rollout, steps)
+        row, is_there = _find_followed(rollout, steps)
+        if view == "front":  # there is nothing to film once the vehicle has gone
+            if not len(steps := steps[is_there]):
+                raise InputError("the replay has no vehicle on the road to film from")
+            pictures = _look_ahead(rollout, row, steps)
+        else:
+            pictures = _look_down(rollout, steps, is_there)
         for step, picture in zip(steps, pictures, strict=True):
-            yield picture, stride * seconds + PAUSE * (step == last and len(rollouts) > 1)
+            yield picture, stride * seconds + PAUSE * (step == steps[-1] and len(rollouts) > 1)
 
 
-def _look_down(rollout: Rollout, steps: Int[np.ndarray, " frames"]) -> Iterator[Image.Image]:
-    for state in map(rollout.state, steps):
-        pixels = render(rollout.env.road, state, follow=rollout.follow, title=rollout.title)
-        yield Image.fromarray(pixels)
+def _find_followed(rollout: Rollout, steps: Steps) -> tuple[int, Bool[np.ndarray, " frames"]]:
+    """Returns the followed row, and when its vehicle is there. An agent that restarts is the same.
+
+    With no `follow`, it is the first row that ever holds anyone.
+    """
+    present, ids = rollout.states.vehicles.present[steps], rollout.states.vehicles.id[steps]
+    row = int(present.any(axis=0).argmax()) if rollout.follow is None else rollout.follow
+    is_same = (ids[:, row] == ids[present[:, row].argmax(), row]) | (row < rollout.env.num_agents)
+    return row, present[:, row] & is_same
 
 
-def _look_ahead(rollout: Rollout, steps: Int[np.ndarray, " frames"]) -> Iterator[Image.Image]:
+def _look_down(
+    rollout: Rollout, steps: Steps, is_there: Bool[np.ndarray, " frames"]
+) -> Iterator[Image.Image]:
+    for state, follows in zip(map(rollout.state, steps), is_there, strict=True):
+        follow = rollout.follow if follows else None
+        yield Image.fromarray(render(rollout.env.road, state, follow=follow, title=rollout.title))
+
+
+def _look_ahead(rollout: Rollout, row: int, steps: Steps) -> Iterator[Image.Image]:
     """Films with the followed vehicle's camera, which keeps its shape but has more pixels."""
-    row = rollout.follow or 0
     camera = cameras.find_front_camera(rollout, row)
     zoom = min(x / own for x, own in zip(FRONT_SIZE[::-1], camera.size, strict=True))
     size = tuple(OVERSAMPLING * max(1, round(zoom * x)) for x in camera.size)
-    pictures = cameras.film(rollout, camera.model_copy(update={"size": size}), row, steps)
+    camera = camera.model_copy(update={"size": size, "colour": True})
+    pictures = cameras.film(rollout, camera, "image", row, steps)
+    frame = (OVERSAMPLING * FRONT_SIZE[0], OVERSAMPLING * FRONT_SIZE[1])
     for state, pixels in zip(map(rollout.state, steps), pictures, strict=True):
-        picture = ImageOps.pad(Image.fromarray(pixels), [OVERSAMPLING * x for x in FRONT_SIZE])
+        picture = ImageOps.pad(Image.fromarray(pixels), frame)
         caption = Scene(rollout.env.road, state, row).caption
         add_caption(picture, f"{caption}   {rollout.title}".strip(), INK)
         yield picture.reduce(OVERSAMPLING)

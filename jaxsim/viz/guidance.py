@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from jaxtyping import Float, Int, Shaped
 
-from jaxsim.ops import take_each
+from jaxsim.ops import take, take_each
 from jaxsim.road import RoadMap
 from jaxsim.sensors import WaypointSensor
 from jaxsim.sensors.route_line import trace_route
@@ -59,10 +59,16 @@ def find_waypoints(rollout: Rollout) -> list[Float[np.ndarray, "steps members po
 
 
 def find_signals(rollout: Rollout) -> dict[str, Shaped[np.ndarray, "steps vehicles"]]:
-    """Returns each vehicle's next `signal`, or -1, with its `link` and the `metres` to its line."""
+    """Returns each vehicle's next `signal`, or -1, with its `link` and the `metres` to its line.
+
+    Inside a junction, `within` and `within_link` are those of the way that it is on.
+    """
     cars = rollout.states.vehicles
     drives = cars.present & (cars.lane >= 0) & ~cars.walks
-    names, found = ("signal", "link", "metres"), np.full((3, *drives.shape), -1.0)
+    names, found = (
+        ("signal", "link", "metres", "within", "within_link"),
+        np.full((5, *drives.shape), -1.0),
+    )
     if drives.any():
         own = jax.tree.map(lambda x: x[drives], cars)
         found[:, drives] = call_in_batches(_find_signals, rollout.env.road, own)
@@ -116,7 +122,10 @@ def _find_signals(road: RoadMap, cars: Vehicles) -> list[jax.Array]:
     line = sight.find_signal(road, cars, SIGNAL_RANGE)
     way = take_each(road.tables.movements, line.movement)
     own = (way.signal, way.link, line.distance)
-    return [jnp.where(line.movement >= 0, x, -1) for x in own]
+    movement = take(road.tables.lanes.movement, cars.lane)
+    within = take_each(road.tables.movements, movement)
+    ahead = [jnp.where(line.movement >= 0, x, -1) for x in own]
+    return ahead + [jnp.where(movement >= 0, x, -1) for x in (within.signal, within.link)]
 
 
 @partial(jax.jit, static_argnames="sensor")

@@ -55,7 +55,10 @@ def find_recorded(rollout: Rollout) -> Recorded | None:
 
 
 def list_triggers(rollout: Rollout) -> list[dict[str, Any]]:
-    """Returns the step, the name and any actor's row of each trigger of a script that fired."""
+    """Returns the step, the name and any actor's row of each trigger of a script that fired.
+
+    The step is -1 for one from before the rollout.
+    """
     states, source = rollout.states, rollout.env.model.get_part("script")
     if source is None:
         return []
@@ -67,15 +70,15 @@ def list_triggers(rollout: Rollout) -> list[dict[str, Any]]:
         if actor is not None:
             actors[event.parent] = actor
     counts = np.c_[own.runs[:, : len(events)], own.is_over]
-    before = np.r_[counts[:1] * (states.tick[0] > 0), counts[:-1]]
+    late = int(states.tick[0] > 0)  # then those that its first state shows had fired before it
     names = [x.name if x.when is not None else "" for x in events] + ["stop"]
     return [
         {
-            "step": step,
+            "step": step or -late,
             "name": names[number],
             "row": None if actor is None else rows.get(source.script.actors[actor].name),
         }
-        for step, number in np.argwhere(counts > before).tolist()
+        for step, number in np.argwhere(np.diff(counts, axis=0, prepend=0) > 0).tolist()
         if names[number]
         for actor in [actors.get(number)]
     ]

@@ -153,6 +153,7 @@ def _describe_episode(rollout: Rollout) -> Json:
         "title": rollout.title,
         "follow": rollout.follow,
         "causes": rollout.causes,
+        "lasted": rollout.lasted,
         "agents": env.num_agents,
         "period": states.decision_time,
         "time": pack(states.tick * states.dt, None),
@@ -219,18 +220,24 @@ def _pack_films(rollout: Rollout, view: View) -> list[Json]:
             and row == followed
             and not any(isinstance(x, FrontCameraSensor) for x in own.values())
         ):
-            own["front_camera"] = FrontCameraSensor(size=BORROWED_SIZE)
-        pixels = len(rollout) * sum(prod(x.size) for x in own.values())
+            own["(not observed) front_camera"] = FrontCameraSensor(size=BORROWED_SIZE)
+        pixels = len(rollout) * sum(prod(x.size) * len(x.spec()) for x in own.values())
         if row != followed and pixels > room:
             continue
         stride, room = max(-(-pixels // MOST_FILMED), 1), room - pixels
-        for name, camera in own.items():
-            frames = cameras.film(rollout, camera, row, np.arange(0, len(rollout), stride))
+        for name, camera, feature in ((k, x, y) for k, x in own.items() for y in x.spec()):
+            frames = cameras.film(rollout, camera, feature, row, np.arange(0, len(rollout), stride))
             each, strips = max(LONGEST_STRIP // camera.size[0], 1), []
             while some := list(islice(frames, each)):
                 Image.fromarray(np.concatenate(some)).save(file := io.BytesIO(), "PNG")
                 strips.append(base64.b64encode(file.getvalue()).decode())
-            about = {"row": row, "name": name, "size": camera.size, "stride": stride, "each": each}
+            about = {
+                "row": row,
+                "name": f"{name}.{feature}",
+                "size": camera.size,
+                "stride": stride,
+                "each": each,
+            }
             found.append(about | {"strips": strips})
     return found
 

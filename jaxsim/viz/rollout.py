@@ -36,6 +36,7 @@ class Rollout:
 
     # An evaluation knows these, and the states alone do not tell them.
     causes: tuple[str, ...] = ()  # of the followed agent's failure
+    lasted: int | None = None  # the steps of that episode, which may have begun at a goal
     earlier: Earlier | None = None
     blame: Blame | None = None  # `[steps, agents]`, as judged on the tick of each collision
 

@@ -14,11 +14,12 @@ from benchmarks.validation import front_camera
 from benchmarks.validation.camera_truth import Truth
 from benchmarks.validation.front_camera import ALL, CAMERAS
 from benchmarks.validation.ray_caster import RayCaster
-from jaxsim import training
+from jaxsim import training, viz
 from jaxsim.scenario.reading import load_scenario
 from jaxsim.sensors.front_camera import CLASSES
 from jaxsim.training.evaluation.drivers import PolicyRunner
 from jaxsim.vehicles import KINDS
+from jaxsim.viz import cameras
 from tests.support import KEY, NETS, SUMO, assert_trees_close
 from tests.training.test_export import random_policy
 
@@ -166,6 +167,21 @@ def test_each_episode_draws_its_own_look_and_keeps_it_and_frames_stack():
     assert sees_a_car.tolist() == [False, True]
     rear = seen[0]["rear_camera.image"][0, :, 8, 8, 0]
     assert rear[0] != rear[1] == 76  # the road's gray
+
+
+def test_a_replay_films_the_very_images_on_any_of_several_maps():
+    sensors = {"front_camera": ALL}
+    bare, env = (jaxsim.make(["loop", "signals"], sensors=x) for x in ([], sensors))
+    state, ts = env.reset(KEY, jaxsim.Start(x=LANE, y=-30, heading=np.pi / 2, map=1))
+    rollout, camera, seen = viz.Rollout(bare, [state]), CAMERAS[0], jax.device_get(ts.obs)
+    image, depth, classes = (
+        next(cameras.film(rollout, camera, name, 0, np.zeros(1, int))) for name in camera.spec()
+    )
+    np.testing.assert_array_equal(image, seen["front_camera.image"][0])
+    is_head = seen["front_camera.classes"][0] == CLASSES.index("signal")
+    assert is_head.any()
+    np.testing.assert_array_equal((classes == 25).all(axis=2), is_head)
+    assert depth[0, 0, 0] == 0 < depth[30, 0, 0] < depth[-1, 0, 0]
 
 
 def test_staggered_agents_see_what_the_env_shows():

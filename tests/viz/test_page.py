@@ -13,6 +13,7 @@ import jaxsim
 from benchmarks.browser import CHROMIUM, chromium, opened
 from jaxsim import training, viz
 from jaxsim.maps import read_map
+from jaxsim.road import markings
 from jaxsim.viz import scene, scenery
 from tests.support import KEY
 from tests.viz.tabs import BROWSERS
@@ -76,7 +77,7 @@ def show(browser, tmp_path):
     """Opens a file, or the page of some rollouts."""
     tabs = []
 
-    def open_tab(source, size=(1080, 640)):
+    def open_tab(source, size=(1080, 720)):
         if isinstance(source, viz.Rollout | list):
             viz.save_replay(source, source := tmp_path / f"{len(tabs)}.html")
         tabs.append(browser(source, size))
@@ -253,6 +254,56 @@ def test_a_failure_has_its_cause_and_true_times_and_return_whole_or_cut(show, fa
     assert show(part).text("#terms").startswith("Return since 50.0 s")
 
 
+def test_where_goals_renew_a_failure_has_only_its_own_return(show):
+    mission = {"goal": "random", "length": [30, 60], "endless": True}
+    env = jaxsim.make("straight", mission=mission, action="continuous", sensors=[])
+
+    def driver(state, ts, key):  # it turns off the road after its first goal
+        turn = jax.numpy.where(state.missions.passed > 0, 0.3, 0.0)
+        return jax.numpy.stack([0 * turn, turn], axis=1)
+
+    (failure,) = training.record_failures(env, driver, episodes=1)
+    assert failure.steps.events.reached_goal[:, 0].nonzero()[0].tolist() == [0]
+    page = show(failure)
+    page.press("End")
+    assert page.text("#terms").startswith(f"Return so far {failure.steps.reward[1:].sum():.1f}:")
+    assert "reached goal" not in page.text("#events") + page.text("#terms")
+
+
+def test_following_lasts_through_a_gap_and_a_move_to_another_row(show, red_light):
+    states = jax.tree.map(np.copy, red_light.states)
+    cars = states.vehicles
+    cars.present[5:10, 0] = cars.active[5:10, 0] = False
+    for field in jax.tree.leaves(cars):
+        field[20:] = field[20:, ::-1].copy()
+    page = show(viz.Rollout(red_light.env, states))
+    page.choose("#scrub", 7)
+    assert page.text("#about") == "in a gap of its track"
+    for step, row in ((12, 0), (30, 1), (3, 0)):
+        page.choose("#scrub", step)
+        here = position(red_light, step, 0)
+        assert page.text("#heading").startswith(f"agent {row}")
+        assert View(page, here).at(here) == scene.AGENT
+
+
+def test_the_signal_that_was_passed_is_that_of_the_way_that_was_driven(show, red_light):
+    """Its route goes straight on, but it is put on the right turn, which has another light."""
+    graph, states = red_light.env.road.graphs[0], jax.tree.map(np.copy, red_light.states)
+    cars, (signal,) = states.vehicles, graph.signals
+    source = cars.lane[0, 0]
+    turn, straight = markings.list_signalled_ways(graph)[source]
+    letters = [(x.state[turn.link], x.state[straight.link]) for x in signal.phases]
+    states.signals.phase[:] = letters.index(("g", "G"))
+    (lane,) = (
+        x for x in graph.lanes[source].successors if turn.target in graph.lanes[x].successors
+    )
+    cars.lane[cars.y[:, 0] > -17, 0] = lane
+    page = show(viz.Rollout(red_light.env, states))
+    assert page.text("#signal").endswith(" m: green.")
+    page.choose("#scrub", 25)
+    assert page.text("#signal").endswith("; now green, giving way.")
+
+
 @pytest.mark.long
 def test_following_ends_when_a_vehicle_leaves_and_another_takes_its_row(show):
     rollout = training.record(jaxsim.make("intersection", sensors=[]), "autopilot", seconds=40)
@@ -379,7 +430,7 @@ def test_a_reload_keeps_the_episode_the_time_and_the_car(page):
 def test_it_shows_what_the_followed_agents_camera_saw(page, rollout):
     for car, step in ((0, 12), (1, 5)):
         page.choose("#scrub", step)
-        page.wait_for(f"films.textContent == 'front_camera at {step / 10} s'")
+        page.wait_for(f"films.textContent == 'front_camera.image at {step / 10} s'")
         read = "[...x.getContext('2d').getImageData(0, 0, 96, 54).data]"
         shown = np.reshape(page.each("#films canvas", read), (54, 96, 4))[..., :3]
         np.testing.assert_array_equal(shown, rollout.pictures[step, car])

@@ -159,3 +159,11 @@ def test_a_clips_memory_does_not_grow_with_its_length(rollout, tmp_path, monkeyp
     viz.save_replay(viz.Rollout(rollout.env, states), tmp_path / f"long.{ending}")
     grown = (pages[-1] - pages[100]) * mmap.PAGESIZE
     assert grown < 0.25 * 200 * 420 * 560  # a quarter of what those frames take at a byte a pixel
+
+
+def test_a_clip_from_the_front_ends_when_its_vehicle_does(rollout, tmp_path):
+    states = jax.tree.map(np.copy, rollout.states)
+    states.vehicles.present[6:] = False
+    viz.save_replay(viz.Rollout(rollout.env, states), tmp_path / "front.gif", view="front")
+    with Image.open(tmp_path / "front.gif") as clip:
+        assert clip.n_frames == 6

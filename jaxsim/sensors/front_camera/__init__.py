@@ -13,7 +13,7 @@ from jaxtyping import Array
 from pydantic import Field, model_validator
 
 from jaxsim.config import AS_RANGE, Settings
-from jaxsim.ops import Index, Scalar, Seed, cos_sin, cut, draw_between, join_rows, take
+from jaxsim.ops import Index, Scalar, Seed, cos_sin, cut, draw_between, join_rows, mix, take
 from jaxsim.ops.pixels import paint
 from jaxsim.road import RoadMap, pavement, signal_heads
 from jaxsim.sensors.base import Feature, Size, Stack
@@ -24,10 +24,12 @@ from jaxsim.vehicles import Vehicles
 
 MOUNT = ("x", "y", "z", "yaw", "pitch", "fov")
 LIGHT_SALT = 0x6C696768
-_Offset, _Height = Annotated[float, Field(ge=-30, le=30)], Annotated[float, Field(ge=0.05, le=100)]
+_Offset = Annotated[float, Field(ge=-30, le=30)]
+_Height = Annotated[float, Field(ge=0.05, le=100)]
 _Angle = Annotated[float, Field(ge=-2 * pi, le=2 * pi)]
 _Pitch = Annotated[float, Field(ge=-1.571, le=1.571)]
-_Fov, _Gain = Annotated[float, Field(ge=0.01, le=3)], Annotated[float, Field(ge=0, le=4)]
+_Fov = Annotated[float, Field(ge=0.01, le=3)]
+_Gain = Annotated[float, Field(ge=0, le=4)]
 
 
 class FrontCameraSensor(Settings):
@@ -88,7 +90,7 @@ class FrontCameraSensor(Settings):
         ranges = [getattr(self, name) for name in MOUNT]
         salt = zlib.crc32(repr(ranges).encode()) >> 2  # each of an agent's cameras has its own
         pairs = enumerate(zip(MOUNT, ranges, strict=True), salt)
-        return {name: draw_between(*ends, seed, number) for number, (name, ends) in pairs}
+        return {name: draw_between(ends, mix(seed, number)) for number, (name, ends) in pairs}
 
     def observe(self, road: RoadMap, state: State, index: Index, ego: Vehicles) -> dict[str, Array]:
         state, ego = jax.lax.stop_gradient((state.replace(key=None), ego))
@@ -106,8 +108,8 @@ class FrontCameraSensor(Settings):
         images = {}
         if self.colour:
             light = colours.Light(
-                draw_between(*self.brightness, ego.turn_seed, LIGHT_SALT),
-                cos_sin(draw_between(*self.sun, ego.turn_seed, LIGHT_SALT + 1)),
+                draw_between(self.brightness, mix(ego.turn_seed, LIGHT_SALT)),
+                cos_sin(draw_between(self.sun, mix(ego.turn_seed, LIGHT_SALT + 1))),
                 self.colour_spread,
                 ego.turn_seed,
             )

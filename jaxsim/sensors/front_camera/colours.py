@@ -1,5 +1,7 @@
 """The colour and the class of each code that `perspective.render` gives."""
 
+from functools import reduce
+from operator import add, mul
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,7 +36,7 @@ BODY_COLOURS = (
 )
 AMBIENT, DIRECT = 0.68, 0.32  # shares of the light; the second is by the cosine to the sun
 SALT = 0x636F6C6F
-_TABLE = np.float32([[COLOURS.get(x, paint) for paint in BODY_COLOURS] for x in CLASSES])
+_TABLE = np.array([[COLOURS.get(x, paint) for paint in BODY_COLOURS] for x in CLASSES], np.float32)
 
 
 class Light(NamedTuple):
@@ -62,14 +64,14 @@ def make_palette(boxes: Boxes, view: View, light: Light, grayscale: bool) -> UIn
     own, shade = cut((own, shade))
     is_lamp, channels = own >= CLASSES.index(LAMPS[0]) * PAINTS, []
     for number in range(3):
-        plain = lit = take(_TABLE[..., number].ravel(), own)
+        plain = lit = take(jnp.ravel(_TABLE[..., number]), own)
         if light.spread:
             shift = 2 * to_uniform(mix(light.seed, SALT + 3 * own + number)) - 1
             lit = plain + 255 * light.spread * shift
         channels.append(jnp.where(is_lamp, plain, jnp.clip(lit * shade * light.brightness, 0, 255)))
     if grayscale:
-        channels = [sum(weight * x for weight, x in zip(LUMA, channels, strict=True))]
-    return cut(sum((x + 0.5).astype(jnp.uint32) << 8 * n for n, x in enumerate(channels)))
+        channels = [reduce(add, map(mul, LUMA, channels))]
+    return cut(reduce(add, [(x + 0.5).astype(jnp.uint32) << 8 * n for n, x in enumerate(channels)]))
 
 
 def _by_code(flat: np.ndarray, faces: list[Values | Indices]) -> Array:

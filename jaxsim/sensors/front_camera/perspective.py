@@ -5,6 +5,7 @@ the left only on its column. Over a plane, 1 / depth is then linear in those, an
 A key is the bits of that "nearness", with a code for the surface in place of the lowest.
 """
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -142,7 +143,7 @@ def _find_rows(view: View, boxes: Boxes, reach: float) -> Int[Array, "boxes 2"]:
     is_around = (along <= boxes.half_length) & (across <= boxes.half_width)
     shown &= ~is_around | (view.z > top) | (view.z < bottom)
 
-    def to_row(pick: np.ufunc, whole: int) -> Values:
+    def to_row(pick: Callable[[Array, Array], Array], whole: int) -> Values:
         row = (height - 1) / 2 - reduce(pick, slopes) / view.spacing
         return jnp.where(nearest > NEAREST, row, whole)
 

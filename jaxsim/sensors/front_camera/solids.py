@@ -4,7 +4,6 @@ from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from jaxsim.logs.tracks import KINDS, USUAL_SIZES
@@ -45,11 +44,13 @@ class Boxes(NamedTuple):
 def box_road_users(state: State, index: Index, ego: Vehicles) -> Boxes:
     """Returns every other road user on the agent's level, as tall as its kind usually is."""
     others = state.vehicles
-    heights = np.array([USUAL_SIZES[name][2] for name in KINDS], np.float32)
+    heights = jnp.array([USUAL_SIZES[name][2] for name in KINDS], jnp.float32)
+    cos, sin = cos_sin(others.heading)
     return Boxes(
         others.x,
         others.y,
-        *cos_sin(others.heading),
+        cos,
+        sin,
         half_length=others.length / 2,
         half_width=others.width / 2,
         bottom=jnp.zeros_like(others.x),
@@ -80,14 +81,17 @@ def box_signals(
         heads.y + aside * heads.cos,
         heads.cos,
         heads.sin,
-        *map(full, (HOUSING / 2, lamp / 2, CLEARANCE, CLEARANCE + len(LAMPS) * lamp)),
+        half_length=full(HOUSING / 2),
+        half_width=full(lamp / 2),
+        bottom=full(CLEARANCE),
+        top=full(CLEARANCE + len(LAMPS) * lamp),
         kind=jnp.full_like(heads.link, CLASSES.index("signal")),
         paint=jnp.zeros_like(heads.link),
         shown=shown & ~on_different_levels(deck, heads.deck),
     )
     places = [LAMPS.index(x) if (x := LAMP_COLOURS[letter]) in LAMPS else -1 for letter in LETTERS]
     letter = programs.read_link(tables, state, heads.signal, heads.link).letter
-    lit, proud = take(np.int32(places), letter), (HOUSING + LENS) / 2
+    lit, proud = take(jnp.array(places, jnp.int32), letter), (HOUSING + LENS) / 2
     bottom = CLEARANCE + lit.astype(jnp.float32) * lamp
     lamps = housings._replace(
         x=housings.x - proud * heads.cos,

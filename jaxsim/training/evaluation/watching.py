@@ -92,6 +92,7 @@ def replay_failures(evaluator: Evaluator, most: int, seconds: float | None) -> l
             rollout = _make_rollout(env, frames, place := worlds.index(world), during, agent)
             since = max(begin - rollout.states.steps[0].max(initial=0), 0)
             rollout.earlier = jax.tree.map(lambda x, at=np.s_[since:begin, place]: x[at], past)
+            rollout.lasted = int(results.failed_for[row])
             rollout.causes = _name_causes(rollout, agent, int(results.failed_by[row]))
             whose = (
                 f"scene {env.maps[rollout.states.map[0]]}" if env.num_scenes else f"world {world}"
@@ -144,5 +145,6 @@ def _name_causes(rollout: Rollout, agent: int, bits: int) -> tuple[str, ...]:
     if "ended_early" in names:
         names.remove("ended_early")
         events = rollout.steps.events
-        names += [x for x in rollout.env.model.endings if getattr(events, x)[-1, agent]]
+        endings = [x for x in rollout.env.model.endings if getattr(events, x)[-1, agent]]
+        names += endings or ["ended_early"]  # a hook ended it
     return tuple(x for x in dict.fromkeys(names) if x != "reached_goal")

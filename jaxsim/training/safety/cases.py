@@ -1,6 +1,7 @@
 """Plays the cases of one script with one compiled program, and measures how close each came."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -165,7 +166,7 @@ class CaseRunner:
                 rollouts.append(Rollout(env, *own, follow=0))
                 if env.num_agents == 1:  # its one collision ended the case
                     blame = chunks[-1][1].blame
-                    rollouts[-1].blame = Blame(*(np.tile(x[place], (steps, 1)) for x in blame))
+                    rollouts[-1].blame = jax.tree.map(itemgetter(np.full(steps, place)), blame)
         return rollouts
 
     def _run(

@@ -76,7 +76,7 @@ class Episode {
   constructor(data, { events, kinds }) {
     Object.assign(this, data, { events, kinds });
     [this.steps, this.count] = this.vehicles.x.shape;
-    this.onsets = this.triggers.map((one) => ({ ...one, time: this.time.at(one.step), trigger: true }));
+    this.onsets = this.triggers.map((one) => ({ ...one, time: one.step < 0 ? null : this.time.at(one.step), trigger: true }));
     const collisions = new Map(this.collisions.map((one) => [`${one.step} ${one.row}`, one]));
     // An event is listed on the step that it begins. Steps before the replay count back from -1.
     for (let row = 0; row < this.agents && this.outcomes; row++) {
@@ -118,8 +118,15 @@ class Episode {
     return first || !this.shown(0, row) ? 0 : Math.max(this.decisions.at(0, row) - 1, 0);
   }
 
-  onsetsOf({ row, first, last }) {
-    return this.onsets.filter((one) => one.trigger || one.row === row && one.step <= last && (!first || one.step >= first));
+  // The first step that counts towards an agent's episode. Before the replay, it is negative.
+  begins({ row, first, last }) {
+    const hasFailed = this.lasted !== null && row === this.follow && last === this.steps - 1;
+    return hasFailed ? this.steps - this.lasted : first - this.countEarlier(row, first);
+  }
+
+  onsetsOf(life) {
+    const begins = this.begins(life);
+    return this.onsets.filter((one) => one.trigger || one.row === life.row && one.step >= begins && one.step <= life.last);
   }
 
   lives(life, step) {
@@ -144,14 +151,27 @@ class Episode {
   }
 
   // The first and last steps of the vehicle that is in this row, or last was, or next will be.
+  // A recorded one may be absent for a while in between.
   life(step, row) {
-    let first = step;
-    while (first > 0 && !this.shown(first, row)) first--;
-    while (first < this.steps - 1 && !this.shown(first, row)) first++;
-    let last = first;
-    while (this.continues(first - 1, row)) first--;
-    while (this.continues(last, row)) last++;
+    while (step > 0 && !this.shown(step, row)) step--;
+    while (step < this.steps - 1 && !this.shown(step, row)) step++;
+    const { id } = this.vehicles, [first, last] = [-1, 1].map((way) => {
+      let end = step;
+      for (let n = step + way; id.at(n, row) === id.at(step, row) && way * (this.time.at(n) - this.time.at(n - way)) >= 0; n += way) {
+        if (this.shown(n, row)) end = n;
+      }
+      return end;
+    });
     return { row, first, last };
+  }
+
+  // The row to which a hand-over has taken a vehicle by this step, if any.
+  movedTo({ row, first }, step) {
+    const { id } = this.vehicles, seconds = this.time.at(step) - this.time.at(first);
+    if (Math.abs(seconds - (step - first) * this.period) > this.period / 2) return undefined;  // the world has restarted
+    for (let other = 0; other < this.count; other++) {
+      if (other !== row && this.shown(step, other) && id.at(step, other) === id.at(first, row)) return other;
+    }
   }
 
   // `position` is a step with a fraction.

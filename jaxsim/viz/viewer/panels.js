@@ -74,6 +74,7 @@ class Panels {
   whereabouts(map, episode, step, { row, first, last }) {
     if (step < first) return `not on the road until ${episode.clock(first)}`;
     if (step > last) return `gone since ${episode.clock(last)}`;
+    if (!episode.shown(step, row)) return "in a gap of its track";
     const lane = episode.vehicles.lane.at(step, row);
     return lane < 0 ? `${map.name}, on no lane` : `${map.name}, lane ${map.lanes[lane]}`;
   }
@@ -85,7 +86,7 @@ class Panels {
 
   // A button that goes to an event. One from before the replay has nowhere to go.
   link(episode, onset, text) {
-    const button = made("button", `${episode.format(onset.time)}, ${text}`);
+    const button = made("button", onset.time === null ? text : `${episode.format(onset.time)}, ${text}`);
     button.disabled = onset.step < 0;
     if (button.disabled) button.append(" (before the replay)"); else button.style.color = eventColour(onset);
     button.onclick = () => this.onSeek(onset.step, onset.trigger ? undefined : onset.row);

@@ -96,7 +96,7 @@ class Player {
   }
 
   frame(now) {
-    const { episode, world, life } = this;
+    const { episode, world } = this;
     this.request = null;
     if (this.playing) {
       const seconds = Math.min(now - (this.lastFrame ?? now), 250) / 1000;  // a hidden tab waits
@@ -105,7 +105,11 @@ class Player {
       this.lastFrame = now;
       if (this.position === episode.steps - 1) this.play(false); else this.redraw();
     }
-    const isThere = episode.lives(life, this.step), follows = isThere && this.following;
+    if (this.life && !episode.lives(this.life, this.step)) {
+      const row = episode.movedTo(this.life, this.step);
+      if (row !== undefined) this.life = episode.life(this.step, row);
+    }
+    const { life } = this, isThere = episode.lives(life, this.step), follows = isThere && this.following;
     Object.assign(element("follow"), { checked: follows, disabled: !isThere });
     if (follows) {
       const { x, y } = episode.pose(this.position, life.row);

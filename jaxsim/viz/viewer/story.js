@@ -19,7 +19,7 @@ function describeOnset(episode, { step, row, name, collision, trigger }) {
 }
 
 // The signal that a vehicle has yet to reach, and the one whose line it has just crossed.
-function signalsOf(map, episode, step, { row, first }) {
+function signalsOf(map, episode, step, { row, first, last }) {
   const { signals, phases, time, period, vehicles } = episode;
   if (!signals) return {};
   const at = (n) => {
@@ -34,7 +34,16 @@ function signalsOf(map, episode, step, { row, first }) {
     const [before, after] = [at(n - 1), at(n)];
     const travel = period * Math.max(vehicles.speed.at(n - 1, row), vehicles.speed.at(n, row));
     if (before && before.metres <= travel + 0.5 && (!after || after.metres > before.metres + 0.2)) {
-      return { ahead: at(step), passed: { ...before, step: n, ranRed } };
+      // The light that counts is that of the way which it drove, whichever its route had planned.
+      let { link } = before;
+      for (let later = n, isIn = false; later <= last; later++) {
+        const wasIn = isIn;
+        isIn = signals.within.at(later, row) === before.signal;
+        if (isIn) link = signals.within_link.at(later, row);
+        else if (wasIn || vehicles.lane.at(later, row) !== vehicles.lane.at(n - 1, row)) break;
+      }
+      const letter = map.signals[before.signal][phases.at(step, before.signal)][link];
+      return { ahead: at(step), passed: { ...before, link, letter, step: n, ranRed } };
     }
   }
   return { ahead: at(step) };
@@ -50,13 +59,13 @@ function describeSignals(episode, { ahead, passed }) {
 }
 
 // The return counts from the start of the episode, which may be before the replay's.
-function describeReturn(episode, step, { row, first, last }) {
-  const { outcomes, earlier, agents } = episode;
+function describeReturn(episode, step, life) {
+  const { outcomes, earlier, agents } = episode, { row, first, last } = life;
   if (!outcomes || row >= agents) return "";
-  const missing = episode.countEarlier(row, first), known = Math.min(missing, earlier?.time.shape[0] ?? 0);
+  const begins = episode.begins(life), missing = Math.max(-begins, 0), known = Math.min(missing, earlier?.time.shape[0] ?? 0);
   const total = (now, before) => {
     let sum = 0;
-    for (let n = first; now && n <= Math.min(step, last); n++) sum += now.at(n, row);
+    for (let n = Math.max(begins, 0); now && n <= Math.min(step, last); n++) sum += now.at(n, row);
     for (let n = 1; before && n <= known; n++) sum += before.at(before.shape[0] - n, row);
     return sum;
   };
