@@ -6,6 +6,7 @@ import pytest
 
 import jaxsim
 from benchmarks.validation import every_map
+from jaxsim.maps import SignalTiming
 from tests import support
 from tests.sensors.test_lane_view import crossroads
 from tests.support import needs_maps, on_autopilot, road_of
@@ -128,3 +129,12 @@ def test_with_no_traffic_it_comes_to_rest_at_a_stop_sign_and_goes_on(space):
     at_the_line = (to_line > 0) & (to_line < 10)
     assert np.where(at_the_line, vehicles.speed[..., 0], 9).min(axis=1).max() < 0.1
     assert (to_line[:, -1] < -20).all()
+
+
+def test_at_a_red_light_it_stops_once_and_does_not_edge_forward():
+    lit = crossroads(signal=SignalTiming(green=200, amber=3))
+    env = jaxsim.make(lit, action="smooth", decision_period=3, begin=0, sensors=[])
+    start = {"x": 1.75, "y": -np.linspace(16, 80, 24)[:, None], "heading": np.pi / 2, "speed": 0}
+    speed = on_autopilot(env, 24, 100, start)[0].speed[..., 0]
+    assert ((speed[:, 1:] > 0.1) & (speed[:, :-1] <= 0.1)).sum() == 0
+    assert (speed[:, -1] == 0).all()

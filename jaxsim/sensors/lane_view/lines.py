@@ -3,12 +3,13 @@
 The place at which to wait for oncoming traffic on a shared lane counts as a line at red.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxsim.maps.rules import RED
-from jaxsim.ops import Scalar, materialise, take, take_each
+from jaxsim.ops import Scalar, find_cheapest, materialise, take, take_each
 from jaxsim.road.tables import ENDLESS, Tables
 from jaxsim.sensors.base import Feature, describe_flags
 from jaxsim.sensors.lane_view.scales import (
@@ -54,10 +55,9 @@ def observe(
     light, ahead = programs.read_light(tables, state, movement), (movement >= 0) & (metres >= 0)
     closing = ~light.shows(RED) & (light.until_red < NOTICE)
     wanted = jnp.stack([ahead, ahead & light.shows(RED), ahead & closing])
-    place = materialise(
-        jnp.where(wanted, jnp.arange(len(path), dtype=jnp.int32)[None], len(path)).min(1)
-    )
-    found = place < len(path)
+    # Where junctions overlap, a later line of the path can be the nearer one.
+    place, least = materialise(jax.vmap(find_cheapest)(jnp.where(wanted, metres[None], ENDLESS)))
+    found = least < ENDLESS / 2
     distance = jnp.where(found, take(metres, place), ENDLESS)
 
     way = take_each(tables.movements, materialise(take(movement, place[0])))

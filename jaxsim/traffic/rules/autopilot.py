@@ -20,6 +20,7 @@ SLOWEST = 2.5  # m/s
 HURRIED = 1.4  # m/s sideways; a driver that would need more slows down
 ROOMY = 45.0  # metres of lane on which a change is easy
 STEEPEST = 0.5  # metres sideways for each metre ahead, in a lane change that cannot wait
+NEAR_ENOUGH = 1.5  # metres from a waiting place, within which a slow car stops, and stays
 MOST_SIDEWAYS = 2.5  # m/s
 
 
@@ -67,6 +68,9 @@ def drive(road: RoadMap, state: State, unruly: Flags | None, boldness: Values | 
     slowing = jnp.maximum(lane_following.track_speed(agents, in_time, held), -1.5 * style.braking)
     # Braking ends at rest, also in a vehicle that can reverse.
     push = jnp.where(on_a_lane, jnp.minimum(plan.acceleration, slowing), -style.braking)
+    # Edging up to a line takes bursts of power, and a pupil that copies those edges over it.
+    has_arrived = (plan.to_wait < NEAR_ENOUGH) & (agents.speed < 1)
+    push = jnp.where(has_arrived, jnp.minimum(push, -style.braking), push)
     steer = jax.vmap(find_steering, (None, 0, 0, None, 0))
     return Intent(
         acceleration=jnp.maximum(push, jnp.minimum(-agents.speed / held, style.braking)),

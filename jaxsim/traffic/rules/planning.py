@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     acceleration: Values
     room: Values  # metres in which it must be able to stop
     to_stop: Values  # metres from its bumper to a stop of its route
+    to_wait: Values  # and to where a junction makes it wait
     at_sign: Flags  # it has come up to a stop sign, and has yet to stop
     changes_lane: Flags
     could_change: Flags
@@ -102,6 +103,7 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     free = jnp.maximum(leader.gap - style.min_gap, 0) + cut(take(drivers.free, leader.row))
     free = materialise(jnp.minimum(free, jnp.where(room < 10, room, FAR)))
     halted = at_sign = jnp.zeros_like(is_agent)
+    to_wait = jnp.full_like(speed, ENDLESS)
     if count := len(drivers.movements):
         lines = [
             sight.find_line_behind(tables, path),
@@ -116,7 +118,7 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
             road, state, drivers, lines, desired, free, barred, is_agent, as_sumo
         )
         room, free = jnp.minimum(room, let_in.room), jnp.minimum(free, let_in.refused)
-        halted, at_sign = let_in.halted, let_in.at_sign
+        halted, at_sign, to_wait = let_in.halted, let_in.at_sign, let_in.room
         drivers = right_of_way.requeue(state, let_in.drivers, leader)
 
     drives_off = ~is_agent
@@ -138,7 +140,9 @@ def make_plan(road: RoadMap, state: State, drivers: Drivers, options: Options) -
     push = jnp.clip(push, -vehicles.max_braking, vehicles.max_acceleration)
     drivers = _update_memory(state, drivers, path, free, halted, is_agent)
     sideways = (changes, could_change, beside, move)
-    return Plan(materialise(push), room, to_stop, at_sign, *sideways, around, path, drivers)
+    return Plan(
+        materialise(push), room, to_stop, to_wait, at_sign, *sideways, around, path, drivers
+    )
 
 
 def _slow_for_curves(
