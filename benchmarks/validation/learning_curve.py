@@ -1,6 +1,6 @@
-"""Draws a run's incidents against its experience, through its cloning and what follows.
+"""Draws incidents against experience, through the stages of runs that each go on from the last.
 
-python -m benchmarks.validation.learning_curve RUN --out curve.png
+python -m benchmarks.validation.learning_curve RUN... --out curve.png
 """
 
 import argparse
@@ -10,21 +10,24 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxsim.policies.run_layout import CLONE
+from jaxsim.config import read_toml
+from jaxsim.policies.run_layout import CLONE, RECIPE
 
-POINTS = 14  # for each stage
+STEPS_A_POINT = 4.7e6  # about the life of a world, over which its jams build up
 INCIDENTS = {"collision_rate": "Collisions", "red_light_rate": "Red lights"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
+    parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--out", type=Path, default=Path("curve.png"))
     options, figure, done = parser.parse_args(), Figure((7, 3.2), layout="constrained"), 0.0
     axes = figure.subplots()
-    for stage, folder in (("Cloning", options.run / CLONE), ("PPO", options.run)):
+    for folder in (x for run in options.runs for x in (run / CLONE, run) if x.is_dir()):
+        stage = {"ppo": "PPO"}.get(trainer := read_toml(folder / RECIPE)["trainer"], trainer)
         rows = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
-        parts = np.array_split(np.array([x for x in rows if x["episodes"]]), POINTS)
+        points = max(round(rows[-1]["agent_steps"] / STEPS_A_POINT), 1)
+        parts = np.array_split(np.array([x for x in rows if x["episodes"]]), points)
         steps = [done + part[-1]["agent_steps"] / 1e6 for part in parts]
         km = [sum(x["episodes"] * x["mean_metres"] for x in part) / 1000 for part in parts]
         for number, (name, label) in enumerate(INCIDENTS.items()):

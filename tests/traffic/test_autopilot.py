@@ -6,6 +6,7 @@ import pytest
 
 import jaxsim
 from benchmarks.validation import every_map
+from jaxsim import training
 from jaxsim.maps import SignalTiming
 from tests import support
 from tests.sensors.test_lane_view import crossroads
@@ -138,3 +139,23 @@ def test_at_a_red_light_it_stops_once_and_does_not_edge_forward():
     speed = on_autopilot(env, 24, 100, start)[0].speed[..., 0]
     assert ((speed[:, 1:] > 0.1) & (speed[:, :-1] <= 0.1)).sum() == 0
     assert (speed[:, -1] == 0).all()
+
+
+def test_the_shipped_driver_comes_to_rest_at_a_stop_sign_too():
+    env = training.load_env("town", map=crossroads(control="stop"), num_agents=1, respawn=False)
+    batch, policy = jaxsim.VecEnv(env, 48), training.load_policy("town")
+    y, speed = np.linspace(-30, -120, 48)[:, None], np.resize([0, 3, 6, 9], (48, 1))
+    start = jaxsim.Start(x=1.75, y=y, heading=np.pi / 2, speed=speed, goal_x=1.75, goal_y=140)
+
+    @jax.jit
+    def drive(batch, policy):
+        def step(now, _):
+            return batch.step(now[0], policy.act(now[1])), now[0].vehicles
+
+        return jax.lax.scan(step, batch.reset(support.KEY, start), length=80)[1]
+
+    cars = jax.device_get(drive(batch, policy))
+    to_line = -12 - cars.y[..., 0] - 2.3
+    is_before = np.logical_and.accumulate(to_line > 0)
+    assert np.where(is_before & (to_line < 5), cars.speed[..., 0], 9).min(axis=0).max() < 0.1
+    assert not is_before[-1].any()
