@@ -35,7 +35,7 @@ SEAM = 1.0  # metres by which tiles overlap, so that no line shows between them
 MOST_FILMED = 1 << 24  # pixels for each episode; 3,200 frames of 96 × 54
 LONGEST_STRIP = 4096  # pixels
 BORROWED_SIZE = (108, 192)  # of the camera that a page gives an agent with none
-EVENTS = (*Events.__dataclass_fields__, "speeding", "time_limit")
+EVENTS = (*Events.__dataclass_fields__, "speeding", "truncated")
 UNITS = {"x": CENTIMETRE, "y": CENTIMETRE, "heading": 1e-3, "speed": 0.01, "acceleration": 0.01}
 UNITS |= {"steering": 1e-3, "length": CENTIMETRE, "width": CENTIMETRE}
 UNITS |= dict.fromkeys(("id", "kind", "active", "present"), 1)
@@ -148,6 +148,8 @@ def _describe_episode(rollout: Rollout) -> Json:
     first_lane = np.asarray(env.road.tables.maps.first_lane)[states.map]
     groups = [group for group in env.model.agent_groups if group.rows]
     names, named = np.unique(origins.name_vehicles(rollout).astype(str), return_inverse=True)
+    # Where a script drives the agents, their actions are not used.
+    is_scripted = getattr(env.model.get_part("script"), "drives_agents", False)
     recorded, earlier = origins.find_recorded(rollout), rollout.earlier
     return {
         "title": rollout.title,
@@ -183,7 +185,7 @@ def _describe_episode(rollout: Rollout) -> Json:
                 "waypoints": pack(points, 5 * CENTIMETRE),
             }
             for group, points in zip(groups, guidance.find_waypoints(rollout), strict=True)
-            for chosen in [group.get_part(rollout.actions)]
+            for chosen in [None if is_scripted else group.get_part(rollout.actions)]
         ],
     }
 

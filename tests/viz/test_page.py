@@ -445,6 +445,7 @@ def test_it_names_actors_and_lists_the_triggers_that_fired(show):
     cars, page = rollout.states.vehicles, show(rollout)
     fires = (np.diff(cars.x, axis=1)[:, 0] - cars.length.sum(axis=1) / 2 < 20).argmax()
     assert page.text("#heading") == "agent 0 “ego”"
+    assert "action" not in page.text("#charts")
     first = page.each("#events button", "x.textContent")[0]
     assert re.fullmatch(rf"{fires / 10:.1f} s, \w+ “other”: trigger cut_in", first)
 
