@@ -36,7 +36,7 @@ class Measures(struct.PyTreeNode):
     """How the first agent of one world has fared. They stand still once it has an outcome."""
 
     outcome: Index  # into `OUTCOMES`, or `RUNNING`
-    blame: Blame  # each field is `[1]`
+    blame: Blame  # of that one agent
     impact_speed: Scalar  # relative to what it hit
     least_gap: Scalar
     least_ttc: Scalar
@@ -45,14 +45,14 @@ class Measures(struct.PyTreeNode):
 
     @property
     def at_fault(self) -> Flag:
-        return self.blame.at_fault[..., 0]
+        return self.blame.at_fault
 
     @staticmethod
     def create(state: State) -> "Measures":
         """Returns the measures of a case that begins in this state."""
         zero, gap = jnp.float32(0), _measure_gaps(state.vehicles).min()
         seconds = collisions.measure_closing(state.vehicles, state.vehicles, 1, HORIZON).seconds
-        blame = Blame(jnp.zeros(1, jnp.int32), *jnp.zeros((2, 1), bool))
+        blame = Blame(jnp.int32(0), jnp.bool_(False), jnp.bool_(False))
         return Measures(jnp.int32(RUNNING), blame, zero, gap, seconds[0], zero, zero)
 
     def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
@@ -61,7 +61,9 @@ class Measures(struct.PyTreeNode):
         gaps, velocities = _measure_gaps(cars), (cars.speed * x for x in cos_sin(cars.heading))
         dx, dy = (x[0] - x[gaps.argmin()] for x in velocities)
         closing = collisions.measure_closing(before.vehicles, cars, 1, HORIZON)
-        blame = assign_blame(model.road.tables, before.vehicles, closing)
+        blame = jax.tree.map(
+            itemgetter(0), assign_blame(model.road.tables, before.vehicles, closing)
+        )
 
         script, hit = model.get_part("script"), events.collision
         ends = outcome.terminated[0] | outcome.truncated[0] | ~before.agents.active[0]
@@ -166,7 +168,7 @@ class CaseRunner:
                 rollouts.append(Rollout(env, *own, follow=0))
                 if env.num_agents == 1:  # its one collision ended the case
                     blame = chunks[-1][1].blame
-                    rollouts[-1].blame = jax.tree.map(itemgetter(np.full(steps, place)), blame)
+                    rollouts[-1].blame = jax.tree.map(itemgetter(np.full((steps, 1), place)), blame)
         return rollouts
 
     def _run(
