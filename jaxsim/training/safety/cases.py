@@ -36,24 +36,21 @@ class Measures(struct.PyTreeNode):
     """How the first agent of one world has fared. They stand still once it has an outcome."""
 
     outcome: Index  # into `OUTCOMES`, or `RUNNING`
-    blame: Blame  # of that one agent
+    at_fault: Flag
     impact_speed: Scalar  # relative to what it hit
     least_gap: Scalar
     least_ttc: Scalar
     seconds: Scalar
     metres: Scalar
-
-    @property
-    def at_fault(self) -> Flag:
-        return self.blame.at_fault
+    blame: Blame  # for a replay; those above are the columns of a table
 
     @staticmethod
     def create(state: State) -> "Measures":
         """Returns the measures of a case that begins in this state."""
         zero, gap = jnp.float32(0), _measure_gaps(state.vehicles).min()
         seconds = collisions.measure_closing(state.vehicles, state.vehicles, 1, HORIZON).seconds
-        blame = Blame(jnp.int32(0), jnp.bool_(False), jnp.bool_(False))
-        return Measures(jnp.int32(RUNNING), blame, zero, gap, seconds[0], zero, zero)
+        blame = Blame(jnp.int32(0), no := jnp.bool_(False), no)
+        return Measures(jnp.int32(RUNNING), no, zero, gap, seconds[0], zero, zero, blame)
 
     def update(self, model: Model, before: State, state: State, outcome: Outcome) -> Self:
         """Returns the measures with one more tick in them."""
@@ -75,7 +72,8 @@ class Measures(struct.PyTreeNode):
         )
         found = self.replace(
             outcome=jnp.where(causes.any(), causes.argmax().astype(jnp.int32), RUNNING),
-            blame=blame._replace(at_fault=hit & blame.at_fault),
+            at_fault=hit & blame.at_fault,
+            blame=blame,
             impact_speed=jnp.where(hit, jnp.hypot(dx, dy), 0),
             least_gap=jnp.where(hit, 0, jnp.minimum(self.least_gap, gaps.min())),
             least_ttc=jnp.where(hit, 0, jnp.minimum(self.least_ttc, closing.seconds[0])),

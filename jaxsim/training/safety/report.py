@@ -22,7 +22,7 @@ from jaxsim.viz.replays import check_replay_path
 
 WORST = 8  # cases in a replay
 TABLES, PICTURES = (".csv", ".json"), (".png", ".svg", ".pdf")
-COLUMNS = ("test", "outcome", "avoidable", *list(Measures.__dataclass_fields__)[1:])
+COLUMNS = ("test", "outcome", "avoidable", *list(Measures.__dataclass_fields__)[1:-1])
 
 Row = dict[str, Any]
 
