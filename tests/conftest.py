@@ -33,6 +33,7 @@ LONGEST = [
     "test_invariants",
     "test_docs",
     "test_notebooks",
+    "viz/test_page",
     "envs/test_compilation",
     "traffic/test_autopilot",
     "envs/test_decisions",

@@ -7,12 +7,13 @@ from jaxsim.sensors import CameraSensor, Feature
 
 PUBLIC = [getattr(package, name) for package in (sensors, actions) for name in package.__all__]
 SETTINGS = [(x, key) for x in PUBLIC if issubclass(x, Settings) for key in x.model_fields]
+# For these -1 is valid, so each has a value just under its lowest.
+SIGNED = {"boldness": -1.01, "x": -31, "y": -31, "yaw": -6.3, "sun": -6.3, "pitch": -1.6}
 
 
 @pytest.mark.parametrize(("kind", "key"), SETTINGS)
 def test_no_setting_of_a_sensor_or_an_action_space_takes_an_absurd_value(kind, key):
-    too_low = -1.01 if key == "boldness" else -1
-    for value in ("many", np.nan, too_low, 10**9, 1e300):
+    for value in ("many", np.nan, SIGNED.get(key, -1), 10**9, 1e300):
         with pytest.raises(InputError, match=f"^{key}: "):
             kind(**{key: value})
 

@@ -184,6 +184,7 @@ def test_a_replay_films_the_very_images_on_any_of_several_maps():
     assert depth[0, 0, 0] == 0 < depth[30, 0, 0] < depth[-1, 0, 0]
 
 
+@pytest.mark.long
 def test_staggered_agents_see_what_the_env_shows():
     staggered = jaxsim.Staggered(jaxsim.VecEnv(make_env(), 1))
     state, ts = staggered.reset(KEY)

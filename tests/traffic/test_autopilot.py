@@ -121,6 +121,7 @@ def test_drawn_missions_are_completed_on_the_awkward_maps_of_each_format():
 
 
 @pytest.mark.parametrize("space", ["continuous", "smooth", "lane"])
+@pytest.mark.long
 def test_with_no_traffic_it_comes_to_rest_at_a_stop_sign_and_goes_on(space):
     mix = {"car": 1, "truck": 1, "bicycle": 1}
     env = jaxsim.make(crossroads(control="stop"), action=space, vehicle={"mix": mix})
@@ -141,6 +142,7 @@ def test_at_a_red_light_it_stops_once_and_does_not_edge_forward():
     assert (speed[:, -1] == 0).all()
 
 
+@pytest.mark.long
 def test_the_shipped_driver_comes_to_rest_at_a_stop_sign_too():
     env = training.load_env("town", map=crossroads(control="stop"), num_agents=1, respawn=False)
     batch, policy = jaxsim.VecEnv(env, 48), training.load_policy("town")

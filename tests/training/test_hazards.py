@@ -144,6 +144,7 @@ def test_swerves_and_hard_braking_are_measured_between_the_decisions_too():
         ("is hit from the side", (0, 1)),
     ],
 )
+@pytest.mark.long
 def test_a_replay_names_the_other_party_and_blames_as_the_scores_do(name, blamed):
     rollout = training.record(env_of(name, Coasts()), "autopilot")
     (found,) = page_data.describe_rollouts([rollout], "top")["episodes"][0]["collisions"]

@@ -18,6 +18,8 @@ from jaxsim.viz import scene, scenery
 from tests.support import KEY
 from tests.viz.tabs import BROWSERS
 
+pytestmark = pytest.mark.long
+
 MARKUP = '</script><!--<img src="x" onerror="document.title=1">${x}$data Straße é '
 SCALE = 6  # pixels for each metre, as the page opens
 SERIOUS = (220, 40, 40)
@@ -304,7 +306,6 @@ def test_the_signal_that_was_passed_is_that_of_the_way_that_was_driven(show, red
     assert page.text("#signal").endswith("; now green, giving way.")
 
 
-@pytest.mark.long
 def test_following_ends_when_a_vehicle_leaves_and_another_takes_its_row(show):
     rollout = training.record(jaxsim.make("intersection", sensors=[]), "autopilot", seconds=40)
     cars = rollout.states.vehicles
@@ -437,7 +438,6 @@ def test_it_shows_what_the_followed_agents_camera_saw(page, rollout):
         page.press("n")
 
 
-@pytest.mark.long
 def test_it_names_actors_and_lists_the_triggers_that_fired(show):
     parameters = {"speed": 20, "slower": 5, "gap": 20, "sideways": 1}
     env = jaxsim.make("safety/cut-in", script={"parameters": parameters}, sensors=[])
