@@ -56,8 +56,8 @@ def pave(graph: LaneGraph, texel: float) -> dict[str, np.ndarray]:
     found, side = _paint_layers(layers, texel, f"texel: at {texel:g} m"), 1 << CELL_BITS
     cells = found["texels"].reshape(-1, side, side, side, side).swapaxes(2, 3)
     first_texel, texels = _store_once(cells.reshape(-1, side**2))
-    tiles = found["first_texel"] // side**2
-    return {"corner": found["corner"], "tiles": tiles, "cells": first_texel, "texels": texels}
+    first_cell = found["first_texel"] // side**2
+    return found | {"first_cell": first_cell, "first_texel": first_texel, "texels": texels}
 
 
 def _paint_layers(layers: Layers, texel: float, setting: str) -> dict[str, np.ndarray]:

@@ -29,15 +29,16 @@ class Extents(struct.PyTreeNode):
     y: Float[Array, " maps"]
     columns: Int[Array, " maps"]
     rows: Int[Array, " maps"]
-    first_tile: Int[Array, " maps"] = points_to("tiles")
+    first_tile: Int[Array, " maps"] = points_to("first_cell")
 
 
 class Pavement(struct.PyTreeNode, kw_only=True):
     """The surfaces of all the maps. Equal tiles and equal cells are stored once."""
 
     extents: Extents
-    tiles: Int[Array, " tiles"] = points_to("cells")  # each one's first cell
-    cells: Int[Array, " cells"] = points_to("texels")  # each one's first texel
+    # In a pool of scenes, "tiles" and "cells" would name the lookup grid's tables.
+    first_cell: Int[Array, " tiles"] = points_to("first_texel")
+    first_texel: Int[Array, " cells"] = points_to("texels")
     texels: UInt8[Array, " texels"]  # codes, from `OFF_ROAD` to `LINE`
     texel: float = struct.field(pytree_node=False)  # metres
 
@@ -71,8 +72,8 @@ def sample_codes(
     tile = own.first_tile + (row >> TILE_BITS) * own.columns + (column >> TILE_BITS)
     within = find_within(CELL_BITS) << 2 * CELL_BITS | find_within(0)
     tile, within = cut((tile.astype(jnp.uint32), within.astype(jnp.uint32)))
-    cell = take(pavement.tiles, tile).astype(jnp.uint32) + (within >> 2 * CELL_BITS)
-    first = take(pavement.cells, cell).astype(jnp.uint32)
+    cell = take(pavement.first_cell, tile).astype(jnp.uint32) + (within >> 2 * CELL_BITS)
+    first = take(pavement.first_texel, cell).astype(jnp.uint32)
     return take(pavement.texels, first + (within & (1 << 2 * CELL_BITS) - 1))
 
 
@@ -83,8 +84,8 @@ def _load_map(graph: LaneGraph, texel: float) -> Pavement:
         return pave(graph, texel)
 
     found = cache.load_or_build(f"pavement/{graph.digest(programs=False)[:32]}-{texel!r}", build)
-    (x, y), (rows, columns) = found["corner"], found["tiles"].shape
-    tables: dict[str, Any] = {name: np.ravel(found[name]) for name in ("tiles", "cells", "texels")}
+    (x, y), (rows, columns) = found["corner"], found["first_cell"].shape
+    tables: dict[str, Any] = {name: np.ravel(x) for name, x in found.items() if name != "corner"}
     return Pavement(
         extents=make_table(Extents, x=[x], y=[y], columns=[columns], rows=[rows], first_tile=[0]),
         **tables,
