@@ -1,7 +1,7 @@
 """The road's surface and its paint, in enough detail for a camera that looks along it.
 
 A tile is a square of cells, and a cell a square of texels. A map has few distinct cells, since
-most hold one colour or one straight edge, so this takes a twentieth of a whole picture's memory.
+most hold one colour or one straight edge, so this takes far less memory than a whole picture.
 """
 
 from typing import Any

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 
 from jaxsim.ops import Flags, Indices, Values, slice_rows, take
 from jaxsim.road.tables import Tables
-from jaxsim.sim.events import STILL_SPEED
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.collisions import Closing
+from jaxsim.vehicles.following import STILL_SPEED
 
 HEAD_ON = 0.7  # the cosine of the angle within which a contact is at the front or the rear
 

@@ -27,7 +27,6 @@ from jaxsim.vehicles.collisions import detect_collisions
 from jaxsim.vehicles.on_lanes import FASTEST
 from jaxsim.vehicles.state import find_corners
 
-STILL_SPEED = 0.1  # m/s
 LONGEST_NOSE = 6.0  # metres from a vehicle's centre to its bumper
 OF_VEHICLES = ("off_road", "on_shoulder", "wrong_way", "red_light", "off_route")  # not of walkers
 

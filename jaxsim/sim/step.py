@@ -16,6 +16,7 @@ from jaxsim.sim.model import Model, Verdict, check_part
 from jaxsim.sim.reset import route_agents
 from jaxsim.sim.timestep import Outcome, TimeStep
 from jaxsim.state import State
+from jaxsim.vehicles.following import STILL_SPEED
 
 SPEEDING = 1.2  # times the limit
 
@@ -48,7 +49,7 @@ def move_agents(model: Model, before: State, command: ByGroup, opens: Flags) -> 
     # One that has finished stays in sight until it has had its last observation. The test of
     # `steps` always holds, but saves a GPU the kernel that would copy `acting`.
     present = acting & (before.steps >= 0) | state.agents.present & ~opens
-    still = jnp.where(jnp.abs(state.agents.speed) < events.STILL_SPEED, before.still + 1, 0)
+    still = jnp.where(jnp.abs(state.agents.speed) < STILL_SPEED, before.still + 1, 0)
     return state.replace_agents(present=present).replace(
         tick=before.tick + 1,
         steps=jnp.where(acting & opens, before.steps + 1, before.steps),

@@ -17,13 +17,13 @@ from jaxsim.policies.policy import Actor
 from jaxsim.road import lookup
 from jaxsim.signals.red_lights import NOT_CROSSED
 from jaxsim.sim import controls, observing
-from jaxsim.sim.events import STILL_SPEED
 from jaxsim.sim.groups import AgentGroups, Group, Turn
 from jaxsim.sim.model import Model
 from jaxsim.sim.step import report
 from jaxsim.state import Missions, RowLayout, State, Stops
 from jaxsim.vehicles import Vehicles
 from jaxsim.vehicles.collisions import detect_collisions
+from jaxsim.vehicles.following import STILL_SPEED
 
 LONGEST_WAIT = 120.0  # seconds of standing after which a vehicle is taken away; few reds are longer
 EDGE = 10.0  # metres from the edge of the map at which one leaves, before it would brake for it

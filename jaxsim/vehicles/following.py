@@ -15,7 +15,7 @@ SETTLED = 0.25  # metres from a stopping point within which a slow car stays put
 EMERGENCY = 1.2  # times the braking that is just enough
 MARGIN = 0.7  # metres short of a line or a zone that a driver stops
 AT_THE_LINE = 3.0  # metres from its waiting place within which a driver counts as there
-STANDING = 0.1  # m/s
+STILL_SPEED = 0.1  # m/s
 STALLED = 5.0  # seconds of standing after which a car with priority is no longer waited for
 
 
@@ -99,7 +99,7 @@ def has_stopped(vehicles: Vehicles, within: Values) -> Flags:
     `within` metres back, where the place for stopping begins. One that is yet to stop is braking.
     """
     gained = 2 * jnp.maximum(vehicles.acceleration, 0) * within
-    return (within > 0) & (vehicles.speed**2 < STANDING**2 + gained)
+    return (within > 0) & (vehicles.speed**2 < STILL_SPEED**2 + gained)
 
 
 def stop_at(style: Style, speed: Values, distance: Values) -> Values:

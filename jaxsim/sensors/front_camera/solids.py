@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from jaxsim.logs.tracks import KINDS, USUAL_SIZES
 from jaxsim.maps.rules import LAMP_COLOURS, LETTERS
-from jaxsim.ops import Flags, Index, Indices, Values, cos_sin, cut, into_frame, join_rows, mix, take
+from jaxsim.ops import Flags, Index, Indices, Values, cut, into_frame, join_rows, mix, take
 from jaxsim.road.levels import on_different_levels
 from jaxsim.road.nearby import Listing
 from jaxsim.road.signal_heads import Heads
@@ -17,6 +17,7 @@ from jaxsim.sensors.visibility import is_other_on_level
 from jaxsim.signals import programs
 from jaxsim.state import State
 from jaxsim.vehicles import Vehicles
+from jaxsim.vehicles.collisions import to_boxes
 
 LAMPS = ("green", "amber", "red")  # from the bottom of a head
 CLASSES = ("sky", *SURFACES, *KINDS, "signal", *LAMPS)
@@ -45,14 +46,8 @@ def box_road_users(state: State, index: Index, ego: Vehicles) -> Boxes:
     """Returns every other road user on the agent's level, as tall as its kind usually is."""
     others = state.vehicles
     heights = jnp.array([USUAL_SIZES[name][2] for name in KINDS], jnp.float32)
-    cos, sin = cos_sin(others.heading)
     return Boxes(
-        others.x,
-        others.y,
-        cos,
-        sin,
-        half_length=others.length / 2,
-        half_width=others.width / 2,
+        **vars(to_boxes(others)),
         bottom=jnp.zeros_like(others.x),
         top=take(heights, others.kind),
         kind=others.kind + CLASSES.index(KINDS[0]),

@@ -1,4 +1,4 @@
-"""The stop lines on the path: the next one, the first at red, and the first about to be.
+"""The stop lines on the path: the next one, the nearest at red, and the nearest about to be.
 
 The place at which to wait for oncoming traffic on a shared lane counts as a line at red.
 """

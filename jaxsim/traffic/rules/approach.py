@@ -17,7 +17,7 @@ from jaxsim.state import Drivers, State
 from jaxsim.vehicles.following import (
     AT_THE_LINE,
     MARGIN,
-    STANDING,
+    STILL_SPEED,
     estimate_time,
     find_braking,
     has_stopped,
@@ -97,7 +97,7 @@ def measure_approach(
 
     sign = jnp.where(light.shows("Gg" + AMBER), 0, way.sign)  # signs apply if signals are off
     sign = jnp.where(light.shows("s"), conflicts.SIGNS.index("stop"), sign)
-    stopped = (speed < STANDING) & (room < slack)
+    stopped = (speed < STILL_SPEED) & (room < slack)
     if state.drivers is None:  # no reservation remembers the stop once it moves off
         stopped = has_stopped(vehicles, slack - room)
     to_halt = find_braking(speed, room + MARGIN)
