@@ -31,13 +31,12 @@ def make_guide(tables: Tables, destination: Int[Array, "*n"] | None, seed: Seed)
         row, column = materialise((goal.first - goal.first_lane, goal.column))
 
     def move_on(lane: Int[Array, "*n"]) -> Moves:
-        choice = (mix(seed, lane) & lanes.branches.shape[1] - 1).astype(jnp.int32)
-        wander = take(lanes.branches, (lane, choice))
-        lost = LOST | wander | take(lanes.escape, lane)
+        choice = (mix(seed, lane) & lanes.wandering.shape[1] - 1).astype(jnp.int32)
+        lost = take(lanes.wandering, (lane, choice))
         if destination is None:
             return materialise(lost)
         block = take(tables.blocks.first_move, row + lane)
-        move = take(tables.moves.move, block + column).astype(jnp.int32)
+        move, wander = take(tables.moves.move, block + column).astype(jnp.int32), lost & NO_BRANCH
         move = jnp.where(move & NO_BRANCH == NO_BRANCH, move - NO_BRANCH + wander, move)
         return materialise(jnp.where((destination < 0) | (move >= LOST), lost, move))
 

@@ -44,8 +44,7 @@ class Lanes(struct.PyTreeNode):
     backwards: Bool[Array, " lanes"]  # drawn against the traffic, where two junctions overlap
     reserved: Bool[Array, " lanes"]  # closed to the map's own vehicle class, or by roadworks
     leaves_map: Bool[Array, " lanes"]  # no lane of its road has a way on that a car can take
-    branches: Int[Array, "lanes 16"]  # `turns`, as places in `successors`
-    escape: Int[Array, " lanes"]  # with no route: the `moves` bits that lead off a lane that ends
+    wandering: Int[Array, "lanes 16"]  # the move of a car with no route, for each of `turns`
     past_line: Float[Array, " lanes"]  # metres to its start from the stop line of its `movement`
     section_span: Float[Array, "lanes 2"]  # the metres from and to which its `section` holds
     first_bin: Int[Array, " lanes"] = points_to("bins")

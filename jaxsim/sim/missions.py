@@ -186,10 +186,9 @@ def is_lost(tables: Tables, missions: Missions, agents: Vehicles) -> Flags:
     return stranded & (missions.passed < missions.total)
 
 
-def has_missed_turn(tables: Tables, before: Vehicles, after: Vehicles) -> Flags:
+def has_missed_turn(tables: Tables, path: Path, after: Vehicles) -> Flags:
     """Says who has missed a turn, including by following a lane that the route had to leave."""
-    move = moves.make_guide(tables, before.destination, before.turn_seed)(before.lane)
-    following = moves.take_branch(tables.lanes.successors, before.lane, move)
+    move, following = path[0].move, path[0].next
     binding = (move & moves.BINDING > 0) & (move < moves.LOST)
     wrong_road = take(tables.lanes.exit_road, after.lane) == take(tables.lanes.exit_road, following)
     return jnp.where(binding, (following >= 0) & wrong_road, after.missed_turn)

@@ -77,7 +77,7 @@ def update_routes(
     tables, nobody = model.road.tables, jnp.zeros_like(state.agents.active)
     verdict = Verdict(reached_goal=nobody, terminated=nobody, truncated=nobody)
     if model.missions is not None:
-        missed = missions.has_missed_turn(tables, before.agents, state.agents)
+        missed = missions.has_missed_turn(tables, travel.path, state.agents)
         state = state.replace_agents(missed_turn=missed)
         so_far = before.replace(missions=state.missions)
         progress, reached = missions.advance_missions(

@@ -187,7 +187,7 @@ def test_a_scene_in_a_pool_is_the_scene_built_as_any_map_is(prepared):
     def play(env, map):
         # With no route, a path would fork by a hash of the lane's number, which a pool changes.
         road, lanes = env.road, env.road.tables.lanes
-        forks = {x: getattr(lanes, x)[:, :1].repeat(16, axis=1) for x in ("turns", "branches")}
+        forks = {x: getattr(lanes, x)[:, :1].repeat(16, axis=1) for x in ("turns", "wandering")}
         road = road.replace(tables=road.tables.replace(lanes=lanes.replace(**forks)))
         env = jaxsim.Env(env.model.replace(road=road))
 

@@ -59,12 +59,12 @@ def build_links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndar
         can_take[index] = np.isin(successors[index], drivable[-1])
     lane_range, turns = _choose_turns(drivable, lines)
     branches = (turns[:, :, None] == successors[:, None]).argmax(axis=2)
+    branches = np.where(turns >= 0, branches, moves.NO_BRANCH)
     onward = np.where(reserved, -1, lane_range - lines.lane_length * (lane_range < ENDLESS))
     columns = {
         "reserved": reserved,
         "leaves_map": ((abreast < 0) | (turns[:, 0] < 0)[abreast]).all(axis=1),
-        "branches": np.where(turns >= 0, branches, moves.NO_BRANCH),
-        "escape": _find_escapes(graph, onward, turns[:, 0] < 0),
+        "wandering": moves.LOST | branches | _find_escapes(graph, onward, turns[:, 0] < 0)[:, None],
         "successors": successors,
         "turns": turns,
         "range": lane_range,
@@ -80,7 +80,7 @@ def build_links(graph: LaneGraph, lines: Centrelines) -> tuple[dict[str, np.ndar
 
 
 def _find_escapes(graph: LaneGraph, onward: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Returns `Lanes.escape`: the lane change that takes a car with no route further.
+    """Returns the `moves` bits of the lane change that takes a car with no route further.
 
     `onward` is how far a car can go beyond the end of each lane, and `ends` marks the dead ends.
     """
