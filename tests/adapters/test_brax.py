@@ -44,7 +44,7 @@ def test_it_steps_as_the_env_does_and_every_start_is_new():
             mistake()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_its_ppo_learns_and_leaves_a_policy_that_drives_as_well(tmp_path):
     task = {"action": "continuous", "max_steps": 100}
     recipe = training.load_recipe("quickstart", trainer="brax", steps=400_000, env=task)

@@ -1,5 +1,6 @@
 """Trains a recipe with brax's own PPO, and turns what that learns into a `Policy`."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from jaxsim.envs import Env
 from jaxsim.errors import InputError
 from jaxsim.policies import fitting
 from jaxsim.policies.inputs import Moments, Scaling, make_normaliser
+from jaxsim.policies.networks import INITIAL_LOG_STD
 from jaxsim.policies.policy import Actor, Policy
 from jaxsim.policies.spec import PolicySpec
 from jaxsim.sim.episodes import SCORES, Row, average_scores
@@ -45,7 +47,7 @@ def train_with_brax(
 
     def network_factory(observation_size: Any, action_size: int, **_: Any) -> Any:
         # It uses our scaling and activation, so that the weights mean the same in a `Policy`.
-        return networks.make_ppo_networks(
+        made = networks.make_ppo_networks(
             observation_size,
             action_size,
             preprocess_observations_fn=lambda obs, seen: make_normaliser(_to_moments(seen))(obs),
@@ -53,6 +55,9 @@ def train_with_brax(
             value_hidden_layer_sizes=hidden,
             activation=jax.nn.relu,
         )
+        actor = made.policy_network
+        start = dataclasses.replace(actor, init=lambda key: _start_neutral(actor.init(key), spec))
+        return made.replace(policy_network=start)
 
     def epoch_done(steps: int, metrics: Row) -> None:
         losses = {name: float(metrics[f"training/{theirs}"]) for name, theirs in LOSSES.items()}
@@ -144,6 +149,22 @@ def _count_devices(recipe: Recipe) -> int:
     if recipe.num_envs % (unit := recipe.ppo.minibatches * devices):
         raise InputError(f"for brax, num_envs must be a multiple of {unit}")
     return devices
+
+
+def _start_neutral(weights: Any, spec: PolicySpec) -> Any:
+    """Returns an actor's first weights, with its floats drawn near their neutral values.
+
+    brax starts with wide noise about the middle of each range. The middle of the accelerations is
+    braking, so the car would stand still, and learn nothing.
+    """
+    actions, name = spec.action_spec, f"hidden_{len(spec.network.hidden)}"
+    is_float = np.arange(len(actions.names)) >= len(actions.branches)
+    unit = 2 * (actions.neutral - actions.low) / np.maximum(actions.high - actions.low, 1e-6) - 1
+    mean = np.arctanh(np.clip(unit, -0.9, 0.9))
+    spread = np.log(np.expm1(np.exp(INITIAL_LOG_STD)))  # brax takes the softplus of this
+    bias = jnp.float32(np.concatenate([mean * is_float, spread * is_float]))
+    out = {"kernel": 0.01 * weights["params"][name]["kernel"], "bias": bias}
+    return {"params": weights["params"] | {name: out}}
 
 
 def _to_moments(seen: Any) -> Moments:
