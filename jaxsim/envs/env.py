@@ -14,6 +14,7 @@ from jaxsim import config
 from jaxsim.envs.arguments import check_memory, check_phases, check_start, check_state
 from jaxsim.errors import InputError
 from jaxsim.ops import Index, as_array, check_int, check_key, vary_alike, where_each
+from jaxsim.ops.memory import make_room_for_programs
 from jaxsim.policies.policy import as_policy
 from jaxsim.scenario.building import build_model
 from jaxsim.scenario.params import check_sizes, check_weights, conform_params
@@ -287,6 +288,7 @@ def build_env(scenario: Scenario) -> Env:
 @jax.jit
 def reset_world(model: Model, key: PRNGKeyArray, start: Start) -> tuple[State, TimeStep]:
     """Is `Env.reset`, for arguments that have been checked."""
+    make_room_for_programs()  # this line runs when a new env is traced, just before it compiles
     params.find_world_axes(model.params, None)
     state = draw_world(model, key, start)
     state, ts = report(model, state, model.make_empty_outcome(), first=state.agents.active)

@@ -16,6 +16,8 @@ from jaxsim.errors import InputError
 
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory", re.I)
+MAPPINGS, MOST_MAPPINGS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+SPARE_MAPPINGS = 20_000  # enough for the programs of one env
 
 
 def count_bytes(tree: Any) -> int:
@@ -33,6 +35,17 @@ def check_fits(what: str, needed_bytes: int, advice: str) -> None:
             f"{what} needs at least {needed_bytes / 1e9:,.1f} GB of memory, "
             f"and there are {most / 1e9:,.1f} GB; {advice}"
         )
+
+
+def make_room_for_programs() -> None:
+    """Has JAX forget its compiled programs if Linux could not load many more.
+
+    Each CPU kernel takes about three memory mappings, and a process may have 65,530 by default. So
+    after some twenty envs with traffic, the next would end the process with a segmentation fault.
+    """
+    with suppress(OSError):  # other systems have no such limit
+        if MAPPINGS.read_bytes().count(b"\n") + SPARE_MAPPINGS > int(MOST_MAPPINGS.read_text()):
+            jax.clear_caches()
 
 
 def count_peak_bytes(program: jax.stages.Compiled) -> int:

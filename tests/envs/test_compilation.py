@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import jaxsim
+from jaxsim.ops import memory
 from jaxsim.scenario.padding import pad_to_size_class
 from tests import support
 from tests.support import KEY, assert_trees_close
@@ -61,6 +62,22 @@ def test_traces_once_whatever_the_params_and_the_copy_of_the_map():
             state, ts = counted(batch, state, support.repeat([3, 6], 3, 2))
         np.testing.assert_allclose(ts.reward, weight, atol=1e-4)
     assert len(traces) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_a_new_env_drops_old_programs_only_when_mappings_run_short(monkeypatch):
+    def trace_new_env(agents):
+        jax.eval_shape(jaxsim.make("straight", sensors=["ego"], num_agents=agents).reset, KEY)
+
+    dropped = []
+    monkeypatch.setattr(jax, "clear_caches", lambda: dropped.append(None))
+    free = int(memory.MOST_MAPPINGS.read_text()) - len(memory.MAPPINGS.read_bytes().splitlines())
+    monkeypatch.setattr(memory, "SPARE_MAPPINGS", free - 2000)
+    trace_new_env(5)
+    assert not dropped
+    monkeypatch.setattr(memory, "SPARE_MAPPINGS", free + 2000)
+    trace_new_env(7)
+    assert dropped
 
 
 def test_another_time_limit_compiles_nothing():
