@@ -12,7 +12,7 @@ from jaxtyping import Array
 from jaxsim.sim.model import Model
 from jaxsim.sim.reset import count_offers
 from jaxsim.traffic.rules.lane_index import MOST_UNINDEXED
-from jaxsim.traffic.sources.drawn import TRIES_FOR_ANOTHER
+from jaxsim.traffic.sources.drawn import count_tries
 
 FEWEST_POINTS = 1024
 # The rows of each table for each unit of a map's size class, in about the proportions of a town.
@@ -32,9 +32,9 @@ def pad_spawn_points(model: Model) -> Model:
     """
     if (points := model.spawn_points) is None:
         return model
-    layout, drawn = model.layout, model.get_part("drawn")
-    others = layout.starters + layout.traffic - (own := drawn.count if drawn else 0)
-    most = [count_offers(model)] * len(points.pools) + [own + TRIES_FOR_ANOTHER * others]
+    drawn = model.get_part("drawn")
+    tries = count_tries(model.layout, drawn.count if drawn else 0, is_chosen=True)
+    most = [count_offers(model)] * len(points.pools) + [tries]
     model = model.replace(spawn_points=points.replace(fewest=tuple(map(min, points.fewest, most))))
     return _pad_points(model, _round_up(max(len(points.x), FEWEST_POINTS)))
 

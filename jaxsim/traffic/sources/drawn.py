@@ -28,7 +28,7 @@ from jaxsim.sim.model import Model
 from jaxsim.sim.reset import get_seed
 from jaxsim.sim.spawning import ALL
 from jaxsim.sim.starts import Start
-from jaxsim.state import Drivers, State
+from jaxsim.state import Drivers, RowLayout, State
 from jaxsim.traffic.rules import entering
 from jaxsim.traffic.rules.approach import UNRESERVED
 from jaxsim.traffic.rules.planning import Plan
@@ -108,9 +108,7 @@ class DrawnTraffic(RuleBasedSource):
         """
         layout, points, agents = model.layout, model.spawn_points, state.agents
         others = layout.traffic - self.count
-        count = self.count + TRIES_FOR_ANOTHER * others
-        count += (TRIES_FOR_ANOTHER if is_chosen else 1) * layout.starters
-        count = min(points.fewest[ALL], count)
+        count = min(points.fewest[ALL], count_tries(layout, self.count, is_chosen))
         candidates = spawning.draw_distinct_points(points, state.map, ALL, seed, count)
         if self.tables.nearby is not None:
             number = jnp.arange(2 * count, dtype=jnp.int32)
@@ -199,3 +197,13 @@ def _draw_destinations(model: Model, vehicles: Vehicles, tick: Index) -> Indices
     assert model.goals is not None
     bits = mix(vehicles.turn_seed, GOAL_SALT + tick)
     return missions.draw_goal(model.goals, vehicles.lane, bits).road
+
+
+def count_tries(layout: RowLayout, drawn: int, is_chosen: bool) -> int:
+    """Returns how many spawn points a reset tries, to find room for `drawn` vehicles.
+
+    Args:
+        is_chosen: Some agents may stand elsewhere than on spawn points.
+    """
+    for_agents = (TRIES_FOR_ANOTHER if is_chosen else 1) * layout.starters
+    return drawn + TRIES_FOR_ANOTHER * (layout.traffic - drawn) + for_agents
