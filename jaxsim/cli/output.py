@@ -71,6 +71,8 @@ def _to_text(key: str, value: Any) -> str:
         return "-"
     if isinstance(value, float) and key.endswith(("_rate", "_ratio")):
         return f"{value:.1%}"
+    if key == "speed_limits":
+        return f"{value:.4g} m/s"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     if key in MEGABYTES:

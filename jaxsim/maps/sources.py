@@ -16,7 +16,7 @@ from jaxsim.maps.graph import LaneGraph
 from jaxsim.reading.checks import as_number
 from jaxsim.reading.limits import MAX_TIME
 from jaxsim.reading.report import Report
-from jaxsim.reading.xml_file import read_xml
+from jaxsim.reading.xml_file import read_root_tag, read_xml
 
 MapSource = str | os.PathLike[str] | LaneGraph
 
@@ -66,6 +66,8 @@ def read_map(
         raise unknown_name("map", str(source), BUILTIN_MAPS)
     report, time = Report(), as_number("begin", begin or 0.0, MAX_TIME)
     with blaming(source), report.explaining():
+        if ".csv" in path.name.lower() and path.is_file() and not read_root_tag(path):
+            raise InputError("a table of tracks holds no map; give a map, and this file as tracks")
         root = read_xml(path)
         if root.tag == "net":
             graph = read_sumo(root, vehicle_class, report, classes, files, time, signals_off)

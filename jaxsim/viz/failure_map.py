@@ -82,7 +82,7 @@ def _draw_map(figure: Any, x: _Axis, y: _Axis, failed: Flags, unavoidable: Flags
         shares, "Reds", vmin=0, vmax=max(shares.max(), 1), origin="lower", aspect="auto"
     )
     rows, places = np.nonzero((failures > 0) & (beyond == failures))
-    ax.scatter(places, rows, marker="x", color="black", linewidths=1)
+    ax.scatter(places, rows, marker="X", color="black", edgecolors="white", linewidths=0.6)
     ax.set_title("×: braking would have avoided none of them", size=8)
     figure.colorbar(image, label="% of cases that fail")
     x.label(ax.xaxis, 8, rotation=40, ha="right", rotation_mode="anchor")

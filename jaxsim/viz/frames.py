@@ -17,10 +17,10 @@ from jaxsim.state import State
 from jaxsim.viz.arguments import Arguments
 from jaxsim.viz.canvas import Canvas
 from jaxsim.viz.scene import INK, Scene
-from jaxsim.viz.scenery import GROUND, Scenery
+from jaxsim.viz.scenery import GROUND, RED, Scenery
 
 MARK = "jaxsim map"  # the key of a note in the PNG
-PICTURE_SIDE = 1400  # pixels
+PICTURE_SIDE, SIGNAL_RADIUS = 1400, 3  # pixels
 FRAME_SIZE, FRAME_SCALE = (560, 420), 6.0
 
 
@@ -56,7 +56,10 @@ def save_map_picture(graph: LaneGraph, path: FileName) -> None:
     scale = (PICTURE_SIDE - 60) / extent.max()
     width, height = (extent * scale + 60).astype(int).tolist()
     canvas = Canvas(graph.bounds.mean(axis=0), (max(width, 400), max(height, 200)), scale, GROUND)
-    Scenery.of(graph).draw(canvas)
+    (scenery := Scenery.of(graph)).draw(canvas)
+    for lamp in scenery.lamps:  # at the scale of a whole map, a lamp itself would be under a pixel
+        dot = lamp.shape.centroid.buffer(SIGNAL_RADIUS / scale)
+        canvas.polygon(np.array(dot.exterior.coords), RED)
     bar = 10 ** np.floor(np.log10(extent.max() / 5))
     canvas.label(f"{bar:g} m", INK, bar)
     picture, notes = canvas.to_image(), PngInfo()

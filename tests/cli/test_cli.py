@@ -15,6 +15,7 @@ from jaxsim.cli import main
 from jaxsim.cli.bench import timing
 from jaxsim.cli.bench.profiling import profile_stages
 from jaxsim.ops.stages import stage
+from jaxsim.viz.scenery import RED
 from tests.support import KEY, write
 
 STORED_RUN = Path(__file__).parents[1] / "formats" / "v1" / "run"
@@ -102,6 +103,12 @@ def test_map_summarises_and_draws(command, tmp_path, capsys):
     assert (tmp_path / "tiny.png").read_bytes().startswith(b"\x89PNG")
     assert main(["map", "loop"]) == 0
     assert "lane km" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "has_signals"), [("town", True), ("loop", False)])
+def test_a_maps_picture_marks_its_signals(command, tmp_path, name, has_signals):
+    picture = Image.open(tmp_path / command(f"map {name}")["picture"]).convert("RGB")
+    assert (RED in {colour for _, colour in picture.getcolors(1 << 24)}) == has_signals
 
 
 def test_no_default_name_replaces_a_file_of_the_users(command, tmp_path, capsys):
