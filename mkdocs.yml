@@ -65,6 +65,8 @@ nav:
       - guides/coming-from-smarts.md
   - Explanations:
       - explanations/architecture.md
+      - explanations/simulation.md
+      - explanations/xla.md
       - explanations/driver.md
       - Speed: explanations/speed.md
       - explanations/validation.md
