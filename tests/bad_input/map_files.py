@@ -128,7 +128,6 @@ CASES = {
     },
     "a picture as a map": (file(XODR, b"\x89PNG\r\n\x1a\n\0\0"), "must be text"),
     "a picture as tracks": (file(CSV, b"\x89PNG\r\n\x1a\n\0\0"), "no column for id"),
-    "tracks as a map": (file("a.csv", "id,time,x,y"), "a table of tracks holds no map"),
     "text as a map": (file(XODR, "road, lane"), "not well-formed XML"),
     "a folder": (lambda: read_recording(SAMPLES), "samples: .*is a folder"),
     "a pipe": (pipe, "pipe.xml: .*is a pipe"),

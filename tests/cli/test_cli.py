@@ -111,6 +111,11 @@ def test_a_maps_picture_marks_its_signals(command, tmp_path, name, has_signals):
     assert (RED in {colour for _, colour in picture.getcolors(1 << 24)}) == has_signals
 
 
+def test_tracks_given_as_a_map_are_named_as_such(tmp_path, capsys):
+    assert main(["map", str(write(tmp_path, "id,time,x,y", "a.csv"))]) == 2
+    assert "a.csv: a table of tracks holds no map" in capsys.readouterr().err
+
+
 def test_no_default_name_replaces_a_file_of_the_users(command, tmp_path, capsys):
     assert [command("map tiny.net.xml")["picture"] for _ in range(2)] == ["tiny.png"] * 2
     picture, notes = Image.open(tmp_path / "tiny.png"), PngInfo()
